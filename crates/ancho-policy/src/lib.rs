@@ -1,0 +1,7 @@
+//! ancho's model of authority. This crate says what is allowed and enforces nothing.
+
+mod privileges;
+mod rights;
+
+pub use privileges::{PrivilegeError, Privileges};
+pub use rights::Rights;

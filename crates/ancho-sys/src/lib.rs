@@ -1,0 +1,3 @@
+//! Safe wrappers of the system calls that ancho needs and `rustix` lacks.
+
+#![allow(unsafe_code)]
