@@ -107,6 +107,11 @@ impl Rights {
         .union(Rights::CONTENTS);
     /// What `--write` gives.
     pub const READ_WRITE: Rights = Rights::DIRECTORY.difference(Rights::CHROOT);
+    /// What `--append` gives.
+    pub const APPEND_ONLY: Rights = Rights::APPEND
+        .union(Rights::STAT)
+        .union(Rights::PATH)
+        .union(Rights::CLOSE);
     /// What a sandbox needs to write anywhere in a file.
     pub const OVERWRITE: Rights = Rights::WRITE.union(Rights::APPEND);
 

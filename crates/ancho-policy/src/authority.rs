@@ -1,0 +1,189 @@
+//! The decision function: which rights hold at a path.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Component, Path};
+
+use crate::pattern::Segment;
+use crate::{Grant, Pattern, Privileges, Rights};
+
+/// Grants and denials over absolute paths that hold no symbolic link and no `..`.
+#[derive(Clone, Debug, Default)]
+pub struct Authority {
+    root: Node,
+    denials: Vec<Vec<Segment>>,
+}
+
+/// A path that is granted, or that leads to a grant.
+#[derive(Clone, Debug, Default)]
+struct Node {
+    children: BTreeMap<OsString, Node>,
+    granted: Vec<Privileges>,
+    replaces: bool,
+}
+
+/// A denial's index, and how many of its segments have matched.
+type Progress = (usize, usize);
+
+/// What an [`Authority`] says of one path.
+#[derive(Clone, Debug)]
+pub struct Place<'a> {
+    authority: &'a Authority,
+    node: Option<&'a Node>,
+    /// One entry for each grant that reaches here: each derives on its own.
+    held: Vec<Privileges>,
+    progress: Vec<Progress>,
+    denied: bool,
+}
+
+pub(crate) fn names(path: &Path) -> impl Iterator<Item = &OsStr> {
+    path.components().filter_map(|component| match component {
+        Component::Normal(name) => Some(name),
+        _ => None,
+    })
+}
+
+impl Authority {
+    /// Adds a grant. Grants of one path are united.
+    pub fn grant(&mut self, grant: &Grant) {
+        let node = names(&grant.path).fold(&mut self.root, |node, name| {
+            node.children.entry(name.to_owned()).or_default()
+        });
+        node.granted.push(grant.privileges.clone());
+        node.replaces |= !grant.additive;
+    }
+
+    /// Adds a denial, which wins over every grant.
+    pub fn deny(&mut self, pattern: &Pattern) {
+        self.denials.push(pattern.segments());
+    }
+
+    /// Decides `path`.
+    pub fn at(&self, path: &Path) -> Place<'_> {
+        let mut place = Place {
+            authority: self,
+            node: Some(&self.root),
+            held: self.root.granted.clone(),
+            progress: Vec::new(),
+            denied: false,
+        };
+        (0..self.denials.len()).for_each(|denial| place.advance((denial, 0)));
+        names(path).for_each(|name| place.enter(name));
+        place
+    }
+}
+
+impl Place<'_> {
+    /// Moves to the entry `name` of this directory.
+    pub fn enter(&mut self, name: &OsStr) {
+        self.held.retain_mut(|held| {
+            if held.is_uniform() {
+                return held.rights().contains(Rights::LOOKUP);
+            }
+            let derived = held.derive(Rights::LOOKUP).cloned();
+            derived.map(|derived| *held = derived).is_some()
+        });
+        self.node = self.node.and_then(|node| node.children.get(name));
+        if let Some(node) = self.node {
+            if node.replaces {
+                self.held.clear();
+            }
+            node.granted.iter().for_each(|granted| self.add(granted));
+        }
+        let denials = &self.authority.denials;
+        for (denial, matched) in std::mem::take(&mut self.progress) {
+            match &denials[denial][matched] {
+                Segment::AnyDepth => self.advance((denial, matched)),
+                segment if segment.matches(name) => self.advance((denial, matched + 1)),
+                _ => {}
+            }
+        }
+    }
+
+    fn advance(&mut self, progress @ (denial, matched): Progress) {
+        let Some(next) = self.authority.denials[denial].get(matched) else {
+            self.denied = true;
+            return;
+        };
+        if let Err(index) = self.progress.binary_search(&progress) {
+            self.progress.insert(index, progress);
+            if matches!(next, Segment::AnyDepth) {
+                self.advance((denial, matched + 1));
+            }
+        }
+    }
+
+    /// Adds privileges that the object here came by otherwise, as by being created.
+    pub fn add(&mut self, privileges: &Privileges) {
+        if !self.covers(privileges) {
+            self.held.push(privileges.clone());
+        }
+    }
+
+    /// Whether one grant here allows all that `privileges` does.
+    pub fn covers(&self, privileges: &Privileges) -> bool {
+        self.held.iter().any(|held| held.covers(privileges))
+    }
+
+    /// The rights here. A denial leaves only [`Rights::LOOK`].
+    pub fn rights(&self) -> Rights {
+        let granted: Rights = self.held.iter().map(Privileges::rights).collect();
+        if self.denied {
+            granted & Rights::LOOK
+        } else {
+            granted
+        }
+    }
+
+    /// Every right that the grants which reach here give, here or at any depth.
+    pub fn reach(&self) -> Rights {
+        self.held.iter().map(Privileges::reach).collect()
+    }
+
+    /// Whether a denial covers this path.
+    pub fn is_denied(&self) -> bool {
+        self.denied
+    }
+
+    /// Whether this path is granted by name, or leads to one that is. Such a path can be seen
+    /// and passed through, and cannot be moved.
+    pub fn is_named(&self) -> bool {
+        self.node.is_some()
+    }
+
+    /// Whether a grant is named beneath this path.
+    pub fn leads_to_grant(&self) -> bool {
+        self.node.is_some_and(|node| !node.children.is_empty())
+    }
+
+    /// Whether the sandbox may know that this path exists.
+    pub fn is_visible(&self) -> bool {
+        self.is_named() || !self.rights().is_empty()
+    }
+
+    /// Whether a denial spells out this path on its way down. A symbolic link here would make the
+    /// denied path name something that the sandbox can change.
+    pub fn leads_to_denial(&self) -> bool {
+        self.progress.iter().any(|&(denial, matched)| {
+            let around = &self.authority.denials[denial][matched.saturating_sub(1)..=matched];
+            matches!(around, [Segment::Name(..), Segment::Name(..)])
+        })
+    }
+
+    /// The privileges of what is created in this directory with `right`, which is
+    /// [`Rights::CREATE_FILE`] or [`Rights::CREATE_DIR`]. Of several modifiers the widest
+    /// decides, and those that cannot be compared are never merged.
+    pub fn created(&self, right: Rights) -> Option<&Privileges> {
+        let offered = self.held.iter().filter_map(|held| held.derive(right));
+        offered.reduce(|best, next| if next.covers(best) { next } else { best })
+    }
+
+    /// Whether an object would gain nothing by getting the name `to`: no right, and for a
+    /// directory, no change in which of its entries are denied.
+    pub fn gains_nothing_at(&self, to: &Place<'_>, is_directory: bool) -> bool {
+        if !is_directory {
+            return self.rights().contains(to.rights() & Rights::FILE);
+        }
+        self.progress == to.progress && to.held.iter().all(|held| self.covers(held))
+    }
+}

@@ -1,0 +1,131 @@
+//! Paths and globs that a policy denies, matched one component at a time.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+/// A path or glob. It covers what it matches and everything beneath that.
+///
+/// `*`, `?`, `[a-z]` and `{a,b}` match within one component, leading dots included, and `**`
+/// matches any number of components. A component also matches its own text.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    prefix: PathBuf,
+    globs: Vec<Segment>,
+}
+
+/// Why a text is not a pattern.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PatternError {
+    /// There is no text.
+    #[error("the pattern is empty")]
+    Empty,
+    /// `..` follows a wildcard.
+    #[error("`..` cannot follow a wildcard")]
+    ParentOfGlob,
+    /// A component is not a glob.
+    #[error("{0}")]
+    Malformed(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Segment {
+    AnyDepth,
+    Name(OsString, Option<GlobMatcher>),
+}
+
+impl Pattern {
+    /// Parses `text`. A relative pattern starts at `base`, unless it begins with `**`, which
+    /// matches everywhere.
+    pub fn parse(text: impl AsRef<Path>, base: &Path) -> Result<Pattern, PatternError> {
+        let text = text.as_ref();
+        if text.as_os_str().is_empty() {
+            return Err(PatternError::Empty);
+        }
+        let start = if text.starts_with("**") {
+            Path::new("/")
+        } else {
+            base
+        };
+        let mut pattern = Pattern::literal(start);
+        for component in text.components() {
+            let name = component.as_os_str();
+            match component {
+                _ if pattern.globs.is_empty() && !is_glob(name) => pattern.prefix.push(name),
+                Component::ParentDir => return Err(PatternError::ParentOfGlob),
+                _ => pattern.globs.push(Segment::parse(name)?),
+            }
+        }
+        Ok(pattern)
+    }
+
+    /// Exactly `path`, whatever characters it holds.
+    pub fn literal(path: impl Into<PathBuf>) -> Pattern {
+        Pattern {
+            prefix: path.into(),
+            globs: Vec::new(),
+        }
+    }
+
+    /// The part before the first wildcard.
+    pub fn prefix(&self) -> &Path {
+        &self.prefix
+    }
+
+    /// The same wildcards after another prefix.
+    #[must_use]
+    pub fn with_prefix(&self, prefix: PathBuf) -> Pattern {
+        let globs = self.globs.clone();
+        Pattern { prefix, globs }
+    }
+
+    pub(crate) fn segments(&self) -> Vec<Segment> {
+        let literal = |name: &OsStr| Segment::Name(name.to_owned(), None);
+        let prefix = crate::authority::names(&self.prefix).map(literal);
+        prefix.chain(self.globs.iter().cloned()).collect()
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut path: PathBuf = self.prefix.components().collect();
+        path.extend(self.globs.iter().map(|segment| match segment {
+            Segment::AnyDepth => OsStr::new("**"),
+            Segment::Name(text, _) => text,
+        }));
+        path.display().fmt(f)
+    }
+}
+
+fn is_glob(name: &OsStr) -> bool {
+    name.as_bytes().iter().any(|byte| b"*?[{".contains(byte))
+}
+
+impl Segment {
+    fn parse(name: &OsStr) -> Result<Segment, PatternError> {
+        if name == "**" {
+            return Ok(Segment::AnyDepth);
+        }
+        if !is_glob(name) {
+            return Ok(Segment::Name(name.to_owned(), None));
+        }
+        let not_text = || PatternError::Malformed("a glob must be UTF-8".to_owned());
+        let glob = GlobBuilder::new(name.to_str().ok_or_else(not_text)?)
+            .build()
+            .map_err(|error| PatternError::Malformed(error.kind().to_string()))?;
+        Ok(Segment::Name(name.to_owned(), Some(glob.compile_matcher())))
+    }
+
+    pub(crate) fn matches(&self, name: &OsStr) -> bool {
+        match self {
+            Segment::AnyDepth => true,
+            Segment::Name(text, glob) => {
+                text == name || glob.as_ref().is_some_and(|glob| glob.is_match(name))
+            }
+        }
+    }
+}
