@@ -35,7 +35,7 @@ pub use macro_rules_attribute::apply;
 pub use running::Running;
 pub use rustix::process::Signal;
 pub use scene::Scene;
-pub use stage::{compile, compile_with, stage};
+pub use stage::{compile, compile_go, compile_with, stage};
 pub use user::User;
 pub use variant::{Host, Variant};
 

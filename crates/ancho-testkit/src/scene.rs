@@ -1,7 +1,7 @@
 //! One test's scratch folders, and the commands that run in them.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
@@ -17,6 +17,7 @@ use crate::{Cmd, SYSTEM_PATH, User, Variant, stage};
 /// In every path, command line and script, these names are replaced by their text before any
 /// shell sees them: `$W` (the working directory, for the test to grant), `$O` (a folder not to
 /// grant), `$H` (`HOME`), `$ANCHO` (the binary), and those added by [`Scene::define`].
+/// A script can also use `$RUN`, the several words that [`Scene::run`] starts with.
 pub struct Scene {
     /// `$W`.
     pub w: PathBuf,
@@ -63,6 +64,9 @@ impl Scene {
         let chosen = env::var("ANCHO_TEST_BINARY").ok();
         if let Some(binary) = chosen.as_deref().or(binary) {
             scene.define("ANCHO", stage(binary).display());
+            let host = variant.host.prefix().join(OsStr::new(" "));
+            let run = format!("{} $ANCHO run {}", host.display(), scene.engine_flags());
+            scene.define("RUN", scene.expand(&run));
         }
         scene
     }

@@ -63,6 +63,20 @@ pub fn compile_with(name: &str, source: &str, flags: &[&str]) -> PathBuf {
     program
 }
 
+/// [`compile`] for a Go program, which is linked statically.
+pub fn compile_go(name: &str, source: &str) -> PathBuf {
+    let (folder, _lock) = locked_folder((name, source));
+    let program = folder.join(name);
+    if !program.exists() {
+        fs::write(folder.join("main.go"), source).unwrap();
+        let mut compiler = Command::new("sh");
+        compiler.args(["-c", r#"CGO_ENABLED=0 go build -o "$0" main.go"#]);
+        compiler.env("GOCACHE", base().join("go-cache"));
+        publish(&program, compiler.current_dir(folder));
+    }
+    program
+}
+
 /// The folder for `key`, which no other test may fill until the returned file is dropped.
 fn locked_folder(key: impl Hash) -> (PathBuf, File) {
     let mut hasher = DefaultHasher::new();
