@@ -20,6 +20,7 @@
 //! | `ANCHO_TEST_SKIPS` | a file that gets one line for each skipped test |
 
 mod command;
+mod process;
 mod running;
 mod scene;
 mod stage;
@@ -32,6 +33,7 @@ use std::{env, fs, io, thread};
 
 pub use command::{Cmd, Output};
 pub use macro_rules_attribute::apply;
+pub use process::Process;
 pub use running::Running;
 pub use rustix::process::Signal;
 pub use scene::Scene;

@@ -81,25 +81,49 @@ impl Running {
     /// The next line of its standard output, without the line ending.
     #[track_caller]
     pub fn read_line(&mut self) -> String {
-        match self.stdout.recv_timeout(self.time_left()) {
-            Ok(line) => line.trim_end_matches(['\r', '\n']).to_owned(),
-            Err(error) => panic!("no line ({error}) from {}", self.abandon()),
+        match self.try_read_line() {
+            Ok(line) => line,
+            Err(complaint) => panic!("{complaint}"),
         }
+    }
+
+    /// [`Running::read_line`], with a complaint in place of a panic if none comes.
+    pub fn try_read_line(&mut self) -> Result<String, String> {
+        match self.stdout.recv_timeout(self.time_left()) {
+            Ok(line) => Ok(line.trim_end_matches(['\r', '\n']).to_owned()),
+            Err(RecvTimeoutError::Timeout) => Err(format!("timed out: {}", self.abandon())),
+            Err(RecvTimeoutError::Disconnected) => Err(format!("ended early: {}", self.abandon())),
+        }
+    }
+
+    /// Kills its process group, and gives what it wrote.
+    pub fn stop(mut self) -> Output {
+        self.abandon()
     }
 
     /// Closes its standard input, and waits until it has exited and its pipes are at their end.
     #[track_caller]
-    pub fn wait(mut self) -> Output {
+    pub fn wait(self) -> Output {
+        match self.try_wait() {
+            Ok(output) => output,
+            Err(complaint) => panic!("{complaint}"),
+        }
+    }
+
+    /// [`Running::wait`], with a complaint in place of a panic if the deadline passes.
+    pub fn try_wait(mut self) -> Result<Output, String> {
         self.stdin = None;
         if !self.exits_within(self.time_left()) {
-            panic!("timed out: {}", self.abandon());
+            return Err(format!("timed out: {}", self.abandon()));
         }
         let (stdout, stdout_ended) = self.drain(&self.stdout);
         let (stderr, stderr_ended) = self.drain(&self.stderr);
         let output = self.reap(stdout, stderr);
-        let ended = stdout_ended && stderr_ended;
-        assert!(ended, "a descendant still holds the pipes of {output}");
-        output
+        if stdout_ended && stderr_ended {
+            Ok(output)
+        } else {
+            Err(format!("a descendant still holds the pipes of {output}"))
+        }
     }
 
     /// [`Running::wait`], with the deadline set to `limit` from now.
