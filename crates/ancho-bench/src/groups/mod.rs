@@ -1,0 +1,34 @@
+//! The workloads, one file for each group. To add a group, list it in [`ALL`].
+
+mod calls;
+mod growth;
+mod memory;
+mod network;
+mod programs;
+mod script;
+mod start;
+
+use ancho_testkit::{Scene, compile};
+
+use crate::workload::Workload;
+
+/// A workload's name, and the function that prepares it in a fresh scene.
+pub type Named = (&'static str, fn(&Scene) -> Workload<'_>);
+
+pub const ALL: &[&[Named]] = &[
+    start::GROUP,
+    programs::GROUP,
+    network::GROUP,
+    script::GROUP,
+    calls::GROUP,
+    memory::GROUP,
+    growth::GROUP,
+];
+
+/// Puts `./load`, the C program that makes system calls on demand, in `$W`.
+fn add_load(t: &Scene) {
+    let load = compile("load", include_str!("inputs/load.c"));
+    t.command("cp").arg(load).arg(".").succeeds();
+    t.put("file", vec![b'x'; 1 << 20]);
+    t.put("a/b/c/d/file", "x");
+}

@@ -1,0 +1,81 @@
+//! Scripts: a sandbox for each file, and a walk over many files.
+
+use std::fs;
+
+use ancho_testkit::Scene;
+
+use super::Named;
+use crate::contender::{BARE, Contender};
+use crate::results::Unit;
+use crate::workload::{Attempt, Sample, Workload, timed};
+
+pub const GROUP: &[Named] = &[("script-find", find), ("script-walk", walk)];
+
+fn add_scripts(t: &Scene) {
+    t.put("walk.cap", include_str!("inputs/walk.cap"));
+    t.put("search.amb", include_str!("inputs/search.amb"));
+    t.put("count.amb", include_str!("inputs/count.amb"));
+}
+
+fn find(t: &Scene) -> Workload<'_> {
+    add_scripts(t);
+    for file in 0..400 {
+        let text = include_str!("inputs/unit.c").repeat(4) + "needle\n";
+        t.put(&format!("tree/{}/{file}.c", file % 20), text);
+    }
+    let sorted = |line: &str| -> Attempt {
+        let sample = timed(t.command(line))?;
+        let mut lines: Vec<&str> = sample.output.lines().collect();
+        lines.sort_unstable();
+        Ok(Sample {
+            value: sample.value,
+            output: lines.join("\n"),
+        })
+    };
+    let bubblewrap = Contender::peers().filter(|peer| peer.label == "bubblewrap");
+    let description = "`grep` on each of 400 files: from `find`, and from a script that gives each its own sandbox";
+    Workload::new(description, Unit::Seconds, 5)
+        .paper("SHILL's Find benchmark has 6.01×")
+        .rows(
+            [Contender::bare()].into_iter().chain(bubblewrap).collect(),
+            move |prefix| {
+                sorted(&format!(
+                    "find $W/tree -type f -exec {prefix} grep -H needle {{}} ;"
+                ))
+            },
+        )
+        .row("script", false, move || {
+            sorted("$ANCHO script search.amb $W/tree")
+        })
+        .at_most("script", 1.3, BARE)
+}
+
+fn walk(t: &Scene) -> Workload<'_> {
+    add_scripts(t);
+    for folder in 0..1000 {
+        // Links, because a million inodes would take most of the benchmark's time to make.
+        let first = t.put(&format!("tree/{}/{folder}/0", folder / 100), "");
+        for name in 1..1000 {
+            fs::hard_link(&first, first.with_file_name(name.to_string())).expect("room for a link");
+        }
+    }
+    let count = |tree: &str, files: u32| -> Attempt {
+        let Sample { value, output } =
+            timed(t.command(&format!("$ANCHO script count.amb {tree}")))?;
+        if output.trim() != files.to_string() {
+            return Err(format!("other output: {output:?}, not {files}"));
+        }
+        Ok(Sample {
+            value,
+            output: String::new(),
+        })
+    };
+    Workload::new(
+        "A script that looks up and counts every file in a tree",
+        Unit::Seconds,
+        1,
+    )
+    .row("100,000 files", false, move || count("tree/0", 100_000))
+    .row("1,000,000 files", false, move || count("tree", 1_000_000))
+    .at_most("1,000,000 files", 10.0, "100,000 files")
+}

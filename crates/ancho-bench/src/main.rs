@@ -1,0 +1,61 @@
+//! `make bench`: measures ancho beside bare runs and other sandboxes.
+//!
+//! Run it from the top of the checkout, as `ancho-bench [--once] [NAME]...`. Each name selects the
+//! workloads that start with it, and `--once` takes one sample of each. With neither, it writes
+//! the performance page. `ANCHO_TEST_BINARY` names a binary other than `target/release/ancho`.
+
+mod chart;
+mod contender;
+mod groups;
+mod page;
+mod results;
+mod workload;
+
+use std::env;
+use std::process::ExitCode;
+
+use ancho_testkit::{Scene, Variant};
+
+use crate::results::Results;
+
+const BINARY: &str = "target/release/ancho";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let (once, names): (Vec<_>, Vec<_>) = arguments.iter().partition(|word| *word == "--once");
+    let known = || groups::ALL.iter().copied().flatten();
+    if let Some(stray) = names
+        .iter()
+        .find(|name| !known().any(|(known, _)| known.starts_with(name.as_str())))
+    {
+        let known: Vec<&str> = known().map(|(name, _)| *name).collect();
+        eprintln!(
+            "error: no workload starts with {stray}\n  help: choose from {}",
+            known.join(" ")
+        );
+        return ExitCode::FAILURE;
+    }
+
+    let mut all = Vec::new();
+    for (name, prepare) in known() {
+        if names.is_empty() || names.iter().any(|wanted| name.starts_with(*wanted)) {
+            let scene = Scene::with(Variant::AUTO, Some(BINARY));
+            let results = prepare(&scene).measure(name, !once.is_empty());
+            println!("{}", page::section(&results));
+            all.push(results);
+        }
+    }
+    println!("{}", page::targets(&all));
+
+    if !all.iter().all(Results::is_sound) {
+        eprintln!("error: a run failed or gave other output, so the page was not written");
+        return ExitCode::FAILURE;
+    }
+    if arguments.is_empty()
+        && let Err(error) = page::write(&all)
+    {
+        eprintln!("error: cannot write the performance page: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
