@@ -2,11 +2,16 @@
 
 #![allow(unsafe_code)]
 
+pub mod file;
 pub mod landlock;
+pub mod launch;
 pub mod memory;
 pub mod notify;
+pub mod privilege;
+pub mod ptrace;
 mod raw;
 pub mod seccomp;
+pub mod signal;
 
 pub use rustix::io::Errno;
 pub use syscalls::Sysno;

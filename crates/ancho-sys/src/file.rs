@@ -1,0 +1,103 @@
+//! Calls on files whose structures pass between the kernel and a sandbox as bytes.
+
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+
+use rustix::fs::{Stat, StatFs};
+
+use crate::raw::{self, input, output};
+use crate::{Errno, Sysno};
+
+/// A `struct stat` as the kernel lays it out.
+pub fn stat_bytes(stat: &Stat) -> &[u8] {
+    // SAFETY: this is the kernel's own structure, whose padding is named fields that it fills.
+    unsafe { std::slice::from_raw_parts(std::ptr::from_ref(stat).cast(), size_of::<Stat>()) }
+}
+
+/// The `struct statx` of `fd`.
+pub fn statx_bytes(fd: BorrowedFd<'_>, flags: u32, mask: u32) -> Result<[u8; 256], Errno> {
+    let mut bytes = [0; 256];
+    let flags = flags as usize | libc::AT_EMPTY_PATH as usize;
+    let args = [
+        fd.as_raw_fd() as usize,
+        input(c""),
+        flags,
+        mask as usize,
+        output(&mut bytes),
+    ];
+    // SAFETY: the kernel writes one `struct statx`, which is 256 bytes for good.
+    unsafe { raw::syscall(Sysno::statx, args) }?;
+    Ok(bytes)
+}
+
+/// The `struct statfs` of `fd`.
+pub fn statfs_bytes(fd: BorrowedFd<'_>) -> Result<[u8; size_of::<StatFs>()], Errno> {
+    let mut bytes = [0; size_of::<StatFs>()];
+    // SAFETY: the kernel writes one `struct statfs`.
+    unsafe {
+        raw::syscall(
+            Sysno::fstatfs,
+            [fd.as_raw_fd() as usize, output(&mut bytes)],
+        )
+    }?;
+    Ok(bytes)
+}
+
+/// A request that sets an inode's flags.
+#[derive(Clone, Copy, Debug)]
+pub enum InodeFlags {
+    /// `FS_IOC_SETFLAGS` and its `int`.
+    Basic([u8; 4]),
+    /// `FS_IOC_FSSETXATTR` and its `struct fsxattr`.
+    Extended([u8; 28]),
+}
+
+impl InodeFlags {
+    /// The number of [`InodeFlags::Basic`].
+    pub const BASIC: u32 = 0x4008_6602;
+    /// The number of [`InodeFlags::Extended`].
+    pub const EXTENDED: u32 = 0x401c_5820;
+
+    /// Makes the request on `fd`.
+    pub fn set(&self, fd: BorrowedFd<'_>) -> Result<(), Errno> {
+        let (request, bytes) = match self {
+            InodeFlags::Basic(bytes) => (InodeFlags::BASIC, &bytes[..]),
+            InodeFlags::Extended(bytes) => (InodeFlags::EXTENDED, &bytes[..]),
+        };
+        // SAFETY: each request reads as many bytes as its variant holds, and writes none.
+        unsafe {
+            raw::syscall(
+                Sysno::ioctl,
+                [fd.as_raw_fd() as usize, request as usize, input(bytes)],
+            )
+        }
+        .map(drop)
+    }
+}
+
+/// An `O_PATH` descriptor of the terminal side of the pty whose master is `master`.
+pub fn pty_peer(master: BorrowedFd<'_>) -> Result<OwnedFd, Errno> {
+    let flags = (libc::O_PATH | libc::O_CLOEXEC) as usize;
+    // SAFETY: the argument is a set of flags, and the result a new descriptor.
+    unsafe {
+        raw::descriptor(
+            Sysno::ioctl,
+            [
+                master.as_raw_fd() as usize,
+                libc::TIOCGPTPEER as usize,
+                flags,
+            ],
+        )
+    }
+}
+
+/// A copy of the descriptor that this process holds as `number`, such as one that it inherited.
+pub fn duplicate_number(number: i32) -> Result<OwnedFd, Errno> {
+    const ABOVE_STANDARD_STREAMS: usize = 3;
+    let args = [
+        number as usize,
+        libc::F_DUPFD_CLOEXEC as usize,
+        ABOVE_STANDARD_STREAMS,
+    ];
+    // SAFETY: the call passes no memory, leaves `number` as it is, and returns a new descriptor.
+    unsafe { raw::descriptor(Sysno::fcntl, args) }
+}

@@ -1,0 +1,110 @@
+//! The keeper: parent of the program, and of every orphan that it leaves. Raw calls only.
+
+use std::ffi::c_int;
+use std::os::fd::{AsFd, AsRawFd, IntoRawFd};
+use std::sync::atomic::Ordering::SeqCst;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Signal, WaitOptions};
+
+use super::clone::{clone, close_range};
+use super::{Failure, Shared, Stage, program, remove_tree, sweep};
+use crate::Errno;
+use crate::signal::{self, SignalQueue, SignalSet};
+
+pub(super) extern "C" fn main(shared: &Shared) -> c_int {
+    if let Err(failure) = keep(shared) {
+        let _ = shared.failure.set(failure);
+    }
+    // In a view the keeper is process 1, and the kernel kills the rest when it ends.
+    if shared.plan.view.is_empty() {
+        sweep(&[]);
+    }
+    if let Some(scratch) = &shared.plan.scratch {
+        let _ = remove_tree(scratch);
+    }
+    0
+}
+
+fn keep(shared: &Shared) -> Result<(), Failure> {
+    for (index, step) in shared.plan.view.iter().enumerate() {
+        step.take(&shared.plan.ruleset)
+            .map_err(Stage::View(index).failed())?;
+    }
+    let program = start_program(shared).map_err(Stage::Process.failed())?;
+    watch(shared, program).map_err(Stage::Process.failed())
+}
+
+fn start_program(shared: &Shared) -> Result<Pid, Errno> {
+    let has_view = !shared.plan.view.is_empty();
+    if has_view {
+        let root = rustix::fs::open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        shared.root.set(root.into_raw_fd());
+    } else {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    }
+    let ignored = signal::set_ignored(Signal::CHILD, false)?;
+    shared.children_were_ignored.store(ignored.into(), SeqCst);
+    let (stack, pidfd) = (&shared.program_stack, shared.program_fd.0.as_ptr());
+    // SAFETY: `program::main` makes raw calls only, the keeper blocks all signals, and the host
+    // keeps `shared`, with the stack, until the program has ended.
+    let program = unsafe { clone(libc::SIGCHLD, stack, program::main, shared, pidfd) }?;
+    if !has_view {
+        // A `SIGKILL` for the host's whole process group must leave someone to sweep.
+        rustix::process::setsid()?;
+    }
+    let _ = rustix::thread::set_name(c"sandbox-keeper");
+    keep_only([
+        shared.host.as_raw_fd() as u32,
+        shared.news.as_raw_fd() as u32,
+    ])?;
+    shared.announce_detached();
+    Ok(program)
+}
+
+/// Leaves the host's descriptor table for one that holds only `kept`.
+fn keep_only(mut kept: [u32; 2]) -> Result<(), Errno> {
+    kept.sort_unstable();
+    let [low, high] = kept;
+    // SAFETY: the first call unshares the table, and the keeper uses no other descriptor again.
+    unsafe {
+        close_range(high + 1, u32::MAX, libc::CLOSE_RANGE_UNSHARE)?;
+        for (first, end) in [(0, low), (low + 1, high)] {
+            if first < end {
+                close_range(first, end - 1, 0)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Reaps orphans until the program or the host ends.
+fn watch(shared: &Shared, program: Pid) -> Result<(), Errno> {
+    let children = SignalQueue::open(SignalSet::of(&[Signal::CHILD]))?;
+    let changes = WaitOptions::NOHANG
+        | WaitOptions::UNTRACED
+        | WaitOptions::from_bits_retain(libc::__WALL as u32);
+    loop {
+        let mut ready = [shared.host.as_fd(), children.as_fd()]
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, None))?;
+        if !ready[0].revents().is_empty() {
+            return Ok(());
+        }
+        children.take();
+        while let Some((child, status)) = rustix::process::wait(changes)? {
+            match status.stopping_signal() {
+                _ if child != program => {}
+                Some(signal) => {
+                    shared.stop.set(signal);
+                    shared.announce();
+                }
+                None => {
+                    shared.status.set(status.as_raw());
+                    return Ok(());
+                }
+            }
+        }
+    }
+}

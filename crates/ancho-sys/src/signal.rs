@@ -1,0 +1,171 @@
+//! Signal masks, and taking signals as data.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+pub use rustix::process::Signal;
+
+use crate::raw::{self, input, output};
+use crate::{Errno, Sysno};
+
+/// A set of signals as the kernel keeps it: bit `n - 1` is signal `n`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SignalSet(pub u64);
+
+impl SignalSet {
+    /// Every signal.
+    pub const ALL: SignalSet = SignalSet(u64::MAX);
+
+    /// The set of `signals`.
+    pub fn of(signals: &[Signal]) -> SignalSet {
+        SignalSet(
+            signals
+                .iter()
+                .fold(0, |set, signal| set | 1 << (signal.as_raw() - 1)),
+        )
+    }
+
+    /// Whether `signal` is in the set.
+    pub fn contains(self, signal: Signal) -> bool {
+        self.0 & SignalSet::of(&[signal]).0 != 0
+    }
+
+    /// Blocks these signals too in the calling thread, and returns the mask from before.
+    pub fn block(self) -> SignalSet {
+        self.apply(libc::SIG_BLOCK)
+    }
+
+    /// Makes this the calling thread's mask, and returns the one from before.
+    pub fn set_mask(self) -> SignalSet {
+        self.apply(libc::SIG_SETMASK)
+    }
+
+    fn apply(self, how: i32) -> SignalSet {
+        let mut before = 0u64;
+        let args = [
+            how as usize,
+            input(&self.0),
+            output(&mut before),
+            size_of::<u64>(),
+        ];
+        // SAFETY: both sets have the size given. The call cannot fail with these arguments.
+        let _ = unsafe { raw::syscall(Sysno::rt_sigprocmask, args) };
+        SignalSet(before)
+    }
+}
+
+/// A signal that was taken from a [`SignalQueue`].
+#[derive(Clone, Copy, Debug)]
+pub struct Received {
+    /// Which.
+    pub signal: Signal,
+    /// Whether the kernel raised it, as a terminal does, rather than a process.
+    pub from_kernel: bool,
+}
+
+/// A descriptor that is readable while one of a set of blocked signals is pending.
+#[derive(Debug)]
+pub struct SignalQueue(OwnedFd);
+
+impl SignalQueue {
+    /// Opens a queue of `signals`, which the caller must have blocked. Does not allocate.
+    pub fn open(signals: SignalSet) -> Result<SignalQueue, Errno> {
+        let flags = (libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) as usize;
+        let args = [usize::MAX, input(&signals.0), size_of::<u64>(), flags];
+        // SAFETY: the set has the size given, and the result is a new descriptor.
+        unsafe { raw::descriptor(Sysno::signalfd4, args) }.map(SignalQueue)
+    }
+
+    /// Takes a pending signal, if there is one.
+    pub fn take(&self) -> Option<Received> {
+        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
+        rustix::io::read(&self.0, &mut info).ok()?;
+        let field = |index: usize| i32::from_ne_bytes(info.as_chunks().0[index]);
+        Some(Received {
+            signal: Signal::from_named_raw(field(0))?,
+            from_kernel: field(2) == libc::SI_KERNEL,
+        })
+    }
+}
+
+impl AsFd for SignalQueue {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// The signal with this number, real-time ones included, to send to another process.
+pub fn numbered(number: i32) -> Option<Signal> {
+    // SAFETY: the number is a valid signal. The C library's reserved ones matter only when they
+    // are sent to, or blocked in, this process.
+    (1..=64)
+        .contains(&number)
+        .then(|| unsafe { Signal::from_raw_unchecked(number) })
+}
+
+/// Gives `signal` its default action, or has it ignored. Returns whether it was ignored before.
+pub(crate) fn set_ignored(signal: Signal, ignored: bool) -> Result<bool, Errno> {
+    // The kernel's `struct sigaction`, which begins with the handler.
+    let action = [
+        if ignored {
+            libc::SIG_IGN
+        } else {
+            libc::SIG_DFL
+        },
+        0,
+        0,
+        0,
+    ];
+    let mut before = [0usize; 4];
+    let args = [
+        signal.as_raw() as usize,
+        input(&action),
+        output(&mut before),
+        size_of::<u64>(),
+    ];
+    // SAFETY: both arrays are as large as the structure, and no handler is installed.
+    unsafe { raw::syscall(Sysno::rt_sigaction, args) }?;
+    Ok(before[0] == libc::SIG_IGN)
+}
+
+/// Stops this process as `signal` would, until it is continued or `at_most` has passed.
+pub fn stop_self(signal: Signal, at_most: Option<Duration>) -> Result<(), Errno> {
+    let timer = at_most.map(continue_after).transpose()?;
+    let mask = SignalSet::default().block();
+    SignalSet(mask.0 & !SignalSet::of(&[signal]).0).set_mask();
+    let thread = rustix::thread::gettid().as_raw_pid() as usize;
+    // SAFETY: the call passes no memory.
+    let stopped = unsafe { raw::syscall(Sysno::tkill, [thread, signal.as_raw() as usize]) };
+    mask.set_mask();
+    if let Some(timer) = timer {
+        // SAFETY: the timer is the one made above.
+        unsafe { raw::syscall(Sysno::timer_delete, [timer as usize]) }?;
+    }
+    stopped.map(drop)
+}
+
+fn continue_after(delay: Duration) -> Result<i32, Errno> {
+    // SAFETY: the structure holds only integers and a pointer that may be null.
+    let mut event: libc::sigevent = unsafe { std::mem::zeroed() };
+    event.sigev_notify = libc::SIGEV_SIGNAL;
+    event.sigev_signo = libc::SIGCONT;
+    // It repeats, in case the first comes before the stop.
+    let (interval, first) = (
+        [1, 0],
+        [delay.as_secs(), u64::from(delay.subsec_nanos().max(1))],
+    );
+    let mut timer = 0i32;
+    // SAFETY: the calls read one `sigevent` and one `itimerspec`, and write one `int`.
+    unsafe {
+        let clock = libc::CLOCK_MONOTONIC as usize;
+        raw::syscall(
+            Sysno::timer_create,
+            [clock, input(&event), output(&mut timer)],
+        )?;
+        raw::syscall(
+            Sysno::timer_settime,
+            [timer as usize, 0, input(&[interval, first])],
+        )?;
+    }
+    Ok(timer)
+}
