@@ -20,6 +20,8 @@ struct Node {
     children: BTreeMap<OsString, Node>,
     granted: Vec<Privileges>,
     replaces: bool,
+    /// How far the denials had matched at the path that this one shows.
+    aliased: Vec<Progress>,
 }
 
 /// A denial's index, and how many of its segments have matched.
@@ -46,9 +48,7 @@ pub(crate) fn names(path: &Path) -> impl Iterator<Item = &OsStr> {
 impl Authority {
     /// Adds a grant. Grants of one path are united.
     pub fn grant(&mut self, grant: &Grant) {
-        let node = names(&grant.path).fold(&mut self.root, |node, name| {
-            node.children.entry(name.to_owned()).or_default()
-        });
+        let node = self.node(&grant.path);
         node.granted.push(grant.privileges.clone());
         node.replaces |= !grant.additive;
     }
@@ -56,6 +56,24 @@ impl Authority {
     /// Adds a denial, which wins over every grant.
     pub fn deny(&mut self, pattern: &Pattern) {
         self.denials.push(pattern.segments());
+    }
+
+    /// Says that `inside` shows what is at `outside`, so that the denials added so far hold under
+    /// both names.
+    pub fn alias(&mut self, inside: &Path, outside: &Path) {
+        let Place {
+            progress, denied, ..
+        } = self.at(outside);
+        if denied {
+            self.deny(&Pattern::literal(inside));
+        }
+        self.node(inside).aliased = progress;
+    }
+
+    fn node(&mut self, path: &Path) -> &mut Node {
+        names(path).fold(&mut self.root, |node, name| {
+            node.children.entry(name.to_owned()).or_default()
+        })
     }
 
     /// Decides `path`.
@@ -98,6 +116,8 @@ impl Place<'_> {
                 _ => {}
             }
         }
+        let aliased = self.node.into_iter().flat_map(|node| &node.aliased);
+        aliased.for_each(|progress| self.advance(*progress));
     }
 
     fn advance(&mut self, progress @ (denial, matched): Progress) {

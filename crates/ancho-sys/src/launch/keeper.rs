@@ -3,15 +3,20 @@
 use std::ffi::c_int;
 use std::os::fd::{AsFd, AsRawFd, IntoRawFd};
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 use super::clone::{clone, close_range};
 use super::{Failure, Shared, Stage, program, remove_tree, sweep};
 use crate::Errno;
 use crate::signal::{self, SignalQueue, SignalSet};
+
+/// In place of a wait status, which it cannot be.
+pub(super) const TIMED_OUT: i32 = -2;
 
 pub(super) extern "C" fn main(shared: &Shared) -> c_int {
     if let Err(failure) = keep(shared) {
@@ -79,17 +84,32 @@ fn keep_only(mut kept: [u32; 2]) -> Result<(), Errno> {
     Ok(())
 }
 
-/// Reaps orphans until the program or the host ends.
+/// Reaps orphans until the program or the host ends, or time runs out.
 fn watch(shared: &Shared, program: Pid) -> Result<(), Errno> {
     let children = SignalQueue::open(SignalSet::of(&[Signal::CHILD]))?;
+    let timer = rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+    if let Some(timeout) = shared.plan.timeout {
+        // A zero would disarm the timer.
+        let it_value = timeout
+            .max(Duration::from_nanos(1))
+            .try_into()
+            .map_err(|_| Errno::RANGE)?;
+        let once = Itimerspec {
+            it_value,
+            it_interval: Timespec::default(),
+        };
+        rustix::time::timerfd_settime(&timer, TimerfdTimerFlags::empty(), &once)?;
+    }
     let changes = WaitOptions::NOHANG
         | WaitOptions::UNTRACED
         | WaitOptions::from_bits_retain(libc::__WALL as u32);
     loop {
-        let mut ready = [shared.host.as_fd(), children.as_fd()]
+        let mut ready = [shared.host.as_fd(), timer.as_fd(), children.as_fd()]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, None))?;
-        if !ready[0].revents().is_empty() {
+        let [host_ended, timed_out, _] = ready.map(|fd| !fd.revents().is_empty());
+        if host_ended || timed_out {
+            shared.status.set(TIMED_OUT);
             return Ok(());
         }
         children.take();

@@ -21,6 +21,7 @@ use std::ffi::CString;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags};
 use rustix::process::{Pid, PidfdFlags, Signal};
@@ -57,6 +58,8 @@ pub struct Plan {
     pub environment: Vec<CString>,
     /// Its blocked signals.
     pub signal_mask: SignalSet,
+    /// How long it may run.
+    pub timeout: Option<Duration>,
     /// A directory that the keeper removes last of all.
     pub scratch: Option<CString>,
 }
@@ -305,16 +308,17 @@ impl Launched {
         }
     }
 
-    /// Waits for the keeper, and returns the program's wait status. `ESRCH` at [`Stage::Process`]
-    /// means that the keeper was killed.
-    pub fn wait(&mut self) -> Result<i32, Failure> {
+    /// Waits for the keeper, and returns the program's wait status, or `None` if its time ran out.
+    /// `ESRCH` at [`Stage::Process`] means that the keeper was killed.
+    pub fn wait(&mut self) -> Result<Option<i32>, Failure> {
         self.keeper.wait();
         let status = self
             .shared
             .status
             .take()
             .filter(|_| self.shared.failure.get().is_none());
-        status.ok_or_else(|| self.failure())
+        let status = status.ok_or_else(|| self.failure())?;
+        Ok(Some(status).filter(|status| *status != keeper::TIMED_OUT))
     }
 
     fn failure(&self) -> Failure {

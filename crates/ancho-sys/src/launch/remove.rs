@@ -4,52 +4,82 @@ use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, RenameFlags};
+use rustix::path::DecInt;
 
 use crate::Errno;
 
-/// Removes the directory `path` and all beneath it, at any depth and whatever the modes, in
-/// constant space. Nothing else may be changing the tree. Does not allocate.
+/// Removes the directory `path` and all beneath it, at any depth and whatever the modes. Does not
+/// allocate.
+///
+/// Deep directories are moved to the top rather than descended into. That needs no stack, and no
+/// `..`, which a directory moved meanwhile could make lead anywhere.
 pub fn remove_tree(path: &CStr) -> Result<(), Errno> {
-    let remove_top = || rustix::fs::unlinkat(CWD, path, AtFlags::REMOVEDIR);
-    if remove_top() != Err(Errno::NOTEMPTY) {
-        return Ok(());
+    let mut names = 0u64..;
+    while !remove(CWD, path)? {
+        let top = enter(CWD, path)?;
+        each_full_directory(top.as_fd(), |name| {
+            let directory = enter(top.as_fd(), name)?;
+            each_full_directory(directory.as_fd(), |name| {
+                // Moving a directory rewrites its `..`.
+                enter(directory.as_fd(), name)?;
+                let hoist = |new| {
+                    rustix::fs::renameat_with(
+                        &directory,
+                        name,
+                        &top,
+                        DecInt::new(new),
+                        RenameFlags::NOREPLACE,
+                    )
+                };
+                let mut attempts = names.by_ref().map(hoist);
+                attempts
+                    .find(|moved| *moved != Err(Errno::EXIST))
+                    .unwrap_or(Ok(()))
+            })
+        })?;
     }
-    let mut directory = enter(CWD, path)?;
-    let mut depth = 0usize;
-    loop {
-        (directory, depth) = match empty_or_descend(directory.as_fd())? {
-            Some(child) => (child, depth + 1),
-            None if depth == 0 => return remove_top(),
-            None => (enter(directory.as_fd(), c"..")?, depth - 1),
-        };
+    Ok(())
+}
+
+/// Removes an entry, and returns false if it is a directory that is not empty.
+fn remove(directory: BorrowedFd<'_>, name: &CStr) -> Result<bool, Errno> {
+    let removed = match rustix::fs::unlinkat(directory, name, AtFlags::REMOVEDIR) {
+        Err(Errno::NOTDIR) => rustix::fs::unlinkat(directory, name, AtFlags::empty()),
+        result => result,
+    };
+    match removed {
+        Err(Errno::NOTEMPTY) => Ok(false),
+        result => result.map(|()| true),
     }
 }
 
-/// Removes the entries of `directory`, stopping to open the first that has entries of its own.
-fn empty_or_descend(directory: BorrowedFd<'_>) -> Result<Option<OwnedFd>, Errno> {
+/// Removes what it can of `directory`, and passes the name of each of the rest to `visit`.
+fn each_full_directory(
+    directory: BorrowedFd<'_>,
+    mut visit: impl FnMut(&CStr) -> Result<(), Errno>,
+) -> Result<(), Errno> {
     let mut buffer = [MaybeUninit::uninit(); 4096];
     let mut entries = RawDir::new(directory, &mut buffer);
     while let Some(entry) = entries.next() {
         let entry = entry?;
         let name = entry.file_name();
-        if name == c"." || name == c".." {
-            continue;
-        }
-        let removed = match rustix::fs::unlinkat(directory, name, AtFlags::empty()) {
-            Err(Errno::ISDIR) => rustix::fs::unlinkat(directory, name, AtFlags::REMOVEDIR),
-            result => result,
-        };
-        match removed {
-            Err(Errno::NOTEMPTY) => return enter(directory, name).map(Some),
-            result => result?,
+        if name != c"." && name != c".." && !remove(directory, name)? {
+            visit(name)?;
         }
     }
-    Ok(None)
+    Ok(())
 }
 
+/// Opens a directory and makes it writable.
 fn enter(parent: BorrowedFd<'_>, name: &CStr) -> Result<OwnedFd, Errno> {
-    rustix::fs::chmodat(parent, name, Mode::RWXU, AtFlags::empty())?;
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    rustix::fs::openat(parent, name, flags, Mode::empty())
+    let open = || rustix::fs::openat(parent, name, flags, Mode::empty());
+    let directory = match open() {
+        Err(Errno::ACCESS) => {
+            rustix::fs::chmodat(parent, name, Mode::RWXU, AtFlags::empty()).and_then(|()| open())
+        }
+        result => result,
+    }?;
+    rustix::fs::fchmod(&directory, Mode::RWXU).map(|()| directory)
 }

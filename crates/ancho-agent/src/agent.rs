@@ -1,0 +1,83 @@
+//! All that the agent knows of one sandbox.
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
+
+use ancho_policy::Authority;
+use ancho_sys::launch::Confined;
+use ancho_sys::notify::Listener;
+
+use crate::files::{Created, Ptys, Staging};
+use crate::transport::{Injections, Pool};
+use crate::{Family, Inherited, Namespace, Table};
+
+/// What the planner hands to the agent.
+#[derive(Debug)]
+pub struct Setup {
+    /// Which calls are trapped, and their handlers.
+    pub table: Table,
+    /// The rights at each path of the namespace.
+    pub authority: Authority,
+    /// What is at each path.
+    pub namespace: Namespace,
+    /// The descriptors that the program starts with.
+    pub inherited: Vec<Inherited>,
+    /// Whether a thread that waits for a call is woken when the last process has gone.
+    pub receive_ends: bool,
+}
+
+/// The agent of one sandbox.
+#[derive(Debug)]
+pub struct Agent {
+    pub(crate) setup: Setup,
+    pub(crate) family: Family,
+    pub(crate) listener: Listener,
+    pub(crate) view: Option<OwnedFd>,
+    pub(crate) created: Created,
+    pub(crate) staging: Staging,
+    pub(crate) ptys: Ptys,
+    /// The private directories that have been made.
+    pub(crate) private: Mutex<Vec<PathBuf>>,
+    pub(crate) umask: OnceLock<rustix::fs::Mode>,
+    /// Held for writing across a rename or link, and for reading across any other change of a
+    /// directory, so that an entry is still of the type that was decided on.
+    pub(crate) entries: RwLock<()>,
+    pub(crate) injections: Injections,
+    pub(crate) pool: Pool,
+}
+
+impl Agent {
+    /// Makes the agent of the sandbox that is `family`.
+    pub fn new(setup: Setup, family: Family, confined: Confined) -> Arc<Agent> {
+        Arc::new(Agent {
+            setup,
+            family,
+            listener: confined.listener,
+            view: confined.root,
+            created: Created::default(),
+            staging: Staging::default(),
+            ptys: Ptys::default(),
+            private: Mutex::default(),
+            umask: OnceLock::new(),
+            entries: RwLock::default(),
+            injections: Injections::default(),
+            pool: Pool::default(),
+        })
+    }
+
+    /// What the agent was handed.
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// The sandbox's processes.
+    pub fn family(&self) -> Family {
+        self.family
+    }
+
+    /// Temporary files, made beside a granted file, that were neither renamed onto it nor removed.
+    pub fn unsaved(&self) -> Vec<PathBuf> {
+        self.staging.paths()
+    }
+}

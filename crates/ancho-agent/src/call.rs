@@ -1,0 +1,102 @@
+//! One intercepted call: its arguments, its caller, and what a handler may answer.
+
+use std::cell::RefCell;
+use std::os::fd::{OwnedFd, RawFd};
+use std::path::Path;
+
+use ancho_policy::Rights;
+use ancho_sys::{Errno, Sysno, memory};
+use rustix::fs::Mode;
+
+use crate::transport::{Execution, Link};
+use crate::{Agent, Result, Status};
+
+/// A call that waits for the agent.
+pub(crate) struct Call<'a> {
+    pub(crate) agent: &'a Agent,
+    pub(crate) thread: i32,
+    pub(crate) number: Sysno,
+    pub(crate) args: [u64; 6],
+    pub(crate) link: RefCell<Link<'a>>,
+}
+
+/// How a call ends, unless it fails.
+pub(crate) enum Reply {
+    /// With this result.
+    Value(i64),
+    /// With a new descriptor.
+    Descriptor { fd: OwnedFd, close_on_exec: bool },
+    /// With a new `O_PATH` descriptor, which takes longer to hand over.
+    PathDescriptor { fd: OwnedFd, close_on_exec: bool },
+    /// With the caller in this directory.
+    Enter(OwnedFd),
+    /// With the caller running a new program.
+    Execute(Execution),
+    /// The kernel makes the call, and must itself refuse all that the policy refuses.
+    Continue,
+}
+
+impl Reply {
+    pub(crate) const DONE: Reply = Reply::Value(0);
+}
+
+impl Call<'_> {
+    /// An argument of type `int`, whose upper half the kernel ignores.
+    pub(crate) fn int(&self, index: usize) -> RawFd {
+        self.args[index] as i32
+    }
+
+    /// An argument of type `unsigned int`.
+    pub(crate) fn flags(&self, index: usize) -> u32 {
+        self.args[index] as u32
+    }
+
+    /// An argument of type `mode_t`.
+    pub(crate) fn mode(&self, index: usize) -> Mode {
+        Mode::from_raw_mode(self.flags(index) & 0o7777)
+    }
+
+    /// Copies the caller's memory into `buffer`.
+    pub(crate) fn read_into(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        memory::read(self.thread, address, buffer)?;
+        self.confirm()
+    }
+
+    /// Copies `N` words from the caller.
+    pub(crate) fn read_words<const N: usize>(&self, address: u64) -> Result<[u64; N]> {
+        let mut words = [[0; 8]; N];
+        self.read_into(address, words.as_flattened_mut())?;
+        Ok(words.map(u64::from_ne_bytes))
+    }
+
+    /// Copies a string shorter than `limit` from the caller.
+    pub(crate) fn read_string(&self, address: u64, limit: usize) -> Result<Vec<u8>> {
+        let string = memory::read_string(self.thread, address, limit)?;
+        self.confirm().map(|()| string)
+    }
+
+    /// Copies a result to the caller.
+    pub(crate) fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.confirm()?;
+        memory::write(self.thread, address, bytes)
+    }
+
+    /// The caller's `/proc` status.
+    pub(crate) fn status(&self) -> Result<Status> {
+        let status = Status::of(self.thread)?;
+        self.confirm().map(|()| status)
+    }
+
+    /// Every refusal of a right on a file passes through here, and gets its error.
+    pub(crate) fn refuse(&self, _path: &Path, _missing: Rights, errno: Errno) -> Errno {
+        errno
+    }
+
+    /// Checks that `held`, the rights at `path`, include `wanted`.
+    pub(crate) fn require(&self, path: &Path, held: Rights, wanted: Rights) -> Result<()> {
+        match wanted - held {
+            missing if missing.is_empty() => Ok(()),
+            missing => Err(self.refuse(path, missing, Errno::ACCESS)),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! From a descriptor that the sandbox holds to its name, and to the rights on it.
+
+use std::ffi::OsString;
+use std::os::fd::{OwnedFd, RawFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use ancho_policy::Rights;
+use ancho_sys::Errno;
+use rustix::fs::{Mode, OFlags};
+
+use super::probe::{Found, Step};
+use super::{Identity, Object, own_path};
+use crate::call::Call;
+use crate::{Agent, Result};
+
+/// A file that the program is handed open, and what it may do with it by any route.
+#[derive(Clone, Copy, Debug)]
+pub struct Inherited {
+    /// The file.
+    pub identity: Identity,
+    /// The rights, besides any that its path has.
+    pub rights: Rights,
+}
+
+/// The rights on a pipe, socket or memory file that the sandbox made itself.
+const ANONYMOUS: Rights = Rights::FILE
+    .difference(Rights::EXEC)
+    .difference(Rights::CHMOD)
+    .difference(Rights::LINK);
+
+impl Agent {
+    pub(super) fn inherited_rights(&self, identity: Identity) -> Option<Rights> {
+        let same = self
+            .setup
+            .inherited
+            .iter()
+            .filter(|inherited| inherited.identity == identity);
+        same.map(|inherited| inherited.rights).reduce(Rights::union)
+    }
+
+    /// The sandbox's name for the path in a link of `/proc`.
+    pub(crate) fn inside(&self, text: Vec<u8>) -> PathBuf {
+        self.setup
+            .namespace
+            .inside(OsString::from_vec(text).into(), &self.setup.authority)
+    }
+}
+
+fn link_text(path: String) -> Result<Vec<u8>> {
+    rustix::fs::readlink(path, Vec::new()).map(std::ffi::CString::into_bytes)
+}
+
+impl Call<'_> {
+    fn link_to(&self, fd: RawFd) -> String {
+        match fd {
+            libc::AT_FDCWD => format!("/proc/{}/cwd", self.thread),
+            _ => format!("/proc/{}/fd/{fd}", self.thread),
+        }
+    }
+
+    /// What the caller holds as `fd`, or its working directory, for use as `O_PATH`.
+    pub(crate) fn pin(&self, fd: RawFd) -> Result<OwnedFd> {
+        match rustix::fs::open(
+            self.link_to(fd),
+            OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+        ) {
+            Err(Errno::NOENT) => Err(Errno::BADF),
+            // The descriptors of a process that is not dumpable are listed for root alone.
+            Err(Errno::ACCESS) if fd >= 0 => self.fetch(fd),
+            result => self.confirm().and(result),
+        }
+    }
+
+    /// The sandbox's name for the directory `fd`. Nothing rests on its being right: the lookup
+    /// that starts there is decided by the path that it spells.
+    pub(crate) fn name_of(&self, fd: RawFd) -> Result<PathBuf> {
+        let text = link_text(self.link_to(fd)).or_else(|_| link_text(own_path(&self.pin(fd)?)))?;
+        if text.starts_with(b"/") {
+            Ok(self.agent.inside(text))
+        } else {
+            Err(Errno::NOTDIR)
+        }
+    }
+
+    /// What the caller holds as `fd`, with the rights on it.
+    pub(crate) fn held(&self, fd: RawFd) -> Result<Object> {
+        self.identify(self.pin(fd)?)
+    }
+
+    /// Works out the rights on a file that the sandbox holds open. Holding it allows `stat`.
+    pub(crate) fn identify(&self, fd: OwnedFd) -> Result<Object> {
+        let agent = self.agent;
+        let mut text = link_text(own_path(&fd))?;
+        let mut object = Object::new(PathBuf::new(), Rights::STAT, fd)?;
+        let deleted = text
+            .strip_suffix(b" (deleted)")
+            .filter(|_| object.stat.st_nlink == 0)
+            .map(<[u8]>::len);
+        text.truncate(deleted.unwrap_or(text.len()));
+        let is_anonymous =
+            !text.starts_with(b"/") || deleted.is_some() && text.starts_with(b"/memfd:");
+        object.path = agent.inside(text);
+        let inherited = agent.inherited_rights(object.identity());
+        object.rights |= inherited.unwrap_or_default();
+        object.rights |= if is_anonymous {
+            inherited.unwrap_or(ANONYMOUS)
+        } else if deleted.is_none() {
+            match self.probe(&object.path, &Step::EXACT) {
+                Ok(Found::Object(named)) if named.identity() == object.identity() => named.rights,
+                _ => Rights::empty(),
+            }
+        } else if let Some(staged) = agent.staging.rights_of(object.identity()) {
+            staged
+        } else {
+            // A file from outside may have had a name that means something else in here.
+            inherited.unwrap_or_else(|| agent.place(&object.path).rights())
+        };
+        Ok(object)
+    }
+}

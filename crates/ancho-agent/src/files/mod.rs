@@ -1,0 +1,26 @@
+//! The sandbox's files: what is at each path, and how a call's arguments become descriptors.
+
+mod created;
+mod descriptor;
+mod entry;
+mod namespace;
+mod object;
+mod probe;
+mod procfs;
+mod ptys;
+mod shebang;
+mod skeleton;
+mod staging;
+mod target;
+mod walk;
+
+pub(crate) use self::created::Created;
+pub use self::descriptor::Inherited;
+pub(crate) use self::entry::{Entry, EntryKind};
+pub use self::namespace::{Mount, MountKind, Namespace, Node, Root};
+pub use self::object::Identity;
+pub(crate) use self::object::{Object, own_path, reopen};
+pub(crate) use self::ptys::Ptys;
+pub use self::shebang::Shebang;
+pub(crate) use self::staging::Staging;
+pub(crate) use self::target::Target;

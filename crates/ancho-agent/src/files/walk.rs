@@ -1,0 +1,199 @@
+//! Path resolution in the sandbox's namespace.
+//!
+//! The kernel is never handed a `..` or left to follow a symbolic link. Every lookup starts at
+//! the root and spells out the whole path, so the file that it yields was at exactly the path that
+//! the policy is asked about, however directories are moved or swapped meanwhile.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use ancho_policy::Rights;
+use ancho_sys::Errno;
+use rustix::fs::ResolveFlags;
+
+use super::probe::{Found, Step};
+use super::{Object, Target};
+use crate::Result;
+use crate::call::Call;
+
+/// The kernel's limit on symbolic links in one lookup.
+const MOST_LINKS: u32 = 40;
+
+struct Walk<'a, 'c> {
+    call: &'a Call<'c>,
+    target: &'a Target,
+    /// Where the walk has got to.
+    path: PathBuf,
+    /// The names that are left, last first.
+    pending: Vec<OsString>,
+    /// Where absolute paths start, and `..` ends.
+    top: PathBuf,
+    must_be_directory: bool,
+    /// Whether a link lies ahead, so that names are taken one at a time rather than all at once.
+    careful: bool,
+    links: u32,
+}
+
+impl Call<'_> {
+    /// Finds `target`, and checks that the sandbox has `wanted` on it.
+    pub(crate) fn resolve(&self, target: &Target, wanted: Rights) -> Result<Object> {
+        let object = self.find(target, wanted)?;
+        self.require(&object.path, object.rights, wanted)?;
+        Ok(object)
+    }
+
+    /// Finds `target`, whatever the rights on it. `purpose` is what a refusal says was wanted.
+    pub(crate) fn find(&self, target: &Target, purpose: Rights) -> Result<Object> {
+        let path = match target.path.first() {
+            None if target.is_held() => return self.held(target.start),
+            None => return Err(Errno::NOENT),
+            Some(b'/') if !target.resolve.contains(ResolveFlags::IN_ROOT) => PathBuf::from("/"),
+            Some(_) => self.name_of(target.start)?,
+        };
+        let scoped = target
+            .resolve
+            .intersects(ResolveFlags::IN_ROOT | ResolveFlags::BENEATH);
+        let mut walk = Walk {
+            call: self,
+            target,
+            top: if scoped {
+                path.clone()
+            } else {
+                PathBuf::from("/")
+            },
+            path,
+            pending: Vec::new(),
+            must_be_directory: false,
+            careful: false,
+            links: 0,
+        };
+        walk.push(&target.path)?;
+        walk.finish(purpose)
+    }
+}
+
+impl Walk<'_, '_> {
+    /// Puts the names of `text` before those that are left.
+    fn push(&mut self, text: &[u8]) -> Result<()> {
+        if text.starts_with(b"/") {
+            self.refuse_if(ResolveFlags::BENEATH, Errno::XDEV)?;
+            self.path.clone_from(&self.top);
+        }
+        let names = text.rsplit(|byte| *byte == b'/');
+        let is_here = |name: &[u8]| name.is_empty() || name == b".";
+        self.must_be_directory |=
+            self.pending.is_empty() && names.clone().next().is_some_and(is_here);
+        self.pending.extend(
+            names
+                .filter(|name| !is_here(name))
+                .map(|name| OsStr::from_bytes(name).to_owned()),
+        );
+        Ok(())
+    }
+
+    fn refuse_if(&self, flags: ResolveFlags, errno: Errno) -> Result<()> {
+        if self.target.resolve.intersects(flags) {
+            Err(errno)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn finish(mut self, purpose: Rights) -> Result<Object> {
+        loop {
+            let taken = self.advance()?;
+            let is_last = self.pending.is_empty();
+            let step = Step {
+                is_single: taken <= 1,
+                is_last,
+                follow: !is_last || self.target.follow || self.must_be_directory,
+                open: self.target.open.filter(|_| is_last),
+            };
+            match self.call.probe(&self.path, &step)? {
+                Found::Unsure => self.retreat(taken),
+                Found::Hidden => return Err(self.hidden(purpose)),
+                Found::Directory => {}
+                Found::Link(text) => self.follow(&text)?,
+                Found::Held(object) => {
+                    self.count_link(
+                        ResolveFlags::NO_MAGICLINKS | ResolveFlags::IN_ROOT | ResolveFlags::BENEATH,
+                    )?;
+                    match is_last {
+                        true => return self.arrive(object),
+                        false => self.path = object.directory()?.path,
+                    }
+                }
+                Found::Object(object) if is_last => return self.arrive(object),
+                Found::Object(object) => drop(object.directory()?),
+            }
+        }
+    }
+
+    /// Takes any `..` that come next, then names up to the next `..`. Returns how many names.
+    fn advance(&mut self) -> Result<usize> {
+        while self.pending.pop_if(|name| name == "..").is_some() {
+            if self.path == self.top {
+                self.refuse_if(ResolveFlags::BENEATH, Errno::XDEV)?;
+            } else {
+                self.path.pop();
+            }
+        }
+        let mut taken = 0;
+        while let Some(name) = self
+            .pending
+            .pop_if(|name| name != ".." && !(self.careful && taken > 0))
+        {
+            self.path.push(name);
+            taken += 1;
+        }
+        Ok(taken)
+    }
+
+    /// Puts back the last names, to take them one at a time.
+    fn retreat(&mut self, names: usize) {
+        for _ in 0..names {
+            self.pending
+                .extend(self.path.file_name().map(OsStr::to_owned));
+            self.path.pop();
+        }
+        self.careful = true;
+    }
+
+    fn count_link(&mut self, forbidding: ResolveFlags) -> Result<()> {
+        self.refuse_if(forbidding | ResolveFlags::NO_SYMLINKS, Errno::LOOP)?;
+        self.links += 1;
+        self.careful = false;
+        if self.links > MOST_LINKS {
+            Err(Errno::LOOP)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn follow(&mut self, text: &[u8]) -> Result<()> {
+        self.count_link(ResolveFlags::empty())?;
+        self.path.pop();
+        self.push(text)
+    }
+
+    fn arrive(&self, object: Object) -> Result<Object> {
+        if self.target.resolve.contains(ResolveFlags::NO_XDEV)
+            && !self.target.path.starts_with(b"/")
+            && self.call.held(self.target.start)?.stat.st_dev != object.stat.st_dev
+        {
+            return Err(Errno::XDEV);
+        }
+        if self.must_be_directory {
+            object.directory()
+        } else {
+            Ok(object)
+        }
+    }
+
+    /// What is outside the grants does not exist, as in a view.
+    fn hidden(mut self, purpose: Rights) -> Errno {
+        self.path.extend(self.pending.iter().rev());
+        self.call.refuse(&self.path, purpose, Errno::NOENT)
+    }
+}

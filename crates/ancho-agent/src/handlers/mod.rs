@@ -1,0 +1,12 @@
+//! What the agent does for each kind of call.
+
+pub(crate) mod change;
+pub(crate) mod directory;
+pub(crate) mod exec;
+pub(crate) mod guard;
+pub(crate) mod look;
+pub(crate) mod metadata;
+pub(crate) mod open;
+pub(crate) mod process;
+pub(crate) mod rename;
+pub(crate) mod xattr;

@@ -1,0 +1,29 @@
+//! The delegating agent: makes intercepted system calls on a sandbox's behalf.
+//!
+//! A handler copies the call's arguments once, resolves them to descriptors, asks the policy, and
+//! makes the call itself. It lets the kernel go on with a call only where the kernel would refuse
+//! all that the policy refuses, whatever the call's pointers then hold.
+//!
+//! This crate serves `ancho-sandbox`, which is the interface to use.
+
+mod agent;
+mod call;
+mod family;
+mod files;
+mod handlers;
+mod table;
+mod transport;
+
+pub use agent::{Agent, Setup};
+pub use family::{Family, Status};
+pub use files::{Identity, Inherited, Mount, MountKind, Namespace, Node, Root, Shebang};
+pub use table::{Needs, Table};
+
+type Result<T> = std::result::Result<T, ancho_sys::Errno>;
+
+/// Locks a mutex. A panic in the agent ends the process, so no lock is ever left poisoned.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,83 @@
+//! Calls on a held descriptor that can do more than it was opened for.
+
+use ancho_sys::Errno;
+use ancho_sys::Sysno::*;
+use ancho_sys::file::InodeFlags;
+use ancho_sys::seccomp::Condition;
+
+use super::{Needs as N, Row, allow, delegate, refuse};
+use crate::handlers::{guard, metadata};
+use crate::transport::AGENT_COMMAND;
+
+const ALWAYS: N = N::empty();
+const RWF_NOAPPEND: u32 = 0x20;
+const F_SETSIG: u32 = 10;
+const F_SETOWN_EX: u32 = 15;
+
+/// The second argument is this request or command.
+const fn is(request: u64) -> [Condition; 1] {
+    [Condition::is(1, request as u32)]
+}
+
+/// The `ioctl` belongs to this driver or subsystem.
+const fn of_type(letter: u8) -> [Condition; 1] {
+    [Condition::masked(1, 0xff00, (letter as u32) << 8)]
+}
+
+#[rustfmt::skip]
+pub(super) const ROWS: &[Row] = &[
+    // Typing into a terminal, or taking it over.
+    refuse(ioctl, Errno::PERM).only(&is(libc::TIOCSTI)),
+    refuse(ioctl, Errno::PERM).only(&is(libc::TIOCLINUX)),
+    refuse(ioctl, Errno::PERM).only(&is(libc::TIOCSETD)),
+    // This opens a file behind the agent's back. `openpty` falls back to the pty's name.
+    refuse(ioctl, Errno::PERM).only(&is(libc::TIOCGPTPEER)).when(N::PTYS),
+    // Terminals, and what every descriptor has: FIONREAD, FIONBIO, FIOCLEX.
+    allow(ioctl).only(&of_type(b'T')),
+    delegate(ioctl, N::METADATA, metadata::set_flags).only(&is(InodeFlags::BASIC as u64)),
+    delegate(ioctl, N::METADATA, metadata::set_flags).only(&is(InodeFlags::EXTENDED as u64)),
+    allow(ioctl).only(&is(InodeFlags::BASIC as u64)),
+    allow(ioctl).only(&is(InodeFlags::EXTENDED as u64)),
+    allow(ioctl).only(&is(0x8008_6601)), // FS_IOC_GETFLAGS
+    allow(ioctl).only(&is(0x801c_581f)), // FS_IOC_FSGETXATTR
+    allow(ioctl).only(&is(0xc020_660b)), // FS_IOC_FIEMAP
+    allow(ioctl).only(&is(libc::FICLONE)),
+    allow(ioctl).only(&is(libc::FICLONERANGE)),
+    allow(ioctl).only(&is(0x8905)), // SIOCATMARK
+    // File systems change files through descriptors that only read. Sockets can name a process to
+    // signal, and the console's keys can be remapped.
+    refuse(ioctl, Errno::NOTTY).only(&of_type(b'f')).when(N::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(b'v')).when(N::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(b'r')).when(N::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(b'X')).when(N::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(b'K')).when(N::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(0x89)).when(N::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(0x94)).when(N::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(0xf5)).when(N::DEVICES),
+    allow(ioctl).when(N::DEVICES),
+    refuse(ioctl, Errno::NOTTY),
+
+    delegate(fcntl, ALWAYS, |_| Err(Errno::INVAL)).only(&is(AGENT_COMMAND as u64)),
+    // A lease makes every other program's open wait.
+    refuse(fcntl, Errno::INVAL).only(&is(libc::F_SETLEASE as u64)),
+    // A descriptor's owner is sent a signal of the caller's choosing, and a terminal's owner is
+    // its whole foreground group.
+    refuse(fcntl, Errno::PERM).only(&is(F_SETSIG as u64)).when(N::GROUP_SIGNALS),
+    refuse(fcntl, Errno::PERM).only(&is(F_SETOWN_EX as u64)).when(N::SIGNALS),
+    delegate(fcntl, N::SIGNALS, |c| crate::handlers::process::on_member(c, 2))
+        .only(&[Condition::is(1, libc::F_SETOWN as u32), Condition::is(2, 0).negated()]),
+
+    // The ways around O_APPEND. Asynchronous writes carry their flags in memory.
+    delegate(fcntl, N::APPEND, guard::set_status_flags)
+        .only(&[Condition::is(1, libc::F_SETFL as u32), Condition::masked(2, libc::O_APPEND as u32, 0)]),
+    delegate(ftruncate, N::APPEND, guard::ftruncate),
+    delegate(fallocate, N::APPEND, guard::fallocate),
+    refuse(pwritev2, Errno::OPNOTSUPP).only(&[Condition::has_any(5, RWF_NOAPPEND)]).when(N::APPEND),
+    refuse(io_setup, Errno::NOSYS).when(N::APPEND),
+
+    delegate(flock, ALWAYS, guard::lock_exclusively)
+        .only(&[Condition::masked(1, !(libc::LOCK_NB as u32), libc::LOCK_EX as u32)]),
+    refuse(memfd_create, Errno::ACCESS).only(&[Condition::has_any(1, libc::MFD_EXEC)]),
+    delegate(memfd_create, ALWAYS, guard::memfd_create)
+        .only(&[Condition::masked(1, libc::MFD_NOEXEC_SEAL, 0)]),
+];

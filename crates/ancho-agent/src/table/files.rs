@@ -1,0 +1,84 @@
+//! Calls that name a file, and their twins that take its descriptor.
+
+use ancho_sys::Errno;
+use ancho_sys::Sysno::*;
+use ancho_sys::seccomp::Condition;
+use rustix::fs::AtFlags;
+
+use super::{Handler, Needs as N, Row, delegate, refuse};
+use crate::handlers::metadata::Precision;
+use crate::handlers::{
+    change, directory, exec, look, metadata, open as opening, rename as renaming, xattr,
+};
+
+pub(super) const WRITING: u32 = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) as u32;
+/// Ptys are opened for both.
+pub(super) const READ_WRITE: u32 = libc::O_RDWR as u32;
+pub(super) const ANY_OPEN: N = N::OPEN.union(N::OPEN_WRITE).union(N::PTYS);
+const EXEC: N = N::LOOK.union(N::IMAGE);
+const NO_MORE: AtFlags = AtFlags::empty();
+
+const OPENAT: Handler = |c| opening::open(c, c.path_at(0, 1)?, c.flags(2), c.mode(3));
+
+#[rustfmt::skip]
+pub(super) const ROWS: &[Row] = &[
+    delegate(openat,       N::OPEN,       OPENAT),
+    delegate(openat,       N::OPEN_WRITE, OPENAT).only(&[Condition::has_any(2, WRITING)]),
+    delegate(openat,       N::PTYS,       OPENAT).only(&[Condition::has_any(2, READ_WRITE)]),
+    delegate(openat2,      ANY_OPEN,      opening::openat2),
+    // The agent's calls would pass by a ruleset of the program's own, so it must not think that
+    // it has one.
+    refuse(landlock_create_ruleset, Errno::OPNOTSUPP).when(ANY_OPEN.union(N::CHANGE)),
+    refuse(landlock_restrict_self,  Errno::OPNOTSUPP).when(ANY_OPEN.union(N::CHANGE)),
+
+    // The C library's `fstat` is this call too, and the filter cannot see that its path is empty.
+    delegate(newfstatat,   N::LOOK,       look::newfstatat),
+    delegate(statx,        N::LOOK,       look::statx),
+    delegate(statfs,       N::LOOK,       look::statfs),
+    delegate(faccessat,    N::LOOK,       |c| look::access(c, c.path_at(0, 1)?, c.flags(2))),
+    delegate(faccessat2,   N::LOOK,       |c| look::access(c, c.path_at(0, 1)?.with_flags(c.flags(3), AtFlags::EACCESS)?, c.flags(2))),
+    delegate(readlinkat,   N::LOOK,       |c| look::readlink(c, c.path_at(0, 1)?, c.args[2], c.int(3))),
+    delegate(chdir,        N::LOOK,       |c| directory::chdir(c, c.path(0)?)),
+    delegate(fchdir,       N::LOOK,       directory::fchdir),
+    delegate(getcwd,       N::LOOK,       directory::getcwd),
+    delegate(execve,       EXEC,          |c| exec::execve(c, c.path(0)?, c.args[1], c.args[2])),
+    delegate(execveat,     EXEC,          exec::execveat),
+
+    delegate(inotify_add_watch, N::INSPECT, look::inotify_add_watch),
+    delegate(getxattr,     N::INSPECT,    |c| xattr::get(c, c.path(0)?)),
+    delegate(lgetxattr,    N::INSPECT,    |c| xattr::get(c, c.path(0)?.following(false))),
+    delegate(fgetxattr,    N::INSPECT,    |c| xattr::get(c, c.fd(0)?)),
+    delegate(listxattr,    N::INSPECT,    |c| xattr::list(c, c.path(0)?)),
+    delegate(llistxattr,   N::INSPECT,    |c| xattr::list(c, c.path(0)?.following(false))),
+    delegate(flistxattr,   N::INSPECT,    |c| xattr::list(c, c.fd(0)?)),
+
+    delegate(mkdirat,      N::CHANGE,     |c| change::mkdir(c, c.path_at(0, 1)?, c.mode(2))),
+    delegate(mknodat,      N::CHANGE,     |c| change::mknod(c, c.path_at(0, 1)?, c.flags(2))),
+    delegate(symlinkat,    N::CHANGE,     |c| change::symlink(c, c.path(0)?, c.path_at(1, 2)?)),
+    delegate(unlinkat,     N::CHANGE,     |c| change::unlink(c, c.path_at(0, 1)?, c.flags(2))),
+    delegate(truncate,     N::CHANGE,     change::truncate),
+    delegate(linkat,       N::CHANGE,     |c| renaming::link(c, c.path_at(0, 1)?, c.path_at(2, 3)?, c.flags(4))),
+    delegate(renameat,     N::CHANGE,     |c| renaming::rename(c, c.path_at(0, 1)?, c.path_at(2, 3)?, 0)),
+    delegate(renameat2,    N::CHANGE,     |c| renaming::rename(c, c.path_at(0, 1)?, c.path_at(2, 3)?, c.flags(4))),
+
+    delegate(fchmod,       N::METADATA,   |c| metadata::chmod(c, c.fd(0)?, c.mode(1))),
+    delegate(fchmodat,     N::METADATA,   |c| metadata::chmod(c, c.path_at(0, 1)?, c.mode(2))),
+    delegate(fchmodat2,    N::METADATA,   |c| metadata::chmod(c, c.path_at(0, 1)?.with_flags(c.flags(3), NO_MORE)?, c.mode(2))),
+    delegate(fchown,       N::METADATA,   |c| metadata::chown(c, c.fd(0)?, c.flags(1), c.flags(2))),
+    delegate(fchownat,     N::METADATA,   |c| metadata::chown(c, c.path_at(0, 1)?.with_flags(c.flags(4), NO_MORE)?, c.flags(2), c.flags(3))),
+    delegate(utimensat,    N::METADATA,   |c| metadata::utimes(c, metadata::timed_target(c)?.with_flags(c.flags(3), NO_MORE)?, c.args[2], Precision::Nanoseconds)),
+    delegate(setxattr,     N::METADATA,   |c| xattr::set(c, c.path(0)?)),
+    delegate(lsetxattr,    N::METADATA,   |c| xattr::set(c, c.path(0)?.following(false))),
+    delegate(fsetxattr,    N::METADATA,   |c| xattr::set(c, c.fd(0)?)),
+    delegate(removexattr,  N::METADATA,   |c| xattr::remove(c, c.path(0)?)),
+    delegate(lremovexattr, N::METADATA,   |c| xattr::remove(c, c.path(0)?.following(false))),
+    delegate(fremovexattr, N::METADATA,   |c| xattr::remove(c, c.fd(0)?)),
+
+    // So new that every caller falls back to the forms above.
+    refuse(getxattrat,     Errno::NOSYS),
+    refuse(listxattrat,    Errno::NOSYS),
+    refuse(setxattrat,     Errno::NOSYS),
+    refuse(removexattrat,  Errno::NOSYS),
+    refuse(file_getattr,   Errno::NOSYS),
+    refuse(file_setattr,   Errno::NOSYS),
+];

@@ -1,0 +1,198 @@
+//! The one table of system calls. It yields the filter, the agent's dispatch and the reference page.
+//!
+//! Of a call's rows, the first that applies decides, and if none does the call is allowed. A call
+//! that has no row gets `ENOSYS`.
+
+mod allowed;
+#[cfg(target_arch = "x86_64")]
+#[path = "x86_64.rs"]
+mod architecture;
+mod descriptors;
+mod files;
+mod processes;
+mod reference;
+mod refused;
+mod sockets;
+
+use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
+use ancho_sys::{Errno, Sysno};
+
+use crate::Result;
+use crate::call::{Call, Reply};
+
+bitflags::bitflags! {
+    /// What a sandbox needs of its filter, beyond the rows that always apply.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Needs: u32 {
+        /// Lookups: the kernel would show names that the sandbox must not see, or other files.
+        const LOOK = 1 << 0;
+        /// Reading attributes, and watches.
+        const INSPECT = 1 << 1;
+        /// Every open.
+        const OPEN = 1 << 2;
+        /// Opens that write, create or truncate.
+        const OPEN_WRITE = 1 << 3;
+        /// Ptys: `/dev/pts` is shared with the host.
+        const PTYS = 1 << 4;
+        /// Making, moving and removing names, and truncating by name.
+        const CHANGE = 1 << 5;
+        /// Changing modes, owners, times, flags and attributes.
+        const METADATA = 1 << 6;
+        /// Checking each new image: Landlock would execute more than the policy allows.
+        const IMAGE = 1 << 7;
+        /// Keeping append-only descriptors so.
+        const APPEND = 1 << 8;
+        /// Calls that name a socket's address.
+        const SOCKETS = 1 << 9;
+        /// Calls that name a process: there is no PID namespace.
+        const PROCESSES = 1 << 10;
+        /// Signals: there is neither a PID namespace nor a Landlock scope.
+        const SIGNALS = 1 << 11;
+        /// Signals to the caller's own group, which reaches outside: there is no Landlock scope.
+        const GROUP_SIGNALS = 1 << 12;
+        /// Staying dumpable: the agent could not read the process otherwise.
+        const DUMPABLE = 1 << 13;
+        /// The `ioctl`s of a granted device.
+        const DEVICES = 1 << 14;
+
+        /// Every call that names a file.
+        const PATHS = Needs::LOOK.bits() | Needs::INSPECT.bits() | Needs::OPEN.bits()
+            | Needs::CHANGE.bits() | Needs::METADATA.bits() | Needs::SOCKETS.bits();
+    }
+}
+
+pub(crate) type Handler = fn(&Call) -> Result<Reply>;
+
+#[derive(Clone, Copy, Debug)]
+enum Treatment {
+    Allow,
+    Refuse(Errno),
+    /// Returns zero, and does nothing.
+    Skip,
+    Delegate(Handler),
+}
+
+/// One case of one call.
+#[derive(Clone, Copy, Debug)]
+struct Row {
+    call: Sysno,
+    /// The row applies if the sandbox has any of these needs, or if there are none.
+    needs: Needs,
+    conditions: &'static [Condition],
+    treatment: Treatment,
+}
+
+const fn row(call: Sysno, treatment: Treatment) -> Row {
+    Row {
+        call,
+        needs: Needs::empty(),
+        conditions: &[],
+        treatment,
+    }
+}
+
+const fn allow(call: Sysno) -> Row {
+    row(call, Treatment::Allow)
+}
+
+const fn refuse(call: Sysno, errno: Errno) -> Row {
+    row(call, Treatment::Refuse(errno))
+}
+
+const fn delegate(call: Sysno, needs: Needs, handler: Handler) -> Row {
+    row(call, Treatment::Delegate(handler)).when(needs)
+}
+
+impl Row {
+    const fn when(self, needs: Needs) -> Row {
+        Row { needs, ..self }
+    }
+
+    const fn only(self, conditions: &'static [Condition]) -> Row {
+        Row { conditions, ..self }
+    }
+}
+
+fn rows() -> impl Iterator<Item = Row> {
+    let cases = [
+        files::ROWS,
+        descriptors::ROWS,
+        processes::ROWS,
+        sockets::ROWS,
+        architecture::ROWS,
+    ];
+    let allowed = allowed::CALLS
+        .iter()
+        .chain(architecture::ALLOWED)
+        .copied()
+        .map(allow);
+    let groups = refused::CALLS.iter().chain(architecture::REFUSED);
+    let refused = groups.flat_map(|(errno, calls)| calls.iter().map(|call| refuse(*call, *errno)));
+    cases
+        .into_iter()
+        .flatten()
+        .copied()
+        .chain(allowed)
+        .chain(refused)
+}
+
+/// The table as it applies to one sandbox.
+#[derive(Debug)]
+pub struct Table {
+    needs: Needs,
+    /// The rows that apply, sorted by call, each call's ending with one that allows it.
+    rows: Vec<Row>,
+}
+
+impl Table {
+    /// The table for a sandbox with these needs.
+    pub fn new(needs: Needs) -> Table {
+        let applies = |row: &Row| row.needs.is_empty() || row.needs.intersects(needs);
+        let mut by_call: Vec<Row> = rows().collect();
+        by_call.sort_by_key(|row| row.call.id());
+        let mut rows = Vec::with_capacity(by_call.len());
+        for cases in by_call.chunk_by(|a, b| a.call == b.call) {
+            rows.extend(cases.iter().copied().filter(applies));
+            if !rows
+                .last()
+                .is_some_and(|last: &Row| last.call == cases[0].call && last.conditions.is_empty())
+            {
+                rows.push(allow(cases[0].call));
+            }
+        }
+        Table { needs, rows }
+    }
+
+    /// The needs that the table was made for.
+    pub fn needs(&self) -> Needs {
+        self.needs
+    }
+
+    /// Compiles the sandbox's filter.
+    pub fn filter(&self) -> Filter {
+        let rules = self.rows.iter().map(|row| Rule {
+            call: row.call,
+            conditions: row.conditions,
+            action: match row.treatment {
+                Treatment::Allow => Action::Allow,
+                Treatment::Refuse(errno) => Action::Refuse(errno),
+                Treatment::Skip => Action::Skip,
+                Treatment::Delegate(_) => Action::Notify,
+            },
+        });
+        Filter::compile(&rules.collect::<Vec<_>>(), Action::Refuse(Errno::NOSYS))
+    }
+
+    /// The handler of the row that trapped a call.
+    pub(crate) fn handler(&self, number: i32, args: &[u64; 6]) -> Option<(Sysno, Handler)> {
+        let first = self.rows.partition_point(|row| row.call.id() < number);
+        let mut cases = self.rows[first..]
+            .iter()
+            .take_while(|row| row.call.id() == number);
+        let row = cases.find(|row| row.conditions.iter().all(|condition| condition.holds(args)))?;
+        match row.treatment {
+            Treatment::Delegate(handler) => Some((row.call, handler)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Calls that make processes, confine them, or name another.
+
+use ancho_sys::Errno;
+use ancho_sys::Sysno::{self, *};
+use ancho_sys::seccomp::Condition;
+
+use super::{Needs as N, Row, Treatment, delegate, refuse, row};
+use crate::handlers::process;
+
+const NAMESPACES: u32 = (libc::CLONE_NEWUSER
+    | libc::CLONE_NEWNS
+    | libc::CLONE_NEWPID
+    | libc::CLONE_NEWNET
+    | libc::CLONE_NEWIPC
+    | libc::CLONE_NEWUTS
+    | libc::CLONE_NEWCGROUP) as u32;
+const NEW_LISTENER: u32 = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32;
+const IOPRIO_WHO_PROCESS: u32 = 1;
+
+/// A call whose first argument is a process, or zero for the caller.
+const fn on_first(call: Sysno, needs: N) -> Row {
+    const OTHER: &[Condition] = &[Condition::is(0, 0).negated()];
+    delegate(call, needs, |c| process::on_member(c, 0)).only(OTHER)
+}
+
+/// Likewise the second argument.
+const fn on_second(call: Sysno) -> Row {
+    const OTHER: &[Condition] = &[Condition::is(1, 0).negated()];
+    delegate(call, N::PROCESSES, |c| process::on_member(c, 1)).only(OTHER)
+}
+
+#[rustfmt::skip]
+pub(super) const ROWS: &[Row] = &[
+    refuse(clone,   Errno::PERM).only(&[Condition::has_any(0, NAMESPACES | libc::CLONE_UNTRACED as u32)]),
+    refuse(unshare, Errno::PERM).only(&[Condition::has_any(0, NAMESPACES | libc::CLONE_NEWTIME as u32)]),
+    // If the agent died, a listener of the sandbox's own could let trapped calls through.
+    refuse(seccomp, Errno::BUSY).only(&[Condition::has_any(1, NEW_LISTENER)]),
+    // Programs such as ssh-agent give up if this fails.
+    row(prctl, Treatment::Skip).when(N::DUMPABLE)
+        .only(&[Condition::is(0, libc::PR_SET_DUMPABLE as u32), Condition::is(1, 0)]),
+
+    // A process group or a user reaches outside even from a PID namespace.
+    refuse(setpriority, Errno::PERM).only(&[Condition::is(0, libc::PRIO_PROCESS).negated()]),
+    refuse(getpriority, Errno::PERM).only(&[Condition::is(0, libc::PRIO_PROCESS).negated()]),
+    refuse(ioprio_set,  Errno::PERM).only(&[Condition::is(0, IOPRIO_WHO_PROCESS).negated()]),
+    refuse(ioprio_get,  Errno::PERM).only(&[Condition::is(0, IOPRIO_WHO_PROCESS).negated()]),
+    on_second(setpriority),
+    on_second(getpriority),
+    on_second(ioprio_set),
+    on_second(ioprio_get),
+    on_first(prlimit64,             N::PROCESSES),
+    on_first(sched_setaffinity,     N::PROCESSES),
+    on_first(sched_getaffinity,     N::PROCESSES),
+    on_first(sched_setscheduler,    N::PROCESSES),
+    on_first(sched_getscheduler,    N::PROCESSES),
+    on_first(sched_setparam,        N::PROCESSES),
+    on_first(sched_getparam,        N::PROCESSES),
+    on_first(sched_setattr,         N::PROCESSES),
+    on_first(sched_getattr,         N::PROCESSES),
+    on_first(sched_rr_get_interval, N::PROCESSES),
+    on_first(getpgid,               N::PROCESSES),
+    on_first(getsid,                N::PROCESSES),
+    on_first(pidfd_open,            N::PROCESSES),
+
+    delegate(kill, N::SIGNALS,       process::kill),
+    delegate(kill, N::GROUP_SIGNALS, process::kill).only(&[Condition::is(0, 0)]),
+    on_first(tkill,             N::SIGNALS),
+    on_first(tgkill,            N::SIGNALS),
+    on_first(rt_sigqueueinfo,   N::SIGNALS),
+    on_first(rt_tgsigqueueinfo, N::SIGNALS),
+    // A directory of `/proc` serves as a pidfd. Callers fall back to `kill`.
+    refuse(pidfd_send_signal, Errno::NOSYS).when(N::SIGNALS),
+];

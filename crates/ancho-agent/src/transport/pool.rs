@@ -1,0 +1,193 @@
+//! The agent's threads.
+//!
+//! The kernel wakes every thread that waits on a listener, so a second one slows a lone caller
+//! down. Workers therefore join while calls come from several threads, and rest when they do not.
+
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
+
+use ancho_sys::Errno;
+use ancho_sys::notify::Notification;
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use crate::{Agent, Result, lock};
+
+/// How long every worker may be stuck, as on a hung file system, before another is added.
+const PATIENCE: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 25_000_000,
+};
+/// Each waiting call takes a thread. Past this many, the sandbox waits for its own calls.
+const MOST_WORKERS: usize = 2048;
+const STACK_SIZE: usize = 256 * 1024;
+
+#[derive(Debug, Default)]
+pub(crate) struct Pool {
+    agent: OnceLock<Weak<Agent>>,
+    counts: Mutex<Counts>,
+    wanted: Condvar,
+    ended: AtomicBool,
+    served: AtomicU64,
+    last_caller: AtomicI32,
+    /// One bit for each recent call: whether its caller differed from the one before.
+    switches: AtomicU32,
+    /// Held from `poll` to receipt, where a bare receipt could block for good.
+    turn: Mutex<()>,
+}
+
+#[derive(Debug, Default)]
+struct Counts {
+    all: usize,
+    /// Workers that receive, or will soon again.
+    active: usize,
+    resting: usize,
+    /// Resting workers that have been called back.
+    called: usize,
+}
+
+/// While this lives, its worker does not count as one that receives.
+pub(super) struct Aside<'a>(&'a Agent);
+
+impl Drop for Aside<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.pool.counts).active += 1;
+    }
+}
+
+impl Agent {
+    /// Serves the sandbox until its last process has gone. Workers are started as they are
+    /// needed, by this thread or each other, and so share its confinement.
+    pub fn serve(self: &Arc<Agent>) {
+        let pool = &self.pool;
+        let _ = pool.agent.set(Arc::downgrade(self));
+        let _ = self.listener.wake_synchronously();
+        while self.poll(PollFlags::IN, None).is_ok() {
+            self.recruit(|active| active == 0);
+            let mut served = None;
+            while served.replace(pool.served.load(Relaxed)) != served
+                && self.poll(PollFlags::empty(), Some(&PATIENCE)).is_ok()
+            {
+                if served == Some(pool.served.load(Relaxed)) && self.has_backlog() {
+                    self.recruit(|_| true);
+                }
+            }
+        }
+        self.stop();
+    }
+
+    /// Answers no further call.
+    pub fn stop(&self) {
+        let _counts = lock(&self.pool.counts);
+        self.pool.ended.store(true, Relaxed);
+        self.pool.wanted.notify_all();
+    }
+
+    /// Waits on the listener. It is an error if the sandbox has ended.
+    fn poll(&self, events: PollFlags, timeout: Option<&Timespec>) -> Result<bool> {
+        let mut ready = [PollFd::new(&self.listener, events)];
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, timeout))?;
+        match ready[0].revents() {
+            events if events.contains(PollFlags::HUP) || self.pool.ended.load(Relaxed) => {
+                Err(Errno::SRCH)
+            }
+            events => Ok(events.contains(PollFlags::IN)),
+        }
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.poll(PollFlags::IN, Some(&Timespec::default())) == Ok(true)
+    }
+
+    /// Makes sure that others are served while this worker waits.
+    pub(super) fn step_aside(&self) -> Aside<'_> {
+        lock(&self.pool.counts).active -= 1;
+        self.recruit(|active| active == 0);
+        Aside(self)
+    }
+
+    /// Adds a worker if `needed` says so of the number that are active.
+    fn recruit(&self, needed: impl FnOnce(usize) -> bool) {
+        let mut counts = lock(&self.pool.counts);
+        if !needed(counts.active) {
+            return;
+        }
+        if counts.resting > 0 {
+            counts.resting -= 1;
+            counts.called += 1;
+            counts.active += 1;
+            self.pool.wanted.notify_one();
+        } else if let Some(agent) = self.pool.agent.get().and_then(Weak::upgrade)
+            && counts.all < MOST_WORKERS
+            && std::thread::Builder::new()
+                .stack_size(STACK_SIZE)
+                .spawn(move || agent.work())
+                .is_ok()
+        {
+            counts.all += 1;
+            counts.active += 1;
+        }
+    }
+
+    fn work(&self) {
+        while !self.pool.ended.load(Relaxed) {
+            match self.receive() {
+                Ok(notification) => {
+                    super::serve(self, &notification);
+                    self.balance(notification.thread);
+                }
+                Err(_)
+                    if self
+                        .poll(PollFlags::empty(), Some(&Timespec::default()))
+                        .is_ok() => {}
+                Err(_) => return,
+            }
+        }
+    }
+
+    fn receive(&self) -> Result<Notification> {
+        if self.setup.receive_ends {
+            return self.listener.receive();
+        }
+        let _turn = lock(&self.pool.turn);
+        match self.poll(PollFlags::IN, None)? {
+            true => self.listener.receive(),
+            false => Err(Errno::AGAIN),
+        }
+    }
+
+    fn balance(&self, caller: i32) {
+        let pool = &self.pool;
+        pool.served.fetch_add(1, Relaxed);
+        let switched = pool.last_caller.swap(caller, Relaxed) != caller;
+        let switches = pool.switches.load(Relaxed) << 1 | u32::from(switched);
+        pool.switches.store(switches, Relaxed);
+        let parallel = switches.count_ones() >= 8;
+        if parallel {
+            self.recruit(|active| active < processors());
+        }
+        let mut counts = lock(&pool.counts);
+        let wanted = if switches.count_ones() > 2 {
+            processors()
+        } else {
+            1
+        };
+        if counts.active > wanted {
+            counts.active -= 1;
+            counts.resting += 1;
+            let resting = |counts: &mut Counts| counts.called == 0 && !pool.ended.load(Relaxed);
+            counts = pool
+                .wanted
+                .wait_while(counts, resting)
+                .unwrap_or_else(PoisonError::into_inner);
+            counts.called = counts.called.saturating_sub(1);
+        }
+    }
+}
+
+/// How many workers can usefully run at once.
+fn processors() -> usize {
+    const MOST_RECEIVERS: usize = 8;
+    static COUNT: OnceLock<usize> = OnceLock::new();
+    let count = || rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count() as usize);
+    *COUNT.get_or_init(|| count().clamp(1, MOST_RECEIVERS))
+}

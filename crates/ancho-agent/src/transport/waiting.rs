@@ -1,0 +1,70 @@
+//! Calls that block. The agent retries them without blocking, so that it can notice a signal for
+//! the caller, or its death, and needs no signal of its own to be woken by.
+
+use std::os::fd::BorrowedFd;
+
+use ancho_sys::Errno;
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use super::Link;
+use crate::Result;
+use crate::call::Call;
+
+const FIRST_PAUSE_NS: i64 = 100_000;
+const LONGEST_PAUSE_NS: i64 = 20_000_000;
+
+impl Call<'_> {
+    /// Repeats `attempt` while it gives `EAGAIN`, at once if `watched` becomes ready. A signal for
+    /// the caller ends the wait as it would end the kernel's.
+    pub(crate) fn block_on<T>(
+        &self,
+        watched: Option<(BorrowedFd<'_>, PollFlags)>,
+        mut attempt: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        let mut watched = watched.map(|(fd, events)| PollFd::from_borrowed_fd(fd, events));
+        let mut aside = None;
+        let mut pause = Timespec {
+            tv_sec: 0,
+            tv_nsec: FIRST_PAUSE_NS,
+        };
+        let mut shared_signal_seen = false;
+        loop {
+            match attempt() {
+                Err(Errno::AGAIN) => {}
+                result => return result,
+            }
+            if aside.is_none() && matches!(*self.link.borrow(), Link::Notified(_)) {
+                aside = Some(self.agent.step_aside());
+            }
+            if rustix::event::poll(watched.as_mut_slice(), Some(&pause))
+                .is_ok_and(|ready| ready > 0)
+            {
+                self.confirm()?;
+            } else {
+                self.check_signals(&mut shared_signal_seen)?;
+            }
+            pause.tv_nsec = (pause.tv_nsec * 2).min(LONGEST_PAUSE_NS);
+        }
+    }
+
+    fn check_signals(&self, shared_signal_seen: &mut bool) -> Result<()> {
+        // The kernel's own code for a call to restart or to fail with `EINTR`, as the handler asks.
+        let restart = Errno::from_raw_os_error(512);
+        let status = self.status()?;
+        let (blocked, held) = match &*self.link.borrow() {
+            Link::Held(held) => (held.mask(), true),
+            _ => (status.bits("SigBlk", 16)?, false),
+        };
+        let own = status.bits("SigPnd", 16)? & !blocked != 0;
+        let shared = status.bits("ShdPnd", 16)? & !blocked != 0;
+        if own || shared && status.number("Threads") == Some(1) {
+            return Err(restart);
+        }
+        // Another thread may be about to take a signal for the process. If none does, it is this
+        // one's, but only a thread that is sure to look for signals may be given `restart`.
+        match std::mem::replace(shared_signal_seen, shared) && shared {
+            true => Err(if held { restart } else { Errno::INTR }),
+            false => Ok(()),
+        }
+    }
+}

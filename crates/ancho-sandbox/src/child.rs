@@ -1,0 +1,183 @@
+//! A running sandbox.
+
+use std::ffi::OsString;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use ancho_agent::{Agent, Family, Setup};
+use ancho_policy::Engine;
+use ancho_sys::Errno;
+use ancho_sys::landlock::Ruleset;
+use ancho_sys::launch::{self, Failure, Launched, Stage};
+use ancho_sys::signal::{Signal, SignalSet};
+
+use crate::error::{describe, shown};
+use crate::plan::{Plan, Planner, Scratch};
+use crate::{Command, Error, ErrorKind, Report, Verdict};
+
+const STACK_SIZE: usize = 256 * 1024;
+/// How long output may wait for its reader once the run's time is up.
+const LAST_OUTPUT: Duration = Duration::from_millis(500);
+
+/// A running sandbox. Dropping it kills every process in it.
+#[derive(Debug)]
+#[must_use]
+pub struct Child {
+    // Dropped first, so that nothing is left to use the scratch folder.
+    pub(crate) launched: Launched,
+    agent: Arc<Agent>,
+    engine: Engine,
+    program: OsString,
+    started: Instant,
+    timeout: Option<Duration>,
+    /// Disconnects when every relay has delivered the last of its output.
+    relays: mpsc::Receiver<()>,
+    _scratch: Option<Scratch>,
+}
+
+/// Starts a thread that takes none of the process's signals.
+pub(crate) fn spawn_thread(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    let mask = SignalSet::ALL.set_mask();
+    let spawned = std::thread::Builder::new()
+        .stack_size(STACK_SIZE)
+        .spawn(work);
+    mask.set_mask();
+    spawned
+        .map(drop)
+        .map_err(|cause| Error::cannot("start a thread", cause))
+}
+
+impl Child {
+    pub(crate) fn start(command: Command, signal_mask: SignalSet) -> Result<Child, Error> {
+        let mut planner = Planner::new(&command)?;
+        let mut launch =
+            |engine| Child::launch(&command, engine, planner.plan(engine, signal_mask)?);
+        let engine = command.policy.engine;
+        let launched = match launch(engine.unwrap_or(Engine::View))? {
+            // Trying is the one sure test: some hosts allow the namespaces and refuse the mounts.
+            Err(Failure {
+                stage: Stage::Process | Stage::View(_),
+                ..
+            }) if engine.is_none() => launch(Engine::Agent)?,
+            launched => launched,
+        };
+        launched.map_err(|failure| explain(failure, engine, &command.program))
+    }
+
+    fn launch(
+        command: &Command,
+        engine: Engine,
+        plan: Plan,
+    ) -> Result<Result<Child, Failure>, Error> {
+        let Plan {
+            launch,
+            agent,
+            agent_ruleset,
+            relays,
+            scratch,
+        } = plan;
+        let started = Instant::now();
+        let (report, reported) = mpsc::sync_channel(1);
+        spawn_thread(move || {
+            let running = start_confined(launch, agent, agent_ruleset);
+            let agent = running.as_ref().ok().map(|(_, agent)| Arc::clone(agent));
+            let _ = report.send(running);
+            agent.iter().for_each(Agent::serve);
+        })?;
+        let (running, finished) = mpsc::channel();
+        for relay in relays {
+            let running = running.clone();
+            spawn_thread(move || drop((relay.run(), running)))?;
+        }
+        let running = reported
+            .recv()
+            .map_err(|_| Error::refused("the agent ended before the program started"))?;
+        Ok(running.map(|(launched, agent)| Child {
+            launched,
+            agent,
+            engine,
+            program: command.program.clone(),
+            started,
+            timeout: command.policy.limits.timeout,
+            relays: finished,
+            _scratch: scratch,
+        }))
+    }
+
+    /// Kills every process in the sandbox.
+    pub fn kill(&self) {
+        self.launched.signal(Signal::KILL);
+    }
+
+    /// How much longer the program may run.
+    pub(crate) fn time_left(&self) -> Option<Duration> {
+        self.timeout
+            .map(|timeout| timeout.saturating_sub(self.started.elapsed()))
+    }
+
+    /// Waits until the program has ended, and with it every process that it started.
+    pub fn wait(mut self) -> Result<Report, Error> {
+        let status = self.launched.wait();
+        let wall_time = self.started.elapsed();
+        self.agent.stop();
+        let (verdict, exit_code) =
+            Verdict::of(status.map_err(|failure| explain(failure, None, &self.program))?);
+        match self.time_left() {
+            Some(left) => drop(self.relays.recv_timeout(left.max(LAST_OUTPUT))),
+            None => drop(self.relays.recv()),
+        }
+        Ok(Report {
+            verdict,
+            exit_code,
+            engine: self.engine,
+            wall_time,
+            unsaved: self.agent.unsaved(),
+        })
+    }
+}
+
+/// Confines the calling thread, which becomes the agent's first, and launches from it.
+fn start_confined(
+    plan: launch::Plan,
+    setup: Setup,
+    ruleset: Option<Ruleset>,
+) -> Result<(Launched, Arc<Agent>), Failure> {
+    let unconfined = |errno| Failure {
+        stage: Stage::Confine,
+        errno,
+    };
+    ruleset
+        .iter()
+        .try_for_each(Ruleset::enforce)
+        .map_err(unconfined)?;
+    let mut launched = plan.launch()?;
+    // Only now, since root needs a capability to map itself into a view.
+    ancho_sys::privilege::drop_capabilities().map_err(unconfined)?;
+    let confined = launched.confined()?;
+    let agent = Agent::new(setup, Family::of(launched.keeper()), confined);
+    Ok((launched, agent))
+}
+
+fn explain(Failure { stage, errno }: Failure, asked: Option<Engine>, program: &OsString) -> Error {
+    match (stage, errno) {
+        (Stage::Process, Errno::SRCH) => Error::refused("the run was ended: the process that kept it was killed"),
+        (Stage::Process | Stage::View(_), _) if asked == Some(Engine::View) => Error::cannot("build the view engine's namespaces", errno)
+            .with_help("this host restricts user namespaces or mounts; leave out --engine, and the agent engine keeps the same promise"),
+        (Stage::Process | Stage::View(_), _) => Error::cannot("start the program's process", errno),
+        (Stage::Directory, _) => Error::cannot("enter the working directory", errno),
+        (Stage::Confine, Errno::TOOBIG) => Error::refused("cannot confine the program: 16 Landlock layers are stacked already"),
+        (Stage::Confine, _) => Error::cannot("confine the program with Landlock", errno),
+        (Stage::Filter, Errno::BUSY) => Error::refused("cannot intercept the program's calls: a seccomp listener is already installed above ancho")
+            .with_help("run ancho outside the sandbox or container runtime that holds it"),
+        (Stage::Filter, _) => Error::cannot("install the seccomp filter", errno).with_help("ancho needs Linux 5.19 or later, built with CONFIG_SECCOMP_FILTER"),
+        (Stage::Descriptors, _) => Error::cannot("pass the program its descriptors", errno),
+        (Stage::Execute, _) => {
+            let help = match errno {
+                Errno::NOEXEC => "a script needs a #! line as its very first bytes, with no byte-order mark",
+                Errno::NOENT => "the loader or interpreter that it names is missing",
+                _ => "check that no --deny or --grant covers it or its interpreter",
+            };
+            Error::new(ErrorKind::NotExecutable, format!("cannot run {}: {}", shown(program), describe(errno))).with_help(help)
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! What to run, and under which policy.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::fd::{OwnedFd, RawFd};
+use std::path::PathBuf;
+
+use ancho_policy::{Policy, Rights};
+use ancho_sys::signal::SignalSet;
+
+use crate::foreground::Foreground;
+use crate::{Child, Error, Report};
+
+/// A program to run under a policy. It inherits this process's standard streams unless told
+/// otherwise.
+#[derive(Debug)]
+#[must_use]
+pub struct Command {
+    pub(crate) policy: Policy,
+    pub(crate) program: OsString,
+    /// From the zeroth.
+    pub(crate) arguments: Vec<OsString>,
+    pub(crate) directory: Option<PathBuf>,
+    pub(crate) descriptors: BTreeMap<RawFd, (OwnedFd, Option<Rights>)>,
+}
+
+impl Command {
+    /// Runs `program`, which is looked for in `PATH` unless it holds a slash.
+    pub fn new(policy: Policy, program: impl Into<OsString>) -> Command {
+        let program = program.into();
+        Command {
+            policy,
+            arguments: vec![program.clone()],
+            program,
+            directory: None,
+            descriptors: BTreeMap::new(),
+        }
+    }
+
+    /// Sets the zeroth argument, which is otherwise the program as it was named.
+    pub fn arg0(mut self, argument: impl Into<OsString>) -> Command {
+        self.arguments[0] = argument.into();
+        self
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, arguments: impl IntoIterator<Item: Into<OsString>>) -> Command {
+        self.arguments.extend(arguments.into_iter().map(Into::into));
+        self
+    }
+
+    /// Starts the program in `directory`. That grants nothing there.
+    pub fn current_dir(mut self, directory: impl Into<PathBuf>) -> Command {
+        self.directory = Some(directory.into());
+        self
+    }
+
+    /// Gives the program `fd` as its standard input.
+    pub fn stdin(self, fd: impl Into<OwnedFd>) -> Command {
+        self.descriptor(0, fd, None)
+    }
+
+    /// Gives the program `fd` as its standard output.
+    pub fn stdout(self, fd: impl Into<OwnedFd>) -> Command {
+        self.descriptor(1, fd, None)
+    }
+
+    /// Gives the program `fd` as its standard error.
+    pub fn stderr(self, fd: impl Into<OwnedFd>) -> Command {
+        self.descriptor(2, fd, None)
+    }
+
+    /// Gives the program `fd` as its descriptor `number`. Without `rights` it may only read or
+    /// write as `fd` was opened to. A file that is open for more than `rights` is refused, but one
+    /// opened with `O_WRONLY | O_APPEND` can be held to [`Rights::APPEND`].
+    pub fn descriptor(
+        mut self,
+        number: RawFd,
+        fd: impl Into<OwnedFd>,
+        rights: Option<Rights>,
+    ) -> Command {
+        self.descriptors.insert(number, (fd.into(), rights));
+        self
+    }
+
+    /// Starts the program.
+    pub fn spawn(self) -> Result<Child, Error> {
+        Child::start(self, SignalSet::default())
+    }
+
+    /// Runs the program in this process's place, as `ancho run` does: signals for this process go
+    /// to the program, and this process stops when it does. Call it from the only thread.
+    pub fn run_in_foreground(self) -> Result<Report, Error> {
+        let foreground = Foreground::take()?;
+        let child = Child::start(self, foreground.original_mask())?;
+        foreground.attend(child)
+    }
+}

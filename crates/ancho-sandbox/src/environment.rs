@@ -1,0 +1,79 @@
+//! The sandbox's environment: short, and fixed unless the policy adds to it.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use ancho_policy::Policy;
+
+use crate::Error;
+use crate::error::shown;
+
+const PASSED: [&str; 7] = ["PATH", "HOME", "USER", "TERM", "LANG", "LANGUAGE", "TZ"];
+const LOCALE_CATEGORIES: [&str; 13] = [
+    "ALL",
+    "ADDRESS",
+    "COLLATE",
+    "CTYPE",
+    "IDENTIFICATION",
+    "MEASUREMENT",
+    "MESSAGES",
+    "MONETARY",
+    "NAME",
+    "NUMERIC",
+    "PAPER",
+    "TELEPHONE",
+    "TIME",
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Environment(BTreeMap<OsString, OsString>);
+
+impl Environment {
+    pub(crate) fn new(policy: &Policy) -> Result<Environment, Error> {
+        let is_locale = |name: &str| {
+            name.strip_prefix("LC_")
+                .is_some_and(|category| LOCALE_CATEGORIES.contains(&category))
+        };
+        let is_passed = |name: &OsStr| {
+            name.to_str()
+                .is_some_and(|name| PASSED.contains(&name) || is_locale(name))
+        };
+        let mut environment = Environment(
+            std::env::vars_os()
+                .filter(|(name, _)| is_passed(name))
+                .collect(),
+        );
+        for (name, value) in &policy.env {
+            if name.is_empty() || name.as_bytes().iter().any(|byte| b"=\0".contains(byte)) {
+                return Err(
+                    Error::refused(format!("`{}` cannot name a variable", shown(name)))
+                        .with_help("write NAME to pass one, or NAME=VALUE to set it"),
+                );
+            }
+            environment.0.extend(
+                value
+                    .clone()
+                    .or_else(|| std::env::var_os(name))
+                    .map(|value| (name.clone(), value)),
+            );
+        }
+        Ok(environment)
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    /// Sets a variable that the policy has not.
+    pub(crate) fn suggest(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        self.0.entry(name.into()).or_insert(value.into());
+    }
+
+    pub(crate) fn entries(&self) -> Result<Vec<CString>, Error> {
+        let entry = |(name, value): (&OsString, &OsString)| {
+            crate::plan::c_string([name.as_os_str(), value].join(OsStr::new("=")))
+        };
+        self.0.iter().map(entry).collect()
+    }
+}

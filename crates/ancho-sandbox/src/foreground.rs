@@ -1,0 +1,163 @@
+//! Standing in for the program before a shell: signals, job control and the terminal.
+//!
+//! The program stays in ancho's process group, so the terminal signals both, and a pipeline
+//! works as it would without ancho. Only a signal for ancho alone has to be passed on.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use ancho_agent::{Family, Status};
+use ancho_sys::launch::{self, Witness};
+use ancho_sys::signal::{self, Received, Signal, SignalQueue, SignalSet};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, WaitId, WaitIdOptions};
+
+use crate::{Child, Error, Report};
+
+const PASSED_ON: [Signal; 12] = [
+    Signal::HUP,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::TERM,
+    Signal::USR1,
+    Signal::USR2,
+    Signal::ALARM,
+    Signal::WINCH,
+    Signal::TSTP,
+    Signal::TTIN,
+    Signal::TTOU,
+    Signal::CONT,
+];
+/// A program that ends sooner than this is spared the cost of a witness.
+const WITNESS_DELAY: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 5_000_000,
+};
+
+pub(crate) struct Foreground {
+    original_mask: SignalSet,
+    signals: SignalQueue,
+    witness: Option<Witness>,
+    terminal: Option<OwnedFd>,
+    /// Children that this process had before, by way of `exec`.
+    strangers: Vec<Pid>,
+}
+
+impl Foreground {
+    pub(crate) fn take() -> Result<Foreground, Error> {
+        let cannot = |errno| Error::cannot("take over this process's signals", errno);
+        let own = rustix::process::getpid();
+        // Should the keeper be killed, the sandbox falls to this process, which ends it.
+        rustix::process::set_child_subreaper(Some(own)).map_err(cannot)?;
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let children =
+            rustix::process::waitid(WaitId::All, peek).map(|_| Family::children(own.as_raw_pid()));
+        let passed_on = SignalSet::of(&PASSED_ON);
+        let terminal = rustix::fs::open(
+            "/dev/tty",
+            OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC,
+            Mode::empty(),
+        );
+        Ok(Foreground {
+            original_mask: passed_on.block(),
+            signals: SignalQueue::open(passed_on).map_err(cannot)?,
+            witness: None,
+            terminal: terminal.ok(),
+            strangers: children
+                .unwrap_or_default()
+                .into_iter()
+                .filter_map(Pid::from_raw)
+                .collect(),
+        })
+    }
+
+    pub(crate) fn original_mask(&self) -> SignalSet {
+        self.original_mask
+    }
+
+    /// Attends the program until it has ended.
+    pub(crate) fn attend(mut self, child: Child) -> Result<Report, Error> {
+        let mut delay = Some(WITNESS_DELAY);
+        loop {
+            let launched = &child.launched;
+            let mut ready = [launched.ended(), launched.news(), self.signals.as_fd()]
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            if rustix::event::poll(&mut ready, delay.as_ref()) == Ok(0) {
+                (delay, self.witness) = (None, Witness::start().ok());
+                continue;
+            }
+            let [ended, news, signalled] = ready.map(|fd| !fd.revents().is_empty());
+            if ended {
+                break;
+            }
+            if signalled {
+                self.pass_on(&child);
+            }
+            if let Some(signal) = news.then(|| launched.take_stop()).flatten() {
+                self.stop_too(signal, child.time_left());
+            }
+        }
+        self.witness = None;
+        self.strangers.push(child.launched.keeper());
+        launch::sweep(&self.strangers);
+        drop(self);
+        child.wait()
+    }
+
+    /// Passes on each pending signal that the program has not had too.
+    fn pass_on(&mut self, child: &Child) {
+        let received: Vec<Received> = std::iter::from_fn(|| self.signals.take()).collect();
+        let witnessed = self.witness.as_ref().map(|witness| {
+            let status = Status::of(witness.pid().as_raw_pid()).ok();
+            let pending = status
+                .and_then(|status| u64::from_str_radix(status.words("ShdPnd").next()?, 16).ok());
+            SignalSet(pending.unwrap_or(0))
+        });
+        if witnessed.is_some_and(|pending| pending != SignalSet::default()) {
+            self.witness = Witness::start().ok();
+        }
+        let keeper = child.launched.keeper().as_raw_pid();
+        let program = Family::children(keeper)
+            .first()
+            .copied()
+            .and_then(Pid::from_raw);
+        let shares_group = program.is_some_and(|program| {
+            rustix::process::getpgid(Some(program)) == Ok(rustix::process::getpgrp())
+        });
+        for Received {
+            signal,
+            from_kernel,
+        } in received
+        {
+            if !(shares_group && witnessed.map_or(from_kernel, |pending| pending.contains(signal)))
+            {
+                child.launched.signal(signal);
+            }
+        }
+    }
+
+    /// Stops as the program has, so that the shell sees the job stop. Without a terminal nobody
+    /// would continue it, and a program must not be able to stall whatever waits for ancho.
+    fn stop_too(&self, signal: Signal, time_left: Option<Duration>) {
+        if self.terminal.is_some() {
+            let _ = signal::stop_self(signal, time_left);
+        }
+    }
+}
+
+impl Drop for Foreground {
+    fn drop(&mut self) {
+        // A shell in the sandbox may have left the terminal to a group that is now empty.
+        if let Some(terminal) = &self.terminal
+            && rustix::termios::tcgetpgrp(terminal).is_ok_and(|group| {
+                rustix::process::test_kill_process_group(group) == Err(ancho_sys::Errno::SRCH)
+            })
+        {
+            let _ = rustix::termios::tcsetpgrp(terminal, rustix::process::getpgrp());
+        }
+        // These were for the program, which has ended.
+        while self.signals.take().is_some() {}
+        self.original_mask.set_mask();
+    }
+}

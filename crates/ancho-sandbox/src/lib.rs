@@ -1,0 +1,34 @@
+//! Runs a program with only the authority that a [`Policy`](ancho_policy::Policy) hands it.
+//!
+//! ```no_run
+//! use ancho_policy::{Grant, Policy};
+//! use ancho_sandbox::Command;
+//!
+//! let mut policy = Policy::default();
+//! policy.grants.push(Grant::write("."));
+//! let report = Command::new(policy, "make").args(["-j2"]).spawn()?.wait()?;
+//! println!("make ended with {}", report.exit_code);
+//! # Ok::<(), ancho_sandbox::Error>(())
+//! ```
+//!
+//! Any thread may launch, and the sandbox outlives that thread. It does not outlive the process.
+//! The agent runs on threads of this process and traces a sandbox for a moment now and then, so
+//! the process must not wait for arbitrary children, as `waitpid(-1)` does.
+
+mod chain;
+mod child;
+mod command;
+mod descriptors;
+mod environment;
+mod error;
+mod foreground;
+mod host;
+pub mod needs;
+mod plan;
+mod relay;
+mod report;
+
+pub use child::Child;
+pub use command::Command;
+pub use error::{Error, ErrorKind};
+pub use report::{Report, Verdict};

@@ -1,0 +1,265 @@
+//! From a policy to a plan: how this host will enforce it.
+
+mod floor;
+mod layout;
+mod scratch;
+mod survey;
+mod system;
+mod traps;
+mod view;
+
+use std::ffi::{CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use ancho_agent::{Mount, MountKind, Namespace, Needs, Node, Root, Setup, Table};
+use ancho_policy::{Engine, Pattern};
+use ancho_sys::landlock::Ruleset;
+use ancho_sys::launch;
+use ancho_sys::signal::SignalSet;
+
+use self::layout::{Fit, Holder, Layout, Surroundings};
+pub(crate) use self::scratch::Scratch;
+use self::survey::{Source, Survey};
+use crate::chain::Resolver;
+use crate::descriptors::Descriptors;
+use crate::environment::Environment;
+use crate::error::shown;
+use crate::host::Host;
+use crate::needs::Finder;
+use crate::relay::Relay;
+use crate::{Command, Error};
+
+/// All that a launch needs.
+pub(crate) struct Plan {
+    pub(crate) launch: launch::Plan,
+    pub(crate) agent: Setup,
+    /// What confines the agent and the keeper, where there is no view.
+    pub(crate) agent_ruleset: Option<Ruleset>,
+    pub(crate) relays: Vec<Relay>,
+    pub(crate) scratch: Option<Scratch>,
+}
+
+/// A command that has been checked and resolved, and can be planned for any engine.
+pub(crate) struct Planner<'a> {
+    command: &'a Command,
+    host: Host,
+    resolver: Resolver,
+    survey: Survey,
+    descriptors: Descriptors,
+    environment: Environment,
+    directory: PathBuf,
+    program: PathBuf,
+}
+
+pub(crate) fn working_directory() -> Result<PathBuf, Error> {
+    std::env::current_dir().map_err(|cause| {
+        Error::cannot("find the working directory", cause)
+            .with_help("change to a folder that exists")
+    })
+}
+
+pub(crate) fn c_string(text: impl AsRef<OsStr>) -> Result<CString, Error> {
+    CString::new(text.as_ref().as_bytes())
+        .map_err(|_| Error::refused(format!("`{}` holds a NUL byte", shown(text))))
+}
+
+impl<'a> Planner<'a> {
+    pub(crate) fn new(command: &'a Command) -> Result<Planner<'a>, Error> {
+        let policy = &command.policy;
+        // First, while no descriptor of ancho's own can be mistaken for one to keep.
+        let descriptors = Descriptors::gather(command)?;
+        let host = Host::probe()?;
+        let mut resolver = Resolver::new(working_directory()?);
+        let directory = match &command.directory {
+            Some(path) => {
+                resolver
+                    .existing(path)
+                    .map_err(|errno| Error::cannot(format_args!("enter {}", shown(path)), errno))?
+                    .path
+            }
+            None => resolver.directory().to_owned(),
+        };
+        let mut environment = Environment::new(policy)?;
+        let mut survey = Survey::of_maps(policy, &mut resolver)?;
+        let mut finder = Finder::new(&mut resolver, &mut environment, &survey.maps);
+        let program = finder.add_command(&command.program, &directory);
+        let needs = finder.found;
+        survey.complete(policy, &needs, &mut resolver)?;
+        Ok(Planner {
+            command,
+            host,
+            resolver,
+            survey,
+            descriptors,
+            environment,
+            directory,
+            program: program?,
+        })
+    }
+
+    pub(crate) fn plan(&mut self, engine: Engine, signal_mask: SignalSet) -> Result<Plan, Error> {
+        let mut environment = self.environment.clone();
+        let mut scratch = (engine != Engine::View)
+            .then(|| Scratch::make(&mut self.resolver))
+            .transpose()?;
+        let temporary = scratch
+            .as_ref()
+            .filter(|_| engine == Engine::Lean)
+            .map(|scratch| scratch.path().join("tmp"));
+        if let Some(temporary) = &temporary {
+            std::fs::create_dir(temporary)
+                .map_err(|cause| Error::cannot(format_args!("make {}", shown(temporary)), cause))?;
+            environment.suggest("TMPDIR", temporary);
+        }
+        let terminal = self.descriptors.terminal();
+        let (directory, bare) = (&self.directory, self.command.policy.bare);
+        let surroundings = Surroundings {
+            engine,
+            directory,
+            terminal: terminal.as_deref(),
+            temporary: temporary.as_deref(),
+            bare,
+        };
+        let layout = Layout::new(&self.survey, &surroundings);
+        let needs =
+            traps::needed(engine, &self.host, &self.survey, &layout) | self.descriptors.needs();
+        if scratch.is_none() && layout.items.iter().any(|item| item.fit == Fit::Served) {
+            scratch = Some(Scratch::make(&mut self.resolver)?);
+        }
+        let scratch_path = scratch.as_ref().map(Scratch::path);
+        let handed = self.descriptors.hand_over(!needs.contains(Needs::OPEN))?;
+        let table = Table::new(needs);
+        let launch = launch::Plan {
+            view: if engine == Engine::View {
+                view::steps(&layout)?
+            } else {
+                Vec::new()
+            },
+            ruleset: floor::of_program(
+                &self.host,
+                engine,
+                &layout,
+                &self.descriptors,
+                scratch_path,
+            )?,
+            filter: table.filter(),
+            descriptors: handed.descriptors,
+            directory: self
+                .starting_directory(engine, &layout)
+                .map(c_string)
+                .transpose()?,
+            program: c_string(&self.program)?,
+            arguments: self
+                .command
+                .arguments
+                .iter()
+                .map(c_string)
+                .collect::<Result<_, _>>()?,
+            environment: environment.entries()?,
+            signal_mask,
+            timeout: self.command.policy.limits.timeout,
+            scratch: scratch_path.map(c_string).transpose()?,
+        };
+        let confined = scratch_path.filter(|_| engine != Engine::View);
+        let agent_ruleset = confined
+            .map(|scratch| floor::of_agent(&self.host, &layout, &self.descriptors, scratch))
+            .transpose()?;
+        let namespace = namespace(engine, &layout, scratch_path);
+        let mut authority = layout.authority;
+        // A grant may reach the scratch folder, whose stand-ins are the agent's alone to change.
+        scratch_path
+            .into_iter()
+            .for_each(|scratch| authority.deny(&Pattern::literal(scratch.join("root"))));
+        self.survey
+            .maps
+            .iter()
+            .for_each(|map| authority.alias(&map.inside, &map.outside));
+        let agent = Setup {
+            table,
+            authority,
+            namespace,
+            inherited: handed.inherited,
+            receive_ends: self.host.scopes_signals(),
+        };
+        Ok(Plan {
+            launch,
+            agent,
+            agent_ruleset,
+            relays: handed.relays,
+            scratch,
+        })
+    }
+
+    /// The directory that the program must enter, as the kernel names it.
+    fn starting_directory(&self, engine: Engine, layout: &Layout) -> Option<&Path> {
+        let holder = layout
+            .items
+            .iter()
+            .rfind(|item| self.directory.starts_with(&item.path));
+        let is_in_view =
+            engine == Engine::View && holder.is_some_and(|item| item.fit != Fit::Served);
+        (is_in_view || self.command.directory.is_some()).then_some(&self.directory)
+    }
+}
+
+/// The layout as the agent sees it.
+fn namespace(engine: Engine, layout: &Layout, scratch: Option<&Path>) -> Namespace {
+    let mut namespace = Namespace::default();
+    scratch
+        .into_iter()
+        .for_each(|scratch| namespace.set_skeleton(scratch.join("root")));
+    let root_of = |fit| {
+        if engine == Engine::View && fit == Fit::Exact {
+            Root::View
+        } else {
+            Root::Host
+        }
+    };
+    for item in &layout.items {
+        let root = root_of(item.fit);
+        let mount = |on_host: PathBuf, kind| {
+            Node::Mount(Mount {
+                root,
+                source: if root == Root::View {
+                    item.path.clone()
+                } else {
+                    on_host
+                },
+                kind,
+            })
+        };
+        let is_like_parent = item
+            .parent
+            .is_some_and(|parent| root_of(layout.items[parent].fit) == root)
+            && !item.is_slot;
+        let node = match &item.source {
+            _ if item.holder == Holder::Same && is_like_parent => continue,
+            Source::Scaffold => Node::Scaffold,
+            Source::Link(text) => Node::Link(text.clone()),
+            Source::Host(source) => mount(
+                source.clone(),
+                if item.is_slot {
+                    MountKind::Slot
+                } else {
+                    MountKind::Plain
+                },
+            ),
+            Source::Proc => mount(item.path.clone(), MountKind::Proc),
+            Source::Ptys if root == Root::Host => mount(item.path.clone(), MountKind::Ptys),
+            Source::Private if root == Root::Host => mount(
+                scratch
+                    .iter()
+                    .copied()
+                    .chain(item.path.file_name().map(Path::new))
+                    .collect(),
+                MountKind::Private,
+            ),
+            Source::Ptys | Source::Private | Source::Copy(_) => {
+                mount(item.path.clone(), MountKind::Plain)
+            }
+        };
+        namespace.insert(&item.path, node);
+    }
+    namespace
+}

@@ -1,0 +1,351 @@
+//! A policy with every path resolved on this host. It is the same for every engine.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use ancho_policy::{Grant, Map, Pattern, Policy, Privileges, Rights};
+use ancho_sys::Errno;
+use rustix::fs::FileType;
+
+use super::system;
+use crate::Error;
+use crate::chain::{Chain, Resolver};
+use crate::error::shown;
+
+/// Reading, without executing.
+const DATA: Rights = Rights::READ_ONLY.difference(Rights::EXEC);
+pub(super) const DEVICE: Rights = DATA.union(Rights::OVERWRITE);
+
+/// Where the files at a path come from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Source {
+    Host(PathBuf),
+    /// A directory that holds only what is put beneath it.
+    Scaffold,
+    Link(PathBuf),
+    /// An empty directory that is thrown away.
+    Private,
+    Proc,
+    Ptys,
+    /// A file of the view with this content.
+    Copy(Vec<u8>),
+}
+
+/// Something that is wanted at one path of the sandbox.
+#[derive(Clone, Debug)]
+pub(super) struct Request {
+    pub(super) source: Source,
+    /// What is there. `None` for a file that does not exist yet.
+    pub(super) kind: Option<FileType>,
+    pub(super) privileges: Vec<Privileges>,
+    /// Whether these privileges replace those from above.
+    pub(super) replaces: bool,
+    /// Whether ancho alone asked for it.
+    pub(super) is_system: bool,
+}
+
+impl Request {
+    pub(super) fn system(source: Source, kind: FileType, rights: Rights) -> Request {
+        Request {
+            source,
+            kind: Some(kind),
+            privileges: vec![rights.into()],
+            replaces: false,
+            is_system: true,
+        }
+    }
+
+    pub(super) fn scaffold() -> Request {
+        Request::system(Source::Scaffold, FileType::Directory, Rights::empty())
+    }
+
+    pub(super) fn link(text: impl Into<PathBuf>) -> Request {
+        Request::system(
+            Source::Link(text.into()),
+            FileType::Symlink,
+            Rights::empty(),
+        )
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Survey {
+    pub(super) requests: BTreeMap<PathBuf, Request>,
+    pub(super) denials: Vec<Pattern>,
+    pub(super) maps: Vec<Map>,
+    /// Links that must keep their meaning, should they be where the sandbox can write.
+    pub(super) pinned: BTreeMap<PathBuf, PathBuf>,
+}
+
+impl Survey {
+    /// Resolves the maps first, since a program or a grant may lie within one.
+    pub(super) fn of_maps(policy: &Policy, resolver: &mut Resolver) -> Result<Survey, Error> {
+        let mut survey = Survey {
+            requests: BTreeMap::new(),
+            denials: Vec::new(),
+            maps: Vec::new(),
+            pinned: BTreeMap::new(),
+        };
+        for Map { inside, outside } in &policy.maps {
+            let chain = resolver
+                .existing(outside)
+                .map_err(|errno| not_there("map", outside, errno))?;
+            let inside = in_real_directory(resolver, inside);
+            if [&inside, &chain.path]
+                .iter()
+                .any(|path| path.starts_with("/proc"))
+                || inside.parent().is_none()
+            {
+                return Err(Error::refused(format!(
+                    "cannot map {} to {}",
+                    shown(outside),
+                    shown(&inside)
+                ))
+                .with_help("/ and /proc cannot be replaced, and /proc cannot be moved"));
+            }
+            let source = Source::Host(chain.path.clone());
+            let request = Request {
+                source,
+                kind: chain.kind,
+                privileges: Vec::new(),
+                replaces: true,
+                is_system: false,
+            };
+            if survey.requests.insert(inside.clone(), request).is_some() {
+                return Err(
+                    Error::refused(format!("cannot map two things to {}", shown(&inside)))
+                        .with_help("keep one of the maps"),
+                );
+            }
+            survey.maps.push(Map {
+                inside,
+                outside: chain.path,
+            });
+        }
+        Ok(survey)
+    }
+
+    /// Adds the rest of `policy`, the system, and the program's `needs`.
+    pub(super) fn complete(
+        &mut self,
+        policy: &Policy,
+        needs: &[PathBuf],
+        resolver: &mut Resolver,
+    ) -> Result<(), Error> {
+        policy
+            .grants
+            .iter()
+            .try_for_each(|grant| self.add_grant(grant, resolver))?;
+        for map in self
+            .requests
+            .values_mut()
+            .filter(|request| request.privileges.is_empty())
+        {
+            map.privileges.push(Rights::READ_ONLY.into());
+        }
+        let data = if policy.bare {
+            Vec::new()
+        } else {
+            system::data(resolver)
+        };
+        let programs = system::PROGRAMS
+            .iter()
+            .filter(|_| !policy.bare)
+            .map(|path| (Path::new(path), Rights::READ_ONLY, true));
+        let devices = system::DEVICES
+            .iter()
+            .map(|path| (Path::new(path), DEVICE, true));
+        let data = data.iter().map(|path| (path.as_path(), DATA, true));
+        let needs = needs
+            .iter()
+            .map(|path| (path.as_path(), Rights::READ_ONLY, false));
+        for (path, rights, is_system) in programs.chain(devices).chain(data).chain(needs) {
+            if let Ok(chain) = resolver.existing(path)
+                && self.map_over(&chain.path).is_none()
+                && !chain.path.starts_with("/proc")
+            {
+                self.add_links(&chain);
+                let request = Request {
+                    is_system,
+                    ..Request::system(Source::Host(chain.path.clone()), FileType::Unknown, rights)
+                };
+                self.add(
+                    chain.path,
+                    Request {
+                        kind: chain.kind,
+                        ..request
+                    },
+                );
+            }
+        }
+        for pattern in &policy.denials {
+            // A denied link is denied under its own name too.
+            let named = in_real_directory(resolver, pattern.prefix());
+            let real = resolver
+                .resolve(pattern.prefix())
+                .ok()
+                .filter(|chain| chain.path != named);
+            // Nor may a link on the way be pointed elsewhere.
+            let links = real.iter().flat_map(|chain| &chain.links);
+            self.pinned.extend(links.cloned());
+            let prefixes = real.map(|chain| chain.path).into_iter().chain([named]);
+            self.denials
+                .extend(prefixes.map(|prefix| pattern.with_prefix(prefix)));
+        }
+        Ok(())
+    }
+
+    pub(super) fn map_over(&self, path: &Path) -> Option<&Map> {
+        self.maps
+            .iter()
+            .filter(|map| path.starts_with(&map.inside))
+            .max_by_key(|map| map.inside.as_os_str().len())
+    }
+
+    fn add(&mut self, path: PathBuf, request: Request) {
+        match self.requests.get_mut(&path) {
+            Some(earlier) if earlier.source == request.source => {
+                earlier.privileges.extend(request.privileges);
+                earlier.replaces |= request.replaces;
+                earlier.is_system &= request.is_system;
+            }
+            Some(_) => {}
+            None => drop(self.requests.insert(path, request)),
+        }
+    }
+
+    fn add_links(&mut self, chain: &Chain) {
+        for (path, text) in &chain.links {
+            if self.map_over(path).is_none() && !path.starts_with("/proc") {
+                self.add(path.clone(), Request::link(text));
+            }
+        }
+    }
+
+    fn add_grant(&mut self, grant: &Grant, resolver: &mut Resolver) -> Result<(), Error> {
+        if grant.path.as_os_str().is_empty() {
+            return Err(Error::refused("cannot grant an empty path")
+                .with_help("write . for the working directory"));
+        }
+        let named = in_real_directory(resolver, &grant.path);
+        let map = self.map_over(&named).cloned();
+        let outside = map.as_ref().map_or(grant.path.clone(), |map| {
+            rebased(&named, &map.inside, &map.outside)
+        });
+        let may_create = grant.privileges.rights().contains(Rights::APPEND)
+            && !grant.path.as_os_str().as_bytes().ends_with(b"/");
+        let chain = match resolver.resolve(&outside) {
+            Ok(chain)
+                if chain.kind.is_some() || may_create && chain.has_parent && !grant.optional =>
+            {
+                chain
+            }
+            _ if grant.optional => return Ok(()),
+            result => {
+                return Err(not_there(
+                    "grant",
+                    &grant.path,
+                    result.err().unwrap_or(Errno::NOENT),
+                ));
+            }
+        };
+        let path = match &map {
+            Some(map) if chain.path.starts_with(&map.outside) => {
+                rebased(&chain.path, &map.outside, &map.inside)
+            }
+            Some(_) => {
+                return Err(Error::refused(format!(
+                    "cannot grant {}: it is a link out of its map",
+                    shown(&grant.path)
+                ))
+                .with_help("grant the link's target"));
+            }
+            None => chain.path.clone(),
+        };
+        let only_reads = Rights::READ_ONLY.contains(grant.privileges.reach());
+        if path.starts_with("/proc") {
+            return match only_reads && chain.kind.is_some() {
+                true => Ok(()),
+                false => Err(Error::refused(format!(
+                    "cannot grant {}: a sandbox has a read-only /proc of its own",
+                    shown(&grant.path)
+                ))
+                .with_help("pass a descriptor with --keep-fd")),
+            };
+        }
+        if grant.privileges.rights() == Rights::APPEND_ONLY
+            && chain.kind == Some(FileType::Directory)
+        {
+            return Err(Error::cannot(
+                format_args!("append to {}", shown(&grant.path)),
+                Errno::ISDIR,
+            )
+            .with_help("name a file"));
+        }
+        if map.is_none() {
+            self.add_links(&chain);
+            if !grant.additive && grant.privileges != Rights::READ_WRITE.into() {
+                self.pinned.extend(chain.links.iter().cloned());
+            }
+        }
+        let privileges = vec![grant.privileges.clone()];
+        self.add(
+            path,
+            Request {
+                source: Source::Host(chain.path),
+                kind: chain.kind,
+                privileges,
+                replaces: !grant.additive,
+                is_system: false,
+            },
+        );
+        Ok(())
+    }
+}
+
+/// `path`, which is beneath `from`, as the same path beneath `to`.
+pub(super) fn rebased(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    to.iter()
+        .chain(path.iter().skip(from.iter().count()))
+        .collect()
+}
+
+/// `path` made absolute, with links resolved in all but its last name.
+fn in_real_directory(resolver: &mut Resolver, path: &Path) -> PathBuf {
+    let absolute: PathBuf = resolver.directory().join(path).components().collect();
+    let resolved = match absolute.parent().zip(absolute.file_name()) {
+        Some((parent, name)) => resolver
+            .resolve(parent)
+            .map(|parent| parent.path.join(name)),
+        None => resolver.resolve(&absolute).map(|chain| chain.path),
+    };
+    resolved.unwrap_or(absolute)
+}
+
+fn not_there(verb: &str, path: &Path, errno: Errno) -> Error {
+    let help = match near_miss(path).filter(|_| errno == Errno::NOENT) {
+        Some(near) => format!("did you mean {}?", shown(near)),
+        None if errno == Errno::NOENT => "check the path, or create it first".to_owned(),
+        None => "check the path, and that you can reach it yourself".to_owned(),
+    };
+    Error::cannot(format_args!("{verb} {}", shown(path)), errno).with_help(help)
+}
+
+/// The entry beside `path` whose name is most like its own.
+fn near_miss(path: &Path) -> Option<PathBuf> {
+    let name = path.file_name()?.to_string_lossy();
+    let entries = std::fs::read_dir(Path::new(".").join(path.parent()?))
+        .ok()?
+        .flatten();
+    let distances = entries.map(|entry| {
+        (
+            strsim::osa_distance(&name, &entry.file_name().to_string_lossy()),
+            entry.file_name(),
+        )
+    });
+    let (distance, nearest) = distances.min()?;
+    (1..=name.len().div_ceil(4))
+        .contains(&distance)
+        .then(|| path.with_file_name(nearest))
+}

@@ -1,0 +1,185 @@
+//! The steps that build a layout out of mounts.
+
+use std::ffi::{CStr, CString};
+use std::path::Path;
+
+use ancho_policy::Rights;
+use ancho_sys::launch::{Attributes, Step};
+use rustix::mount::MountFlags;
+
+use super::layout::{Fit, Holder, Item, Layout};
+use super::survey::Source;
+use super::{c_string, floor};
+use crate::Error;
+
+/// The steps in three rounds, so that one call can make all of the system read-only.
+#[derive(Default)]
+struct Steps {
+    /// In the root's own file system, before it is sealed.
+    early: Vec<Step>,
+    late: Vec<Step>,
+    /// Sealing the scaffolds that are file systems of their own.
+    last: Vec<Step>,
+}
+
+pub(super) fn steps(layout: &Layout) -> Result<Vec<Step>, Error> {
+    let root = &layout.items[0];
+    let is_empty_root = root.source == Source::Scaffold || root.fit == Fit::Served;
+    let mut steps = Steps::default();
+    // Whether each item is a scaffold in the root's file system.
+    let mut in_root = vec![is_empty_root];
+    for item in &layout.items[1..] {
+        let parent = item.parent.unwrap_or(0);
+        in_root.push(in_root[parent] && item.source == Source::Scaffold);
+        if item.fit != Fit::Served {
+            steps.add(item, &layout.items[parent], in_root[parent])?;
+        }
+    }
+    let here = || c".".to_owned();
+    let reading = if floor::reads_everything(layout) {
+        Rights::READ_ONLY
+    } else {
+        Rights::CONTENTS
+    };
+    let mut all = identity()?;
+    all.push(if is_empty_root {
+        Step::EmptyRoot
+    } else {
+        Step::HostRoot {
+            attributes: attributes(root),
+        }
+    });
+    all.extend(steps.early);
+    all.extend(is_empty_root.then(|| Step::Seal {
+        target: here(),
+        recursive: true,
+    }));
+    all.extend(steps.late.into_iter().chain(steps.last));
+    all.extend([
+        Step::Allow {
+            target: here(),
+            access: floor::access(reading),
+        },
+        Step::Enter,
+    ]);
+    Ok(all)
+}
+
+/// Maps the user and group to themselves, and no other.
+fn identity() -> Result<Vec<Step>, Error> {
+    let (user, group) = (
+        rustix::process::geteuid().as_raw(),
+        rustix::process::getegid().as_raw(),
+    );
+    let files = [
+        ("setgroups", "deny".to_owned()),
+        ("uid_map", format!("{user} {user} 1")),
+        ("gid_map", format!("{group} {group} 1")),
+    ];
+    let write = |(name, content): (&str, String)| {
+        Ok(Step::Write {
+            path: c_string(format!("/proc/self/{name}"))?,
+            content: content.into(),
+        })
+    };
+    files.into_iter().map(write).collect()
+}
+
+fn attributes(item: &Item) -> Attributes {
+    let mut attributes = Attributes::MOUNT_ATTR_NOSUID;
+    let is_writable = item.fit == Fit::Exact && item.reach.contains(Rights::CHMOD);
+    attributes.set(Attributes::MOUNT_ATTR_RDONLY, !is_writable);
+    attributes.set(
+        Attributes::MOUNT_ATTR_NOEXEC,
+        !item.is_system && !item.reach.contains(Rights::EXEC),
+    );
+    attributes
+}
+
+fn relative(path: &Path) -> Result<CString, Error> {
+    c_string(path.strip_prefix("/").unwrap_or(path))
+}
+
+impl Steps {
+    fn add(&mut self, item: &Item, parent: &Item, in_root: bool) -> Result<(), Error> {
+        let target = relative(&item.path)?;
+        if item.holder == Holder::Made {
+            let path = target.clone();
+            let round = if in_root {
+                &mut self.early
+            } else {
+                &mut self.late
+            };
+            round.push(match &item.source {
+                Source::Link(text) => Step::Link {
+                    path,
+                    text: c_string(text)?,
+                },
+                Source::Copy(content) => Step::Write {
+                    path,
+                    content: content.clone(),
+                },
+                _ if item.is_directory() => Step::Directory(path),
+                _ => Step::File(path),
+            });
+        }
+        let create = |kind: &'static CStr, options, flags| {
+            let (target, access) = (target.clone(), floor::access(item.reach));
+            Step::Create {
+                kind,
+                options,
+                flags: flags | MountFlags::NOSUID,
+                target,
+                access,
+            }
+        };
+        match &item.source {
+            // A directory on the way to a grant needs pinning only where it could be moved.
+            Source::Host(_)
+                if item.holder == Holder::Same
+                    && !parent.is_writable()
+                    && attributes(item) == attributes(parent) => {}
+            Source::Host(source) if item.is_system && in_root => self.early.push(Step::Bind {
+                source: c_string(source)?,
+                target,
+            }),
+            Source::Host(source) => self.late.push(Step::Attach {
+                source: c_string(source)?,
+                target,
+                attributes: attributes(item),
+            }),
+            Source::Link(_) if item.holder == Holder::Same && parent.is_writable() => {
+                self.late.push(Step::Attach {
+                    source: target.clone(),
+                    target,
+                    attributes: attributes(item),
+                });
+            }
+            Source::Scaffold if parent.source != Source::Scaffold && !in_root => {
+                self.late
+                    .push(create(c"tmpfs", c"mode=755", MountFlags::NODEV));
+                self.last.push(Step::Seal {
+                    target,
+                    recursive: false,
+                });
+            }
+            Source::Private => self
+                .late
+                .push(create(c"tmpfs", c"mode=1777", MountFlags::NODEV)),
+            Source::Ptys => self.late.push(create(
+                c"devpts",
+                c"ptmxmode=666,mode=600",
+                MountFlags::NOEXEC,
+            )),
+            // Read-only, since root needs no capability to write `/proc/sys`. The keeper cannot be
+            // traced from inside, and so is hidden.
+            Source::Proc => self.late.push(create(
+                c"proc",
+                c"hidepid=ptraceable",
+                MountFlags::NODEV | MountFlags::NOEXEC | MountFlags::RDONLY,
+            )),
+            Source::Scaffold | Source::Link(_) | Source::Copy(_) => {}
+        }
+        Ok(())
+    }
+}

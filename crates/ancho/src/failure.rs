@@ -1,0 +1,40 @@
+//! How ancho reports that it failed.
+
+use std::io::Write;
+
+/// What went wrong, what to do about it, and the status to exit with.
+#[derive(Debug)]
+pub struct Failure {
+    pub message: String,
+    pub help: Option<String>,
+    pub status: u8,
+}
+
+impl Failure {
+    /// The status when ancho fails or refuses.
+    pub const REFUSED: u8 = 125;
+
+    /// Prints the failure, and returns the status.
+    pub fn report(self) -> u8 {
+        say("error", &self.message, self.help.as_deref());
+        self.status
+    }
+}
+
+impl From<ancho_sandbox::Error> for Failure {
+    fn from(error: ancho_sandbox::Error) -> Failure {
+        Failure {
+            message: error.to_string(),
+            help: error.help().map(str::to_owned),
+            status: error.exit_code(),
+        }
+    }
+}
+
+/// Writes to standard error, which may be closed.
+pub fn say(level: &str, message: &str, help: Option<&str>) {
+    let help = help
+        .map(|help| format!("  help: {help}\n"))
+        .unwrap_or_default();
+    let _ = std::io::stderr().write_all(format!("{level}: {message}\n{help}").as_bytes());
+}

@@ -1,0 +1,43 @@
+//! The command line of ancho.
+
+mod failure;
+mod options;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::failure::Failure;
+
+/// Least privilege for stock Linux: hand a program only what it needs.
+#[derive(Parser)]
+#[command(name = "ancho", version)]
+struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Run a program with only the files and hosts that it is handed
+    Run(run::Run),
+}
+
+fn main() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() {
+                Failure::REFUSED
+            } else {
+                0
+            });
+        }
+    };
+    let ended = match arguments.action {
+        Action::Run(run) => run.run(),
+    };
+    ExitCode::from(ended.unwrap_or_else(Failure::report))
+}

@@ -1,0 +1,146 @@
+//! The flags that make up a policy.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ancho_policy::{Engine, Grant, Map, Pattern, Policy, Privileges};
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+
+#[derive(Args)]
+pub struct Options {
+    /// Read, list and execute beneath PATH
+    #[arg(short, long, value_name = "PATH")]
+    read: Vec<PathBuf>,
+    /// Read, list, execute, create, change, rename and delete beneath PATH, or write that one file
+    #[arg(short, long, value_name = "PATH")]
+    write: Vec<PathBuf>,
+    /// Add to the end of FILE and nothing else
+    #[arg(long, value_name = "FILE")]
+    append: Vec<PathBuf>,
+    /// Give exactly these privileges, such as `out=+lookup,+create-file with {+read,+append}`
+    #[arg(long, value_name = "PATH=+a,+b", value_parser = OsStringValueParser::new().try_map(grant))]
+    grant: Vec<Grant>,
+    /// Never open or change what matches (a path or a glob), now or made later
+    #[arg(long, value_name = "PATTERN", value_parser = OsStringValueParser::new().try_map(|text| Pattern::parse(text, Path::new(""))))]
+    deny: Vec<Pattern>,
+    /// Show OUTSIDE at the path INSIDE, read-only unless -w INSIDE is given too
+    #[arg(long, value_name = "INSIDE=OUTSIDE", value_parser = OsStringValueParser::new().try_map(map))]
+    map: Vec<Map>,
+    /// Pass or set a variable
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<OsString>,
+    /// Pass a descriptor
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
+    keep_fd: Vec<i32>,
+    /// End the run after this long, such as 10s or 1m30s
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// Leave out the system, but for the program's own interpreter and libraries
+    #[arg(long)]
+    bare: bool,
+    /// How to enforce the policy
+    #[arg(long)]
+    engine: Option<EngineChoice>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum EngineChoice {
+    /// A view where the host allows it, and otherwise the agent
+    Auto,
+    /// User, mount and PID namespaces that hold only the grants
+    View,
+    /// An agent makes every call that names a path
+    Agent,
+    /// Weaker: names and metadata outside the grants can be looked up, and /tmp, /dev/shm and
+    /// /proc are not private
+    Lean,
+}
+
+impl Options {
+    pub fn policy(self) -> Policy {
+        let mut policy = Policy::default();
+        policy.grants.extend(self.read.into_iter().map(Grant::read));
+        policy
+            .grants
+            .extend(self.write.into_iter().map(Grant::write));
+        policy
+            .grants
+            .extend(self.append.into_iter().map(Grant::append));
+        policy.grants.extend(self.grant);
+        policy.denials.extend(self.deny);
+        policy.maps.extend(self.map);
+        policy
+            .env
+            .extend(self.env.iter().map(|entry| match split(entry, "=") {
+                Some((name, value)) => (name.to_owned(), Some(value.to_owned())),
+                None => (entry.clone(), None),
+            }));
+        policy.keep_fds.extend(self.keep_fd);
+        policy.limits.timeout = self.timeout;
+        policy.bare |= self.bare;
+        policy.engine = match self.engine {
+            None | Some(EngineChoice::Auto) => None,
+            Some(EngineChoice::View) => Some(Engine::View),
+            Some(EngineChoice::Agent) => Some(Engine::Agent),
+            Some(EngineChoice::Lean) => Some(Engine::Lean),
+        };
+        policy
+    }
+}
+
+/// Splits around the first `separator`.
+fn split<'a>(text: &'a OsStr, separator: &str) -> Option<(&'a OsStr, &'a OsStr)> {
+    let bytes = text.as_bytes();
+    let at = bytes
+        .windows(separator.len())
+        .position(|window| window == separator.as_bytes())?;
+    Some((
+        OsStr::from_bytes(&bytes[..at]),
+        OsStr::from_bytes(&bytes[at + separator.len()..]),
+    ))
+}
+
+fn grant(text: OsString) -> Result<Grant, String> {
+    // A path may hold `=`, and privileges never do.
+    let at = text
+        .as_bytes()
+        .iter()
+        .rposition(|byte| *byte == b'=')
+        .ok_or("write PATH=+read,+stat")?;
+    let (path, privileges) = (
+        OsStr::from_bytes(&text.as_bytes()[..at]),
+        &text.as_bytes()[at + 1..],
+    );
+    let privileges = String::from_utf8_lossy(privileges).parse::<Privileges>();
+    Ok(Grant::new(
+        path,
+        privileges.map_err(|error| error.to_string())?,
+    ))
+}
+
+fn map(text: OsString) -> Result<Map, &'static str> {
+    let sides =
+        split(&text, "=").filter(|(inside, outside)| !inside.is_empty() && !outside.is_empty());
+    let (inside, outside) = sides.ok_or("write INSIDE=OUTSIDE, such as /etc/hosts=./hosts")?;
+    Ok(Map {
+        inside: inside.into(),
+        outside: outside.into(),
+    })
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    // A bare number is seconds, as it is to timeout(1).
+    let seconds = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    match seconds.map_or_else(|| humantime::parse_duration(text), Ok) {
+        Ok(Duration::ZERO) => Err("it must be more than zero".to_owned()),
+        result => {
+            result.map_err(|error| format!("{error}; write a time such as 500ms, 10s or 1m30s"))
+        }
+    }
+}
