@@ -4,13 +4,15 @@
 //! resolved, and [`Authority::at`] is the one decision function.
 
 mod authority;
+mod limits;
 mod pattern;
 mod policy;
 mod privileges;
 mod rights;
 
 pub use authority::{Authority, Place};
+pub use limits::{Limits, Size, SizeError};
 pub use pattern::{Pattern, PatternError};
-pub use policy::{Engine, Grant, Limits, Map, Policy};
+pub use policy::{Engine, Grant, Map, Policy};
 pub use privileges::{PrivilegeError, Privileges};
 pub use rights::Rights;

@@ -4,9 +4,8 @@ use std::ffi::OsString;
 use std::fmt;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use crate::{Pattern, Privileges, Rights};
+use crate::{Limits, Pattern, Privileges, Rights};
 
 /// Everything that a sandbox is handed. The default is what `ancho run` gives with no flags.
 ///
@@ -94,14 +93,6 @@ pub struct Map {
     pub inside: PathBuf,
     /// What it finds there.
     pub outside: PathBuf,
-}
-
-/// Bounds on a run and everything that it starts.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Limits {
-    /// Wall-clock time.
-    pub timeout: Option<Duration>,
 }
 
 /// How a policy is enforced.
