@@ -5,6 +5,7 @@
 
 mod authority;
 mod limits;
+mod network;
 mod pattern;
 mod policy;
 mod privileges;
@@ -12,6 +13,10 @@ mod rights;
 
 pub use authority::{Authority, Place};
 pub use limits::{Limits, Size, SizeError};
+pub use network::{
+    AddressError, Host, Instruction, Listen, Network, NetworkAccess, Ports, Protocol, Proxy,
+    SocketFactory, SocketFilter, Target, is_public,
+};
 pub use pattern::{Pattern, PatternError};
 pub use policy::{Engine, Grant, Map, Policy};
 pub use privileges::{PrivilegeError, Privileges};

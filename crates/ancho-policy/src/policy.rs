@@ -5,7 +5,7 @@ use std::fmt;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 
-use crate::{Limits, Pattern, Privileges, Rights};
+use crate::{Limits, Network, Pattern, Privileges, Rights};
 
 /// Everything that a sandbox is handed. The default is what `ancho run` gives with no flags.
 ///
@@ -19,6 +19,8 @@ pub struct Policy {
     pub denials: Vec<Pattern>,
     /// Files and directories that appear at another path.
     pub maps: Vec<Map>,
+    /// Sockets.
+    pub network: Network,
     /// Variables to set, or without a value to pass on. The last entry for a name decides.
     pub env: Vec<(OsString, Option<OsString>)>,
     /// Descriptors to pass on, besides the standard streams.

@@ -1,0 +1,193 @@
+//! What a sandbox may do with sockets, and the functions that decide it.
+
+mod address;
+mod filter;
+mod target;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+pub use self::address::{AddressError, Host, Ports, Protocol, is_public};
+pub use self::filter::{Instruction, SocketFilter};
+pub use self::target::{Listen, Proxy, Target};
+use crate::Rights;
+
+/// A sandbox's authority over sockets. By default it reaches only the Unix sockets that it binds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Network {
+    /// What it may connect or send to.
+    pub connect: Vec<Target>,
+    /// Where it may be reached.
+    pub listen: Vec<Listen>,
+    /// Lets it listen on any loopback port, and connect to its own listeners.
+    pub loopback: bool,
+    /// The SOCKS5 server that carries its TCP connections.
+    pub socks: Option<Proxy>,
+    /// The filter that is locked onto each of its TCP and UDP sockets.
+    pub filter: Option<SocketFilter>,
+    /// Kinds of socket that it may use with any address.
+    pub factories: Vec<SocketFactory>,
+}
+
+/// SHILL's socket factory: rights on one kind of socket, whatever the address.
+///
+/// Reads and writes are never intercepted, so whatever opens a way for data takes
+/// [`Rights::SEND`] and [`Rights::RECV`] too, and listening takes [`Rights::ACCEPT`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SocketFactory {
+    /// The system's number for the address family, or `None` for Unix, IPv4 and IPv6.
+    pub family: Option<i32>,
+    /// The system's number for the socket type, or `None` for every type but raw.
+    pub kind: Option<i32>,
+    /// Some of [`Rights::SOCKET`].
+    pub rights: Rights,
+}
+
+/// Something that a sandbox tried to do with a socket, as the narrowest grant that allows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NetworkAccess {
+    /// Making an IPv4 or IPv6 socket, which any network grant allows.
+    Socket,
+    /// Looking a name up, which a grant of any of its ports allows.
+    Lookup(String),
+    /// Connecting or sending.
+    Connect(Target),
+    /// Binding or listening. Port 0 stands for a port of the kernel's choosing.
+    Listen(Listen),
+}
+
+impl Network {
+    /// Every address and name, and every Unix socket that the sandbox can see.
+    pub fn unrestricted() -> Network {
+        let factory = SocketFactory {
+            family: None,
+            kind: None,
+            rights: Rights::SOCKET,
+        };
+        Network {
+            factories: vec![factory],
+            ..Network::default()
+        }
+    }
+
+    /// Whether the sandbox may have IPv4 and IPv6 sockets at all.
+    pub fn uses_internet(&self) -> bool {
+        self.loopback
+            || !self.listen.is_empty()
+            || self.hosts().next().is_some()
+            || self.internet_factories().next().is_some()
+    }
+
+    /// Whether the sandbox may reach a Unix socket that it did not bind.
+    pub fn uses_outside_unix(&self) -> bool {
+        let is_unix = |target| !matches!(target, &Target::Internet { .. });
+        let makes_unix = |factory: &SocketFactory| matches!(factory.family, None | Some(1));
+        self.connect.iter().any(is_unix) || self.factories.iter().any(makes_unix)
+    }
+
+    /// Whether some name may be looked up.
+    pub fn uses_names(&self) -> bool {
+        self.hosts().any(|host| !matches!(host, Host::Addresses(_))) || self.reaches_any_host()
+    }
+
+    /// Whether `name` may be looked up.
+    pub fn allows_lookup(&self, name: &str) -> bool {
+        self.hosts().any(|host| host.matches_name(name)) || self.reaches_any_host()
+    }
+
+    /// Whether `address` is granted, itself or under one of `names`. A name counts for an address
+    /// that it resolved to, if the address [`is_public`] or the hosts file gave it.
+    pub fn allows_connect(
+        &self,
+        protocol: Protocol,
+        address: SocketAddr,
+        names: &[String],
+    ) -> bool {
+        self.targets(protocol, address.port()).any(|host| {
+            host.matches_address(address.ip()) || names.iter().any(|name| host.matches_name(name))
+        })
+    }
+
+    /// The address to bind when the sandbox asks for `address`, or `None` if it may not. A
+    /// wildcard narrows to what is granted; an IPv6 one narrows to IPv4 if `is_dual_stack`.
+    pub fn listening_address(
+        &self,
+        protocol: Protocol,
+        address: SocketAddr,
+        is_dual_stack: bool,
+    ) -> Option<IpAddr> {
+        let asked = address.ip().to_canonical();
+        let grants = self
+            .listen
+            .iter()
+            .filter(|listen| listen.protocol == protocol && listen.ports.contains(address.port()));
+        let granted = grants.map(|listen| listen.address);
+        let granted: Vec<Option<IpAddr>> = granted.chain(self.loopback.then_some(None)).collect();
+        let covers = |grant: &Option<IpAddr>| match grant {
+            None => asked.is_loopback(),
+            Some(given) => given.is_unspecified() || *given == asked,
+        };
+        if granted.iter().any(covers) {
+            return Some(asked);
+        }
+        let takes_v4 = asked.is_ipv4() || is_dual_stack;
+        let loopback = match takes_v4 {
+            true => IpAddr::from(Ipv4Addr::LOCALHOST),
+            false => IpAddr::from(Ipv6Addr::LOCALHOST),
+        };
+        let fits = |given: &IpAddr| {
+            if given.is_ipv4() {
+                takes_v4
+            } else {
+                asked.is_ipv6()
+            }
+        };
+        let mut narrower = granted.iter().map(|grant| grant.unwrap_or(loopback));
+        narrower.find(fits).filter(|_| asked.is_unspecified())
+    }
+
+    /// Whether a factory gives `wanted` on sockets of this family and type.
+    pub fn factory_allows(&self, family: i32, kind: i32, wanted: Rights) -> bool {
+        let applies = |factory: &&SocketFactory| {
+            factory.family.is_none_or(|own| own == family)
+                && factory.kind.is_none_or(|own| own == kind)
+        };
+        let held = self
+            .factories
+            .iter()
+            .filter(applies)
+            .map(|factory| factory.rights);
+        held.collect::<Rights>()
+            .contains(wanted | Rights::SEND | Rights::RECV)
+    }
+
+    fn internet_factories(&self) -> impl Iterator<Item = &SocketFactory> {
+        let is_internet = |factory: &&SocketFactory| matches!(factory.family, None | Some(2 | 10));
+        self.factories.iter().filter(is_internet)
+    }
+
+    fn reaches_any_host(&self) -> bool {
+        let wanted = Rights::CONNECT | Rights::SEND | Rights::RECV;
+        self.internet_factories()
+            .any(|factory| factory.rights.contains(wanted))
+    }
+
+    fn hosts(&self) -> impl Iterator<Item = &Host> {
+        self.connect.iter().filter_map(|target| match target {
+            Target::Internet { host, .. } => Some(host),
+            _ => None,
+        })
+    }
+
+    fn targets(&self, wanted: Protocol, port: u16) -> impl Iterator<Item = &Host> {
+        self.connect.iter().filter_map(move |target| match target {
+            Target::Internet {
+                protocol,
+                host,
+                ports,
+            } if *protocol == wanted && ports.contains(port) => Some(host),
+            _ => None,
+        })
+    }
+}
