@@ -22,6 +22,7 @@ pub struct Command {
     pub(crate) arguments: Vec<OsString>,
     pub(crate) directory: Option<PathBuf>,
     pub(crate) descriptors: BTreeMap<RawFd, (OwnedFd, Option<Rights>)>,
+    pub(crate) is_exact: bool,
 }
 
 impl Command {
@@ -34,6 +35,7 @@ impl Command {
             program,
             directory: None,
             descriptors: BTreeMap::new(),
+            is_exact: false,
         }
     }
 
@@ -46,6 +48,14 @@ impl Command {
     /// Adds arguments.
     pub fn args(mut self, arguments: impl IntoIterator<Item: Into<OsString>>) -> Command {
         self.arguments.extend(arguments.into_iter().map(Into::into));
+        self
+    }
+
+    /// Trusts nothing that someone who holds only the grants could have arranged. A grant whose path
+    /// holds a symbolic link is dropped. Of the program and what it needs, only the system's files
+    /// come without a grant. `/dev/tty` is there only if a descriptor already is that terminal.
+    pub fn exact(mut self) -> Command {
+        self.is_exact = true;
         self
     }
 

@@ -1,5 +1,6 @@
 //! From a policy to a plan: how this host will enforce it.
 
+mod exact;
 mod floor;
 mod layout;
 mod scratch;
@@ -84,8 +85,14 @@ impl<'a> Planner<'a> {
         let mut survey = Survey::of_maps(policy, &mut resolver)?;
         let mut finder = Finder::new(&mut resolver, &mut environment, &survey.maps);
         let program = finder.add_command(&command.program, &directory);
-        let needs = finder.found;
-        survey.complete(policy, &needs, &mut resolver)?;
+        let mut needs = finder.found;
+        let narrowed = command
+            .is_exact
+            .then(|| exact::narrow(policy, &mut needs, &mut resolver));
+        survey.complete(narrowed.as_ref().unwrap_or(policy), &needs, &mut resolver)?;
+        if command.is_exact && descriptors.terminal().is_none() {
+            exact::hide_terminal(&mut survey);
+        }
         Ok(Planner {
             command,
             host,
