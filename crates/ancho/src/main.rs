@@ -3,6 +3,7 @@
 mod failure;
 mod options;
 mod run;
+mod script;
 
 use std::process::ExitCode;
 
@@ -22,6 +23,8 @@ struct Arguments {
 enum Action {
     /// Run a program with only the files and hosts that it is handed
     Run(run::Run),
+    /// Run a script whose contracts say, and enforce, what it may touch
+    Script(script::Script),
 }
 
 fn main() -> ExitCode {
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
     };
     let ended = match arguments.action {
         Action::Run(run) => run.run(),
+        Action::Script(script) => Ok(script.run()),
     };
     ExitCode::from(ended.unwrap_or_else(Failure::report))
 }

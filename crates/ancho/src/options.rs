@@ -47,7 +47,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum EngineChoice {
+pub enum EngineChoice {
     /// A view where the host allows it, and otherwise the agent
     Auto,
     /// User, mount and PID namespaces that hold only the grants
@@ -57,6 +57,17 @@ enum EngineChoice {
     /// Weaker: names and metadata outside the grants can be looked up, and /tmp, /dev/shm and
     /// /proc are not private
     Lean,
+}
+
+impl EngineChoice {
+    pub fn engine(self) -> Option<Engine> {
+        match self {
+            EngineChoice::Auto => None,
+            EngineChoice::View => Some(Engine::View),
+            EngineChoice::Agent => Some(Engine::Agent),
+            EngineChoice::Lean => Some(Engine::Lean),
+        }
+    }
 }
 
 impl Options {
@@ -81,12 +92,7 @@ impl Options {
         policy.keep_fds.extend(self.keep_fd);
         policy.limits.timeout = self.timeout;
         policy.bare |= self.bare;
-        policy.engine = match self.engine {
-            None | Some(EngineChoice::Auto) => None,
-            Some(EngineChoice::View) => Some(Engine::View),
-            Some(EngineChoice::Agent) => Some(Engine::Agent),
-            Some(EngineChoice::Lean) => Some(Engine::Lean),
-        };
+        policy.engine = self.engine.and_then(EngineChoice::engine);
         policy
     }
 }

@@ -1,0 +1,215 @@
+//! Reading and changing an object's mode, owner, times, flags and extended attributes.
+
+use std::fs::Metadata;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use ancho_policy::Rights;
+use rustix::fs::{self, AtFlags, IFlags, Mode, OFlags, Timespec, Timestamps, XattrFlags};
+use rustix::io::Errno;
+
+use super::files::NAMED;
+use super::{Builtin, Call, function};
+use crate::capability::{Kind, Object};
+use crate::fault::Result;
+use crate::value::Value;
+
+const NANOSECONDS: i64 = 1_000_000_000;
+/// The most that Linux stores in one extended attribute, or lists for one file.
+const ATTRIBUTE_SIZE: usize = 1 << 16;
+
+pub const BUILTINS: &[Builtin] = &[
+    function("size", 1, 1, |call| {
+        Ok(Value::Integer(status(call)?.size() as i64))
+    }),
+    function("uid", 1, 1, |call| {
+        Ok(Value::Integer(status(call)?.uid().into()))
+    }),
+    function("gid", 1, 1, |call| {
+        Ok(Value::Integer(status(call)?.gid().into()))
+    }),
+    function("perms", 1, 1, |call| {
+        Ok(Value::Integer((status(call)?.mode() & 0o777).into()))
+    }),
+    function("suid", 1, 1, |call| {
+        Ok((status(call)?.mode() & 0o4000 != 0).into())
+    }),
+    function("sgid", 1, 1, |call| {
+        Ok((status(call)?.mode() & 0o2000 != 0).into())
+    }),
+    function("accessed", 1, 1, |call| {
+        status(call).and_then(|it| nanoseconds(it.atime(), it.atime_nsec()))
+    }),
+    function("modified", 1, 1, |call| {
+        status(call).and_then(|it| nanoseconds(it.mtime(), it.mtime_nsec()))
+    }),
+    function("status-changed", 1, 1, |call| {
+        status(call).and_then(|it| nanoseconds(it.ctime(), it.ctime_nsec()))
+    }),
+    function("created", 1, 1, |call| {
+        since_epoch(status(call)?.created().map_err(|_| Errno::NOTSUP)?)
+    }),
+    function("flags", 1, 1, |call| {
+        Ok(Value::Integer(
+            fs::ioctl_getflags(opened(call, Rights::STAT)?)?
+                .bits()
+                .into(),
+        ))
+    }),
+    function("chflags", 2, 2, |call| {
+        let flags = IFlags::from_bits_retain(call.bounded(1, "a set of flags")?);
+        Ok(fs::ioctl_setflags(opened(call, Rights::CHFLAGS)?, flags)?.into())
+    }),
+    function("chmod", 2, 2, chmod),
+    function("chown", 3, 3, chown),
+    function("chtimes", 3, 3, chtimes),
+    function("read-extattr", 2, 2, |call| {
+        let (name, mut value) = (call.text(1)?, vec![0; ATTRIBUTE_SIZE]);
+        let length = named(call, Rights::READ_EXTATTR, |path| {
+            fs::getxattr(path, &*name, &mut value[..])
+        })?;
+        Ok(Value::bytes(&value[..length]))
+    }),
+    function("list-extattrs", 1, 1, |call| {
+        let mut names = vec![0u8; ATTRIBUTE_SIZE];
+        let length = named(call, Rights::READ_EXTATTR, |path| {
+            fs::listxattr(path, &mut names[..])
+        })?;
+        Ok(names[..length]
+            .split(|byte| *byte == 0)
+            .filter(|name| !name.is_empty())
+            .map(Value::string)
+            .collect())
+    }),
+    function("write-extattr", 3, 3, |call| {
+        let (name, value) = (user_attribute(call)?, call.text(2)?);
+        named(call, Rights::WRITE_EXTATTR, |path| {
+            fs::setxattr(path, &*name, &value, XattrFlags::empty())
+        })
+        .map(Value::from)
+    }),
+    function("remove-extattr", 2, 2, |call| {
+        let name = user_attribute(call)?;
+        named(call, Rights::WRITE_EXTATTR, |path| {
+            fs::removexattr(path, &*name)
+        })
+        .map(Value::from)
+    }),
+];
+
+fn status(call: &Call) -> Result<Metadata> {
+    let subject = call.capability(
+        0,
+        &[Kind::File, Kind::Directory, Kind::PipeEnd],
+        Rights::STAT,
+    )?;
+    match subject.object() {
+        // A script's pipe has no inode, so a new one of the kernel's answers for it.
+        Object::Pipe(_) => Ok(std::fs::File::from(OwnedFd::from(std::io::pipe()?.0)).metadata()?),
+        _ => Ok(subject.descriptor()?.file()?.metadata()?),
+    }
+}
+
+fn nanoseconds(seconds: i64, fraction: i64) -> Result<Value> {
+    let total = seconds
+        .checked_mul(NANOSECONDS)
+        .and_then(|whole| whole.checked_add(fraction));
+    Ok(Value::Integer(total.ok_or(Errno::OVERFLOW)?))
+}
+
+fn since_epoch(time: SystemTime) -> Result<Value> {
+    let elapsed = time
+        .duration_since(UNIX_EPOCH)
+        .map_err(|_| Errno::OVERFLOW)?;
+    nanoseconds(elapsed.as_secs() as i64, elapsed.subsec_nanos().into())
+}
+
+fn named<T>(
+    call: &Call,
+    right: Rights,
+    act: impl FnOnce(&str) -> rustix::io::Result<T>,
+) -> Result<T> {
+    call.capability(0, NAMED, right)?
+        .descriptor()?
+        .by_name(|path| Ok(act(path)?))
+}
+
+/// Opens a regular file or a directory. Opening anything else is an act of its own.
+fn opened(call: &Call, right: Rights) -> Result<std::fs::File> {
+    let subject = call.capability(0, NAMED, right)?;
+    let kind = subject.descriptor()?.file()?.metadata()?.file_type();
+    if !kind.is_file() && !kind.is_dir() {
+        return Err(Errno::NOTTY.into());
+    }
+    subject.descriptor()?.reopen(OFlags::RDONLY)
+}
+
+/// The name of an attribute to change. The other namespaces hold access lists and file
+/// capabilities, which would make `+write-extattr` a way around `+chmod`.
+fn user_attribute(call: &Call) -> Result<crate::value::Text> {
+    let name = call.text(1)?;
+    if name.starts_with(b"user.") {
+        Ok(name)
+    } else {
+        Err(call.wrong(1, "a name that starts with \"user.\""))
+    }
+}
+
+fn chmod(call: &mut Call) -> Result<Value> {
+    let bits = match call.get(1) {
+        Value::String(octal) => u32::from_str_radix(&String::from_utf8_lossy(octal), 8).ok(),
+        _ => call.bounded(1, "").ok(),
+    };
+    let bits = bits
+        .filter(|bits| *bits <= 0o7777)
+        .ok_or_else(|| call.wrong(1, "a mode such as \"644\""))?;
+    named(call, Rights::CHMOD, |path| {
+        fs::chmod(path, Mode::from(bits))
+    })
+    .map(Value::from)
+}
+
+/// An argument that is `false` to leave something as it is.
+fn unless_false<T: TryFrom<i64>>(call: &Call, index: usize, wanted: &str) -> Result<Option<T>> {
+    call.get(index)
+        .is_true()
+        .then(|| call.bounded(index, wanted))
+        .transpose()
+}
+
+fn chown(call: &mut Call) -> Result<Value> {
+    let (user, group) = (
+        unless_false(call, 1, "a user id or false")?,
+        unless_false(call, 2, "a group id or false")?,
+    );
+    let subject = call.capability(0, NAMED, Rights::CHOWN)?;
+    subject
+        .descriptor()?
+        .by_name(|path| Ok(std::os::unix::fs::chown(path, user, group)?.into()))
+}
+
+fn chtimes(call: &mut Call) -> Result<Value> {
+    let time = |index| -> Result<Timespec> {
+        Ok(
+            match unless_false::<i64>(call, index, "nanoseconds since the epoch or false")? {
+                Some(total) => Timespec {
+                    tv_sec: total.div_euclid(NANOSECONDS),
+                    tv_nsec: total.rem_euclid(NANOSECONDS),
+                },
+                None => Timespec {
+                    tv_sec: 0,
+                    tv_nsec: fs::UTIME_OMIT,
+                },
+            },
+        )
+    };
+    let times = Timestamps {
+        last_access: time(1)?,
+        last_modification: time(2)?,
+    };
+    named(call, Rights::CHTIMES, |path| {
+        fs::utimensat(fs::CWD, path, &times, AtFlags::empty())
+    })
+    .map(Value::from)
+}

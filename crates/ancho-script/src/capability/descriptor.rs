@@ -1,0 +1,121 @@
+//! The open descriptor behind a capability.
+//!
+//! Files and directories are held with `O_PATH`, so holding one needs no permission, blocks on no
+//! FIFO and wakes no device. Each operation reopens the same object through `/proc/self/fd`.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use bstr::ByteSlice;
+use rustix::fs::{self, Mode, OFlags, Stat};
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::fault::{Fault, Result};
+use crate::value::lock;
+
+/// What an entry's name starts with in the moment before it is removed or renamed.
+pub(super) static ASIDE: LazyLock<String> =
+    LazyLock::new(|| format!(".ancho-{:016x}-", RandomState::new().hash_one(())));
+
+pub struct Descriptor(Mutex<State>);
+
+enum State {
+    Open(Arc<File>),
+    /// With its last known path.
+    Closed(Option<PathBuf>),
+}
+
+/// Makes a descriptor. Running out of them stops the script: as a sys-error, it would make a walk
+/// that skips unreadable files skip good ones in silence.
+pub fn with_room<T>(open: impl Fn() -> rustix::io::Result<T>) -> Result<T> {
+    let opened = open().or_else(|errno| {
+        if errno != Errno::MFILE {
+            return Err(errno);
+        }
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: maximum,
+                maximum,
+            },
+        )
+        .map_or(Err(errno), |()| open())
+    });
+    opened.map_err(|errno| match errno {
+        Errno::MFILE | Errno::NFILE => Fault::new("too many capabilities are open at once")
+            .help("keep names in long lists, and look each one up when it is needed"),
+        _ => errno.into(),
+    })
+}
+
+fn proc_link(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+pub(super) fn is_same(a: &Stat, b: &Stat) -> bool {
+    (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino)
+}
+
+impl Descriptor {
+    pub fn new(descriptor: impl Into<OwnedFd>) -> Descriptor {
+        Descriptor(Mutex::new(State::Open(Arc::new(descriptor.into().into()))))
+    }
+
+    pub fn file(&self) -> Result<Arc<File>> {
+        match &*lock(&self.0) {
+            State::Open(file) => Ok(file.clone()),
+            State::Closed(_) => Err(Errno::BADF.into()),
+        }
+    }
+
+    /// Runs `act` on a path that names this very object, wherever it has moved.
+    pub fn by_name<T>(&self, act: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        let file = self.file()?;
+        act(&proc_link(&file)).map_err(|fault| match fault {
+            Fault::System(Errno::NOENT) if fs::lstat(proc_link(&file)).is_err() => {
+                Fault::new("scripts need /proc, which is not mounted")
+            }
+            _ => fault,
+        })
+    }
+
+    pub fn reopen(&self, flags: OFlags) -> Result<File> {
+        let flags = flags | OFlags::CLOEXEC | OFlags::NOCTTY;
+        self.by_name(|link| with_room(|| fs::open(link, flags, Mode::empty())))
+            .map(File::from)
+    }
+
+    /// The current absolute path, or else the last known.
+    pub fn path(&self) -> Result<PathBuf> {
+        if let State::Closed(Some(path)) = &*lock(&self.0) {
+            return Ok(path.clone());
+        }
+        let path = self.by_name(|link| Ok(std::fs::read_link(link)?))?;
+        match path.as_os_str().as_bytes().strip_suffix(b" (deleted)") {
+            Some(former) if !self.is_at(&path)? => {
+                Ok(OsStr::from_bytes(&former.replace(&*ASIDE, "")).into())
+            }
+            _ => Ok(path),
+        }
+    }
+
+    /// Whether `path` names this object now.
+    pub fn is_at(&self, path: &std::path::Path) -> Result<bool> {
+        let own = fs::fstat(&*self.file()?)?;
+        Ok(fs::lstat(path).is_ok_and(|there| is_same(&own, &there)))
+    }
+
+    pub fn close(&self) -> Result<()> {
+        self.file()?;
+        let path = self.path().ok();
+        *lock(&self.0) = State::Closed(path);
+        Ok(())
+    }
+}

@@ -1,0 +1,58 @@
+//! The pipes of `create-pipe`. They are buffers of any size, so a script never waits for itself;
+//! a program is connected to one through a real pipe while it runs.
+
+use std::sync::{Arc, Mutex};
+
+use rustix::io::Errno;
+
+use crate::fault::Result;
+use crate::value::lock;
+
+/// What waits to be read at each end, or `None` once that end is closed.
+type Inboxes = [Option<Vec<u8>>; 2];
+
+pub struct PipeEnd {
+    inboxes: Arc<Mutex<Inboxes>>,
+    side: usize,
+}
+
+impl PipeEnd {
+    pub fn pair() -> [PipeEnd; 2] {
+        let inboxes = Arc::new(Mutex::new([Some(Vec::new()), Some(Vec::new())]));
+        [0, 1].map(|side| PipeEnd {
+            inboxes: inboxes.clone(),
+            side,
+        })
+    }
+
+    pub fn send(&self, bytes: &[u8]) -> Result<()> {
+        let mut inboxes = lock(&self.inboxes);
+        inboxes[self.side].as_ref().ok_or(Errno::BADF)?;
+        inboxes[1 - self.side]
+            .as_mut()
+            .ok_or(Errno::PIPE)?
+            .extend(bytes);
+        Ok(())
+    }
+
+    pub fn receive(&self) -> Result<Vec<u8>> {
+        Ok(lock(&self.inboxes)[self.side]
+            .as_mut()
+            .map(std::mem::take)
+            .ok_or(Errno::BADF)?)
+    }
+
+    /// Puts back what a program left unread.
+    pub fn restore(&self, unread: Vec<u8>) {
+        if let Some(inbox) = &mut lock(&self.inboxes)[self.side] {
+            inbox.splice(..0, unread);
+        }
+    }
+
+    pub fn close(&self) -> Result<()> {
+        Ok(lock(&self.inboxes)[self.side]
+            .take()
+            .map(drop)
+            .ok_or(Errno::BADF)?)
+    }
+}

@@ -1,0 +1,70 @@
+//! Who answers for a value that crosses a contract.
+
+use crate::fault::Fault;
+use crate::module::Import;
+use crate::source::Span;
+use crate::syntax::{Name, Provide};
+
+#[derive(Clone, Copy)]
+pub struct Blame {
+    import: &'static Import,
+    /// Whether the value comes from the importer, as an argument does.
+    pub from_user: bool,
+    /// The part of the contract that the value crosses.
+    span: Span,
+}
+
+impl Blame {
+    pub fn new(import: &'static Import) -> Blame {
+        let span = import.supplier.file.provides[import.index].contract.span;
+        Blame {
+            import,
+            from_user: false,
+            span,
+        }
+    }
+
+    fn provide(&self) -> &'static Provide {
+        &self.import.supplier.file.provides[self.import.index]
+    }
+
+    pub fn export(&self) -> Name {
+        self.provide().variable.span.text()
+    }
+
+    /// The blame of whoever receives the value.
+    pub fn swap(self) -> Blame {
+        Blame {
+            from_user: !self.from_user,
+            ..self
+        }
+    }
+
+    /// Points at a part of the contract, unless that would leave the user's text for a standard module's.
+    pub fn within(self, span: Span) -> Blame {
+        if span.source.is_standard && !self.span.source.is_standard {
+            self
+        } else {
+            Blame { span, ..self }
+        }
+    }
+
+    pub fn is(&self, other: &Blame) -> bool {
+        std::ptr::eq(self.import, other.import) && self.from_user == other.from_user
+    }
+
+    /// The violation that this party committed.
+    pub fn violation(self, what: impl AsRef<str>) -> Fault {
+        let export = self.export();
+        let party = match self.from_user {
+            true => format!("{}, which uses `{export}`", self.import.user.name),
+            false => format!(
+                "{}, which provides `{export}`",
+                self.import.supplier.source.name
+            ),
+        };
+        Fault::new(format!("contract violation: {}", what.as_ref()))
+            .contract(self.span, format!("in the contract of `{export}`"))
+            .footer("blaming", party)
+    }
+}

@@ -1,0 +1,223 @@
+//! Calls. A call in tail position is handed back as a [`Step`], so it takes no stack.
+
+use super::{Closure, Frame, Interpreter};
+use crate::fault::{Fault, Result};
+use crate::source::Span;
+use crate::syntax::{Function, Name};
+use crate::value::Value;
+
+#[derive(Default)]
+pub struct Arguments {
+    pub positional: Vec<Value>,
+    pub keywords: Vec<(Name, Value)>,
+}
+
+/// A value, or the call that remains to be made for it.
+pub enum Step {
+    Done(Value),
+    Call(Box<Pending>),
+}
+
+pub struct Pending {
+    function: Value,
+    arguments: Arguments,
+    site: Option<Span>,
+}
+
+/// The arguments that a function takes.
+pub struct Arity {
+    pub least: usize,
+    pub most: usize,
+    pub keywords: Vec<Name>,
+}
+
+impl Step {
+    pub fn call(function: Value, arguments: Arguments, site: Option<Span>) -> Step {
+        Step::Call(Box::new(Pending {
+            function,
+            arguments,
+            site,
+        }))
+    }
+}
+
+impl Arguments {
+    pub fn keyword(&self, name: &str) -> Option<&Value> {
+        self.keywords
+            .iter()
+            .find(|(keyword, _)| *keyword == name)
+            .map(|(_, value)| value)
+    }
+}
+
+impl From<Vec<Value>> for Arguments {
+    fn from(positional: Vec<Value>) -> Arguments {
+        Arguments {
+            positional,
+            keywords: Vec::new(),
+        }
+    }
+}
+
+impl Arity {
+    pub fn of(code: &Function) -> Arity {
+        let least = code.required.len();
+        let most = if code.rest.is_some() {
+            usize::MAX
+        } else {
+            least
+        };
+        Arity {
+            least,
+            most,
+            keywords: code
+                .optional
+                .iter()
+                .map(|binding| binding.variable.name)
+                .collect(),
+        }
+    }
+
+    /// Why `function` cannot be called with these arguments, if it cannot.
+    pub fn objection(
+        &self,
+        function: &str,
+        count: usize,
+        mut keywords: impl Iterator<Item = Name>,
+    ) -> Option<String> {
+        if !(self.least..=self.most).contains(&count) {
+            let wanted = match (self.least, self.most) {
+                (1, 1) => "1 argument".to_owned(),
+                (1, usize::MAX) => "at least 1 argument".to_owned(),
+                (least, usize::MAX) => format!("at least {least} arguments"),
+                (least, most) if least == most => format!("{least} arguments"),
+                (least, most) => format!("{least} to {most} arguments"),
+            };
+            return Some(format!("{function} takes {wanted}, not {count}"));
+        }
+        let unknown = keywords.find(|keyword| !self.keywords.contains(keyword))?;
+        Some(match self.keywords.join(", ") {
+            known if known.is_empty() => format!("{function} has no keyword `{unknown}`"),
+            known => format!("{function} has no keyword `{unknown}` (it has {known})"),
+        })
+    }
+
+    /// Like [`Arity::objection`], for a call of the function called `name`.
+    pub fn check(
+        &self,
+        name: Option<Name>,
+        arguments: &Arguments,
+    ) -> std::result::Result<(), String> {
+        let count = arguments.positional.len();
+        if (self.least..=self.most).contains(&count) && arguments.keywords.is_empty() {
+            return Ok(());
+        }
+        let function = name.map_or("this function".to_owned(), |name| format!("`{name}`"));
+        self.objection(
+            &function,
+            count,
+            arguments.keywords.iter().map(|(keyword, _)| *keyword),
+        )
+        .map_or(Ok(()), Err)
+    }
+}
+
+impl Interpreter {
+    pub fn call(&mut self, function: &Value, arguments: impl Into<Arguments>) -> Result<Value> {
+        self.finish(Step::call(function.clone(), arguments.into(), None))
+    }
+
+    /// Calls a function that must give a single result.
+    pub fn call_for_one(&mut self, function: &Value, arguments: Vec<Value>) -> Result<Value> {
+        self.call(function, arguments).and_then(single)
+    }
+
+    pub fn test(&mut self, predicate: &Value, value: &Value) -> Result<bool> {
+        Ok(self.call_for_one(predicate, vec![value.clone()])?.is_true())
+    }
+
+    /// Makes calls until `step` has its value.
+    pub fn finish(&mut self, step: Step) -> Result<Value> {
+        match step {
+            Step::Done(value) => Ok(value),
+            Step::Call(pending) => self.descend(|interpreter| interpreter.trampoline(*pending)),
+        }
+    }
+
+    fn trampoline(&mut self, mut pending: Pending) -> Result<Value> {
+        let (first, mut latest) = (pending.site, None);
+        loop {
+            latest = pending
+                .site
+                .filter(|site| !site.source.is_standard)
+                .or(latest);
+            match self.enter(pending.function, pending.arguments) {
+                Ok(Step::Done(value)) => return Ok(value),
+                Ok(Step::Call(next)) => pending = *next,
+                Err(fault) => return Err(latest.into_iter().chain(first).fold(fault, Fault::at)),
+            }
+        }
+    }
+
+    fn enter(&mut self, function: Value, arguments: Arguments) -> Result<Step> {
+        match &function {
+            Value::Closure(closure) => self.enter_closure(closure, arguments),
+            Value::Builtin(builtin) => builtin.call(self, arguments),
+            Value::Guarded(guarded) => guarded.call(self, arguments),
+            Value::Capability(factory)
+                if factory.kind().is_factory() && arguments.positional.is_empty() =>
+            {
+                Ok(Step::Done(function))
+            }
+            _ => Err(Fault::new(format!(
+                "{} is not a function",
+                function.summary()
+            ))),
+        }
+    }
+
+    fn enter_closure(&mut self, closure: &Closure, arguments: Arguments) -> Result<Step> {
+        let code = closure.code()?;
+        let mut frame = Frame::new(code.slot_count, Some(closure));
+        self.bind(code, arguments, &mut frame)?;
+        self.step(&code.body, &mut frame)
+    }
+
+    fn bind(
+        &mut self,
+        code: &'static Function,
+        mut arguments: Arguments,
+        frame: &mut Frame,
+    ) -> Result<()> {
+        Arity::of(code)
+            .check(code.name, &arguments)
+            .map_err(Fault::new)?;
+        let mut positional = std::mem::take(&mut arguments.positional).into_iter();
+        for (parameter, value) in code.required.iter().zip(&mut positional) {
+            frame.set(parameter.place, value);
+        }
+        for binding in &code.optional {
+            let value = match arguments.keyword(binding.variable.name) {
+                Some(given) => given.clone(),
+                None => self.value(&binding.value, frame)?,
+            };
+            frame.set(binding.variable.place, value);
+        }
+        if let Some(rest) = &code.rest {
+            frame.set(rest.place, positional.collect());
+        }
+        Ok(())
+    }
+}
+
+/// Refuses multiple results where one value is needed.
+pub fn single(value: Value) -> Result<Value> {
+    match value {
+        Value::Several(values) => Err(Fault::new(format!(
+            "expected one value, got {}",
+            values.len()
+        ))
+        .help("receive them with `vals a, b = ...`")),
+        _ => Ok(value),
+    }
+}

@@ -1,0 +1,339 @@
+//! Evaluates expressions and statements.
+
+use super::calls::single;
+use super::closure::{Frame, Group};
+use super::{Arguments, Interpreter, Step, operators};
+use crate::capability::{PrivilegeSet, Refinement};
+use crate::contract::{self, Contract};
+use crate::fault::{Fault, Result};
+use crate::source::Span;
+use crate::syntax::*;
+use crate::value::{List, Shared, Value};
+
+/// The groups of the functions that a running block has defined so far.
+type Groups = Vec<Option<Group>>;
+
+impl Interpreter {
+    /// Evaluates `expression` to one value.
+    pub(super) fn value(
+        &mut self,
+        expression: &'static Expression,
+        frame: &mut Frame,
+    ) -> Result<Value> {
+        single(self.results(expression, frame)?).map_err(|fault| fault.at(expression.span))
+    }
+
+    fn results(&mut self, expression: &'static Expression, frame: &mut Frame) -> Result<Value> {
+        let step = self.step(expression, frame)?;
+        self.finish(step)
+    }
+
+    fn values(
+        &mut self,
+        expressions: impl IntoIterator<Item = &'static Expression>,
+        frame: &mut Frame,
+    ) -> Result<Vec<Value>> {
+        expressions
+            .into_iter()
+            .map(|expression| self.value(expression, frame))
+            .collect()
+    }
+
+    /// Evaluates `expression` up to the call in its tail position.
+    pub(super) fn step(
+        &mut self,
+        expression: &'static Expression,
+        frame: &mut Frame,
+    ) -> Result<Step> {
+        match &expression.form {
+            Form::Call(call) => self.prepare_call(call, expression.span, frame),
+            Form::Block(block) => self.block(block, frame),
+            Form::If(branch) => self.conditional(branch, frame),
+            Form::Binary(operator, operands) => {
+                self.binary(*operator, operands, expression.span, frame)
+            }
+            Form::Variable(variable) => self.read(variable, frame).map(Step::Done),
+            Form::Literal(value) => Ok(Step::Done(value.clone())),
+            form => self.without_tail(form, frame).map(Step::Done),
+        }
+    }
+
+    fn without_tail(&mut self, form: &'static Form, frame: &mut Frame) -> Result<Value> {
+        match form {
+            Form::List(items) => Ok(self.values(items, frame)?.into_iter().collect()),
+            Form::Not(operand) => Ok((!self.value(operand, frame)?.is_true()).into()),
+            Form::Function(code) => Ok(frame.enclose(code, Group::new(1), 0)),
+            Form::While(parts) => {
+                while self.value(&parts[0], frame)?.is_true() {
+                    self.results(&parts[1], frame)?;
+                }
+                Ok(Value::Void)
+            }
+            Form::For(walk) => self.for_loop(walk, frame),
+            _ => self.contract_form(form, frame).map(Value::from),
+        }
+    }
+
+    pub(super) fn read(&mut self, variable: &Variable, frame: &Frame) -> Result<Value> {
+        let value = match variable.place {
+            Place::Builtin(builtin) => builtin.value(self),
+            place => frame.get(place).ok_or_else(|| {
+                Fault::new(format!(
+                    "`{}` is used before it is set",
+                    variable.span.text()
+                ))
+            }),
+        };
+        value.map_err(|fault| fault.at(variable.span))
+    }
+
+    fn prepare_call(&mut self, call: &'static Call, site: Span, frame: &mut Frame) -> Result<Step> {
+        let function = self.value(&call.function, frame)?;
+        let mut arguments = Arguments::from(Vec::with_capacity(call.arguments.len()));
+        for (keyword, expression) in &call.arguments {
+            let value = self.value(expression, frame)?;
+            match keyword {
+                Some(keyword) => arguments.keywords.push((keyword, value)),
+                None => arguments.positional.push(value),
+            }
+        }
+        Ok(Step::call(function, arguments, Some(site)))
+    }
+
+    fn conditional(&mut self, branch: &'static If, frame: &mut Frame) -> Result<Step> {
+        let holds = self.value(&branch.test, frame)?.is_true();
+        match if holds {
+            Some(&branch.then)
+        } else {
+            branch.otherwise.as_ref()
+        } {
+            Some(chosen) => self.step(chosen, frame),
+            None => Ok(Step::Done(Value::Void)),
+        }
+    }
+
+    fn binary(
+        &mut self,
+        operator: Operator,
+        [left, right]: &'static [Expression; 2],
+        span: Span,
+        frame: &mut Frame,
+    ) -> Result<Step> {
+        let left = self.value(left, frame)?;
+        let builds_contract = left.is_function() || matches!(left, Value::Contract(_));
+        if matches!(operator, Operator::And | Operator::Or) && !builds_contract {
+            let is_decided = left.is_true() == (operator == Operator::Or);
+            return if is_decided {
+                Ok(Step::Done(left))
+            } else {
+                self.step(right, frame)
+            };
+        }
+        let right = self.value(right, frame)?;
+        operators::apply(operator, left, right)
+            .map(Step::Done)
+            .map_err(|fault| fault.at(span))
+    }
+
+    fn block(&mut self, block: &'static Block, frame: &mut Frame) -> Result<Step> {
+        let last = self.statements(block, frame);
+        frame.clear(&block.slots);
+        last
+    }
+
+    fn statements(&mut self, block: &'static Block, frame: &mut Frame) -> Result<Step> {
+        let mut groups = vec![None; block.groups.len()];
+        let mut last = Step::Done(Value::Void);
+        for statement in &block.statements {
+            self.finish(last)?;
+            last = self.statement(statement, block, &mut groups, frame)?;
+        }
+        Ok(last)
+    }
+
+    pub(super) fn statement(
+        &mut self,
+        statement: &'static Statement,
+        block: &Block,
+        groups: &mut Groups,
+        frame: &mut Frame,
+    ) -> Result<Step> {
+        let definition = match statement {
+            Statement::Evaluate(expression) => return self.step(expression, frame),
+            Statement::Define(definition) => definition,
+        };
+        let value = match (definition.member, &definition.value.form) {
+            (Some(member), Form::Function(code)) => {
+                let group = groups[block.groups[member]]
+                    .get_or_insert_with(|| Group::new(block.groups.len()));
+                frame.enclose(code, group.clone(), member)
+            }
+            _ => self.results(&definition.value, frame)?,
+        };
+        define(&definition.variables, value, frame)
+            .map_err(|fault| fault.at(definition.value.span))?;
+        Ok(Step::Done(Value::Void))
+    }
+
+    fn for_loop(&mut self, walk: &'static For, frame: &mut Frame) -> Result<Value> {
+        let mut lists = walk
+            .lists
+            .iter()
+            .map(|binding| self.list(&binding.value, frame))
+            .collect::<Result<Vec<List>>>()?;
+        let mut assigned = &walk.accumulators;
+        loop {
+            let values = self.values(assigned.iter().map(|binding| &binding.value), frame)?;
+            assigned
+                .iter()
+                .zip(values)
+                .for_each(|(binding, value)| frame.set(binding.variable.place, value));
+            frame.clear(&walk.body.slots);
+            if !take_heads(&mut lists, &walk.lists, frame) {
+                break;
+            }
+            let last = self.statements(&walk.body, frame)?;
+            self.finish(last)?;
+            assigned = &walk.updates;
+        }
+        let results: Vec<Value> = walk
+            .accumulators
+            .iter()
+            .filter_map(|binding| frame.get(binding.variable.place))
+            .collect();
+        frame.clear(&walk.slots);
+        Ok(if results.is_empty() {
+            Value::Void
+        } else {
+            Value::several(results)
+        })
+    }
+
+    fn list(&mut self, expression: &'static Expression, frame: &mut Frame) -> Result<List> {
+        match self.value(expression, frame)? {
+            Value::List(list) => Ok(list),
+            other => Err(
+                Fault::new(format!("`for` needs a list, got {}", other.summary()))
+                    .at(expression.span),
+            ),
+        }
+    }
+
+    /// Evaluates an expression that must be a contract.
+    pub(super) fn contract(
+        &mut self,
+        expression: &'static Expression,
+        frame: &mut Frame,
+    ) -> Result<Value> {
+        contract::expect(self.value(expression, frame)?).map_err(|fault| fault.at(expression.span))
+    }
+
+    fn contract_form(&mut self, form: &'static Form, frame: &mut Frame) -> Result<Contract> {
+        Ok(match form {
+            Form::CapabilityContract(kind, privileges) => {
+                Contract::Capability(*kind, self.privileges(privileges, frame)?)
+            }
+            Form::FunctionContract(signature) => {
+                let parts = signature
+                    .specs
+                    .iter()
+                    .map(|spec| self.contract(&spec.contract, frame));
+                Contract::Function(signature, parts.collect::<Result<_>>()?)
+            }
+            Form::Forall(forall) => {
+                let bounds = forall
+                    .bounds
+                    .iter()
+                    .map(|(span, bound)| Ok((*span, self.privileges(bound, frame)?)));
+                Contract::Forall(
+                    bounds.collect::<Result<_>>()?,
+                    self.value(&forall.body, frame)?,
+                )
+            }
+            _ => unreachable!("`step` evaluates every other form"),
+        })
+    }
+
+    fn privileges(
+        &mut self,
+        privileges: &'static [Privilege],
+        frame: &mut Frame,
+    ) -> Result<Shared<PrivilegeSet>> {
+        let mut set = PrivilegeSet::default();
+        for privilege in privileges {
+            let with = privilege
+                .with
+                .as_ref()
+                .map(|derived| self.privileges(derived, frame))
+                .transpose()?;
+            match &privilege.subject {
+                Subject::Rights(right) => {
+                    let only = privilege
+                        .only
+                        .as_ref()
+                        .map(|only| self.contract(only, frame))
+                        .transpose()?;
+                    let tests = privilege
+                        .tests
+                        .iter()
+                        .map(|test| self.contract(test, frame))
+                        .collect::<Result<_>>()?;
+                    set.add(Refinement {
+                        right: *right,
+                        only,
+                        tests,
+                        with,
+                    });
+                }
+                Subject::PipeEnd(index) => {
+                    set.ends[*index] = Some(with.unwrap_or_else(PrivilegeSet::whole_pipe_end))
+                }
+                Subject::AddressFamily(number) => set.families.push(self.integer(number, frame)?),
+                Subject::TransferFamily(number) => set.types.push(self.integer(number, frame)?),
+            }
+        }
+        Ok(Shared::new(set))
+    }
+
+    fn integer(&mut self, expression: &'static Expression, frame: &mut Frame) -> Result<i64> {
+        match self.value(expression, frame)? {
+            Value::Integer(integer) => Ok(integer),
+            other => Err(
+                Fault::new(format!("expected an integer, got {}", other.summary()))
+                    .at(expression.span),
+            ),
+        }
+    }
+}
+
+fn define(variables: &[Variable], value: Value, frame: &mut Frame) -> Result<()> {
+    match (variables, value) {
+        ([variable], value) => frame.set(variable.place, single(value)?),
+        (_, Value::Several(values)) if values.len() == variables.len() => {
+            variables
+                .iter()
+                .zip(values.iter())
+                .for_each(|(variable, value)| frame.set(variable.place, value.clone()));
+        }
+        (_, other) => {
+            return Err(Fault::new(format!(
+                "expected {} values, got {}",
+                variables.len(),
+                other.summary()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Moves the head of each list into its variable. False once any list has run out.
+fn take_heads(lists: &mut [List], bindings: &[Binding], frame: &mut Frame) -> bool {
+    lists.iter_mut().zip(bindings).all(|(list, binding)| {
+        let Some((head, tail)) = list.split() else {
+            return false;
+        };
+        frame.set(binding.variable.place, head.clone());
+        *list = tail.clone();
+        true
+    })
+}

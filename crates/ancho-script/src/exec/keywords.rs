@@ -1,0 +1,83 @@
+//! The keyword arguments of `exec`.
+
+use std::time::Duration;
+
+use ancho_policy::Policy;
+
+use super::os_string;
+use crate::builtins::Call;
+use crate::capability::{Capability, Kind};
+use crate::fault::Result;
+use crate::value::Value;
+
+/// The value of `keyword`, as `convert` reads it.
+fn read<T>(
+    call: &Call,
+    keyword: &str,
+    wanted: &str,
+    convert: impl FnOnce(&Value) -> Option<T>,
+) -> Result<Option<T>> {
+    let converted = call.keyword(keyword).map(|value| {
+        convert(&value).ok_or_else(|| call.needs(&format!("{wanted} for `{keyword}`"), &value))
+    });
+    converted.transpose()
+}
+
+fn each<T>(list: &Value, convert: impl FnMut(&Value) -> Option<T>) -> Option<Vec<T>> {
+    match list {
+        Value::List(items) => items.iter().map(convert).collect(),
+        _ => None,
+    }
+}
+
+fn capability(value: &Value) -> Option<Capability> {
+    match value {
+        Value::Capability(capability) => Some(capability.clone()),
+        _ => None,
+    }
+}
+
+pub fn stream(call: &Call, keyword: &str) -> Result<Option<Capability>> {
+    let is_stream =
+        |stream: &Capability| matches!(stream.kind(), Kind::File | Kind::PipeEnd | Kind::Socket);
+    read(call, keyword, "a file, pipe end or socket", |value| {
+        capability(value).filter(is_stream)
+    })
+}
+
+pub fn extras(call: &Call) -> Result<Vec<Capability>> {
+    let listed = |keyword| {
+        read(call, keyword, "a list of capabilities", |list| {
+            each(list, capability)
+        })
+    };
+    Ok(listed("extra")?
+        .into_iter()
+        .chain(listed("extras")?)
+        .flatten()
+        .collect())
+}
+
+/// Sets the environment and the limits.
+pub fn configure(call: &Call, policy: &mut Policy) -> Result<()> {
+    let variable = |pair: &Value| {
+        let [name, value] = each(pair, os_string)?.try_into().ok()?;
+        Some((name, Some(value)))
+    };
+    policy.env = read(call, "env", "a list of [name, value] pairs", |list| {
+        each(list, variable)
+    })?
+    .unwrap_or_default();
+    let seconds = |value: &Value| {
+        Duration::try_from_secs_f64(value.as_float().filter(|seconds| *seconds > 0.0)?).ok()
+    };
+    policy.limits.timeout = read(call, "timeout", "a positive number of seconds", seconds)?;
+    for keyword in ["memory", "processes", "file-size"] {
+        if call.keyword(keyword).is_some() {
+            return Err(crate::fault::Fault::new(format!(
+                "this build cannot enforce `{keyword}`"
+            )));
+        }
+    }
+    Ok(())
+}

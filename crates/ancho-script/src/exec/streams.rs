@@ -1,0 +1,219 @@
+//! Connects a program's standard streams to capabilities.
+//!
+//! A program gets the descriptor itself where that allows no more than the capability does.
+//! Otherwise it gets a pipe, and a thread carries the bytes.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::sync::Arc;
+
+use ancho_policy::Rights;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+use rustix::io::{Errno, retry_on_intr};
+
+use crate::capability::{Capability, Kind, Object, with_room};
+use crate::fault::{Fault, Result, describe};
+
+const CHUNK_SIZE: usize = 1 << 16;
+
+type Relay = Box<dyn FnOnce() -> Result<()> + Send>;
+
+#[derive(Default)]
+pub struct Streams {
+    relays: Vec<Relay>,
+    /// A script's pipe that the program reads, and the real pipe that holds its bytes meanwhile.
+    borrowed: Option<(Capability, File)>,
+}
+
+fn pipe() -> Result<(File, File)> {
+    let (reader, writer) = with_room(|| rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC))?;
+    Ok((reader.into(), writer.into()))
+}
+
+fn duplicate(file: &File) -> Result<File> {
+    with_room(|| rustix::io::fcntl_dupfd_cloexec(file, 3)).map(File::from)
+}
+
+/// A descriptor for a standard stream that goes in no direction but those that `stream` allows.
+fn one_way(stream: &Capability, mode: OFlags, opposite: Rights) -> Result<Option<File>> {
+    let descriptor = stream.descriptor()?;
+    let file = descriptor.file()?;
+    let kind = file.metadata()?.file_type();
+    let is_sequential = kind.is_fifo() || kind.is_char_device() || kind.is_socket();
+    let is_one_way = fcntl_getfl(&*file)? & OFlags::RWMODE == mode;
+    // A file that is open for writing can be truncated, which no privilege of a pipe end allows.
+    if (is_one_way && (is_sequential || mode == OFlags::RDONLY))
+        || (is_sequential && stream.privileges().rights().intersects(opposite))
+    {
+        return duplicate(&file).map(Some);
+    }
+    Ok(kind
+        .is_char_device()
+        .then(|| descriptor.reopen(mode).ok())
+        .flatten())
+}
+
+/// Whether two outputs lead to one place, so that they must share a descriptor to stay in order.
+pub fn is_one_place(a: &Capability, b: &Capability) -> bool {
+    let identity = |capability: &Capability| {
+        let metadata = capability.descriptor().ok()?.file().ok()?.metadata().ok()?;
+        metadata
+            .is_file()
+            .then(|| (capability.kind(), metadata.dev(), metadata.ino()))
+    };
+    a.is(b) || identity(a).is_some_and(|first| identity(b) == Some(first))
+}
+
+pub fn require_output(target: &Capability, keyword: &str) -> Result<()> {
+    let right = match target.kind() {
+        Kind::Socket => Rights::SEND,
+        // On a pipe end, the two privileges allow the same.
+        Kind::PipeEnd if target.privileges().rights().contains(Rights::WRITE) => Rights::WRITE,
+        _ => Rights::APPEND,
+    };
+    target.require_plain(keyword, right)
+}
+
+impl Streams {
+    pub fn input(&mut self, source: &Capability) -> Result<OwnedFd> {
+        source.require_plain(
+            "stdin",
+            if source.kind() == Kind::Socket {
+                Rights::RECV
+            } else {
+                Rights::READ
+            },
+        )?;
+        let direct = match source.object() {
+            Object::File(file) => Some(file.reopen(OFlags::RDONLY)?),
+            Object::Stream(_) => one_way(source, OFlags::RDONLY, Rights::OVERWRITE)?,
+            _ => None,
+        };
+        if let Some(direct) = direct {
+            return Ok(direct.into());
+        }
+        let (reader, mut writer) = pipe()?;
+        if let Object::Pipe(end) = source.object() {
+            self.borrowed = Some((source.clone(), duplicate(&reader)?));
+            let bytes = end.receive()?;
+            self.relays
+                .push(Box::new(move || Ok(writer.write_all(&bytes)?)));
+        } else {
+            let file = source.descriptor()?.file()?;
+            self.relays.push(Box::new(move || feed(&file, &writer)));
+        }
+        Ok(reader.into())
+    }
+
+    /// `target` has passed [`require_output`].
+    pub fn output(&mut self, target: &Capability) -> Result<OwnedFd> {
+        let sink = match target.object() {
+            Object::Pipe(_) => None,
+            Object::File(descriptor) => {
+                let file = descriptor.reopen(OFlags::WRONLY | OFlags::APPEND)?;
+                if target.privileges().rights().contains(Rights::OVERWRITE)
+                    || file.metadata()?.file_type().is_fifo()
+                {
+                    return Ok(file.into());
+                }
+                Some(Arc::new(file))
+            }
+            Object::Stream(descriptor) => match one_way(target, OFlags::WRONLY, Rights::READ)? {
+                Some(direct) => return Ok(direct.into()),
+                None => Some(descriptor.file()?),
+            },
+            _ => Some(target.descriptor()?.file()?),
+        };
+        let ((reader, writer), target) = (pipe()?, target.clone());
+        self.relays.push(Box::new(move || {
+            drain(reader, |bytes| match (target.object(), sink.as_deref()) {
+                (Object::Pipe(end), _) => end.send(bytes),
+                (_, sink) => Ok(sink.ok_or(Errno::BADF)?.write_all(bytes)?),
+            })
+        }));
+        Ok(writer.into())
+    }
+
+    /// Carries bytes while `run` runs. It must drop every descriptor that it was given.
+    pub fn during<T>(self, run: impl FnOnce() -> Result<T>) -> Result<T> {
+        std::thread::scope(|scope| {
+            let started = self
+                .relays
+                .into_iter()
+                .map(|relay| std::thread::Builder::new().spawn_scoped(scope, relay));
+            let (relays, outcome) = match started.collect::<io::Result<Vec<_>>>() {
+                Ok(relays) => (relays, run()),
+                Err(error) => {
+                    drop(run);
+                    (
+                        Vec::new(),
+                        Err(Fault::new(format!("cannot start a thread: {error}"))),
+                    )
+                }
+            };
+            self.borrowed.map_or(Ok(()), give_back)?;
+            for relay in relays {
+                match relay
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                {
+                    Err(Fault::System(errno))
+                        if !matches!(errno, Errno::PIPE | Errno::CONNRESET) =>
+                    {
+                        return Err(Fault::new(format!(
+                            "cannot carry the program's input or output: {}",
+                            describe(errno)
+                        )));
+                    }
+                    _ => {}
+                }
+            }
+            outcome
+        })
+    }
+}
+
+/// Returns to a script's pipe what the program did not read.
+fn give_back((source, mut reader): (Capability, File)) -> Result<()> {
+    // The program shared this open file, and may have made it non-blocking.
+    fcntl_setfl(&reader, OFlags::empty())?;
+    let mut unread = Vec::new();
+    reader.read_to_end(&mut unread)?;
+    if let Object::Pipe(end) = source.object() {
+        end.restore(unread);
+    }
+    Ok(())
+}
+
+fn drain(reader: File, mut deliver: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let mut chunk = Vec::with_capacity(CHUNK_SIZE);
+    while retry_on_intr(|| rustix::io::read(&reader, rustix::buffer::spare_capacity(&mut chunk)))?
+        > 0
+    {
+        deliver(&chunk)?;
+        chunk.clear();
+    }
+    Ok(())
+}
+
+/// Copies from `source` until it ends or the program stops reading.
+fn feed(source: &File, mut writer: &File) -> Result<()> {
+    let mut chunk = vec![0; CHUNK_SIZE];
+    loop {
+        let mut watched = [
+            PollFd::new(source, PollFlags::IN),
+            PollFd::new(writer, PollFlags::empty()),
+        ];
+        retry_on_intr(|| poll(&mut watched, None))?;
+        if !watched[1].revents().is_empty() {
+            return Ok(());
+        }
+        match retry_on_intr(|| rustix::io::read(source, &mut chunk[..]))? {
+            0 => return Ok(()),
+            length => writer.write_all(&chunk[..length])?,
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Whatever stops a script, and how it is shown.
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use rustix::io::Errno;
+
+use crate::source::Span;
+
+pub type Result<T> = std::result::Result<T, Fault>;
+
+/// How many enclosing calls an error shows.
+const SHOWN_CALLERS: usize = 3;
+
+pub enum Fault {
+    /// A failed system call. The call of the builtin turns it into a sys-error value.
+    System(Errno),
+    /// `exit(status)`.
+    Exit(u8),
+    Errors(Vec<Diagnostic>),
+}
+
+#[derive(Default)]
+pub struct Diagnostic {
+    message: String,
+    /// The place of the error, then the calls that led there.
+    trace: Vec<Span>,
+    contract: Option<(Span, String)>,
+    footers: Vec<(&'static str, String)>,
+}
+
+impl Fault {
+    pub fn new(message: impl Into<String>) -> Fault {
+        let message = message.into();
+        Fault::Errors(vec![Diagnostic {
+            message,
+            ..Diagnostic::default()
+        }])
+    }
+
+    /// One fault that shows all of `faults`.
+    pub fn all(faults: Vec<Fault>) -> Fault {
+        let diagnostics = faults.into_iter().flat_map(|fault| match fault {
+            Fault::Errors(diagnostics) => diagnostics,
+            _ => Vec::new(),
+        });
+        Fault::Errors(diagnostics.collect())
+    }
+
+    fn amend(mut self, change: impl FnOnce(&mut Diagnostic)) -> Fault {
+        if let Fault::Errors(diagnostics) = &mut self
+            && let Some(first) = diagnostics.first_mut()
+        {
+            change(first);
+        }
+        self
+    }
+
+    /// Places the error, or adds a caller to one that has its place. Standard modules are passed
+    /// over, so that an error points at the user's own call.
+    pub fn at(self, span: Span) -> Fault {
+        self.amend(|Diagnostic { trace, .. }| {
+            if !span.source.is_standard && trace.len() <= SHOWN_CALLERS && !trace.contains(&span) {
+                trace.push(span);
+            }
+        })
+    }
+
+    pub fn contract(self, span: Span, label: String) -> Fault {
+        self.amend(|diagnostic| diagnostic.contract = Some((span, label)))
+    }
+
+    pub fn footer(self, kind: &'static str, text: impl Into<String>) -> Fault {
+        self.amend(|diagnostic| diagnostic.footers.push((kind, text.into())))
+    }
+
+    pub fn help(self, text: impl Into<String>) -> Fault {
+        self.footer("help", text)
+    }
+
+    /// Adds the closest of `known` to `wrong` as a suggestion, if any is close.
+    pub fn suggest<'a>(self, wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Fault {
+        let distances = known
+            .into_iter()
+            .map(|name| (strsim::osa_distance(wrong, name), name));
+        match distances.min() {
+            Some((distance, name)) if distance <= wrong.len() / 3 => {
+                self.help(format!("did you mean `{name}`?"))
+            }
+            _ => self,
+        }
+    }
+
+    pub fn render(&self) -> String {
+        match self {
+            Fault::System(errno) => format!("error: {}", describe(*errno)),
+            Fault::Exit(status) => format!("error: the script exited with status {status}"),
+            Fault::Errors(diagnostics) => {
+                let rendered: Vec<String> = diagnostics.iter().map(Diagnostic::render).collect();
+                rendered.join("\n\n")
+            }
+        }
+    }
+}
+
+impl Diagnostic {
+    fn render(&self) -> String {
+        let snippet = |span: Span| Snippet::source(&span.source.text).path(&span.source.name);
+        let place = self.trace.first().map(|span| {
+            snippet(*span).annotation(AnnotationKind::Primary.span(span.start..span.end))
+        });
+        let contract = self.contract.as_ref().map(|(span, label)| {
+            snippet(*span).annotation(
+                AnnotationKind::Context
+                    .span(span.start..span.end)
+                    .label(label),
+            )
+        });
+        let title = Level::ERROR.primary_title(&self.message);
+        let report = [title.elements(place.into_iter().chain(contract))];
+        let mut text = Renderer::plain().render(&report);
+        for caller in self.trace.iter().skip(1) {
+            text += &format!("\n  called from: {}:{}", caller.source.name, caller.line());
+        }
+        for (kind, footer) in &self.footers {
+            text += &format!("\n  {kind}: {footer}");
+        }
+        text
+    }
+}
+
+/// The system's message for `errno`, without its number.
+pub fn describe(errno: Errno) -> String {
+    let text = errno.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_owned()
+}
+
+impl From<Errno> for Fault {
+    fn from(errno: Errno) -> Fault {
+        Fault::System(errno)
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Fault {
+        Fault::System(Errno::from_io_error(&error).unwrap_or(Errno::IO))
+    }
+}

@@ -1,0 +1,77 @@
+//! The text of scripts, and places in it.
+
+use crate::fault::{Fault, Result};
+
+/// One script's text. Sources, like the code parsed from them, live as long as the process.
+pub struct Source {
+    /// The path as the user would type it, or the name of a standard module.
+    pub name: String,
+    pub text: String,
+    pub is_standard: bool,
+}
+
+/// A range of bytes in a source.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub source: &'static Source,
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Source {
+    /// Decodes a file, so that one saved with CRLF or a byte-order mark means the same.
+    pub fn decode(name: String, bytes: &[u8]) -> Result<&'static Source> {
+        let text = str::from_utf8(bytes).map_err(|error| {
+            let lines = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n');
+            Fault::new(format!("{name}:{}: this is not UTF-8 text", lines.count()))
+                .help("save the script in the UTF-8 encoding")
+        })?;
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        Ok(Source::keep(name, text, false))
+    }
+
+    pub fn standard(name: &str, text: &str) -> &'static Source {
+        Source::keep(name.to_owned(), text.to_owned(), true)
+    }
+
+    fn keep(name: String, text: String, is_standard: bool) -> &'static Source {
+        Box::leak(Box::new(Source {
+            name,
+            text,
+            is_standard,
+        }))
+    }
+
+    pub fn span(&'static self, start: usize, end: usize) -> Span {
+        Span {
+            source: self,
+            start,
+            end,
+        }
+    }
+}
+
+impl Span {
+    pub fn text(self) -> &'static str {
+        &self.source.text[self.start..self.end]
+    }
+
+    /// From the start of this span to the end of `last`.
+    pub fn to(self, last: Span) -> Span {
+        Span {
+            end: last.end,
+            ..self
+        }
+    }
+
+    pub fn line(self) -> usize {
+        self.source.text[..self.start].matches('\n').count() + 1
+    }
+}
+
+impl PartialEq for Span {
+    fn eq(&self, other: &Span) -> bool {
+        std::ptr::eq(self.source, other.source)
+            && (self.start, self.end) == (other.start, other.end)
+    }
+}

@@ -1,0 +1,202 @@
+//! The grammar of contracts.
+
+use super::lexer::Token;
+use super::parser::Parser;
+use super::*;
+use crate::capability::Kind;
+use crate::fault::{Fault, Result};
+use crate::source::Span;
+
+/// A spec, with the names that it depends on.
+type Draft = (Spec, Vec<(Name, Span)>);
+
+impl Parser {
+    /// The contract that starts here, if one does.
+    pub fn contract(&mut self) -> Result<Option<Form>> {
+        if let Some(kind) = self.kind() {
+            self.advance();
+            self.expect("(")?;
+            Ok(Some(Form::CapabilityContract(
+                kind,
+                self.privileges(Some(kind), ")")?,
+            )))
+        } else if self.eat("forall") {
+            self.forall().map(Some)
+        } else if self.opens_specs() {
+            let required = self.specs(Role::Required)?;
+            self.signature(required).map(Some)
+        } else if self.continues_signature() {
+            self.signature(Vec::new()).map(Some)
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn kind(&self) -> Option<Kind> {
+        // These are common names of variables, so they are special only before a privilege.
+        let has_privilege = self.is(1, "(") && self.is(2, "+");
+        match self.peek(0) {
+            Token::Fixed("dir/c") => Some(Kind::Directory),
+            Token::Fixed("file/c") => Some(Kind::File),
+            Token::Fixed("pipe-end/c") => Some(Kind::PipeEnd),
+            Token::Fixed("pipe-factory/c") => Some(Kind::PipeFactory),
+            Token::Fixed("socket-factory/c") => Some(Kind::SocketFactory),
+            Token::Name("dir") if has_privilege => Some(Kind::Directory),
+            Token::Name("file") if has_privilege => Some(Kind::File),
+            Token::Name("socket/c") if self.is(1, "(") => Some(Kind::Socket),
+            _ => None,
+        }
+    }
+
+    fn opens_specs(&self) -> bool {
+        self.is(0, "{") && self.name(1).is_some() && (self.is(2, ":") || self.is(2, "<-"))
+    }
+
+    fn continues_signature(&self) -> bool {
+        self.is(0, "->") || self.extra_role().is_some()
+    }
+
+    fn extra_role(&self) -> Option<Role> {
+        match self.name(1).filter(|_| self.is(0, "+"))? {
+            "optional" => Some(Role::Optional),
+            "rest" => Some(Role::Rest),
+            _ => None,
+        }
+    }
+
+    fn forall(&mut self) -> Result<Form> {
+        let (mut variables, mut bounds) = (Vec::new(), Vec::new());
+        while variables.is_empty() || !self.eat(".") {
+            let start = self.span();
+            let bracketed = self.eat("[");
+            if !bracketed && !variables.is_empty() && self.name(0).is_none() {
+                return Err(self.expected("`.`"));
+            }
+            variables.push(self.variable()?);
+            self.expect(if bracketed { ":" } else { "with" })?;
+            let bound = if bracketed {
+                self.privileges(None, "]")?
+            } else {
+                self.modifier(None)?
+            };
+            bounds.push((self.since(start), bound));
+        }
+        let body = Expression::function(variables, self.expression()?);
+        Ok(Form::Forall(Box::new(Forall { bounds, body })))
+    }
+
+    fn specs(&mut self, role: Role) -> Result<Vec<Draft>> {
+        self.expect("{")?;
+        self.closed_by("}", |parser| parser.spec(role))
+    }
+
+    fn spec(&mut self, role: Role) -> Result<Draft> {
+        let label = self.variable()?;
+        let parameters = if self.eat("<-") {
+            self.separated(Parser::variable)?
+        } else {
+            Vec::new()
+        };
+        let needs: Vec<_> = parameters
+            .iter()
+            .map(|variable| (variable.name, variable.span))
+            .collect();
+        self.expect(":")?;
+        let mut contract = self.expression()?;
+        if !needs.is_empty() {
+            contract = Expression::function(parameters, contract);
+        }
+        let span = self.since(label.span);
+        Ok((
+            Spec {
+                label: label.name,
+                role,
+                depends: Vec::new(),
+                contract,
+                span,
+            },
+            needs,
+        ))
+    }
+
+    /// `domain -> range`, from the arrow on.
+    pub fn short_signature(&mut self, domain: Expression) -> Result<Expression> {
+        let start = domain.span;
+        let form = self.signature(vec![unlabelled(domain, Role::Required)])?;
+        Ok(self.finish(start, form))
+    }
+
+    /// The rest of a function contract, after its required arguments.
+    fn signature(&mut self, mut drafts: Vec<Draft>) -> Result<Form> {
+        while let Some(role) = self.extra_role() {
+            self.advance();
+            self.advance();
+            drafts.extend(self.specs(role)?);
+        }
+        if let Some((second, _)) = drafts
+            .iter()
+            .filter(|(spec, _)| spec.role == Role::Rest)
+            .nth(1)
+        {
+            return Err(Fault::new("a function contract takes one `+rest`").at(second.span));
+        }
+        self.expect("->")?;
+        drafts.push(self.nested(Parser::range)?);
+        link(drafts).map(|signature| Form::FunctionContract(Box::new(signature)))
+    }
+
+    fn range(&mut self) -> Result<Draft> {
+        if !self.opens_specs() {
+            return Ok(unlabelled(self.expression()?, Role::Result));
+        }
+        let start = self.span();
+        let mut drafts = self.specs(Role::Required)?;
+        if drafts.len() == 1 && !self.continues_signature() {
+            drafts[0].0.role = Role::Result;
+            return Ok(drafts.remove(0));
+        }
+        let form = self.signature(drafts)?;
+        Ok(unlabelled(self.finish(start, form), Role::Result))
+    }
+}
+
+fn unlabelled(contract: Expression, role: Role) -> Draft {
+    let span = contract.span;
+    (
+        Spec {
+            label: "",
+            role,
+            depends: Vec::new(),
+            contract,
+            span,
+        },
+        Vec::new(),
+    )
+}
+
+/// Finds the argument that each dependency names, and an order in which to check the arguments.
+fn link(drafts: Vec<Draft>) -> Result<Signature> {
+    let (mut specs, needs): (Vec<Spec>, Vec<_>) = drafts.into_iter().unzip();
+    let count = specs.len() - 1;
+    for (index, names) in needs.into_iter().enumerate() {
+        for (name, span) in names {
+            let found = specs[..count].iter().position(|spec| spec.label == name);
+            let unknown =
+                || Fault::new(format!("this contract has no argument named `{name}`")).at(span);
+            specs[index].depends.push(found.ok_or_else(unknown)?);
+        }
+    }
+    let (mut order, mut waiting): (Vec<usize>, Vec<usize>) = (Vec::new(), (0..count).collect());
+    while let Some(&first) = waiting.first() {
+        let ready = waiting.iter().position(|index| {
+            specs[*index]
+                .depends
+                .iter()
+                .all(|need| order.contains(need))
+        });
+        let circular =
+            || Fault::new("these arguments depend on each other in a circle").at(specs[first].span);
+        order.push(waiting.remove(ready.ok_or_else(circular)?));
+    }
+    Ok(Signature { specs, order })
+}

@@ -1,0 +1,165 @@
+//! The values of the language. All can cross threads, and only wallets can change.
+
+mod list;
+mod print;
+mod shared;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::io::Errno;
+
+use crate::builtins::Builtin;
+use crate::capability::Capability;
+use crate::contract::{Contract, Guarded, Wallet};
+use crate::eval::Closure;
+pub use list::List;
+pub use print::Style;
+pub use shared::Shared;
+
+/// The content of a string or a byte string. A string is UTF-8, except that the bytes of a file's
+/// name pass through it unchanged.
+pub type Text = Arc<[u8]>;
+pub type Table = rpds::RedBlackTreeMapSync<Text, Value>;
+
+#[derive(Clone)]
+pub enum Value {
+    Void,
+    Boolean(bool),
+    Integer(i64),
+    Float(f64),
+    String(Text),
+    Bytes(Text),
+    List(List),
+    Table(Shared<Table>),
+    /// The results of `values(...)`, on their way to a `vals`.
+    Several(List),
+    Builtin(&'static Builtin),
+    Closure(Closure),
+    Guarded(Shared<Guarded>),
+    Capability(Capability),
+    Wallet(Wallet),
+    Contract(Shared<Contract>),
+    SysError(Arc<SysError>),
+}
+
+pub struct SysError {
+    pub errno: Errno,
+    /// The call that failed, to explain a later error.
+    pub origin: String,
+}
+
+impl Value {
+    pub const FALSE: Value = Value::Boolean(false);
+
+    pub fn string(text: impl AsRef<[u8]>) -> Value {
+        Value::String(text.as_ref().into())
+    }
+
+    pub fn bytes(bytes: impl AsRef<[u8]>) -> Value {
+        Value::Bytes(bytes.as_ref().into())
+    }
+
+    pub fn count(count: usize) -> Value {
+        Value::Integer(count as i64)
+    }
+
+    /// The one value, or all of them as multiple results.
+    pub fn several(mut values: Vec<Value>) -> Value {
+        match values.len() {
+            1 => values.remove(0),
+            _ => Value::Several(values.into_iter().collect()),
+        }
+    }
+
+    pub fn is_true(&self) -> bool {
+        !matches!(self, Value::Boolean(false))
+    }
+
+    pub fn is_function(&self) -> bool {
+        matches!(
+            self,
+            Value::Builtin(_) | Value::Closure(_) | Value::Guarded(_)
+        )
+    }
+
+    pub fn as_float(&self) -> Option<f64> {
+        match self {
+            Value::Integer(integer) => Some(*integer as f64),
+            Value::Float(float) => Some(*float),
+            _ => None,
+        }
+    }
+
+    fn equals_shallowly(&self, other: &Value) -> bool {
+        match (self, other) {
+            (Value::Void, Value::Void) => true,
+            (Value::Boolean(a), Value::Boolean(b)) => a == b,
+            (Value::Integer(a), Value::Integer(b)) => a == b,
+            (Value::Float(a), Value::Float(b)) => a == b,
+            (Value::String(a), Value::String(b)) | (Value::Bytes(a), Value::Bytes(b)) => a == b,
+            (Value::List(a), Value::List(b)) => a.len() == b.len(),
+            (Value::Table(a), Value::Table(b)) => a.keys().eq(b.keys()),
+            (Value::Builtin(a), Value::Builtin(b)) => std::ptr::eq(*a, *b),
+            (Value::Closure(a), Value::Closure(b)) => a.is(b),
+            (Value::Guarded(a), Value::Guarded(b)) => a.is(b),
+            (Value::Capability(a), Value::Capability(b)) => a.is(b),
+            (Value::Wallet(a), Value::Wallet(b)) => a.is(b),
+            (Value::Contract(a), Value::Contract(b)) => a.is(b),
+            (Value::SysError(a), Value::SysError(b)) => a.errno == b.errno,
+            _ => false,
+        }
+    }
+}
+
+impl PartialEq for Value {
+    fn eq(&self, other: &Value) -> bool {
+        let (mut pending, mut next) = (Vec::new(), Some((self, other)));
+        while let Some((left, right)) = next {
+            if !left.equals_shallowly(right) {
+                return false;
+            }
+            match (left, right) {
+                (Value::List(a), Value::List(b)) => pending.extend(a.iter().zip(b.iter())),
+                (Value::Table(a), Value::Table(b)) => pending.extend(a.values().zip(b.values())),
+                _ => {}
+            }
+            next = pending.pop();
+        }
+        true
+    }
+}
+
+impl From<bool> for Value {
+    fn from(boolean: bool) -> Value {
+        Value::Boolean(boolean)
+    }
+}
+
+impl From<()> for Value {
+    fn from((): ()) -> Value {
+        Value::Void
+    }
+}
+
+impl From<Capability> for Value {
+    fn from(capability: Capability) -> Value {
+        Value::Capability(capability)
+    }
+}
+
+impl From<Contract> for Value {
+    fn from(contract: Contract) -> Value {
+        Value::Contract(Shared::new(contract))
+    }
+}
+
+impl FromIterator<Value> for Value {
+    fn from_iter<I: IntoIterator<Item = Value>>(items: I) -> Value {
+        Value::List(items.into_iter().collect())
+    }
+}
+
+/// Locks `mutex`. A panic ends the whole run, so poisoning tells nothing.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,42 @@
+//! `ancho script`.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+
+use clap::Args;
+
+use crate::options::EngineChoice;
+
+/// The status of a script that has an error or is stopped by one.
+const FAILED: u8 = 1;
+
+#[derive(Args)]
+pub struct Script {
+    /// Describe each sandbox, and what it was denied
+    #[arg(long)]
+    explain: bool,
+    /// How to enforce the sandboxes
+    #[arg(long)]
+    engine: Option<EngineChoice>,
+    /// The ambient script, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "FILE")]
+    command: Vec<OsString>,
+}
+
+impl Script {
+    pub fn run(mut self) -> u8 {
+        let file = self.command.remove(0);
+        let mut options = ancho_script::Options::default();
+        options.arguments = self.command;
+        options.explain = self.explain;
+        options.engine = self.engine.and_then(EngineChoice::engine);
+        ancho_script::run(Path::new(&file), options).unwrap_or_else(report)
+    }
+}
+
+/// Prints a script's error, and returns the status.
+pub fn report(error: ancho_script::Error) -> u8 {
+    let _ = writeln!(std::io::stderr(), "{error}");
+    FAILED
+}
