@@ -22,7 +22,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Action {
     /// Run a program with only the files and hosts that it is handed
-    Run(run::Run),
+    Run(Box<run::Run>),
     /// Run a script whose contracts say, and enforce, what it may touch
     Script(script::Script),
 }
