@@ -1,0 +1,22 @@
+//! `ancho run` as a user sees it: the binary, real programs, and real effects on files.
+
+mod agent;
+mod append;
+mod bad_input;
+mod defaults;
+mod deny;
+mod files;
+mod hosts;
+mod isolation;
+mod lean;
+mod life;
+mod map;
+mod needs;
+mod new_file;
+mod privileges;
+mod programs;
+mod property;
+mod races;
+mod root;
+mod support;
+mod terminal;

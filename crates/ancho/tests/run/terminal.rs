@@ -1,0 +1,249 @@
+//! Terminals: the caller's works as in a shell, the program may make its own, and no other opens.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::process::Child;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
+use rustix::termios::{Winsize, tcsetwinsize};
+
+use crate::support::*;
+
+/// An interactive shell on a new pty.
+struct Terminal<'a> {
+    t: &'a Scene,
+    master: File,
+    shell: Child,
+    name: String,
+    screen: String,
+    /// How much of `screen` has been matched.
+    seen: usize,
+}
+
+impl<'a> Terminal<'a> {
+    fn open(t: &'a Scene) -> Terminal<'a> {
+        let master =
+            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        unlockpt(&master).unwrap();
+        rustix::io::ioctl_fionbio(&master, true).unwrap();
+        let name = ptsname(&master, []).unwrap().into_string().unwrap();
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let slave = rustix::fs::open(&name, flags, Mode::empty()).unwrap();
+        t.user.own_descriptor(&slave);
+        let shell = t
+            .command("setsid --ctty bash --norc --noediting -i")
+            .env("PS1", "prompt>");
+        let stream = || slave.try_clone().unwrap();
+        let shell = shell
+            .into_std()
+            .stdin(stream())
+            .stdout(stream())
+            .stderr(stream())
+            .spawn()
+            .unwrap();
+        let mut terminal = Terminal {
+            t,
+            master: master.into(),
+            shell,
+            name,
+            screen: String::new(),
+            seen: 0,
+        };
+        terminal.expect("prompt>");
+        terminal.enter("stty -echo");
+        terminal.expect("prompt>");
+        terminal
+    }
+
+    fn press(&mut self, keys: &str) {
+        self.master.write_all(keys.as_bytes()).unwrap();
+    }
+
+    fn enter(&mut self, line: &str) {
+        self.press(&(self.t.expand(line) + "\n"));
+    }
+
+    #[track_caller]
+    fn expect(&mut self, text: &str) {
+        eventually(&format!("the terminal shows {text:?}"), || {
+            let mut chunk = [0; 4096];
+            if let Ok(length) = self.master.read(&mut chunk) {
+                self.screen += &String::from_utf8_lossy(&chunk[..length]);
+            }
+            let found = self.screen[self.seen..].find(text);
+            found
+                .inspect(|start| self.seen += start + text.len())
+                .is_some()
+        });
+    }
+
+    #[track_caller]
+    fn expect_status(&mut self, status: i32) {
+        self.expect("prompt>");
+        self.enter("echo status=$?.");
+        self.expect(&format!("status={status}."));
+        self.expect("prompt>");
+    }
+
+    fn resize(&self, ws_row: u16, ws_col: u16) {
+        tcsetwinsize(
+            &self.master,
+            Winsize {
+                ws_row,
+                ws_col,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        )
+        .unwrap();
+    }
+}
+
+impl Drop for Terminal<'_> {
+    fn drop(&mut self) {
+        println!("--- the terminal showed\n{}", self.screen);
+        self.shell.kill().unwrap();
+        self.shell.wait().unwrap();
+    }
+}
+
+/// With no prefix, and then in a sandbox.
+const OUTSIDE_THEN_INSIDE: [&str; 2] = ["", "$RUN -r . --"];
+
+#[apply(each_engine_and_lean)]
+fn each_trap_fires_once(t: &Scene) {
+    let script = "trap 'echo got-resize $(stty size).' WINCH; trap 'echo got-interrupt' INT
+        trap 'echo got-stop; kill -STOP $$' TSTP; trap 'echo got-continue' CONT
+        trap 'echo got-quit; exit 7' QUIT
+        echo ready; while [ $((turns += 1)) -lt 1200 ]; do read -t 0.05; done";
+    t.put("traps", script);
+    for prefix in OUTSIDE_THEN_INSIDE {
+        let mut terminal = Terminal::open(t);
+        terminal.enter(&format!("{prefix} bash traps"));
+        terminal.expect("ready");
+        terminal.resize(31, 97);
+        terminal.expect("got-resize 31 97.");
+        terminal.press("\x03");
+        terminal.expect("got-interrupt");
+        terminal.press("\x1a");
+        terminal.expect("got-stop");
+        eventually("the shell has stopped itself", || {
+            is_stopped(&terminal, "bash")
+        });
+        terminal.seen = 0;
+        terminal.expect("Stopped");
+        terminal.enter("fg");
+        terminal.expect("got-continue");
+        terminal.press("\x1c");
+        terminal.expect("got-quit");
+        terminal.expect_status(7);
+        assert_eq!(terminal.screen.matches("got-").count(), 5);
+    }
+}
+
+fn is_stopped(terminal: &Terminal, name: &str) -> bool {
+    let stopped = |process: &Process| process.name == name && process.state == 'T';
+    Process::family(terminal.shell.id()).iter().any(stopped)
+}
+
+#[apply(each_engine_and_lean)]
+fn job_control_works_on_a_program_without_traps(t: &Scene) {
+    for prefix in OUTSIDE_THEN_INSIDE {
+        let mut terminal = Terminal::open(t);
+        terminal.enter(&format!("{prefix} sed s/in/out/"));
+        terminal.enter("in-1");
+        terminal.expect("out-1");
+        terminal.press("\x1a");
+        terminal.expect_status(148);
+        eventually("the program has stopped", || is_stopped(&terminal, "sed"));
+        terminal.enter("fg");
+        terminal.enter("in-2");
+        terminal.expect("out-2");
+        terminal.press("\x03");
+        terminal.expect_status(130);
+    }
+}
+
+#[apply(each_engine_and_lean)]
+fn ctrl_c_ends_a_loop_in_the_calling_script(t: &Scene) {
+    for prefix in OUTSIDE_THEN_INSIDE {
+        let mut terminal = Terminal::open(t);
+        terminal.enter(&format!(
+            "bash -c 'for i in 1 2; do {prefix} sed s/in/out/; done'"
+        ));
+        terminal.enter("in");
+        terminal.expect("out");
+        terminal.press("\x03");
+        terminal.expect_status(130);
+    }
+}
+
+#[apply(each_engine_and_lean)]
+fn an_interactive_shell_inside_has_job_control(t: &Scene) {
+    for prefix in OUTSIDE_THEN_INSIDE {
+        let mut terminal = Terminal::open(t);
+        terminal.enter(&format!(
+            "{prefix} env PS1=inner: bash --norc --noediting -i"
+        ));
+        terminal.expect("inner:");
+        terminal.enter("sed s/in/out/");
+        terminal.enter("in");
+        terminal.expect("out");
+        terminal.press("\x03");
+        terminal.expect("inner:");
+        terminal.enter("exit 5");
+        terminal.expect_status(5);
+        assert!(!terminal.screen.contains("no job control"));
+    }
+}
+
+#[apply(each_engine_and_root)]
+fn a_program_cannot_type_into_the_terminal(t: &Scene) {
+    add_probe(t);
+    // What was typed shows up in front of the line that `read` gets.
+    let typed = |prefix: &str, act: &str| {
+        let mut terminal = Terminal::open(t);
+        terminal.enter(&format!(
+            "{prefix} $ACT {act}; echo tried=$?; read -r line; echo \"<$line>\""
+        ));
+        terminal.expect("tried=");
+        terminal.enter("line");
+        terminal.expect("line>");
+        assert!(!terminal.screen.contains("tried=12"));
+        terminal.screen.contains("<!line>")
+    };
+    for act in ["inject", "inject_wide"] {
+        assert!(!typed("$RUN --", act), "{act}");
+        if !typed("", act) {
+            skip!("this kernel lets nobody type into a terminal");
+        }
+    }
+}
+
+#[apply(each_engine_and_lean)]
+fn the_callers_terminal_opens_as_dev_tty(t: &Scene) {
+    let mut terminal = Terminal::open(t);
+    terminal.enter(
+        "$RUN -- sh -c 'stty -echo </dev/tty && echo reached >/dev/tty' </dev/null >/dev/null 2>&1",
+    );
+    terminal.expect("reached");
+    terminal.expect_status(0);
+}
+
+#[apply(each_engine_and_root)]
+fn a_program_can_make_its_own_terminal(t: &Scene) {
+    let inner = "tty; stty -echo </dev/tty && echo own >/dev/tty && echo named >$(tty)";
+    let seen = t.run("-- script /dev/null -qec").arg(inner).succeeds();
+    assert!(
+        seen.starts_with("/dev/pts/") && seen.ends_with("own\r\nnamed\r\n"),
+        "{seen:?}"
+    );
+}
+
+#[apply(each_engine_and_root)]
+fn another_terminal_of_the_same_user_cannot_be_opened(t: &Scene) {
+    let other = Terminal::open(t);
+    t.define("OTHER", &other.name);
+    under(t, "").refuses(&["write $OTHER", "chmod $OTHER"]);
+}
