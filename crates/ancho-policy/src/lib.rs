@@ -4,6 +4,7 @@
 //! resolved, and [`Authority::at`] is the one decision function.
 
 mod authority;
+mod file;
 mod limits;
 mod network;
 mod pattern;
@@ -12,6 +13,7 @@ mod privileges;
 mod rights;
 
 pub use authority::{Authority, Place};
+pub use file::{LoadError, Loaded, Profile};
 pub use limits::{Limits, Size, SizeError};
 pub use network::{
     AddressError, Host, Instruction, Listen, Network, NetworkAccess, Ports, Protocol, Proxy,

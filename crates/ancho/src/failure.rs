@@ -31,6 +31,16 @@ impl From<ancho_sandbox::Error> for Failure {
     }
 }
 
+impl From<ancho_policy::LoadError> for Failure {
+    fn from(error: ancho_policy::LoadError) -> Failure {
+        Failure {
+            message: error.to_string(),
+            help: error.help().map(str::to_owned),
+            status: Failure::REFUSED,
+        }
+    }
+}
+
 /// Writes to standard error, which may be closed.
 pub fn say(level: &str, message: &str, help: Option<&str>) {
     let help = help

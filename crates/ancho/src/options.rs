@@ -5,9 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ancho_policy::{Engine, Grant, Map, Pattern, Policy, Privileges};
+use ancho_policy::{Engine, Grant, Loaded, Map, Pattern, Policy, Privileges};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
+
+use crate::failure::Failure;
 
 #[derive(Args)]
 pub struct Options {
@@ -38,6 +40,9 @@ pub struct Options {
     /// End the run after this long, such as 10s or 1m30s
     #[arg(long, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
+    /// Add a policy file, or one of the profiles c, python, node, rust, go, java and git
+    #[arg(short, long, value_name = "FILE|PROFILE")]
+    policy: Vec<PathBuf>,
     /// Leave out the system, but for the program's own interpreter and libraries
     #[arg(long)]
     bare: bool,
@@ -71,7 +76,16 @@ impl EngineChoice {
 }
 
 impl Options {
-    pub fn policy(self) -> Policy {
+    /// The flags, on top of the files and profiles that they name.
+    pub fn load(mut self) -> Result<Loaded, Failure> {
+        let (names, engine) = (std::mem::take(&mut self.policy), self.engine);
+        let mut loaded = self.flags().including(&names)?;
+        // `--engine auto` overrides a file too, though it sets nothing.
+        loaded.policy.engine = engine.map_or(loaded.policy.engine, EngineChoice::engine);
+        Ok(loaded)
+    }
+
+    fn flags(self) -> Policy {
         let mut policy = Policy::default();
         policy.grants.extend(self.read.into_iter().map(Grant::read));
         policy
@@ -92,7 +106,6 @@ impl Options {
         policy.keep_fds.extend(self.keep_fd);
         policy.limits.timeout = self.timeout;
         policy.bare |= self.bare;
-        policy.engine = self.engine.and_then(EngineChoice::engine);
         policy
     }
 }

@@ -20,7 +20,7 @@ pub struct Run {
 impl Run {
     pub fn run(mut self) -> Result<u8, Failure> {
         let program = self.command.remove(0);
-        let report = Command::new(self.options.policy(), program)
+        let report = Command::new(self.options.load()?.policy, program)
             .args(self.command)
             .run_in_foreground()?;
         for path in &report.unsaved {

@@ -1,0 +1,78 @@
+//! Why a policy file was refused.
+
+use std::fmt;
+
+/// Why a policy file or a profile was refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoadError {
+    /// `FILE:LINE`.
+    location: Option<String>,
+    message: String,
+    help: Option<String>,
+}
+
+impl LoadError {
+    pub(super) fn new(message: impl fmt::Display) -> LoadError {
+        LoadError {
+            location: None,
+            message: printable(message),
+            help: None,
+        }
+    }
+
+    pub(super) fn with_help(mut self, help: impl fmt::Display) -> LoadError {
+        self.help = Some(printable(help));
+        self
+    }
+
+    /// Suggests the one of `known` that is most like `word`, or else lists them.
+    pub(super) fn suggesting(self, word: &str, known: &[&str]) -> LoadError {
+        match nearest(word, known.iter().copied()) {
+            Some(near) => self.with_help(format_args!("did you mean `{near}`?")),
+            None => self.with_help(format_args!("write one of {}", known.join(", "))),
+        }
+    }
+
+    /// Says where the fault is, unless that is known already.
+    pub(super) fn at(mut self, location: impl fmt::Display) -> LoadError {
+        self.location.get_or_insert_with(|| printable(location));
+        self
+    }
+
+    /// What to do about it.
+    pub fn help(&self) -> Option<&str> {
+        self.help.as_deref()
+    }
+}
+
+impl fmt::Display for LoadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.location {
+            Some(location) => write!(f, "{location}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for LoadError {}
+
+/// The one of `known` that `word` may be a misspelling of.
+pub(super) fn nearest<T: AsRef<str>>(word: &str, known: impl Iterator<Item = T>) -> Option<T> {
+    let word = word.to_lowercase();
+    let bound = word.len().div_ceil(3);
+    known
+        .filter(|name| name.as_ref().len().abs_diff(word.len()) <= bound)
+        .map(|name| (strsim::osa_distance(&word, name.as_ref()), name))
+        .filter(|(distance, _)| *distance <= bound)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, name)| name)
+}
+
+/// Text of a bounded length that cannot move a terminal's cursor.
+fn printable(text: impl fmt::Display) -> String {
+    let escape = |c: char| match c.is_control() {
+        true => c.escape_default().to_string(),
+        false => c.to_string(),
+    };
+    text.to_string().chars().take(1000).map(escape).collect()
+}

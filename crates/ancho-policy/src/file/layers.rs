@@ -1,0 +1,192 @@
+//! Stacks flags, files and what they include into one policy.
+//!
+//! The stack is read from the top: flags, then the last `-p`, then what that includes. So the
+//! first to set a value decides it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::source::{Source, near_miss};
+use super::{LoadError, section, shill};
+use crate::{Authority, Grant, Policy, Rights};
+
+/// How deep includes may nest.
+const DEEPEST_INCLUDE: usize = 16;
+/// How many files and profiles one policy may be made of.
+const MOST_SOURCES: usize = 64;
+
+/// A policy together with its files.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Loaded {
+    /// What the sandbox is handed.
+    pub policy: Policy,
+    /// The files and profiles that were read.
+    pub sources: Vec<String>,
+}
+
+/// A policy that is being put together.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub(super) loaded: Loaded,
+    /// The keys of one value that a file has set.
+    pub(super) settled: BTreeSet<&'static str>,
+    /// What the file being read includes, each with the line that says so.
+    pub(super) includes: Vec<(PathBuf, String)>,
+    /// What waits until every other grant is known.
+    pub(super) conditionals: Vec<Conditional>,
+    /// The grants whose paths must exist, each with the line that made it.
+    required: Vec<(Grant, String)>,
+    /// The files that include the one being read.
+    chain: Vec<PathBuf>,
+}
+
+/// A `[[when]]` table: what to add if the rest of the policy gives `right` at `path`.
+pub(super) struct Conditional {
+    pub(super) path: PathBuf,
+    pub(super) right: Rights,
+    pub(super) then: Draft,
+}
+
+impl Policy {
+    /// This policy on top of `names`, each a built-in profile or a file, as `-p` takes them.
+    ///
+    /// Lists add up. For a single value, a variable, or the grant of one very path, a policy
+    /// overrides what it includes.
+    pub fn including(self, names: &[impl AsRef<Path>]) -> Result<Loaded, LoadError> {
+        let mut draft = Draft::default();
+        draft.loaded.policy = self;
+        if names.is_empty() {
+            return Ok(draft.loaded);
+        }
+        let above = granted(&draft.loaded.policy.grants);
+        for name in names.iter().rev() {
+            draft.add(&Source::open(name.as_ref(), Path::new(""))?, &above)?;
+        }
+        draft.meet_conditions(&above);
+        draft.check_paths()?;
+        Ok(draft.loaded)
+    }
+}
+
+impl Draft {
+    /// Adds a grant whose path must exist.
+    pub(super) fn require(&mut self, grant: Grant, location: String) {
+        self.loaded.policy.grants.push(grant.clone());
+        self.required.push((grant, location));
+    }
+
+    /// Adds `source`, but for its grants of the paths `above`.
+    fn add(&mut self, source: &Source, above: &BTreeSet<PathBuf>) -> Result<(), LoadError> {
+        self.admit(source)?;
+        let start = self.loaded.policy.grants.len();
+        match shill::recognizes(source) {
+            true => shill::read(source, self)?,
+            false => section::read(source, self)?,
+        }
+        let mut own = self.loaded.policy.grants.split_off(start);
+        own.retain(|grant| above.is_empty() || !above.contains(&real(&grant.path)));
+        let includes = std::mem::take(&mut self.includes);
+        let mut above = above.clone();
+        if !includes.is_empty() {
+            above.extend(granted(&own));
+        }
+        self.loaded.policy.grants.extend(own);
+        self.chain.push(source.identity.clone());
+        for (name, location) in includes {
+            Source::open(&name, &source.folder)
+                .and_then(|included| self.add(&included, &above))
+                .map_err(|error| error.at(location))?;
+        }
+        self.chain.pop();
+        Ok(())
+    }
+
+    fn admit(&mut self, source: &Source) -> Result<(), LoadError> {
+        let fault = if self.chain.contains(&source.identity) {
+            format!("{} includes itself", source.name)
+        } else if self.chain.len() > DEEPEST_INCLUDE {
+            format!("includes nest more than {DEEPEST_INCLUDE} deep")
+        } else if self.loaded.sources.len() == MOST_SOURCES {
+            format!("the policy is made of more than {MOST_SOURCES} files")
+        } else {
+            self.loaded.sources.push(source.name.clone());
+            return Ok(());
+        };
+        Err(LoadError::new(fault).with_help("remove an include"))
+    }
+
+    fn meet_conditions(&mut self, above: &BTreeSet<PathBuf>) {
+        if self.conditionals.is_empty() {
+            return;
+        }
+        let policy = &mut self.loaded.policy;
+        let mut authority = Authority::default();
+        for grant in &policy.grants {
+            let path = real(&grant.path);
+            authority.grant(&Grant {
+                path,
+                ..grant.clone()
+            });
+        }
+        for pattern in &policy.denials {
+            authority.deny(&pattern.with_prefix(real(pattern.prefix())));
+        }
+        for Conditional { path, right, then } in self.conditionals.drain(..) {
+            if authority.at(&real(&path)).rights().contains(right) {
+                let added = then.loaded.policy;
+                let grants = added.grants.into_iter();
+                let grants = grants.filter(|grant| !above.contains(&real(&grant.path)));
+                policy.grants.extend(grants);
+                policy.denials.extend(added.denials);
+                self.required.extend(then.required);
+            }
+        }
+    }
+
+    /// The launcher would refuse these paths too, but could not name the line.
+    fn check_paths(&self) -> Result<(), LoadError> {
+        let maps = &self.loaded.policy.maps;
+        let mapped: Vec<_> = maps.iter().map(|map| real(&map.inside)).collect();
+        for (grant, location) in &self.required {
+            let Err(error) = grant.path.metadata() else {
+                continue;
+            };
+            let path = real(&grant.path);
+            let may_create = !grant.additive
+                && grant.privileges.rights().contains(Rights::APPEND)
+                && !grant.path.as_os_str().as_encoded_bytes().ends_with(b"/")
+                && path.parent().is_some_and(Path::is_dir);
+            if may_create || mapped.iter().any(|inside| path.starts_with(inside)) {
+                continue;
+            }
+            let cause = match error.kind() {
+                std::io::ErrorKind::NotFound => "no such file or directory".to_owned(),
+                kind => kind.to_string(),
+            };
+            let help = near_miss(&grant.path).unwrap_or_else(|| match grant.additive {
+                true => "check the path, or create it first".to_owned(),
+                false => "check the path, or list it under [optional]".to_owned(),
+            });
+            let message = format!("cannot grant {}: {cause}", grant.path.display());
+            return Err(LoadError::new(message).with_help(help).at(location));
+        }
+        Ok(())
+    }
+}
+
+/// The paths at which `grants` override those of a lower layer.
+fn granted(grants: &[Grant]) -> BTreeSet<PathBuf> {
+    let replacing = grants.iter().filter(|grant| !grant.additive);
+    replacing.map(|grant| real(&grant.path)).collect()
+}
+
+/// `path` made absolute, with links resolved as far as it exists.
+fn real(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_default();
+    let resolved = path.ancestors().find_map(|start| {
+        let rest = path.strip_prefix(start).ok()?;
+        Some(start.canonicalize().ok()?.iter().chain(rest).collect())
+    });
+    resolved.unwrap_or(path)
+}

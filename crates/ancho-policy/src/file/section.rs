@@ -1,0 +1,171 @@
+//! Reads a TOML policy: walks its tables, and hands each value to its key.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::LoadError;
+use super::expand::{Expanded, expand};
+use super::keys::{KEYS, Key, Shape, Table};
+use super::layers::Draft;
+use super::source::Source;
+use crate::Rights;
+
+/// One value, or one item of a list.
+#[derive(Clone, Copy)]
+pub(super) struct Entry<'a> {
+    source: &'a Source,
+    pub(super) table: Table,
+    pub(super) value: &'a Spanned<DeValue<'a>>,
+}
+
+pub(super) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> {
+    let document = DeTable::parse(&source.text).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        LoadError::new(error.message())
+            .with_help("a policy is TOML, with lines such as read = [\"src\", \"~/data\"]")
+            .at(source.locate(offset))
+    })?;
+    let value = Spanned::new(document.span(), DeValue::Table(document.into_inner()));
+    let top = Entry {
+        source,
+        table: Table::Top,
+        value: &value,
+    };
+    top.read_table(Table::Top, draft)
+}
+
+impl Entry<'_> {
+    /// Applies every key of this value, which is the table `table`.
+    pub(super) fn read_table(&self, table: Table, draft: &mut Draft) -> Result<(), LoadError> {
+        let DeValue::Table(pairs) = self.value.get_ref() else {
+            return Err(self.expected("a table"));
+        };
+        let mut pairs: Vec<_> = pairs.iter().collect();
+        // A later version may have other keys, so the version is judged first.
+        pairs.sort_by_key(|(name, _)| (name.get_ref() != "version", name.span().start));
+        for (name, value) in pairs {
+            let location = || self.source.locate(name.span().start);
+            let key = key(name.get_ref(), table).map_err(|error| error.at(location()))?;
+            let source = self.source;
+            let entry = Entry {
+                source,
+                table,
+                value,
+            };
+            entry.apply(key, draft)?;
+        }
+        Ok(())
+    }
+
+    fn apply(&self, key: &Key, draft: &mut Draft) -> Result<(), LoadError> {
+        let apply = |entry: Entry<'_>, draft: &mut Draft| {
+            let applied = (key.apply)(draft, &entry);
+            applied.map_err(|error| error.at(entry.location()))
+        };
+        match (key.shape, self.value.get_ref()) {
+            // Read from the end, like the whole stack of policies.
+            (Shape::List(_), DeValue::Array(items)) => {
+                let mut items = items.iter().rev();
+                items.try_for_each(|value| apply(Entry { value, ..*self }, draft))
+            }
+            (Shape::List(_) | Shape::Table(_), _) => apply(*self, draft),
+            _ if draft.settled.insert(key.name) => apply(*self, draft),
+            // A value that is overridden must still be right.
+            _ => apply(*self, &mut Draft::default()),
+        }
+    }
+
+    /// `FILE:LINE`.
+    pub(super) fn location(&self) -> String {
+        self.source.locate(self.value.span().start)
+    }
+
+    pub(super) fn expected(&self, wanted: &str) -> LoadError {
+        let found = self.value.get_ref().type_str();
+        let article = if found.starts_with(['a', 'i']) {
+            "an"
+        } else {
+            "a"
+        };
+        LoadError::new(format_args!("expected {wanted}, found {article} {found}"))
+            .with_help(format_args!("write {wanted}"))
+    }
+
+    /// The value as it is written.
+    pub(super) fn text(&self) -> Result<&str, LoadError> {
+        let text = self.value.get_ref().as_str();
+        text.ok_or_else(|| self.expected("a string in quotes"))
+    }
+
+    /// A string or a number, as its flag would take it.
+    pub(super) fn word(&self) -> Result<String, LoadError> {
+        match self.value.get_ref() {
+            DeValue::Integer(number) => Ok(number.to_string()),
+            DeValue::Float(number) => Ok(number.to_string()),
+            _ => {
+                let text = self.expand(self.text()?)?.unwrap_or_default();
+                Ok(text.to_string_lossy().into_owned())
+            }
+        }
+    }
+
+    pub(super) fn switch(&self) -> Result<bool, LoadError> {
+        let switch = self.value.get_ref().as_bool();
+        switch.ok_or_else(|| self.expected("true or false"))
+    }
+
+    /// Whether what is missing is skipped.
+    pub(super) fn is_optional(&self) -> bool {
+        matches!(self.table, Table::Optional | Table::Tools)
+    }
+
+    /// `text` with its variables filled in, or `None` if an optional entry lacks one.
+    pub(super) fn expand(&self, text: &str) -> Result<Option<OsString>, LoadError> {
+        match expand(text)? {
+            Expanded::Text(text) => Ok(Some(text)),
+            Expanded::Lacks(_) if self.is_optional() || self.table == Table::When => Ok(None),
+            Expanded::Lacks(name) => Err(LoadError::new(format_args!("{name} has no value"))
+                .with_help(
+                    "set it, write ${NAME:-DEFAULT}, list the entry under [optional], or write $$ for a dollar sign",
+                )),
+        }
+    }
+
+    /// The folder that relative paths start at.
+    pub(super) fn folder(&self) -> &std::path::Path {
+        &self.source.folder
+    }
+
+    /// `text` as a path, or `None` if an optional entry lacks a variable.
+    pub(super) fn path(&self, text: &str) -> Result<Option<PathBuf>, LoadError> {
+        match self.expand(text)? {
+            Some(path) if path.is_empty() => {
+                Err(LoadError::new("the path is empty").with_help("write . for the file's folder"))
+            }
+            path => Ok(path.map(|path| self.folder().join(path))),
+        }
+    }
+}
+
+fn key(name: &str, table: Table) -> Result<&'static Key, LoadError> {
+    let here = || KEYS.iter().filter(|key| key.tables.contains(&table));
+    if let Some(key) = here().find(|key| key.name == name) {
+        return Ok(key);
+    }
+    if let Some(key) = KEYS.iter().find(|key| key.name == name) {
+        let message = format!("`{name}` does not belong {}", table.place());
+        let help = format!("move it: it belongs {}", key.tables[0].place());
+        return Err(LoadError::new(message).with_help(help));
+    }
+    let names: Vec<_> = here().map(|key| key.name).collect();
+    Err(LoadError::new(format_args!("unknown key `{name}`")).suggesting(name, &names))
+}
+
+pub(super) fn unknown_privilege(name: &str) -> LoadError {
+    let known: Vec<_> = Rights::DIRECTORY.privileges().collect();
+    let known: Vec<_> = known.iter().map(String::as_str).collect();
+    LoadError::new(format_args!("unknown privilege +{name}")).suggesting(name, &known)
+}

@@ -1,0 +1,111 @@
+//! The text of one policy, and where it came from.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::error::nearest;
+use super::{LoadError, Profile};
+
+/// The most bytes that a policy file may hold.
+const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(Debug)]
+pub(super) struct Source {
+    /// What errors call it.
+    pub(super) name: String,
+    pub(super) text: String,
+    /// Where its relative paths start.
+    pub(super) folder: PathBuf,
+    /// The same under every name of one file.
+    pub(super) identity: PathBuf,
+    /// The offset of each line feed.
+    line_ends: Vec<usize>,
+}
+
+impl Source {
+    /// The profile called `name`, or else that file in `folder`. A file never stands in for a
+    /// profile, since the working directory may be the very thing that is not trusted.
+    pub(super) fn open(name: &Path, folder: &Path) -> Result<Source, LoadError> {
+        if let Some(profile) = name.to_str().and_then(Profile::named) {
+            let title = format!("profile {}", profile.name());
+            return Ok(Source::new(title, profile.text(), "".into(), name.into()));
+        }
+        let path = folder.join(name);
+        let text = read(&path).map_err(|error| unreadable(name, &path, &error))?;
+        // A pipe has no folder.
+        let folder = path.parent().filter(|_| path.is_file());
+        let folder = folder.filter(|folder| *folder != Path::new("/dev"));
+        Ok(Source::new(
+            path.display().to_string(),
+            &text,
+            folder.map(Path::to_owned).unwrap_or_default(),
+            path.canonicalize().unwrap_or(path.clone()),
+        ))
+    }
+
+    fn new(name: String, text: &str, folder: PathBuf, identity: PathBuf) -> Source {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        Source {
+            name,
+            line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
+            text,
+            folder,
+            identity,
+        }
+    }
+
+    /// `FILE:LINE` for a byte of the text.
+    pub(super) fn locate(&self, offset: usize) -> String {
+        let line = 1 + self.line_ends.partition_point(|end| *end < offset);
+        format!("{}:{line}", self.name)
+    }
+}
+
+/// The text of a file of a bounded size.
+pub(super) fn read(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    let mut bounded = File::open(path)?.take(LARGEST_FILE + 1);
+    if bounded.read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    String::from_utf8(bytes).map_err(|_| io::ErrorKind::InvalidData.into())
+}
+
+fn unreadable(name: &Path, path: &Path, error: &io::Error) -> LoadError {
+    let profiles: Vec<_> = Profile::ALL.iter().map(|profile| profile.name()).collect();
+    let kind = error.kind();
+    let (cause, help) = match kind {
+        io::ErrorKind::FileTooLarge => (
+            "it is larger than 1 MiB".to_owned(),
+            "grant folders rather than each file in them".to_owned(),
+        ),
+        io::ErrorKind::InvalidData => (
+            "it is not UTF-8 text".to_owned(),
+            "save it as UTF-8".to_owned(),
+        ),
+        io::ErrorKind::NotFound => (
+            "there is no such file or profile".to_owned(),
+            nearest(&name.to_string_lossy(), profiles.iter())
+                .map(|near| format!("did you mean the profile `{near}`?"))
+                .or_else(|| near_miss(path))
+                .unwrap_or(format!("the profiles are {}", profiles.join(", "))),
+        ),
+        _ => (kind.to_string(), "name a file that you can read".to_owned()),
+    };
+    LoadError::new(format_args!(
+        "cannot read the policy {}: {cause}",
+        path.display()
+    ))
+    .with_help(help)
+}
+
+/// Asks after the entry beside `path` that is most like it.
+pub(super) fn near_miss(path: &Path) -> Option<String> {
+    let entries = Path::new(".").join(path.parent()?).read_dir().ok()?;
+    let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let name = path.file_name()?.to_str()?;
+    let near = nearest(name, names.filter(|other| other != name))?;
+    let near = path.with_file_name(near);
+    Some(format!("did you mean {}?", near.display()))
+}
