@@ -50,8 +50,7 @@ pub(crate) fn spawn_thread(work: impl FnOnce() + Send + 'static) -> Result<(), E
 impl Child {
     pub(crate) fn start(command: Command, signal_mask: SignalSet) -> Result<Child, Error> {
         let mut planner = Planner::new(&command)?;
-        let mut launch =
-            |engine| Child::launch(&command, engine, planner.plan(engine, signal_mask)?);
+        let mut launch = |engine| Child::launch(&command, planner.plan(engine, signal_mask)?);
         let engine = command.policy.engine;
         let launched = match launch(engine.unwrap_or(Engine::View))? {
             // Trying is the one sure test: some hosts allow the namespaces and refuse the mounts.
@@ -64,12 +63,9 @@ impl Child {
         launched.map_err(|failure| explain(failure, engine, &command.program))
     }
 
-    fn launch(
-        command: &Command,
-        engine: Engine,
-        plan: Plan,
-    ) -> Result<Result<Child, Failure>, Error> {
+    fn launch(command: &Command, plan: Plan) -> Result<Result<Child, Failure>, Error> {
         let Plan {
+            engine,
             launch,
             agent,
             agent_ruleset,

@@ -33,6 +33,7 @@ use crate::{Command, Error};
 
 /// All that a launch needs.
 pub(crate) struct Plan {
+    pub(crate) engine: Engine,
     pub(crate) launch: launch::Plan,
     pub(crate) agent: Setup,
     /// What confines the agent and the keeper, where there is no view.
@@ -129,6 +130,12 @@ impl<'a> Planner<'a> {
             bare,
         };
         let layout = Layout::new(&self.survey, &surroundings);
+        if engine == Engine::View && !view::holds_loader(&layout) {
+            return match self.command.policy.engine {
+                None => self.plan(Engine::Agent, signal_mask),
+                Some(_) => Err(view::without_loader()),
+            };
+        }
         let needs =
             traps::needed(engine, &self.host, &self.survey, &layout) | self.descriptors.needs();
         if scratch.is_none() && layout.items.iter().any(|item| item.fit == Fit::Served) {
@@ -156,6 +163,7 @@ impl<'a> Planner<'a> {
                 .starting_directory(engine, &layout)
                 .map(c_string)
                 .transpose()?,
+            outside_directory: view::served_directory(engine, &layout, &self.directory)?,
             program: c_string(&self.program)?,
             arguments: self
                 .command
@@ -190,6 +198,7 @@ impl<'a> Planner<'a> {
             receive_ends: self.host.scopes_signals(),
         };
         Ok(Plan {
+            engine,
             launch,
             agent,
             agent_ruleset,
