@@ -213,6 +213,11 @@ impl Capability {
         self.0.layers.is_empty()
     }
 
+    /// Whether every layer `allows`.
+    pub fn satisfies(&self, allows: impl Fn(&PrivilegeSet) -> bool) -> bool {
+        self.0.layers.iter().all(|layer| allows(&layer.set))
+    }
+
     fn lacks(&self, operation: &str, right: Rights) -> String {
         format!(
             "`{operation}` needs {right}, which this {} does not have",

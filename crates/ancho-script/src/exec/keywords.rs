@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ancho_policy::Policy;
+use ancho_policy::{Policy, Size};
 
 use super::os_string;
 use crate::builtins::Call;
@@ -72,12 +72,32 @@ pub fn configure(call: &Call, policy: &mut Policy) -> Result<()> {
         Duration::try_from_secs_f64(value.as_float().filter(|seconds| *seconds > 0.0)?).ok()
     };
     policy.limits.timeout = read(call, "timeout", "a positive number of seconds", seconds)?;
-    for keyword in ["memory", "processes", "file-size"] {
-        if call.keyword(keyword).is_some() {
-            return Err(crate::fault::Fault::new(format!(
-                "this build cannot enforce `{keyword}`"
-            )));
-        }
-    }
+    policy.limits.cpu = policy.limits.timeout;
+    let sized = |keyword| {
+        read(
+            call,
+            keyword,
+            "a number of bytes, or a size such as \"256M\"",
+            size,
+        )
+    };
+    policy.limits.memory = sized("memory")?;
+    policy.limits.file_size = sized("file-size")?;
+    policy.limits.processes = read(
+        call,
+        "processes",
+        "a positive integer",
+        |value| match value {
+            Value::Integer(count) => u32::try_from(*count).ok()?.try_into().ok(),
+            _ => None,
+        },
+    )?;
     Ok(())
+}
+
+fn size(value: &Value) -> Option<Size> {
+    match value {
+        Value::Integer(bytes) => u64::try_from(*bytes).ok().map(Size),
+        _ => os_string(value)?.to_str()?.parse().ok(),
+    }
 }

@@ -2,10 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use ancho_policy::{Engine, Grant, Policy, Privileges, Rights};
+use ancho_policy::{Engine, Grant, Policy, Privileges, Rights, SocketFactory};
 
 use crate::capability::{Capability, Object};
-use crate::fault::{Fault, Result};
+use crate::fault::Result;
+
+/// Unix, IPv4 and IPv6.
+const FAMILIES: [i32; 3] = [1, 2, 10];
+/// Streams, datagrams and sequenced packets.
+const SOCKET_TYPES: [i32; 3] = [1, 2, 5];
 
 pub struct Sandbox {
     pub policy: Policy,
@@ -40,12 +45,30 @@ impl Sandbox {
             )?,
             Object::System if capability.is_unrestricted() => self.policy.bare = false,
             Object::SocketFactory => {
-                return Err(Fault::new("this build cannot give a program the network"));
+                self.grant_sockets(capability, privileges.rights() & Rights::SOCKET)
             }
             // The rest have no name by which a program could reach them.
             _ => {}
         }
         Ok(())
+    }
+
+    fn grant_sockets(&mut self, factory: &Capability, rights: Rights) {
+        let kinds = FAMILIES
+            .into_iter()
+            .flat_map(|family| SOCKET_TYPES.map(|kind| (family, kind)));
+        let allowed = kinds.filter(|&(family, kind)| {
+            !rights.is_empty()
+                && factory.satisfies(|set| set.allows_socket(family.into(), kind.into()))
+        });
+        self.policy
+            .network
+            .factories
+            .extend(allowed.map(|(family, kind)| SocketFactory {
+                family: Some(family),
+                kind: Some(kind),
+                rights,
+            }));
     }
 
     fn grant_object(&mut self, capability: &Capability, privileges: Privileges) -> Result<()> {
@@ -69,10 +92,20 @@ impl Sandbox {
             .grants
             .iter()
             .map(|grant| format!("  {}: {}\n", shown(&grant.path), grant.privileges));
+        let sockets = self.policy.network.factories.iter().filter_map(|factory| {
+            Some(format!(
+                "  sockets of family {} and type {}: {}\n",
+                factory.family?, factory.kind?, factory.rights
+            ))
+        });
         format!(
             "note: running {} with\n{}",
             shown(program),
-            system.into_iter().chain(grants).collect::<String>()
+            system
+                .into_iter()
+                .chain(grants)
+                .chain(sockets)
+                .collect::<String>()
         )
     }
 }
