@@ -1,0 +1,118 @@
+//! Scripts that are deep, long or wide.
+
+use std::fs;
+
+use ancho_testkit::scene;
+
+use crate::{call, each_gives, gives, script};
+
+#[test]
+fn tail_calls_take_no_room() {
+    each_gives(
+        &scene!(),
+        r#"
+        loop = fun (n) if n == 0 then "done" else { m = n - 1; true and loop(m) }; loop(100000) ==> "done"
+        loop = fun (n) n == 0 or apply(loop, [n - 1]); loop(50000) ==> true
+    "#,
+    );
+}
+
+#[test]
+fn tail_calls_through_a_contract_take_no_room() {
+    let cap = "provide loop : {again : any, d : dir/c(+path), n : integer?} -> any;
+        loop = fun (again, d, n) n == 0 or again(again, d, n - 1);";
+    gives(script(&scene!(), cap, "loop(loop, cwd, 30000)"), "true");
+}
+
+#[test]
+fn recursion_stops_at_its_stated_limit() {
+    let t = scene!();
+    let count = "count = fun (n) if n == 0 then 0 else 1 + count(n - 1);";
+    gives(call(&t, &[], &format!("{count} count(19900)")), "19900");
+    call(&t, &[], &format!("{count} count(20001)"))
+        .exits(1)
+        .complains("more than 20000 calls")
+        .complains("lib.cap:4:");
+    let nested = format!("f = fun () {}f(){}; f()", "[".repeat(900), "]".repeat(900));
+    for endless in [
+        "f = fun (x) map(f, [x]); f(1)",
+        "f = fun (x) parallel-map(f, [x, x], jobs = 1); f(1)",
+        &nested,
+    ] {
+        call(&t, &[], endless)
+            .exits(1)
+            .complains("the recursion is too deep");
+    }
+}
+
+#[test]
+fn nesting_stops_at_its_stated_limit() {
+    let t = scene!();
+    gives(call(&t, &[], &format!("0{}", " + 1".repeat(900))), "900");
+    let repeated = [
+        "(",
+        "[",
+        "{",
+        "not ",
+        "fun () ",
+        "1 + ",
+        "any -> ",
+        "if true then ",
+    ]
+    .map(|opener| opener.repeat(20_000));
+    let others = [
+        format!("f{}", "()".repeat(20_000)),
+        format!("dir/c({}", "+lookup with ".repeat(20_000)),
+    ];
+    for code in repeated.iter().chain(&others) {
+        call(&t, &[], code)
+            .exits(1)
+            .complains("nest more than 1000 deep");
+    }
+}
+
+#[test]
+fn deep_values_are_compared_printed_and_freed() {
+    let nest = "nest = fun () for n in range(100000) init x := [] update x := [x];";
+    let table = format!("
+        {nest} [nest() == nest(), string-length(format(\"~a\", nest())), flatten(nest())] ==> [true, 200002, []]
+        void(for n in range(100000) init f := void update f := fun () f) ==> #<void>");
+    each_gives(&scene!(), &table);
+}
+
+#[test]
+fn walking_100000_files_fits_in_1024_descriptors() {
+    let t = scene!();
+    for folder in 0..100 {
+        let first = t.put(&format!("tree/{folder}/0"), "");
+        (1..1000).for_each(|name| {
+            fs::hard_link(&first, first.with_file_name(name.to_string())).unwrap()
+        });
+    }
+    // The local functions name each other and the entry, which a cycle would keep open.
+    let cap = "provide count : {tree : dir/c(+contents, +lookup)} -> integer?;
+        count = fun (tree) for name in contents(tree) init total := 0 do {
+          one = fun (again) if again then other() else 1;
+          entry = lookup(tree, name);
+          other = fun () if dir?(entry) then count(entry) else one(false);
+        } update total := total + one(true);";
+    drop(script(&t, cap, r#"count(open-dir("tree"))"#));
+    gives(
+        t.sh("ulimit -n 1024; exec $ANCHO script main.amb"),
+        "100000",
+    );
+}
+
+#[test]
+fn running_out_of_descriptors_is_an_error_and_not_a_missing_file() {
+    let t = scene!();
+    drop(call(
+        &t,
+        &[("d", "dir?", "cwd")],
+        r#"length(filter(file?, map(fun (n) lookup(d, "lib.cap"), range(200))))"#,
+    ));
+    gives(t.sh("ulimit -Sn 64; exec $ANCHO script main.amb"), "200");
+    t.sh("ulimit -n 64; exec $ANCHO script main.amb")
+        .exits(1)
+        .complains("too many capabilities are open");
+}

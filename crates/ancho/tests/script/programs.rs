@@ -1,0 +1,148 @@
+//! Running programs: streams, statuses, wallets and pipelines.
+
+use ancho_testkit::{Cmd, Scene, apply, each_engine, scene, variants};
+
+use crate::{call, gives, rows, script};
+
+/// Runs `body` with `sh` for the system's shell, `out`, `pipes`, and the working directory as `d`.
+pub fn with_shell(t: &Scene, body: &str) -> Cmd {
+    let parameters = [
+        ("tools", "native-wallet/c", "system-wallet()"),
+        ("out", "file/c(+append)", "stdout"),
+        ("pipes", "pipe-factory?", "pipe-factory"),
+        ("d", "dir?", "cwd"),
+    ];
+    call(
+        t,
+        &parameters,
+        &format!(r#"sh = pkg-native("sh", tools); {body}"#),
+    )
+}
+
+#[apply(each_engine)]
+fn statuses_environment_and_directory(t: &Scene) {
+    let table = r#"
+        [sh(["-c", "exit 3"]), sh(["-c", "kill -9 $$"])] ==> [3, 137]
+        sh(["-c", "cat; echo lost; echo lost >&2"]) ==> 0
+        sh(["-c", "sleep 60"], timeout = 1) ==> 124
+        sh(["-c", "printf '%s ' $A $SECRET"], env = [["A", "b"]], stdout = out) ==> b 0
+        sub = create-dir(d, "sub"); chdir(sub); sh(["-c", "touch here"], extra = [sub]); contents(sub) ==> ["here"]
+        exec(create-file(d, "plain"), ["plain"]) ==> 126
+    "#;
+    for (body, expected) in rows(table) {
+        gives(
+            with_shell(t, body).env("SECRET", "x").input("typed"),
+            expected,
+        );
+    }
+}
+
+#[apply(each_engine)]
+fn pipes_hold_any_amount_and_keep_what_is_unread(t: &Scene) {
+    let body = r#"ends = create-pipe(pipes); a = first(ends); b = second(ends);
+        sh(["-c", "head -c 3000000 /dev/zero"], stdout = a);
+        sh(["-c", "head -c 1000000 >/dev/null"], stdin = b);
+        sh(["-c", "wc -c; echo error >&2"], stdin = b, stdout = b, stderr = b);
+        read(a)"#;
+    gives(with_shell(t, body), r##"#"2000000\nerror\n""##);
+}
+
+#[apply(each_engine)]
+fn a_program_cannot_truncate_an_output_that_it_may_only_append_to(t: &Scene) {
+    let command = "echo new; perl -e 'truncate STDOUT, 0'";
+    t.put("log", "kept\n");
+    t.sh(&format!("({command}) >>log")).succeeds();
+    assert_eq!(t.read("log"), "");
+    for log in [r#"open-file("log")"#, "stdout"] {
+        t.put("log", "kept\n");
+        let parameters = [
+            ("tools", "wallet?", "system-wallet()"),
+            ("log", "file/c(+append)", log),
+        ];
+        drop(call(
+            t,
+            &parameters,
+            &format!(r#"pkg-native("sh", tools)(["-c", {command:?}], stdout = log)"#),
+        ));
+        t.on_host("sh -c '$ANCHO script main.amb >>log'").succeeds();
+        assert_eq!(t.read("log"), "kept\nnew\n0\n");
+    }
+}
+
+#[apply(each_engine)]
+fn pipelines_stream_between_sandboxes_and_functions(t: &Scene) {
+    let body = r#"pipeline([[sh, "-c", "yes"], [sh, "-c", "head -n 2"],
+        fun (input, output) append(output, string-upcase(read(input))), [sh, "-c", "tr -d '\\n'"]], stdout = out)"#;
+    gives(with_shell(t, body), "YY[141, 0, #<void>, 0]");
+    with_shell(
+        t,
+        r#"pipeline([[sh, "-c", "yes"], fun (input, output) error("stop")])"#,
+    )
+    .exits(1)
+    .complains("error: stop");
+}
+
+#[apply(each_engine)]
+fn parallel_map_runs_its_items_at_once(t: &Scene) {
+    // Each item waits for the other's file, so one after the other they would time out.
+    let body = r#"parallel-map(fun (me) sh(["-c", "touch $0; until test -e 0 -a -e 1; do sleep .01; done", me], extra = [d], timeout = 30), ["0", "1"], jobs = 2)"#;
+    gives(with_shell(t, body), "[0, 0]");
+}
+
+fn with_native(t: &Scene, extras: &str, body: &str) -> Cmd {
+    let cap = format!(
+        "provide main : {{w : native-wallet/c, out : writeable/c}} -> any; main = fun (w, out) {{ {body} }};"
+    );
+    let main = format!(
+        r#"w = create-wallet();
+        populate-native-wallet(w, open-dir("/"), "/absent:/bin", "/lib:/usr/local/lib", pipe-factory, extras = {extras});
+        main(w, stdout);"#
+    );
+    script(t, &cap, &main)
+}
+
+variants!(a_native_wallet_grants_the_named_programs_and_their_extras: auto = Variant::AUTO, container = Variant::AGENT);
+fn a_native_wallet_grants_the_named_programs_and_their_extras(t: &Scene) {
+    t.put("$O/config", "set\n");
+    let table = r#"
+        pkg-native("sh", w, "grep")(["-c", "echo a | grep -P a"], stdout = out) ==> a 0
+        pkg-native("sh", w)(["-c", "grep --version"], stdout = out) > 125 ==> true
+        pkg-native("awk", w)(["BEGIN { print 1 + 1 }"], stdout = out) ==> 2 0
+        pkg-native("cat", w)(["$O/config"], stdout = out) ==> set 0
+        pkg-native("head", w)(["$O/config"], stdout = out) ==> 1
+        exec-wallet("sh", w, ["-c", "echo a | tr a b"], stdout = out) ==> b 0
+        name(find-in-path(get(w, "path"), "cat", true)) ==> cat
+    "#;
+    for (body, expected) in rows(table) {
+        let output = with_native(t, r#"[["/bin/cat", ["$O/config"]]]"#, body).succeeds();
+        assert_eq!(
+            output.split_whitespace().collect::<Vec<_>>().join(" "),
+            expected,
+            "{body}"
+        );
+    }
+    with_native(t, "[]", r#"pkg-native("absent", w)"#)
+        .exits(1)
+        .complains("\"absent\" is in no directory")
+        .complains("lib.cap:2:");
+}
+
+#[test]
+fn a_link_in_the_search_path_gains_nothing() {
+    let t = scene!();
+    t.put_program("$O/private", "#!/bin/sh\n");
+    t.sh("mkdir bin; ln -s $O/private bin/tool").succeeds();
+    let body = r#"read(find-in-path([bin], "tool", false))"#;
+    call(&t, &[("bin", "dir?", r#"open-dir("bin")"#)], body)
+        .exits(1)
+        .complains("which the wallet does not reach");
+}
+
+#[test]
+fn the_system_wallet_is_read_only_without_any_contract() {
+    let t = scene!();
+    let body = r#"unlink-symlink(first(get(tools, "path")), "no such name")"#;
+    call(&t, &[("tools", "wallet?", "system-wallet()")], body)
+        .exits(1)
+        .complains("needs +unlink-symlink");
+}
