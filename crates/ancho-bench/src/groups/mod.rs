@@ -2,6 +2,7 @@
 
 mod calls;
 mod growth;
+mod language;
 mod memory;
 mod network;
 mod programs;
@@ -20,6 +21,7 @@ pub const ALL: &[&[Named]] = &[
     programs::GROUP,
     network::GROUP,
     script::GROUP,
+    language::GROUP,
     calls::GROUP,
     memory::GROUP,
     growth::GROUP,
