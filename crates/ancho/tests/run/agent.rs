@@ -156,7 +156,8 @@ fn the_sandbox_dies_with_any_process_of_anchos(t: &Scene) {
             .spawn();
         assert_eq!(run.read_line(), "ready");
         let mut own = Process::family(run.pid());
-        own.retain(|process| process.name != "perl");
+        // The witness only notes which signals the group got. It enforces nothing.
+        own.retain(|process| !["perl", "signal-witness"].contains(&&*process.name));
         let Some(process) = own.get(victim) else {
             break;
         };

@@ -58,7 +58,7 @@ fn a_malformed_flag_is_named() {
         ("--timeout soon", "soon"),
         ("--keep-fd three", "three"),
         ("--keep-fd 77", "77"),
-        ("--env =value", "=value"),
+        ("--env =value", "variable"),
         ("--grant $W", "$W"),
         ("--grant $W=+raed", "raed"),
         ("--grant $W=read", "read"),

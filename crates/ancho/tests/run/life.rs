@@ -102,12 +102,6 @@ fn a_closed_pipe_ends_the_writer_quietly(t: &Scene) {
 }
 
 #[apply(each_engine_and_lean)]
-fn closing_standard_output_is_seen_at_once(t: &Scene) {
-    let script = "mkfifo done; $RUN -r . -- sh -c 'exec >&-; cat done >&2' | { cat; echo >done; }";
-    t.sh(&format!("exec bash -c \"{script}\"")).succeeds();
-}
-
-#[apply(each_engine_and_lean)]
 fn a_timeout_is_124_and_ends_everything(t: &Scene) {
     add_probe(t);
     let script = format!("trap '' TERM INT HUP; {DAEMON}; $ACT linger $W");

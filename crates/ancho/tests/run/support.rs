@@ -45,6 +45,7 @@ pub const DESCRIPTOR_CHANGES: &[&str] = &[
     "fsetxattr @",
     "fremovexattr @",
     "setflags @",
+    "flock @",
     "chmod_through_proc @",
     "chown_empty_path @",
 ];

@@ -53,7 +53,7 @@ ACT(listxattr) { return listxattr(arg[0], buffer, sizeof buffer); }
 ACT(open_path) { return open(arg[0], O_PATH); }
 ACT(chdir) { return chdir(arg[0]); }
 ACT(watch) { return inotify_add_watch(TRY(inotify_init()), arg[0], IN_ALL_EVENTS); }
-ACT(flock) { return flock(TRY(open(arg[0], 3)), LOCK_EX); }
+ACT(flock) { return flock(TRY(for_reading(arg[0])), LOCK_EX); }
 ACT(handle) {
     struct file_handle *handle = calloc(1, sizeof *handle + MAX_HANDLE_SZ);
     handle->handle_bytes = MAX_HANDLE_SZ;
