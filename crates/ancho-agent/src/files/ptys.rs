@@ -9,9 +9,9 @@ use ancho_sys::Errno;
 use rustix::fs::{Dev, FileType, OFlags};
 
 use super::probe::Found;
-use super::{Identity, Mount, Object, Target};
+use super::{Identity, Mount, MountKind, Node, Object, Target};
 use crate::call::Call;
-use crate::{Result, lock};
+use crate::{Agent, Result, lock};
 
 /// The terminal side of each pty that the sandbox has opened. A pty's number and inode number
 /// pass to another once it is closed, but the node that is held here is unlinked by then.
@@ -55,6 +55,14 @@ impl Object {
     /// Whether this is `/dev/ptmx`, which makes a pty when opened.
     pub(crate) fn is_pty_factory(&self) -> bool {
         self.is_device(5, 2)
+    }
+}
+
+impl Agent {
+    /// Whether `path` is in the `/dev/pts` that is shared with the host.
+    pub(crate) fn is_among_ptys(&self, path: &Path) -> bool {
+        let node = self.setup.namespace.locate(path).node;
+        matches!(node, Node::Mount(mount) if mount.kind == MountKind::Ptys)
     }
 }
 

@@ -197,6 +197,10 @@ fn open_or_create(call: &Call, mut target: Target, flags: OFlags, mode: Mode) ->
         if entry.has_trailing_slash {
             return Err(Errno::ISDIR);
         }
+        // The directory of the ptys is a stand-in, which holds none of their names.
+        if call.agent.is_among_ptys(&entry.path) && !flags.contains(OFlags::EXCL) {
+            return open_existing(call, call.find(&target, wanted(flags))?, flags);
+        }
         match create(call, &entry, flags, mode) {
             Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => {}
             result => return result,
