@@ -146,7 +146,7 @@ impl<'a> Planner<'a> {
         let table = Table::new(needs);
         let launch = launch::Plan {
             view: if engine == Engine::View {
-                view::steps(&layout)?
+                view::steps(&layout, self.served_directory(&layout))?
             } else {
                 Vec::new()
             },
@@ -209,13 +209,18 @@ impl<'a> Planner<'a> {
 
     /// The directory that the program must enter, as the kernel names it.
     fn starting_directory(&self, engine: Engine, layout: &Layout) -> Option<&Path> {
-        let holder = layout
-            .items
-            .iter()
-            .rfind(|item| self.directory.starts_with(&item.path));
-        let is_in_view =
-            engine == Engine::View && holder.is_some_and(|item| item.fit != Fit::Served);
-        (is_in_view || self.command.directory.is_some()).then_some(&self.directory)
+        let must_enter = match engine {
+            Engine::View => self.served_directory(layout).is_none(),
+            _ => self.command.directory.is_some(),
+        };
+        must_enter.then_some(&self.directory)
+    }
+
+    /// The working directory, if the agent makes every call that names it.
+    fn served_directory(&self, layout: &Layout) -> Option<&Path> {
+        let mut items = layout.items.iter();
+        let holder = items.rfind(|item| self.directory.starts_with(&item.path))?;
+        (holder.fit == Fit::Served).then_some(&self.directory)
     }
 }
 

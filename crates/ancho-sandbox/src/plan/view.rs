@@ -24,7 +24,8 @@ struct Steps {
     last: Vec<Step>,
 }
 
-pub(super) fn steps(layout: &Layout) -> Result<Vec<Step>, Error> {
+/// `served` is the working directory, if the view does not hold it because the agent serves it.
+pub(super) fn steps(layout: &Layout, served: Option<&Path>) -> Result<Vec<Step>, Error> {
     let root = &layout.items[0];
     let is_empty_root = root.source == Source::Scaffold || root.fit == Fit::Served;
     let mut steps = Steps::default();
@@ -62,7 +63,9 @@ pub(super) fn steps(layout: &Layout) -> Result<Vec<Step>, Error> {
             target: here(),
             access: floor::access(reading),
         },
-        Step::Enter,
+        Step::Enter {
+            outside: served.map(c_string).transpose()?,
+        },
     ]);
     Ok(all)
 }

@@ -53,8 +53,9 @@ pub enum Step {
     Seal { target: CString, recursive: bool },
     /// Allows `access` beneath a directory of the view.
     Allow { target: CString, access: FileAccess },
-    /// Makes the new root the only one that can be reached.
-    Enter,
+    /// Makes the new root the only one that can be reached. The working directory becomes that
+    /// root, or the host's directory `outside`, for a program whose every lookup is delegated.
+    Enter { outside: Option<CString> },
 }
 
 impl Step {
@@ -111,8 +112,13 @@ impl Step {
             }
             Step::Allow { target, access } => ruleset.allow_beneath(open(target)?.as_fd(), *access),
             // Unmounting the old root would cost an RCU grace period. Leaving a changed root takes
-            // a capability, a namespace or a directory outside it, and the program has none.
-            Step::Enter => rustix::process::chroot(c"."),
+            // a capability, a namespace or a directory outside it, and the program has none
+            // that the kernel would resolve a path from.
+            Step::Enter { outside } => {
+                let outside = outside.as_deref().map(open).transpose()?;
+                rustix::process::chroot(c".")?;
+                outside.map_or(Ok(()), rustix::process::fchdir)
+            }
         }
     }
 }
