@@ -1,6 +1,7 @@
 //! Signal masks, and taking signals as data.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 pub use rustix::process::Signal;
@@ -126,6 +127,37 @@ pub(crate) fn set_ignored(signal: Signal, ignored: bool) -> Result<bool, Errno> 
     // SAFETY: both arrays are as large as the structure, and no handler is installed.
     unsafe { raw::syscall(Sysno::rt_sigaction, args) }?;
     Ok(before[0] == libc::SIG_IGN)
+}
+
+static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+// SAFETY: the loader calls each entry of this section once, before Rust's runtime starts, and the
+// function makes one raw call.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static NOTE_PIPE_AT_START: extern "C" fn() = note_pipe;
+
+extern "C" fn note_pipe() {
+    PIPE_WAS_IGNORED.store(handler(Signal::PIPE) == Ok(libc::SIG_IGN), Relaxed);
+}
+
+/// Whether this process was started with `SIGPIPE` ignored. Rust ignores it either way.
+pub(crate) fn pipe_was_ignored() -> bool {
+    PIPE_WAS_IGNORED.load(Relaxed)
+}
+
+/// The address of `signal`'s handler, `SIG_DFL` or `SIG_IGN`.
+pub(crate) fn handler(signal: Signal) -> Result<usize, Errno> {
+    let mut action = [0usize; 4];
+    let args = [
+        signal.as_raw() as usize,
+        0,
+        output(&mut action),
+        size_of::<u64>(),
+    ];
+    // SAFETY: the array is as large as the kernel's `struct sigaction`.
+    unsafe { raw::syscall(Sysno::rt_sigaction, args) }?;
+    Ok(action[0])
 }
 
 /// Stops this process as `signal` would, until it is continued or `at_most` has passed.

@@ -9,7 +9,7 @@ use rustix::process::Signal;
 
 use super::clone::close_range;
 use super::{Failure, Shared, Stage};
-use crate::raw::{self, input, output};
+use crate::raw::{self, input};
 use crate::seccomp::Threads;
 use crate::{Errno, Sysno, privilege, signal};
 
@@ -49,20 +49,11 @@ fn execute(shared: &Shared) -> Result<Infallible, Failure> {
 /// Drops the host's handlers, which would run on the host's memory once signals are unblocked.
 fn reset_signals(shared: &Shared) -> Result<(), Errno> {
     for signal in (1..=64).filter_map(signal::numbered) {
-        let mut action = [0usize; 4];
-        let args = [
-            signal.as_raw() as usize,
-            0,
-            output(&mut action),
-            size_of::<u64>(),
-        ];
-        // SAFETY: the array is as large as the kernel's `struct sigaction`.
-        unsafe { raw::syscall(Sysno::rt_sigaction, args) }?;
-        // Rust ignores `SIGPIPE` on its own account, and no program expects that.
-        if action[0] > libc::SIG_IGN || signal == Signal::PIPE {
+        if signal::handler(signal)? > libc::SIG_IGN {
             signal::set_ignored(signal, false)?;
         }
     }
+    signal::set_ignored(Signal::PIPE, signal::pipe_was_ignored())?;
     signal::set_ignored(
         Signal::CHILD,
         shared.children_were_ignored.load(SeqCst) != 0,
