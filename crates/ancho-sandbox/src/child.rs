@@ -128,6 +128,7 @@ impl Child {
             engine: self.engine,
             wall_time,
             unsaved: self.agent.unsaved(),
+            interrupted: false,
         })
     }
 }

@@ -42,6 +42,8 @@ pub(crate) struct Foreground {
     terminal: Option<OwnedFd>,
     /// Children that this process had before, by way of `exec`.
     strangers: Vec<Pid>,
+    /// Whether Ctrl-C has been typed.
+    interrupted: bool,
 }
 
 impl Foreground {
@@ -63,6 +65,7 @@ impl Foreground {
             original_mask: passed_on.block(),
             signals: SignalQueue::open(passed_on).map_err(cannot)?,
             witness: None,
+            interrupted: false,
             terminal: terminal.ok(),
             strangers: children
                 .unwrap_or_default()
@@ -101,13 +104,25 @@ impl Foreground {
         self.witness = None;
         self.strangers.push(child.launched.keeper());
         launch::sweep(&self.strangers);
+        self.take_signals();
+        let interrupted = self.interrupted;
         drop(self);
-        child.wait()
+        child.wait().map(|report| Report {
+            interrupted,
+            ..report
+        })
+    }
+
+    fn take_signals(&mut self) -> Vec<Received> {
+        let received: Vec<Received> = std::iter::from_fn(|| self.signals.take()).collect();
+        let is_typed = |one: &Received| one.signal == Signal::INT && one.from_kernel;
+        self.interrupted |= received.iter().any(is_typed);
+        received
     }
 
     /// Passes on each pending signal that the program has not had too.
     fn pass_on(&mut self, child: &Child) {
-        let received: Vec<Received> = std::iter::from_fn(|| self.signals.take()).collect();
+        let received = self.take_signals();
         let witnessed = self.witness.as_ref().map(|witness| {
             let status = Status::of(witness.pid().as_raw_pid()).ok();
             let pending = status

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ancho_policy::Engine;
+use ancho_sys::signal::Signal;
 
 /// How a run ended.
 #[derive(Clone, Debug)]
@@ -21,6 +22,19 @@ pub struct Report {
     /// Temporary files that were made beside a granted file and never renamed onto it. They were
     /// never on the disk.
     pub unsaved: Vec<PathBuf>,
+    /// Whether Ctrl-C was typed while the program ran in the foreground.
+    pub(crate) interrupted: bool,
+}
+
+impl Report {
+    /// If Ctrl-C killed the program, dies of it too. A shell goes on with its script otherwise,
+    /// taking it that the program dealt with the key. Call it last of all.
+    pub fn die_if_interrupted(&self) {
+        let killed = Verdict::of(Some(Signal::INT.as_raw()));
+        if self.interrupted && (self.verdict, self.exit_code) == killed {
+            let _ = rustix::process::kill_process(rustix::process::getpid(), Signal::INT);
+        }
+    }
 }
 
 /// What ended a run.

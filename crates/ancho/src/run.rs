@@ -29,6 +29,7 @@ impl Run {
             );
             say("warning", &message, Some("grant it with -w to keep it"));
         }
+        report.die_if_interrupted();
         Ok(report.exit_code)
     }
 }
