@@ -18,9 +18,11 @@ pub struct Setup {
     /// Which calls are trapped, and their handlers.
     pub table: Table,
     /// The rights at each path of the namespace.
-    pub authority: Authority,
+    pub authority: crate::Revisable<Authority>,
     /// What is at each path.
-    pub namespace: Namespace,
+    pub namespace: crate::Revisable<Namespace>,
+    /// Who is told what is allowed and refused.
+    pub watch: Option<crate::Watch>,
     /// The descriptors that the program starts with.
     pub inherited: Vec<Inherited>,
     /// Whether a thread that waits for a call is woken when the last process has gone.

@@ -18,6 +18,7 @@ pub(crate) struct Call<'a> {
     pub(crate) number: Sysno,
     pub(crate) args: [u64; 6],
     pub(crate) link: RefCell<Link<'a>>,
+    pub(crate) trail: crate::trail::Trail,
 }
 
 /// How a call ends, unless it fails.
@@ -88,14 +89,18 @@ impl Call<'_> {
     }
 
     /// Every refusal of a right on a file passes through here, and gets its error.
-    pub(crate) fn refuse(&self, _path: &Path, _missing: Rights, errno: Errno) -> Errno {
+    pub(crate) fn refuse(&self, path: &Path, missing: Rights, errno: Errno) -> Errno {
+        self.trail.refused(path, missing);
         errno
     }
 
     /// Checks that `held`, the rights at `path`, include `wanted`.
     pub(crate) fn require(&self, path: &Path, held: Rights, wanted: Rights) -> Result<()> {
         match wanted - held {
-            missing if missing.is_empty() => Ok(()),
+            missing if missing.is_empty() => {
+                self.trail.allowed(path, wanted);
+                Ok(())
+            }
             missing => Err(self.refuse(path, missing, Errno::ACCESS)),
         }
     }

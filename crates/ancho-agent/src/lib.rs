@@ -11,13 +11,18 @@ mod call;
 mod family;
 mod files;
 mod handlers;
+mod revisable;
 mod table;
+mod trail;
 mod transport;
+mod watch;
 
 pub use agent::{Agent, Setup};
 pub use family::{Family, Status};
 pub use files::{Identity, Inherited, Mount, MountKind, Namespace, Node, Root, Shebang};
+pub use revisable::Revisable;
 pub use table::{Needs, Table};
+pub use watch::{Appeal, Caller, FileRefusal, Refusal, Tree, Watch, Watcher};
 
 type Result<T> = std::result::Result<T, ancho_sys::Errno>;
 

@@ -21,6 +21,7 @@ pub struct Command {
     /// From the zeroth.
     pub(crate) arguments: Vec<OsString>,
     pub(crate) directory: Option<PathBuf>,
+    pub(crate) audience: crate::watch::Audience,
     pub(crate) descriptors: BTreeMap<RawFd, (OwnedFd, Option<Rights>)>,
     pub(crate) is_exact: bool,
 }
@@ -34,6 +35,7 @@ impl Command {
             arguments: vec![program.clone()],
             program,
             directory: None,
+            audience: Default::default(),
             descriptors: BTreeMap::new(),
             is_exact: false,
         }

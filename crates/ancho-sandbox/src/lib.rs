@@ -27,6 +27,7 @@ pub mod needs;
 mod plan;
 mod relay;
 mod report;
+pub mod watch;
 
 pub use child::Child;
 pub use command::Command;

@@ -80,12 +80,17 @@ impl<'a> Call<'a> {
             open: None,
             ..*target
         };
-        let directory = self.find(&directory, purpose)?;
+        let directory = self.find(&directory, purpose).inspect_err(|_| {
+            if !is_fixed {
+                self.trail.refused_for(name)
+            }
+        })?;
         let path = if is_fixed {
             directory.path
         } else {
             directory.path.join(name)
         };
+        self.trail.entry(&path);
         let mut entry = Entry {
             kind: if is_fixed {
                 EntryKind::Fixed
@@ -127,6 +132,10 @@ impl<'a> Call<'a> {
             return Err(Errno::EXIST);
         }
         if entry.directory_rights.contains(right) && !entry.place.is_denied() {
+            if self.trail.is_kept() {
+                let used = entry.existing().map_or(right, |_| Rights::STAT);
+                self.trail.allowed(&entry.path, used);
+            }
             return Ok(());
         }
         // `mkdir -p` and its kin count on learning that a name is taken.

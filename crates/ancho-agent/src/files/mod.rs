@@ -5,6 +5,7 @@ mod descriptor;
 mod entry;
 mod namespace;
 mod object;
+mod outside;
 mod probe;
 mod procfs;
 mod ptys;

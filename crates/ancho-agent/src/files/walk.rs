@@ -110,7 +110,11 @@ impl Walk<'_, '_> {
                 follow: !is_last || self.target.follow || self.must_be_directory,
                 open: self.target.open.filter(|_| is_last),
             };
-            match self.call.probe(&self.path, &step)? {
+            let found = match self.call.probe(&self.path, &step) {
+                Err(Errno::NOENT) if self.is_covered() => Found::Hidden,
+                found => found?,
+            };
+            match found {
                 Found::Unsure => self.retreat(taken),
                 Found::Hidden => return Err(self.hidden(purpose)),
                 Found::Directory => {}
@@ -173,6 +177,14 @@ impl Walk<'_, '_> {
 
     fn follow(&mut self, text: &[u8]) -> Result<()> {
         self.count_link(ResolveFlags::empty())?;
+        if self.call.trail.is_kept() {
+            let named: PathBuf = self
+                .path
+                .iter()
+                .chain(self.pending.iter().rev().map(AsRef::as_ref))
+                .collect();
+            self.call.trail.allowed(&named, Rights::READ_SYMLINK);
+        }
         self.path.pop();
         self.push(text)
     }
@@ -184,11 +196,17 @@ impl Walk<'_, '_> {
         {
             return Err(Errno::XDEV);
         }
+        self.call.trail.allowed(&object.path, Rights::STAT);
         if self.must_be_directory {
             object.directory()
         } else {
             Ok(object)
         }
+    }
+
+    /// Whether a watcher should hear that the host may have what a private directory lacks.
+    fn is_covered(&self) -> bool {
+        self.call.trail.is_kept() && self.call.agent.setup.namespace.is_private(&self.path)
     }
 
     /// What is outside the grants does not exist, as in a view.

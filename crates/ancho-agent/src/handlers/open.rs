@@ -192,6 +192,8 @@ fn open_or_create(call: &Call, mut target: Target, flags: OFlags, mode: Mode) ->
     if flags.contains(OFlags::DIRECTORY) {
         return Err(Errno::INVAL);
     }
+    let as_mkstemp = flags.contains(OFlags::EXCL | OFlags::RDWR);
+    call.trail.opening(wanted(flags), as_mkstemp);
     for _ in 0..MOST_ATTEMPTS {
         let entry = call.entry(&target, Rights::CREATE_FILE)?;
         if entry.has_trailing_slash {

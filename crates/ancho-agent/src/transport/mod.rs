@@ -45,9 +45,10 @@ fn serve(agent: &Agent, notification: &Notification) {
         thread: notification.thread,
         number,
         args: notification.args,
+        trail: Default::default(),
         link: RefCell::new(Link::Notified(notification.id)),
     };
-    let result = handler(&call).and_then(|reply| call.deliver(reply));
+    let result = call.handle(handler).and_then(|reply| call.deliver(reply));
     match (call.link.into_inner(), result.transpose()) {
         (Link::Notified(id), Some(result)) => drop(agent.listener.answer(id, result)),
         (Link::Held(held), result) => held.release(result),

@@ -1,5 +1,6 @@
 //! From a policy to a plan: how this host will enforce it.
 
+mod blueprint;
 mod exact;
 mod floor;
 mod layout;
@@ -14,11 +15,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ancho_agent::{Mount, MountKind, Namespace, Needs, Node, Root, Setup, Table};
-use ancho_policy::{Engine, Pattern};
+use ancho_policy::Engine;
 use ancho_sys::landlock::Ruleset;
 use ancho_sys::launch;
 use ancho_sys::signal::SignalSet;
 
+pub(crate) use self::blueprint::Blueprint;
 use self::layout::{Fit, Holder, Layout, Surroundings};
 pub(crate) use self::scratch::Scratch;
 use self::survey::{Source, Survey};
@@ -136,9 +138,11 @@ impl<'a> Planner<'a> {
                 Some(_) => Err(view::without_loader()),
             };
         }
-        let needs =
-            traps::needed(engine, &self.host, &self.survey, &layout) | self.descriptors.needs();
-        if scratch.is_none() && layout.items.iter().any(|item| item.fit == Fit::Served) {
+        let needs = traps::needed(engine, &self.host, &self.survey, &layout)
+            | self.descriptors.needs()
+            | blueprint::needs(self.command);
+        let asks = self.command.audience.asks();
+        if scratch.is_none() && (asks || layout.items.iter().any(|item| item.fit == Fit::Served)) {
             scratch = Some(Scratch::make(&mut self.resolver)?);
         }
         let scratch_path = scratch.as_ref().map(Scratch::path);
@@ -181,19 +185,15 @@ impl<'a> Planner<'a> {
             .map(|scratch| floor::of_agent(&self.host, &layout, &self.descriptors, scratch))
             .transpose()?;
         let namespace = namespace(engine, &layout, scratch_path);
-        let mut authority = layout.authority;
-        // A grant may reach the scratch folder, whose stand-ins are the agent's alone to change.
-        scratch_path
-            .into_iter()
-            .for_each(|scratch| authority.deny(&Pattern::literal(scratch.join("root"))));
-        self.survey
-            .maps
-            .iter()
-            .for_each(|map| authority.alias(&map.inside, &map.outside));
+        let authority = blueprint::completed(layout.authority, &self.survey, scratch_path);
+        if asks {
+            blueprint::make_room(&launch.ruleset, agent_ruleset.as_ref())?;
+        }
         let agent = Setup {
             table,
-            authority,
-            namespace,
+            authority: authority.into(),
+            namespace: namespace.into(),
+            watch: self.watch(&surroundings, scratch_path),
             inherited: handed.inherited,
             receive_ends: self.host.scopes_signals(),
         };

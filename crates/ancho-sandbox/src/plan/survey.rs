@@ -69,7 +69,7 @@ impl Request {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Survey {
     pub(super) requests: BTreeMap<PathBuf, Request>,
     pub(super) denials: Vec<Pattern>,
@@ -223,7 +223,11 @@ impl Survey {
         }
     }
 
-    fn add_grant(&mut self, grant: &Grant, resolver: &mut Resolver) -> Result<(), Error> {
+    pub(super) fn add_grant(
+        &mut self,
+        grant: &Grant,
+        resolver: &mut Resolver,
+    ) -> Result<(), Error> {
         if grant.path.as_os_str().is_empty() {
             return Err(Error::refused("cannot grant an empty path")
                 .with_help("write . for the working directory"));

@@ -1,0 +1,135 @@
+//! What it takes to lay out a running sandbox again, with one more grant.
+
+use std::path::{Path, PathBuf};
+
+use ancho_agent::{Needs, Tree, Watch};
+use ancho_policy::{Authority, Engine, Grant, Pattern, Rights};
+use ancho_sys::landlock::Ruleset;
+use rustix::fs::{Mode, OFlags};
+
+use super::layout::{Fit, Layout, Surroundings};
+use super::survey::{Source, Survey};
+use super::{Planner, floor, namespace};
+use crate::chain::Resolver;
+use crate::watch::Watcher;
+use crate::{Command, Error};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Blueprint {
+    survey: Survey,
+    engine: Engine,
+    directory: PathBuf,
+    terminal: Option<PathBuf>,
+    temporary: Option<PathBuf>,
+    bare: bool,
+    scratch: Option<PathBuf>,
+}
+
+impl Blueprint {
+    /// The same, as if the policy had held `grant` too.
+    pub(crate) fn with(&self, grant: &Grant, resolver: &mut Resolver) -> Result<Blueprint, Error> {
+        let mut wider = self.clone();
+        wider.survey.add_grant(grant, resolver)?;
+        Ok(wider)
+    }
+
+    pub(crate) fn tree(&self) -> Tree {
+        let surroundings = Surroundings {
+            engine: self.engine,
+            directory: &self.directory,
+            terminal: self.terminal.as_deref(),
+            temporary: self.temporary.as_deref(),
+            bare: self.bare,
+        };
+        let mut layout = Layout::new(&self.survey, &surroundings);
+        // A view's mounts are made once, so the agent goes past them to the host's files.
+        for item in &mut layout.items {
+            if matches!(item.source, Source::Host(_)) {
+                item.fit = Fit::Served;
+            }
+        }
+        let scratch = self.scratch.as_deref();
+        let namespace = namespace(self.engine, &layout, scratch);
+        (
+            completed(layout.authority, &self.survey, scratch),
+            namespace,
+        )
+    }
+}
+
+/// A layout's authority as the agent needs it.
+pub(super) fn completed(
+    mut authority: Authority,
+    survey: &Survey,
+    scratch: Option<&Path>,
+) -> Authority {
+    // A grant may reach the scratch folder, whose stand-ins are the agent's alone to change.
+    if let Some(scratch) = scratch {
+        authority.deny(&Pattern::literal(scratch.join("root")));
+    }
+    for map in &survey.maps {
+        authority.alias(&map.inside, &map.outside);
+    }
+    authority
+}
+
+/// The calls that must be trapped for `command` to be watched.
+pub(super) fn needs(command: &Command) -> Needs {
+    match &command.audience {
+        audience if audience.asks() => Needs::PATHS | Needs::IMAGE | Needs::APPEND,
+        audience if audience.is_empty() => Needs::empty(),
+        _ => Needs::PATHS,
+    }
+}
+
+/// Lets Landlock allow what an answer may come to: for the program to execute any file, whose
+/// image is then checked, and for the agent to reach any.
+pub(super) fn make_room(program: &Ruleset, agent: Option<&Ruleset>) -> Result<(), Error> {
+    use std::os::fd::AsFd;
+    let widen = || {
+        let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        program.allow_beneath(root.as_fd(), floor::access(Rights::EXEC))?;
+        agent.map_or(Ok(()), |agent| {
+            agent.allow_beneath(root.as_fd(), floor::access(Rights::READ_WRITE))
+        })
+    };
+    widen().map_err(|errno| Error::cannot("prepare for grants that are asked for", errno))
+}
+
+impl Planner<'_> {
+    pub(super) fn watch(
+        &self,
+        surroundings: &Surroundings<'_>,
+        scratch: Option<&Path>,
+    ) -> Option<Watch> {
+        let audience = &self.command.audience;
+        (!audience.is_empty()).then(|| {
+            let blueprint = Blueprint {
+                survey: self.survey.clone(),
+                engine: surroundings.engine,
+                directory: surroundings.directory.to_owned(),
+                terminal: surroundings.terminal.map(Path::to_owned),
+                temporary: surroundings.temporary.map(Path::to_owned),
+                bare: surroundings.bare,
+                scratch: scratch.map(Path::to_owned),
+            };
+            Watch::new(Watcher::new(audience.clone(), blueprint))
+        })
+    }
+}
+
+impl Command {
+    /// The rights that the program would have on files, with what it gets unasked.
+    pub fn authority(&self) -> Result<Authority, Error> {
+        let planner = Planner::new(self)?;
+        let surroundings = Surroundings {
+            engine: Engine::Agent,
+            directory: &planner.directory,
+            terminal: None,
+            temporary: None,
+            bare: self.policy.bare,
+        };
+        let layout = Layout::new(&planner.survey, &surroundings);
+        Ok(completed(layout.authority, &planner.survey, None))
+    }
+}

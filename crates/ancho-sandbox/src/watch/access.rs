@@ -1,0 +1,86 @@
+//! One thing that a sandbox did, or tried to.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use ancho_agent::Caller;
+use ancho_policy::Rights;
+
+use super::{Flag, Obstacle, text};
+
+/// An act, and the process behind it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Access {
+    /// The process, as the host numbers it.
+    pub process: i32,
+    /// The name that the process gives itself, which may be anything.
+    pub name: String,
+    /// What it did, or tried to.
+    pub act: Act,
+}
+
+/// What can be allowed or denied.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Act {
+    /// Using rights on a file, or on its directory to make, move or remove it.
+    File {
+        /// The sandbox's name for the file.
+        path: PathBuf,
+        /// The rights.
+        rights: Rights,
+    },
+}
+
+/// An access that was denied.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Denial {
+    /// What was tried.
+    pub access: Access,
+    /// The narrowest flag that allows it, or why none does.
+    pub remedy: Result<Flag, Obstacle>,
+}
+
+impl Access {
+    pub(super) fn new(caller: &Caller, act: Act) -> Access {
+        Access {
+            process: caller.process,
+            name: caller.name.clone(),
+            act,
+        }
+    }
+}
+
+/// Prints as `read /etc/motd (+read)`, with nothing in it that a terminal would obey.
+impl fmt::Display for Act {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Act::File { path, rights } => {
+                write!(f, "{} {} ({rights})", verb(*rights), text::plain(path))
+            }
+        }
+    }
+}
+
+fn verb(rights: Rights) -> &'static str {
+    let removing = Rights::UNLINK | Rights::UNLINK_FILE | Rights::UNLINK_DIR;
+    let verbs = [
+        (Rights::CREATE_FILE | Rights::ADD_SYMLINK, "create"),
+        (Rights::CREATE_DIR, "make the folder"),
+        (Rights::ADD_LINK | Rights::RENAME_TO, "move or link to"),
+        (Rights::RENAME | Rights::RENAME_FROM, "move"),
+        (Rights::LINK, "move or link"),
+        (removing | Rights::UNLINK_SYMLINK, "remove"),
+        (Rights::WRITE, "write"),
+        (Rights::APPEND, "append to"),
+        (!Rights::READ_ONLY, "change"),
+        (Rights::EXEC, "execute"),
+        (Rights::CONTENTS, "list"),
+        (Rights::READ, "read"),
+        (Rights::CHDIR, "enter"),
+    ];
+    let found = verbs.iter().find(|(any, _)| rights.intersects(*any));
+    found.map_or("look at", |(_, verb)| verb)
+}

@@ -1,0 +1,102 @@
+//! A flag of `ancho run` that is suggested to a person.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use ancho_policy::Grant;
+
+use super::text;
+
+/// A flag that allows something. It prints as words that are safe to paste into a shell.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Flag {
+    /// `-r PATH`.
+    Read(PathBuf),
+    /// `-w PATH`.
+    Write(PathBuf),
+    /// `--append FILE`.
+    Append(PathBuf),
+}
+
+impl Flag {
+    /// The flag's long name, which is its key in a policy file.
+    pub fn key(&self) -> &'static str {
+        match self {
+            Flag::Read(_) => "read",
+            Flag::Write(_) => "write",
+            Flag::Append(_) => "append",
+        }
+    }
+
+    /// The flag's value.
+    pub fn value(&self) -> &OsStr {
+        match self {
+            Flag::Read(path) | Flag::Write(path) | Flag::Append(path) => path.as_os_str(),
+        }
+    }
+
+    /// The path that the flag grants, if it grants one.
+    pub fn path(&self) -> Option<&Path> {
+        Some(Path::new(self.value()))
+    }
+
+    pub(super) fn grant(&self) -> Option<Grant> {
+        match self {
+            Flag::Read(path) => Some(Grant::read(path)),
+            Flag::Write(path) => Some(Grant::write(path)),
+            Flag::Append(path) => Some(Grant::append(path)),
+        }
+    }
+
+    pub(super) fn with_path(&self, path: PathBuf) -> Flag {
+        match self {
+            Flag::Read(_) => Flag::Read(path),
+            Flag::Write(_) => Flag::Write(path),
+            Flag::Append(_) => Flag::Append(path),
+        }
+    }
+
+    /// The fewest flags that allow all that `flags` do. The most specific grant decides, so a
+    /// weaker one beneath a stronger would even take something away.
+    pub fn fewest(flags: impl IntoIterator<Item = Flag>) -> Vec<Flag> {
+        let all: std::collections::BTreeSet<Flag> = flags.into_iter().collect();
+        let has = |flag: fn(PathBuf) -> Flag, paths: &[&Path]| {
+            paths.iter().any(|path| all.contains(&flag(path.into())))
+        };
+        let mut kept = Vec::new();
+        for flag in &all {
+            let line: Vec<&Path> = flag.path().iter().flat_map(|p| p.ancestors()).collect();
+            // A grant reaches neither through a link nor into the private /tmp.
+            let reached = line.iter().position(|path| starts_afresh(path));
+            let line = &line[..reached.map_or(line.len(), |last| last + 1)];
+            let above = line.get(1..).unwrap_or_default();
+            match flag {
+                Flag::Read(_) | Flag::Append(_) if has(Flag::Write, line) => {}
+                Flag::Read(_) if has(Flag::Read, above) => {}
+                Flag::Write(_) if has(Flag::Write, above) => {}
+                Flag::Append(path) if has(Flag::Read, above) => {
+                    kept.extend([Flag::Read(path.clone()), flag.clone()]);
+                }
+                _ => kept.push(flag.clone()),
+            }
+        }
+        kept
+    }
+}
+
+fn starts_afresh(path: &Path) -> bool {
+    ["/tmp", "/dev", "/dev/shm"].map(Path::new).contains(&path) || path.is_symlink()
+}
+
+impl fmt::Display for Flag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let value = text::shell_word(self.value());
+        match self {
+            Flag::Read(_) => write!(f, "-r {value}"),
+            Flag::Write(_) => write!(f, "-w {value}"),
+            _ => write!(f, "--{} {value}", self.key()),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Watching what a sandbox is allowed and denied.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//!
+//! use ancho_sandbox::{Command, watch::Explanation};
+//!
+//! let explanation = Arc::new(Explanation::default());
+//! let command = Command::new(Default::default(), "make").observe(explanation.clone());
+//! command.spawn()?.wait()?;
+//! eprint!("{explanation}");
+//! # Ok::<(), ancho_sandbox::Error>(())
+//! ```
+//!
+//! The agent makes every call of a watched sandbox that names a file or an address, whatever the
+//! engine, so such calls are slower.
+
+mod access;
+mod explanation;
+mod flag;
+mod remedy;
+mod secrets;
+pub mod text;
+mod watcher;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use self::access::{Access, Act, Denial};
+pub use self::explanation::Explanation;
+pub use self::flag::Flag;
+pub use self::remedy::Obstacle;
+pub use self::secrets::secret_at;
+pub(crate) use self::watcher::Watcher;
+use crate::Command;
+
+/// What is told of a sandbox's calls, on the agent's threads, while the caller waits. Those
+/// threads are confined: open beforehand what you need.
+pub trait Observer: Send + Sync {
+    /// The sandbox was denied something.
+    fn denied(&self, denial: &Denial);
+
+    /// Whether [`Observer::allowed`] is to be called, which costs time.
+    fn wants_allowed(&self) -> bool {
+        false
+    }
+
+    /// The sandbox was allowed something.
+    fn allowed(&self, _access: &Access) {}
+}
+
+/// What is asked, one question at a time, before a denial that a flag would lift.
+pub trait Approver: Send + Sync {
+    /// Decides whether the sandbox gets `flag`, which names no symbolic link, for `access`.
+    fn approve(&self, access: &Access, flag: &Flag) -> Answer;
+}
+
+/// What an [`Approver`] decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// The denial stands.
+    No,
+    /// The flag holds for this one call.
+    Once,
+    /// The flag holds for the rest of the run.
+    Always,
+}
+
+/// All who watch one command.
+#[derive(Clone, Default)]
+pub(crate) struct Audience {
+    observers: Vec<Arc<dyn Observer>>,
+    approver: Option<Arc<dyn Approver>>,
+}
+
+impl Audience {
+    pub(crate) fn asks(&self) -> bool {
+        self.approver.is_some()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.observers.is_empty() && !self.asks()
+    }
+}
+
+impl fmt::Debug for Audience {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Audience").finish_non_exhaustive()
+    }
+}
+
+impl Command {
+    /// Tells `observer`, besides any earlier ones, what the sandbox is allowed and denied.
+    pub fn observe(mut self, observer: Arc<dyn Observer>) -> Command {
+        self.audience.observers.push(observer);
+        self
+    }
+
+    /// Lets `approver` widen the policy while the program runs. The agent can then reach every
+    /// file that this process can, and only its own decisions keep the program from them.
+    pub fn ask(mut self, approver: Arc<dyn Approver>) -> Command {
+        self.audience.approver = Some(approver);
+        self
+    }
+}

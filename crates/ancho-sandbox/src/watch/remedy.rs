@@ -1,0 +1,152 @@
+//! From a refusal to the narrowest flag that lifts it.
+
+use std::fmt;
+use std::fs::Metadata;
+use std::path::Path;
+
+use ancho_agent::{Caller, FileRefusal, Refusal};
+use ancho_policy::Rights;
+use ancho_sys::Errno;
+use rustix::fs::Access as Permission;
+
+use super::{Access, Act, Denial, Flag};
+
+/// Why no flag allows an access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// A deny pattern covers it.
+    Denied,
+    /// The file's own permissions refuse it too.
+    Permissions,
+    /// A grant is named at or beneath it, and so it stays where it is.
+    Pinned,
+    /// No sandbox may have it.
+    Reserved,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Obstacle::Denied => "a --deny covers it, and a deny always wins",
+            Obstacle::Permissions => "the file's own permissions refuse it too",
+            Obstacle::Pinned => "it would take a file out from under a narrower grant or a --deny",
+            Obstacle::Reserved => "no sandbox may have it",
+        })
+    }
+}
+
+/// The rights that make a name.
+const MAKING: Rights = Rights::CREATE_FILE
+    .union(Rights::CREATE_DIR)
+    .union(Rights::ADD_SYMLINK)
+    .union(Rights::ADD_LINK)
+    .union(Rights::RENAME_TO);
+/// The rights that take a name away.
+const REMOVING: Rights = Rights::UNLINK
+    .union(Rights::UNLINK_FILE)
+    .union(Rights::UNLINK_DIR)
+    .union(Rights::UNLINK_SYMLINK);
+const MOVING: Rights = Rights::RENAME.union(Rights::RENAME_FROM);
+
+/// The denial that `refusal` is, unless its file is missing outside the sandbox too.
+pub(super) fn denial(caller: &Caller, refusal: Refusal) -> Option<Denial> {
+    let (act, remedy) = match refusal {
+        Refusal::File(refusal) => of_file(refusal)?,
+    };
+    Some(Denial {
+        access: Access::new(caller, act),
+        remedy,
+    })
+}
+
+fn of_file(mut refusal: FileRefusal) -> Option<(Act, Result<Flag, Obstacle>)> {
+    let found = refusal.on_host.metadata();
+    let found = found.or_else(|_| refusal.on_host.symlink_metadata());
+    let is_closed =
+        matches!(&found, Err(error) if Errno::from_io_error(error) == Some(Errno::ACCESS));
+    let found = found.ok();
+    let can_be_made = || refusal.on_host.parent().is_some_and(Path::is_dir);
+    match &found {
+        // What a dangling link leads to is missing too.
+        Some(link) if link.is_symlink() && Rights::READ_ONLY.contains(refusal.wanted) => {
+            return None;
+        }
+        Some(file) if file.is_dir() && refusal.wanted == Rights::READ => {
+            refusal.wanted = Rights::CONTENTS;
+        }
+        Some(_) if refusal.wanted.contains(Rights::APPEND) => refusal.wanted -= Rights::CREATE_FILE,
+        Some(_) => {}
+        None if refusal.wanted.intersects(MAKING) && can_be_made() => {}
+        None if is_closed && !Rights::LOOK.contains(refusal.wanted) => {}
+        None => return None,
+    }
+    let remedy = flag(&refusal, found.as_ref());
+    let act = Act::File {
+        path: refusal.path,
+        rights: refusal.wanted,
+    };
+    Some((act, remedy))
+}
+
+fn flag(refusal: &FileRefusal, found: Option<&Metadata>) -> Result<Flag, Obstacle> {
+    let FileRefusal {
+        path, wanted, held, ..
+    } = refusal;
+    let on_host = refusal.on_host.as_path();
+    if refusal.is_denied {
+        return Err(Obstacle::Denied);
+    } else if !path.is_absolute() || path.starts_with("/proc") || path.starts_with("/dev/pts") {
+        return Err(Obstacle::Reserved);
+    } else if held.contains(Rights::FILE) && wanted.intersects(MOVING) && held.contains(*wanted) {
+        return Err(Obstacle::Pinned);
+    }
+    let directory = on_host.parent().unwrap_or(on_host);
+    let is_file = found.is_some_and(Metadata::is_file) && !on_host.is_symlink();
+    // A grant of a missing path is for one regular file, whose name must be known beforehand.
+    let takes_directory = match found {
+        None => !wanted.contains(Rights::CREATE_FILE | Rights::APPEND) || refusal.is_temporary,
+        Some(_) if wanted.intersects(MOVING | Rights::ADD_LINK | Rights::RENAME_TO) => true,
+        Some(_) => wanted.intersects(REMOVING) && !is_file,
+    };
+    let permits = |path: &Path, permission| match rustix::fs::access(path, permission) {
+        Ok(()) => Ok(()),
+        Err(_) => Err(Obstacle::Permissions),
+    };
+    match found {
+        None => permits(directory, Permission::WRITE_OK | Permission::EXEC_OK),
+        _ if takes_directory || wanted.intersects(REMOVING) => {
+            permits(directory, Permission::WRITE_OK)
+        }
+        _ if wanted.intersects(Rights::OVERWRITE) => permits(on_host, Permission::WRITE_OK),
+        _ if wanted.intersects(Rights::READ | Rights::CONTENTS) => {
+            permits(on_host, Permission::READ_OK)
+        }
+        _ if wanted.contains(Rights::EXEC) => permits(on_host, Permission::EXEC_OK),
+        _ => Ok(()),
+    }?;
+    let path = without_dots(path);
+    Ok(if takes_directory {
+        Flag::Write(path.parent().unwrap_or(&path).to_owned())
+    } else if Rights::READ_ONLY.contains(*wanted) {
+        Flag::Read(path)
+    } else if *wanted - Rights::CREATE_FILE == Rights::APPEND
+        && held.is_empty()
+        && (is_file || found.is_none())
+    {
+        // With other rights there already, this grant would replace them.
+        Flag::Append(path)
+    } else {
+        Flag::Write(path)
+    })
+}
+
+/// `path` with the host's meaning of any `..` in it.
+fn without_dots(path: &Path) -> std::path::PathBuf {
+    let last = path.ancestors().find(|start| start.ends_with(".."));
+    let resolved = last.and_then(|start| {
+        let rest = path.strip_prefix(start).ok()?;
+        Some(start.canonicalize().ok()?.iter().chain(rest).collect())
+    });
+    resolved.unwrap_or_else(|| path.to_owned())
+}
