@@ -6,9 +6,9 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 
 .PHONY: build install uninstall test
 
-# Linked statically: the dynamic loader would add a quarter to the time of a short run.
+# Linked statically and at a fixed address: loading and relocating would add a third to a short run.
 build:
-	$(CARGO) rustc --locked --release -p ancho --bin ancho -- -C target-feature=+crt-static
+	$(CARGO) rustc --locked --release -p ancho --bin ancho -- -C target-feature=+crt-static -C relocation-model=static
 
 install:: build
 	install -Dm755 $(TARGET_DIR)/release/ancho "$(DESTDIR)$(PREFIX)/bin/ancho"

@@ -12,6 +12,7 @@ pub mod ptrace;
 mod raw;
 pub mod seccomp;
 pub mod signal;
+pub mod start;
 
 pub use rustix::io::Errno;
 pub use syscalls::Sysno;

@@ -1,11 +1,11 @@
 //! The command line of ancho.
 
+#![cfg_attr(not(test), no_main)]
+
 mod failure;
 mod options;
 mod run;
 mod script;
-
-use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
@@ -20,6 +20,7 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Action {
     /// Run a program with only the files and hosts that it is handed
     Run(Box<run::Run>),
@@ -27,21 +28,24 @@ enum Action {
     Script(script::Script),
 }
 
-fn main() -> ExitCode {
+#[cfg(not(test))]
+ancho_sys::entry!(main);
+
+fn main() -> u8 {
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => {
             let _ = error.print();
-            return ExitCode::from(if error.use_stderr() {
+            return if error.use_stderr() {
                 Failure::REFUSED
             } else {
                 0
-            });
+            };
         }
     };
     let ended = match arguments.action {
         Action::Run(run) => run.run(),
         Action::Script(script) => Ok(script.run()),
     };
-    ExitCode::from(ended.unwrap_or_else(Failure::report))
+    ended.unwrap_or_else(Failure::report)
 }

@@ -1,0 +1,54 @@
+//! A program entry that leaves out what a launcher has no time for.
+//!
+//! Rust's own entry reads `/proc/self/maps`, and maps a signal stack for every thread, only to put
+//! a name to a stack overflow. That is a tenth of a short run.
+
+use std::os::fd::IntoRawFd;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{Mode, OFlags};
+
+use crate::signal::{self, Signal};
+
+/// Makes `$main`, a `fn() -> u8`, the entry of a `#![no_main]` program.
+#[macro_export]
+macro_rules! entry {
+    ($main:path) => {
+        // SAFETY: the program is `no_main`, so nothing else has this name.
+        #[unsafe(export_name = "main")]
+        extern "C" fn c_main() -> ::std::ffi::c_int {
+            $crate::start::prepare();
+            // Unlike a return, this flushes standard output.
+            ::std::process::exit($main().into())
+        }
+    };
+}
+
+/// Does what Rust's entry would, and programs rely on.
+#[doc(hidden)]
+pub fn prepare() {
+    let streams = [
+        rustix::stdio::stdin(),
+        rustix::stdio::stdout(),
+        rustix::stdio::stderr(),
+    ];
+    let mut streams = streams.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::empty()));
+    let _ = rustix::event::poll(&mut streams, Some(&Timespec::default()));
+    // A closed stream's number must not pass to the next file that is opened.
+    for _ in streams
+        .iter()
+        .filter(|stream| stream.revents().contains(PollFlags::NVAL))
+    {
+        let null = rustix::fs::open(c"/dev/null", OFlags::RDWR, Mode::empty());
+        let _ = null
+            .map(IntoRawFd::into_raw_fd)
+            .map_err(|_| std::process::abort());
+    }
+    let _ = signal::set_ignored(Signal::PIPE, true);
+    // An arena for each thread costs four calls and a dozen page faults.
+    // SAFETY: there is no other thread yet.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
