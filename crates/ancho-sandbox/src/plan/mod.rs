@@ -167,7 +167,6 @@ impl<'a> Planner<'a> {
                 .starting_directory(engine, &layout)
                 .map(c_string)
                 .transpose()?,
-            outside_directory: view::served_directory(engine, &layout, &self.directory)?,
             program: c_string(&self.program)?,
             arguments: self
                 .command

@@ -1,16 +1,14 @@
 //! The steps that build a layout out of mounts.
 
 use std::ffi::{CStr, CString};
-use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use ancho_policy::{Engine, Rights};
+use ancho_policy::Rights;
 use ancho_sys::launch::{Attributes, Step};
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::mount::MountFlags;
 
 use super::layout::{Fit, Holder, Item, Layout};
-use super::survey::{Source, rebased};
+use super::survey::Source;
 use super::{c_string, floor};
 use crate::Error;
 
@@ -82,43 +80,6 @@ pub(super) fn holds_loader(layout: &Layout) -> bool {
 pub(super) fn without_loader() -> Error {
     Error::refused("a view cannot show the system beneath a grant that is neither read nor write")
         .with_help("leave out --engine, and the agent engine keeps the same promise")
-}
-
-/// Opens the starting `directory` if the agent serves it, and so it is not in the view. The agent
-/// then makes every call that names a path, so standing outside the view gains nothing.
-pub(super) fn served_directory(
-    engine: Engine,
-    layout: &Layout,
-    directory: &Path,
-) -> Result<Option<OwnedFd>, Error> {
-    let holder = layout
-        .items
-        .iter()
-        .rfind(|item| directory.starts_with(&item.path));
-    let (
-        Engine::View,
-        Some(Item {
-            fit: Fit::Served,
-            source: Source::Host(source),
-            path,
-            ..
-        }),
-    ) = (engine, holder)
-    else {
-        return Ok(None);
-    };
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let on_host = rebased(directory, path, source);
-    let opened = rustix::fs::openat2(
-        CWD,
-        on_host,
-        flags,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    );
-    opened
-        .map(Some)
-        .map_err(|errno| Error::cannot("enter the working directory", errno))
 }
 
 /// Maps the user and group to themselves, and no other.

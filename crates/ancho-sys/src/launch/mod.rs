@@ -50,8 +50,6 @@ pub struct Plan {
     pub descriptors: Vec<(RawFd, OwnedFd)>,
     /// Where the program starts, if not where the keeper is.
     pub directory: Option<CString>,
-    /// Where it starts instead, if that directory is not in the view.
-    pub outside_directory: Option<OwnedFd>,
     /// The file to execute.
     pub program: CString,
     /// Its arguments, from the zeroth.

@@ -21,9 +21,7 @@ pub(super) extern "C" fn main(shared: &Shared) -> c_int {
 
 fn execute(shared: &Shared) -> Result<Infallible, Failure> {
     let plan = &shared.plan;
-    if let Some(directory) = &plan.outside_directory {
-        rustix::process::fchdir(directory).map_err(Stage::Directory.failed())?;
-    } else if let Some(directory) = &plan.directory {
+    if let Some(directory) = &plan.directory {
         rustix::process::chdir(directory.as_c_str()).map_err(Stage::Directory.failed())?;
     }
     reset_signals(shared).map_err(Stage::Process.failed())?;
