@@ -8,9 +8,11 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::sync::Arc;
 
 use ancho_policy::Rights;
+use ancho_sandbox::watch::text::plain;
+use ancho_sandbox::watch::{Denial, Explanation};
 use ancho_sandbox::{Command, ErrorKind};
 use rustix::fs::{Mode, OFlags};
 
@@ -57,9 +59,11 @@ fn run(call: &mut Call) -> Result<u8> {
         .iter()
         .try_for_each(|extra| sandbox.grant(extra))?;
     keywords::configure(call, &mut sandbox.policy)?;
-    if call.interpreter.options.explain {
-        say(&sandbox.describe(&path));
-    }
+    let description = call
+        .interpreter
+        .options
+        .explain
+        .then(|| sandbox.describe(&path));
     let mut command = Command::new(sandbox.policy, path).exact();
     if let Some((zeroth, others)) = words.split_first() {
         command = command.arg0(zeroth).args(others);
@@ -70,7 +74,25 @@ fn run(call: &mut Call) -> Result<u8> {
     let mut streams = Streams::default();
     let [input, output, errors] = connect(call, &mut streams)?;
     let command = command.stdin(input).stdout(output).stderr(errors);
-    streams.during(|| launch(command))
+    streams.during(|| match description {
+        Some(description) => explain(command, description),
+        None => launch(command),
+    })
+}
+
+/// Runs the command, and then says in one piece what it had and what it was denied.
+fn explain(command: Command, mut text: String) -> Result<u8> {
+    let explanation = Arc::new(Explanation::default());
+    let status = launch(command.observe(explanation.clone()));
+    for (Denial { access, .. }, _) in explanation.denials() {
+        text += &format!(
+            "  denied: {} could not {}\n",
+            plain(&access.name),
+            access.act
+        );
+    }
+    say(&text);
+    status
 }
 
 fn launch(command: Command) -> Result<u8> {
@@ -121,13 +143,7 @@ fn os_string(value: &Value) -> Option<OsString> {
 
 fn connect(call: &Call, streams: &mut Streams) -> Result<[OwnedFd; 3]> {
     let null = |mode: OFlags| {
-        with_room(|| {
-            rustix::fs::open(
-                Path::new("/dev/null"),
-                mode | OFlags::CLOEXEC,
-                Mode::empty(),
-            )
-        })
+        with_room(|| rustix::fs::open("/dev/null", mode | OFlags::CLOEXEC, Mode::empty()))
     };
     let output = |keyword| -> Result<Option<Capability>> {
         let target = keywords::stream(call, keyword)?;

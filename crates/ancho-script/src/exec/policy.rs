@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ancho_policy::{Engine, Grant, Policy, Privileges, Rights, SocketFactory};
+use ancho_sandbox::watch::text::plain;
 
 use crate::capability::{Capability, Object};
 use crate::fault::Result;
@@ -85,13 +86,12 @@ impl Sandbox {
 
     /// The sandbox, as `--explain` shows it.
     pub fn describe(&self, program: &Path) -> String {
-        let shown = |path: &Path| path.to_string_lossy().escape_debug().to_string();
         let system = (!self.policy.bare).then(|| "  the system, read-only\n".to_owned());
         let grants = self
             .policy
             .grants
             .iter()
-            .map(|grant| format!("  {}: {}\n", shown(&grant.path), grant.privileges));
+            .map(|grant| format!("  {}: {}\n", plain(&grant.path), grant.privileges));
         let sockets = self.policy.network.factories.iter().filter_map(|factory| {
             Some(format!(
                 "  sockets of family {} and type {}: {}\n",
@@ -99,8 +99,8 @@ impl Sandbox {
             ))
         });
         format!(
-            "note: running {} with\n{}",
-            shown(program),
+            "note: ran {} with\n{}",
+            plain(program),
             system
                 .into_iter()
                 .chain(grants)

@@ -1,8 +1,13 @@
 //! Running programs: streams, statuses, wallets and pipelines.
 
+use std::path::Path;
+use std::time::Duration;
+
+use ancho_policy::{Grant, Policy};
+use ancho_sandbox::Command;
 use ancho_testkit::{Cmd, Scene, apply, each_engine, scene, variants};
 
-use crate::{call, gives, rows, script};
+use crate::{call, gives, rows, run, script};
 
 /// Runs `body` with `sh` for the system's shell, `out`, `pipes`, and the working directory as `d`.
 pub fn with_shell(t: &Scene, body: &str) -> Cmd {
@@ -145,4 +150,31 @@ fn the_system_wallet_is_read_only_without_any_contract() {
     call(&t, &[("tools", "wallet?", "system-wallet()")], body)
         .exits(1)
         .complains("needs +unlink-symlink");
+}
+
+#[apply(each_engine)]
+fn explain_shows_each_sandbox_and_its_denials(t: &Scene) {
+    t.put("$O/secret", "");
+    drop(with_shell(
+        t,
+        r#"sh(["-c", "cat $O/secret", lookup(d, "lib.cap")])"#,
+    ));
+    let output = run(t, "--explain main.amb").exits(0);
+    output.complains(&t.expand("  $W/lib.cap: +read,"));
+    output.complains(&t.expand("denied: cat could not read $O/secret"));
+}
+
+#[test]
+fn an_exact_command_drops_a_grant_that_has_become_a_link() {
+    let t = scene!();
+    let secret = t.put("$O/secret", "");
+    t.sh("ln -s $O swapped").succeeds();
+    let status = |adjust: fn(Command) -> Command| {
+        let mut policy = Policy::default();
+        policy.grants.push(Grant::read(t.path("swapped")));
+        policy.limits.timeout = Some(Duration::from_secs(60));
+        let command = Command::new(policy, "/bin/test").args([Path::new("-e"), &secret]);
+        adjust(command).spawn().unwrap().wait().unwrap().exit_code
+    };
+    assert_eq!([status(|command| command), status(Command::exact)], [0, 1]);
 }
