@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(target_arch = "x86_64")]
+pub mod cap;
 pub mod file;
 pub mod landlock;
 pub mod launch;

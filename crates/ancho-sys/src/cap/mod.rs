@@ -1,0 +1,16 @@
+//! What the Capsicum library needs of the kernel and the C library.
+
+pub mod file;
+pub mod message;
+pub mod names;
+pub mod pairs;
+pub mod process;
+pub mod spawn;
+pub mod tracer;
+
+use crate::Errno;
+
+/// The C library's `errno`.
+fn last_error() -> Errno {
+    Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)
+}
