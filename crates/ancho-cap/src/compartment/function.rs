@@ -1,0 +1,195 @@
+//! A function that runs in a compartment, with typed requests.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use ancho_sys::cap::process;
+use rustix::fs::{Mode, OFlags};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::inside::FUNCTION;
+use super::{Channel, Error, Inside, Options, Sandbox};
+use crate::{Errno, Rights, confine};
+
+/// What a compartment's function holds besides its request.
+#[derive(Debug, Default)]
+pub struct Context {
+    named: BTreeMap<String, OwnedFd>,
+    received: Vec<OwnedFd>,
+    attached: Vec<OwnedFd>,
+}
+
+impl Context {
+    /// The descriptor that the host started the compartment with under this name.
+    pub fn descriptor(&self, name: &str) -> Option<BorrowedFd<'_>> {
+        self.named.get(name).map(AsFd::as_fd)
+    }
+
+    /// The same, to keep. Later requests will not find it.
+    pub fn take(&mut self, name: &str) -> Option<OwnedFd> {
+        self.named.remove(name)
+    }
+
+    /// The descriptors that came with this request.
+    pub fn received(&mut self) -> Vec<OwnedFd> {
+        std::mem::take(&mut self.received)
+    }
+
+    /// Sends a descriptor with the answer.
+    pub fn attach(&mut self, fd: OwnedFd) {
+        self.attached.push(fd);
+    }
+}
+
+/// A function that [`compartment!`](crate::compartment!) has declared.
+pub struct Function<Request, Reply> {
+    name: &'static str,
+    function: fn(Request, &mut Context) -> Reply,
+}
+
+impl<Request, Reply> Function<Request, Reply>
+where
+    Request: Serialize + DeserializeOwned,
+    Reply: Serialize + DeserializeOwned,
+{
+    #[doc(hidden)]
+    pub const fn new(name: &'static str, function: fn(Request, &mut Context) -> Reply) -> Self {
+        Function { name, function }
+    }
+
+    /// Starts a compartment that serves this function. It outlives the thread that starts it.
+    ///
+    /// This opens the program's own file, so it fails in capability mode.
+    pub fn start(
+        &'static self,
+        options: &Options<'_>,
+    ) -> Result<Compartment<Request, Reply>, Error> {
+        let sandbox = if options.in_process {
+            self.on_thread(options)
+        } else {
+            self.in_process_of_its_own(options)
+        };
+        Ok(Compartment {
+            sandbox: sandbox.map_err(Error::Start)?,
+            types: PhantomData,
+        })
+    }
+
+    fn in_process_of_its_own(&self, options: &Options<'_>) -> Result<Sandbox, Errno> {
+        let program = rustix::fs::open(
+            "/proc/self/exe",
+            OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
+        // The new run would ignore the variable that keeps it from reaching `main`.
+        if process::is_privileged_run() {
+            return Err(Errno::PERM);
+        }
+        let mut variables = vec![(FUNCTION.into(), self.name.into())];
+        variables.extend(
+            process::library_of(self.name.as_ptr().addr())
+                .map(|library| ("LD_PRELOAD".into(), library.into())),
+        );
+        Sandbox::launch(program.as_fd(), &[self.name], options, Some(variables))
+    }
+
+    fn on_thread(&'static self, options: &Options<'_>) -> Result<Sandbox, Errno> {
+        let (channel, host) = Channel::pair()?;
+        let copy = |(name, fd, _): &(String, BorrowedFd<'_>, Rights)| {
+            Ok((name.clone(), rustix::io::fcntl_dupfd_cloexec(fd, 0)?))
+        };
+        let descriptors = options
+            .descriptors
+            .iter()
+            .map(copy)
+            .collect::<Result<_, Errno>>()?;
+        let thread = std::thread::Builder::new().name(self.name.to_owned());
+        thread
+            .spawn(move || self.serve(Inside { host, descriptors }))
+            .map_err(|_| Errno::AGAIN)?;
+        Ok(Sandbox::over(channel, options))
+    }
+
+    /// Turns this run of the program into the compartment, if it was started as that.
+    #[doc(hidden)]
+    pub fn serve_if_chosen(&self) {
+        if process::trusted_variable(FUNCTION).is_none_or(|name| name != self.name) {
+            return;
+        }
+        let served = Inside::take_limiting(true).and_then(|inside| {
+            confine::enter_as(true)?;
+            self.serve(inside)
+        });
+        process::exit(if served == Err(Errno::PIPE) { 0 } else { 125 })
+    }
+
+    fn serve(
+        &self,
+        Inside {
+            mut host,
+            descriptors,
+        }: Inside,
+    ) -> Result<(), Errno> {
+        host.longest = usize::MAX;
+        let mut context = Context {
+            named: descriptors,
+            ..Context::default()
+        };
+        loop {
+            let message = host.receive()?;
+            context.received = message.descriptors;
+            let request = postcard::from_bytes(&message.bytes).map_err(|_| Errno::BADMSG)?;
+            let reply = postcard::to_stdvec(&(self.function)(request, &mut context))
+                .map_err(|_| Errno::BADMSG)?;
+            context.received.clear();
+            let attached = std::mem::take(&mut context.attached);
+            host.send(
+                &reply,
+                &attached
+                    .iter()
+                    .map(|fd| (fd.as_fd(), Rights::all()))
+                    .collect::<Vec<_>>(),
+            )?;
+        }
+    }
+}
+
+/// A running function. Dropping it destroys the compartment.
+#[derive(Debug)]
+pub struct Compartment<Request, Reply> {
+    sandbox: Sandbox,
+    types: PhantomData<fn(Request) -> Reply>,
+}
+
+impl<Request: Serialize, Reply: DeserializeOwned> Compartment<Request, Reply> {
+    /// Calls the function. The reply has the right type, but is only the compartment's word.
+    pub fn call(&mut self, request: &Request) -> Result<Reply, Error> {
+        self.sandbox.channel().takes_descriptors = false;
+        let answer = self.call_with(request, &[]);
+        self.sandbox.channel().takes_descriptors = true;
+        answer.map(|(reply, _)| reply)
+    }
+
+    /// Calls it with descriptors, each with at most the rights beside it, and returns those that it
+    /// attached.
+    pub fn call_with(
+        &mut self,
+        request: &Request,
+        descriptors: &[(BorrowedFd<'_>, Rights)],
+    ) -> Result<(Reply, Vec<OwnedFd>), Error> {
+        let request = postcard::to_stdvec(request).map_err(|_| Error::Channel(Errno::INVAL))?;
+        let answer = self.sandbox.call(&request, descriptors)?;
+        if let Ok((reply, [])) = postcard::take_from_bytes(&answer.bytes) {
+            return Ok((reply, answer.descriptors));
+        }
+        self.sandbox.destroy();
+        Err(Error::Malformed)
+    }
+
+    /// The process's id, while there is one.
+    pub fn id(&self) -> Option<u32> {
+        self.sandbox.id()
+    }
+}

@@ -1,0 +1,69 @@
+//! How a limited descriptor crosses a socket.
+//!
+//! The kernel would deliver it with every right, so it is sent inside an envelope: a marked socket
+//! whose queue holds the descriptor and its limit. The receiver's monitor, or else its copy of this
+//! library, takes the descriptor out and limits it. Any other receiver holds a socket to nowhere.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use ancho_sys::cap::file;
+use ancho_sys::cap::message::{self, Control};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+
+use crate::{Errno, Limit};
+
+const MARK: i32 = i32::from_be_bytes(*b"aenv");
+/// An envelope that is forwarded by a monitor is wrapped again only if it was limited itself.
+const DEEPEST: usize = 4;
+
+/// The control message that passes `descriptors`.
+pub(crate) fn passing(descriptors: Vec<OwnedFd>) -> Control<OwnedFd> {
+    Control {
+        level: libc::SOL_SOCKET,
+        kind: libc::SCM_RIGHTS,
+        bytes: Vec::new(),
+        descriptors,
+    }
+}
+
+pub(crate) fn is_envelope(fd: BorrowedFd<'_>) -> bool {
+    file::low_water_mark(fd) == Ok(MARK)
+}
+
+pub(crate) fn seal(fd: OwnedFd, limit: &Limit) -> Result<OwnedFd, Errno> {
+    if *limit == Limit::NONE {
+        return Ok(fd);
+    }
+    let (envelope, slot) = rustix::net::socketpair(
+        AddressFamily::UNIX,
+        SocketType::SEQPACKET,
+        SocketFlags::CLOEXEC,
+        None,
+    )?;
+    let label = postcard::to_stdvec(limit).map_err(|_| Errno::INVAL)?;
+    message::send(slot.as_fd(), &[], &label, &[passing(vec![fd])], 0)?;
+    file::set_low_water_mark(envelope.as_fd(), MARK)?;
+    Ok(envelope)
+}
+
+/// The descriptor inside `fd` with its limit, or `fd` itself if it is no envelope.
+pub(crate) fn open(mut fd: OwnedFd) -> Result<(OwnedFd, Limit), Errno> {
+    let mut limit = Limit::NONE;
+    for _ in 0..DEEPEST {
+        if !is_envelope(fd.as_fd()) {
+            return Ok((fd, limit));
+        }
+        let mut label = [0; 2048];
+        // Peeking leaves it whole for a receiver that only peeked at the outer message.
+        let flags = libc::MSG_PEEK | libc::MSG_DONTWAIT | libc::MSG_CMSG_CLOEXEC;
+        let received = message::receive(fd.as_fd(), &mut label, 24, flags)?;
+        let stated = postcard::from_bytes(&label[..received.length]).map_err(|_| Errno::BADMSG)?;
+        limit = limit.intersection(&stated);
+        let mut inside = received
+            .control
+            .into_iter()
+            .flat_map(|control| control.descriptors);
+        fd = inside.next().ok_or(Errno::BADMSG)?;
+    }
+    Err(Errno::BADMSG)
+}

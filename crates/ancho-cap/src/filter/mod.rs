@@ -1,0 +1,120 @@
+//! The seccomp filters. A confined process has up to four kinds, stacked in this order:
+//!
+//! 1. [`listener`], through which the monitor adds descriptors.
+//! 2. [`watch`], which shows the monitor every use of a descriptor but plain reads and writes.
+//! 3. A [`guard`] for each number whose reads or writes have been limited.
+//! 4. [`mode::filter`], which closes the global namespaces.
+//!
+//! Where no monitor can run, [`standalone`] takes the place of the first three.
+
+pub(crate) mod mode;
+pub(crate) mod standalone;
+
+use std::os::fd::RawFd;
+
+use ancho_sys::Sysno;
+use ancho_sys::cap::process::REQUEST;
+use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
+
+use crate::calls::{self, Kind};
+use crate::request::Request;
+use crate::{ENOTCAPABLE, Errno, Rights};
+
+macro_rules! rule {
+    ($call:ident, [$($condition:expr),*], $action:expr) => {
+        Rule { call: Sysno::$call, conditions: &[$($condition),*], action: $action }
+    };
+}
+use rule;
+
+const fn always(call: Sysno, action: Action) -> Rule<'static> {
+    Rule {
+        call,
+        conditions: &[],
+        action,
+    }
+}
+
+const THREAD: u32 = libc::CLONE_THREAD as u32;
+const FILES: u32 = libc::CLONE_FILES as u32;
+const NOT_CAPABLE: Action = Action::Refuse(ENOTCAPABLE);
+
+/// What would take descriptors out of anyone's sight.
+#[rustfmt::skip]
+const EVASIONS: &[Rule<'static>] = &[
+    // One process has one table of descriptors, which all its threads share.
+    rule!(clone, [Condition::masked(0, THREAD | FILES, THREAD)], NOT_CAPABLE),
+    rule!(clone, [Condition::masked(0, THREAD | FILES, FILES)], NOT_CAPABLE),
+    rule!(clone, [Condition::has_any(0, libc::CLONE_UNTRACED as u32)], NOT_CAPABLE),
+    rule!(unshare, [Condition::has_any(0, FILES)], NOT_CAPABLE),
+    rule!(close_range, [Condition::has_any(2, libc::CLOSE_RANGE_UNSHARE)], NOT_CAPABLE),
+    // A listener outranks the monitor, and could let any call through.
+    rule!(seccomp, [Condition::has_any(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32)], Action::Refuse(Errno::BUSY)),
+    // FICLONE, FICLONERANGE and FIDEDUPERANGE read a second file.
+    rule!(ioctl, [Condition::is(1, 0x4004_9409)], Action::Refuse(Errno::OPNOTSUPP)),
+    rule!(ioctl, [Condition::is(1, 0x4020_940d)], Action::Refuse(Errno::OPNOTSUPP)),
+    rule!(ioctl, [Condition::is(1, 0xc018_9436)], Action::Refuse(Errno::OPNOTSUPP)),
+];
+
+/// Cases of the monitor's calls that need no right, or are left to a guard.
+#[rustfmt::skip]
+const UNWATCHED: &[Rule<'static>] = &[
+    rule!(mmap, [Condition::has_any(3, libc::MAP_ANONYMOUS as u32)], Action::Allow),
+    rule!(fcntl, [Condition::is(1, libc::F_GETFD as u32)], Action::Allow),
+    rule!(fcntl, [Condition::is(1, libc::F_SETFD as u32)], Action::Allow),
+    rule!(sendto, [Condition::not_null(4).negated()], Action::Allow),
+    rule!(clone, [Condition::has_any(0, THREAD)], Action::Allow),
+    rule!(prctl, [Condition::is(0, REQUEST).negated()], Action::Allow),
+];
+
+pub(crate) fn listener() -> Filter {
+    const DELIVERY: Rule<'static> = rule!(
+        prctl,
+        [
+            Condition::is(0, REQUEST),
+            Condition::is(1, Request::Deliver as u32)
+        ],
+        Action::Notify
+    );
+    Filter::compile(&[DELIVERY], Action::Allow)
+}
+
+pub(crate) fn watch() -> Filter {
+    let rest = calls::known().filter_map(|call| match calls::kind(call) {
+        Kind::Free | Kind::Guarded(_) | Kind::Personal | Kind::Global => {
+            Some(always(call, Action::Allow))
+        }
+        Kind::Absent => None,
+        _ => Some(always(call, Action::Trace)),
+    });
+    let rules: Vec<Rule<'_>> = EVASIONS
+        .iter()
+        .chain(UNWATCHED)
+        .copied()
+        .chain(rest)
+        .collect();
+    Filter::compile(&rules, Action::Refuse(Errno::NOSYS))
+}
+
+/// The guardable right that `call` needs on its first argument.
+pub(crate) fn guarded_right(call: Sysno) -> Option<Rights> {
+    match calls::kind(call) {
+        Kind::Guarded(right) => Some(right),
+        _ => (call == Sysno::sendto).then_some(Rights::WRITE),
+    }
+}
+
+/// Shows the monitor the calls that need one of `rights` on this number.
+pub(crate) fn guard(number: RawFd, rights: Rights) -> Filter {
+    let conditions = &[Condition::is(0, number as u32)];
+    let guarded = calls::known()
+        .filter(|call| guarded_right(*call).is_some_and(|right| rights.contains(right)));
+    let rules: Vec<Rule<'_>> = guarded
+        .map(|call| Rule {
+            call,
+            conditions,
+            action: Action::Trace,
+        })
+        .collect();
+    Filter::compile(&rules, Action::Allow)
+}

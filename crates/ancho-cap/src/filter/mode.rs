@@ -1,0 +1,144 @@
+//! What capability mode refuses by a call's number and registers alone.
+
+use ancho_sys::Sysno;
+use ancho_sys::cap::process::REQUEST;
+use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
+
+use super::{always, rule};
+use crate::calls::{self, Kind};
+use crate::request::Request;
+use crate::{ECAPMODE, Errno};
+
+pub(super) const CLOSED: Action = Action::Refuse(ECAPMODE);
+const OPEN: Action = Action::Allow;
+
+const NAMESPACES: i32 = libc::CLONE_NEWNS
+    | libc::CLONE_NEWCGROUP
+    | libc::CLONE_NEWUTS
+    | libc::CLONE_NEWIPC
+    | libc::CLONE_NEWUSER
+    | libc::CLONE_NEWPID
+    | libc::CLONE_NEWNET;
+const F_SETOWN_EX: i32 = 15;
+const SOL_SCTP: i32 = 132;
+
+const fn is(index: usize, value: i32) -> Condition {
+    Condition::is(index, value as u32)
+}
+
+const fn isnt(index: usize, value: i32) -> Condition {
+    is(index, value).negated()
+}
+
+const fn socket_type(value: i32) -> Condition {
+    Condition::masked(1, 0xf, value as u32)
+}
+
+/// The clock of another process or thread, which has its id in the upper bits.
+const FOREIGN_CLOCK: [Condition; 2] = [
+    Condition::has_any(0, 1 << 31),
+    Condition::masked(0, !7, !7).negated(),
+];
+
+const QUERY: Rule<'static> = rule!(
+    prctl,
+    [
+        Condition::is(0, REQUEST),
+        Condition::is(1, Request::Mode as u32)
+    ],
+    CLOSED
+);
+
+/// Cases that differ from their call's kind. The first that matches decides.
+#[rustfmt::skip]
+const CASES: &[Rule<'static>] = &[
+    rule!(clone, [Condition::has_any(0, (NAMESPACES | libc::CLONE_PARENT) as u32)], CLOSED),
+    rule!(sendto, [Condition::not_null(4)], CLOSED),
+    // A new socket reaches nothing until it is given an address, if it is one of these.
+    rule!(socket, [is(0, libc::AF_UNIX)], OPEN),
+    rule!(socket, [isnt(0, libc::AF_INET), isnt(0, libc::AF_INET6)], CLOSED),
+    rule!(socket, [socket_type(libc::SOCK_STREAM).negated(), socket_type(libc::SOCK_DGRAM).negated()], CLOSED),
+    rule!(socket, [isnt(2, 0), isnt(2, libc::IPPROTO_TCP), isnt(2, libc::IPPROTO_UDP)], CLOSED),
+    rule!(socketpair, [isnt(0, libc::AF_UNIX)], CLOSED),
+    // Options that bind or connect, manage the firewall, or would let a new UDP socket hear.
+    rule!(setsockopt, [is(1, SOL_SCTP)], CLOSED),
+    rule!(getsockopt, [is(1, SOL_SCTP), is(2, 111)], CLOSED),
+    rule!(setsockopt, [is(1, libc::SOL_IP), Condition::has_any(2, !63)], CLOSED),
+    rule!(getsockopt, [is(1, libc::SOL_IP), Condition::has_any(2, !63)], CLOSED),
+    rule!(setsockopt, [is(1, libc::SOL_IPV6), Condition::masked(2, !1, 64)], CLOSED),
+    rule!(getsockopt, [is(1, libc::SOL_IPV6), Condition::masked(2, !1, 64)], CLOSED),
+    rule!(setsockopt, [is(1, libc::SOL_IP), is(2, libc::IP_ADD_MEMBERSHIP)], CLOSED),
+    rule!(setsockopt, [is(1, libc::SOL_IP), is(2, libc::IP_ADD_SOURCE_MEMBERSHIP)], CLOSED),
+    rule!(setsockopt, [is(1, libc::SOL_IPV6), is(2, libc::IPV6_ADD_MEMBERSHIP)], CLOSED),
+    rule!(setsockopt, [isnt(1, libc::SOL_SOCKET), isnt(1, libc::SOL_TCP), Condition::masked(2, !4, libc::MCAST_JOIN_GROUP as u32)], CLOSED),
+    rule!(setsockopt, [is(1, libc::SOL_SOCKET), Condition::masked(2, !1, libc::SO_ATTACH_FILTER as u32)], CLOSED),
+    // Typing into a terminal, or taking the console.
+    rule!(ioctl, [is(1, libc::TIOCSTI as i32)], CLOSED),
+    rule!(ioctl, [is(1, libc::TIOCLINUX as i32)], CLOSED),
+    rule!(ioctl, [is(1, libc::TIOCCONS as i32)], CLOSED),
+    // Of the socket ioctls only SIOCATMARK, the time stamps and SIOCOUTQNSD concern the socket
+    // itself. The rest, and the wireless ones, manage interfaces or name a process.
+    rule!(ioctl, [Condition::masked(1, 0xfffc, 0x8904)], OPEN),
+    rule!(ioctl, [is(1, 0x894b)], OPEN),
+    rule!(ioctl, [Condition::masked(1, 0xfd00, 0x8900)], CLOSED),
+    // A pidfd's ioctls open its process's namespaces.
+    rule!(ioctl, [Condition::masked(1, 0xff00, 0xff00)], CLOSED),
+    rule!(fcntl, [is(1, F_SETOWN_EX)], CLOSED),
+    rule!(prctl, [is(0, libc::PR_SET_PTRACER)], CLOSED),
+    rule!(prctl, [is(0, libc::PR_SCHED_CORE)], CLOSED),
+    Rule { call: Sysno::clock_gettime, conditions: &FOREIGN_CLOCK, action: Action::Trace },
+    Rule { call: Sysno::clock_getres, conditions: &FOREIGN_CLOCK, action: Action::Trace },
+    Rule { call: Sysno::clock_nanosleep, conditions: &FOREIGN_CLOCK, action: Action::Trace },
+    Rule { call: Sysno::timer_create, conditions: &FOREIGN_CLOCK, action: Action::Trace },
+    // Zero names the caller.
+    rule!(prlimit64, [is(0, 0)], OPEN),
+    rule!(sched_getaffinity, [is(0, 0)], OPEN),
+    rule!(setpgid, [is(0, 0), is(1, 0)], OPEN),
+];
+
+fn ordinarily(call: Sysno) -> Action {
+    match calls::kind(call) {
+        Kind::Global | Kind::GlobalUsing(_) | Kind::GlobalHandled(_) => CLOSED,
+        Kind::Absent if call == Sysno::pidfd_getfd => CLOSED,
+        Kind::Absent => Action::Refuse(Errno::NOSYS),
+        Kind::Personal => Action::Trace,
+        _ => OPEN,
+    }
+}
+
+/// Whether capability mode refuses this call outright.
+pub(crate) fn refuses(call: Sysno, args: &[u64; 6]) -> bool {
+    let matches =
+        |rule: &&Rule<'_>| rule.call == call && rule.conditions.iter().all(|test| test.holds(args));
+    CASES
+        .iter()
+        .find(matches)
+        .map_or_else(|| ordinarily(call), |rule| rule.action)
+        == CLOSED
+}
+
+/// The filter of capability mode, with `first` before its own rules and every action of those
+/// passed through `adapt`.
+pub(super) fn compile(first: &[Rule<'_>], adapt: impl Fn(Action) -> Action) -> Filter {
+    let own = CASES
+        .iter()
+        .copied()
+        .chain(calls::known().map(|call| always(call, ordinarily(call))));
+    let own = own.map(|rule| Rule {
+        action: adapt(rule.action),
+        ..rule
+    });
+    let rules: Vec<Rule<'_>> = [QUERY].iter().chain(first).copied().chain(own).collect();
+    Filter::compile(&rules, Action::Refuse(Errno::NOSYS))
+}
+
+/// The filter for a monitored process. With `reporting`, the monitor refuses in the kernel's place.
+pub(crate) fn filter(reporting: bool) -> Filter {
+    compile(&[], |action| {
+        if reporting && action == CLOSED {
+            Action::Trace
+        } else {
+            action
+        }
+    })
+}

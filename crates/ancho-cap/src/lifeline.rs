@@ -1,0 +1,40 @@
+//! Ties a child's life to a descriptor, with no process to watch over it.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use ancho_sys::cap::file;
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+
+use crate::Errno;
+
+/// A pair of sockets. Once it is armed, the last close of either makes the other kill the child,
+/// so it does not matter which the kernel closes first when their holder dies.
+#[derive(Debug)]
+pub(crate) struct Lifeline {
+    pub near: OwnedFd,
+    pub far: OwnedFd,
+}
+
+impl Lifeline {
+    pub fn new(close_on_exec: bool) -> Result<Lifeline, Errno> {
+        let flags = if close_on_exec {
+            SocketFlags::CLOEXEC
+        } else {
+            SocketFlags::empty()
+        };
+        let (near, far) =
+            rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
+        Ok(Lifeline { near, far })
+    }
+
+    /// Makes both ends name the child, and if `armed`, kill it.
+    pub fn tie(&self, pid: i32, armed: bool) -> Result<(), Errno> {
+        for end in [self.near.as_fd(), self.far.as_fd()] {
+            file::set_owner(end, pid)?;
+            if armed {
+                file::kill_owner_on_event(end)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+//! Everything that can be limited on one descriptor.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ENOTCAPABLE, Errno, Fcntls, Rights};
+
+/// The longest list of ioctls.
+pub(crate) const MOST_IOCTLS: usize = 256;
+
+/// A descriptor's rights, with its `fcntl` and `ioctl` commands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limit {
+    rights: Rights,
+    fcntls: u32,
+    ioctls: Option<Vec<u32>>,
+}
+
+impl Limit {
+    /// No limit.
+    pub const NONE: Limit = Limit {
+        rights: Rights::all(),
+        fcntls: Fcntls::all().bits(),
+        ioctls: None,
+    };
+
+    /// The rights.
+    pub fn rights(&self) -> Rights {
+        self.rights
+    }
+
+    /// The `fcntl` commands.
+    pub fn fcntls(&self) -> Fcntls {
+        Fcntls::from_bits_truncate(self.fcntls)
+    }
+
+    /// The `ioctl` commands, or `None` for all.
+    pub fn ioctls(&self) -> Option<&[u32]> {
+        self.ioctls.as_deref()
+    }
+
+    pub(crate) fn new(rights: Rights, fcntls: Fcntls, ioctls: Option<Vec<u32>>) -> Limit {
+        Limit {
+            rights,
+            fcntls: if rights.contains(Rights::FCNTL) {
+                fcntls.bits()
+            } else {
+                0
+            },
+            ioctls: if rights.contains(Rights::IOCTL) {
+                ioctls
+            } else {
+                Some(Vec::new())
+            },
+        }
+    }
+
+    /// What both limits allow.
+    pub(crate) fn intersection(&self, other: &Limit) -> Limit {
+        let ioctls = match &self.ioctls {
+            Some(list) => Some(
+                list.iter()
+                    .copied()
+                    .filter(|command| other.allows_ioctl(*command))
+                    .collect(),
+            ),
+            None => other.ioctls.clone(),
+        };
+        Limit::new(
+            self.rights & other.rights,
+            self.fcntls() & other.fcntls(),
+            ioctls,
+        )
+    }
+
+    pub(crate) fn allows_ioctl(&self, command: u32) -> bool {
+        self.ioctls().is_none_or(|list| list.contains(&command))
+    }
+
+    /// The limit after `narrowing`, which may not add anything.
+    pub(crate) fn narrowed(&self, narrowing: Narrowing) -> Result<Limit, Errno> {
+        let (rights, fcntls, ioctls) = (self.rights, self.fcntls(), self.ioctls.clone());
+        match narrowing {
+            Narrowing::Rights(fewer) if rights.contains(fewer) => {
+                Ok(Limit::new(fewer, fcntls, ioctls))
+            }
+            Narrowing::Fcntls(fewer) if fcntls.contains(fewer) => {
+                Ok(Limit::new(rights, fewer, ioctls))
+            }
+            Narrowing::Ioctls(fewer) if fewer.iter().all(|command| self.allows_ioctl(*command)) => {
+                Ok(Limit::new(rights, fcntls, Some(fewer)))
+            }
+            _ => Err(ENOTCAPABLE),
+        }
+    }
+}
+
+impl From<Rights> for Limit {
+    fn from(rights: Rights) -> Limit {
+        Limit::new(rights, Fcntls::all(), None)
+    }
+}
+
+/// A request to shrink one part of a limit.
+pub(crate) enum Narrowing {
+    Rights(Rights),
+    Fcntls(Fcntls),
+    Ioctls(Vec<u32>),
+}

@@ -1,0 +1,208 @@
+//! What a handler knows of the call that it decides.
+
+use std::collections::VecDeque;
+use std::ffi::CString;
+use std::ops::Range;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+
+use ancho_sys::cap::file;
+use ancho_sys::cap::tracer::Tracee;
+use ancho_sys::notify::Listener;
+use ancho_sys::{Sysno, memory};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{DumpableBehavior, PidfdGetfdFlags};
+
+use super::identity::{self, Assumed};
+use super::loader::Libraries;
+use super::table::{self, Table};
+use crate::calls::GUARDABLE;
+use crate::{ENOTCAPABLE, Errno, Limit, Rights};
+
+/// What the monitor itself holds.
+pub(crate) struct Host {
+    pub listener: Option<Listener>,
+    pub proc: Option<OwnedFd>,
+    pub libraries: Libraries,
+    /// Whether refusals are printed.
+    pub reporting: bool,
+}
+
+impl Host {
+    pub fn new(listener: Option<OwnedFd>, reporting: bool) -> Result<Host, Errno> {
+        let _ = rustix::thread::set_name(c"ancho-monitor");
+        // Whoever could trace the monitor could have anything decided.
+        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+        let libraries = Libraries::new();
+        let _ = rustix::process::chdir("/");
+        let proc = rustix::fs::open("/proc", OFlags::PATH | OFlags::DIRECTORY, Mode::empty()).ok();
+        let is_proc = |folder: &OwnedFd| {
+            rustix::fs::fstatfs(folder)
+                .is_ok_and(|system| system.f_type == rustix::fs::PROC_SUPER_MAGIC)
+        };
+        Ok(Host {
+            listener: listener.map(Listener::from),
+            proc: proc.filter(is_proc),
+            libraries,
+            reporting,
+        })
+    }
+
+    pub fn proc(&self) -> Result<BorrowedFd<'_>, Errno> {
+        self.proc.as_ref().map(AsFd::as_fd).ok_or(Errno::ACCESS)
+    }
+
+    /// The text of a file beneath `/proc`.
+    pub fn read(&self, path: &str) -> Result<String, Errno> {
+        let file = rustix::fs::openat(self.proc()?, path, OFlags::RDONLY, Mode::empty())?;
+        let mut bytes = Vec::new();
+        std::io::Read::read_to_end(&mut std::fs::File::from(file), &mut bytes)
+            .map_err(|_| Errno::IO)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// The path beneath `/proc` that leads to one of the monitor's own descriptors.
+    pub fn link_to(file: impl AsFd) -> String {
+        format!("self/fd/{}", file.as_fd().as_raw_fd())
+    }
+}
+
+/// What a process passes to its children.
+#[derive(Clone, Default)]
+pub(crate) struct Process {
+    pub table: Table,
+    pub sandboxed: bool,
+    /// The compartment that it is, or descends from.
+    pub compartment: Option<i32>,
+    /// Whether its ids, capabilities or umask may differ from the monitor's.
+    pub changed_identity: bool,
+    /// Where the dynamic loader is, in a program started in capability mode.
+    pub loader: Option<Range<u64>>,
+}
+
+/// Which of a process's threads is changing it, and which wait for that to end.
+#[derive(Default)]
+pub(crate) struct Turns {
+    pub threads: Vec<Tracee>,
+    pub holder: Option<Tracee>,
+    pub queue: VecDeque<Tracee>,
+    /// Whether the holder's change will make stepping necessary.
+    pub stepping: bool,
+}
+
+/// What handlers remember of a thread between its calls.
+#[derive(Default)]
+pub(crate) struct Notes {
+    /// The list that its next request limits ioctls to.
+    pub ioctls: Vec<u32>,
+    /// Its newest child, and how many more descriptors may be made to signal that child.
+    pub newborn: (i32, u8),
+    /// The device and inode of the file that it may execute.
+    pub program: Option<(u64, u64)>,
+    /// Whether the kernel may hold a `poll` for it to restart.
+    pub polled: bool,
+}
+
+pub(crate) struct Caller<'a> {
+    pub call: Sysno,
+    pub args: [u64; 6],
+    pub instruction: u64,
+    pub thread: i32,
+    pub pid: i32,
+    pub threaded: bool,
+    pub process: &'a mut Process,
+    pub notes: &'a mut Notes,
+    pub host: &'a Host,
+}
+
+impl Caller<'_> {
+    /// An argument of type `int`, whose upper half the kernel ignores.
+    pub fn int(&self, index: usize) -> i32 {
+        self.args[index] as i32
+    }
+
+    /// The limit of the descriptor in an argument.
+    pub fn limit(&self, index: usize) -> &Limit {
+        self.process.table.limit(self.int(index))
+    }
+
+    pub fn is_limited(&self, index: usize) -> bool {
+        self.process.table.get(self.int(index)).is_some()
+    }
+
+    /// Fails unless the descriptor in an argument has `rights`.
+    pub fn require(&self, index: usize, rights: Rights) -> Result<(), Errno> {
+        self.limit(index)
+            .rights()
+            .contains(rights)
+            .then_some(())
+            .ok_or(ENOTCAPABLE)
+    }
+
+    pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
+        let mut bytes = vec![0; length];
+        if length > 0 {
+            memory::read(self.thread, address, &mut bytes)?;
+        }
+        Ok(bytes)
+    }
+
+    pub fn words<const N: usize>(&self, address: u64) -> Result<[u64; N], Errno> {
+        let bytes = self.read(address, 8 * N)?;
+        Ok(std::array::from_fn(|index| {
+            u64::from_ne_bytes(bytes.as_chunks().0[index])
+        }))
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
+        memory::write(self.thread, address, bytes)
+    }
+
+    /// The string that an argument points to.
+    pub fn string(&self, index: usize) -> Result<CString, Errno> {
+        let bytes = memory::read_string(self.thread, self.args[index], libc::PATH_MAX as usize)?;
+        CString::new(bytes).map_err(|_| Errno::INVAL)
+    }
+
+    /// The caller's open file with this number.
+    pub fn copy(&self, number: RawFd) -> Result<OwnedFd, Errno> {
+        let handle = file::thread_handle(self.thread, self.pid)?;
+        rustix::process::pidfd_getfd(handle, number, PidfdGetfdFlags::empty())
+    }
+
+    /// The same file, for looking at or beneath. This works where `pidfd_getfd` is refused too.
+    pub fn reference(&self, number: RawFd) -> Result<OwnedFd, Errno> {
+        let path = if number == libc::AT_FDCWD {
+            format!("{}/cwd", self.thread)
+        } else {
+            match self.copy(number) {
+                Err(Errno::PERM | Errno::NOSYS) => format!("{}/fd/{number}", self.thread),
+                result => return result,
+            }
+        };
+        let opened = rustix::fs::openat(self.host.proc()?, path, OFlags::PATH, Mode::empty());
+        opened.map_err(|errno| {
+            if errno == Errno::NOENT {
+                Errno::BADF
+            } else {
+                errno
+            }
+        })
+    }
+
+    pub fn exposure(&self, number: RawFd) -> Rights {
+        match self.process.table.get(number) {
+            Some(entry) => entry.exposure,
+            None => self
+                .copy(number)
+                .map_or(GUARDABLE, |file| table::exposure(file.as_fd())),
+        }
+    }
+
+    /// Gives the monitor the caller's ids, capabilities and umask until the result is dropped.
+    pub fn impersonate(&self) -> Result<Option<Assumed>, Errno> {
+        self.process
+            .changed_identity
+            .then(|| identity::assume(self.host, self.thread))
+            .transpose()
+    }
+}

@@ -1,0 +1,242 @@
+//! Calls on descriptors whose rights depend on their arguments.
+
+use ancho_sys::Sysno;
+use rustix::fs::XattrFlags;
+
+use super::caller::Host;
+use super::dispatch::uses;
+use super::table::Entry;
+use super::verdict::Change;
+use super::{Caller, Verdict};
+use crate::{ECAPMODE, ENOTCAPABLE, Errno, Fcntls, Rights};
+
+const F_SETOWN_EX: i32 = 15;
+const F_GETOWN_EX: i32 = 16;
+
+pub(crate) const FCNTLS: [(i32, Fcntls); 6] = [
+    (libc::F_GETFL, Fcntls::GETFL),
+    (libc::F_SETFL, Fcntls::SETFL),
+    (libc::F_GETOWN, Fcntls::GETOWN),
+    (F_GETOWN_EX, Fcntls::GETOWN),
+    (libc::F_SETOWN, Fcntls::SETOWN),
+    (F_SETOWN_EX, Fcntls::SETOWN),
+];
+
+pub(crate) const LOCKS: [i32; 8] = [
+    libc::F_GETLK,
+    libc::F_SETLK,
+    libc::F_SETLKW,
+    libc::F_OFD_GETLK,
+    libc::F_OFD_SETLK,
+    libc::F_OFD_SETLKW,
+    libc::F_SETLEASE,
+    libc::F_GETLEASE,
+];
+
+/// `FS_IOC_SETFLAGS` in both its sizes, and `FS_IOC_FSSETXATTR`.
+pub(crate) const FLAG_IOCTLS: [u32; 3] = [0x4008_6602, 0x4004_6602, 0x401c_5820];
+
+pub(crate) fn close(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    Ok(closing(
+        caller.process.table.numbers(caller.int(0)..=caller.int(0)),
+    ))
+}
+
+pub(crate) fn close_range(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    let [first, last] = [0, 1].map(|index| (caller.args[index] as u32).min(i32::MAX as u32) as i32);
+    if caller.int(2) != 0 || first > last {
+        return Ok(Verdict::Proceed);
+    }
+    Ok(closing(caller.process.table.numbers(first..=last)))
+}
+
+fn closing(limited: Vec<i32>) -> Verdict {
+    if limited.is_empty() {
+        Verdict::Proceed
+    } else {
+        Verdict::Change(Change::Close(limited))
+    }
+}
+
+pub(crate) fn duplicate(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    let targeted = matches!(caller.call, Sysno::dup2 | Sysno::dup3);
+    let source = caller.process.table.get(caller.int(0));
+    let matters = source.is_some() || targeted && caller.is_limited(1);
+    if !matters || targeted && caller.int(0) == caller.int(1) {
+        return Ok(Verdict::Proceed);
+    }
+    Ok(Verdict::Change(Change::Arrive(
+        source.and_then(Entry::copied),
+    )))
+}
+
+pub(crate) fn fcntl(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    let command = caller.int(1);
+    let needed = match command {
+        libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => return duplicate(caller),
+        libc::F_GETFD | libc::F_SETFD => return Ok(Verdict::Proceed),
+        libc::F_GET_SEALS => return uses(caller, &[(0, Rights::FSTAT)]),
+        libc::F_ADD_SEALS => return uses(caller, &[(0, Rights::FTRUNCATE | Rights::WRITE)]),
+        _ if LOCKS.contains(&command) => return uses(caller, &[(0, Rights::FLOCK)]),
+        _ => FCNTLS
+            .iter()
+            .find(|(known, _)| *known == command)
+            .map_or(Fcntls::all(), |(_, needed)| *needed),
+    };
+    if !caller.limit(0).fcntls().contains(needed) {
+        return Err(ENOTCAPABLE);
+    }
+    if command == libc::F_SETOWN && caller.process.sandboxed {
+        check_owner(caller)?;
+    }
+    Ok(Verdict::Proceed)
+}
+
+/// A descriptor may signal its own process, or be one end of a new child's process descriptor.
+fn check_owner(caller: &mut Caller<'_>) -> Result<(), Errno> {
+    let owner = caller.int(2);
+    match &mut caller.notes.newborn {
+        _ if owner == 0 || owner == caller.pid => {}
+        (child, uses @ 1..) if *child == owner => *uses -= 1,
+        _ => return Err(ECAPMODE),
+    }
+    Ok(())
+}
+
+pub(crate) fn ioctl(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    let command = caller.args[1] as u32;
+    if FLAG_IOCTLS.contains(&command) {
+        return uses(caller, &[(0, Rights::FCHFLAGS)]);
+    }
+    if !caller.limit(0).allows_ioctl(command) {
+        return Err(ENOTCAPABLE);
+    }
+    if command == libc::TIOCGPTPEER as u32 && caller.is_limited(0) {
+        let entry = Entry::arriving(caller.limit(0).clone(), Rights::READ | Rights::WRITE);
+        return Ok(Verdict::Change(Change::Arrive(entry)));
+    }
+    Ok(Verdict::Proceed)
+}
+
+pub(crate) fn mmap(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    let (protection, flags) = (caller.int(2), caller.int(3));
+    if flags & libc::MAP_ANONYMOUS != 0 {
+        return Ok(Verdict::Proceed);
+    }
+    let shared = flags & libc::MAP_SHARED != 0;
+    // Any mapping can be made readable afterwards.
+    let mut needed = Rights::MMAP_R;
+    needed |= when(shared && protection & libc::PROT_WRITE != 0, Rights::MMAP_W);
+    needed |= when(protection & libc::PROT_EXEC != 0, Rights::MMAP_X);
+    caller.require(4, needed)?;
+    if shared
+        && caller.require(4, Rights::MMAP_W).is_err()
+        && caller.exposure(caller.int(4)).contains(Rights::WRITE)
+    {
+        // `mprotect` could make it writable. A private mapping follows the file until it is written.
+        let mut args = caller.args;
+        args[3] = (flags & !libc::MAP_TYPE | libc::MAP_PRIVATE) as u64;
+        return Ok(Verdict::Rewrite(Sysno::mmap, args));
+    }
+    Ok(Verdict::Proceed)
+}
+
+pub(super) fn when(condition: bool, rights: Rights) -> Rights {
+    if condition { rights } else { Rights::empty() }
+}
+
+pub(crate) fn seek(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    let tells = caller.args[1] == 0 && caller.int(2) == libc::SEEK_CUR;
+    uses(
+        caller,
+        &[(
+            0,
+            if tells {
+                Rights::SEEK_TELL
+            } else {
+                Rights::SEEK
+            },
+        )],
+    )
+}
+
+pub(crate) fn transfer_at(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    const RWF_NOAPPEND: i32 = 0x20;
+    let seeks =
+        caller.args[3] != u64::MAX || caller.int(5) & (RWF_NOAPPEND | libc::RWF_APPEND) != 0;
+    let direction = if caller.call == Sysno::preadv2 {
+        Rights::READ
+    } else {
+        Rights::WRITE
+    };
+    uses(caller, &[(0, direction | when(seeks, Rights::SEEK))])
+}
+
+pub(crate) fn copy(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    let at = |offset: usize| when(caller.args[offset] != 0, Rights::SEEK);
+    match caller.call {
+        Sysno::sendfile => uses(caller, &[(0, Rights::WRITE), (1, Rights::READ | at(2))]),
+        _ => uses(
+            caller,
+            &[(0, Rights::READ | at(1)), (2, Rights::WRITE | at(3))],
+        ),
+    }
+}
+
+pub(crate) fn allocate(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    let shifts =
+        caller.int(1) & (libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE) != 0;
+    let overwrites = caller.int(1) & !libc::FALLOC_FL_KEEP_SIZE != 0;
+    uses(
+        caller,
+        &[(
+            0,
+            Rights::WRITE | when(overwrites, Rights::SEEK) | when(shifts, Rights::FTRUNCATE),
+        )],
+    )
+}
+
+/// Linux keeps access lists and security labels in attributes, so the name decides the right.
+pub(crate) fn attribute(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    const LARGEST: usize = 65536;
+    let [plain, access_list, label] = match caller.call {
+        Sysno::fgetxattr => [Rights::EXTATTR_GET, Rights::ACL_GET, Rights::MAC_GET],
+        Sysno::fsetxattr => [Rights::EXTATTR_SET, Rights::ACL_SET, Rights::MAC_SET],
+        _ => [Rights::EXTATTR_DELETE, Rights::ACL_DELETE, Rights::MAC_SET],
+    };
+    if caller.require(0, plain | access_list | label).is_ok() {
+        return Ok(Verdict::Proceed);
+    }
+    let name = caller.string(1)?;
+    caller.require(
+        0,
+        match name.to_bytes().split(|byte| *byte == b'.').next() {
+            Some(b"system") => access_list,
+            Some(b"security") => label,
+            _ => plain,
+        },
+    )?;
+    let file = caller.reference(caller.int(0))?;
+    let path = format!("/proc/{}", Host::link_to(&file));
+    let size = caller.args[3] as usize;
+    let mut value = match caller.call {
+        Sysno::fsetxattr if size > LARGEST => return Err(Errno::TOOBIG),
+        Sysno::fsetxattr => caller.read(caller.args[2], size)?,
+        _ => vec![0; size.min(LARGEST)],
+    };
+    let identity = caller.impersonate()?;
+    let length = match caller.call {
+        Sysno::fgetxattr => rustix::fs::getxattr(path, name, &mut value[..])?,
+        Sysno::fsetxattr => rustix::fs::setxattr(
+            path,
+            name,
+            &value,
+            XattrFlags::from_bits_retain(caller.int(4) as u32),
+        )
+        .map(|()| 0)?,
+        _ => rustix::fs::removexattr(path, name).map(|()| 0)?,
+    };
+    drop(identity);
+    caller.write(caller.args[2], &value[..length.min(value.len())])?;
+    Ok(Verdict::Return(length as i64))
+}

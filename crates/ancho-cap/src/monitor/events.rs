@@ -1,0 +1,259 @@
+//! The monitor's loop, and the births and deaths of the threads that it traces.
+
+use std::collections::{HashMap, HashSet};
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
+
+use ancho_sys::Sysno;
+use ancho_sys::cap::tracer::{self, Stop, Tracee};
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use super::caller::{Host, Notes, Process, Turns};
+use super::steps::{RESTART_UNLESS_HANDLED, State};
+use super::{execution, report};
+use crate::Errno;
+
+pub(super) struct Task {
+    pub pid: i32,
+    pub state: State,
+    /// Whether it runs without stopping at each call.
+    pub free: bool,
+    pub notes: Notes,
+}
+
+pub(super) struct Monitor {
+    pub host: Host,
+    pub tasks: HashMap<Tracee, Task>,
+    pub processes: HashMap<i32, (Process, Turns)>,
+    /// The threads whose state is [`State::Parked`].
+    pub parked: HashSet<Tracee>,
+    /// New threads that reported before their parents did, and stay stopped until then.
+    unclaimed: HashMap<Tracee, Stop>,
+    reports: OwnedFd,
+    inspectors: Option<OwnedFd>,
+}
+
+impl Monitor {
+    pub fn new(host: Host) -> Result<Monitor, Errno> {
+        Ok(Monitor {
+            host,
+            tasks: HashMap::new(),
+            processes: HashMap::new(),
+            parked: HashSet::new(),
+            unclaimed: HashMap::new(),
+            reports: tracer::reports()?,
+            inspectors: report::listen().ok(),
+        })
+    }
+
+    pub fn adopt(&mut self, pid: i32, threads: Vec<Tracee>) {
+        self.processes.insert(pid, Default::default());
+        threads
+            .into_iter()
+            .for_each(|thread| self.add(thread, pid, true));
+    }
+
+    fn add(&mut self, thread: Tracee, pid: i32, free: bool) {
+        self.tasks.insert(
+            thread,
+            Task {
+                pid,
+                state: State::Running,
+                free,
+                notes: Notes::default(),
+            },
+        );
+        if let Some((_, turns)) = self.processes.get_mut(&pid) {
+            turns.threads.push(thread);
+        }
+    }
+
+    /// Serves until no traced thread is left. Should it fail, the kernel kills them all.
+    pub fn run(mut self) {
+        loop {
+            let mut stops = 0;
+            // One busy process must not keep the others' sockets and timeouts from being seen.
+            while stops < 64 {
+                match tracer::next_stop() {
+                    Ok(Some((thread, stop))) => self.on_stop(thread, stop),
+                    Ok(None) => break,
+                    Err(_) => return,
+                }
+                stops += 1;
+            }
+            if self.tasks.is_empty() {
+                // Their parents were killed in the act, so nothing is known of them.
+                self.unclaimed.drain().for_each(|(orphan, _)| orphan.kill());
+            }
+            self.sleep(stops == 64);
+        }
+    }
+
+    fn sleep(&mut self, briefly: bool) {
+        let own = [
+            Some(self.reports.as_fd()),
+            self.host.listener.as_ref().map(AsFd::as_fd),
+            self.inspectors.as_ref().map(AsFd::as_fd),
+        ];
+        let mut watched = own
+            .map(|fd| match fd {
+                Some(fd) => PollFd::from_borrowed_fd(fd, PollFlags::IN),
+                None => PollFd::new(&self.reports, PollFlags::empty()),
+            })
+            .to_vec();
+        let (mut owners, mut deadlines) = (Vec::new(), Vec::new());
+        for thread in &self.parked {
+            if let Some(Task {
+                state: State::Parked(_, wait),
+                ..
+            }) = self.tasks.get(thread)
+            {
+                watched.extend(wait.watched());
+                owners.resize(watched.len() - own.len(), *thread);
+                deadlines.extend(wait.deadline.map(|deadline| (deadline, *thread)));
+            }
+        }
+        let soonest = deadlines
+            .iter()
+            .map(|(deadline, _)| *deadline)
+            .chain(briefly.then(Instant::now))
+            .min();
+        let timeout = soonest.and_then(|deadline| {
+            Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok()
+        });
+        let _ = rustix::event::poll(&mut watched, timeout.as_ref());
+
+        let ready: Vec<PollFlags> = watched.iter().map(PollFd::revents).collect();
+        let woken = owners
+            .into_iter()
+            .zip(&ready[own.len()..])
+            .filter(|(_, events)| !events.is_empty());
+        let late = deadlines
+            .into_iter()
+            .filter(|(deadline, _)| *deadline <= Instant::now());
+        for thread in woken
+            .map(|(thread, _)| thread)
+            .chain(late.map(|(_, thread)| thread))
+        {
+            self.wake(thread);
+        }
+        if !ready[0].is_empty() {
+            let _ = rustix::io::read(&self.reports, &mut [0; 128]);
+        }
+        if ready[1].contains(PollFlags::IN) {
+            self.deliver();
+        }
+        if let Some(inspectors) = self.inspectors.as_ref().filter(|_| !ready[2].is_empty()) {
+            let _ = report::answer(
+                inspectors,
+                self.processes
+                    .iter()
+                    .map(|(pid, (process, _))| (*pid, process)),
+            );
+        }
+    }
+
+    fn on_stop(&mut self, thread: Tracee, stop: Stop) {
+        if stop == Stop::Exec {
+            self.on_exec(thread);
+            return;
+        }
+        let Some(task) = self.tasks.get_mut(&thread) else {
+            match stop {
+                Stop::Gone => _ = self.unclaimed.remove(&thread),
+                Stop::Exiting => _ = thread.resume(false, 0),
+                _ => _ = self.unclaimed.insert(thread, stop),
+            }
+            return;
+        };
+        let pid = task.pid;
+        task.free = false;
+        match stop {
+            Stop::Filter => self.on_call(thread, false),
+            Stop::Syscall => self.on_edge(thread),
+            Stop::Birth => self.on_birth(thread, pid),
+            Stop::Exiting | Stop::Gone | Stop::Exec => self.on_death(thread, pid),
+            Stop::Group => _ = thread.listen(),
+            Stop::Interrupt => self.on_signal(thread, 0),
+            Stop::Signal(signal) => self.on_signal(thread, signal),
+        }
+        self.advance(pid);
+    }
+
+    /// Tracing interrupts calls that an ignored signal would not, so make those start again.
+    fn on_signal(&mut self, thread: Tracee, signal: i32) {
+        if let Ok(registers) = thread.registers() {
+            let restartable = registers
+                .call()
+                .is_some_and(|call| !matches!(call, Sysno::close | Sysno::connect));
+            if restartable && registers.result() == -i64::from(libc::EINTR) {
+                let _ = thread.set_registers(&registers.returning(RESTART_UNLESS_HANDLED));
+            }
+        }
+        self.resume(thread, signal);
+    }
+
+    fn on_birth(&mut self, parent: Tracee, pid: i32) {
+        if let Some(child) = parent.other_thread().ok().filter(|child| child.is_traced()) {
+            if child.belongs_to(pid) {
+                self.add(child, pid, false);
+            } else if let Some((process, _)) = self.processes.get(&pid) {
+                self.processes
+                    .insert(child.0, (process.clone(), Turns::default()));
+                self.add(child, child.0, false);
+                self.tasks
+                    .entry(parent)
+                    .and_modify(|task| task.notes.newborn = (child.0, 2));
+            }
+            if let Some(stop) = self.unclaimed.remove(&child) {
+                self.on_stop(child, stop);
+            }
+        }
+        // The table has been copied, and `vfork` may not return for long.
+        self.finish(parent);
+    }
+
+    fn on_exec(&mut self, leader: Tracee) {
+        let former = leader
+            .other_thread()
+            .ok()
+            .and_then(|former| self.tasks.remove(&former));
+        let (Some(former), Some((process, turns))) = (former, self.processes.get_mut(&leader.0))
+        else {
+            leader.kill();
+            return;
+        };
+        for thread in std::mem::take(turns).threads {
+            self.tasks.remove(&thread);
+            self.parked.remove(&thread);
+        }
+        if execution::after_exec(&self.host, leader.0, process, former.notes.program).is_err() {
+            leader.kill();
+        }
+        self.add(leader, leader.0, false);
+        self.resume(leader, 0);
+    }
+
+    fn on_death(&mut self, thread: Tracee, pid: i32) {
+        let _ = thread.resume(false, 0);
+        self.tasks.remove(&thread);
+        self.parked.remove(&thread);
+        let Some((process, turns)) = self.processes.get_mut(&pid) else {
+            return;
+        };
+        turns.threads.retain(|other| *other != thread);
+        turns.queue.retain(|other| *other != thread);
+        turns.holder.take_if(|holder| *holder == thread);
+        if turns.threads.is_empty() {
+            let ends_compartment = process.compartment == Some(pid);
+            self.processes.remove(&pid);
+            let members = self
+                .processes
+                .values()
+                .filter(|(process, _)| ends_compartment && process.compartment == Some(pid));
+            members
+                .flat_map(|(_, turns)| &turns.threads)
+                .for_each(|member| member.kill());
+        }
+    }
+}

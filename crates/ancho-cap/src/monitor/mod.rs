@@ -1,0 +1,42 @@
+//! The monitor: a process that traces a confined program and its descendants.
+//!
+//! It keeps each process's limits by descriptor number, and sees every call that could change what
+//! a limited number means. It decides a call in one of two ways. If registers alone settle the
+//! matter, the kernel makes the call; no limited descriptor may arrive at any number until such
+//! calls have left the kernel. If the call names something in memory, the monitor copies that once
+//! and makes the call itself.
+//!
+//! It traces, and does not only listen, because a filter added later can reach a tracer but not an
+//! earlier filter's listener. That is what lets granted reads and writes stay in the kernel.
+
+mod beneath;
+mod caller;
+pub(crate) mod descriptors;
+mod dispatch;
+mod events;
+pub(crate) mod execution;
+mod identity;
+mod loader;
+pub(crate) mod messages;
+pub(crate) mod paths;
+pub(crate) mod readiness;
+mod report;
+pub(crate) mod requests;
+pub(crate) mod sockets;
+mod start;
+mod steps;
+mod table;
+mod verdict;
+mod waiting;
+
+pub(crate) use loader::HELD;
+pub(crate) use report::{Snapshot, address, report_absence};
+pub(crate) use start::start;
+
+use caller::Caller;
+use verdict::Verdict;
+
+use crate::Errno;
+
+/// Decides one call. An error is the call's result.
+pub(crate) type Handler = fn(&mut Caller<'_>) -> Result<Verdict, Errno>;

@@ -1,0 +1,252 @@
+//! `poll` and `select`. They name descriptors in memory, so while any descriptor lacks
+//! [`Rights::EVENT`] the monitor does the polling.
+
+use std::os::fd::{OwnedFd, RawFd};
+use std::time::{Duration, Instant};
+
+use ancho_sys::{Sysno, memory};
+use rustix::event::{PollFd, PollFlags};
+
+use super::waiting::Wait;
+use super::{Caller, Verdict};
+use crate::{ENOTCAPABLE, Errno, Rights};
+
+const MOST_DESCRIPTORS: usize = 1 << 20;
+/// What makes a descriptor count as ready in each of `select`'s sets, the first being asked for.
+const SETS: [(PollFlags, PollFlags); 3] = [
+    (PollFlags::IN, PollFlags::HUP.union(PollFlags::ERR)),
+    (PollFlags::OUT, PollFlags::ERR),
+    (PollFlags::PRI, PollFlags::empty()),
+];
+
+struct Item {
+    number: RawFd,
+    /// Absent if the descriptor is ignored, closed or may not be polled.
+    file: Option<OwnedFd>,
+    events: PollFlags,
+}
+
+pub(crate) struct Poll {
+    pub deadline: Option<Instant>,
+    thread: i32,
+    call: Sysno,
+    args: [u64; 6],
+    items: Vec<Item>,
+}
+
+pub(crate) fn poll(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    let count = caller.args[usize::from(is_poll(caller.call))] as u32 as usize;
+    if count == 0 || !caller.process.table.hides_events() {
+        caller.notes.polled |= count > 0 && caller.call == Sysno::poll;
+        return Ok(Verdict::Proceed);
+    }
+    if count > MOST_DESCRIPTORS {
+        return Err(Errno::INVAL);
+    }
+    let items = if is_poll(caller.call) {
+        listed(caller, count)?
+    } else {
+        selected(caller, count)?
+    };
+    let timeout = timeout(caller)?;
+    let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let poll = Poll {
+        deadline,
+        thread: caller.thread,
+        call: caller.call,
+        args: caller.args,
+        items,
+    };
+    if let Some(ready) = poll.check(timeout == Some(Duration::ZERO))? {
+        return Ok(Verdict::Return(ready));
+    }
+    let signal_mask = match caller.call {
+        Sysno::ppoll => caller.args[3],
+        Sysno::pselect6 if caller.args[5] != 0 => caller.words::<1>(caller.args[5])?[0],
+        _ => 0,
+    };
+    Ok(Verdict::Park(Wait::polling(poll, signal_mask)))
+}
+
+/// The kernel would read the list of an interrupted `poll` again, unseen.
+pub(crate) fn restart(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    if !(caller.notes.polled && caller.process.table.hides_events()) {
+        return Ok(Verdict::Proceed);
+    }
+    Err(Errno::INTR)
+}
+
+fn is_poll(call: Sysno) -> bool {
+    matches!(call, Sysno::poll | Sysno::ppoll)
+}
+
+fn timeout(caller: &Caller<'_>) -> Result<Option<Duration>, Errno> {
+    if caller.call == Sysno::poll {
+        return Ok(u64::try_from(caller.int(2)).ok().map(Duration::from_millis));
+    }
+    let Some((address, unit)) = timeout_place(caller.call, &caller.args) else {
+        return Ok(None);
+    };
+    let [seconds, fraction] = caller.words(address)?;
+    if (seconds | fraction) >> 63 != 0 {
+        return Err(Errno::INVAL);
+    }
+    Ok(Duration::from_secs(seconds)
+        .checked_add(Duration::from_nanos(fraction.saturating_mul(unit))))
+}
+
+/// Where the timeout is, and how many nanoseconds its fraction counts in.
+fn timeout_place(call: Sysno, args: &[u64; 6]) -> Option<(u64, u64)> {
+    let place = match call {
+        Sysno::ppoll => (args[2], 1),
+        Sysno::pselect6 => (args[4], 1),
+        Sysno::select => (args[4], 1000),
+        _ => return None,
+    };
+    (place.0 != 0).then_some(place)
+}
+
+fn pollable(caller: &Caller<'_>, number: RawFd) -> Result<OwnedFd, Errno> {
+    let allowed = caller
+        .process
+        .table
+        .limit(number)
+        .rights()
+        .contains(Rights::EVENT);
+    if allowed {
+        caller.copy(number)
+    } else {
+        Err(ENOTCAPABLE)
+    }
+}
+
+fn listed(caller: &Caller<'_>, count: usize) -> Result<Vec<Item>, Errno> {
+    let item = |&[a, b, c, d, low, high, _, _]: &[u8; 8]| {
+        let number = i32::from_ne_bytes([a, b, c, d]);
+        let file = match pollable(caller, number) {
+            Err(errno) if errno == Errno::BADF || errno == ENOTCAPABLE => None,
+            file => Some(file?),
+        };
+        Ok(Item {
+            number,
+            file,
+            events: PollFlags::from_bits_retain(u16::from_ne_bytes([low, high])),
+        })
+    };
+    caller
+        .read(caller.args[0], 8 * count)?
+        .as_chunks()
+        .0
+        .iter()
+        .map(item)
+        .collect()
+}
+
+fn selected(caller: &Caller<'_>, count: usize) -> Result<Vec<Item>, Errno> {
+    let mut events = vec![PollFlags::empty(); count];
+    for (address, (wanted, _)) in caller.args[1..]
+        .iter()
+        .zip(SETS)
+        .filter(|(address, _)| **address != 0)
+    {
+        let bits = caller.read(*address, count.div_ceil(8))?;
+        (0..count)
+            .filter(|number| bits[number / 8] >> (number % 8) & 1 != 0)
+            .for_each(|number| events[number] |= wanted);
+    }
+    let wanted = (0..).zip(events).filter(|(_, events)| !events.is_empty());
+    wanted
+        .map(|(number, events)| {
+            Ok(Item {
+                number,
+                file: Some(pollable(caller, number)?),
+                events,
+            })
+        })
+        .collect()
+}
+
+impl Poll {
+    pub fn watched(&self) -> Vec<PollFd<'_>> {
+        self.items
+            .iter()
+            .filter_map(|item| Some(PollFd::new(item.file.as_ref()?, item.events)))
+            .collect()
+    }
+
+    /// Polls once. If something is ready, or the time is `up`, writes the answer and counts it.
+    pub fn check(&self, up: bool) -> Result<Option<i64>, Errno> {
+        let mut watched = self.watched();
+        rustix::event::poll(&mut watched, Some(&Default::default()))?;
+        let mut polled = watched.iter().map(PollFd::revents);
+        let happened = self.items.iter().map(|item| match item.file {
+            Some(_) => polled.next().unwrap_or(PollFlags::empty()),
+            None if item.number < 0 => PollFlags::empty(),
+            None => PollFlags::NVAL,
+        });
+        let happened: Vec<PollFlags> = happened.collect();
+        let (ready, answers) = if is_poll(self.call) {
+            self.list(&happened)
+        } else {
+            self.sets(&happened)
+        };
+        self.write_time_left()?;
+        if ready == 0 && !up {
+            return Ok(None);
+        }
+        answers
+            .iter()
+            .try_for_each(|(address, bytes)| memory::write(self.thread, *address, bytes))?;
+        Ok(Some(ready as i64))
+    }
+
+    fn list(&self, happened: &[PollFlags]) -> (usize, Vec<(u64, Vec<u8>)>) {
+        let mut bytes = Vec::new();
+        for (item, events) in self.items.iter().zip(happened) {
+            bytes.extend(item.number.to_ne_bytes());
+            bytes.extend(
+                [item.events, *events]
+                    .iter()
+                    .flat_map(|flags| flags.bits().to_ne_bytes()),
+            );
+        }
+        (
+            happened.iter().filter(|events| !events.is_empty()).count(),
+            vec![(self.args[0], bytes)],
+        )
+    }
+
+    fn sets(&self, happened: &[PollFlags]) -> (usize, Vec<(u64, Vec<u8>)>) {
+        let (mut ready, mut answers) = (0, Vec::new());
+        for (address, (wanted, also)) in self.args[1..]
+            .iter()
+            .zip(SETS)
+            .filter(|(address, _)| **address != 0)
+        {
+            let mut bits = vec![0_u8; (self.args[0] as u32 as usize).div_ceil(8)];
+            for (item, events) in self.items.iter().zip(happened) {
+                if item.events.contains(wanted) && events.intersects(wanted | also) {
+                    bits[item.number as usize / 8] |= 1 << (item.number % 8);
+                    ready += 1;
+                }
+            }
+            answers.push((*address, bits));
+        }
+        (ready, answers)
+    }
+
+    /// As the kernel does, so that a restarted call does not wait the whole time again.
+    fn write_time_left(&self) -> Result<(), Errno> {
+        let (Some(deadline), Some((address, unit))) =
+            (self.deadline, timeout_place(self.call, &self.args))
+        else {
+            return Ok(());
+        };
+        let left = deadline.saturating_duration_since(Instant::now());
+        let words = [left.as_secs(), u64::from(left.subsec_nanos()) / unit].map(u64::to_ne_bytes);
+        match memory::write(self.thread, address, words.as_flattened()) {
+            Err(Errno::FAULT) => Ok(()),
+            result => result,
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Answers the library's requests.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use ancho_sys::Sysno;
+use ancho_sys::cap::file;
+use ancho_sys::cap::process::REQUEST;
+
+use super::steps::RESTART_ALWAYS;
+use super::table::Entry;
+use super::verdict::Change;
+use super::waiting::Wait;
+use super::{Caller, Verdict};
+use crate::limit::{MOST_IOCTLS, Narrowing};
+use crate::request::{END, EVERY, Request};
+use crate::{Errno, Fcntls, Limit, Rights, procdesc};
+
+/// The argument that holds the descriptor.
+const FD: usize = 2;
+
+pub(crate) fn answer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    if caller.args[0] as u32 != REQUEST {
+        return Ok(Verdict::Proceed);
+    }
+    let [_, operation, first, second, third, fourth] = caller.args;
+    let value = match Request::from_number(operation).ok_or(Errno::INVAL)? {
+        Request::Hello => 0,
+
+        Request::Mode | Request::Deliver => return Err(Errno::INVAL),
+        Request::Enter => {
+            return Ok(Verdict::Change(Change::Enter {
+                compartment: first != 0,
+            }));
+        }
+        Request::Exposure => caller.exposure(caller.int(FD)).words()[0],
+        Request::LimitRights => {
+            let rights = Rights::from_words([second, third]).ok_or(Errno::INVAL)?;
+            return narrow(
+                caller,
+                Narrowing::Rights(rights),
+                Rights::from_bits_truncate(fourth.into()),
+            );
+        }
+        Request::LimitFcntls => {
+            let fcntls = Fcntls::from_bits(second as u32).ok_or(Errno::INVAL)?;
+            return narrow(caller, Narrowing::Fcntls(fcntls), Rights::empty());
+        }
+        Request::ListIoctl => {
+            caller
+                .notes
+                .ioctls
+                .truncate((first as usize).min(MOST_IOCTLS - 1));
+            caller.notes.ioctls.push(second as u32);
+            0
+        }
+        Request::LimitIoctls => {
+            let list = caller
+                .notes
+                .ioctls
+                .get(..second as usize)
+                .ok_or(Errno::INVAL)?;
+            return narrow(caller, Narrowing::Ioctls(list.to_vec()), Rights::empty());
+        }
+        Request::Rights => caller.limit(FD).rights().words()[usize::from(second != 0)],
+        Request::Fcntls => caller.limit(FD).fcntls().bits().into(),
+        Request::Ioctl => match caller.limit(FD).ioctls() {
+            Some(list) => list
+                .get(second as usize)
+                .map_or(END, |command| (*command).into()),
+            None => EVERY,
+        },
+        Request::ProcessId => procdesc::id_of(process(caller, Rights::PDGETPID)?.as_fd())? as u64,
+        Request::ProcessSignal => {
+            let pid = procdesc::id_of(process(caller, Rights::PDKILL)?.as_fd())?;
+            return Ok(Verdict::Rewrite(
+                Sysno::kill,
+                [pid as u64, second, 0, 0, 0, 0],
+            ));
+        }
+        Request::ProcessStatus => {
+            let descriptor = process(caller, Rights::PDWAIT)?;
+            match procdesc::record_of(descriptor.as_fd(), false) {
+                Err(Errno::AGAIN) if second != 0 => {
+                    return Ok(Verdict::Park(Wait::readable(descriptor, RESTART_ALWAYS)));
+                }
+                record => record?.status as u64,
+            }
+        }
+    };
+    Ok(Verdict::Return(value as i64))
+}
+
+/// The caller's word that it has guards counts only for the rights that it gives up now, which it
+/// was free to keep.
+fn narrow(caller: &Caller<'_>, narrowing: Narrowing, guarded: Rights) -> Result<Verdict, Errno> {
+    let (number, old) = (caller.int(FD), caller.limit(FD));
+    let limit = old.narrowed(narrowing)?;
+    if limit == *old || limit == Limit::NONE {
+        return Ok(Verdict::Return(0));
+    }
+    let exposure = caller.exposure(number);
+    let before = caller
+        .process
+        .table
+        .get(number)
+        .map_or(Rights::empty(), |entry| entry.unguarded);
+    let unguarded = before | (((old.rights() - limit.rights()) & exposure) - guarded);
+    Ok(Verdict::Change(Change::Narrow(
+        number,
+        Entry {
+            limit,
+            exposure,
+            unguarded,
+        },
+    )))
+}
+
+fn process(caller: &Caller<'_>, right: Rights) -> Result<OwnedFd, Errno> {
+    caller.require(FD, right)?;
+    let descriptor = caller.copy(caller.int(FD))?;
+    let is_marked = file::low_water_mark(descriptor.as_fd()) == Ok(procdesc::MARK);
+    is_marked.then_some(descriptor).ok_or(Errno::BADF)
+}

@@ -1,0 +1,358 @@
+//! Carries a verdict out, one stop of the calling thread at a time.
+
+use std::mem;
+use std::os::fd::AsFd;
+
+use ancho_sys::Sysno;
+use ancho_sys::cap::process::REQUEST;
+use ancho_sys::cap::tracer::{Registers, Tracee};
+use ancho_sys::notify::Placement;
+
+use super::caller::Caller;
+use super::dispatch;
+use super::events::Monitor;
+use super::verdict::{self, Change, Delivery, Verdict};
+use super::waiting::Wait;
+use crate::request::Request;
+use crate::{Errno, filter};
+
+/// The kernel's `ERESTARTSYS`: the call starts again unless a handler without `SA_RESTART` runs.
+pub(super) const RESTART: i64 = -512;
+/// `ERESTARTNOINTR`: the call starts again.
+pub(super) const RESTART_ALWAYS: i64 = -513;
+/// `ERESTARTNOHAND`: the call starts again unless a handler runs.
+pub(super) const RESTART_UNLESS_HANDLED: i64 = -514;
+
+/// Where a thread is. The registers are those with which it made its call.
+#[derive(Default)]
+pub(super) enum State {
+    #[default]
+    Running,
+    /// Stopped until another thread's change ends, and `early` if before the filters ran.
+    Queued {
+        early: bool,
+    },
+    /// In a call that was allowed by a descriptor's number.
+    InFlight,
+    /// The same, in a call that is not the one it made.
+    Rewritten(Registers),
+    /// In a call that does nothing, and must have this result.
+    Skipped(i64),
+    Parked(Registers, Wait),
+    /// Stopped until its siblings' calls have left the kernel.
+    Settling(Registers, Change),
+    /// In the call that makes its change.
+    Changing(Change),
+    /// In a call to the listener, with all signals but this mask's blocked only meanwhile.
+    Delivering(Registers, u64, Result<Delivery, i64>),
+}
+
+impl Monitor {
+    pub(super) fn resume(&mut self, thread: Tracee, signal: i32) {
+        let Some(task) = self.tasks.get_mut(&thread) else {
+            return;
+        };
+        let stepping = self
+            .processes
+            .get(&task.pid)
+            .is_none_or(|(process, turns)| turns.stepping || process.table.needs_stepping());
+        task.free = !stepping && matches!(task.state, State::Running);
+        // This fails only for a thread that was killed, whose death is reported next.
+        let _ = thread.resume(!task.free, signal);
+    }
+
+    fn enter(&mut self, thread: Tracee, state: State, registers: Option<Registers>) {
+        if registers.is_some_and(|registers| thread.set_registers(&registers).is_err()) {
+            return thread.kill();
+        }
+        if let Some(task) = self.tasks.get_mut(&thread) {
+            task.state = state;
+        }
+        self.resume(thread, 0);
+    }
+
+    /// Ends the thread's turn, if it has one, and lets it run.
+    pub(super) fn finish(&mut self, thread: Tracee) {
+        let process = self
+            .tasks
+            .get(&thread)
+            .and_then(|task| self.processes.get_mut(&task.pid));
+        if let Some((_, turns)) = process.filter(|(_, turns)| turns.holder == Some(thread)) {
+            (turns.holder, turns.stepping) = (None, false);
+        }
+        self.enter(thread, State::Running, None);
+    }
+
+    /// Decides the call that a thread is stopped in.
+    pub(super) fn on_call(&mut self, thread: Tracee, early: bool) {
+        let (Some(task), Ok(registers)) = (self.tasks.get_mut(&thread), thread.registers()) else {
+            return;
+        };
+        let Some((process, turns)) = self.processes.get_mut(&task.pid) else {
+            return;
+        };
+        if let State::Delivering(..) = task.state {
+            // The kernel has restarted the monitor's own call, unless the code was changed.
+            let is_delivery =
+                registers.call() == Some(Sysno::prctl) && registers.args() == DELIVERY;
+            return if is_delivery {
+                self.resume(thread, 0)
+            } else {
+                thread.kill()
+            };
+        }
+        // Stepping shows every call, but the filters will show any that is not guarded.
+        let call = match registers.call() {
+            Some(call) if !early || filter::guarded_right(call).is_some() => call,
+            _ => return self.resume(thread, 0),
+        };
+        if turns.holder.is_some() {
+            task.state = State::Queued { early };
+            return turns.queue.push_back(thread);
+        }
+        let threaded = turns.threads.len() > 1;
+        let mut caller = Caller {
+            call,
+            args: registers.args(),
+            instruction: registers.instruction(),
+            thread: thread.0,
+            pid: task.pid,
+            threaded,
+            process,
+            notes: &mut task.notes,
+            host: &self.host,
+        };
+        match dispatch::decide(&mut caller, early) {
+            Verdict::Proceed => self.enter(
+                thread,
+                if threaded {
+                    State::InFlight
+                } else {
+                    State::Running
+                },
+                None,
+            ),
+            Verdict::Return(result) => {
+                // The filters have yet to see an early call, and would put their own result.
+                let state = if early {
+                    State::Skipped(result)
+                } else {
+                    State::Running
+                };
+                self.enter(thread, state, Some(registers.skipping().returning(result)));
+            }
+            Verdict::Rewrite(call, args) => self.enter(
+                thread,
+                State::Rewritten(registers),
+                Some(registers.calling(call, args)),
+            ),
+            Verdict::Park(wait) => {
+                let sleep = registers.calling(Sysno::ppoll, [0, 0, 0, wait.signal_mask, 8, 0]);
+                self.parked.insert(thread);
+                self.enter(thread, State::Parked(registers, wait), Some(sleep));
+            }
+            Verdict::Change(change) => {
+                turns.holder = Some(thread);
+                turns.stepping = change
+                    .entries()
+                    .iter()
+                    .any(|entry| !entry.unguarded.is_empty());
+                task.state = State::Settling(registers, change);
+                self.unsettled(thread)
+                    .iter()
+                    .for_each(|sibling| _ = sibling.interrupt());
+            }
+        }
+    }
+
+    /// The siblings that must stop once before the holder's change: any that is in a call allowed
+    /// by a number that the change may give a new meaning, and any that must start stepping.
+    fn unsettled(&self, holder: Tracee) -> Vec<Tracee> {
+        let Some(task) = self.tasks.get(&holder) else {
+            return Vec::new();
+        };
+        let (State::Settling(_, change), Some((_, turns))) =
+            (&task.state, self.processes.get(&task.pid))
+        else {
+            return Vec::new();
+        };
+        let limits = !change.entries().is_empty();
+        let unsettled = |sibling: &Tracee| {
+            self.tasks.get(sibling).is_some_and(|task| {
+                let in_flight = matches!(task.state, State::InFlight | State::Rewritten(_));
+                limits && in_flight || turns.stepping && task.free
+            })
+        };
+        turns.threads.iter().copied().filter(unsettled).collect()
+    }
+
+    /// Starts whatever in the process has stopped having to wait.
+    pub(super) fn advance(&mut self, pid: i32) {
+        while let Some((_, turns)) = self.processes.get_mut(&pid) {
+            if let Some(holder) = turns.holder {
+                if !self.unsettled(holder).is_empty() || !self.begin(holder) {
+                    return;
+                }
+            } else if let Some(next) = turns.queue.pop_front() {
+                if let Some(State::Queued { early }) = self
+                    .tasks
+                    .get_mut(&next)
+                    .map(|task| mem::take(&mut task.state))
+                {
+                    self.on_call(next, early);
+                }
+            } else {
+                return;
+            }
+        }
+    }
+
+    /// Begins the holder's change, and tells whether that is the end of it too.
+    fn begin(&mut self, thread: Tracee) -> bool {
+        let Some(task) = self.tasks.get_mut(&thread) else {
+            return false;
+        };
+        let Some((process, _)) = self.processes.get_mut(&task.pid) else {
+            return false;
+        };
+        let (registers, change) = match mem::take(&mut task.state) {
+            State::Settling(registers, change) => (registers, change),
+            begun => {
+                task.state = begun;
+                return false;
+            }
+        };
+        let result = match change {
+            Change::Narrow(number, entry) => {
+                process.table.set(number, Some(entry));
+                0
+            }
+            Change::Enter { compartment } => {
+                process.sandboxed = true;
+                process.compartment = process.compartment.or(compartment.then_some(task.pid));
+                self.host.reporting.into()
+            }
+            Change::Deliver(delivery) => {
+                // A handler that ran now would find the call half made.
+                let mask = thread.swap_signal_mask(u64::MAX).unwrap_or_default();
+                let state = State::Delivering(registers, mask, Ok(delivery));
+                self.enter(
+                    thread,
+                    state,
+                    Some(registers.calling(Sysno::prctl, DELIVERY)),
+                );
+                return false;
+            }
+            Change::Alone | Change::Close(_) | Change::Arrive(_) => {
+                self.enter(thread, State::Changing(change), None);
+                return false;
+            }
+        };
+        let _ = thread.set_registers(&registers.skipping().returning(result));
+        self.finish(thread);
+        true
+    }
+
+    /// A thread is entering or leaving a call.
+    pub(super) fn on_edge(&mut self, thread: Tracee) {
+        match thread.is_leaving_call() {
+            Ok(true) => self.on_return(thread),
+            Ok(false) => self.on_call(thread, true),
+            Err(_) => {}
+        }
+    }
+
+    fn on_return(&mut self, thread: Tracee) {
+        let (Some(task), Ok(now)) = (self.tasks.get_mut(&thread), thread.registers()) else {
+            return;
+        };
+        let Some((process, _)) = self.processes.get_mut(&task.pid) else {
+            return;
+        };
+        let result = now.result();
+        let registers = match mem::take(&mut task.state) {
+            State::Rewritten(original) => Some(original.returning(result)),
+            State::Skipped(result) => Some(now.returning(result)),
+            State::Parked(original, wait) => {
+                self.parked.remove(&thread);
+                // The kernel heeds a restart code only on its way to a signal or a trap.
+                let _ = thread.interrupt();
+                Some(original.returning(wait.conclude(result)))
+            }
+            State::Changing(Change::Close(numbers)) => {
+                // `close` frees the number even when it fails.
+                if result == 0 || now.call() == Some(Sysno::close) {
+                    numbers
+                        .into_iter()
+                        .for_each(|number| process.table.set(number, None));
+                }
+                None
+            }
+            State::Changing(Change::Arrive(entry)) if result >= 0 => {
+                process.table.set(result as i32, entry);
+                None
+            }
+            state @ State::Delivering(_, _, Ok(_)) if result == RESTART => {
+                return self.enter(thread, state, None);
+            }
+            State::Delivering(original, mask, outcome) => {
+                let _ = thread.swap_signal_mask(mask);
+                Some(
+                    original.returning(
+                        outcome
+                            .err()
+                            .unwrap_or(verdict::encode(Err(Errno::OPNOTSUPP))),
+                    ),
+                )
+            }
+            _ => None,
+        };
+        if let Some(registers) = registers {
+            let _ = thread.set_registers(&registers);
+        }
+        self.finish(thread);
+    }
+
+    /// What a parked thread waits for has happened.
+    pub(super) fn wake(&mut self, thread: Tracee) {
+        if let Some(State::Parked(_, wait)) =
+            self.tasks.get_mut(&thread).map(|task| &mut task.state)
+            && wait.progress()
+            && self.parked.remove(&thread)
+        {
+            let _ = thread.interrupt();
+        }
+    }
+
+    /// Adds descriptors to the thread that has reached the listener.
+    pub(super) fn deliver(&mut self) {
+        let Some(listener) = &self.host.listener else {
+            return;
+        };
+        let Ok(call) = listener.receive() else { return };
+        if let Some(task) = self.tasks.get_mut(&Tracee(call.thread))
+            && let Some((process, _)) = self.processes.get_mut(&task.pid)
+            && let State::Delivering(_, _, outcome @ Ok(_)) = &mut task.state
+            && let Ok(delivery) = mem::replace(outcome, Err(0))
+        {
+            let added = delivery.files.into_iter().map_while(|(file, entry)| {
+                let number = listener
+                    .add_descriptor(
+                        call.id,
+                        file.as_fd(),
+                        Placement::Anywhere,
+                        delivery.close_on_exec,
+                    )
+                    .ok()?;
+                process.table.set(number, entry);
+                Some(number)
+            });
+            *outcome = Err(verdict::encode((delivery.finish)(
+                &added.collect::<Vec<_>>(),
+            )));
+        }
+        let _ = listener.answer(call.id, Err(Errno::INVAL));
+    }
+}
+
+const DELIVERY: [u64; 6] = [REQUEST as u64, Request::Deliver as u64, 0, 0, 0, 0];

@@ -1,0 +1,175 @@
+//! Process descriptors.
+//!
+//! One is the near end of a [`Lifeline`]. Its owner, in the sense of `F_GETOWN`, is the child, and
+//! when the child ends the [`reaper`] puts the outcome in its queue and hangs it up.
+
+mod reaper;
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use ancho_sys::cap::file;
+use ancho_sys::cap::process::{self, USAGE_SIZE};
+use rustix::net::RecvFlags;
+
+use crate::lifeline::Lifeline;
+use crate::request::Request;
+use crate::{ECAPMODE, ENOTCAPABLE, Errno};
+
+/// The `SO_RCVLOWAT` that tells a process descriptor from any other socket.
+pub(crate) const MARK: i32 = i32::from_be_bytes(*b"apid");
+
+bitflags::bitflags! {
+    /// How [`pdfork`] makes its descriptor.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct ForkFlags: i32 {
+        /// The child lives on when the descriptor is closed.
+        const DAEMON = 1;
+        /// The descriptor is closed by `exec`.
+        const CLOEXEC = 2;
+    }
+}
+
+/// Which side of [`pdfork`] this is.
+#[derive(Debug)]
+pub enum Fork {
+    /// The parent, with the child's id and descriptor.
+    Parent(i32, OwnedFd),
+    /// The child.
+    Child,
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    pub(crate) status: i32,
+    usage: [u8; USAGE_SIZE],
+}
+
+impl Outcome {
+    /// Its exit status.
+    pub fn status(&self) -> ExitStatus {
+        ExitStatus::from_raw(self.status)
+    }
+
+    /// The bytes of its `struct rusage`, which are zero if the descriptor lacks `READ`.
+    pub fn usage(&self) -> &[u8] {
+        &self.usage
+    }
+}
+
+/// Forks a child that sends no `SIGCHLD`, and is killed when its descriptor is last closed.
+///
+/// If the program has started threads, one may hold a lock for ever in the child, as after `fork`.
+/// Here that includes the allocator's.
+pub fn pdfork(flags: ForkFlags) -> Result<Fork, Errno> {
+    let reaper = reaper::start()?;
+    let lifeline = Lifeline::new(flags.contains(ForkFlags::CLOEXEC))?;
+    file::set_low_water_mark(lifeline.near.as_fd(), MARK)?;
+    let Some((pid, pidfd)) = process::fork_quietly()? else {
+        return Ok(Fork::Child);
+    };
+    let tied = lifeline.tie(pid, !flags.contains(ForkFlags::DAEMON));
+    match tied.and_then(|()| reaper.watch(pidfd, lifeline.far)) {
+        Ok(()) => Ok(Fork::Parent(pid, lifeline.near)),
+        Err(errno) => {
+            drop(lifeline.near);
+            if process::signal(pid, libc::SIGKILL).is_ok() {
+                process::reap(pid)?;
+            }
+            Err(errno)
+        }
+    }
+}
+
+fn check(fd: BorrowedFd<'_>) -> Result<(), Errno> {
+    match file::low_water_mark(fd) {
+        Ok(MARK) => Ok(()),
+        Err(ENOTCAPABLE) => Err(ENOTCAPABLE),
+        _ => Err(Errno::BADF),
+    }
+}
+
+pub(crate) fn id_of(fd: BorrowedFd<'_>) -> Result<i32, Errno> {
+    Some(file::owner(fd)?)
+        .filter(|pid| *pid > 0)
+        .ok_or(Errno::SRCH)
+}
+
+pub(crate) fn record_of(fd: BorrowedFd<'_>, blocking: bool) -> Result<Outcome, Errno> {
+    let mut record = [0; 4 + USAGE_SIZE];
+    let flags = if blocking {
+        RecvFlags::PEEK
+    } else {
+        RecvFlags::PEEK | RecvFlags::DONTWAIT
+    };
+    match (rustix::net::recv(fd, &mut record, flags)?, record) {
+        ((length, _), [a, b, c, d, usage @ ..]) if length == record.len() => Ok(Outcome {
+            status: i32::from_ne_bytes([a, b, c, d]),
+            usage,
+        }),
+        // Someone else has reaped it.
+        _ => Err(Errno::CHILD),
+    }
+}
+
+/// Does `directly` if the descriptor has all rights. Otherwise only the monitor can judge.
+fn through<T>(
+    fd: BorrowedFd<'_>,
+    directly: impl FnOnce() -> Result<T, Errno>,
+    asking: impl FnOnce(u64) -> Result<T, Errno>,
+) -> Result<T, Errno> {
+    let limited = crate::limit_of(fd)? != crate::Limit::NONE;
+    match if limited {
+        Err(ENOTCAPABLE)
+    } else {
+        check(fd).and_then(|()| directly())
+    } {
+        Err(ENOTCAPABLE | ECAPMODE) if crate::confine::is_monitored() => {
+            asking(fd.as_raw_fd() as u64)
+        }
+        result => result,
+    }
+}
+
+/// The id of the descriptor's process.
+pub fn pdgetpid(fd: impl AsFd) -> Result<i32, Errno> {
+    let fd = fd.as_fd();
+    through(
+        fd,
+        || id_of(fd),
+        |number| Request::ProcessId.ask([number]).map(|pid| pid as i32),
+    )
+}
+
+/// Signals the descriptor's process.
+pub fn pdkill(fd: impl AsFd, signal: i32) -> Result<(), Errno> {
+    let fd = fd.as_fd();
+    through(
+        fd,
+        || process::signal(id_of(fd)?, signal),
+        |number| {
+            Request::ProcessSignal
+                .ask([number, signal as u64])
+                .map(drop)
+        },
+    )
+}
+
+/// How the descriptor's process ended, as often as it is asked. Unless `blocking`, that is `None`
+/// while it runs.
+pub fn pdwait(fd: impl AsFd, blocking: bool) -> Result<Option<Outcome>, Errno> {
+    let fd = fd.as_fd();
+    let asking = |number| {
+        let status = Request::ProcessStatus.ask([number, blocking.into()])?;
+        Ok(Outcome {
+            status: status as i32,
+            usage: [0; USAGE_SIZE],
+        })
+    };
+    match through(fd, || record_of(fd, blocking), asking) {
+        Err(Errno::AGAIN) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}

@@ -1,0 +1,76 @@
+//! What the library asks of the monitor. A request travels wholly in registers, so it needs no
+//! descriptor, and no other thread can change it.
+
+use ancho_sys::cap::process;
+
+use crate::Errno;
+
+/// The second argument of the `prctl` that carries a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Request {
+    /// Succeeds if there is a monitor.
+    Hello,
+    /// Fails with `ECAPMODE` in capability mode. The filter answers it.
+    Mode,
+    /// `(compartment)`: enters capability mode.
+    Enter,
+    /// `(fd)`: which of the guardable rights the open file would honour.
+    Exposure,
+    /// `(fd, low, high, guarded)`: narrows the rights. The caller has installed guards for `guarded`.
+    LimitRights,
+    /// `(fd, mask)`: narrows the `fcntl` commands.
+    LimitFcntls,
+    /// `(index, command)`: adds to the thread's next list of ioctls.
+    ListIoctl,
+    /// `(fd, length)`: narrows the ioctls to that list.
+    LimitIoctls,
+    /// `(fd, word)`: one word of the rights.
+    Rights,
+    /// `(fd)`: the `fcntl` commands.
+    Fcntls,
+    /// `(fd, index)`: one ioctl, or [`END`] or [`EVERY`].
+    Ioctl,
+    /// `(fd)`: the id behind a process descriptor.
+    ProcessId,
+    /// `(fd, signal)`: signals the process behind a process descriptor.
+    ProcessSignal,
+    /// `(fd, blocking)`: the wait status behind a process descriptor.
+    ProcessStatus,
+    /// Made by the monitor in a thread's name, to reach the listener and add descriptors.
+    Deliver,
+}
+
+/// There is no ioctl at this index.
+pub(crate) const END: u64 = 1 << 32;
+/// Every ioctl is allowed.
+pub(crate) const EVERY: u64 = 2 << 32;
+
+impl Request {
+    pub(crate) fn from_number(number: u64) -> Option<Request> {
+        use Request::*;
+        let all = [
+            Hello,
+            Mode,
+            Enter,
+            Exposure,
+            LimitRights,
+            LimitFcntls,
+            ListIoctl,
+            LimitIoctls,
+            Rights,
+            Fcntls,
+            Ioctl,
+            ProcessId,
+            ProcessSignal,
+            ProcessStatus,
+            Deliver,
+        ];
+        all.into_iter().find(|request| *request as u64 == number)
+    }
+
+    pub(crate) fn ask<const N: usize>(self, given: [u64; N]) -> Result<u64, Errno> {
+        let mut args = [0; 4];
+        args[..N].copy_from_slice(&given);
+        process::request(self as u64, args)
+    }
+}
