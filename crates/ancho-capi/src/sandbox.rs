@@ -1,0 +1,140 @@
+//! The `lcs_` functions of `<libcapsicum.h>`, with which a sandbox serves its host.
+
+use std::ffi::c_int;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use ancho_cap::Errno;
+use ancho_cap::compartment::{self, Channel, Inside};
+use libc::iovec;
+
+use crate::convert::{Out, allocated, given, or, release, status, store};
+use crate::fdlist::FdList;
+use crate::host::{gather, hand_over, passed, receive, send};
+
+pub struct Host {
+    channel: Mutex<Channel>,
+    descriptors: FdList,
+}
+
+impl Host {
+    fn get() -> Result<&'static Host, Errno> {
+        static HOST: OnceLock<Result<Host, Errno>> = OnceLock::new();
+        let take = || {
+            let Inside {
+                host,
+                descriptors: named,
+                ..
+            } = Inside::take()?;
+            let mut descriptors = FdList::default();
+            named
+                .into_iter()
+                .for_each(|(name, fd)| descriptors.add_received(&name, release(fd, false)));
+            Ok(Host {
+                channel: Mutex::new(host),
+                descriptors,
+            })
+        };
+        HOST.get_or_init(take).as_ref().map_err(|errno| *errno)
+    }
+
+    fn channel(&self) -> MutexGuard<'_, Channel> {
+        self.channel.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ld_insandbox() -> c_int {
+    compartment::is_inside().into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lcs_get(host: Out<'_, &'static Host>) -> c_int {
+    status(|| Host::get().map(|found| store(host, found)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lc_fdlist_global() -> Option<&'static FdList> {
+    or(None, || Host::get().map(|host| Some(&host.descriptors)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lcs_getsock(host: &Host, fd: Out<'_, c_int>) -> c_int {
+    store(fd, host.channel().as_fd().as_raw_fd());
+    0
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn lcs_send_rights(
+    host: &Host,
+    bytes: *const u8,
+    length: usize,
+    flags: c_int,
+    fds: *const c_int,
+    count: c_int,
+) -> isize {
+    // SAFETY: by the contract.
+    or(-1, || unsafe {
+        send(&host.channel(), bytes, length, flags, fds, count)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn lcs_recv_rights(
+    host: &Host,
+    buffer: *mut u8,
+    room: usize,
+    flags: c_int,
+    fds: *mut c_int,
+    count: Option<&mut c_int>,
+) -> isize {
+    // SAFETY: by the contract.
+    or(-1, || unsafe {
+        receive(&mut host.channel(), buffer, room, flags, fds, count)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn lcs_recvrpc_rights(
+    host: &Host,
+    operation: Out<'_, u32>,
+    sequence: Out<'_, u32>,
+    buffer: Out<'_, *mut u8>,
+    length: Out<'_, usize>,
+    fds: *mut c_int,
+    count: Option<&mut c_int>,
+) -> c_int {
+    status(|| {
+        let mut channel = host.channel();
+        channel.takes_descriptors = true;
+        let message = channel.receive()?;
+        let (&[a, b, c, d, e, f, g, h], body) =
+            message.bytes.split_first_chunk().ok_or(Errno::BADMSG)?;
+        given(buffer)?.write(allocated(body)?);
+        store(operation, u32::from_ne_bytes([a, b, c, d]));
+        store(sequence, u32::from_ne_bytes([e, f, g, h]));
+        store(length, body.len());
+        // SAFETY: by the contract there is room for `count`.
+        unsafe { hand_over(message.descriptors, fds, count) };
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn lcs_sendrpc_rights(
+    host: &Host,
+    operation: u32,
+    sequence: u32,
+    pieces: *const iovec,
+    piece_count: c_int,
+    fds: *const c_int,
+    count: c_int,
+) -> c_int {
+    // SAFETY: by the contract each array has the length beside it.
+    status(|| unsafe {
+        host.channel().send(
+            &gather(operation, sequence, pieces, piece_count)?,
+            &passed(fds, count)?,
+        )
+    })
+}

@@ -1,0 +1,171 @@
+//! C programs, built against the library as `make install` lays it out, and run as an ordinary user.
+
+mod installed;
+mod packaging;
+mod xz;
+
+use ancho_testkit::{Host, Scene, User, Variant};
+
+/// A test for each named case of `programs/<program>.c`.
+macro_rules! cases {
+    ($program:ident: $($case:ident),+ $(,)?) => {
+        mod $program {
+            $(#[test]
+            fn $case() {
+                let t = ancho_testkit::Scene::new();
+                t.program(crate::installed::program(stringify!($program))).arg(stringify!($case)).succeeds();
+            })+
+        }
+    };
+}
+
+cases!(mode:
+    is_reported_and_inherited,
+    covers_threads_that_already_run,
+    closes_paths,
+    closes_processes,
+    closes_addresses,
+    closes_ipc_and_system_state,
+    new_udp_socket_hears_nothing,
+    at_calls_work_beneath_a_directory,
+    at_calls_cannot_escape,
+    proc_is_closed_beneath_a_directory,
+    directory_received_later_works,
+    racing_a_path_never_escapes,
+    anonymous_shared_memory_works,
+    fexecve_runs_a_dynamic_program,
+    umask_applies,
+    signals_and_job_control_work,
+    files_rotate_beneath_one_directory,
+);
+
+cases!(rights:
+    each_right_is_needed_and_enough,
+    each_right_is_needed_and_enough_in_capability_mode,
+    sets_behave,
+    only_shrink,
+    fcntls_and_ioctls_narrow,
+    papers_calls_work,
+    helpers_limit_the_standard_streams,
+    mapping_cannot_be_made_writable,
+    appending_cannot_be_undone,
+);
+
+cases!(following:
+    follow_every_kind_of_dup,
+    belong_to_one_descriptor,
+    do_not_cling_to_a_number,
+    follow_fork_and_stay_in_the_child,
+    follow_exec,
+    follow_accept,
+    follow_openat,
+    follow_passing,
+    follow_passing_between_monitors,
+    follow_passing_to_a_process_without_a_monitor,
+    follow_reopening_through_proc,
+    cannot_be_shed_by_side_doors,
+    hold_while_threads_race,
+    blocking_calls_wait_and_are_interrupted,
+);
+
+cases!(limits:
+    works_after_setrlimit_to_zero,
+    works_after_raw_limits_of_zero,
+    works_after_soft_limits_of_zero,
+    works_when_not_dumpable,
+    works_under_a_debugger,
+    killing_the_monitor_kills_the_program,
+);
+
+cases!(procdesc:
+    reports_exit_without_sigchld,
+    last_close_kills,
+    death_of_the_holder_kills,
+    daemon_survives,
+    works_in_capability_mode,
+    rights_are_needed,
+    closing_reaps,
+);
+
+cases!(compartment:
+    holds_only_named_descriptors,
+    failures_are_errors,
+    unmodified_program_gets_its_streams,
+    descendants_die_with_it,
+);
+
+cases!(casper:
+    dns_resolves_within_limits,
+    net_connects_and_binds_within_limits,
+    fileargs_opens_only_its_files,
+    accounts_are_filtered,
+    syslog_honours_its_mask,
+    services_can_be_limited,
+);
+
+#[test]
+fn refusals_are_shown_with_their_paths_when_asked() {
+    let t = Scene::new();
+    let run = || t.program(installed::program("mode")).arg("closes_paths");
+    assert_eq!(run().exits(0).stderr, "");
+    let shown = run().env("ANCHO_CAP_TRACE", "1").exits(0);
+    shown.complains("openat(AT_FDCWD, \"file\") refused: ECAPMODE");
+    shown.complains("rename(\"file\", \"other\") refused: ECAPMODE");
+}
+
+#[test]
+fn compartment_loads_a_library_through_a_directory() {
+    let t = Scene::new();
+    t.put("plugin.c", "int answer(void) { return 42; }");
+    t.put(
+        "user.c",
+        "int answer(void); int main(void) { return answer(); }",
+    );
+    t.sh("mkdir libs && cc -shared -fPIC plugin.c -o libs/libplugin.so && cc user.c -Llibs -lplugin -o user").succeeds();
+    t.program(installed::program("compartment"))
+        .arg("loads_libraries")
+        .succeeds();
+}
+
+#[test]
+fn directories_and_rights_work_in_a_container() {
+    let t = Scene::with(Variant::AUTO.on(Host::Container), None);
+    for (program, case) in [
+        ("mode", "at_calls_work_beneath_a_directory"),
+        ("following", "follow_every_kind_of_dup"),
+        ("following", "follow_exec"),
+    ] {
+        t.on_host(&format!("{} {case}", installed::program(program).display()))
+            .succeeds();
+    }
+}
+
+#[test]
+fn monitor_of_root_acts_as_the_user_that_the_program_became() {
+    if !User::current().is_root() {
+        ancho_testkit::skip!("needs root");
+    }
+    let t = Scene::with(Variant::AUTO.for_root(true), None);
+    t.program(installed::program("limits"))
+        .arg("drops_root")
+        .succeeds();
+}
+
+#[test]
+fn setuid_gives_nothing() {
+    if !User::current().is_root() {
+        ancho_testkit::skip!("needs root");
+    }
+    let t = Scene::new();
+    t.sh("cp /usr/bin/id id && chmod 4755 id")
+        .user(User::ROOT)
+        .succeeds();
+    if t.command("./id -u").succeeds() != "0\n" {
+        ancho_testkit::skip!("set-user-ID has no effect here");
+    }
+    let printed = t
+        .program(installed::program("mode"))
+        .arg("runs_id")
+        .succeeds();
+    assert_eq!(printed, format!("{}\n", t.user.uid));
+}

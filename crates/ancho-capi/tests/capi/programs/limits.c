@@ -1,0 +1,108 @@
+/* Programs that have given things up before they confine themselves. */
+#include "check.h"
+#include <grp.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+
+static int fd, top;
+
+static void open_things(void) {
+    fd = file("file");
+    top = folder("top");
+    file("top/old");
+}
+
+static void confine_and_check(void) {
+    char text[9] = "";
+    LIMIT(fd, CAP_PREAD);
+    OK(cap_enter());
+    CHECK(cap_sandboxed());
+    HAS_EXACTLY(fd, CAP_PREAD);
+    DENIED(write(fd, "x", 1));
+    DENIED(fchmod(fd, 0));
+    CHECK(pread(fd, text, 8, 0) == 7 && !strcmp(text, "content"));
+    CLOSED(unlink("file"));
+    CLOSED(kill(getppid(), 0));
+    CHECK(unlinkat(top, "../file", 0) == -1);
+    OK(raise(SIGURG));
+}
+
+static void give_up(int raw, int soft_only) {
+    const int resources[] = {RLIMIT_FSIZE, RLIMIT_NOFILE, RLIMIT_NPROC};
+    for (int i = 0; i < 3; i++) {
+        struct rlimit limit = {0, 0};
+        if (soft_only)
+            getrlimit(resources[i], &limit), limit.rlim_cur = 0;
+        OK(raw ? syscall(SYS_setrlimit, resources[i], &limit) : setrlimit(resources[i], &limit));
+    }
+    FAILS(dup(0), EMFILE);
+}
+
+static void works_fully(int soft_only) {
+    open_things();
+    give_up(0, soft_only);
+    confine_and_check();
+    OK(unlinkat(top, "old", 0));
+    OK(fstat(top, &(struct stat){0}));
+    FAILS(openat(top, ".", O_RDONLY), EMFILE);
+}
+
+CASE(works_after_setrlimit_to_zero) { works_fully(0); }
+CASE(works_after_soft_limits_of_zero) { works_fully(1); }
+
+CASE(works_after_raw_limits_of_zero) {
+    open_things();
+    give_up(1, 0);
+    confine_and_check();
+    CLOSED(unlinkat(top, "old", 0));
+}
+
+CASE(works_when_not_dumpable) {
+    open_things();
+    OK(prctl(PR_SET_DUMPABLE, 0));
+    confine_and_check();
+    CHECK(prctl(PR_GET_DUMPABLE) == 0);
+    OK(fstat(top, &(struct stat){0}));
+    DENIED(write(OK(dup(fd)), "x", 1));
+}
+
+CASE(works_under_a_debugger) {
+    int status;
+    open_things();
+    pid_t child = IN_CHILD(OK(ptrace(PTRACE_TRACEME, 0, 0, 0)); confine_and_check(); DENIED(dup(fd)));
+    while (OK(waitpid(child, &status, 0)) && WIFSTOPPED(status))
+        OK(ptrace(PTRACE_CONT, child, 0, 0));
+    CHECK(status == 0);
+}
+
+CASE(killing_the_monitor_kills_the_program) {
+    int status, monitor = 0;
+    pid_t child = IN_CHILD({
+        char line[256];
+        LIMIT(0, CAP_READ);
+        for (FILE *self = fopen("/proc/self/status", "r"); fgets(line, sizeof line, self);)
+            sscanf(line, "TracerPid: %d", &monitor);
+        CHECK(monitor > 1);
+        OK(kill(monitor, SIGKILL));
+        sleep(20);
+    });
+    CHECK(waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGKILL);
+}
+
+CASE(drops_root) {
+    struct stat status;
+    open_things();
+    OK(chmod("top/old", 0600));
+    OK(chmod("top", 0777));
+    LIMIT(fd, CAP_READ);
+    OK(cap_enter());
+    OK(openat(top, "old", O_RDONLY));
+    succeeds(IN_CHILD({
+        CHECK(!setgroups(0, NULL) && !setgid(54321) && !setuid(54321));
+        FAILS(openat(top, "old", O_RDONLY), EACCES);
+        OK(fstat(OK(openat(top, "new", O_WRONLY | O_CREAT, 0600)), &status));
+        CHECK(status.st_uid == 54321 && status.st_gid == 54321);
+    }));
+    OK(openat(top, "old", O_RDONLY));
+}

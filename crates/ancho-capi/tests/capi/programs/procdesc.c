@@ -1,0 +1,103 @@
+/* Process descriptors. */
+#include "check.h"
+#include <sys/procdesc.h>
+#include <sys/resource.h>
+
+static pid_t sleeper(int *fd, int flags) {
+    pid_t pid = OK(pdfork(fd, flags));
+    if (pid == 0)
+        _exit(sleep(30));
+    return pid;
+}
+
+static int events(int fd, int timeout) {
+    struct pollfd watched = {fd, POLLIN | POLLHUP};
+    OK(poll(&watched, 1, timeout));
+    return watched.revents;
+}
+
+static void fail(int number) { _exit(number); }
+
+CASE(reports_exit_without_sigchld) {
+    int fd, status, go[2];
+    struct rusage usage = {0};
+    signal(SIGCHLD, fail);
+    OK(pipe(go));
+    FAILS(pdfork(&fd, 64), EINVAL);
+    pid_t known, pid = OK(pdfork(&fd, 0));
+    if (pid == 0)
+        _exit(read(go[0], &status, 1) + 6);
+    CHECK(pdgetpid(fd, &known) == 0 && known == pid);
+    FAILS(pdgetpid(go[0], &known), EBADF);
+    CHECK(events(fd, 20) == 0 && pdwait4(fd, &status, WNOHANG, NULL) == 0);
+    OK(write(go[1], "", 1));
+    EVENTUALLY(events(fd, -1) & POLLHUP);
+    FAILS(waitpid(-1, NULL, WNOHANG), ECHILD);
+    CHECK(pdwait4(fd, &status, 0, &usage) == pid && WEXITSTATUS(status) == 7 && usage.ru_maxrss > 0);
+}
+
+CASE(last_close_kills) {
+    int fd;
+    pid_t pid = sleeper(&fd, 0);
+    int copy = OK(dup(fd));
+    close(fd);
+    CHECK(events(copy, 50) == 0 && !has_ended(pid));
+    close(copy);
+    EVENTUALLY(has_ended(pid));
+}
+
+CASE(death_of_the_holder_kills) {
+    int fd, ends[2];
+    pid_t pid;
+    OK(pipe(ends));
+    pid_t holder = IN_CHILD(pid = sleeper(&fd, 0); OK(write(ends[1], &pid, sizeof pid)); pause());
+    OK(read(ends[0], &pid, sizeof pid));
+    CHECK(!has_ended(pid));
+    kill(holder, SIGKILL);
+    EVENTUALLY(has_ended(pid));
+}
+
+CASE(daemon_survives) {
+    int fd;
+    pid_t pid = sleeper(&fd, PD_DAEMON | PD_CLOEXEC);
+    CHECK(fcntl(fd, F_GETFD) == FD_CLOEXEC);
+    close(fd);
+    usleep(100000);
+    CHECK(!has_ended(pid));
+    kill(pid, SIGKILL);
+}
+
+CASE(works_in_capability_mode) {
+    int fd, status;
+    OK(cap_enter());
+    pid_t pid = sleeper(&fd, 0);
+    CLOSED(kill(pid, SIGTERM));
+    OK(pdkill(fd, SIGTERM));
+    CHECK(pdwait4(fd, &status, 0, NULL) == pid && WTERMSIG(status) == SIGTERM);
+}
+
+CASE(rights_are_needed) {
+    int fd, status;
+    pid_t known, pid = sleeper(&fd, 0);
+    int naming = OK(cap_new(fd, CAP_PDGETPID)), killing = OK(cap_new(fd, CAP_PDKILL));
+    LIMIT(fd, CAP_PDWAIT);
+    OK(cap_enter());
+    DENIED(pdgetpid(killing, &known));
+    DENIED(pdkill(naming, SIGKILL));
+    DENIED(pdwait4(naming, &status, WNOHANG, NULL));
+    CHECK(pdgetpid(naming, &known) == 0 && known == pid && pdwait4(fd, &status, WNOHANG, NULL) == 0);
+    OK(pdkill(killing, SIGTERM));
+    CHECK(pdwait4(fd, &status, 0, NULL) > 0 && WTERMSIG(status) == SIGTERM);
+}
+
+CASE(closing_reaps) {
+    for (int i = 0; i < 20; i++) {
+        int fd;
+        pid_t pid = sleeper(&fd, 0);
+        if (i % 2)
+            CHECK(pdkill(fd, SIGKILL) == 0 && pdwait4(fd, NULL, 0, NULL) == pid && kill(pid, 0) == 0);
+        close(fd);
+        EVENTUALLY(kill(pid, 0) == -1);
+    }
+    CHECK(dup(0) < 10);
+}
