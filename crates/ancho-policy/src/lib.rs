@@ -5,6 +5,7 @@
 
 mod authority;
 mod file;
+mod intercept;
 mod limits;
 mod network;
 mod pattern;
@@ -14,6 +15,7 @@ mod rights;
 
 pub use authority::{Authority, Place};
 pub use file::{LoadError, Loaded, Profile};
+pub use intercept::Intercept;
 pub use limits::{Limits, Size, SizeError};
 pub use network::{
     AddressError, Host, Instruction, Listen, Network, NetworkAccess, Ports, Protocol, Proxy,

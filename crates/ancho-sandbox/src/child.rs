@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use ancho_agent::{Agent, Family, Setup};
-use ancho_policy::Engine;
+use ancho_policy::{Engine, Intercept};
 use ancho_sys::Errno;
 use ancho_sys::landlock::Ruleset;
 use ancho_sys::launch::{self, Failure, Launched, Stage};
@@ -50,7 +50,17 @@ pub(crate) fn spawn_thread(work: impl FnOnce() + Send + 'static) -> Result<(), E
 impl Child {
     pub(crate) fn start(command: Command, signal_mask: SignalSet) -> Result<Child, Error> {
         let mut planner = Planner::new(&command)?;
-        let mut launch = |engine| Child::launch(&command, planner.plan(engine, signal_mask)?);
+        let intercept = command.policy.intercept;
+        let mut attempt = |engine, is_traced| {
+            Child::launch(&command, planner.plan(engine, is_traced, signal_mask)?)
+        };
+        let mut launch = |engine| match attempt(engine, intercept == Some(Intercept::Ptrace))? {
+            // No listener can be had.
+            Err(failure) if failure.stage == Stage::Filter && intercept.is_none() => {
+                attempt(engine, true)
+            }
+            launched => Ok(launched),
+        };
         let engine = command.policy.engine;
         let launched = match launch(engine.unwrap_or(Engine::View))? {
             // Trying is the one sure test: some hosts allow the namespaces and refuse the mounts.
@@ -72,13 +82,13 @@ impl Child {
             relays,
             scratch,
         } = plan;
-        let started = Instant::now();
+        let (started, is_traced) = (Instant::now(), launch.is_traced);
         let (report, reported) = mpsc::sync_channel(1);
         spawn_thread(move || {
             let running = start_confined(launch, agent, agent_ruleset);
             let agent = running.as_ref().ok().map(|(_, agent)| Arc::clone(agent));
             let _ = report.send(running);
-            agent.iter().for_each(Agent::serve);
+            agent.iter().filter(|_| !is_traced).for_each(Agent::serve);
         })?;
         let (running, finished) = mpsc::channel();
         for relay in relays {
@@ -147,11 +157,24 @@ fn start_confined(
         .iter()
         .try_for_each(Ruleset::enforce)
         .map_err(unconfined)?;
+    let is_traced = plan.is_traced;
     let mut launched = plan.launch()?;
     // Only now, since root needs a capability to map itself into a view.
     ancho_sys::privilege::drop_capabilities().map_err(unconfined)?;
     let confined = launched.confined()?;
+    let is_beneath_listener = confined.is_beneath_listener;
     let agent = Agent::new(setup, Family::of(launched.keeper()), confined);
+    if is_traced {
+        let program = Family::children(launched.keeper().as_raw_pid()).pop();
+        let traced = program
+            .ok_or(Errno::SRCH)
+            .and_then(|program| agent.trace(program, is_beneath_listener));
+        traced.map_err(|errno| Failure {
+            stage: Stage::Trace,
+            errno,
+        })?;
+        launched.release();
+    }
     Ok((launched, agent))
 }
 
@@ -165,8 +188,10 @@ fn explain(Failure { stage, errno }: Failure, asked: Option<Engine>, program: &O
         (Stage::Confine, Errno::TOOBIG) => Error::refused("cannot confine the program: 16 Landlock layers are stacked already"),
         (Stage::Confine, _) => Error::cannot("confine the program with Landlock", errno),
         (Stage::Filter, Errno::BUSY) => Error::refused("cannot intercept the program's calls: a seccomp listener is already installed above ancho")
-            .with_help("run ancho outside the sandbox or container runtime that holds it"),
+            .with_help("leave out --intercept notify, and ancho uses ptrace instead"),
         (Stage::Filter, _) => Error::cannot("install the seccomp filter", errno).with_help("ancho needs Linux 5.19 or later, built with CONFIG_SECCOMP_FILTER"),
+        (Stage::Trace, _) => Error::cannot("intercept the program's calls with ptrace", errno)
+            .with_help("this host forbids ptrace, or a tracer already follows ancho's children; run ancho outside it, or where a seccomp listener can be had"),
         (Stage::Descriptors, _) => Error::cannot("pass the program its descriptors", errno),
         (Stage::Execute, _) => {
             let help = match errno {

@@ -14,15 +14,22 @@ pub struct Tracee {
 pub enum Stop {
     /// It is entering or leaving a system call.
     Syscall,
-    /// It was interrupted, is new, or takes part in a group stop.
+    /// A filter has selected the call that it is entering.
+    Filtered,
+    /// It was interrupted, or is new.
     Paused,
-    /// It made a thread, which is traced too.
+    /// Its process has been stopped by a signal.
+    Suspended,
+    /// It made a thread or a process, which is traced too.
     Cloned,
     /// It has a new image that has not yet run.
     Executed,
     /// It is about to receive this signal.
     Signal(i32),
 }
+
+/// The last argument of the `ppoll` in which a thread waits for its next tracer.
+pub const PARKED: u64 = u64::from_be_bytes(*b"anchpark");
 
 /// The registers of a stopped thread.
 #[derive(Clone, Copy)]
@@ -61,6 +68,31 @@ impl Registers {
         self
     }
 
+    /// Given registers from the entry to a call, those with which the kernel does not make it.
+    #[must_use]
+    pub fn skipping(mut self) -> Registers {
+        self.0.orig_rax = u64::MAX;
+        self
+    }
+
+    /// Given registers from just after a system call, those with which a thread that blocks all
+    /// signals can be left untraced. It waits in a `ppoll` of nothing. Should it get past that, by
+    /// a filter of its own or by new code, the trap flag kills it after one instruction.
+    #[must_use]
+    pub fn parked(self) -> Registers {
+        const TRAP_FLAG: u64 = 0x100;
+        let mut parked = self.repeating_as(Sysno::ppoll, [0, 0, 0, 0, 0, PARKED]);
+        parked.0.eflags |= TRAP_FLAG;
+        parked
+    }
+
+    /// Whether a thread that was given [`Registers::parked`] of `before` is still there.
+    pub fn is_parked(&self, before: &Registers) -> bool {
+        let place = |r: &Registers| (r.0.rsp, r.call().1);
+        place(self) == place(&before.parked())
+            && [before.0.rip, before.parked().0.rip].contains(&self.0.rip)
+    }
+
     /// The lowest address of the stack that the thread may be using.
     pub fn stack_end(&self) -> u64 {
         const RED_ZONE: u64 = 128;
@@ -71,15 +103,31 @@ impl Registers {
 impl Tracee {
     /// Starts to trace `thread` and asks it to stop. It dies if this thread does.
     pub fn seize(thread: i32) -> Result<Tracee, Errno> {
-        let options = libc::PTRACE_O_TRACESYSGOOD
+        Tracee::seize_with(thread, 0)
+    }
+
+    /// Like [`Tracee::seize`], and also stops it for its filter and traces all that it starts.
+    pub fn follow(thread: i32) -> Result<Tracee, Errno> {
+        let forks = libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK;
+        Tracee::seize_with(thread, forks | libc::PTRACE_O_TRACESECCOMP)
+    }
+
+    fn seize_with(thread: i32, more: i32) -> Result<Tracee, Errno> {
+        let options = more
+            | libc::PTRACE_O_TRACESYSGOOD
             | libc::PTRACE_O_TRACECLONE
             | libc::PTRACE_O_TRACEEXEC
             | libc::PTRACE_O_EXITKILL;
         let tracee = Tracee { thread };
         tracee.command(libc::PTRACE_SEIZE, options as usize)?;
         // This fails only if the thread has died, which `wait` reports.
-        let _ = tracee.command(libc::PTRACE_INTERRUPT, 0);
+        let _ = tracee.interrupt();
         Ok(tracee)
+    }
+
+    /// Asks the thread to stop, or to stop again before it next runs code of its own.
+    pub fn interrupt(&self) -> Result<(), Errno> {
+        self.command(libc::PTRACE_INTERRUPT, 0)
     }
 
     /// The thread's number, which changes if it executes a program and was not the first.
@@ -97,6 +145,18 @@ impl Tracee {
         self.wait_for(-1)
     }
 
+    /// Waits until any tracee of this thread stops, or until it has none. It must have no child.
+    pub fn next_stop() -> Option<(Tracee, Stop)> {
+        loop {
+            let mut tracee = Tracee { thread: -1 };
+            match tracee.wait() {
+                Ok(stop) => return Some((tracee, stop)),
+                Err(_) if tracee.thread == -1 => return None,
+                Err(_) => {}
+            }
+        }
+    }
+
     fn wait_for(&mut self, which: i32) -> Result<Stop, Errno> {
         let mut status = 0;
         let flags = (libc::__WALL | libc::__WNOTHREAD) as usize;
@@ -108,11 +168,13 @@ impl Tracee {
             return Err(Errno::SRCH);
         }
         Ok(match (status >> 16, libc::WSTOPSIG(status)) {
-            (libc::PTRACE_EVENT_CLONE, _) => Stop::Cloned,
+            (libc::PTRACE_EVENT_FORK..=libc::PTRACE_EVENT_CLONE, _) => Stop::Cloned,
+            (libc::PTRACE_EVENT_SECCOMP, _) => Stop::Filtered,
             (libc::PTRACE_EVENT_EXEC, _) => Stop::Executed,
             (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Syscall,
             (0, signal) => Stop::Signal(signal),
-            _ => Stop::Paused,
+            (_, libc::SIGTRAP) => Stop::Paused,
+            _ => Stop::Suspended,
         })
     }
 
@@ -124,6 +186,17 @@ impl Tracee {
         Ok(Tracee {
             thread: thread as i32,
         })
+    }
+
+    /// At a [`Stop::Syscall`], whether the thread is entering a call of this architecture.
+    pub fn is_entering(&self) -> Result<bool, Errno> {
+        // The start of `struct ptrace_syscall_info`: the kind of stop, and the architecture.
+        let mut words = [0u32; 2];
+        let request = libc::PTRACE_GET_SYSCALL_INFO;
+        // SAFETY: the request writes no more than the size given.
+        unsafe { self.request(request, size_of_val(&words), output(&mut words)) }?;
+        Ok(words[0].to_ne_bytes()[0] == libc::PTRACE_SYSCALL_INFO_ENTRY
+            && words[1] == crate::seccomp::ARCHITECTURE)
     }
 
     /// Reads the registers.
@@ -175,6 +248,16 @@ impl Tracee {
         self.command(libc::PTRACE_SYSCALL, signal as usize)
     }
 
+    /// Runs to the next event, delivering `signal` unless it is zero.
+    pub fn run(&self, signal: i32) -> Result<(), Errno> {
+        self.command(libc::PTRACE_CONT, signal as usize)
+    }
+
+    /// After a [`Stop::Suspended`], leaves the thread stopped until its process is continued.
+    pub fn listen(&self) -> Result<(), Errno> {
+        self.command(libc::PTRACE_LISTEN, 0)
+    }
+
     /// Lets the stopped thread go. One that was killed meanwhile is handed back to its parent.
     pub fn detach(mut self) {
         while self.command(libc::PTRACE_DETACH, 0).is_err() && self.wait().is_ok() {}
@@ -184,7 +267,7 @@ impl Tracee {
     pub fn kill(&self) {
         // SAFETY: the calls pass no memory. The first fails unless this thread is the tracer.
         unsafe {
-            if self.command(libc::PTRACE_INTERRUPT, 0).is_ok() {
+            if self.interrupt().is_ok() {
                 let _ = raw::syscall(Sysno::tkill, [self.thread as usize, libc::SIGKILL as usize]);
             }
         }

@@ -49,6 +49,8 @@ pub struct Options {
     /// How to enforce the policy
     #[arg(long)]
     engine: Option<EngineChoice>,
+    #[command(flatten)]
+    rules: crate::rules::RuleOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -79,7 +81,9 @@ impl Options {
     /// The flags, on top of the files and profiles that they name.
     pub fn load(mut self) -> Result<Loaded, Failure> {
         let (names, engine) = (std::mem::take(&mut self.policy), self.engine);
+        let rules = std::mem::take(&mut self.rules);
         let mut loaded = self.flags().including(&names)?;
+        rules.apply(&mut loaded.policy);
         // `--engine auto` overrides a file too, though it sets nothing.
         loaded.policy.engine = engine.map_or(loaded.policy.engine, EngineChoice::engine);
         Ok(loaded)

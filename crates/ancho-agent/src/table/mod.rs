@@ -13,12 +13,14 @@ mod processes;
 mod reference;
 mod refused;
 mod sockets;
+mod tracing;
 
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 use ancho_sys::{Errno, Sysno};
 
 use crate::Result;
 use crate::call::{Call, Reply};
+use crate::transport::INJECTED;
 
 bitflags::bitflags! {
     /// What a sandbox needs of its filter, beyond the rows that always apply.
@@ -54,6 +56,9 @@ bitflags::bitflags! {
         const DUMPABLE = 1 << 13;
         /// The `ioctl`s of a granted device.
         const DEVICES = 1 << 14;
+
+        /// Calls reach the agent by ptrace, and not through a listener.
+        const TRACED = 1 << 31;
 
         /// Every call that names a file.
         const PATHS = Needs::LOOK.bits() | Needs::INSPECT.bits() | Needs::OPEN.bits()
@@ -115,6 +120,7 @@ impl Row {
 
 fn rows() -> impl Iterator<Item = Row> {
     let cases = [
+        tracing::ROWS,
         files::ROWS,
         descriptors::ROWS,
         processes::ROWS,
@@ -173,26 +179,56 @@ impl Table {
         let rules = self.rows.iter().map(|row| Rule {
             call: row.call,
             conditions: row.conditions,
-            action: match row.treatment {
-                Treatment::Allow => Action::Allow,
-                Treatment::Refuse(errno) => Action::Refuse(errno),
-                Treatment::Skip => Action::Skip,
-                Treatment::Delegate(_) => Action::Notify,
-            },
+            action: self.action(row.call, row.treatment),
         });
         Filter::compile(&rules.collect::<Vec<_>>(), Action::Refuse(Errno::NOSYS))
     }
 
-    /// The handler of the row that trapped a call.
-    pub(crate) fn handler(&self, number: i32, args: &[u64; 6]) -> Option<(Sysno, Handler)> {
+    pub(crate) fn is_traced(&self) -> bool {
+        self.needs.contains(Needs::TRACED)
+    }
+
+    /// What the filter does with a call that gets this treatment.
+    fn action(&self, call: Sysno, treatment: Treatment) -> Action {
+        match treatment {
+            Treatment::Allow => Action::Allow,
+            _ if self.is_traced() && INJECTED.contains(&call) => Action::Trace,
+            Treatment::Refuse(errno) => Action::Refuse(errno),
+            Treatment::Skip => Action::Skip,
+            Treatment::Delegate(_) if self.is_traced() => Action::Trace,
+            Treatment::Delegate(_) => Action::Notify,
+        }
+    }
+
+    /// What to do with a call, if the filter traps it.
+    pub(crate) fn trapped(&self, number: i32, args: &[u64; 6]) -> Option<Trapped> {
         let first = self.rows.partition_point(|row| row.call.id() < number);
         let mut cases = self.rows[first..]
             .iter()
             .take_while(|row| row.call.id() == number);
         let row = cases.find(|row| row.conditions.iter().all(|condition| condition.holds(args)))?;
-        match row.treatment {
-            Treatment::Delegate(handler) => Some((row.call, handler)),
-            _ => None,
+        let Row {
+            call, treatment, ..
+        } = *row;
+        matches!(self.action(call, treatment), Action::Notify | Action::Trace)
+            .then_some(Trapped { call, treatment })
+    }
+}
+
+/// A call that has reached the agent, and what the table says of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Trapped {
+    pub(crate) call: Sysno,
+    treatment: Treatment,
+}
+
+impl Trapped {
+    pub(crate) fn handle(self, call: &Call) -> Result<Reply> {
+        match self.treatment {
+            Treatment::Allow => Ok(Reply::Continue),
+            Treatment::Refuse(errno) => Err(errno),
+            Treatment::Skip => Ok(Reply::DONE),
+            Treatment::Delegate(handler) => call.handle(handler),
         }
     }
 }

@@ -4,25 +4,19 @@
 //! its image, or take an `O_PATH` descriptor. The caller's other threads keep running, so nothing
 //! here trusts its memory or its descriptor table. At worst it spoils its own call.
 
-use std::collections::BTreeMap;
 use std::io::IoSliceMut;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd, RawFd};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::os::fd::{OwnedFd, RawFd};
 
-use ancho_sys::notify::{Listener, Notification, Placement};
-use ancho_sys::ptrace::{Registers, Stop, Tracee};
+use ancho_sys::ptrace::{Registers, Tracee};
 use ancho_sys::{Errno, Sysno, memory};
-use rustix::fs::OFlags;
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
+use super::handover::socket_pair;
 use super::pool::Aside;
-use crate::{Agent, Result, lock};
-
-/// An `fcntl` command that Linux lacks and every filter traps: a way to call the agent.
-pub(crate) const AGENT_COMMAND: u32 = u32::from_be_bytes(*b"anch");
+use super::puppet::Puppet;
+use super::{RESTART, raw_result};
+use crate::{Agent, Result};
 
 /// A program for the caller to execute.
 pub(crate) enum Execution {
@@ -39,208 +33,12 @@ pub(crate) enum Execution {
     },
 }
 
-/// What to do with the next trapped call of a held thread, which is one that the agent injected.
-#[derive(Debug)]
-enum Injected {
-    Continue,
-    Give(OwnedFd, bool),
-    Given(Result<RawFd>),
-}
-
-/// The injected calls that other workers are about to receive, by thread.
-#[derive(Debug, Default)]
-pub(crate) struct Injections {
-    expected: Mutex<BTreeMap<i32, Injected>>,
-    count: AtomicUsize,
-}
-
-impl Injections {
-    /// Answers `notification` if the agent injected it.
-    pub(super) fn serve(&self, listener: &Listener, notification: &Notification) -> bool {
-        if self.count.load(SeqCst) == 0 {
-            return false;
-        }
-        let mut expected = lock(&self.expected);
-        let Some(injected) = expected.get_mut(&notification.thread) else {
-            return false;
-        };
-        let id = notification.id;
-        let _ = match injected {
-            Injected::Continue => listener.resume(id),
-            Injected::Give(fd, close_on_exec) => {
-                let given =
-                    listener.add_descriptor(id, fd.as_fd(), Placement::Anywhere, *close_on_exec);
-                *injected = Injected::Given(given);
-                listener.answer(id, Ok(0))
-            }
-            Injected::Given(_) => listener.answer(id, Ok(0)),
-        };
-        true
-    }
-
-    fn during<T>(
-        &self,
-        thread: i32,
-        injected: Injected,
-        run: impl FnOnce() -> T,
-    ) -> (T, Option<Injected>) {
-        self.count.fetch_add(1, SeqCst);
-        lock(&self.expected).insert(thread, injected);
-        let result = run();
-        let left = lock(&self.expected).remove(&thread);
-        self.count.fetch_sub(1, SeqCst);
-        (result, left)
-    }
-}
-
-/// A stopped thread with all signals blocked.
-struct Puppet<'a> {
-    agent: &'a Agent,
-    tracee: Tracee,
-    registers: Registers,
-    /// The thread that the last call made.
-    made: Option<Tracee>,
-    executed: bool,
-}
-
-impl<'a> Puppet<'a> {
-    /// Waits for the first stop. `None` means that the thread died instead.
-    fn stopped(agent: &'a Agent, mut tracee: Tracee) -> Option<Puppet<'a>> {
-        let Ok(registers) = tracee.wait().and_then(|_| tracee.registers()) else {
-            tracee.detach();
-            return None;
-        };
-        Some(Puppet {
-            agent,
-            tracee,
-            registers,
-            made: None,
-            executed: false,
-        })
-    }
-
-    fn call<const N: usize>(&mut self, call: Sysno, given: [u64; N]) -> Result<u64> {
-        const RESTART: std::ops::RangeInclusive<i64> = -516..=-512;
-        let mut args = [0; 6];
-        args[..N].copy_from_slice(&given);
-        loop {
-            self.tracee
-                .set_registers(&self.registers.repeating_as(call, args))?;
-            if self.run(false)?.call() != (call.id().into(), args) {
-                return Err(self.abandon());
-            }
-            match self
-                .run(matches!(call, Sysno::execve | Sysno::execveat))?
-                .result()
-            {
-                _ if self.executed => return Ok(0),
-                result if RESTART.contains(&result) => {}
-                error @ -4095..0 => return Err(Errno::from_raw_os_error(-error as i32)),
-                result => return Ok(result as u64),
-            }
-        }
-    }
-
-    /// Makes a call that the filter may trap, and has the kernel go on with it.
-    fn trusted_call<const N: usize>(&mut self, call: Sysno, args: [u64; N]) -> Result<u64> {
-        let (agent, thread) = (self.agent, self.tracee.thread());
-        agent
-            .injections
-            .during(thread, Injected::Continue, || self.call(call, args))
-            .0
-    }
-
-    /// Runs to the next boundary of a call.
-    fn run(&mut self, may_execute: bool) -> Result<Registers> {
-        let mut signal = 0;
-        loop {
-            self.tracee.run_to_syscall(std::mem::take(&mut signal))?;
-            match if may_execute {
-                self.tracee.wait_across_exec()
-            } else {
-                self.tracee.wait()
-            }? {
-                Stop::Syscall => return self.tracee.registers(),
-                Stop::Executed => {
-                    self.executed = true;
-                    return self.tracee.registers();
-                }
-                Stop::Cloned => self.made = Some(self.tracee.clone_made()?),
-                Stop::Paused => {}
-                Stop::Signal(libc::SIGSTOP) => signal = libc::SIGSTOP,
-                // Only a fault gets past the mask, so the thread's code is not what it was.
-                Stop::Signal(_) => return Err(self.abandon()),
-            }
-        }
-    }
-
-    fn abandon(&self) -> Errno {
-        self.tracee.kill();
-        Errno::SRCH
-    }
-
-    /// Gives the thread `fd`, which is not `O_PATH`. The number comes from the agent's side, since
-    /// a filter of the thread's own could fake what the call returns.
-    fn add(&mut self, fd: OwnedFd, close_on_exec: bool) -> Result<u64> {
-        let (agent, thread) = (self.agent, self.tracee.thread());
-        let ask = || self.call(Sysno::fcntl, [u64::MAX, AGENT_COMMAND.into()]);
-        match agent
-            .injections
-            .during(thread, Injected::Give(fd, close_on_exec), ask)
-        {
-            (_, Some(Injected::Given(number))) => number.map(|number| number as u64),
-            (result, _) => result.and(Err(Errno::NOSYS)),
-        }
-    }
-
-    /// Writes, below the stack, a `msghdr` with no data and the rights to one descriptor. Returns
-    /// its address, and that of the descriptor's number.
-    fn write_message(&self, fd: RawFd) -> Result<(u64, u64)> {
-        const HEADER: u64 = size_of::<libc::msghdr>() as u64;
-        const CONTROL: u64 = size_of::<libc::cmsghdr>() as u64;
-        const RIGHTS: u64 = libc::SOL_SOCKET as u64 | (libc::SCM_RIGHTS as u64) << 32;
-        let address = self
-            .registers
-            .stack_end()
-            .wrapping_sub(HEADER + CONTROL + 8)
-            & !15;
-        let control = address.wrapping_add(HEADER);
-        let words = [
-            0,
-            0,
-            0,
-            0,
-            control,
-            CONTROL + 8,
-            0,
-            CONTROL + 4,
-            RIGHTS,
-            fd as u32 as u64,
-        ];
-        memory::write(
-            self.tracee.thread(),
-            address,
-            words.map(u64::to_ne_bytes).as_flattened(),
-        )?;
-        Ok((address, control + CONTROL))
-    }
-}
-
 /// A caller that is stopped just after its call.
 pub(crate) struct Held<'a> {
     puppet: Puppet<'a>,
     mask: u64,
-    _aside: Aside<'a>,
-}
-
-fn socket_pair() -> Result<(OwnedFd, OwnedFd)> {
-    let flags = net::SocketFlags::CLOEXEC | net::SocketFlags::NONBLOCK;
-    net::socketpair(
-        net::AddressFamily::UNIX,
-        net::SocketType::SEQPACKET,
-        flags,
-        None,
-    )
+    /// Absent if the caller stays traced, and so has an agent thread to itself.
+    aside: Option<Aside<'a>>,
 }
 
 impl<'a> Held<'a> {
@@ -257,13 +55,25 @@ impl<'a> Held<'a> {
             Some(Ok(mask)) => Ok(Some(Held {
                 puppet,
                 mask,
-                _aside: aside,
+                aside: Some(aside),
             })),
             _ => {
                 puppet.tracee.detach();
                 Ok(None)
             }
         }
+    }
+
+    /// Takes a traced caller from the entry to its call, which is not made, to the exit.
+    pub(super) fn skip(agent: &'a Agent, tracee: Tracee, entry: Registers) -> Result<Held<'a>> {
+        let mut puppet = Puppet::new(agent, tracee, entry);
+        puppet.tracee.set_registers(&entry.skipping())?;
+        puppet.run(false)?;
+        Ok(Held {
+            mask: puppet.tracee.swap_signal_mask(u64::MAX)?,
+            puppet,
+            aside: None,
+        })
     }
 
     pub(super) fn is_stopped(&self) -> bool {
@@ -280,70 +90,42 @@ impl<'a> Held<'a> {
     }
 
     /// Lets the caller go, with `result` as that of its call unless it has a new image.
-    pub(super) fn release(self, result: Option<Result<i64>>) {
+    /// One that stays traced is returned, still stopped.
+    pub(super) fn release(self, result: Option<Result<i64>>) -> Option<Tracee> {
         let Puppet {
             tracee,
             registers,
             executed,
+            was_paused,
             ..
         } = self.puppet;
-        if let Some(result) = result.filter(|_| !executed) {
-            let result = result.unwrap_or_else(|errno| (-errno.raw_os_error()).into());
+        let result = result.filter(|_| !executed).map(raw_result);
+        if let Some(result) = result {
             let _ = tracee.set_registers(&registers.returning(result));
         }
         let _ = tracee.swap_signal_mask(self.mask);
-        tracee.detach();
+        if self.aside.is_some() {
+            tracee.detach();
+            return None;
+        }
+        // Only a thread that looks for signals restarts its call, or joins its process's stop.
+        if was_paused || result.is_some_and(|result| RESTART.contains(&result)) {
+            let _ = tracee.interrupt();
+        }
+        Some(tracee)
     }
 
     /// Gives the caller any descriptor, at its lowest free number.
     pub(super) fn give(&mut self, fd: OwnedFd, close_on_exec: bool) -> Result<RawFd> {
-        if !rustix::fs::fcntl_getfl(&fd)?.contains(OFlags::PATH) {
-            return self
-                .puppet
-                .add(fd, close_on_exec)
-                .map(|number| number as RawFd);
-        }
-        let (ours, theirs) = socket_pair()?;
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        let rights = [fd.as_fd()];
-        control.push(SendAncillaryMessage::ScmRights(&rights));
-        net::sendmsg(ours, &[], &mut control, SendFlags::NOSIGNAL)?;
-        let socket = self.puppet.add(theirs, true)?;
-        self.receive_over(socket, close_on_exec)
-            .inspect_err(|_| self.close(socket))?;
-        Ok(socket as RawFd)
-    }
-
-    /// Has the caller receive the descriptor that waits in `socket`, and put it at that number.
-    fn receive_over(&mut self, socket: u64, close_on_exec: bool) -> Result<()> {
-        let (message, slot) = self.puppet.write_message(-1)?;
-        self.puppet.call(
-            Sysno::recvmsg,
-            [socket, message, libc::MSG_CMSG_CLOEXEC as u64],
-        )?;
-        let mut number = [0; 4];
-        memory::read(self.puppet.tracee.thread(), slot, &mut number)?;
-        let received = u64::try_from(RawFd::from_ne_bytes(number)).map_err(|_| Errno::MFILE)?;
-        let flags = if close_on_exec {
-            libc::O_CLOEXEC as u64
-        } else {
-            0
-        };
-        let moved = self.puppet.call(Sysno::dup3, [received, socket, flags]);
-        self.close(received);
-        moved.map(drop)
-    }
-
-    fn close(&mut self, number: u64) {
-        let _ = self.puppet.call(Sysno::close, [number]);
+        let number = self.puppet.give(fd, close_on_exec)?;
+        Ok(number as RawFd)
     }
 
     /// Makes `directory` the caller's working directory.
     pub(super) fn enter(&mut self, directory: OwnedFd) -> Result<()> {
         let number = self.give(directory, true)? as u64;
-        let entered = self.puppet.trusted_call(Sysno::fchdir, [number]);
-        self.close(number);
+        let entered = self.puppet.call(Sysno::fchdir, [number]);
+        self.puppet.close(number);
         entered.map(drop)
     }
 
@@ -355,20 +137,20 @@ impl<'a> Held<'a> {
         const OWN_TABLE: i32 =
             libc::CLONE_VM | libc::CLONE_FS | libc::CLONE_SIGHAND | libc::CLONE_THREAD;
         let (ours, theirs) = socket_pair()?;
-        let cloned = self.puppet.trusted_call(Sysno::clone, [OWN_TABLE as u64]);
+        let cloned = self.puppet.call(Sysno::clone, [OWN_TABLE as u64]);
         let made = self
             .puppet
             .made
             .take()
             .ok_or(cloned.err().unwrap_or(Errno::NOSYS))?;
         let mut courier = Puppet::stopped(self.puppet.agent, made).ok_or(Errno::SRCH)?;
-        let sent = courier.add(theirs, true).and_then(|socket| {
+        let sent = courier.give(theirs, true).and_then(|socket| {
             // The socket takes a free number, so `fd` was not open.
             if socket as RawFd == fd {
                 return Err(Errno::BADF);
             }
             let (message, _) = courier.write_message(fd)?;
-            courier.trusted_call(Sysno::sendmsg, [socket, message, libc::MSG_NOSIGNAL as u64])
+            courier.call(Sysno::sendmsg, [socket, message, libc::MSG_NOSIGNAL as u64])
         });
         if courier.call(Sysno::exit, []) != Err(Errno::SRCH) {
             courier.abandon();
@@ -396,7 +178,7 @@ impl<'a> Held<'a> {
         (call, args): (Sysno, [u64; 6]),
     ) -> Result<i32> {
         match execution {
-            Execution::AsAsked => self.puppet.trusted_call(call, args)?,
+            Execution::AsAsked => self.puppet.call(call, args)?,
             Execution::Instead {
                 image,
                 prefix,
@@ -409,7 +191,7 @@ impl<'a> Held<'a> {
                     true => self.execute_image(image, argv, envp),
                     false => self.execute_interpreter(image, &prefix, &arguments, envp),
                 };
-                executed.inspect_err(|_| self.close(image))?
+                executed.inspect_err(|_| self.puppet.close(image))?
             }
         };
         self.puppet
@@ -421,7 +203,7 @@ impl<'a> Held<'a> {
     fn execute_image(&mut self, image: u64, argv: u64, envp: u64) -> Result<u64> {
         // The message starts with a zero, which serves as the empty path.
         let (empty, _) = self.puppet.write_message(-1)?;
-        self.puppet.trusted_call(
+        self.puppet.call(
             Sysno::execveat,
             [image, empty, argv, envp, libc::AT_EMPTY_PATH as u64],
         )

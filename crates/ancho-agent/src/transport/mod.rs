@@ -1,7 +1,10 @@
 //! How calls reach the handlers, and how their replies reach the caller.
 
+mod handover;
 mod held;
 mod pool;
+mod puppet;
+mod traced;
 mod waiting;
 
 use std::cell::{RefCell, RefMut};
@@ -11,20 +14,48 @@ use ancho_sys::notify::{Notification, Placement};
 use ancho_sys::{Errno, Sysno};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 
+pub(crate) use self::held::Execution;
 use self::held::Held;
-pub(crate) use self::held::{AGENT_COMMAND, Execution, Injections};
 pub(crate) use self::pool::Pool;
+pub(crate) use self::puppet::{AGENT_COMMAND, INJECTED, Injections};
+use self::traced::Stopped;
 use crate::call::{Call, Reply};
-use crate::{Agent, Result};
+use crate::table::Trapped;
+use crate::{Agent, Result, Status};
+
+/// The kernel's own results for a call that is to be restarted, or to fail with `EINTR`.
+const RESTART: std::ops::RangeInclusive<i64> = -516..=-512;
 
 /// What keeps the caller waiting.
 pub(crate) enum Link<'a> {
     /// A notification that has not been answered.
     Notified(u64),
-    /// A ptrace stop, for what a notification cannot do.
+    /// A ptrace stop at the entry to the call, which can still be continued.
+    Stopped(Box<Stopped>),
+    /// A ptrace stop after the call, from which the caller can be made to run others.
     Held(Box<Held<'a>>),
     /// Nothing: the caller has died.
     Gone,
+}
+
+/// A result as a register holds it.
+fn raw_result(result: Result<i64>) -> i64 {
+    result.unwrap_or_else(|errno| (-errno.raw_os_error()).into())
+}
+
+fn take_by_pidfd(thread: i32, fd: RawFd) -> Result<OwnedFd> {
+    const THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
+    let open =
+        |task, flags| rustix::process::pidfd_open(Pid::from_raw(task).ok_or(Errno::SRCH)?, flags);
+    let pidfd = match open(thread, THREAD) {
+        // Before Linux 6.9 a pidfd names a whole process.
+        Err(Errno::INVAL) => open(
+            Status::of(thread)?.number("Tgid").unwrap_or(0),
+            PidfdFlags::empty(),
+        ),
+        result => result,
+    }?;
+    rustix::process::pidfd_getfd(pidfd, fd, PidfdGetfdFlags::empty())
 }
 
 /// Serves one notification from start to end.
@@ -32,10 +63,10 @@ fn serve(agent: &Agent, notification: &Notification) {
     if agent.injections.serve(&agent.listener, notification) {
         return;
     }
-    let Some((number, handler)) = agent
+    let Some(trapped) = agent
         .setup
         .table
-        .handler(notification.number, &notification.args)
+        .trapped(notification.number, &notification.args)
     else {
         let _ = agent.listener.answer(notification.id, Err(Errno::NOSYS));
         return;
@@ -43,24 +74,31 @@ fn serve(agent: &Agent, notification: &Notification) {
     let call = Call {
         agent,
         thread: notification.thread,
-        number,
+        number: trapped.call,
         args: notification.args,
         trail: Default::default(),
         link: RefCell::new(Link::Notified(notification.id)),
     };
-    let result = call.handle(handler).and_then(|reply| call.deliver(reply));
-    match (call.link.into_inner(), result.transpose()) {
+    let result = call.serve(trapped);
+    match (call.link.into_inner(), result) {
         (Link::Notified(id), Some(result)) => drop(agent.listener.answer(id, result)),
-        (Link::Held(held), result) => held.release(result),
+        (Link::Held(held), result) => drop(held.release(result)),
         _ => {}
     }
 }
 
 impl<'a> Call<'a> {
+    /// Decides and makes the call. Returns its result, unless it has ended or is to be continued.
+    fn serve(&self, trapped: Trapped) -> Option<Result<i64>> {
+        let reply = trapped.handle(self);
+        reply.and_then(|reply| self.deliver(reply)).transpose()
+    }
+
     /// Checks that the caller still waits, and so that its number has not passed to a stranger.
     pub(crate) fn confirm(&self) -> Result<()> {
         let waits = match &*self.link.borrow() {
             Link::Notified(id) => self.agent.listener.is_waiting(*id),
+            Link::Stopped(stopped) => stopped.tracee.registers().is_ok(),
             Link::Held(held) => held.is_stopped(),
             Link::Gone => false,
         };
@@ -70,26 +108,10 @@ impl<'a> Call<'a> {
     /// The caller's own open file, with its offset, flags and locks. Where `pidfd_getfd` is
     /// refused this stops the caller, and the call can then no longer be continued.
     pub(crate) fn fetch(&self, fd: RawFd) -> Result<OwnedFd> {
-        match self.take_by_pidfd(fd) {
+        match take_by_pidfd(self.thread, fd) {
             Err(Errno::PERM | Errno::NOSYS | Errno::ACCESS | Errno::SRCH) => self.hold()?.fetch(fd),
             result => self.confirm().and(result),
         }
-    }
-
-    fn take_by_pidfd(&self, fd: RawFd) -> Result<OwnedFd> {
-        const THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
-        let open = |task, flags| {
-            rustix::process::pidfd_open(Pid::from_raw(task).ok_or(Errno::SRCH)?, flags)
-        };
-        let pidfd = match open(self.thread, THREAD) {
-            // Before Linux 6.9 a pidfd names a whole process.
-            Err(Errno::INVAL) => open(
-                self.status()?.number("Tgid").unwrap_or(0),
-                PidfdFlags::empty(),
-            ),
-            result => result,
-        }?;
-        rustix::process::pidfd_getfd(pidfd, fd, PidfdGetfdFlags::empty())
     }
 
     /// Turns the wait for an answer into a ptrace stop.
@@ -99,6 +121,14 @@ impl<'a> Call<'a> {
             *link = Held::seize(self.agent, id, self.thread)?
                 .map_or(Link::Gone, |held| Link::Held(Box::new(held)));
         }
+        *link = match std::mem::replace(&mut *link, Link::Gone) {
+            Link::Stopped(stopped) => Link::Held(Box::new(Held::skip(
+                self.agent,
+                stopped.tracee,
+                stopped.entry,
+            )?)),
+            other => other,
+        };
         let held = RefMut::filter_map(link, |link| match link {
             Link::Held(held) => Some(&mut **held),
             _ => None,
@@ -116,7 +146,10 @@ impl<'a> Call<'a> {
         match (reply, notified) {
             (Reply::Value(value), _) => Ok(Some(value)),
             (Reply::Continue, Some(id)) => listener.resume(id).map(|()| None),
-            (Reply::Continue, None) => Err(Errno::NOSYS),
+            (Reply::Continue, None) => match *self.link.borrow() {
+                Link::Stopped(_) => Ok(None),
+                _ => Err(Errno::NOSYS),
+            },
             (Reply::Descriptor { fd, close_on_exec }, Some(id)) => listener
                 .add_descriptor(id, fd.as_fd(), Placement::AsResult, close_on_exec)
                 .map(|_| None),

@@ -53,7 +53,7 @@ impl Call<'_> {
         let status = self.status()?;
         let (blocked, held) = match &*self.link.borrow() {
             Link::Held(held) => (held.mask(), true),
-            _ => (status.bits("SigBlk", 16)?, false),
+            link => (status.bits("SigBlk", 16)?, matches!(link, Link::Stopped(_))),
         };
         let own = status.bits("SigPnd", 16)? & !blocked != 0;
         let shared = status.bits("ShdPnd", 16)? & !blocked != 0;

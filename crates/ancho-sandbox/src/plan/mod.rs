@@ -108,7 +108,12 @@ impl<'a> Planner<'a> {
         })
     }
 
-    pub(crate) fn plan(&mut self, engine: Engine, signal_mask: SignalSet) -> Result<Plan, Error> {
+    pub(crate) fn plan(
+        &mut self,
+        engine: Engine,
+        is_traced: bool,
+        signal_mask: SignalSet,
+    ) -> Result<Plan, Error> {
         let mut environment = self.environment.clone();
         let mut scratch = (engine != Engine::View)
             .then(|| Scratch::make(&mut self.resolver))
@@ -134,7 +139,7 @@ impl<'a> Planner<'a> {
         let layout = Layout::new(&self.survey, &surroundings);
         if engine == Engine::View && !view::holds_loader(&layout) {
             return match self.command.policy.engine {
-                None => self.plan(Engine::Agent, signal_mask),
+                None => self.plan(Engine::Agent, is_traced, signal_mask),
                 Some(_) => Err(view::without_loader()),
             };
         }
@@ -147,7 +152,12 @@ impl<'a> Planner<'a> {
         }
         let scratch_path = scratch.as_ref().map(Scratch::path);
         let handed = self.descriptors.hand_over(!needs.contains(Needs::OPEN))?;
-        let table = Table::new(needs);
+        let tracing = if is_traced {
+            Needs::TRACED
+        } else {
+            Needs::empty()
+        };
+        let table = Table::new(needs | tracing);
         let launch = launch::Plan {
             view: if engine == Engine::View {
                 view::steps(&layout, self.served_directory(&layout))?
@@ -162,6 +172,8 @@ impl<'a> Planner<'a> {
                 scratch_path,
             )?,
             filter: table.filter(),
+            is_traced,
+            pass: 0,
             descriptors: handed.descriptors,
             directory: self
                 .starting_directory(engine, &layout)

@@ -20,7 +20,7 @@ mod witness;
 use std::ffi::CString;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags};
@@ -37,6 +37,20 @@ use crate::notify::Listener;
 use crate::seccomp::Filter;
 use crate::signal::SignalSet;
 
+/// The calls that a launch makes under the program's filter.
+pub const OWN_CALLS: &[crate::Sysno] = {
+    use crate::Sysno::*;
+    &[
+        close_range,
+        close,
+        dup3,
+        write,
+        futex,
+        rt_sigprocmask,
+        execve,
+    ]
+};
+
 /// Everything that a launch does, worked out beforehand.
 #[derive(Debug)]
 pub struct Plan {
@@ -46,6 +60,10 @@ pub struct Plan {
     pub ruleset: Ruleset,
     /// The program's filter.
     pub filter: Filter,
+    /// Whether the filter asks for a tracer. The program then waits for [`Launched::release`].
+    pub is_traced: bool,
+    /// The last argument of the [`OWN_CALLS`], by which the filter can tell them from the program's.
+    pub pass: u64,
     /// The program's only descriptors. No source may have a number that is also a target.
     pub descriptors: Vec<(RawFd, OwnedFd)>,
     /// Where the program starts, if not where the keeper is.
@@ -77,6 +95,8 @@ pub enum Stage {
     Confine,
     /// Installing the filter.
     Filter,
+    /// Starting to trace the program.
+    Trace,
     /// Arranging the descriptors.
     Descriptors,
     /// Executing the program.
@@ -139,6 +159,9 @@ struct Shared {
     /// The keeper and the program each add one when they have descriptor tables of their own.
     detached: AtomicU64,
     children_were_ignored: AtomicI32,
+    is_beneath_listener: AtomicBool,
+    /// A futex, which is one once the program has its tracer.
+    released: AtomicU32,
     failure: std::sync::OnceLock<Failure>,
     program_fd: Slot,
     listener: Slot,
@@ -148,8 +171,27 @@ struct Shared {
 }
 
 impl Shared {
+    /// Makes one of the [`OWN_CALLS`].
+    ///
+    /// # Safety
+    ///
+    /// As for any system call.
+    unsafe fn own_call<const N: usize>(
+        &self,
+        call: crate::Sysno,
+        given: [usize; N],
+    ) -> Result<usize, Errno> {
+        let mut args = [0, 0, 0, 0, 0, self.plan.pass as usize];
+        args[..N].copy_from_slice(&given);
+        // SAFETY: none of these calls uses its last argument, and the caller vouches for the rest.
+        unsafe { crate::raw::syscall(call, args) }
+    }
+
     fn announce(&self) {
-        let _ = rustix::io::write(&self.news, &1u64.to_ne_bytes());
+        let (news, one) = (std::os::fd::AsRawFd::as_raw_fd(&self.news), 1u64);
+        let args = [news as usize, crate::raw::input(&one), size_of::<u64>()];
+        // SAFETY: the kernel reads `one`.
+        let _ = unsafe { self.own_call(crate::Sysno::write, args) };
     }
 
     fn announce_detached(&self) {
@@ -171,8 +213,10 @@ pub struct Launched {
 /// What the agent needs of a launch.
 #[derive(Debug)]
 pub struct Confined {
-    /// The listener of the program's filter.
+    /// The listener of the program's filter. That of a traced program never has a call.
     pub listener: Listener,
+    /// Whether a filter above the program's may have a listener, which goes before any tracer.
+    pub is_beneath_listener: bool,
     /// The root of the view, if there is one.
     pub root: Option<OwnedFd>,
 }
@@ -206,6 +250,8 @@ impl Plan {
                 plan: self,
                 detached: AtomicU64::new(0),
                 children_were_ignored: AtomicI32::new(0),
+                is_beneath_listener: AtomicBool::new(false),
+                released: AtomicU32::new(0),
                 failure: std::sync::OnceLock::new(),
                 program_fd: Slot::default(),
                 listener: Slot::default(),
@@ -246,7 +292,8 @@ impl Launched {
         let detached = shared.detached.load(SeqCst) == 2;
         self.program = shared.program_fd.take_descriptor();
         let root = shared.root.take_descriptor();
-        match shared.listener.take_descriptor() {
+        let idle = || shared.news.try_clone().ok();
+        match shared.listener.take_descriptor().or_else(idle) {
             Some(listener) if detached => {
                 // Both have their own tables now, so the host's copies need not hold pipes open.
                 shared
@@ -256,11 +303,19 @@ impl Launched {
                     .for_each(|(_, fd)| self.blank(fd));
                 Ok(Confined {
                     listener: listener.into(),
+                    is_beneath_listener: shared.is_beneath_listener.load(SeqCst),
                     root,
                 })
             }
             _ => Err(self.failure()),
         }
+    }
+
+    /// Lets a program that waits for its tracer execute.
+    pub fn release(&self) {
+        let released = &self.shared.released;
+        released.store(1, SeqCst);
+        let _ = rustix::thread::futex::wake(released, rustix::thread::futex::Flags::PRIVATE, 1);
     }
 
     /// Releases what `fd` refers to, though the plan still owns the number.

@@ -7,9 +7,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::process::Signal;
 
-use super::clone::close_range;
 use super::{Failure, Shared, Stage};
-use crate::raw::{self, input};
+use crate::raw::input;
 use crate::seccomp::Threads;
 use crate::{Errno, Sysno, privilege, signal};
 
@@ -27,21 +26,56 @@ fn execute(shared: &Shared) -> Result<Infallible, Failure> {
     reset_signals(shared).map_err(Stage::Process.failed())?;
     privilege::drop_capabilities().map_err(Stage::Confine.failed())?;
     plan.ruleset.enforce().map_err(Stage::Confine.failed())?;
-    let listener = plan.filter.install_with_listener(Threads::Calling);
-    let listener = listener.map_err(Stage::Filter.failed())?.into_raw_fd();
-    shared.listener.set(listener);
+    let listener = install_filter(shared).map_err(Stage::Filter.failed())?;
     arrange_descriptors(shared, listener).map_err(Stage::Descriptors.failed())?;
-    plan.signal_mask.set_mask();
+    start_signals(shared);
     let args = [
         input(plan.program.as_c_str()),
         input(&*shared.arguments),
         input(&*shared.environment),
     ];
     // SAFETY: the strings are the plan's, and both arrays of them end with a null pointer.
-    let executed = unsafe { raw::syscall(Sysno::execve, args) };
+    let executed = unsafe { shared.own_call(Sysno::execve, args) };
     Err(Stage::Execute.failed()(
         executed.err().unwrap_or(Errno::NOEXEC),
     ))
+}
+
+/// Installs the filter, and returns its listener. A traced program needs none, but whether it can
+/// have one tells whether there is another.
+fn install_filter(shared: &Shared) -> Result<Option<c_int>, Errno> {
+    let plan = &shared.plan;
+    match plan.filter.install_with_listener(Threads::Calling) {
+        Ok(listener) => {
+            let listener = listener.into_raw_fd();
+            shared.listener.set(listener);
+            Ok(Some(listener))
+        }
+        Err(errno) if plan.is_traced => {
+            shared
+                .is_beneath_listener
+                .store(errno != Errno::INVAL, SeqCst);
+            plan.filter.install(Threads::Calling).map(|()| None)
+        }
+        Err(errno) => Err(errno),
+    }
+}
+
+/// Unblocks signals, but not before the program has the tracer that it is to have.
+fn start_signals(shared: &Shared) {
+    let wait = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
+    while shared.plan.is_traced && shared.released.load(SeqCst) == 0 {
+        // SAFETY: the kernel reads the word.
+        let _ = unsafe { shared.own_call(Sysno::futex, [input(&shared.released), wait]) };
+    }
+    let (how, mask) = (libc::SIG_SETMASK as usize, &shared.plan.signal_mask.0);
+    // SAFETY: the kernel reads one set of the size given.
+    let _ = unsafe {
+        shared.own_call(
+            Sysno::rt_sigprocmask,
+            [how, input(mask), 0, size_of::<u64>()],
+        )
+    };
 }
 
 /// Drops the host's handlers, which would run on the host's memory once signals are unblocked.
@@ -59,19 +93,18 @@ fn reset_signals(shared: &Shared) -> Result<(), Errno> {
     .map(drop)
 }
 
-fn arrange_descriptors(shared: &Shared, listener: c_int) -> Result<(), Errno> {
+fn arrange_descriptors(shared: &Shared, listener: Option<c_int>) -> Result<(), Errno> {
     // SAFETY: the first call unshares the table, so the rest affect this process alone, and it
     // uses none of the numbers that it closes or replaces.
     unsafe {
-        close_range(
-            0,
-            u32::MAX,
-            libc::CLOSE_RANGE_UNSHARE | libc::CLOSE_RANGE_CLOEXEC,
-        )?;
+        let flags = libc::CLOSE_RANGE_UNSHARE | libc::CLOSE_RANGE_CLOEXEC;
+        shared.own_call(Sysno::close_range, [0, u32::MAX as usize, flags as usize])?;
         // With a copy here, a trapped `execve` would wait for good if the host died.
-        raw::syscall(Sysno::close, [listener as usize])?;
+        if let Some(listener) = listener {
+            shared.own_call(Sysno::close, [listener as usize])?;
+        }
         for (number, source) in &shared.plan.descriptors {
-            raw::syscall(Sysno::dup3, [source.as_raw_fd() as usize, *number as usize])?;
+            shared.own_call(Sysno::dup3, [source.as_raw_fd() as usize, *number as usize])?;
         }
     }
     shared.announce_detached();

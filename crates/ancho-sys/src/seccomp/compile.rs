@@ -7,9 +7,9 @@ use super::{Action, Condition, Rule};
 use crate::Errno;
 
 #[cfg(target_arch = "x86_64")]
-const ARCHITECTURE: u32 = 0xc000_003e;
+pub(crate) const ARCHITECTURE: u32 = 0xc000_003e;
 #[cfg(target_arch = "aarch64")]
-const ARCHITECTURE: u32 = 0xc000_00b7;
+pub(crate) const ARCHITECTURE: u32 = 0xc000_00b7;
 
 /// x32 calls pass the architecture check and have this bit in their number.
 const FIRST_X32_CALL: u32 = 0x4000_0000;

@@ -4,6 +4,7 @@ mod compile;
 
 use std::os::fd::OwnedFd;
 
+pub(crate) use self::compile::ARCHITECTURE;
 use crate::raw::{self, input};
 use crate::{Errno, Sysno};
 

@@ -1,0 +1,128 @@
+//! Putting a descriptor into a stopped thread.
+//!
+//! A listener can add any but an `O_PATH` one. The rest travel through a socket, whose place they
+//! then take, so that they get the lowest free number.
+
+use std::io::{BufRead, BufReader};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd, RawFd};
+
+use ancho_sys::{Errno, Sysno, memory};
+use rustix::fs::OFlags;
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+
+use super::puppet::Puppet;
+use super::take_by_pidfd;
+use crate::{Identity, Result};
+
+const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+
+pub(super) fn socket_pair() -> Result<(OwnedFd, OwnedFd)> {
+    net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)
+}
+
+/// Sends `fd` to `address`, or else to the peer of `socket`.
+fn send(socket: OwnedFd, address: Option<&SocketAddrUnix>, fd: &OwnedFd) -> Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    let rights = [fd.as_fd()];
+    control.push(SendAncillaryMessage::ScmRights(&rights));
+    match address {
+        Some(address) => net::sendmsg_addr(socket, address, &[], &mut control, SendFlags::NOSIGNAL),
+        None => net::sendmsg(socket, &[], &mut control, SendFlags::NOSIGNAL),
+    }
+    .map(drop)
+}
+
+/// The abstract address of the datagram socket with this inode, as the kernel lists it.
+fn listed_address(inode: u64) -> Result<SocketAddrUnix> {
+    let list = std::fs::File::open("/proc/net/unix").map_err(|_| Errno::ACCESS)?;
+    let inode = inode.to_string();
+    let lines = BufReader::new(list)
+        .split(b'\n')
+        .map_while(|line| line.ok());
+    let mut own = lines.filter_map(|line| {
+        let line = String::from_utf8(line).ok()?;
+        let words: Vec<&str> = line.split_whitespace().collect();
+        (*words.get(6)? == inode).then(|| match words[4..] {
+            ["0002", _, _, name] => name.strip_prefix('@').map(str::to_owned),
+            _ => None,
+        })
+    });
+    // Another socket's name can hold a line break, and so forge a second line.
+    match (own.next(), own.next()) {
+        (Some(Some(name)), None) => SocketAddrUnix::new_abstract_name(name.as_bytes()),
+        _ => Err(Errno::BADF),
+    }
+}
+
+impl Puppet<'_> {
+    /// Gives the thread any descriptor, at its lowest free number.
+    pub(super) fn give(&mut self, fd: OwnedFd, close_on_exec: bool) -> Result<u64> {
+        if self.agent.setup.table.is_traced() {
+            let kind = (libc::SOCK_DGRAM | libc::SOCK_CLOEXEC) as u64;
+            let socket = self.call(Sysno::socket, [libc::AF_UNIX as u64, kind])?;
+            let posted = self.post(&fd, socket, close_on_exec);
+            return posted.inspect_err(|_| self.close(socket)).map(|()| socket);
+        }
+        if !rustix::fs::fcntl_getfl(&fd)?.contains(OFlags::PATH) {
+            return self.add(fd, close_on_exec);
+        }
+        let (ours, theirs) = socket_pair()?;
+        send(ours, None, &fd)?;
+        let socket = self.add(theirs, true)?;
+        let received = self.receive_over(socket, close_on_exec);
+        received
+            .inspect_err(|_| self.close(socket))
+            .map(|()| socket)
+    }
+
+    /// Sends `fd` to the thread's own datagram socket. The kernel chooses its name and the agent
+    /// asks the kernel for it: a name in the thread's memory could be changed to a stranger's.
+    fn post(&mut self, fd: &OwnedFd, socket: u64, close_on_exec: bool) -> Result<()> {
+        if let Ok(socket_copy) = take_by_pidfd(self.tracee.thread(), socket as RawFd) {
+            if net::sockopt::socket_type(&socket_copy)? != SocketType::DGRAM {
+                return Err(Errno::BADF);
+            }
+            net::bind(&socket_copy, &SocketAddrUnix::new_unnamed())?;
+            let address = SocketAddrUnix::try_from(net::getsockname(&socket_copy)?)?;
+            address.abstract_name().ok_or(Errno::BADF)?;
+            // Connected to itself, it takes nothing more from anyone else.
+            net::connect(&socket_copy, &address)?;
+            while net::recv(&socket_copy, &mut [0; 0], net::RecvFlags::DONTWAIT).is_ok() {}
+            send(socket_copy, None, fd)?;
+            return self.receive_over(socket, close_on_exec);
+        }
+        let link = format!("/proc/{}/fd/{socket}", self.tracee.thread());
+        let family = (libc::AF_UNIX as libc::sa_family_t).to_ne_bytes();
+        let at = self.registers.stack_end().wrapping_sub(16);
+        memory::write(self.tracee.thread(), at, &family)?;
+        // No other address is this short, so a changed one can only fail.
+        self.call(Sysno::bind, [socket, at, family.len() as u64])?;
+        let address = listed_address(rustix::fs::stat(&link)?.st_ino)?;
+        let ours = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None)?;
+        send(ours, Some(&address), fd)?;
+        self.receive_over(socket, close_on_exec)?;
+        // Anyone may send to an abstract address, and may have been first.
+        let (arrived, sent) = (rustix::fs::stat(&link)?, rustix::fs::fstat(fd)?);
+        match Identity::from(&arrived) == Identity::from(&sent) {
+            true => Ok(()),
+            false => Err(Errno::BADF),
+        }
+    }
+
+    /// Has the thread receive the descriptor that waits in `socket`, and put it at that number.
+    fn receive_over(&mut self, socket: u64, close_on_exec: bool) -> Result<()> {
+        let (message, slot) = self.write_message(-1)?;
+        let flags = libc::MSG_CMSG_CLOEXEC | libc::MSG_DONTWAIT;
+        self.call(Sysno::recvmsg, [socket, message, flags as u64])?;
+        let mut number = [0; 4];
+        memory::read(self.tracee.thread(), slot, &mut number)?;
+        let received = u64::try_from(RawFd::from_ne_bytes(number)).map_err(|_| Errno::MFILE)?;
+        let flags = if close_on_exec { libc::O_CLOEXEC } else { 0 };
+        let moved = self.call(Sysno::dup3, [received, socket, flags as u64]);
+        self.close(received);
+        moved.map(drop)
+    }
+}
