@@ -12,8 +12,9 @@ use ancho_sys::launch::{self, Failure, Launched, Stage};
 use ancho_sys::signal::{Signal, SignalSet};
 
 use crate::error::{describe, shown};
+use crate::limits::Enforcement;
 use crate::plan::{Plan, Planner, Scratch};
-use crate::{Command, Error, ErrorKind, Report, Verdict};
+use crate::{Command, Error, ErrorKind, Report, Usage, Verdict};
 
 const STACK_SIZE: usize = 256 * 1024;
 /// How long output may wait for its reader once the run's time is up.
@@ -32,6 +33,7 @@ pub struct Child {
     timeout: Option<Duration>,
     /// Disconnects when every relay has delivered the last of its output.
     relays: mpsc::Receiver<()>,
+    enforcement: Enforcement,
     _scratch: Option<Scratch>,
 }
 
@@ -80,6 +82,7 @@ impl Child {
             agent,
             agent_ruleset,
             relays,
+            enforcement,
             scratch,
         } = plan;
         let (started, is_traced) = (Instant::now(), launch.is_traced);
@@ -106,6 +109,7 @@ impl Child {
             started,
             timeout: command.policy.limits.timeout,
             relays: finished,
+            enforcement,
             _scratch: scratch,
         }))
     }
@@ -124,10 +128,11 @@ impl Child {
     /// Waits until the program has ended, and with it every process that it started.
     pub fn wait(mut self) -> Result<Report, Error> {
         let status = self.launched.wait();
-        let wall_time = self.started.elapsed();
+        let usage = self.launched.usage();
+        let wall_time = usage.map_or_else(|| self.started.elapsed(), |usage| usage.wall_time);
         self.agent.stop();
-        let (verdict, exit_code) =
-            Verdict::of(status.map_err(|failure| explain(failure, None, &self.program))?);
+        let ended = Verdict::of(status.map_err(|failure| explain(failure, None, &self.program))?);
+        let (verdict, exit_code) = self.enforcement.judge(ended, usage);
         match self.time_left() {
             Some(left) => drop(self.relays.recv_timeout(left.max(LAST_OUTPUT))),
             None => drop(self.relays.recv()),
@@ -137,6 +142,8 @@ impl Child {
             exit_code,
             engine: self.engine,
             wall_time,
+            usage: usage.map(Usage::of),
+            limits: self.enforcement.account(verdict, usage),
             unsaved: self.agent.unsaved(),
             interrupted: false,
         })
@@ -185,6 +192,7 @@ fn explain(Failure { stage, errno }: Failure, asked: Option<Engine>, program: &O
             .with_help("this host restricts user namespaces or mounts; leave out --engine, and the agent engine keeps the same promise"),
         (Stage::Process | Stage::View(_), _) => Error::cannot("start the program's process", errno),
         (Stage::Directory, _) => Error::cannot("enter the working directory", errno),
+        (Stage::Limit, _) => Error::cannot("put the program under its limits", errno),
         (Stage::Confine, Errno::TOOBIG) => Error::refused("cannot confine the program: 16 Landlock layers are stacked already"),
         (Stage::Confine, _) => Error::cannot("confine the program with Landlock", errno),
         (Stage::Filter, Errno::BUSY) => Error::refused("cannot intercept the program's calls: a seccomp listener is already installed above ancho")

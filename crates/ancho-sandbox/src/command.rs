@@ -24,6 +24,7 @@ pub struct Command {
     pub(crate) audience: crate::watch::Audience,
     pub(crate) descriptors: BTreeMap<RawFd, (OwnedFd, Option<Rights>)>,
     pub(crate) is_exact: bool,
+    pub(crate) is_measured: bool,
 }
 
 impl Command {
@@ -38,6 +39,7 @@ impl Command {
             audience: Default::default(),
             descriptors: BTreeMap::new(),
             is_exact: false,
+            is_measured: false,
         }
     }
 
@@ -58,6 +60,12 @@ impl Command {
     /// come without a grant. `/dev/tty` is there only if a descriptor already is that terminal.
     pub fn exact(mut self) -> Command {
         self.is_exact = true;
+        self
+    }
+
+    /// Has the report say what the run used, as it does anyway under any limit but a timeout.
+    pub fn measure(mut self) -> Command {
+        self.is_measured = true;
         self
     }
 

@@ -1,10 +1,13 @@
 //! How a run ended.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use ancho_policy::Engine;
 use ancho_sys::signal::Signal;
+
+use crate::Enforced;
 
 /// How a run ended.
 #[derive(Clone, Debug)]
@@ -19,6 +22,10 @@ pub struct Report {
     pub engine: Engine,
     /// The time from start to end.
     pub wall_time: Duration,
+    /// What the run used, if it was [measured](crate::Command::measure).
+    pub usage: Option<Usage>,
+    /// The limits that it was under.
+    pub limits: Vec<Enforced>,
     /// Temporary files that were made beside a granted file and never renamed onto it. They were
     /// never on the disk.
     pub unsaved: Vec<PathBuf>,
@@ -37,6 +44,29 @@ impl Report {
     }
 }
 
+/// What the processes of a run used between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Processor time, in programs and in the kernel.
+    pub cpu_time: Duration,
+    /// The most bytes of memory at one moment. It is zero for a run that was too short for a
+    /// sample and smaller than this process.
+    pub peak_memory: u64,
+    /// The most processes and threads in one sample.
+    pub peak_processes: u64,
+}
+
+impl Usage {
+    pub(crate) fn of(measured: ancho_sys::launch::Usage) -> Usage {
+        Usage {
+            cpu_time: measured.cpu_time,
+            peak_memory: measured.peak_memory,
+            peak_processes: measured.peak_processes.max(1),
+        }
+    }
+}
+
 /// What ended a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -47,6 +77,25 @@ pub enum Verdict {
     Signaled,
     /// Its time ran out.
     Timeout,
+    /// It went past its limit on processor time.
+    Cpu,
+    /// It went past its limit on memory.
+    Memory,
+    /// It wrote past its limit on the size of a file, and died of that.
+    FileSize,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Verdict::Exited => "exited",
+            Verdict::Signaled => "signaled",
+            Verdict::Timeout => "timeout",
+            Verdict::Cpu => "cpu",
+            Verdict::Memory => "memory",
+            Verdict::FileSize => "file-size",
+        })
+    }
 }
 
 impl Verdict {

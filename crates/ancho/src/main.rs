@@ -4,6 +4,7 @@
 
 mod failure;
 mod options;
+mod report;
 mod rules;
 mod run;
 mod script;

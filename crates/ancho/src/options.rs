@@ -1,11 +1,12 @@
 //! The flags that make up a policy.
 
 use std::ffi::{OsStr, OsString};
+use std::num::NonZeroU32;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ancho_policy::{Engine, Grant, Loaded, Map, Pattern, Policy, Privileges};
+use ancho_policy::{Engine, Grant, Loaded, Map, Pattern, Policy, Privileges, Size};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 
@@ -40,6 +41,18 @@ pub struct Options {
     /// End the run after this long, such as 10s or 1m30s
     #[arg(long, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
+    /// End the run once its processes have had this much processor time between them
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    cpu: Option<Duration>,
+    /// End the run if it holds more memory than this, such as 256M, with its /tmp and /dev/shm
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// Allow this many processes and threads at once
+    #[arg(long, value_name = "N")]
+    processes: Option<NonZeroU32>,
+    /// Let no file be written past this size, such as 1G
+    #[arg(long, value_name = "SIZE")]
+    file_size: Option<Size>,
     /// Add a policy file, or one of the profiles c, python, node, rust, go, java and git
     #[arg(short, long, value_name = "FILE|PROFILE")]
     policy: Vec<PathBuf>,
@@ -109,6 +122,10 @@ impl Options {
             }));
         policy.keep_fds.extend(self.keep_fd);
         policy.limits.timeout = self.timeout;
+        policy.limits.cpu = self.cpu;
+        policy.limits.memory = self.memory;
+        policy.limits.processes = self.processes;
+        policy.limits.file_size = self.file_size;
         policy.bare |= self.bare;
         policy
     }

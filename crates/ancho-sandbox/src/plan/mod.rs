@@ -29,6 +29,7 @@ use crate::descriptors::Descriptors;
 use crate::environment::Environment;
 use crate::error::shown;
 use crate::host::Host;
+use crate::limits::{self, Enforcement};
 use crate::needs::Finder;
 use crate::relay::Relay;
 use crate::{Command, Error};
@@ -41,6 +42,7 @@ pub(crate) struct Plan {
     /// What confines the agent and the keeper, where there is no view.
     pub(crate) agent_ruleset: Option<Ruleset>,
     pub(crate) relays: Vec<Relay>,
+    pub(crate) enforcement: Enforcement,
     pub(crate) scratch: Option<Scratch>,
 }
 
@@ -145,6 +147,7 @@ impl<'a> Planner<'a> {
         }
         let needs = traps::needed(engine, &self.host, &self.survey, &layout)
             | self.descriptors.needs()
+            | limits::needs(&self.command.policy.limits)
             | blueprint::needs(self.command);
         let asks = self.command.audience.asks();
         if scratch.is_none() && (asks || layout.items.iter().any(|item| item.fit == Fit::Served)) {
@@ -158,6 +161,11 @@ impl<'a> Planner<'a> {
             Needs::empty()
         };
         let table = Table::new(needs | tracing);
+        let enforcement = Enforcement::new(&self.command.policy.limits, engine)?;
+        let mounted = layout.items.iter().filter(|item| {
+            engine == Engine::View && item.source == Source::Private && item.fit == Fit::Exact
+        });
+        let mounted = mounted.map(|item| item.path.as_path());
         let launch = launch::Plan {
             view: if engine == Engine::View {
                 view::steps(&layout, self.served_directory(&layout))?
@@ -189,6 +197,7 @@ impl<'a> Planner<'a> {
             environment: environment.entries()?,
             signal_mask,
             timeout: self.command.policy.limits.timeout,
+            bounds: enforcement.bounds(self.command.is_measured, mounted, scratch_path)?,
             scratch: scratch_path.map(c_string).transpose()?,
         };
         let confined = scratch_path.filter(|_| engine != Engine::View);
@@ -214,6 +223,7 @@ impl<'a> Planner<'a> {
             agent,
             agent_ruleset,
             relays: handed.relays,
+            enforcement,
             scratch,
         })
     }

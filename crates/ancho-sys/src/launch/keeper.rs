@@ -1,7 +1,7 @@
 //! The keeper: parent of the program, and of every orphan that it leaves. Raw calls only.
 
 use std::ffi::c_int;
-use std::os::fd::{AsFd, AsRawFd, IntoRawFd};
+use std::os::fd::{AsFd, AsRawFd, IntoRawFd, RawFd};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 use super::clone::{clone, close_range};
+use super::meter::{Gauge, Meter};
 use super::{Failure, Shared, Stage, program, remove_tree, sweep};
 use crate::Errno;
 use crate::signal::{self, SignalQueue, SignalSet};
@@ -38,7 +39,11 @@ fn keep(shared: &Shared) -> Result<(), Failure> {
             .map_err(Stage::View(index).failed())?;
     }
     let program = start_program(shared).map_err(Stage::Process.failed())?;
-    watch(shared, program).map_err(Stage::Process.failed())
+    // SAFETY: a launch has one keeper, which gets here once.
+    let mut gauge = shared.meter.as_ref().map(|it| unsafe { it.start(program) });
+    let watched = watch(shared, program, &mut gauge);
+    gauge.into_iter().for_each(Gauge::finish);
+    watched.map_err(Stage::Process.failed())
 }
 
 fn start_program(shared: &Shared) -> Result<Pid, Errno> {
@@ -60,32 +65,34 @@ fn start_program(shared: &Shared) -> Result<Pid, Errno> {
         rustix::process::setsid()?;
     }
     let _ = rustix::thread::set_name(c"sandbox-keeper");
-    keep_only([
-        shared.host.as_raw_fd() as u32,
-        shared.news.as_raw_fd() as u32,
-    ])?;
+    let (host, news) = (shared.host.as_raw_fd(), shared.news.as_raw_fd());
+    let [a, b, c, d] = shared.meter.as_ref().map_or([None; 4], Meter::descriptors);
+    keep_only(&mut [Some(host), Some(news), a, b, c, d])?;
     shared.announce_detached();
     Ok(program)
 }
 
 /// Leaves the host's descriptor table for one that holds only `kept`.
-fn keep_only(mut kept: [u32; 2]) -> Result<(), Errno> {
+fn keep_only(kept: &mut [Option<RawFd>]) -> Result<(), Errno> {
     kept.sort_unstable();
-    let [low, high] = kept;
+    let kept = kept.iter().flatten().map(|fd| *fd as u32);
+    let above = kept.clone().next_back().map_or(0, |highest| highest + 1);
+    let mut first = 0;
     // SAFETY: the first call unshares the table, and the keeper uses no other descriptor again.
     unsafe {
-        close_range(high + 1, u32::MAX, libc::CLOSE_RANGE_UNSHARE)?;
-        for (first, end) in [(0, low), (low + 1, high)] {
+        close_range(above, u32::MAX, libc::CLOSE_RANGE_UNSHARE)?;
+        for end in kept {
             if first < end {
                 close_range(first, end - 1, 0)?;
             }
+            first = end + 1;
         }
     }
     Ok(())
 }
 
-/// Reaps orphans until the program or the host ends, or time runs out.
-fn watch(shared: &Shared, program: Pid) -> Result<(), Errno> {
+/// Reaps orphans until the program or the host ends, or the run goes past a limit.
+fn watch(shared: &Shared, program: Pid, gauge: &mut Option<Gauge<'_>>) -> Result<(), Errno> {
     let children = SignalQueue::open(SignalSet::of(&[Signal::CHILD]))?;
     let timer = rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
     if let Some(timeout) = shared.plan.timeout {
@@ -106,15 +113,22 @@ fn watch(shared: &Shared, program: Pid) -> Result<(), Errno> {
     loop {
         let mut ready = [shared.host.as_fd(), timer.as_fd(), children.as_fd()]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, None))?;
+        let wait = gauge.as_ref().and_then(|it| it.wait().try_into().ok());
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, wait.as_ref()))?;
         let [host_ended, timed_out, _] = ready.map(|fd| !fd.revents().is_empty());
         if host_ended || timed_out {
             shared.status.set(TIMED_OUT);
             return Ok(());
         }
+        if gauge.as_mut().is_some_and(Gauge::is_breached) {
+            shared.status.set(Signal::KILL.as_raw());
+            return Ok(());
+        }
         children.take();
         while let Some((child, status)) = rustix::process::wait(changes)? {
             match status.stopping_signal() {
+                // Orphans can die faster than they are reaped, and must not hold off a sample.
+                _ if child != program && gauge.as_mut().is_some_and(Gauge::is_breached) => break,
                 _ if child != program => {}
                 Some(signal) => {
                     shared.stop.set(signal);

@@ -11,6 +11,7 @@
 
 mod clone;
 mod keeper;
+mod meter;
 mod mount;
 mod program;
 mod remove;
@@ -27,6 +28,8 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags};
 use rustix::process::{Pid, PidfdFlags, Signal};
 
 use self::clone::{Process, Stack};
+use self::meter::Meter;
+pub use self::meter::{Bounds, Breach, Usage};
 pub use self::mount::{Attributes, Step};
 pub use self::remove::remove_tree;
 pub use self::sweep::sweep;
@@ -78,6 +81,8 @@ pub struct Plan {
     pub signal_mask: SignalSet,
     /// How long it may run.
     pub timeout: Option<Duration>,
+    /// What else to hold it to. With these, what it uses is measured.
+    pub bounds: Option<Bounds>,
     /// A directory that the keeper removes last of all.
     pub scratch: Option<CString>,
 }
@@ -91,6 +96,8 @@ pub enum Stage {
     View(usize),
     /// Entering [`Plan::directory`].
     Directory,
+    /// Setting resource limits and joining a cgroup.
+    Limit,
     /// Dropping capabilities and entering Landlock.
     Confine,
     /// Installing the filter.
@@ -152,6 +159,7 @@ struct Shared {
     arguments: Vec<usize>,
     environment: Vec<usize>,
     program_stack: Stack,
+    meter: Option<Meter>,
     /// Readable once the host process has ended.
     host: OwnedFd,
     /// Counts up when the program is confined, and when it stops.
@@ -223,7 +231,7 @@ pub struct Confined {
 
 impl Plan {
     /// Starts the keeper, which inherits the calling thread's confinement and outlives it.
-    pub fn launch(self) -> Result<Launched, Failure> {
+    pub fn launch(mut self) -> Result<Launched, Failure> {
         let pointers = |strings: &[CString]| {
             let pointers = strings
                 .iter()
@@ -239,6 +247,7 @@ impl Plan {
                 arguments: pointers(&self.arguments),
                 environment: pointers(&self.environment),
                 program_stack: Stack::new(),
+                meter: self.bounds.take().map(Meter::new).transpose()?,
                 host: self.out_of_the_way(rustix::process::pidfd_open(
                     rustix::process::getpid(),
                     PidfdFlags::empty(),
@@ -374,6 +383,11 @@ impl Launched {
             .filter(|_| self.shared.failure.get().is_none());
         let status = status.ok_or_else(|| self.failure())?;
         Ok(Some(status).filter(|status| *status != keeper::TIMED_OUT))
+    }
+
+    /// What the run used, if it had [`Plan::bounds`] and has ended.
+    pub fn usage(&self) -> Option<Usage> {
+        self.shared.meter.as_ref()?.usage()
     }
 
     fn failure(&self) -> Failure {

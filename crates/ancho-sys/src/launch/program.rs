@@ -24,6 +24,9 @@ fn execute(shared: &Shared) -> Result<Infallible, Failure> {
         rustix::process::chdir(directory.as_c_str()).map_err(Stage::Directory.failed())?;
     }
     reset_signals(shared).map_err(Stage::Process.failed())?;
+    if let Some(meter) = &shared.meter {
+        meter.enter().map_err(Stage::Limit.failed())?;
+    }
     privilege::drop_capabilities().map_err(Stage::Confine.failed())?;
     plan.ruleset.enforce().map_err(Stage::Confine.failed())?;
     let listener = install_filter(shared).map_err(Stage::Filter.failed())?;

@@ -1,0 +1,114 @@
+//! A cgroup for one run, where a tree of them has been delegated to the user.
+//!
+//! A cgroup that holds processes cannot give controllers to its children, so the run's is made
+//! beside ancho's own, in their parent.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use ancho_policy::Limits;
+
+const ROOT: &str = "/sys/fs/cgroup";
+const PREFIX: &str = "ancho-run-";
+/// Until it executes, the program shares this process's memory, and the kernel would kill both.
+/// The keeper enforces a lower limit.
+const LEAST_MEMORY: u64 = 16 << 20;
+
+/// Dropping this removes the cgroup, which must be empty by then.
+#[derive(Debug)]
+pub(super) struct Cgroup(PathBuf);
+
+impl Cgroup {
+    pub(super) fn make(limits: &Limits) -> Option<Cgroup> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let listing = fs::read_to_string("/proc/self/cgroup").ok()?;
+        let own = listing.lines().find_map(|line| line.strip_prefix("0::/"));
+        let own = Path::new(ROOT).join(own.filter(|path| !path.is_empty())?);
+        let parent = own.parent().filter(|parent| is_delegated(parent))?;
+        if is_limited(&own) {
+            return None;
+        }
+        remove_abandoned(parent);
+        let (process, count) = (std::process::id(), COUNT.fetch_add(1, Relaxed));
+        let path = parent.join(format!("{PREFIX}{process}-{count}"));
+        let cgroup = fs::create_dir(&path).map(|()| Cgroup(path)).ok()?;
+        cgroup.limit(limits).ok().map(|()| cgroup)
+    }
+
+    fn limit(&self, limits: &Limits) -> io::Result<()> {
+        let set = |name, value: String| fs::write(self.0.join(name), value);
+        let most = |most: Option<u64>| most.map_or("max".to_owned(), |most| most.to_string());
+        let memory = limits.memory.map(|size| size.0.max(LEAST_MEMORY));
+        set("memory.max", most(memory))?;
+        set("pids.max", most(limits.processes.map(|it| it.get().into())))?;
+        if memory.is_some() && self.0.join("memory.swap.max").exists() {
+            set("memory.swap.max", most(Some(0)))?;
+        }
+        Ok(())
+    }
+
+    /// The directory, and the file by which a process joins.
+    pub(super) fn descriptors(&self) -> io::Result<(OwnedFd, OwnedFd)> {
+        let members = File::options()
+            .write(true)
+            .open(self.0.join("cgroup.procs"));
+        Ok((File::open(&self.0)?.into(), members?.into()))
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.0);
+    }
+}
+
+/// Root owns every cgroup, and a user's service manager owns its slices, so that alone says little.
+fn is_delegated(cgroup: &Path) -> bool {
+    let user = rustix::process::geteuid();
+    let mut mark = [0];
+    let is_marked =
+        rustix::fs::getxattr(cgroup, "user.delegate", &mut mark) == Ok(1) && mark == *b"1";
+    let members = cgroup.join("cgroup.procs").metadata();
+    let name = cgroup.file_name().unwrap_or_default().to_string_lossy();
+    let is_managed = name.ends_with(".slice") || name.starts_with("user@");
+    members.is_ok_and(|file| file.uid() == user.as_raw())
+        && !is_managed
+        && (is_marked || !user.is_root())
+}
+
+/// Whether a run would shed a limit by leaving `cgroup`.
+fn is_limited(cgroup: &Path) -> bool {
+    let names = [
+        "cpu.max",
+        "io.max",
+        "memory.high",
+        "memory.max",
+        "memory.swap.max",
+        "pids.max",
+    ];
+    let mut settings = names.iter().chain(&["cpuset.cpus", "cpuset.mems"]);
+    settings.any(|name| {
+        let setting = fs::read_to_string(cgroup.join(name)).unwrap_or_default();
+        setting
+            .split_whitespace()
+            .next()
+            .is_some_and(|first| first != "max")
+    })
+}
+
+/// Removes the empty cgroups of runs whose host was killed.
+fn remove_abandoned(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let host = name
+            .to_str()
+            .and_then(|name| name.strip_prefix(PREFIX)?.split_once('-'));
+        if host.is_some_and(|(host, _)| !Path::new("/proc").join(host).exists()) {
+            let _ = fs::remove_dir(entry.path());
+        }
+    }
+}
