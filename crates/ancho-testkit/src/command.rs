@@ -8,6 +8,9 @@ use std::time::Duration;
 
 use crate::{Running, User, scaled};
 
+/// How much of each stream a failure shows.
+const SHOWN_LINES: usize = 80;
+
 /// A command that has not started. It gets 60 seconds unless told otherwise.
 #[must_use = "a command does nothing until it is run"]
 pub struct Cmd {
@@ -142,6 +145,16 @@ impl Output {
 impl fmt::Display for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n{}", self.command, self.status)?;
-        write!(f, "--- stdout\n{}--- stderr\n{}", self.stdout, self.stderr)
+        for (name, text) in [("stdout", &self.stdout), ("stderr", &self.stderr)] {
+            let left_out = text.lines().count().saturating_sub(SHOWN_LINES);
+            writeln!(f, "--- {name}")?;
+            if left_out > 0 {
+                writeln!(f, "({left_out} earlier lines)")?;
+            }
+            text.lines()
+                .skip(left_out)
+                .try_for_each(|line| writeln!(f, "{line}"))?;
+        }
+        Ok(())
     }
 }
