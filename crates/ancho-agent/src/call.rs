@@ -27,6 +27,9 @@ pub(crate) enum Reply {
     Value(i64),
     /// With a new descriptor.
     Descriptor { fd: OwnedFd, close_on_exec: bool },
+    /// With a new descriptor that writes. The agent closes its copy before the caller goes on,
+    /// since a file that is still open for writing cannot be executed.
+    Writer { fd: OwnedFd, close_on_exec: bool },
     /// With a new `O_PATH` descriptor, which takes longer to hand over.
     PathDescriptor { fd: OwnedFd, close_on_exec: bool },
     /// With the caller in this directory.

@@ -76,7 +76,10 @@ pub(crate) fn open(call: &Call, target: Target, flags: u32, mode: Mode) -> Resul
             flags,
         )?
     };
-    Ok(Reply::Descriptor { fd, close_on_exec })
+    Ok(match flags.intersects(OFlags::ACCMODE) {
+        true => Reply::Writer { fd, close_on_exec },
+        false => Reply::Descriptor { fd, close_on_exec },
+    })
 }
 
 /// The rights that opening a regular file with `flags` takes.

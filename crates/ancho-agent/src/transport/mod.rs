@@ -153,8 +153,12 @@ impl<'a> Call<'a> {
             (Reply::Descriptor { fd, close_on_exec }, Some(id)) => listener
                 .add_descriptor(id, fd.as_fd(), Placement::AsResult, close_on_exec)
                 .map(|_| None),
+            (Reply::Writer { fd, close_on_exec }, Some(id)) => listener
+                .add_descriptor(id, fd.as_fd(), Placement::Anywhere, close_on_exec)
+                .map(|number| Some(number.into())),
             (
                 Reply::Descriptor { fd, close_on_exec }
+                | Reply::Writer { fd, close_on_exec }
                 | Reply::PathDescriptor { fd, close_on_exec },
                 _,
             ) => Ok(Some(self.hold()?.give(fd, close_on_exec)?.into())),

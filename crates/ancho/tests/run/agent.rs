@@ -101,6 +101,12 @@ fn ordinary_errors_are_the_kernels(t: &Scene) {
 }
 
 #[apply(each_engine_and_lean)]
+fn a_program_can_be_run_as_soon_as_it_is_written(t: &Scene) {
+    let script = "set -e; for i in $(seq 50); do cp /bin/true $i; ./$i; done";
+    t.run_sh("-w $W", script).succeeds();
+}
+
+#[apply(each_engine_and_lean)]
 fn blocked_calls_hold_up_nobody_else(t: &Scene) {
     let script = "for i in $(seq 40); do mkfifo fifo$i; cat fifo$i & done; sleep 0.3
         for i in $(seq 40); do echo x >fifo$i; done; wait";
