@@ -3,12 +3,10 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ancho_sys::cap::message;
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
@@ -98,15 +96,10 @@ fn ask(tracer: i32) -> io::Result<Vec<Snapshot>> {
     if sockopt::socket_peercred(&socket)?.pid.as_raw_pid() != tracer {
         return Err(Errno::CONNREFUSED.into());
     }
-    let received = message::receive(socket.as_fd(), &mut [0], 24, libc::MSG_CMSG_CLOEXEC)?;
-    let file = received
-        .control
-        .into_iter()
-        .flat_map(|control| control.descriptors)
-        .next()
-        .ok_or(Errno::ACCESS)?;
     let mut bytes = Vec::new();
-    File::from(file).read_to_end(&mut bytes)?;
+    if File::from(socket).read_to_end(&mut bytes)? == 0 {
+        return Err(Errno::ACCESS.into());
+    }
     postcard::from_bytes(&bytes).map_err(io::Error::other)
 }
 

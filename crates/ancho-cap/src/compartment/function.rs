@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ancho_sys::cap::process;
 use rustix::fs::{Mode, OFlags};
@@ -83,15 +84,20 @@ where
             OFlags::PATH | OFlags::CLOEXEC,
             Mode::empty(),
         )?;
-        // The new run would ignore the variable that keeps it from reaching `main`.
-        if process::is_privileged_run() {
+        // A privileged run ignores the variable that keeps it from reaching `main`. And a run that
+        // has the variable, yet got here, must not start yet another.
+        if process::is_privileged_run() || process::trusted_variable(FUNCTION).is_some() {
             return Err(Errno::PERM);
         }
         let mut variables = vec![(FUNCTION.into(), self.name.into())];
-        variables.extend(
-            process::library_of(self.name.as_ptr().addr())
-                .map(|library| ("LD_PRELOAD".into(), library.into())),
-        );
+        if let Some(library) = process::library_of(self.name.as_ptr().addr()) {
+            // The loader splits the variable at these, and goes on to `main` without the library.
+            let loadable = library.is_file() && !library.to_string_lossy().contains([' ', ':']);
+            variables.push((
+                "LD_PRELOAD".into(),
+                loadable.then_some(library).ok_or(Errno::LIBACC)?.into(),
+            ));
+        }
         Sandbox::launch(program.as_fd(), &[self.name], options, Some(variables))
     }
 
@@ -107,7 +113,7 @@ where
             .collect::<Result<_, Errno>>()?;
         let thread = std::thread::Builder::new().name(self.name.to_owned());
         thread
-            .spawn(move || self.serve(Inside { host, descriptors }))
+            .spawn(move || self.serve(&mut Inside { host, descriptors }))
             .map_err(|_| Errno::AGAIN)?;
         Ok(Sandbox::over(channel, options))
     }
@@ -118,23 +124,20 @@ where
         if process::trusted_variable(FUNCTION).is_none_or(|name| name != self.name) {
             return;
         }
-        let served = Inside::take_limiting(true).and_then(|inside| {
+        let served = Inside::take_limiting(true).and_then(|mut inside| {
             confine::enter_as(true)?;
-            self.serve(inside)
+            // The channel stays open until the end, so that the host learns the true status.
+            let served = catch_unwind(AssertUnwindSafe(|| self.serve(&mut inside)));
+            std::mem::forget(inside);
+            served.unwrap_or_else(|_| std::process::abort())
         });
         process::exit(if served == Err(Errno::PIPE) { 0 } else { 125 })
     }
 
-    fn serve(
-        &self,
-        Inside {
-            mut host,
-            descriptors,
-        }: Inside,
-    ) -> Result<(), Errno> {
+    fn serve(&self, Inside { host, descriptors }: &mut Inside) -> Result<(), Errno> {
         host.longest = usize::MAX;
         let mut context = Context {
-            named: descriptors,
+            named: std::mem::take(descriptors),
             ..Context::default()
         };
         loop {

@@ -35,9 +35,12 @@ impl Host {
         let libraries = Libraries::new();
         let _ = rustix::process::chdir("/");
         let proc = rustix::fs::open("/proc", OFlags::PATH | OFlags::DIRECTORY, Mode::empty()).ok();
+        // One that belongs to another namespace of processes would name the wrong ones.
         let is_proc = |folder: &OwnedFd| {
-            rustix::fs::fstatfs(folder)
-                .is_ok_and(|system| system.f_type == rustix::fs::PROC_SUPER_MAGIC)
+            let own = rustix::fs::readlinkat(folder, "self", []);
+            own.is_ok_and(|own| own.to_str() == Ok(&std::process::id().to_string()))
+                && rustix::fs::fstatfs(folder)
+                    .is_ok_and(|system| system.f_type == rustix::fs::PROC_SUPER_MAGIC)
         };
         Ok(Host {
             listener: listener.map(Listener::from),

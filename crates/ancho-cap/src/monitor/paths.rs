@@ -95,7 +95,7 @@ fn reopen(host: &Host, reference: &OwnedFd, kind: FileType) -> Result<OwnedFd, E
         FileType::Directory | FileType::RegularFile => fs::openat(
             host.proc()?,
             Host::link_to(reference),
-            OFlags::RDONLY,
+            OFlags::RDONLY | OFlags::NONBLOCK,
             Mode::empty(),
         ),
         _ => Err(Errno::OPNOTSUPP),

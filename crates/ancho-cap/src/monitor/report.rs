@@ -1,6 +1,5 @@
 //! What the monitor tells people: the calls that it refuses, and the limits that it holds.
 
-use std::io::Write;
 use std::os::fd::OwnedFd;
 
 use ancho_sys::Sysno;
@@ -140,7 +139,7 @@ pub(super) fn listen() -> Result<OwnedFd, Errno> {
     Ok(socket)
 }
 
-/// Hands its own user, or root, a file of snapshots. It reads nothing, and never waits.
+/// Hands its own user, or root, the snapshots. It reads nothing, and never waits.
 pub(super) fn answer<'a>(
     listener: &OwnedFd,
     processes: impl Iterator<Item = (i32, &'a Process)>,
@@ -164,20 +163,11 @@ pub(super) fn answer<'a>(
     };
     let bytes = postcard::to_stdvec(&processes.map(snapshot).collect::<Vec<_>>())
         .map_err(|_| Errno::INVAL)?;
-    let mut file = std::fs::File::from(rustix::fs::memfd_create(
-        "snapshots",
-        rustix::fs::MemfdFlags::empty(),
-    )?);
-    file.write_all(&bytes).map_err(|_| Errno::IO)?;
-    rustix::fs::seek(&file, rustix::fs::SeekFrom::Start(0))?;
-    let flags = (SendFlags::DONTWAIT | SendFlags::NOSIGNAL).bits() as i32;
-    let control = [crate::envelope::passing(vec![file.into()])];
-    ancho_sys::cap::message::send(
-        std::os::fd::AsFd::as_fd(&inspector),
-        &[],
-        &[0],
-        &control,
-        flags,
+    rustix::net::sockopt::set_socket_send_buffer_size(&inspector, 2 * bytes.len() + 4096)?;
+    rustix::net::send(
+        &inspector,
+        &bytes,
+        SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
     )
     .map(drop)
 }

@@ -1,6 +1,6 @@
 //! Starts the monitor and attaches it to the calling process.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use ancho_sys::cap::process;
 use ancho_sys::cap::tracer::Tracee;
@@ -26,13 +26,10 @@ pub(crate) fn start() -> Result<(), Errno> {
     )?;
     // Where there is a listener already, all works but the calls that give a new descriptor.
     let listener = filter::listener().install_with_listener(Threads::All).ok();
-    let (pid, thread) = (
-        std::process::id() as i32,
-        rustix::thread::gettid().as_raw_pid(),
-    );
-    let reporting = report::is_wanted();
+    let pid = std::process::id() as i32;
+    let (reporting, alone) = (report::is_wanted(), process::is_single_threaded());
     let given = [theirs].into_iter().chain(listener).collect();
-    let monitor = process::detach(given, reporting, |given| run(given, pid, thread, reporting))?;
+    let monitor = process::detach(given, reporting, |given| run(given, pid, alone, reporting))?;
 
     // The first fails where Yama is absent, and is not needed there.
     let _ = rustix::process::set_ptracer(PTracer::ProcessID(
@@ -88,13 +85,20 @@ fn hear(socket: &OwnedFd) -> Result<(), Errno> {
 }
 
 /// The monitor's `main`.
-fn run(given: Vec<OwnedFd>, pid: i32, thread: i32, reporting: bool) {
+fn run(given: Vec<OwnedFd>, pid: i32, alone: bool, reporting: bool) {
     let mut given = given.into_iter();
     let Some(socket) = given.next() else { return };
     let attached = Host::new(given.next(), reporting).and_then(|host| {
         let mut monitor = Monitor::new(host)?;
         hear(&socket)?;
-        let threads = seize(monitor.host.proc.as_ref(), pid, thread)?;
+        let list = || {
+            if alone {
+                Ok(vec![Tracee(pid)])
+            } else {
+                threads(monitor.host.proc()?, pid)
+            }
+        };
+        let threads = seize(list)?;
         monitor.adopt(pid, threads);
         Ok(monitor)
     });
@@ -105,24 +109,21 @@ fn run(given: Vec<OwnedFd>, pid: i32, thread: i32, reporting: bool) {
     }
 }
 
-/// A thread that is missed, for want of `/proc`, gets `ENOSYS` from every watched call.
-fn seize(proc: Option<&OwnedFd>, pid: i32, thread: i32) -> Result<Vec<Tracee>, Errno> {
-    Tracee(thread).seize()?;
-    let mut seized = vec![Tracee(thread)];
+/// Seizes threads until no new one is listed. Seizing fails for one that is traced already.
+fn seize(list: impl Fn() -> Result<Vec<Tracee>, Errno>) -> Result<Vec<Tracee>, Errno> {
+    let mut seized = Vec::new();
     loop {
-        // Seizing fails for a thread that is traced already.
-        let found = proc
-            .and_then(|proc| threads(proc, pid).ok())
-            .unwrap_or_default();
         let before = seized.len();
-        seized.extend(found.into_iter().filter(|thread| thread.seize().is_ok()));
-        if seized.len() == before {
-            return Ok(seized);
+        seized.extend(list()?.into_iter().filter(|thread| thread.seize().is_ok()));
+        match seized.len() {
+            0 => return Err(Errno::PERM),
+            count if count == before => return Ok(seized),
+            _ => {}
         }
     }
 }
 
-fn threads(proc: &OwnedFd, pid: i32) -> Result<Vec<Tracee>, Errno> {
+fn threads(proc: BorrowedFd<'_>, pid: i32) -> Result<Vec<Tracee>, Errno> {
     let folder = rustix::fs::openat(
         proc,
         format!("{pid}/task"),

@@ -9,10 +9,10 @@ use ancho_sys::cap::tracer::{Registers, Tracee};
 use ancho_sys::notify::Placement;
 
 use super::caller::Caller;
-use super::dispatch;
-use super::events::Monitor;
+use super::events::{Monitor, Task};
 use super::verdict::{self, Change, Delivery, Verdict};
 use super::waiting::Wait;
+use super::{dispatch, identity};
 use crate::request::Request;
 use crate::{Errno, filter};
 
@@ -315,11 +315,23 @@ impl Monitor {
 
     /// What a parked thread waits for has happened.
     pub(super) fn wake(&mut self, thread: Tracee) {
-        if let Some(State::Parked(_, wait)) =
-            self.tasks.get_mut(&thread).map(|task| &mut task.state)
-            && wait.progress()
-            && self.parked.remove(&thread)
-        {
+        let Some(Task {
+            state: State::Parked(_, wait),
+            pid,
+            ..
+        }) = self.tasks.get_mut(&thread)
+        else {
+            return;
+        };
+        let changed = self
+            .processes
+            .get(pid)
+            .is_none_or(|(process, _)| process.changed_identity);
+        let identity = changed
+            .then(|| identity::assume(&self.host, thread.0))
+            .transpose();
+        if self.parked.contains(&thread) && (identity.is_err() || wait.progress()) {
+            self.parked.remove(&thread);
             let _ = thread.interrupt();
         }
     }

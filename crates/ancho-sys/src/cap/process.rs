@@ -69,6 +69,12 @@ pub fn inherited(number: RawFd) -> Result<OwnedFd, Errno> {
     }
 }
 
+/// Whether this is known to be the process's only thread.
+pub fn is_single_threaded() -> bool {
+    // SAFETY: with this flag the call changes nothing, and succeeds only if there is no other.
+    unsafe { raw::syscall(Sysno::unshare, [libc::CLONE_THREAD as usize]) }.is_ok()
+}
+
 /// Ends the process at once, without exit handlers.
 pub fn exit(status: i32) -> ! {
     // SAFETY: nothing runs afterwards.

@@ -1,0 +1,254 @@
+//! Compartments made of functions. Each test runs again, by itself, as an ordinary user.
+//! What C can reach as well is tested in ancho-capi.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::time::Duration;
+use std::{env, thread};
+
+use ancho_cap::compartment::{Context, Error, Options};
+use ancho_cap::{ECAPMODE, ENOTCAPABLE, Rights};
+use ancho_policy::Rights as Privileges;
+use ancho_testkit::{Scene, eventually, stage};
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+enum Job {
+    Open(String),
+    Use,
+    UseReceived,
+    Attach,
+    Panic,
+    Hang,
+    Long,
+}
+
+fn describe(result: std::io::Result<impl Sized>) -> String {
+    format!("{:?}", result.err().and_then(|error| error.raw_os_error()))
+}
+
+fn read_and_write(fd: OwnedFd) -> String {
+    let (mut file, mut text) = (File::from(fd), String::new());
+    file.read_to_string(&mut text).unwrap();
+    format!("{text} {}", describe(file.write(b"!")))
+}
+
+fn work(job: Job, context: &mut Context) -> String {
+    match job {
+        Job::Open(path) => describe(File::open(path)),
+        Job::Use => read_and_write(context.take("file").unwrap()),
+        Job::UseReceived => read_and_write(context.received().remove(0)),
+        Job::Attach => {
+            context.attach(std::io::pipe().unwrap().0.into());
+            String::new()
+        }
+        Job::Panic => panic!("as asked"),
+        Job::Hang => loop {
+            thread::park();
+        },
+        Job::Long => "x".repeat(2000),
+    }
+}
+ancho_cap::compartment!(static WORKER: fn(Job) -> String = work);
+
+/// Runs `test` in a process of its own, in an empty folder.
+fn alone(test: impl FnOnce()) {
+    if env::var_os("ALONE").is_some() {
+        return test();
+    }
+    let (t, current) = (Scene::new(), thread::current());
+    let command = t
+        .program(stage(env::current_exe().unwrap()))
+        .env("ALONE", "1");
+    let printed = command
+        .args(["--exact", current.name().unwrap()])
+        .succeeds();
+    assert!(printed.contains("1 passed"), "{printed}");
+}
+
+fn file(name: &str) -> File {
+    std::fs::write(name, "content").unwrap();
+    File::options().read(true).write(true).open(name).unwrap()
+}
+
+fn refused(errno: ancho_cap::Errno) -> String {
+    format!("{:?}", Some(errno.raw_os_error()))
+}
+
+#[test]
+fn function_holds_only_what_it_is_given() {
+    alone(|| {
+        let (mut first, second) = (file("first"), file("second"));
+        let options = Options::new().descriptor("file", first.as_fd(), Rights::READ);
+        let mut worker = WORKER.start(&options).unwrap();
+        assert_eq!(
+            worker.call(&Job::Open("first".into())).unwrap(),
+            refused(ECAPMODE)
+        );
+
+        let seen = ancho_cap::inspect(worker.id().unwrap()).unwrap();
+        let limits = seen
+            .descriptors
+            .iter()
+            .map(|fd| fd.limit.clone().unwrap().rights());
+        assert_eq!(limits.skip(4).collect::<Vec<_>>(), [Rights::READ], "{seen}");
+
+        let expected = format!("content {}", refused(ENOTCAPABLE));
+        assert_eq!(worker.call(&Job::Use).unwrap(), expected);
+        let passed = [(second.as_fd(), Rights::READ)];
+        assert_eq!(
+            worker.call_with(&Job::UseReceived, &passed).unwrap().0,
+            expected
+        );
+        assert_eq!(worker.call_with(&Job::Attach, &[]).unwrap().1.len(), 1);
+
+        first.write_all(b"?").unwrap();
+        assert_eq!(std::fs::read("first").unwrap(), b"content?");
+        assert_eq!(
+            ancho_cap::inspect(std::process::id())
+                .unwrap()
+                .sandboxed
+                .filter(|inside| *inside),
+            None
+        );
+    });
+}
+
+#[test]
+fn limit_of_the_host_cannot_be_widened_for_a_compartment() {
+    alone(|| {
+        let (first, second) = (file("first"), file("second"));
+        for file in [&first, &second] {
+            ancho_cap::limit_rights(file, Rights::READ).unwrap();
+        }
+        let mut worker = WORKER
+            .start(&Options::new().descriptor("file", first.as_fd(), Rights::all()))
+            .unwrap();
+        let expected = format!("content {}", refused(ENOTCAPABLE));
+        assert_eq!(worker.call(&Job::Use).unwrap(), expected);
+        let passed = [(second.as_fd(), Rights::PWRITE | Rights::READ)];
+        assert_eq!(
+            worker.call_with(&Job::UseReceived, &passed).unwrap().0,
+            expected
+        );
+    });
+}
+
+#[test]
+fn crash_hang_and_lie_are_errors() {
+    alone(|| {
+        let fail = |job, options| {
+            let mut worker = WORKER.start(&options).unwrap();
+            let process = format!("/proc/{}", worker.id().unwrap());
+            let error = worker.call(&job).unwrap_err();
+            assert!(!Path::new(&process).exists() && worker.call(&Job::Long).is_err());
+            error
+        };
+        let crash = fail(Job::Panic, Options::new());
+        assert!(
+            matches!(crash, Error::Ended(Some(status)) if status.signal() == Some(libc::SIGABRT)),
+            "{crash}"
+        );
+        let hang = fail(
+            Job::Hang,
+            Options::new().timeout(Duration::from_millis(100)),
+        );
+        assert!(matches!(hang, Error::TimedOut), "{hang}");
+        for job in [Job::Long, Job::Attach] {
+            let lie = fail(job, Options::new().longest_answer(1000));
+            assert!(matches!(lie, Error::Malformed), "{lie}");
+        }
+    });
+}
+
+#[test]
+fn compartment_outlives_the_thread_that_started_it() {
+    alone(|| {
+        let threads: Vec<_> = (0..4)
+            .map(|_| thread::spawn(|| WORKER.start(&Options::new()).unwrap()))
+            .collect();
+        for mut worker in threads.into_iter().map(|thread| thread.join().unwrap()) {
+            assert_eq!(
+                worker.call(&Job::Open("/".into())).unwrap(),
+                refused(ECAPMODE)
+            );
+        }
+    });
+}
+
+#[test]
+fn hung_compartment_dies_with_its_host() {
+    if env::var_os("HOST").is_some() {
+        let mut worker = WORKER.start(&Options::new()).unwrap();
+        worker.call(&Job::Long).unwrap();
+        std::fs::write("pid", worker.id().unwrap().to_string()).unwrap();
+        std::fs::rename("pid", "started").unwrap();
+        worker.call(&Job::Hang).unwrap();
+    }
+    let t = Scene::new();
+    let command = t
+        .program(stage(env::current_exe().unwrap()))
+        .env("HOST", "1");
+    let host = command.arg("hung_compartment_dies_with_its_host").spawn();
+    eventually("the compartment runs", || t.exists("started"));
+    let program = format!("/proc/{}/exe", t.read("started"));
+    assert!(Path::new(&program).exists());
+    host.signal(ancho_testkit::Signal::KILL);
+    eventually("the compartment is dead", || !Path::new(&program).exists());
+}
+
+#[test]
+fn runs_in_one_process_for_debugging() {
+    let mut worker = WORKER.start(&Options::new().in_process(true)).unwrap();
+    assert_eq!(
+        (
+            worker.call(&Job::Open("/".into())).unwrap().as_str(),
+            worker.id()
+        ),
+        ("None", None)
+    );
+}
+
+fn example(name: &str) -> std::path::PathBuf {
+    stage(
+        env::current_exe()
+            .unwrap()
+            .parent()
+            .unwrap()
+            .with_file_name("examples")
+            .join(name),
+    )
+}
+
+#[test]
+fn shared_library_can_declare_a_compartment() {
+    let t = Scene::new();
+    let host = t.command("python3 -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1])'");
+    assert_eq!(
+        host.arg(example("libloaded_library.so"))
+            .env("CALL", "1")
+            .succeeds(),
+        "Ok(true)\n"
+    );
+}
+
+#[test]
+fn example_counts_words() {
+    let t = Scene::new();
+    t.put("text", "least\n privilege  now");
+    assert_eq!(
+        t.program(example("word_count")).arg("text").succeeds(),
+        "3 text\n"
+    );
+}
+
+#[test]
+fn privileges_map_onto_no_wider_rights() {
+    let reading = Rights::from(Privileges::READ_ONLY);
+    assert!(reading.contains(Rights::PREAD | Rights::FSTATAT | Rights::FEXECVE));
+    assert!(!reading.intersects(Rights::WRITE | Rights::FCHMOD | Rights::CREATE));
+    assert_eq!(Rights::from(Privileges::APPEND), Rights::empty());
+}
