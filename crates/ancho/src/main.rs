@@ -3,6 +3,7 @@
 #![cfg_attr(not(test), no_main)]
 
 mod failure;
+mod inspect;
 mod options;
 mod report;
 mod rules;
@@ -28,6 +29,8 @@ enum Action {
     Run(Box<run::Run>),
     /// Run a script whose contracts say, and enforce, what it may touch
     Script(script::Script),
+    /// Show whether a process is in capability mode, and its descriptors' rights
+    Inspect(inspect::Inspect),
 }
 
 #[cfg(not(test))]
@@ -47,6 +50,7 @@ fn main() -> u8 {
     };
     let ended = match arguments.action {
         Action::Run(run) => run.run(),
+        Action::Inspect(inspect) => inspect.run(),
         Action::Script(script) => Ok(script.run()),
     };
     ended.unwrap_or_else(Failure::report)
