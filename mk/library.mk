@@ -1,6 +1,6 @@
 # The C library: libancho with its headers, link names, pkg-config file and manual pages.
 
-.PHONY: library install-library uninstall-library
+.PHONY: library library-workloads install-library uninstall-library
 
 # Where libancho_capi.so and .a are. Whoever sets it has built them.
 LIBRARY_BUILD ?= $(TARGET_DIR)/release
@@ -17,6 +17,11 @@ LIBRARY_TOPICS = sed -n '/^\.SH NAME/,/\\-/{/^\./d;s/ *\\-.*//;s/,/ /g;p;}' "$$p
 
 library:
 	$(CARGO) build --locked --release -p ancho-capi
+
+bench: library-workloads
+
+library-workloads: library
+	$(CARGO) build --locked --release -p ancho-cap --example round_trips
 
 install:: library
 	$(MAKE) install-library

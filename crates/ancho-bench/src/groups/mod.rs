@@ -1,6 +1,7 @@
 //! The workloads, one file for each group. To add a group, list it in [`ALL`].
 
 mod calls;
+mod capsicum;
 mod growth;
 mod language;
 mod memory;
@@ -23,6 +24,7 @@ pub const ALL: &[&[Named]] = &[
     script::GROUP,
     language::GROUP,
     calls::GROUP,
+    capsicum::GROUP,
     memory::GROUP,
     growth::GROUP,
 ];
