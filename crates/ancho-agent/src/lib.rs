@@ -22,7 +22,7 @@ pub use family::{Family, Status};
 pub use files::{Identity, Inherited, Mount, MountKind, Namespace, Node, Root, Shebang};
 pub use revisable::Revisable;
 pub use table::{Needs, Table};
-pub use watch::{Appeal, Caller, FileRefusal, Refusal, Tree, Watch, Watcher};
+pub use watch::{Appeal, Caller, Refusal, Tree, Watch, Watcher};
 
 type Result<T> = std::result::Result<T, ancho_sys::Errno>;
 

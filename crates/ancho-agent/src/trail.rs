@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use ancho_policy::Rights;
 
+use crate::Refusal;
 use crate::call::Call;
-use crate::{FileRefusal, Refusal};
 
 /// The rights on a directory that a new name in it takes.
 const ADDING: Rights = Rights::ADD_LINK.union(Rights::RENAME_TO);
@@ -107,7 +107,7 @@ impl Call<'_> {
         }
         let place = self.agent.place(&path);
         let is_private = namespace.is_private(&path);
-        Some(Refusal::File(FileRefusal {
+        Some(Refusal {
             wanted,
             held: if is_private {
                 Rights::empty()
@@ -118,7 +118,7 @@ impl Call<'_> {
             is_denied: place.is_denied(),
             is_temporary: notes.is_temporary,
             path,
-        }))
+        })
     }
 
     /// The rights that the call used at each path. One that failed has only looked.

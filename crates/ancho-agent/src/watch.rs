@@ -1,14 +1,15 @@
 //! Telling someone what a sandbox was allowed and refused.
 
 use std::fmt::Debug;
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use ancho_policy::{Authority, Rights};
+use ancho_policy::{Authority, NetworkAccess, Rights};
 
 use crate::call::{Call, Reply};
 use crate::table::Handler;
-use crate::{Namespace, Result, Status, lock, revisable};
+use crate::{Agent, Namespace, Result, Status, lock, revisable};
 
 /// Who made a call.
 #[derive(Clone, Debug, Default)]
@@ -19,16 +20,9 @@ pub struct Caller {
     pub name: String,
 }
 
-/// What a call was refused.
-#[derive(Clone, Debug)]
-pub enum Refusal {
-    /// Rights on a file.
-    File(FileRefusal),
-}
-
 /// Rights on a file that a call was refused.
 #[derive(Clone, Debug)]
-pub struct FileRefusal {
+pub struct Refusal {
     /// The file, or the name that was to be made, moved or removed.
     pub path: PathBuf,
     /// What was missing.
@@ -53,6 +47,18 @@ pub trait Watcher: Debug + Send + Sync {
 
     /// `caller` is about to be refused, unless `appeal` changes that.
     fn refused(&self, caller: &Caller, refusal: Refusal, appeal: &mut Appeal<'_, '_>);
+
+    /// `caller` has done `access`.
+    fn allowed_network(&self, caller: &Caller, access: &NetworkAccess);
+
+    /// Whether `caller` may do `access`, though the policy says no.
+    fn approves_network(&self, caller: &Caller, access: &NetworkAccess) -> bool;
+
+    /// `caller` is refused `access`.
+    fn refused_network(&self, caller: &Caller, access: &NetworkAccess);
+
+    /// What `/dev/tty` opens in place of the terminal that controls the agent.
+    fn terminal(&self) -> Option<BorrowedFd<'_>>;
 }
 
 /// A watcher, and what it has changed.
@@ -121,11 +127,13 @@ impl Call<'_> {
             result: Ok(Reply::DONE),
         };
         if let Some(refusal) = appeal.retry(None) {
-            watch.watcher.refused(&self.caller(), refusal, &mut appeal);
+            watch
+                .watcher
+                .refused(&Caller::of(self.thread), refusal, &mut appeal);
         }
         if watch.watcher.wants_allowed() {
             let allowed = self.take_allowed(appeal.result.is_ok());
-            let caller = (!allowed.is_empty()).then(|| self.caller());
+            let caller = (!allowed.is_empty()).then(|| Caller::of(self.thread));
             let caller = caller.unwrap_or_default();
             for (path, rights) in allowed {
                 watch.watcher.allowed(&caller, path, rights);
@@ -133,12 +141,33 @@ impl Call<'_> {
         }
         appeal.result
     }
+}
 
-    fn caller(&self) -> Caller {
-        let thread = Status::of(self.thread).ok();
+impl Agent {
+    pub(crate) fn watcher(&self) -> Option<&dyn Watcher> {
+        self.setup.watch.as_ref().map(|watch| &*watch.watcher)
+    }
+
+    /// Tells the watcher that `thread` is allowed `access`.
+    pub(crate) fn note_network(&self, thread: i32, access: impl FnOnce() -> NetworkAccess) {
+        if let Some(watcher) = self.watcher().filter(|watcher| watcher.wants_allowed()) {
+            watcher.allowed_network(&Caller::of(thread), &access());
+        }
+    }
+
+    /// Whether the watcher lets `thread` do `access`, which the policy refuses.
+    pub(crate) fn appeal_network(&self, thread: i32, access: &NetworkAccess) -> bool {
+        let watcher = self.watcher();
+        watcher.is_some_and(|watcher| watcher.approves_network(&Caller::of(thread), access))
+    }
+}
+
+impl Caller {
+    pub(crate) fn of(task: i32) -> Caller {
+        let thread = Status::of(task).ok();
         let process = thread.as_ref().and_then(|status| status.number("Tgid"));
-        let process = process.unwrap_or(self.thread);
-        let status = match process == self.thread {
+        let process = process.unwrap_or(task);
+        let status = match process == task {
             true => thread,
             false => Status::of(process).ok(),
         };

@@ -2,13 +2,18 @@
 
 #![cfg_attr(not(test), no_main)]
 
+mod ask;
 mod failure;
 mod inspect;
+mod learn;
+mod log;
 mod options;
+mod policy_text;
 mod report;
 mod rules;
 mod run;
 mod script;
+mod watching;
 
 use clap::{Parser, Subcommand};
 
@@ -27,6 +32,8 @@ struct Arguments {
 enum Action {
     /// Run a program with only the files and hosts that it is handed
     Run(Box<run::Run>),
+    /// Run a trusted program, and write a policy that allows what it did
+    Learn(Box<learn::Learn>),
     /// Run a script whose contracts say, and enforce, what it may touch
     Script(script::Script),
     /// Show whether a process is in capability mode, and its descriptors' rights
@@ -51,6 +58,7 @@ fn main() -> u8 {
     let ended = match arguments.action {
         Action::Run(run) => run.run(),
         Action::Inspect(inspect) => inspect.run(),
+        Action::Learn(learn) => learn.run(),
         Action::Script(script) => Ok(script.run()),
     };
     ended.unwrap_or_else(Failure::report)

@@ -9,11 +9,14 @@ use clap::Args;
 use crate::failure::{Failure, say};
 use crate::options::Options;
 use crate::report::{self, ReportFile};
+use crate::watching::Watching;
 
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    watching: Watching,
     /// Write how the run ended and what it used to FILE, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -23,14 +26,17 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn run(mut self) -> Result<u8, Failure> {
-        let program = self.command.remove(0);
+    pub fn run(self) -> Result<u8, Failure> {
         let mut policy = self.options.load()?.policy;
         let file = self
             .report
             .map(|path| ReportFile::create(path, &mut policy));
-        let command = Command::new(policy, program).args(self.command);
-        let report = report::run(command, file.transpose()?)?;
+        let file = file.transpose()?;
+        let watchers = self.watching.start(&mut policy, &self.command)?;
+        let command = Command::new(policy, &self.command[0]).args(&self.command[1..]);
+        let outcome = report::run(watchers.attach(command), file);
+        watchers.finish(outcome.as_ref().ok());
+        let report = outcome?;
         for path in &report.unsaved {
             let message = format!(
                 "{path:?} was not saved: it was taken for a temporary file and never renamed"

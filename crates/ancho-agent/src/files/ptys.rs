@@ -99,7 +99,12 @@ impl Call<'_> {
         if crate::Status::of(rustix::process::getpid().as_raw_pid())?.number("NSsid")
             == Some(session)
         {
-            return Ok(own);
+            return match self.agent.watcher().and_then(|watcher| watcher.terminal()) {
+                Some(other) => {
+                    Object::new(own.path, own.rights, super::reopen(other, OFlags::PATH)?)
+                }
+                None => Ok(own),
+            };
         }
         let path = format!("/dev/pts/{}", rustix::fs::minor(device));
         let pty = self.find(

@@ -44,7 +44,7 @@ pub struct SocketFactory {
 }
 
 /// Something that a sandbox tried to do with a socket, as the narrowest grant that allows it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum NetworkAccess {
     /// Making an IPv4 or IPv6 socket, which any network grant allows.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use ancho_agent::Caller;
-use ancho_policy::Rights;
+use ancho_policy::{NetworkAccess, Rights};
 
 use super::{Flag, Obstacle, text};
 
@@ -31,6 +31,8 @@ pub enum Act {
         /// The rights.
         rights: Rights,
     },
+    /// Using a socket.
+    Network(NetworkAccess),
 }
 
 /// An access that was denied.
@@ -53,6 +55,19 @@ impl Access {
     }
 }
 
+impl Act {
+    /// For a use of a socket, the name of the right, and the address or name that it was for.
+    pub fn on_network(&self) -> Option<(&'static str, String)> {
+        Some(match self {
+            Act::File { .. } => return None,
+            Act::Network(NetworkAccess::Connect(target)) => ("connect", target.to_string()),
+            Act::Network(NetworkAccess::Listen(listen)) => ("listen", listen.to_string()),
+            Act::Network(NetworkAccess::Lookup(name)) => ("resolve", name.clone()),
+            Act::Network(_) => ("socket", String::new()),
+        })
+    }
+}
+
 /// Prints as `read /etc/motd (+read)`, with nothing in it that a terminal would obey.
 impl fmt::Display for Act {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -60,6 +75,12 @@ impl fmt::Display for Act {
             Act::File { path, rights } => {
                 write!(f, "{} {} ({rights})", verb(*rights), text::plain(path))
             }
+            Act::Network(_) => match self.on_network().unwrap_or_default() {
+                ("connect", target) => write!(f, "connect to {}", text::plain(target)),
+                ("listen", address) => write!(f, "listen on {address}"),
+                ("resolve", name) => write!(f, "resolve the name {}", text::plain(name)),
+                _ => f.write_str("make an Internet socket"),
+            },
         }
     }
 }

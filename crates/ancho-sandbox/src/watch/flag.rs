@@ -1,10 +1,10 @@
 //! A flag of `ancho run` that is suggested to a person.
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use ancho_policy::Grant;
+use ancho_policy::{Grant, Host, Listen, NetworkAccess, Ports, Protocol, Target};
 
 use super::text;
 
@@ -18,28 +18,61 @@ pub enum Flag {
     Write(PathBuf),
     /// `--append FILE`.
     Append(PathBuf),
+    /// `--connect TARGET`.
+    Connect(Target),
+    /// `--listen [ADDR:]PORT`.
+    Listen(Listen),
+    /// `--loopback`.
+    Loopback,
 }
 
 impl Flag {
+    /// The narrowest flag that allows `access`. A lookup does not say which port is to follow.
+    pub fn for_network(access: &NetworkAccess) -> Flag {
+        match access {
+            NetworkAccess::Connect(target) => Flag::Connect(target.clone()),
+            NetworkAccess::Lookup(name) => Flag::Connect(Target::Internet {
+                protocol: Protocol::Tcp,
+                host: Host::Name(name.clone()),
+                ports: Ports::ANY,
+            }),
+            NetworkAccess::Listen(listen) if listen.ports != 0.into() => Flag::Listen(*listen),
+            _ => Flag::Loopback,
+        }
+    }
+
     /// The flag's long name, which is its key in a policy file.
     pub fn key(&self) -> &'static str {
         match self {
             Flag::Read(_) => "read",
             Flag::Write(_) => "write",
             Flag::Append(_) => "append",
+            Flag::Connect(_) => "connect",
+            Flag::Listen(_) => "listen",
+            Flag::Loopback => "loopback",
         }
     }
 
-    /// The flag's value.
-    pub fn value(&self) -> &OsStr {
+    /// The flag's value, which is empty for a switch.
+    pub fn value(&self) -> OsString {
         match self {
-            Flag::Read(path) | Flag::Write(path) | Flag::Append(path) => path.as_os_str(),
+            Flag::Read(path) | Flag::Write(path) | Flag::Append(path) => path.into(),
+            Flag::Connect(Target::Unix(path)) => {
+                ["unix:".as_ref(), path.as_os_str()].into_iter().collect()
+            }
+            Flag::Connect(target) => target.to_string().into(),
+            Flag::Listen(listen) => listen.to_string().into(),
+            Flag::Loopback => OsString::new(),
         }
     }
 
     /// The path that the flag grants, if it grants one.
     pub fn path(&self) -> Option<&Path> {
-        Some(Path::new(self.value()))
+        match self {
+            Flag::Read(path) | Flag::Write(path) | Flag::Append(path) => Some(path),
+            Flag::Connect(Target::Unix(path)) => Some(path),
+            _ => None,
+        }
     }
 
     pub(super) fn grant(&self) -> Option<Grant> {
@@ -47,6 +80,7 @@ impl Flag {
             Flag::Read(path) => Some(Grant::read(path)),
             Flag::Write(path) => Some(Grant::write(path)),
             Flag::Append(path) => Some(Grant::append(path)),
+            _ => Some(Grant::read(self.path()?).additive()),
         }
     }
 
@@ -55,6 +89,8 @@ impl Flag {
             Flag::Read(_) => Flag::Read(path),
             Flag::Write(_) => Flag::Write(path),
             Flag::Append(_) => Flag::Append(path),
+            Flag::Connect(Target::Unix(_)) => Flag::Connect(Target::Unix(path)),
+            other => other.clone(),
         }
     }
 
@@ -96,6 +132,7 @@ impl fmt::Display for Flag {
         match self {
             Flag::Read(_) => write!(f, "-r {value}"),
             Flag::Write(_) => write!(f, "-w {value}"),
+            Flag::Loopback => f.write_str("--loopback"),
             _ => write!(f, "--{} {value}", self.key()),
         }
     }

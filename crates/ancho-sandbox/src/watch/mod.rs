@@ -24,6 +24,7 @@ pub mod text;
 mod watcher;
 
 use std::fmt;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 pub use self::access::{Access, Act, Denial};
@@ -53,6 +54,12 @@ pub trait Observer: Send + Sync {
 pub trait Approver: Send + Sync {
     /// Decides whether the sandbox gets `flag`, which names no symbolic link, for `access`.
     fn approve(&self, access: &Access, flag: &Flag) -> Answer;
+
+    /// What the sandbox gets when it opens `/dev/tty`, so that it cannot reach the terminal on
+    /// which the questions are put.
+    fn terminal(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 }
 
 /// What an [`Approver`] decides.

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::fs::Metadata;
-use std::path::Path;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
 
-use ancho_agent::{Caller, FileRefusal, Refusal};
-use ancho_policy::Rights;
+use ancho_agent::{Caller, Refusal};
+use ancho_policy::{NetworkAccess, Rights, Target};
 use ancho_sys::Errno;
 use rustix::fs::Access as Permission;
 
@@ -23,6 +24,8 @@ pub enum Obstacle {
     Pinned,
     /// No sandbox may have it.
     Reserved,
+    /// A command line cannot hold its name.
+    Unnameable,
 }
 
 impl fmt::Display for Obstacle {
@@ -32,6 +35,7 @@ impl fmt::Display for Obstacle {
             Obstacle::Permissions => "the file's own permissions refuse it too",
             Obstacle::Pinned => "it would take a file out from under a narrower grant or a --deny",
             Obstacle::Reserved => "no sandbox may have it",
+            Obstacle::Unnameable => "a command line cannot hold its name",
         })
     }
 }
@@ -51,16 +55,34 @@ const MOVING: Rights = Rights::RENAME.union(Rights::RENAME_FROM);
 
 /// The denial that `refusal` is, unless its file is missing outside the sandbox too.
 pub(super) fn denial(caller: &Caller, refusal: Refusal) -> Option<Denial> {
-    let (act, remedy) = match refusal {
-        Refusal::File(refusal) => of_file(refusal)?,
-    };
+    if refusal.wanted.intersects(Rights::SOCKET) {
+        let is_socket = refusal.on_host.metadata().ok()?.file_type().is_socket();
+        let access = NetworkAccess::Connect(Target::Unix(without_dots(&refusal.path)));
+        return is_socket.then(|| of_network(caller, &access));
+    }
+    let (act, remedy) = of_file(refusal)?;
     Some(Denial {
         access: Access::new(caller, act),
         remedy,
     })
 }
 
-fn of_file(mut refusal: FileRefusal) -> Option<(Act, Result<Flag, Obstacle>)> {
+pub(super) fn of_network(caller: &Caller, access: &NetworkAccess) -> Denial {
+    let remedy = match access {
+        NetworkAccess::Connect(Target::Abstract(name))
+            if name.is_empty() || name.contains(&0) || str::from_utf8(name).is_err() =>
+        {
+            Err(Obstacle::Unnameable)
+        }
+        _ => Ok(Flag::for_network(access)),
+    };
+    Denial {
+        access: Access::new(caller, Act::Network(access.clone())),
+        remedy,
+    }
+}
+
+fn of_file(mut refusal: Refusal) -> Option<(Act, Result<Flag, Obstacle>)> {
     let found = refusal.on_host.metadata();
     let found = found.or_else(|_| refusal.on_host.symlink_metadata());
     let is_closed =
@@ -89,8 +111,8 @@ fn of_file(mut refusal: FileRefusal) -> Option<(Act, Result<Flag, Obstacle>)> {
     Some((act, remedy))
 }
 
-fn flag(refusal: &FileRefusal, found: Option<&Metadata>) -> Result<Flag, Obstacle> {
-    let FileRefusal {
+fn flag(refusal: &Refusal, found: Option<&Metadata>) -> Result<Flag, Obstacle> {
+    let Refusal {
         path, wanted, held, ..
     } = refusal;
     let on_host = refusal.on_host.as_path();
@@ -142,7 +164,7 @@ fn flag(refusal: &FileRefusal, found: Option<&Metadata>) -> Result<Flag, Obstacl
 }
 
 /// `path` with the host's meaning of any `..` in it.
-fn without_dots(path: &Path) -> std::path::PathBuf {
+fn without_dots(path: &Path) -> PathBuf {
     let last = path.ancestors().find(|start| start.ends_with(".."));
     let resolved = last.and_then(|start| {
         let rest = path.strip_prefix(start).ok()?;

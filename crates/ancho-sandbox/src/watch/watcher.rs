@@ -1,11 +1,12 @@
 //! Between the agent and those who watch.
 
 use std::collections::BTreeSet;
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ancho_agent::{Appeal, Caller, Refusal, Tree};
-use ancho_policy::Rights;
+use ancho_policy::{Host, NetworkAccess, Protocol, Rights, Target};
 
 use super::{Access, Act, Answer, Audience, Denial, Flag, remedy};
 use crate::chain::Resolver;
@@ -23,6 +24,24 @@ pub(crate) struct Watcher {
 struct Approved {
     blueprint: Blueprint,
     flags: BTreeSet<Flag>,
+    /// Names that may be resolved, and Unix sockets that may be reached once more.
+    passes: BTreeSet<Flag>,
+}
+
+impl Approved {
+    /// Whether a lasting answer allows `access`, itself or as a port of a name.
+    fn allows(&self, access: &NetworkAccess) -> bool {
+        let by_name = match access {
+            NetworkAccess::Connect(Target::Internet {
+                protocol: Protocol::Tcp,
+                host: Host::Name(name),
+                ..
+            }) => Some(NetworkAccess::Lookup(name.clone())),
+            _ => None,
+        };
+        let mut ways = by_name.iter().chain([access]);
+        ways.any(|way| self.flags.contains(&Flag::for_network(way)))
+    }
 }
 
 /// The answers that hold for one call.
@@ -34,11 +53,29 @@ struct Passing {
 
 impl Watcher {
     pub(crate) fn new(audience: Audience, blueprint: Blueprint) -> Watcher {
-        let flags = BTreeSet::new();
+        let (flags, passes) = Default::default();
         Watcher {
             audience,
-            approved: Mutex::new(Approved { blueprint, flags }),
+            approved: Mutex::new(Approved {
+                blueprint,
+                flags,
+                passes,
+            }),
         }
+    }
+
+    fn approved(&self) -> MutexGuard<'_, Approved> {
+        self.approved.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn tell_allowed(&self, access: &Access) {
+        let observers = self.audience.observers.iter();
+        observers.for_each(|observer| observer.allowed(access));
+    }
+
+    fn tell_denied(&self, denial: &Denial) {
+        let observers = self.audience.observers.iter();
+        observers.for_each(|observer| observer.denied(denial));
     }
 
     /// Asks about `denial`. After a yes, returns the tree for this call, if it has one of its own.
@@ -54,7 +91,7 @@ impl Watcher {
         if !passing.tried.insert(flag.clone()) {
             return None;
         }
-        let mut approved = self.approved.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut approved = self.approved();
         if approved.flags.contains(flag) {
             // Another call has just had the answer.
             return Some(None);
@@ -70,6 +107,13 @@ impl Watcher {
         if answer == Answer::Once || passing.blueprint.is_some() {
             let earlier = passing.blueprint.as_ref().unwrap_or(&approved.blueprint);
             passing.blueprint = Some(earlier.with(&grant, &mut resolver).ok()?);
+        }
+        if matches!(shown, Flag::Connect(_)) {
+            // The socket has only come into sight. Reaching it is decided next.
+            match answer {
+                Answer::Always => approved.flags.insert(shown),
+                _ => approved.passes.insert(shown),
+            };
         }
         if answer == Answer::Always {
             appeal.adopt(lasting.tree());
@@ -87,9 +131,7 @@ impl ancho_agent::Watcher for Watcher {
     }
 
     fn allowed(&self, caller: &Caller, path: PathBuf, rights: Rights) {
-        let access = Access::new(caller, Act::File { path, rights });
-        let observers = self.audience.observers.iter();
-        observers.for_each(|observer| observer.allowed(&access));
+        self.tell_allowed(&Access::new(caller, Act::File { path, rights }));
     }
 
     fn refused(&self, caller: &Caller, refusal: Refusal, appeal: &mut Appeal<'_, '_>) {
@@ -97,10 +139,44 @@ impl ancho_agent::Watcher for Watcher {
         let mut refusal = Some(refusal);
         while let Some(denial) = refusal.and_then(|refusal| remedy::denial(caller, refusal)) {
             let Some(tree) = self.ask(&denial, &mut passing, appeal) else {
-                let observers = self.audience.observers.iter();
-                return observers.for_each(|observer| observer.denied(&denial));
+                return self.tell_denied(&denial);
             };
             refusal = appeal.retry(tree);
         }
+    }
+
+    fn allowed_network(&self, caller: &Caller, access: &NetworkAccess) {
+        self.tell_allowed(&Access::new(caller, Act::Network(access.clone())));
+    }
+
+    fn approves_network(&self, caller: &Caller, access: &NetworkAccess) -> bool {
+        let denial = remedy::of_network(caller, access);
+        let (Some(approver), Ok(flag)) = (&self.audience.approver, denial.remedy) else {
+            return false;
+        };
+        // One lookup is several queries, so its answer is kept. The port is asked about next.
+        let is_lookup = matches!(access, NetworkAccess::Lookup(_));
+        let mut approved = self.approved();
+        let has_pass = match is_lookup {
+            true => approved.passes.contains(&flag),
+            false => approved.passes.remove(&flag),
+        };
+        if has_pass || approved.allows(access) {
+            return true;
+        }
+        match approver.approve(&denial.access, &flag) {
+            Answer::No => return false,
+            Answer::Always => drop(approved.flags.insert(flag)),
+            Answer::Once => approved.passes.extend(is_lookup.then_some(flag)),
+        }
+        true
+    }
+
+    fn refused_network(&self, caller: &Caller, access: &NetworkAccess) {
+        self.tell_denied(&remedy::of_network(caller, access));
+    }
+
+    fn terminal(&self) -> Option<BorrowedFd<'_>> {
+        self.audience.approver.as_ref()?.terminal()
     }
 }

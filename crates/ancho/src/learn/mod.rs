@@ -1,0 +1,150 @@
+//! `ancho learn`: runs a trusted program, and writes a policy that allows what it did.
+
+mod carried;
+mod grants;
+mod profiles;
+mod record;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ancho_policy::{Grant, Network, Policy, Profile};
+use ancho_sandbox::Command;
+use ancho_sandbox::watch::text;
+use clap::Args;
+
+use self::grants::Grants;
+use self::record::{Record, Recorder};
+use crate::failure::{Failure, say};
+use crate::options::Options;
+use crate::policy_text::PolicyText;
+
+/// How much of the command the policy's first line repeats.
+const MOST_QUOTED: usize = 60;
+
+#[derive(Args)]
+pub struct Learn {
+    /// Write the policy to FILE
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    #[command(flatten)]
+    options: Options,
+    /// The program, which is not confined, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+impl Learn {
+    pub fn run(self) -> Result<u8, Failure> {
+        let (output, words) = (&self.output, &self.command);
+        let given = self.options.load()?.policy;
+        let folder = folder_of(output).map_err(|cause| unwritable(output, cause))?;
+        let recorder = Arc::new(Recorder::default());
+        let command = Command::new(permissive(given.clone(), &words[0])?, &words[0]);
+        say(
+            "warning",
+            "learning is permissive: the program can use your files and the network",
+            Some("learn only from a program and input that you trust"),
+        );
+        let command = command.args(&words[1..]).observe(recorder.clone());
+        let report = command.run_in_foreground()?;
+        report.die_if_interrupted();
+
+        let mut policy = PolicyText::new(folder);
+        carried::add_flags(&mut policy);
+        summarize(&recorder.take(), given, &words[0], &mut policy)?;
+        if report.exit_code != 0 {
+            let status = report.exit_code;
+            policy.note(format!(
+                "incomplete, perhaps: the run ended with status {status}"
+            ));
+        }
+        let content = format!("# Learned from one run of: {}\n{policy}", quote(words));
+        std::fs::write(output, content).map_err(|cause| unwritable(output, cause))?;
+        for note in policy.notes() {
+            say("warning", note, None);
+        }
+        let file = text::shell_word(output);
+        let advice = format!("ancho: wrote {file}; review it, then use: ancho run -p {file}\n");
+        let _ = io::stderr().write_all(advice.as_bytes());
+        Ok(report.exit_code)
+    }
+}
+
+/// `given`, and everything else but what it denies or grants more narrowly.
+fn permissive(mut given: Policy, program: &OsString) -> Result<Policy, Failure> {
+    let everything = ["/", "/tmp"].map(|path| Grant::write(path).additive().optional());
+    // A profile moves caches, so the program should find them where a replay will.
+    if let Some(profile) = profiles::of_program(Path::new(program)) {
+        given.env = profile.beneath(given.clone())?.env;
+    }
+    given.grants.extend(everything);
+    (given.network.factories).extend(Network::unrestricted().factories);
+    Ok(given)
+}
+
+/// Adds to `policy` what `record` needs beyond what is `given`.
+fn summarize(
+    record: &Record,
+    mut given: Policy,
+    program: &OsString,
+    policy: &mut PolicyText,
+) -> Result<(), Failure> {
+    let authority = |policy: Policy| Command::new(policy, program).authority();
+    // What the run has removed can no longer be granted.
+    given.grants.retain(|grant| grant.path.exists());
+    let unaided = Grants::of(record, &authority(given.clone())?);
+    let mut whole = given.clone();
+    whole.grants.extend(unaided.grants());
+    let fits = |profile: &Profile| {
+        let with_profile = profile.beneath(whole.clone()).ok();
+        let authority = with_profile.and_then(|policy| authority(policy).ok());
+        authority.is_some_and(|authority| record.could_write_under(&authority))
+    };
+    for profile in profiles::used_by(record).into_iter().filter(fits) {
+        policy.add("include", profile.name());
+        given = profile.beneath(given)?;
+    }
+    Grants::of(record, &authority(given)?).add_to(policy);
+    record.flags().iter().for_each(|flag| policy.flag(flag));
+    if record.is_cut_short {
+        policy.note("incomplete: the run used too many files to remember".to_owned());
+    }
+    Ok(())
+}
+
+/// Checks that `output` can be written, and returns the folder of the file that it will be.
+fn folder_of(output: &Path) -> io::Result<Option<PathBuf>> {
+    let absolute = std::path::absolute(output)?;
+    let folder = absolute.parent().unwrap_or(&absolute).canonicalize()?;
+    if absolute.is_dir() {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    let changed = if absolute.exists() {
+        &absolute
+    } else {
+        &folder
+    };
+    rustix::fs::access(changed, rustix::fs::Access::WRITE_OK)?;
+    let is_plain = !absolute.is_symlink() && (absolute.is_file() || !absolute.exists());
+    Ok(is_plain.then_some(folder))
+}
+
+fn unwritable(output: &Path, cause: io::Error) -> Failure {
+    Failure {
+        message: format!("cannot write {}: {cause}", text::plain(output)),
+        help: Some("give -o a file in a folder that you can write".to_owned()),
+        status: Failure::REFUSED,
+    }
+}
+
+fn quote(words: &[OsString]) -> String {
+    let words: Vec<String> = words.iter().map(text::shell_word).collect();
+    let line = words.join(" ");
+    match line.char_indices().nth(MOST_QUOTED) {
+        Some((end, _)) => format!("{}...", &line[..end]),
+        None => line,
+    }
+}

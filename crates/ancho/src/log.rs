@@ -1,0 +1,215 @@
+//! `--log`: grants and denials as JSON Lines.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use ancho_policy::{Pattern, Policy};
+use ancho_sandbox::Report;
+use ancho_sandbox::watch::{Access, Act, Denial, Observer, text};
+use rustix::fs::{Mode, OFlags};
+use serde_json::{Value, json};
+
+use crate::failure::{Failure, say};
+
+/// Changes when a field is removed or gets another meaning.
+const VERSION: u32 = 1;
+/// How many bytes a program can fill with `allow` records, and again with `deny` records.
+const ROOM: usize = 8 << 20;
+
+pub struct Log(Mutex<State>);
+
+struct State {
+    file: File,
+    fault: Option<io::Error>,
+    allowed: Share,
+    denied: Share,
+    seen: HashSet<Act>,
+}
+
+/// One kind of record's share of the file.
+#[derive(Default)]
+struct Share {
+    bytes: usize,
+    dropped: u64,
+}
+
+impl Share {
+    fn admits(&mut self, line: &str) -> bool {
+        self.bytes = self.bytes.saturating_add(line.len());
+        self.dropped += u64::from(self.bytes > ROOM);
+        self.bytes <= ROOM
+    }
+}
+
+impl State {
+    fn write(&mut self, line: &str) {
+        if self.fault.is_none() {
+            self.fault = self.file.write_all(line.as_bytes()).err();
+        }
+    }
+}
+
+impl Log {
+    /// Starts the log of running `words` under `policy`, which gains a denial of the log itself.
+    pub fn create(path: &Path, policy: &mut Policy, words: &[OsString]) -> Result<Log, Failure> {
+        let file = open(path).map_err(|cause| Failure {
+            message: format!("cannot write the log {}: {cause}", text::plain(path)),
+            help: Some("name a file of its own, in a folder that you can write".to_owned()),
+            status: Failure::REFUSED,
+        })?;
+        let mut state = State {
+            file,
+            fault: None,
+            allowed: Share::default(),
+            denied: Share::default(),
+            seen: HashSet::new(),
+        };
+        let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
+        state.write(&line("start", json!({ "command": words })));
+        grants(policy).for_each(|grant| state.write(&line("grant", grant)));
+        if let Ok(real) = path.canonicalize()
+            && (real.is_file() || !real.starts_with("/dev"))
+        {
+            policy.denials.extend([path, &real].map(Pattern::literal));
+        }
+        Ok(Log(Mutex::new(state)))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Writes the last record. Without a `report`, the program did not start.
+    pub fn finish(&self, report: Option<&Report>) {
+        let mut state = self.state();
+        let end = json!({
+            "exit_code": report.map(|report| report.exit_code),
+            "engine": report.map(|report| report.engine.to_string()),
+            "dropped": { "allow": state.allowed.dropped, "deny": state.denied.dropped },
+        });
+        state.write(&line("end", end));
+        if let Some(fault) = &state.fault {
+            say("warning", &format!("the log is incomplete: {fault}"), None);
+        }
+    }
+}
+
+/// An earlier sandbox may have left a link at `path`, to have ancho overwrite its target.
+fn open(path: &Path) -> io::Result<File> {
+    let mut flags = OFlags::WRONLY | OFlags::APPEND | OFlags::CLOEXEC | OFlags::NOCTTY;
+    let names_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
+        .iter()
+        .any(|start| path.starts_with(start));
+    if !names_descriptor {
+        flags |= OFlags::CREATE | OFlags::NOFOLLOW;
+    }
+    // Nor may a FIFO there hold up the start.
+    let file = match rustix::fs::open(path, flags | OFlags::NONBLOCK, Mode::from(0o666)) {
+        Err(_) if !names_descriptor && path.is_symlink() => {
+            return Err(io::Error::other("it is a symbolic link"));
+        }
+        opened => File::from(opened?),
+    };
+    rustix::fs::fcntl_setfl(&file, flags)?;
+    match file.metadata()? {
+        found if names_descriptor || !found.is_file() => {}
+        found if found.nlink() > 1 => return Err(io::Error::other("it has another name too")),
+        _ => file.set_len(0)?,
+    }
+    Ok(file)
+}
+
+fn grants(policy: &Policy) -> impl Iterator<Item = Value> {
+    let files = policy.grants.iter().filter_map(|grant| {
+        let path = std::path::absolute(&grant.path).ok()?;
+        let rights: Vec<String> = grant.privileges.rights().privileges().collect();
+        (!grant.optional || path.exists()).then(|| with_path(json!({ "rights": rights }), &path))
+    });
+    let network = &policy.network;
+    let connect = network.connect.iter().map(ToString::to_string);
+    let listen = network.listen.iter().map(ToString::to_string);
+    let loopback = network.loopback.then(|| "localhost:*".to_owned());
+    let sockets = (connect.map(|address| ("connect", address)))
+        .chain(listen.chain(loopback).map(|address| ("listen", address)));
+    files.chain(sockets.map(|(right, address)| json!({ "rights": [right], "address": address })))
+}
+
+/// JSON holds only Unicode, so another name is given in hexadecimal as well.
+fn with_path(mut record: Value, path: impl AsRef<OsStr>) -> Value {
+    let path = path.as_ref();
+    record["path"] = path.to_string_lossy().into();
+    if path.to_str().is_none() {
+        let digits = path.as_bytes().iter().map(|byte| format!("{byte:02x}"));
+        record["path_hex"] = digits.collect::<String>().into();
+    }
+    record
+}
+
+fn describe(access: &Access) -> Value {
+    let mut record = json!({ "pid": access.process, "process": access.name });
+    if let Act::File { path, rights } = &access.act {
+        record["rights"] = rights.privileges().collect();
+        return with_path(record, path);
+    }
+    if let Some((right, address)) = access.act.on_network() {
+        record["rights"] = json!([right]);
+        record["address"] = address.into();
+    }
+    record
+}
+
+fn line(event: &str, mut record: Value) -> String {
+    let time = humantime::format_rfc3339_millis(SystemTime::now());
+    record["version"] = VERSION.into();
+    record["event"] = event.into();
+    record["time"] = time.to_string().into();
+    // JSON allows some control characters as they are, which a terminal would obey.
+    let mut line = String::new();
+    for c in record.to_string().chars() {
+        if text::is_printable(c) {
+            line.push(c);
+        } else {
+            let mut units = [0; 2];
+            let units = c.encode_utf16(&mut units).iter();
+            line.extend(units.map(|unit| format!("\\u{unit:04x}")));
+        }
+    }
+    line + "\n"
+}
+
+impl Observer for Log {
+    fn denied(&self, denial: &Denial) {
+        let mut record = describe(&denial.access);
+        match &denial.remedy {
+            Ok(flag) => record["flag"] = flag.to_string().into(),
+            Err(obstacle) => record["obstacle"] = obstacle.to_string().into(),
+        }
+        let (line, mut state) = (line("deny", record), self.state());
+        if state.denied.admits(&line) {
+            state.write(&line);
+        }
+    }
+
+    fn wants_allowed(&self) -> bool {
+        true
+    }
+
+    fn allowed(&self, access: &Access) {
+        let mut state = self.state();
+        if state.seen.contains(&access.act) {
+            return;
+        }
+        let line = line("allow", describe(access));
+        if state.allowed.admits(&line) {
+            state.seen.insert(access.act.clone());
+            state.write(&line);
+        }
+    }
+}
