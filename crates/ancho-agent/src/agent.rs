@@ -23,6 +23,8 @@ pub struct Setup {
     pub namespace: crate::Revisable<Namespace>,
     /// Who is told what is allowed and refused.
     pub watch: Option<crate::Watch>,
+    /// What may be done with sockets.
+    pub network: crate::NetworkSetup,
     /// The descriptors that the program starts with.
     pub inherited: Vec<Inherited>,
     /// Whether a thread that waits for a call is woken when the last process has gone.
@@ -39,6 +41,7 @@ pub struct Agent {
     pub(crate) created: Created,
     pub(crate) staging: Staging,
     pub(crate) ptys: Ptys,
+    pub(crate) sockets: crate::net::Sockets,
     /// The private directories that have been made.
     pub(crate) private: Mutex<Vec<PathBuf>>,
     pub(crate) umask: OnceLock<rustix::fs::Mode>,
@@ -60,6 +63,7 @@ impl Agent {
             created: Created::default(),
             staging: Staging::default(),
             ptys: Ptys::default(),
+            sockets: Default::default(),
             private: Mutex::default(),
             umask: OnceLock::new(),
             entries: RwLock::default(),

@@ -101,6 +101,12 @@ impl Child {
         let running = reported
             .recv()
             .map_err(|_| Error::refused("the agent ended before the program started"))?;
+        if let Ok((_, agent)) = &running {
+            agent
+                .name_servers()
+                .into_iter()
+                .try_for_each(spawn_thread)?;
+        }
         Ok(running.map(|(launched, agent)| Child {
             launched,
             agent,
@@ -131,6 +137,7 @@ impl Child {
         let usage = self.launched.usage();
         let wall_time = usage.map_or_else(|| self.started.elapsed(), |usage| usage.wall_time);
         self.agent.stop();
+        self.agent.flush_connections();
         let ended = Verdict::of(status.map_err(|failure| explain(failure, None, &self.program))?);
         let (verdict, exit_code) = self.enforcement.judge(ended, usage);
         match self.time_left() {

@@ -14,6 +14,7 @@ pub mod ptrace;
 mod raw;
 pub mod seccomp;
 pub mod signal;
+pub mod socket;
 pub mod start;
 
 pub use rustix::io::Errno;

@@ -1,5 +1,7 @@
 //! The flags that make up a policy.
 
+mod network;
+
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroU32;
 use std::os::unix::ffi::OsStrExt;
@@ -32,6 +34,8 @@ pub struct Options {
     /// Show OUTSIDE at the path INSIDE, read-only unless -w INSIDE is given too
     #[arg(long, value_name = "INSIDE=OUTSIDE", value_parser = OsStringValueParser::new().try_map(map))]
     map: Vec<Map>,
+    #[command(flatten)]
+    network: network::NetworkOptions,
     /// Pass or set a variable
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
@@ -114,6 +118,7 @@ impl Options {
         policy.grants.extend(self.grant);
         policy.denials.extend(self.deny);
         policy.maps.extend(self.map);
+        self.network.add_to(&mut policy.network);
         policy
             .env
             .extend(self.env.iter().map(|entry| match split(entry, "=") {

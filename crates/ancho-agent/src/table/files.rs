@@ -15,6 +15,8 @@ pub(super) const WRITING: u32 = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC
 /// Ptys are opened for both.
 pub(super) const READ_WRITE: u32 = libc::O_RDWR as u32;
 pub(super) const ANY_OPEN: N = N::OPEN.union(N::OPEN_WRITE).union(N::PTYS);
+/// The agent knows a socket as the sandbox's by its file, which must stay put while it is bound.
+pub(super) const MOVE: N = N::CHANGE.union(N::SOCKETS);
 const EXEC: N = N::LOOK.union(N::IMAGE);
 const NO_MORE: AtFlags = AtFlags::empty();
 
@@ -57,9 +59,9 @@ pub(super) const ROWS: &[Row] = &[
     delegate(symlinkat,    N::CHANGE,     |c| change::symlink(c, c.path(0)?, c.path_at(1, 2)?)),
     delegate(unlinkat,     N::CHANGE,     |c| change::unlink(c, c.path_at(0, 1)?, c.flags(2))),
     delegate(truncate,     N::CHANGE,     change::truncate),
-    delegate(linkat,       N::CHANGE,     |c| renaming::link(c, c.path_at(0, 1)?, c.path_at(2, 3)?, c.flags(4))),
-    delegate(renameat,     N::CHANGE,     |c| renaming::rename(c, c.path_at(0, 1)?, c.path_at(2, 3)?, 0)),
-    delegate(renameat2,    N::CHANGE,     |c| renaming::rename(c, c.path_at(0, 1)?, c.path_at(2, 3)?, c.flags(4))),
+    delegate(linkat,       MOVE,          |c| renaming::link(c, c.path_at(0, 1)?, c.path_at(2, 3)?, c.flags(4))),
+    delegate(renameat,     MOVE,          |c| renaming::rename(c, c.path_at(0, 1)?, c.path_at(2, 3)?, 0)),
+    delegate(renameat2,    MOVE,          |c| renaming::rename(c, c.path_at(0, 1)?, c.path_at(2, 3)?, c.flags(4))),
 
     delegate(fchmod,       N::METADATA,   |c| metadata::chmod(c, c.fd(0)?, c.mode(1))),
     delegate(fchmodat,     N::METADATA,   |c| metadata::chmod(c, c.path_at(0, 1)?, c.mode(2))),

@@ -56,6 +56,12 @@ bitflags::bitflags! {
         const DUMPABLE = 1 << 13;
         /// The `ioctl`s of a granted device.
         const DEVICES = 1 << 14;
+        /// TCP and UDP sockets.
+        const INTERNET = 1 << 24;
+        /// Answers from the agent's resolver.
+        const NAMES = 1 << 25;
+        /// A filter on each TCP and UDP socket.
+        const SOCKET_FILTER = 1 << 26;
 
         /// Calls reach the agent by ptrace, and not through a listener.
         const TRACED = 1 << 31;

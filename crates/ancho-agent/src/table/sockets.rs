@@ -1,31 +1,104 @@
-//! Calls that make a socket or name its peer.
+//! Calls that make a socket or name an address.
 
 use ancho_sys::Errno;
 use ancho_sys::Sysno::*;
 use ancho_sys::seccomp::Condition;
+use libc::{
+    AF_INET, AF_INET6, AF_UNIX, IPPROTO_TCP, IPPROTO_UDP, SOCK_DGRAM, SOCK_STREAM, SOL_IP, SOL_IPV6,
+};
 
-use super::{Needs as N, Row, allow, refuse};
+use super::{Needs as N, Row, allow, delegate, refuse};
+use crate::net::{calls, replies, send};
+
+const ALWAYS: N = N::empty();
+/// The sandbox may hold a socket whose addresses the agent decides on.
+const DECIDED: N = N::SOCKETS.union(N::INTERNET);
 
 const fn of_family(family: i32) -> [Condition; 1] {
     [Condition::is(0, family as u32)]
 }
 
+/// IPv4 and IPv6, whose numbers differ in one bit.
+const INTERNET: Condition = Condition::masked(0, !((AF_INET ^ AF_INET6) as u32), AF_INET as u32);
+
+const fn internet(kind: i32, protocol: i32) -> [Condition; 3] {
+    [
+        INTERNET,
+        Condition::masked(1, 0xf, kind as u32),
+        Condition::is(2, protocol as u32),
+    ]
+}
+
+const fn option(level: i32, name: i32) -> [Condition; 2] {
+    [
+        Condition::is(1, level as u32),
+        Condition::is(2, name as u32),
+    ]
+}
+
+const fn fast_open(flags: usize) -> [Condition; 1] {
+    [Condition::has_any(flags, libc::MSG_FASTOPEN as u32)]
+}
+
+const fn refuse_option(conditions: &'static [Condition]) -> Row {
+    refuse(setsockopt, Errno::NOPROTOOPT)
+        .only(conditions)
+        .when(DECIDED)
+}
+
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
-    allow(socket).only(&of_family(libc::AF_UNIX)),
-    refuse(socket, Errno::ACCESS).only(&of_family(libc::AF_INET)),
-    refuse(socket, Errno::ACCESS).only(&of_family(libc::AF_INET6)),
+    allow(socket).only(&of_family(AF_UNIX)),
+    delegate(socket, N::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_STREAM, 0)),
+    delegate(socket, N::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_STREAM, IPPROTO_TCP)),
+    delegate(socket, N::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_DGRAM, 0)),
+    delegate(socket, N::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_DGRAM, IPPROTO_UDP)),
+    allow(socket).when(N::INTERNET).only(&internet(SOCK_STREAM, 0)),
+    allow(socket).when(N::INTERNET).only(&internet(SOCK_STREAM, IPPROTO_TCP)),
+    allow(socket).when(N::INTERNET).only(&internet(SOCK_DGRAM, 0)),
+    allow(socket).when(N::INTERNET).only(&internet(SOCK_DGRAM, IPPROTO_UDP)),
+    // Multipath TCP and SCTP add addresses of their own accord. Their users fall back to TCP.
+    refuse(socket, Errno::PROTONOSUPPORT).when(N::INTERNET).only(&[INTERNET]),
+    delegate(socket, ALWAYS, calls::refuse_socket).only(&[INTERNET]),
     refuse(socket, Errno::AFNOSUPPORT),
-    allow(socketpair).only(&of_family(libc::AF_UNIX)),
+    allow(socketpair).only(&of_family(AF_UNIX)),
     refuse(socketpair, Errno::AFNOSUPPORT),
 
-    refuse(bind,     Errno::ACCESS).when(N::SOCKETS),
-    refuse(listen,   Errno::ACCESS).when(N::SOCKETS),
-    refuse(connect,  Errno::ACCESS).when(N::SOCKETS),
-    refuse(sendto,   Errno::ACCESS).when(N::SOCKETS).only(&[Condition::not_null(4)]),
-    crate::table::delegate(sendmsg, N::SOCKETS, |_| Err(Errno::ACCESS)),
-    refuse(sendmmsg, Errno::ACCESS).when(N::SOCKETS),
+    // A send that connects.
+    refuse(sendto,   Errno::OPNOTSUPP).when(DECIDED).only(&fast_open(3)),
+    refuse(sendmsg,  Errno::OPNOTSUPP).when(DECIDED).only(&fast_open(2)),
+    refuse(sendmmsg, Errno::OPNOTSUPP).when(DECIDED).only(&fast_open(3)),
 
-    allow(accept), allow(accept4), allow(recvfrom), allow(recvmsg), allow(recvmmsg), allow(shutdown),
-    allow(getsockname), allow(getpeername), allow(getsockopt), allow(setsockopt),
+    // Landlock lets a sandbox take any abstract name, so each is replaced by a private one.
+    delegate(bind,        ALWAYS,  calls::bind),
+    delegate(connect,     ALWAYS,  calls::connect),
+    delegate(sendto,      ALWAYS,  send::sendto).only(&[Condition::not_null(4)]),
+    delegate(getsockname, ALWAYS,  replies::getsockname),
+    delegate(listen,      DECIDED, calls::listen),
+    delegate(sendmsg,     DECIDED, send::sendmsg),
+    delegate(sendmmsg,    DECIDED, send::sendmmsg),
+    delegate(recvfrom,    N::NAMES, replies::recvfrom).only(&[Condition::not_null(4)]),
+    delegate(recvmsg,     N::NAMES, replies::recvmsg),
+
+    // Source routes, which send a packet to another host first.
+    refuse_option(&option(SOL_IP, libc::IP_OPTIONS)),
+    refuse_option(&option(SOL_IPV6, libc::IPV6_RTHDR)),
+    refuse_option(&option(SOL_IPV6, libc::IPV6_2292RTHDR)),
+    refuse_option(&option(SOL_IPV6, libc::IPV6_2292PKTOPTIONS)),
+    refuse_option(&option(SOL_IPV6, libc::IPV6_FLOWLABEL_MGR)),
+    // Joining a group is announced to the network.
+    refuse_option(&option(SOL_IP, libc::IP_ADD_MEMBERSHIP)),
+    refuse_option(&option(SOL_IP, libc::IP_ADD_SOURCE_MEMBERSHIP)),
+    refuse_option(&option(SOL_IP, libc::MCAST_JOIN_GROUP)),
+    refuse_option(&option(SOL_IP, libc::MCAST_JOIN_SOURCE_GROUP)),
+    refuse_option(&option(SOL_IPV6, libc::IPV6_ADD_MEMBERSHIP)),
+    refuse_option(&option(SOL_IPV6, libc::MCAST_JOIN_GROUP)),
+    refuse_option(&option(SOL_IPV6, libc::MCAST_JOIN_SOURCE_GROUP)),
+    // These change a socket's family, put off its connection, and promise notices of sends that
+    // the agent makes from a copy.
+    refuse_option(&option(SOL_IPV6, libc::IPV6_ADDRFORM)),
+    refuse_option(&option(IPPROTO_TCP, libc::TCP_FASTOPEN_CONNECT)),
+    refuse_option(&option(libc::SOL_SOCKET, 60)), // SO_ZEROCOPY
+
+    allow(accept), allow(accept4), allow(recvmmsg), allow(shutdown), allow(getpeername), allow(getsockopt),
 ];

@@ -4,7 +4,7 @@ use ancho_sys::Errno;
 use ancho_sys::Sysno::{self, *};
 use ancho_sys::seccomp::Condition;
 
-use super::files::{ANY_OPEN, READ_WRITE, WRITING};
+use super::files::{ANY_OPEN, MOVE, READ_WRITE, WRITING};
 use super::{Needs as N, Row, delegate};
 use crate::handlers::metadata::Precision;
 use crate::handlers::{change, look, metadata, open as opening, rename as renaming};
@@ -51,8 +51,8 @@ pub(super) const ROWS: &[Row] = &[
     delegate(symlink,   N::CHANGE,     |c| change::symlink(c, c.path(0)?, c.path(1)?)),
     delegate(unlink,    N::CHANGE,     |c| change::unlink(c, c.path(0)?, 0)),
     delegate(rmdir,     N::CHANGE,     |c| change::unlink(c, c.path(0)?, libc::AT_REMOVEDIR as u32)),
-    delegate(link,      N::CHANGE,     |c| renaming::link(c, c.path(0)?, c.path(1)?, 0)),
-    delegate(rename,    N::CHANGE,     |c| renaming::rename(c, c.path(0)?, c.path(1)?, 0)),
+    delegate(link,      MOVE,          |c| renaming::link(c, c.path(0)?, c.path(1)?, 0)),
+    delegate(rename,    MOVE,          |c| renaming::rename(c, c.path(0)?, c.path(1)?, 0)),
 
     delegate(chmod,     N::METADATA,   |c| metadata::chmod(c, c.path(0)?, c.mode(1))),
     delegate(chown,     N::METADATA,   |c| metadata::chown(c, c.path(0)?, c.flags(1), c.flags(2))),

@@ -4,6 +4,7 @@ mod blueprint;
 mod exact;
 mod floor;
 mod layout;
+mod network;
 mod scratch;
 mod survey;
 mod system;
@@ -147,6 +148,7 @@ impl<'a> Planner<'a> {
         }
         let needs = traps::needed(engine, &self.host, &self.survey, &layout)
             | self.descriptors.needs()
+            | network::needs(&self.command.policy.network)
             | limits::needs(&self.command.policy.limits)
             | blueprint::needs(self.command);
         let asks = self.command.audience.asks();
@@ -214,6 +216,7 @@ impl<'a> Planner<'a> {
             authority: authority.into(),
             namespace: namespace.into(),
             watch: self.watch(&surroundings, scratch_path),
+            network: network::setup(&self.command.policy.network, &self.host, &self.survey)?,
             inherited: handed.inherited,
             receive_ends: self.host.scopes_signals(),
         };

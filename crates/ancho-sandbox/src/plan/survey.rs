@@ -137,6 +137,8 @@ impl Survey {
             .grants
             .iter()
             .try_for_each(|grant| self.add_grant(grant, resolver))?;
+        super::network::grants(&policy.network)
+            .try_for_each(|grant| self.add_grant(&grant, resolver))?;
         for map in self
             .requests
             .values_mut()

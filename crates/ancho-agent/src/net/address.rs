@@ -1,0 +1,111 @@
+//! A `struct sockaddr`, copied from the caller once. The kernel is only ever handed one that was
+//! written afresh from what was decided on.
+
+use std::net::{IpAddr, SocketAddr, SocketAddrV6};
+
+use ancho_sys::Errno;
+
+use crate::Result;
+use crate::call::Call;
+
+/// The size of `sun_path`.
+pub(super) const LONGEST_NAME: usize = 108;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Address {
+    /// `AF_UNSPEC`, which undoes a connection.
+    Unspecified,
+    /// A Unix address with no name, which asks for one.
+    Unnamed,
+    Path(Vec<u8>),
+    Abstract(Vec<u8>),
+    Internet(SocketAddr),
+}
+
+/// The `N` bytes at `start`.
+pub(super) fn field<const N: usize>(bytes: &[u8], start: usize) -> Result<[u8; N]> {
+    let field = bytes.get(start..).and_then(<[u8]>::first_chunk);
+    field.copied().ok_or(Errno::INVAL)
+}
+
+impl Address {
+    fn parse(bytes: &[u8]) -> Result<Address> {
+        let port = || field(bytes, 2).map(u16::from_be_bytes);
+        Ok(match u16::from_ne_bytes(field(bytes, 0)?).into() {
+            libc::AF_UNSPEC => Address::Unspecified,
+            libc::AF_UNIX => match &bytes[2..] {
+                name if name.len() > LONGEST_NAME => return Err(Errno::INVAL),
+                [] => Address::Unnamed,
+                [0, name @ ..] => Address::Abstract(name.to_vec()),
+                path => Address::Path(path.iter().copied().take_while(|byte| *byte != 0).collect()),
+            },
+            libc::AF_INET => Address::Internet((field::<4>(bytes, 4)?, port()?).into()),
+            libc::AF_INET6 => {
+                let scope = field(bytes, 24).map_or(0, u32::from_ne_bytes);
+                let address = SocketAddrV6::new(field::<16>(bytes, 8)?.into(), port()?, 0, scope);
+                Address::Internet(address.into())
+            }
+            _ => return Err(Errno::AFNOSUPPORT),
+        })
+    }
+
+    pub(super) fn bytes(&self) -> Vec<u8> {
+        let of = |family: i32, parts: &[&[u8]]| {
+            [&(family as u16).to_ne_bytes(), &parts.concat()[..]].concat()
+        };
+        match self {
+            Address::Unspecified => of(libc::AF_UNSPEC, &[&[0; 14]]),
+            Address::Unnamed => of(libc::AF_UNIX, &[]),
+            Address::Path(path) => of(libc::AF_UNIX, &[path, &[0]]),
+            Address::Abstract(name) => of(libc::AF_UNIX, &[&[0], name]),
+            Address::Internet(SocketAddr::V4(v4)) => of(
+                libc::AF_INET,
+                &[&v4.port().to_be_bytes(), &v4.ip().octets(), &[0; 8]],
+            ),
+            Address::Internet(SocketAddr::V6(v6)) => of(
+                libc::AF_INET6,
+                &[
+                    &v6.port().to_be_bytes(),
+                    &[0; 4],
+                    &v6.ip().octets(),
+                    &v6.scope_id().to_ne_bytes(),
+                ],
+            ),
+        }
+    }
+}
+
+/// `address`, as IPv4 if it is IPv4-mapped.
+pub(super) fn canonical(mut address: SocketAddr) -> SocketAddr {
+    address.set_ip(address.ip().to_canonical());
+    address
+}
+
+/// `address` as a socket of `family` takes it.
+pub(super) fn in_family(family: i32, mut address: SocketAddr) -> Address {
+    if let (IpAddr::V4(v4), libc::AF_INET6) = (address.ip(), family) {
+        address.set_ip(v4.to_ipv6_mapped().into());
+    }
+    Address::Internet(address)
+}
+
+impl Call<'_> {
+    pub(super) fn read_address(&self, pointer: u64, length: u64) -> Result<Address> {
+        let mut storage = [0; size_of::<libc::sockaddr_storage>()];
+        let bytes = storage
+            .get_mut(..length as u32 as usize)
+            .ok_or(Errno::INVAL)?;
+        self.read_into(pointer, bytes)?;
+        Address::parse(bytes)
+    }
+
+    /// Gives the caller as much of `address` as it has room for, and the whole length.
+    pub(super) fn write_address(&self, pointer: u64, length: u64, address: &Address) -> Result<()> {
+        let mut room = [0; 4];
+        self.read_into(length, &mut room)?;
+        let room = usize::try_from(i32::from_ne_bytes(room)).map_err(|_| Errno::INVAL)?;
+        let bytes = address.bytes();
+        self.write(pointer, &bytes[..room.min(bytes.len())])?;
+        self.write(length, &(bytes.len() as u32).to_ne_bytes())
+    }
+}

@@ -1,0 +1,91 @@
+//! `socket`, `bind`, `listen` and `connect`.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use ancho_policy::{NetworkAccess, Rights};
+use ancho_sys::Errno;
+
+use super::address::Address;
+use super::internet::Route;
+use super::socket::Socket;
+use crate::Result;
+use crate::call::{Call, Reply};
+
+/// `socket` for IPv4 or IPv6, where nothing on the network is granted.
+pub(crate) fn refuse_socket(call: &Call) -> Result<Reply> {
+    Err(call.refuse_network(NetworkAccess::Socket))
+}
+
+/// `socket` for TCP or UDP, where the policy has a filter.
+pub(crate) fn filtered_socket(call: &Call) -> Result<Reply> {
+    let flags = call.int(1) & (libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
+    let Socket { fd, .. } = Socket::new(call.int(0), call.int(1) & !flags)?;
+    let filter = call.network().filter.as_ref().ok_or(Errno::ACCESS)?;
+    ancho_sys::socket::lock_filter(fd.as_fd(), filter.instructions())?;
+    rustix::io::ioctl_fionbio(&fd, flags & libc::SOCK_NONBLOCK != 0)?;
+    Ok(Reply::Descriptor {
+        fd,
+        close_on_exec: flags & libc::SOCK_CLOEXEC != 0,
+    })
+}
+
+pub(crate) fn bind(call: &Call) -> Result<Reply> {
+    let address = call.read_address(call.args[1], call.args[2])?;
+    let socket = call.socket()?;
+    match address {
+        Address::Internet(address) => call.bind_internet(&socket, address)?,
+        address if socket.is_unix() => call.bind_unix(&socket, address)?,
+        _ => return Err(Errno::AFNOSUPPORT),
+    }
+    Ok(Reply::DONE)
+}
+
+pub(crate) fn listen(call: &Call) -> Result<Reply> {
+    let socket = call.socket()?;
+    match socket.is_unix() {
+        true => rustix::net::listen(&socket.fd, call.int(1))?,
+        false => call.listen_internet(&socket, call.int(1))?,
+    }
+    Ok(Reply::DONE)
+}
+
+pub(crate) fn connect(call: &Call) -> Result<Reply> {
+    let address = call.read_address(call.args[1], call.args[2])?;
+    if call.leaves_to_kernel(&address) {
+        return Ok(Reply::Continue);
+    }
+    // Most paths lead nowhere, which is cheaper to find out than the socket is to fetch.
+    let file = call.find_socket_file(&address)?;
+    let socket = call.socket()?;
+    match address {
+        Address::Unspecified => call.disconnect(&socket)?,
+        Address::Internet(address) => {
+            match call.route(&socket, address, Rights::CONNECT)? {
+                Route::Direct(address) => call.connect_to(&socket, &address)?,
+                Route::Proxied(address) => call.connect_by_proxy(&socket, address)?,
+            }
+            call.expect_replies(&socket);
+        }
+        address => {
+            let peer = call.unix_peer(&socket, address, file, Rights::CONNECT)?;
+            call.connect_to(&socket, &peer.address)?;
+        }
+    }
+    Ok(Reply::DONE)
+}
+
+/// An address that has been decided on.
+pub(super) struct Peer {
+    pub(super) address: Address,
+    /// The descriptor through which the address leads to a socket's file.
+    pub(super) _file: Option<OwnedFd>,
+}
+
+impl From<Address> for Peer {
+    fn from(address: Address) -> Peer {
+        Peer {
+            address,
+            _file: None,
+        }
+    }
+}

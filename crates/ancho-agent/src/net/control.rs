@@ -1,0 +1,92 @@
+//! The control messages of a delegated send, checked and written afresh.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use ancho_sys::Errno;
+
+use super::address::field;
+use crate::Result;
+use crate::call::Call;
+
+const HEADER: usize = size_of::<libc::cmsghdr>();
+const LONGEST: usize = 20_480;
+/// The kernel's `SCM_MAX_FD`.
+const MOST_DESCRIPTORS: usize = 253;
+
+/// Messages that mean the same from any process, and cannot send a packet elsewhere.
+const HARMLESS: [(i32, i32); 9] = [
+    (libc::SOL_IP, libc::IP_PKTINFO),
+    (libc::SOL_IP, libc::IP_TOS),
+    (libc::SOL_IP, libc::IP_TTL),
+    (libc::SOL_IPV6, libc::IPV6_PKTINFO),
+    (libc::SOL_IPV6, libc::IPV6_TCLASS),
+    (libc::SOL_IPV6, libc::IPV6_HOPLIMIT),
+    (libc::SOL_IPV6, libc::IPV6_DONTFRAG),
+    (libc::SOL_UDP, libc::UDP_SEGMENT),
+    // TLS_SET_RECORD_TYPE
+    (libc::SOL_TLS, 1),
+];
+
+#[derive(Default)]
+pub(super) struct Control {
+    pub(super) bytes: Vec<u8>,
+    /// The caller's files, under the numbers that `bytes` holds.
+    descriptors: Vec<OwnedFd>,
+}
+
+impl Control {
+    pub(super) fn read(call: &Call, (pointer, length): (u64, usize)) -> Result<Control> {
+        let mut control = Control::default();
+        if length == 0 {
+            return Ok(control);
+        } else if length > LONGEST {
+            return Err(Errno::NOBUFS);
+        }
+        let mut given = vec![0; length];
+        call.read_into(pointer, &mut given)?;
+        let mut left = &given[..];
+        while left.len() >= HEADER {
+            let length = usize::from_ne_bytes(field(left, 0)?);
+            let (level, kind) = (
+                i32::from_ne_bytes(field(left, 8)?),
+                i32::from_ne_bytes(field(left, 12)?),
+            );
+            let data = control.translate(
+                call,
+                level,
+                kind,
+                left.get(HEADER..length).ok_or(Errno::INVAL)?,
+            )?;
+            control.bytes.extend([&left[..HEADER], &data].concat());
+            control
+                .bytes
+                .resize(control.bytes.len().next_multiple_of(8), 0);
+            left = left.get(length.next_multiple_of(8)..).unwrap_or_default();
+        }
+        Ok(control)
+    }
+
+    /// One message's data as the agent must send it, which is just as long.
+    fn translate(&mut self, call: &Call, level: i32, kind: i32, given: &[u8]) -> Result<Vec<u8>> {
+        let mut data = given.to_vec();
+        match (level, kind) {
+            (libc::SOL_SOCKET, libc::SCM_RIGHTS) => {
+                for number in data.as_chunks_mut().0 {
+                    if self.descriptors.len() == MOST_DESCRIPTORS {
+                        return Err(Errno::INVAL);
+                    }
+                    let fd = call.fetch(i32::from_ne_bytes(*number))?;
+                    *number = fd.as_raw_fd().to_ne_bytes();
+                    self.descriptors.push(fd);
+                }
+            }
+            // The kernel lets a sender name no process but itself, and checks the user and group.
+            (libc::SOL_SOCKET, libc::SCM_CREDENTIALS) => {
+                *data.first_chunk_mut().ok_or(Errno::INVAL)? = std::process::id().to_ne_bytes();
+            }
+            other if HARMLESS.contains(&other) => {}
+            _ => return Err(Errno::PERM),
+        }
+        Ok(data)
+    }
+}

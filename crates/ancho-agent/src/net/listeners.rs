@@ -1,0 +1,147 @@
+//! The ports on which the sandbox itself receives.
+//!
+//! A copy of a socket would keep its port open after the sandbox closed it. An epoll registration
+//! does not, and vanishes with the socket, so it tells whether the port is still the sandbox's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use ancho_policy::Protocol;
+use ancho_sys::Errno;
+use rustix::buffer::spare_capacity;
+use rustix::event::{Timespec, epoll};
+use rustix::net::sockopt;
+
+use super::Recent;
+use super::socket::Socket;
+use crate::Result;
+
+#[derive(Debug, Default)]
+pub(super) struct Listeners {
+    /// The cookies of the sockets that were bound under a grant.
+    granted: Recent<u64, ()>,
+    /// By inode.
+    open: BTreeMap<u64, Listener>,
+    watch: Option<OwnedFd>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Listener {
+    protocol: Protocol,
+    address: SocketAddr,
+    is_dual_stack: bool,
+}
+
+impl Listener {
+    fn receives(&self, address: IpAddr) -> bool {
+        let own = self.address.ip();
+        let has_family = own.is_ipv4() == address.is_ipv4() || self.is_dual_stack;
+        own == address || own.is_unspecified() && has_family && address.is_loopback()
+    }
+}
+
+impl Listeners {
+    /// Binds `socket` to a granted address.
+    pub(super) fn bind(
+        &mut self,
+        socket: &Socket,
+        protocol: Protocol,
+        address: SocketAddr,
+    ) -> Result<()> {
+        let target = socket.internet(address);
+        // The options that let sockets share a port would let this one join an outsider's.
+        if address.port() != 0 && !self.any(protocol, address.port(), |own| own.address == address)
+        {
+            let probe = Socket::new(socket.family, socket.kind)?;
+            sockopt::set_socket_reuseaddr(&probe.fd, protocol == Protocol::Tcp)?;
+            if socket.family == libc::AF_INET6 {
+                sockopt::set_ipv6_v6only(&probe.fd, !socket.is_dual_stack())?;
+            }
+            probe.bind(&target)?;
+        }
+        socket.bind(&target)?;
+        self.granted.insert(sockopt::socket_cookie(&socket.fd)?, ());
+        Ok(())
+    }
+
+    pub(super) fn may_listen(&self, socket: &Socket) -> Result<bool> {
+        Ok(self
+            .granted
+            .get(&sockopt::socket_cookie(&socket.fd)?)
+            .is_some())
+    }
+
+    /// Notes that `socket` receives at its address.
+    pub(super) fn add(&mut self, socket: &Socket, protocol: Protocol) -> Result<()> {
+        let (inode, address) = (socket.inode()?, socket.local_address()?);
+        let listener = Listener {
+            protocol,
+            address,
+            is_dual_stack: socket.is_dual_stack(),
+        };
+        if self.open.get(&inode) == Some(&listener) {
+            return Ok(());
+        }
+        self.prune()?;
+        let watch = match &mut self.watch {
+            Some(watch) => watch,
+            none => none.insert(epoll::create(epoll::CreateFlags::CLOEXEC)?),
+        };
+        match epoll::add(
+            watch,
+            &socket.fd,
+            epoll::EventData::new_u64(inode),
+            epoll::EventFlags::empty(),
+        ) {
+            Ok(()) | Err(Errno::EXIST) => drop(self.open.insert(inode, listener)),
+            Err(errno) => return Err(errno),
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget(&mut self, inode: u64) {
+        self.open.remove(&inode);
+    }
+
+    /// Whether what is sent to `address` arrives at a socket of the sandbox.
+    pub(super) fn receives(&mut self, protocol: Protocol, address: SocketAddr) -> bool {
+        self.any(protocol, address.port(), |own| own.receives(address.ip()))
+    }
+
+    fn any(&mut self, protocol: Protocol, port: u16, test: impl Fn(&Listener) -> bool) -> bool {
+        let fits =
+            |own: &Listener| own.protocol == protocol && own.address.port() == port && test(own);
+        self.open.values().any(fits) && self.prune().is_ok() && self.open.values().any(fits)
+    }
+
+    /// Drops the sockets that have been closed or shut down.
+    fn prune(&mut self) -> Result<()> {
+        let Some(watch) = &self.watch else {
+            return Ok(());
+        };
+        let listing =
+            std::fs::read_to_string(format!("/proc/thread-self/fdinfo/{}", watch.as_raw_fd()));
+        let listing = listing.map_err(|_| Errno::IO)?;
+        let inode = |line: &str| {
+            let data = line.split_once("data:")?.1.split_whitespace().next()?;
+            u64::from_str_radix(data, 16).ok()
+        };
+        let registered: Vec<u64> = listing.lines().filter_map(inode).collect();
+        let mut events = Vec::<epoll::Event>::with_capacity(registered.len() + 1);
+        epoll::wait(
+            watch,
+            spare_capacity(&mut events),
+            Some(&Timespec::default()),
+        )?;
+        let mut live = BTreeSet::from_iter(registered);
+        for event in events
+            .into_iter()
+            .filter(|event| { event.flags }.contains(epoll::EventFlags::HUP))
+        {
+            live.remove(&{ event.data }.u64());
+        }
+        self.open.retain(|inode, _| live.contains(inode));
+        Ok(())
+    }
+}

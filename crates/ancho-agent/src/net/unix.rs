@@ -1,0 +1,229 @@
+//! Unix sockets. A sandbox reaches those that it bound and those that it was granted.
+//!
+//! The kernel knows the sandbox's sockets by other names than the sandbox does. A path is bound
+//! through a descriptor of its directory. An abstract name is replaced by a private one, so that
+//! no outsider who looks for a well-known name finds the sandbox there.
+
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use ancho_policy::{NetworkAccess, Rights, Target as Granted};
+use ancho_sys::Errno;
+use rustix::fs::{FileType, Mode, OFlags};
+use rustix::net::SocketAddrUnix;
+
+use super::Recent;
+use super::address::{Address, LONGEST_NAME};
+use super::calls::Peer;
+use super::socket::Socket;
+use crate::call::{Call, Reply};
+use crate::files::{EntryKind, Identity, Object, Target, own_path};
+use crate::handlers::change;
+use crate::{Result, lock};
+
+/// Each file costs the agent a descriptor.
+const MOST_FILES: usize = 512;
+
+/// The Unix sockets that the sandbox has bound.
+#[derive(Debug, Default)]
+pub(super) struct Bound {
+    /// Their files, held so that no other can take their identity.
+    files: Vec<(Identity, OwnedFd)>,
+    /// The address that each socket was asked to take.
+    asked: Recent<u64, Address>,
+    /// From the kernel's name for a path, which a peer may be told, to the sandbox's.
+    paths: Recent<Vec<u8>, PathBuf>,
+    secret: Option<RandomState>,
+}
+
+impl Bound {
+    fn digest(&mut self, bytes: &[u8]) -> u64 {
+        self.secret.get_or_insert_default().hash_one(bytes)
+    }
+
+    /// The kernel's name for the sandbox's abstract `name`, which may already be the kernel's.
+    fn private(&mut self, name: &[u8]) -> Address {
+        let prefix = format!("ancho/{:016x}/", self.digest(b"prefix"));
+        Address::Abstract(match name.starts_with(prefix.as_bytes()) {
+            true => name.to_vec(),
+            false => format!("{prefix}{:016x}", self.digest(name)).into(),
+        })
+    }
+
+    fn add_file(&mut self, file: OwnedFd) -> Result<()> {
+        let is_named = |fd: &OwnedFd| rustix::fs::fstat(fd).is_ok_and(|stat| stat.st_nlink > 0);
+        self.files.retain(|(_, fd)| is_named(fd));
+        self.files.truncate(MOST_FILES - 1);
+        self.files
+            .insert(0, (Identity::from(&rustix::fs::fstat(&file)?), file));
+        Ok(())
+    }
+}
+
+/// `getsockname`, which gives a socket's address as the sandbox asked for it.
+pub(super) fn own_name(call: &Call) -> Result<Reply> {
+    let bound = &call.agent.sockets.bound;
+    let inode = (!lock(bound).asked.is_empty())
+        .then(|| call.socket_inode())
+        .flatten();
+    let Some(address) = inode.and_then(|inode| lock(bound).asked.get(&inode).cloned()) else {
+        return Ok(Reply::Continue);
+    };
+    call.write_address(call.args[1], call.args[2], &address)?;
+    Ok(Reply::DONE)
+}
+
+impl Call<'_> {
+    pub(super) fn bind_unix(&self, socket: &Socket, mut address: Address) -> Result<()> {
+        let (bound, inode) = (&self.agent.sockets.bound, socket.inode()?);
+        if address == Address::Unnamed {
+            address = Address::Abstract(format!("{:05x}", inode & 0xf_ffff).into());
+        }
+        match &address {
+            Address::Path(path) => self.bind_path(socket, path)?,
+            Address::Abstract(name) => {
+                let private = lock(bound).private(name);
+                socket.bind(&private)?;
+            }
+            _ => return Err(Errno::INVAL),
+        }
+        lock(bound).asked.insert(inode, address);
+        Ok(())
+    }
+
+    fn bind_path(&self, socket: &Socket, path: &[u8]) -> Result<()> {
+        let entry = self.entry(
+            &Target::new(libc::AT_FDCWD, path.to_vec()),
+            Rights::CREATE_FILE,
+        )?;
+        if entry.kind == EntryKind::Slot {
+            return Err(self.refuse(&entry.path, Rights::CREATE_FILE, Errno::ACCESS));
+        }
+        let thread = rustix::thread::gettid().as_raw_pid();
+        let directory = format!("/proc/{thread}/fd/{}/", entry.directory.as_raw_fd());
+        let name = [directory.as_bytes(), entry.name.as_bytes()].concat();
+        if name.len() >= LONGEST_NAME {
+            return Err(Errno::NAMETOOLONG);
+        }
+        let mode = Mode::from_raw_mode(rustix::fs::fstat(&socket.fd)?.st_mode);
+        let made = change::make(self, &entry, Rights::CREATE_FILE, mode, |mode| {
+            rustix::fs::fchmod(&socket.fd, mode)?;
+            socket.bind(&Address::Path(name.clone()))?;
+            let mut bound = lock(&self.agent.sockets.bound);
+            bound.paths.insert(name.clone(), entry.path.clone());
+            let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            let file = rustix::fs::openat(&entry.directory, &entry.name, flags, Mode::empty())?;
+            // Renames and links wait for this, so an outsider's socket cannot have been swapped in.
+            // Where the kernel decides on paths they do not, and only datagrams need the record.
+            let is_named = |peer: SocketAddrUnix| peer.path_bytes() == Some(&name);
+            match !self.kernel_decides_paths() || datagram_socket_at(&file).is_ok_and(is_named) {
+                true => bound.add_file(file),
+                false => Ok(()),
+            }
+        });
+        match made {
+            Err(Errno::EXIST) => Err(Errno::ADDRINUSE),
+            result => result.map(drop),
+        }
+    }
+
+    /// Whether a call that names `address` can go on, because the kernel does as the agent would.
+    pub(super) fn leaves_to_kernel(&self, address: &Address) -> bool {
+        let is_plain = |path| lock(&self.agent.sockets.bound).paths.get(path).is_none();
+        self.kernel_decides_paths() && matches!(address, Address::Path(path) if is_plain(path))
+    }
+
+    /// The file that `address` names, if it is a path.
+    pub(super) fn find_socket_file(&self, address: &Address) -> Result<Option<Object>> {
+        let Address::Path(path) = address else {
+            return Ok(None);
+        };
+        let renamed = lock(&self.agent.sockets.bound).paths.get(path).cloned();
+        let path = renamed
+            .as_ref()
+            .map_or(&path[..], |path| path.as_os_str().as_bytes());
+        let file = self.find(&Target::new(libc::AT_FDCWD, path.to_vec()), Rights::CONNECT)?;
+        match file.kind() {
+            FileType::Socket => Ok(Some(file)),
+            _ => Err(Errno::CONNREFUSED),
+        }
+    }
+
+    /// Decides on `address`, whose `file` is what [`Call::find_socket_file`] gave.
+    pub(super) fn unix_peer(
+        &self,
+        socket: &Socket,
+        address: Address,
+        file: Option<Object>,
+        wanted: Rights,
+    ) -> Result<Peer> {
+        let by_factory = self.factory_allows(socket, wanted);
+        match (address, file) {
+            _ if !socket.is_unix() => Err(Errno::AFNOSUPPORT),
+            (Address::Abstract(name), _) => self.abstract_peer(name, by_factory).map(Peer::from),
+            (_, Some(file)) => {
+                let address = Address::Path(own_path(&file.fd).into());
+                if by_factory && file.rights.contains(Rights::APPEND) || self.may_reach(&file) {
+                    Ok(Peer {
+                        address,
+                        _file: Some(file.fd),
+                    })
+                } else if datagram_socket_at(&file.fd).err() == Some(Errno::CONNREFUSED) {
+                    // Servers count on this to tell that a file is left over from an earlier run.
+                    Err(Errno::CONNREFUSED)
+                } else {
+                    Err(self.refuse_network(NetworkAccess::Connect(Granted::Unix(file.path))))
+                }
+            }
+            _ => Err(Errno::INVAL),
+        }
+    }
+
+    fn abstract_peer(&self, name: Vec<u8>, by_factory: bool) -> Result<Address> {
+        let (private, is_own) = {
+            let mut bound = lock(&self.agent.sockets.bound);
+            let (private, asked) = (bound.private(&name), Address::Abstract(name.clone()));
+            let is_own = private == asked || bound.asked.0.iter().any(|(_, own)| *own == asked);
+            (private, is_own)
+        };
+        let target = Granted::Abstract(name.clone());
+        if is_own {
+            Ok(private)
+        } else if by_factory || self.network().connect.contains(&target) {
+            Ok(Address::Abstract(name))
+        } else {
+            self.agent.refuse_network(
+                self.thread,
+                &NetworkAccess::Connect(target),
+                Errno::CONNREFUSED,
+            );
+            // It may be one of the sandbox's that has been forgotten, and is no outsider's.
+            Ok(private)
+        }
+    }
+
+    fn may_reach(&self, file: &Object) -> bool {
+        let is_granted = |(path, granted): &(PathBuf, OwnedFd)| {
+            let directory = self.agent.place(path.parent().unwrap_or(path)).rights();
+            // A server that restarts makes a new file, but the sandbox must not choose which.
+            rustix::fs::fstat(granted).is_ok_and(|stat| Identity::from(&stat) == file.identity())
+                || *path == file.path && !directory.intersects(Rights::RENAME_TO | Rights::ADD_LINK)
+        };
+        let bound = lock(&self.agent.sockets.bound);
+        let is_own = bound.files.iter().any(|(own, _)| *own == file.identity());
+        drop(bound);
+        is_own || self.agent.setup.network.unix.iter().any(is_granted)
+    }
+}
+
+/// The name of the datagram socket that is bound to `file`, which learns nothing of the question.
+/// `ECONNREFUSED` means that no socket of any type is.
+fn datagram_socket_at(file: &OwnedFd) -> Result<SocketAddrUnix> {
+    let probe = Socket::new(libc::AF_UNIX, libc::SOCK_DGRAM)?;
+    rustix::net::connect(&probe.fd, &SocketAddrUnix::new(own_path(file))?)?;
+    rustix::net::getpeername(&probe.fd)?
+        .ok_or(Errno::NOTCONN)?
+        .try_into()
+}

@@ -1,0 +1,9 @@
+//! Sockets under `ancho run`. Every listener is one that a test starts on loopback.
+
+mod changed;
+mod flags;
+mod internet;
+mod names;
+mod races;
+mod support;
+mod unix;

@@ -1,0 +1,92 @@
+//! Names. Each test has a network of its own, with a name server that logs what it is asked.
+
+use std::collections::BTreeSet;
+
+use ancho_testkit::{Host, Scene, apply, compile_go, each_engine, each_engine_and_lean, skip};
+
+/// Runs `script` in a new network, and checks what it prints, the names that the name server was
+/// asked, and the addresses at which pages were served.
+#[track_caller]
+fn check(t: &Scene, script: &str, printed: &str, names: &[&str], addresses: &[&str]) {
+    if !Host::allows_views() {
+        skip!("this host allows no user and network namespaces");
+    }
+    let world = t
+        .command("unshare -Urmn python3 -ISc")
+        .arg(include_str!("probes/world.py"));
+    let output = world
+        .arg(t.expand(&format!("cd $W; {script}")))
+        .current_dir(&t.o)
+        .output();
+    assert_eq!(output.stdout, printed, "{output}");
+    for (log, expected) in [("$O/queries", names), ("$O/requests", addresses)] {
+        let log = t.read(log);
+        assert_eq!(Vec::from_iter(BTreeSet::from_iter(log.lines())), expected);
+    }
+}
+
+#[apply(each_engine_and_lean)]
+fn https_to_a_granted_name_needs_no_file_flag(t: &Scene) {
+    let script = "$RUN --connect granted.test:443 -- sh -c '
+        curl -sS https://granted.test; curl -s http://granted.test; echo $?; cat $O/elsewhere/secret'";
+    check(t, script, "page\n7\n", &["granted.test"], &["203.0.113.1"]);
+}
+
+#[apply(each_engine)]
+fn go_java_and_node_reach_the_granted_name_alone(t: &Scene) {
+    t.define(
+        "GO",
+        compile_go("fetch", include_str!("probes/fetch.go")).display(),
+    );
+    t.put("Fetch.java", include_str!("probes/Fetch.java"));
+    t.put("fetch.js", include_str!("probes/fetch.js"));
+    let script = "for client in $GO 'java -XX:TieredStopAtLevel=1 Fetch.java' 'node fetch.js'; do
+        $RUN -r . --connect granted.test:80 -- $client granted.test other.test 203.0.113.2
+    done";
+    let printed = "page\nrefused\nrefused\n".repeat(3) + "203.0.113.1\n";
+    check(t, script, &printed, &["granted.test"], &["203.0.113.1"]);
+}
+
+#[apply(each_engine)]
+fn wildcard_covers_subdomains_alone(t: &Scene) {
+    let script = "curl -s other.test; : >$O/queries; $RUN --connect '*.Granted.test.:80' -- sh -c '
+        for host in DEEP.sub.granted.test granted.test other.test; do curl -s $host || echo $?; done'";
+    let addresses = ["203.0.113.1", "203.0.113.2"];
+    check(
+        t,
+        script,
+        "page\npage\n6\n6\n",
+        &["deep.sub.granted.test"],
+        &addresses,
+    );
+}
+
+#[apply(each_engine)]
+fn private_address_needs_its_own_grant_or_the_hosts_file(t: &Scene) {
+    let script = "
+        $RUN --connect private.test:80 -- curl -s private.test || echo $?
+        $RUN --connect private.test:80 --connect 10.0.0.0/8:80 -- curl -s private.test
+        $RUN --connect listed.test:80 -- curl -s listed.test";
+    check(
+        t,
+        script,
+        "7\npage\npage\n",
+        &["private.test"],
+        &["10.0.0.1", "127.0.0.1"],
+    );
+}
+
+#[apply(each_engine)]
+fn queries_over_tcp_are_answered_alike(t: &Scene) {
+    let script = "$RUN --connect granted.test:80 --env RES_OPTIONS=use-vc -- sh -c '
+        curl -s granted.test; curl -s other.test; echo $?'";
+    check(t, script, "page\n6\n", &["granted.test"], &["203.0.113.1"]);
+}
+
+#[apply(each_engine)]
+fn no_name_leaves_without_a_grant_of_one(t: &Scene) {
+    let script = "for flag in --loopback --connect=203.0.113.1:80 ''; do
+        $RUN $flag -- curl -s granted.test || echo $?
+    done";
+    check(t, script, "6\n6\n6\n", &[], &[]);
+}
