@@ -13,7 +13,7 @@ use std::sync::Arc;
 use ancho_policy::Rights;
 use ancho_sandbox::watch::text::plain;
 use ancho_sandbox::watch::{Denial, Explanation};
-use ancho_sandbox::{Command, ErrorKind};
+use ancho_sandbox::{Command, ErrorKind, Verdict};
 use rustix::fs::{Mode, OFlags};
 
 use crate::builtins::{Builtin, Call, function};
@@ -22,6 +22,8 @@ use crate::fault::{Fault, Result, describe};
 use crate::value::Value;
 use policy::Sandbox;
 use streams::Streams;
+
+const TIMED_OUT: u8 = 124;
 
 pub const BUILTINS: &[Builtin] = &[function("exec", 2, 2, exec).keywords(&[
     "stdin",
@@ -97,6 +99,8 @@ fn explain(command: Command, mut text: String) -> Result<u8> {
 
 fn launch(command: Command) -> Result<u8> {
     match command.spawn().and_then(|child| child.wait()) {
+        // `timeout` sets both limits, and a busy program reaches them together.
+        Ok(report) if report.verdict == Verdict::Cpu => Ok(TIMED_OUT),
         Ok(report) => Ok(report.exit_code),
         Err(error) if error.kind() == ErrorKind::Refused => Err(error
             .help()

@@ -30,6 +30,8 @@ fn statuses_environment_and_directory(t: &Scene) {
         [sh(["-c", "exit 3"]), sh(["-c", "kill -9 $$"])] ==> [3, 137]
         sh(["-c", "cat; echo lost; echo lost >&2"]) ==> 0
         sh(["-c", "sleep 60"], timeout = 1) ==> 124
+        sh(["-c", "spin() { while :; do :; done; }; spin & spin"], timeout = 1) ==> 124
+        first(pipeline([fun (input, output) append(output, make-bytes(1000000)), [sh, "-c", ":"]])) ==> system call error: Broken pipe
         sh(["-c", "printf '%s ' $A $SECRET"], env = [["A", "b"]], stdout = out) ==> b 0
         sub = create-dir(d, "sub"); chdir(sub); sh(["-c", "touch here"], extra = [sub]); contents(sub) ==> ["here"]
         exec(create-file(d, "plain"), ["plain"]) ==> 126
@@ -177,4 +179,28 @@ fn an_exact_command_drops_a_grant_that_has_become_a_link() {
         adjust(command).spawn().unwrap().wait().unwrap().exit_code
     };
     assert_eq!([status(|command| command), status(Command::exact)], [0, 1]);
+}
+
+#[apply(each_engine)]
+fn limits_stop_what_works_without_them(t: &Scene) {
+    let table = r#"
+        head -c 100000 /dev/zero >big ==> file-size = "4K"
+        sleep 1 & sleep 1 & sleep 1 & sleep 1 & wait ==> processes = 2
+        perl -e 'vec($x, 200e6, 8) = 1; sleep 1' ==> memory = 50000000
+    "#;
+    for (command, limit) in rows(table) {
+        let status = |keywords: &str| {
+            with_shell(
+                t,
+                &format!(r#"sh(["-c", {command:?}], extra = [d]{keywords})"#),
+            )
+            .succeeds()
+        };
+        assert_eq!(status(""), "0\n", "{command}");
+        assert_ne!(status(&format!(", {limit}")), "0\n", "{limit}");
+    }
+    assert_eq!(t.path("big").metadata().unwrap().len(), 4096);
+    with_shell(t, r#"sh([], memory = "plenty")"#)
+        .exits(1)
+        .complains("a size such as");
 }
