@@ -14,7 +14,7 @@ mod privileges;
 mod rights;
 
 pub use authority::{Authority, Place};
-pub use file::{LoadError, Loaded, Profile};
+pub use file::{LoadError, Loaded, Profile, schema};
 pub use intercept::Intercept;
 pub use limits::{Limits, Size, SizeError};
 pub use network::{

@@ -3,7 +3,9 @@
 #![cfg_attr(not(test), no_main)]
 
 mod ask;
+mod check;
 mod failure;
+mod generate;
 mod inspect;
 mod learn;
 mod log;
@@ -36,8 +38,12 @@ enum Action {
     Learn(Box<learn::Learn>),
     /// Run a script whose contracts say, and enforce, what it may touch
     Script(script::Script),
+    /// Validate a policy or a script, and say what authority it gives
+    Check(check::Check),
     /// Show whether a process is in capability mode, and its descriptors' rights
     Inspect(inspect::Inspect),
+    /// Make the man pages, shell completions, reference or policy schema
+    Generate(generate::Generate),
 }
 
 #[cfg(not(test))]
@@ -57,6 +63,8 @@ fn main() -> u8 {
     };
     let ended = match arguments.action {
         Action::Run(run) => run.run(),
+        Action::Check(check) => check.run(),
+        Action::Generate(generate) => generate.run(),
         Action::Inspect(inspect) => inspect.run(),
         Action::Learn(learn) => learn.run(),
         Action::Script(script) => Ok(script.run()),

@@ -27,12 +27,15 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<u8, Failure> {
-        let mut policy = self.options.load()?.policy;
+        let loaded = self.options.load()?;
+        let watching = self.watching.over(&loaded);
+        let mut policy = loaded.policy;
         let file = self
             .report
+            .or(loaded.report)
             .map(|path| ReportFile::create(path, &mut policy));
         let file = file.transpose()?;
-        let watchers = self.watching.start(&mut policy, &self.command)?;
+        let watchers = watching.start(&mut policy, &self.command)?;
         let command = Command::new(policy, &self.command[0]).args(&self.command[1..]);
         let outcome = report::run(watchers.attach(command), file);
         watchers.finish(outcome.as_ref().ok());

@@ -35,6 +35,14 @@ pub struct Watchers {
 }
 
 impl Watching {
+    /// These flags, on top of what the policy's files ask for.
+    pub fn over(mut self, files: &ancho_policy::Loaded) -> Watching {
+        self.explain |= files.explain;
+        self.ask |= files.ask;
+        self.log = self.log.or_else(|| files.log.clone());
+        self
+    }
+
     /// Opens what the flags name, and has `policy` keep it from the program.
     pub fn start(self, policy: &mut Policy, words: &[OsString]) -> Result<Watchers, Failure> {
         let asker = self.ask.then(|| Asker::open(policy)).transpose()?;

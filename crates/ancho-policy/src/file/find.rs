@@ -8,30 +8,24 @@ use super::{LoadError, git, source};
 
 pub(super) type Finder = fn(&OsStr) -> Option<OsString>;
 
-const FINDERS: [(&str, Finder); 6] = [
-    ("program", |name| Some(program(name)?.into())),
-    ("root", |argument| Some(root(argument.to_str()?)?.into())),
-    ("real", |path| is_real(path.as_ref()).then(|| path.into())),
-    ("public", |path| {
-        is_public(path.as_ref()).then(|| path.into())
-    }),
-    ("absent", |path| {
-        is_absent(path.as_ref()).then(|| path.into())
-    }),
-    ("git", |part| git::find(part.to_str()?)),
+#[rustfmt::skip]
+const FINDERS: [(&str, Finder); 9] = [
+    ("program",   |name| Some(program(name)?.into())),
+    ("root",      |argument| Some(root(argument.to_str()?)?.into())),
+    ("setting",   |argument| setting(argument.to_str()?)),
+    ("real",      |path| is_real(path.as_ref()).then(|| path.into())),
+    ("public",    |path| is_public(path.as_ref()).then(|| path.into())),
+    ("present",   |path| is_present(path.as_ref()).then(|| path.into())),
+    ("absent",    |path| (!is_present(path.as_ref())).then(|| path.into())),
+    ("git",       |part| git::find(part.to_str()?)),
+    ("gitconfig", |names| Some(git::parameters(names.to_str()?))),
 ];
 
 /// Words that mark a line of configuration as one that may hold a credential.
-const SECRET_WORDS: [&str; 9] = [
-    "token",
-    "pass",
-    "secret",
-    "auth:",
-    "authorization",
-    "header",
-    "key",
-    "cookie",
-    "bearer",
+#[rustfmt::skip]
+const SECRET_WORDS: &[&str] = &[
+    "token", "pass", "secret", "authorization", "header", "cookie", "bearer",
+    "apikey", "_key", "-key",
 ];
 
 pub(super) fn finder(name: &str) -> Result<Finder, LoadError> {
@@ -77,8 +71,25 @@ pub(super) fn is_real(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|file| !file.is_symlink())
 }
 
-fn is_absent(path: &Path) -> bool {
-    !path.exists()
+/// Whether anything is at `path`, in which a `*` stands for any one name.
+fn is_present(path: &Path) -> bool {
+    let Some(star) = path.iter().position(|name| name == "*") else {
+        return path.exists();
+    };
+    let folder: PathBuf = path.iter().take(star).collect();
+    let rest: PathBuf = path.iter().skip(star + 1).collect();
+    let mut entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.any(|entry| is_present(&entry.path().join(&rest)))
+}
+
+/// For `NAME:FILE`, what follows `NAME=` on a line of that file.
+fn setting(argument: &str) -> Option<OsString> {
+    let (name, file) = argument.split_once(':')?;
+    let text = text_of(file.as_ref())?;
+    let mut values = text
+        .lines()
+        .filter_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+    values.rfind(|value| !value.is_empty()).map(Into::into)
 }
 
 /// The text of `path`, if it is a file: opening a FIFO would wait for ever.

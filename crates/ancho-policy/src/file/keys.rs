@@ -1,23 +1,19 @@
 //! Every key of a policy file. The reader and the JSON Schema both come from this table.
 //!
-//! To add a key, add a row, and describe it in `docs/policies.md`. A row for a single value uses
-//! `get_or_insert`, so that a flag that is already set wins.
+//! To add a key, add a row, describe it in `docs/policies.md`, and run `make generate`.
 
-use std::ffi::OsString;
-use std::time::Duration;
-
-use super::LoadError;
-use super::layers::{Conditional, Draft};
-use super::section::{Entry, unknown_privilege};
-use crate::{Engine, Grant, Map, Pattern, PrivilegeError, Privileges, Rights};
-
-type Applied = Result<(), LoadError>;
+use super::layers::Draft;
+use super::section::Entry;
+use super::values::{self, Applied, count, duration, give, parsed, push, set, turn_on};
+use crate::Rights;
 
 pub(super) struct Key {
     pub(super) name: &'static str,
     /// The tables that it may stand in, the usual one first.
     pub(super) tables: &'static [Table],
     pub(super) shape: Shape,
+    /// What an editor shows for it.
+    pub(super) about: &'static str,
     /// Takes the value, or each item of a list from the last to the first.
     pub(super) apply: fn(&mut Draft, &Entry<'_>) -> Applied,
 }
@@ -44,7 +40,6 @@ impl Table {
 }
 
 #[derive(Clone, Copy)]
-#[allow(dead_code)]
 pub(super) enum Shape {
     Text,
     /// A number, or a string with a unit.
@@ -57,199 +52,116 @@ pub(super) enum Shape {
 }
 
 const TEXTS: Shape = Shape::List(&Shape::Text);
+const AMOUNTS: Shape = Shape::List(&Shape::Amount);
 const TOP: &[Table] = &[Table::Top];
 const LIMIT: &[Table] = &[Table::Limits, Table::Top];
 const OPTIONAL: &[Table] = &[Table::Top, Table::Optional];
 const GRANT: &[Table] = &[Table::Top, Table::Optional, Table::Tools, Table::When];
-const ENGINES: &[&str] = &["auto", "view", "agent", "lean"];
-
-const fn key(
-    name: &'static str,
-    tables: &'static [Table],
-    shape: Shape,
-    apply: fn(&mut Draft, &Entry<'_>) -> Applied,
-) -> Key {
-    Key {
-        name,
-        tables,
-        shape,
-        apply,
-    }
-}
+pub(super) const INTERCEPTS: &[&str] = &["auto", "notify", "ptrace"];
+pub(super) const ENGINES: &[&str] = &["auto", "view", "agent", "lean"];
 
 #[rustfmt::skip]
 pub(super) const KEYS: &[Key] = &[
-    key("version", TOP, Shape::Amount, version),
-    key("include", OPTIONAL, TEXTS, include),
-    key("policy", OPTIONAL, TEXTS, include),
-    key("read", GRANT, TEXTS, |draft, entry| give(draft, entry, entry.text()?, Rights::READ_ONLY.into())),
-    key("write", GRANT, TEXTS, |draft, entry| give(draft, entry, entry.text()?, Rights::READ_WRITE.into())),
-    key("append", GRANT, TEXTS, |draft, entry| give(draft, entry, entry.text()?, Rights::APPEND_ONLY.into())),
-    key("grant", GRANT, TEXTS, grant),
-    key("deny", &[Table::Top, Table::Optional, Table::When], TEXTS, deny),
-    key("map", OPTIONAL, TEXTS, map),
-    key("env", &[Table::Top, Table::Optional, Table::Tools], TEXTS, env),
-    key("keep-fd", TOP, Shape::List(&Shape::Amount), keep_fd),
-    key("bare", TOP, Shape::Switch, |draft, entry| turn_on(&mut draft.loaded.policy.bare, entry)),
-    key("engine", TOP, Shape::Choice(ENGINES), engine),
-    key("limits", TOP, Shape::Table(Table::Limits), |draft, entry| entry.read_table(Table::Limits, draft)),
-    key("timeout", LIMIT, Shape::Amount, |draft, entry| set(&mut draft.loaded.policy.limits.timeout, duration(entry)?)),
-    key("optional", TOP, Shape::Table(Table::Optional), |draft, entry| entry.read_table(Table::Optional, draft)),
-    key("tools", TOP, Shape::Table(Table::Tools), |draft, entry| entry.read_table(Table::Tools, draft)),
-    key("when", TOP, Shape::List(&Shape::Table(Table::When)), when),
-    key("readable", &[Table::When], Shape::Text, |draft, entry| condition(draft, entry, Rights::READ)),
-    key("writable", &[Table::When], Shape::Text, |draft, entry| condition(draft, entry, Rights::WRITE)),
+    Key { name: "version", tables: TOP, shape: Shape::Amount,
+        about: "The version of the format: 1",
+        apply: values::version },
+    Key { name: "include", tables: OPTIONAL, shape: TEXTS,
+        about: "Profiles and policy files that this one builds on",
+        apply: values::include },
+    Key { name: "policy", tables: OPTIONAL, shape: TEXTS,
+        about: "The same as include",
+        apply: values::include },
+    Key { name: "read", tables: GRANT, shape: TEXTS,
+        about: "Read, list and execute beneath these paths",
+        apply: |draft, entry| give(draft, entry, entry.text()?, Rights::READ_ONLY.into()) },
+    Key { name: "write", tables: GRANT, shape: TEXTS,
+        about: "Read, create, change, rename and delete beneath these paths",
+        apply: |draft, entry| give(draft, entry, entry.text()?, Rights::READ_WRITE.into()) },
+    Key { name: "append", tables: GRANT, shape: TEXTS,
+        about: "Add to the end of these files and nothing else",
+        apply: |draft, entry| give(draft, entry, entry.text()?, Rights::APPEND_ONLY.into()) },
+    Key { name: "grant", tables: GRANT, shape: TEXTS,
+        about: "Exactly these privileges, as PATH=+a,+b",
+        apply: values::grant },
+    Key { name: "deny", tables: &[Table::Top, Table::Optional, Table::When], shape: TEXTS,
+        about: "Never open or change what matches these paths and globs",
+        apply: values::deny },
+    Key { name: "map", tables: OPTIONAL, shape: TEXTS,
+        about: "Show OUTSIDE at the path INSIDE, as INSIDE=OUTSIDE",
+        apply: values::map },
+    Key { name: "connect", tables: TOP, shape: TEXTS,
+        about: "Connect to HOST:PORT, *.DOMAIN:PORT, CIDR:PORT, udp:HOST:PORT or unix:PATH",
+        apply: |draft, entry| push(&mut draft.loaded.policy.network.connect, values::target(entry)?) },
+    Key { name: "listen", tables: TOP, shape: AMOUNTS,
+        about: "Accept connections on [ADDRESS:]PORT",
+        apply: |draft, entry| push(&mut draft.loaded.policy.network.listen, parsed(entry)?) },
+    Key { name: "loopback", tables: TOP, shape: Shape::Switch,
+        about: "Listen on any loopback port, and connect to the sandbox's own listeners",
+        apply: |draft, entry| turn_on(&mut draft.loaded.policy.network.loopback, entry) },
+    Key { name: "socks", tables: TOP, shape: Shape::Text,
+        about: "The SOCKS5 server that carries TCP connections, as HOST:PORT",
+        apply: |draft, entry| set(&mut draft.loaded.policy.network.socks, parsed(entry)?) },
+    Key { name: "socket-filter", tables: TOP, shape: Shape::Text,
+        about: "A classic BPF program for each TCP and UDP socket, as bpf_asm prints it",
+        apply: |draft, entry| set(&mut draft.loaded.policy.network.filter, parsed(entry)?) },
+    Key { name: "env", tables: &[Table::Top, Table::Optional, Table::Tools], shape: TEXTS,
+        about: "Variables to pass, as NAME, or to set, as NAME=VALUE",
+        apply: values::env },
+    Key { name: "keep-fd", tables: TOP, shape: AMOUNTS,
+        about: "Descriptors to pass",
+        apply: values::keep_fd },
+    Key { name: "bare", tables: TOP, shape: Shape::Switch,
+        about: "Leave out the system, but for the program's own interpreter and libraries",
+        apply: |draft, entry| turn_on(&mut draft.loaded.policy.bare, entry) },
+    Key { name: "engine", tables: TOP, shape: Shape::Choice(ENGINES),
+        about: "How to enforce the policy",
+        apply: values::engine },
+    Key { name: "intercept", tables: TOP, shape: Shape::Choice(INTERCEPTS),
+        about: "How trapped calls reach the agent",
+        apply: values::intercept },
+    Key { name: "explain", tables: TOP, shape: Shape::Switch,
+        about: "List what was denied, and the flags that would allow it",
+        apply: |draft, entry| turn_on(&mut draft.loaded.explain, entry) },
+    Key { name: "ask", tables: TOP, shape: Shape::Switch,
+        about: "Pause on a denial and ask on the terminal",
+        apply: |draft, entry| turn_on(&mut draft.loaded.ask, entry) },
+    Key { name: "log", tables: TOP, shape: Shape::Text,
+        about: "The file that gets grants and denials as JSON Lines",
+        apply: |draft, entry| set(&mut draft.loaded.log, values::path(entry)?) },
+    Key { name: "report", tables: TOP, shape: Shape::Text,
+        about: "The file that gets the verdict, times and peak memory as JSON",
+        apply: |draft, entry| set(&mut draft.loaded.report, values::path(entry)?) },
+    Key { name: "limits", tables: TOP, shape: Shape::Table(Table::Limits),
+        about: "Bounds on the whole run",
+        apply: |draft, entry| entry.read_table(Table::Limits, draft) },
+    Key { name: "timeout", tables: LIMIT, shape: Shape::Amount,
+        about: "Wall-clock time, such as 10s or 1m30s",
+        apply: |draft, entry| set(&mut draft.loaded.policy.limits.timeout, duration(entry)?) },
+    Key { name: "cpu", tables: LIMIT, shape: Shape::Amount,
+        about: "Processor time over every process, such as 5s",
+        apply: |draft, entry| set(&mut draft.loaded.policy.limits.cpu, duration(entry)?) },
+    Key { name: "memory", tables: LIMIT, shape: Shape::Amount,
+        about: "Memory in use at one moment, such as 256M",
+        apply: |draft, entry| set(&mut draft.loaded.policy.limits.memory, parsed(entry)?) },
+    Key { name: "processes", tables: LIMIT, shape: Shape::Amount,
+        about: "Processes and threads alive at one moment",
+        apply: |draft, entry| set(&mut draft.loaded.policy.limits.processes, count(entry)?) },
+    Key { name: "file-size", tables: LIMIT, shape: Shape::Amount,
+        about: "The size to which any one file may be written, such as 1G",
+        apply: |draft, entry| set(&mut draft.loaded.policy.limits.file_size, parsed(entry)?) },
+    Key { name: "optional", tables: TOP, shape: Shape::Table(Table::Optional),
+        about: "Entries that are skipped if their path or variable is missing",
+        apply: |draft, entry| entry.read_table(Table::Optional, draft) },
+    Key { name: "tools", tables: TOP, shape: Shape::Table(Table::Tools),
+        about: "Optional entries that never take away what another grant gives",
+        apply: |draft, entry| entry.read_table(Table::Tools, draft) },
+    Key { name: "when", tables: TOP, shape: Shape::List(&Shape::Table(Table::When)),
+        about: "Entries that hold only if the rest of the policy grants some path",
+        apply: values::when },
+    Key { name: "readable", tables: &[Table::When], shape: Shape::Text,
+        about: "The path that must be readable",
+        apply: |draft, entry| values::condition(draft, entry, Rights::READ) },
+    Key { name: "writable", tables: &[Table::When], shape: Shape::Text,
+        about: "The path that must be writable",
+        apply: |draft, entry| values::condition(draft, entry, Rights::WRITE) },
 ];
-
-fn set<T>(slot: &mut Option<T>, value: T) -> Applied {
-    slot.get_or_insert(value);
-    Ok(())
-}
-
-fn turn_on(slot: &mut bool, entry: &Entry<'_>) -> Applied {
-    *slot |= entry.switch()?;
-    Ok(())
-}
-
-fn version(_: &mut Draft, entry: &Entry<'_>) -> Applied {
-    match entry.word()?.as_str() {
-        "1" => Ok(()),
-        other => Err(LoadError::new(format_args!("unknown version {other}"))
-            .with_help("this ancho reads version = 1")),
-    }
-}
-
-fn include(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let is_wanted = |name: &OsString| {
-        let is_profile = name.to_str().and_then(super::Profile::named).is_some();
-        !entry.is_optional() || is_profile || entry.folder().join(name).exists()
-    };
-    let name = entry.expand(entry.text()?)?.filter(is_wanted);
-    let include = name.map(|name| (name.into(), entry.location()));
-    draft.includes.extend(include);
-    Ok(())
-}
-
-fn give(draft: &mut Draft, entry: &Entry<'_>, path: &str, privileges: Privileges) -> Applied {
-    let Some(path) = entry.path(path)? else {
-        return Ok(());
-    };
-    let grant = Grant::new(path, privileges);
-    let grants = &mut draft.loaded.policy.grants;
-    match entry.table {
-        Table::Optional => grants.push(grant.optional()),
-        Table::Tools => grants.push(grant.optional().additive()),
-        _ => draft.require(grant, entry.location()),
-    }
-    Ok(())
-}
-
-fn grant(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let malformed =
-        |message: String| LoadError::new(message).with_help("write \"PATH=+read,+stat\"");
-    // A path may hold `=`, and privileges never do.
-    let sides = entry.text()?.rsplit_once('=');
-    let (path, privileges) = sides.ok_or_else(|| malformed("this grant has no `=`".into()))?;
-    let privileges = privileges.parse().map_err(|error| match error {
-        PrivilegeError::Unknown(name) => unknown_privilege(&name),
-        error => malformed(error.to_string()),
-    })?;
-    give(draft, entry, path, privileges)
-}
-
-fn deny(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let parse = |text| Pattern::parse(text, entry.folder());
-    let pattern = entry.expand(entry.text()?)?.map(parse).transpose();
-    let pattern = pattern.map_err(|error| {
-        LoadError::new(error).with_help("write a path, or a glob such as \"**/*.pem\"")
-    })?;
-    draft.loaded.policy.denials.extend(pattern);
-    Ok(())
-}
-
-fn map(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let (inside, outside) = entry.text()?.split_once('=').ok_or_else(|| {
-        LoadError::new("this map has no `=`").with_help("write \"INSIDE=OUTSIDE\"")
-    })?;
-    let maps = &mut draft.loaded.policy.maps;
-    if let Some((inside, outside)) = entry.path(inside)?.zip(entry.path(outside)?)
-        && maps.iter().all(|map| map.inside != inside)
-        && (!entry.is_optional() || outside.exists())
-    {
-        maps.push(Map { inside, outside });
-    }
-    Ok(())
-}
-
-fn env(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let text = entry.text()?;
-    let (name, value) = match text.split_once('=') {
-        Some((name, value)) => match entry.expand(value)? {
-            None => return Ok(()),
-            value => (name, value),
-        },
-        None => (text, None),
-    };
-    if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control()) {
-        let message = format!("`{name}` cannot name a variable");
-        return Err(LoadError::new(message).with_help("write \"NAME\" or \"NAME=VALUE\""));
-    }
-    // The last entry for a name decides.
-    draft.loaded.policy.env.insert(0, (name.into(), value));
-    Ok(())
-}
-
-fn keep_fd(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let word = entry.word()?;
-    let number = word.parse().ok().filter(|number| *number >= 0);
-    draft.loaded.policy.keep_fds.push(number.ok_or_else(|| {
-        LoadError::new(format_args!("`{word}` is not a descriptor"))
-            .with_help("write a number such as 3")
-    })?);
-    Ok(())
-}
-
-fn engine(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let engine = match entry.text()? {
-        "auto" => return Ok(()),
-        "view" => Engine::View,
-        "agent" => Engine::Agent,
-        "lean" => Engine::Lean,
-        other => {
-            let error = LoadError::new(format_args!("unknown engine `{other}`"));
-            return Err(error.suggesting(other, ENGINES));
-        }
-    };
-    set(&mut draft.loaded.policy.engine, engine)
-}
-
-fn duration(entry: &Entry<'_>) -> Result<Duration, LoadError> {
-    let word = entry.word()?;
-    let seconds = word.parse().ok();
-    let seconds = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = seconds.or_else(|| humantime::parse_duration(&word).ok());
-    time.filter(|time| !time.is_zero()).ok_or_else(|| {
-        LoadError::new(format_args!("`{word}` is not a time"))
-            .with_help("write a time such as \"500ms\", \"10s\" or \"1m30s\"")
-    })
-}
-
-fn when(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let mut then = Draft::default();
-    entry.read_table(Table::When, &mut then)?;
-    if then.settled.len() != 1 {
-        return Err(LoadError::new("[[when]] takes one condition")
-            .with_help("write readable = \"PATH\" or writable = \"PATH\""));
-    }
-    let condition = then.conditionals.pop();
-    let conditional = condition.map(|condition| Conditional { then, ..condition });
-    draft.conditionals.extend(conditional);
-    Ok(())
-}
-
-fn condition(draft: &mut Draft, entry: &Entry<'_>, right: Rights) -> Applied {
-    let (path, then) = (entry.path(entry.text()?)?, Draft::default());
-    let conditional = path.map(|path| Conditional { path, right, then });
-    draft.conditionals.extend(conditional);
-    Ok(())
-}

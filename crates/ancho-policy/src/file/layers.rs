@@ -23,6 +23,14 @@ pub struct Loaded {
     pub policy: Policy,
     /// The files and profiles that were read.
     pub sources: Vec<String>,
+    /// Where a file asks for the log to go.
+    pub log: Option<PathBuf>,
+    /// Where a file asks for the report to go.
+    pub report: Option<PathBuf>,
+    /// Whether a file asks for denials to be explained.
+    pub explain: bool,
+    /// Whether a file asks for the user to decide denials.
+    pub ask: bool,
 }
 
 /// A policy that is being put together.
@@ -63,7 +71,8 @@ impl Policy {
         for name in names.iter().rev() {
             draft.add(&Source::open(name.as_ref(), Path::new(""))?, &above)?;
         }
-        draft.meet_conditions(&above);
+        draft.distrust_tools();
+        draft.meet_conditions();
         draft.check_paths()?;
         Ok(draft.loaded)
     }
@@ -80,12 +89,17 @@ impl Draft {
     fn add(&mut self, source: &Source, above: &BTreeSet<PathBuf>) -> Result<(), LoadError> {
         self.admit(source)?;
         let start = self.loaded.policy.grants.len();
+        let first_conditional = self.conditionals.len();
         match shill::recognizes(source) {
             true => shill::read(source, self)?,
             false => section::read(source, self)?,
         }
         let mut own = self.loaded.policy.grants.split_off(start);
-        own.retain(|grant| above.is_empty() || !above.contains(&real(&grant.path)));
+        let is_free = |grant: &Grant| above.is_empty() || !above.contains(&real(&grant.path));
+        own.retain(is_free);
+        for conditional in &mut self.conditionals[first_conditional..] {
+            conditional.then.loaded.policy.grants.retain(is_free);
+        }
         let includes = std::mem::take(&mut self.includes);
         let mut above = above.clone();
         if !includes.is_empty() {
@@ -116,28 +130,39 @@ impl Draft {
         Err(LoadError::new(fault).with_help("remove an include"))
     }
 
-    fn meet_conditions(&mut self, above: &BTreeSet<PathBuf>) {
+    /// Drops each grant of `[tools]` that is missing, or that goes through a link which the
+    /// sandbox can change: an earlier run may have aimed it anywhere.
+    fn distrust_tools(&mut self) {
+        let policy = &mut self.loaded.policy;
+        let is_tool = |grant: &Grant| grant.optional && grant.additive;
+        policy
+            .grants
+            .retain(|grant| !is_tool(grant) || grant.path.exists());
+        let authority = authority(policy);
+        let is_writable = |folder: &Path| {
+            let rights = authority.at(&real(folder)).rights();
+            rights.contains(Rights::ADD_SYMLINK)
+        };
+        let is_exposed = |grant: &Grant| {
+            let path = std::path::absolute(&grant.path).unwrap_or_default();
+            let mut links = path.ancestors().filter(|name| name.is_symlink());
+            links.any(|link| link.parent().is_some_and(is_writable))
+        };
+        policy
+            .grants
+            .retain(|grant| !is_tool(grant) || !is_exposed(grant));
+    }
+
+    fn meet_conditions(&mut self) {
         if self.conditionals.is_empty() {
             return;
         }
         let policy = &mut self.loaded.policy;
-        let mut authority = Authority::default();
-        for grant in &policy.grants {
-            let path = real(&grant.path);
-            authority.grant(&Grant {
-                path,
-                ..grant.clone()
-            });
-        }
-        for pattern in &policy.denials {
-            authority.deny(&pattern.with_prefix(real(pattern.prefix())));
-        }
+        let authority = authority(policy);
         for Conditional { path, right, then } in self.conditionals.drain(..) {
             if authority.at(&real(&path)).rights().contains(right) {
                 let added = then.loaded.policy;
-                let grants = added.grants.into_iter();
-                let grants = grants.filter(|grant| !above.contains(&real(&grant.path)));
-                policy.grants.extend(grants);
+                policy.grants.extend(added.grants);
                 policy.denials.extend(added.denials);
                 self.required.extend(then.required);
             }
@@ -173,6 +198,19 @@ impl Draft {
         }
         Ok(())
     }
+}
+
+fn authority(policy: &Policy) -> Authority {
+    let mut authority = Authority::default();
+    for grant in &policy.grants {
+        let mut grant = grant.clone();
+        grant.path = real(&grant.path);
+        authority.grant(&grant);
+    }
+    for pattern in &policy.denials {
+        authority.deny(&pattern.with_prefix(real(pattern.prefix())));
+    }
+    authority
 }
 
 /// The paths at which `grants` override those of a lower layer.

@@ -4,13 +4,17 @@ mod error;
 mod expand;
 mod find;
 mod git;
+mod gitconfig;
 mod keys;
 mod layers;
 mod profile;
+mod schema;
 mod section;
 mod shill;
 mod source;
+mod values;
 
 pub use error::LoadError;
 pub use layers::Loaded;
 pub use profile::Profile;
+pub use schema::schema;

@@ -1,0 +1,229 @@
+//! What each key does with its value.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::LoadError;
+use super::keys::{ENGINES, INTERCEPTS, Table};
+use super::layers::{Conditional, Draft};
+use super::section::{Entry, unknown_privilege};
+use crate::{Engine, Grant, Intercept, Map, Pattern, PrivilegeError, Privileges, Rights, Target};
+
+pub(super) type Applied = Result<(), LoadError>;
+
+/// The value as its flag would parse it.
+pub(super) fn parsed<T: FromStr<Err: Display>>(entry: &Entry<'_>) -> Result<T, LoadError> {
+    let word = entry.word()?;
+    word.parse().map_err(|error: T::Err| {
+        let text = error.to_string();
+        let (cause, help) = match text.split_once("write ") {
+            Some((cause, help)) => (cause.trim_end_matches([';', ' ']), format!("write {help}")),
+            None => (text.as_str(), "write it as its flag takes it".to_owned()),
+        };
+        match cause {
+            "" => LoadError::new(format_args!("cannot use `{word}`")),
+            _ => LoadError::new(format_args!("cannot use `{word}`: {cause}")),
+        }
+        .with_help(help)
+    })
+}
+
+pub(super) fn push<T>(list: &mut Vec<T>, item: T) -> Applied {
+    list.insert(0, item);
+    Ok(())
+}
+
+/// Sets what no flag has.
+pub(super) fn set<T>(slot: &mut Option<T>, value: T) -> Applied {
+    slot.get_or_insert(value);
+    Ok(())
+}
+
+pub(super) fn turn_on(slot: &mut bool, entry: &Entry<'_>) -> Applied {
+    *slot |= entry.switch()?;
+    Ok(())
+}
+
+pub(super) fn version(_: &mut Draft, entry: &Entry<'_>) -> Applied {
+    match entry.word()?.as_str() {
+        "1" => Ok(()),
+        other => Err(LoadError::new(format_args!("unknown version {other}"))
+            .with_help("this ancho reads version = 1")),
+    }
+}
+
+pub(super) fn include(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let is_wanted = |name: &OsString| {
+        let is_profile = name.to_str().and_then(super::Profile::named).is_some();
+        !entry.is_optional() || is_profile || entry.folder().join(name).exists()
+    };
+    let name = entry.expand(entry.text()?)?.filter(is_wanted);
+    let include = name.map(|name| (name.into(), entry.location()));
+    draft.includes.extend(include);
+    Ok(())
+}
+
+pub(super) fn give(
+    draft: &mut Draft,
+    entry: &Entry<'_>,
+    path: &str,
+    privileges: Privileges,
+) -> Applied {
+    let Some(path) = entry.path(path)? else {
+        return Ok(());
+    };
+    let grant = Grant::new(path, privileges);
+    let grants = &mut draft.loaded.policy.grants;
+    match entry.table {
+        Table::Optional => grants.push(grant.optional()),
+        Table::Tools => grants.push(grant.optional().additive()),
+        _ => draft.require(grant, entry.location()),
+    }
+    Ok(())
+}
+
+pub(super) fn grant(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let malformed =
+        |message: String| LoadError::new(message).with_help("write \"PATH=+read,+stat\"");
+    // A path may hold `=`, and privileges never do.
+    let sides = entry.text()?.rsplit_once('=');
+    let (path, privileges) = sides.ok_or_else(|| malformed("this grant has no `=`".into()))?;
+    let privileges = privileges.parse().map_err(|error| match error {
+        PrivilegeError::Unknown(name) => unknown_privilege(&name),
+        error => malformed(error.to_string()),
+    })?;
+    give(draft, entry, path, privileges)
+}
+
+pub(super) fn deny(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let parse = |text| Pattern::parse(text, entry.folder());
+    let pattern = entry.expand(entry.text()?)?.map(parse).transpose();
+    let pattern = pattern.map_err(|error| {
+        LoadError::new(error).with_help("write a path, or a glob such as \"**/*.pem\"")
+    })?;
+    draft.loaded.policy.denials.extend(pattern);
+    Ok(())
+}
+
+pub(super) fn map(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let (inside, outside) = entry.text()?.split_once('=').ok_or_else(|| {
+        LoadError::new("this map has no `=`").with_help("write \"INSIDE=OUTSIDE\"")
+    })?;
+    let maps = &mut draft.loaded.policy.maps;
+    if let Some((inside, outside)) = entry.path(inside)?.zip(entry.path(outside)?)
+        && maps.iter().all(|map| map.inside != inside)
+        && (!entry.is_optional() || outside.exists())
+    {
+        maps.push(Map { inside, outside });
+    }
+    Ok(())
+}
+
+pub(super) fn env(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let text = entry.text()?;
+    let (name, value) = match text.split_once('=') {
+        Some((name, value)) => match entry.expand(value)? {
+            None => return Ok(()),
+            value => (name, value),
+        },
+        None => (text, None),
+    };
+    if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control()) {
+        let message = format!("`{name}` cannot name a variable");
+        return Err(LoadError::new(message).with_help("write \"NAME\" or \"NAME=VALUE\""));
+    }
+    // The last entry for a name decides.
+    draft.loaded.policy.env.insert(0, (name.into(), value));
+    Ok(())
+}
+
+pub(super) fn keep_fd(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let word = entry.word()?;
+    let number = word.parse().ok().filter(|number| *number >= 0);
+    draft.loaded.policy.keep_fds.push(number.ok_or_else(|| {
+        LoadError::new(format_args!("`{word}` is not a descriptor"))
+            .with_help("write a number such as 3")
+    })?);
+    Ok(())
+}
+
+pub(super) fn engine(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let engine = match entry.text()? {
+        "auto" => return Ok(()),
+        "view" => Engine::View,
+        "agent" => Engine::Agent,
+        "lean" => Engine::Lean,
+        other => {
+            let error = LoadError::new(format_args!("unknown engine `{other}`"));
+            return Err(error.suggesting(other, ENGINES));
+        }
+    };
+    set(&mut draft.loaded.policy.engine, engine)
+}
+
+pub(super) fn intercept(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let intercept = match entry.text()? {
+        "auto" => return Ok(()),
+        "notify" => Intercept::Notify,
+        "ptrace" => Intercept::Ptrace,
+        other => {
+            let error = LoadError::new(format_args!("unknown way to intercept `{other}`"));
+            return Err(error.suggesting(other, INTERCEPTS));
+        }
+    };
+    set(&mut draft.loaded.policy.intercept, intercept)
+}
+
+pub(super) fn duration(entry: &Entry<'_>) -> Result<Duration, LoadError> {
+    let word = entry.word()?;
+    let seconds = word.parse().ok();
+    let seconds = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = seconds.or_else(|| humantime::parse_duration(&word).ok());
+    time.filter(|time| !time.is_zero()).ok_or_else(|| {
+        LoadError::new(format_args!("`{word}` is not a time"))
+            .with_help("write a time such as \"500ms\", \"10s\" or \"1m30s\"")
+    })
+}
+
+pub(super) fn when(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let mut then = Draft::default();
+    entry.read_table(Table::When, &mut then)?;
+    if then.settled.len() != 1 {
+        return Err(LoadError::new("[[when]] takes one condition")
+            .with_help("write readable = \"PATH\" or writable = \"PATH\""));
+    }
+    let condition = then.conditionals.pop();
+    let conditional = condition.map(|condition| Conditional { then, ..condition });
+    draft.conditionals.extend(conditional);
+    Ok(())
+}
+
+pub(super) fn condition(draft: &mut Draft, entry: &Entry<'_>, right: Rights) -> Applied {
+    let (path, then) = (entry.path(entry.text()?)?, Draft::default());
+    let conditional = path.map(|path| Conditional { path, right, then });
+    draft.conditionals.extend(conditional);
+    Ok(())
+}
+
+pub(super) fn count(entry: &Entry<'_>) -> Result<NonZeroU32, LoadError> {
+    let word = entry.word()?;
+    word.parse().map_err(|_| {
+        LoadError::new(format_args!("`{word}` is not a count"))
+            .with_help("write a whole number above zero, such as 64")
+    })
+}
+
+pub(super) fn target(entry: &Entry<'_>) -> Result<Target, LoadError> {
+    Ok(match parsed(entry)? {
+        Target::Unix(path) => Target::Unix(entry.folder().join(path)),
+        other => other,
+    })
+}
+
+pub(super) fn path(entry: &Entry<'_>) -> Result<PathBuf, LoadError> {
+    Ok(entry.path(entry.text()?)?.unwrap_or_default())
+}

@@ -1,0 +1,128 @@
+//! `ancho generate`: the files that describe ancho to other programs.
+
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use clap::{Arg, Args, Command, CommandFactory, Subcommand};
+use clap_complete::Shell;
+
+use crate::Arguments;
+use crate::failure::Failure;
+
+const INTRODUCTION: &str = "\
+# The command line
+
+<!-- `make generate` writes this page from the definition that ancho parses its arguments with. -->
+
+Flags that name paths, hosts or variables can be repeated. The most specific grant decides
+(`-w . -r .git/hooks`), and a deny always wins. Every flag of `ancho run` is also a key of a
+[policy file](policies.md). ancho's own words go to standard error.
+
+| Exit status of `ancho run` | Meaning |
+|---|---|
+| the program's own | it exited |
+| 128+n | signal n ended it |
+| 124 | `--timeout` ended it |
+| 125 | ancho failed or refused |
+| 126 | the program cannot be executed |
+| 127 | the program was not found |
+";
+
+#[derive(Args)]
+pub struct Generate {
+    #[command(subcommand)]
+    product: Product,
+}
+
+#[derive(Subcommand)]
+enum Product {
+    /// Print the completions for a shell
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+    /// Write a man page for each command
+    Man {
+        /// Where to put the pages
+        folder: PathBuf,
+    },
+    /// Print every command and flag as Markdown
+    Reference,
+    /// Print the JSON Schema of policy files
+    Schema,
+}
+
+impl Generate {
+    pub fn run(self) -> Result<u8, Failure> {
+        let mut command = Arguments::command().disable_help_subcommand(true);
+        command.build();
+        match self.product {
+            Product::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut command, "ancho", &mut script);
+                print(script)
+            }
+            Product::Man { folder } => write_pages(command, &folder),
+            Product::Reference => print(INTRODUCTION.to_owned() + &reference(&command)),
+            Product::Schema => print(ancho_policy::schema()),
+        }
+    }
+}
+
+/// Writes a command's result to standard output, whose reader may have left.
+pub fn print(text: impl AsRef<[u8]>) -> Result<u8, Failure> {
+    let mut output = std::io::stdout();
+    match output
+        .write_all(text.as_ref())
+        .and_then(|()| output.flush())
+    {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure {
+            message: format!("cannot write to standard output: {}", error.kind()),
+            help: None,
+            status: Failure::REFUSED,
+        }),
+        _ => Ok(0),
+    }
+}
+
+fn write_pages(command: Command, folder: &Path) -> Result<u8, Failure> {
+    let made = std::fs::create_dir_all(folder);
+    let written = made.and_then(|()| clap_mangen::generate_to(command, folder));
+    written.map(|()| 0).map_err(|error| Failure {
+        message: format!("cannot write man pages to {folder:?}: {}", error.kind()),
+        help: Some("name a folder that you can write".to_owned()),
+        status: Failure::REFUSED,
+    })
+}
+
+/// A section for each command beneath `parent`.
+fn reference(parent: &Command) -> String {
+    let mut page = String::new();
+    for command in parent.get_subcommands().filter(|one| !one.is_hide_set()) {
+        let name = command.get_bin_name().unwrap_or_default();
+        let about = command.get_about().unwrap_or_default();
+        let usage = command.clone().render_usage().to_string();
+        let usage = usage.trim_start_matches("Usage: ");
+        page += &format!("\n## {name}\n\n{about}.\n\n```\n{usage}\n```\n");
+        let arguments = command.get_arguments();
+        let shown = arguments.filter(|one| !one.is_hide_set() && one.get_id() != "help");
+        let rows: String = shown.map(row).collect();
+        if !rows.is_empty() {
+            page += &format!("\n| Argument | Meaning |\n|---|---|\n{rows}");
+        }
+        page += &reference(command);
+    }
+    page
+}
+
+fn row(argument: &Arg) -> String {
+    let short = argument.get_short().map(|letter| format!("-{letter}, "));
+    let name = format!("{}{argument}", short.unwrap_or_default());
+    let mut meaning = format!("{}.", argument.get_help().unwrap_or_default());
+    for value in argument.get_possible_values() {
+        let help = value.get_help().map(|help| format!(": {help}."));
+        meaning += &format!("<br>`{}`{}", value.get_name(), help.unwrap_or_default());
+    }
+    let [name, meaning] = [name, meaning].map(|cell| cell.replace('|', r"\|"));
+    format!("| `{name}` | {meaning} |\n")
+}
