@@ -105,6 +105,16 @@ impl Call<'_> {
         if wanted == Rights::CREATE_FILE {
             wanted |= notes.opening;
         }
+        // To the agent a rename is a removal and a link, but no grant of one file allows it.
+        if let [from, _] = &notes.entries[..]
+            && (REMOVING | Rights::UNLINK).contains(wanted)
+        {
+            wanted = if *from == path {
+                Rights::RENAME_FROM
+            } else {
+                Rights::RENAME_TO
+            };
+        }
         let place = self.agent.place(&path);
         let is_private = namespace.is_private(&path);
         Some(Refusal {

@@ -120,7 +120,7 @@ fn flag(refusal: &Refusal, found: Option<&Metadata>) -> Result<Flag, Obstacle> {
         return Err(Obstacle::Denied);
     } else if !path.is_absolute() || path.starts_with("/proc") || path.starts_with("/dev/pts") {
         return Err(Obstacle::Reserved);
-    } else if held.contains(Rights::FILE) && wanted.intersects(MOVING) && held.contains(*wanted) {
+    } else if *wanted == Rights::RENAME && held.contains(Rights::FILE) {
         return Err(Obstacle::Pinned);
     }
     let directory = on_host.parent().unwrap_or(on_host);

@@ -1,0 +1,8 @@
+//! `--explain`, `--log`, `--ask` and `ancho learn`, from outside.
+
+mod ask;
+mod explain;
+mod learn;
+mod log;
+mod network;
+mod terminal;
