@@ -3,9 +3,11 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -52,6 +54,34 @@ static void no_landlock(void) {
     refuse(SYS_landlock_restrict_self, ENOSYS);
 }
 
+/* Leaves a child that holds a listener until this process ends, and continues every call. */
+static int listen_above(void) {
+    const int calls[] = {SYS_bind, SYS_openat, SYS_unlinkat};
+    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
+        emit(BPF_JMP | BPF_JEQ | BPF_K, calls[i], 0, 1);
+        emit(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF, 0, 0);
+    }
+    emit(BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0);
+    struct sock_fprog program = {length, code};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    int listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+    pid_t parent = getpid();
+    if (listener < 0 || fork() != 0)
+        return listener < 0 ? -1 : close(listener);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setsid();
+    for (int fd = 0; fd < listener; fd++)
+        close(fd);
+    while (getppid() == parent) {
+        struct seccomp_notif call = {0};
+        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0) {
+            struct seccomp_notif_resp reply = {.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+            ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &reply);
+        }
+    }
+    _exit(0);
+}
+
 static int install(void) {
     struct sock_fprog program = {length, code};
     return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
@@ -67,8 +97,10 @@ int main(int argc, char **argv) {
         refuse_mounts(EACCES);
     else if (!strcmp(argv[1], "no-landlock"))
         no_landlock();
-    else
+    else if (strcmp(argv[1], "listener") || listen_above() != 0)
         return 99;
+    else
+        length = 0;
     emit(BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0);
     /* Root does without no_new_privs, so that its tests can tell whether ancho sets it. */
     if (install() == 0 || (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && install() == 0))

@@ -16,6 +16,8 @@ pub enum Host {
     NoMounts,
     /// A kernel built without Landlock.
     NoLandlock,
+    /// WSL2: a seccomp listener is held already. This one lets `bind`, `openat` and `unlinkat` go on.
+    Listener,
 }
 
 impl Host {
@@ -26,6 +28,7 @@ impl Host {
             Host::Container => "container",
             Host::NoMounts => "no-mounts",
             Host::NoLandlock => "no-landlock",
+            Host::Listener => "listener",
         };
         vec![compile("host", include_str!("host.c")).into(), kind.into()]
     }
@@ -61,6 +64,9 @@ impl Variant {
     pub const VIEW: Variant = Variant::new("view", &[]);
     /// The `agent` engine, in a container.
     pub const AGENT: Variant = Variant::new("agent", &[]).on(Host::Container);
+    /// The `agent` engine over ptrace, in a container.
+    pub const PTRACE: Variant =
+        Variant::new("agent", &["--intercept", "ptrace"]).on(Host::Container);
     /// The `lean` engine, in a container.
     pub const LEAN: Variant = Variant::new("lean", &[]).on(Host::Container);
 
@@ -123,6 +129,7 @@ macro_rules! engines {
         $crate::variants!($test:
             view = Variant::VIEW.for_root($root),
             agent = Variant::AGENT.for_root($root),
+            ptrace = Variant::PTRACE.for_root($root),
             $($name = $variant,)*
         );
     };
