@@ -18,6 +18,7 @@ pub(crate) struct Call<'a> {
     pub(crate) number: Sysno,
     pub(crate) args: [u64; 6],
     pub(crate) link: RefCell<Link<'a>>,
+    pub(crate) ruling: crate::rules::Ruling,
     pub(crate) trail: crate::trail::Trail,
 }
 

@@ -13,6 +13,7 @@ mod files;
 mod handlers;
 mod net;
 mod revisable;
+mod rules;
 mod table;
 mod trail;
 mod transport;
@@ -23,6 +24,7 @@ pub use family::{Family, Status};
 pub use files::{Identity, Inherited, Mount, MountKind, Namespace, Node, Root, Shebang};
 pub use net::{NetworkSetup, Resolver};
 pub use revisable::Revisable;
+pub use rules::Chain;
 pub use table::{Needs, Table};
 pub use watch::{Appeal, Caller, Refusal, Tree, Watch, Watcher};
 

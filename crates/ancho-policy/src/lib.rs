@@ -12,6 +12,7 @@ mod pattern;
 mod policy;
 mod privileges;
 mod rights;
+pub mod rule;
 
 pub use authority::{Authority, Place};
 pub use file::{LoadError, Loaded, Profile, schema};

@@ -29,6 +29,8 @@ pub struct Policy {
     pub bare: bool,
     /// The engine to use, or `None` for the cheapest that keeps the whole promise.
     pub engine: Option<Engine>,
+    /// What has a say on system calls, on top of the grants.
+    pub rules: crate::rule::Rules,
     /// How calls reach the agent, or `None` for a listener where one can be had.
     pub intercept: Option<crate::Intercept>,
     /// Bounds on the whole run.

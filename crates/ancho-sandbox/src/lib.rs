@@ -26,6 +26,7 @@ mod host;
 mod limits;
 pub mod needs;
 mod plan;
+mod plugin;
 mod relay;
 mod report;
 pub mod watch;
@@ -34,4 +35,7 @@ pub use child::Child;
 pub use command::Command;
 pub use error::{Error, ErrorKind};
 pub use limits::{Amount, Enforced, Limit, Mechanism};
+#[cfg(feature = "rule-host")]
+#[doc(hidden)]
+pub use plugin::host::host_plugin;
 pub use report::{Report, Usage, Verdict};

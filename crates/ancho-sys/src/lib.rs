@@ -9,6 +9,8 @@ pub mod landlock;
 pub mod launch;
 pub mod memory;
 pub mod notify;
+#[cfg(feature = "plugin")]
+pub mod plugin;
 pub mod privilege;
 pub mod ptrace;
 mod raw;

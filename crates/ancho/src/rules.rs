@@ -1,10 +1,16 @@
 //! The flags for rules, and for how calls are intercepted.
 
+use std::ffi::OsString;
+
+use ancho_policy::rule::Plugin;
 use ancho_policy::{Intercept, Policy};
 use clap::{Args, ValueEnum};
 
 #[derive(Args, Default)]
 pub struct RuleOptions {
+    /// Give a plug-in a say on system calls; ANCHO_RULES lists more, with colons between them
+    #[arg(long, value_name = "PLUGIN[=ARG]")]
+    rule: Vec<OsString>,
     /// How trapped calls reach the agent
     #[arg(long, value_name = "HOW")]
     intercept: Option<InterceptChoice>,
@@ -23,6 +29,13 @@ enum InterceptChoice {
 impl RuleOptions {
     /// Puts the flags on top of what the policy's files say.
     pub fn apply(self, policy: &mut Policy) {
+        let listed = std::env::var_os("ANCHO_RULES").unwrap_or_default();
+        let listed = std::env::split_paths(&listed).map(OsString::from);
+        let named = self
+            .rule
+            .into_iter()
+            .chain(listed.filter(|text| !text.is_empty()));
+        policy.rules.plugins.extend(named.map(Plugin::parse));
         policy.intercept = match self.intercept {
             None => policy.intercept,
             Some(InterceptChoice::Auto) => None,

@@ -80,7 +80,7 @@ impl<'a> Call<'a> {
             open: None,
             ..*target
         };
-        let directory = self.find(&directory, purpose).inspect_err(|_| {
+        let directory = self.locate(&directory, purpose).inspect_err(|_| {
             if !is_fixed {
                 self.trail.refused_for(name)
             }
@@ -91,6 +91,7 @@ impl<'a> Call<'a> {
             directory.path.join(name)
         };
         self.trail.entry(&path);
+        self.consult_on_file(&path)?;
         let mut entry = Entry {
             kind: if is_fixed {
                 EntryKind::Fixed

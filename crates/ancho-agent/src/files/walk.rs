@@ -45,6 +45,12 @@ impl Call<'_> {
 
     /// Finds `target`, whatever the rights on it. `purpose` is what a refusal says was wanted.
     pub(crate) fn find(&self, target: &Target, purpose: Rights) -> Result<Object> {
+        let object = self.locate(target, purpose)?;
+        self.consult_on_file(&object.path).map(|()| object)
+    }
+
+    /// Likewise, for what is only on the way to the file that the rules are to see.
+    pub(super) fn locate(&self, target: &Target, purpose: Rights) -> Result<Object> {
         let path = match target.path.first() {
             None if target.is_held() => return self.held(target.start),
             None => return Err(Errno::NOENT),
@@ -108,7 +114,10 @@ impl Walk<'_, '_> {
                 is_single: taken <= 1,
                 is_last,
                 follow: !is_last || self.target.follow || self.must_be_directory,
-                open: self.target.open.filter(|_| is_last),
+                open: self
+                    .target
+                    .open
+                    .filter(|_| is_last && !self.call.ruling.is_on_files()),
             };
             let found = match self.call.probe(&self.path, &step) {
                 Err(Errno::NOENT) if self.is_covered() => Found::Hidden,

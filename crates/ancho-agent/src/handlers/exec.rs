@@ -34,6 +34,7 @@ pub(crate) fn execve(call: &Call, mut target: Target, argv: u64, envp: u64) -> R
     let mut kernel_agrees = true;
     for _ in 0..=MOST_INTERPRETERS {
         let file = executable(call, &target)?;
+        call.consult_on_program(&file, &prefix, argv)?;
         kernel_agrees &= kernel_finds(call, &target) == Ok(file.identity());
         let open = reopen(&file.fd, OFlags::RDONLY).ok();
         if let Some(Shebang {
@@ -119,7 +120,7 @@ fn script_name(target: &Target) -> Vec<u8> {
     .concat()
 }
 
-fn read_pointers(call: &Call, mut address: u64) -> Result<Vec<u64>> {
+pub(crate) fn read_pointers(call: &Call, mut address: u64) -> Result<Vec<u64>> {
     let mut pointers = Vec::new();
     while address != 0 && pointers.len() < MOST_ARGUMENTS {
         match call.read_words(address)? {

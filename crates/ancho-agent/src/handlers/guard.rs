@@ -13,7 +13,7 @@ use crate::call::{Call, Reply};
 
 /// The caller's open file in argument 0, unless it is one that may only be appended to.
 fn not_append_only(call: &Call) -> Result<OwnedFd> {
-    let fd = call.fetch(call.int(0))?;
+    let fd = call.consult_on_open_file(call.fetch(call.int(0))?)?;
     let flags = rustix::fs::fcntl_getfl(&fd)?;
     if !flags.contains(OFlags::APPEND) || !flags.intersects(OFlags::ACCMODE) {
         return Ok(fd);

@@ -58,6 +58,7 @@ pub(crate) fn openat2(call: &Call) -> Result<Reply> {
 }
 
 pub(crate) fn open(call: &Call, target: Target, flags: u32, mode: Mode) -> Result<Reply> {
+    call.ruling.opening(flags, mode);
     let flags = OFlags::from_bits_retain(flags);
     let close_on_exec = flags.contains(OFlags::CLOEXEC);
     let target = target.following(!flags.contains(OFlags::NOFOLLOW));

@@ -12,9 +12,11 @@ mod files;
 mod processes;
 mod reference;
 mod refused;
+mod ruled;
 mod sockets;
 mod tracing;
 
+use ancho_policy::rule::Subject;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 use ancho_sys::{Errno, Sysno};
 
@@ -63,6 +65,8 @@ bitflags::bitflags! {
         /// A filter on each TCP and UDP socket.
         const SOCKET_FILTER = 1 << 26;
 
+        /// Some calls that change files, which the agent makes because a rule is about them.
+        const FILE_RULES = 1 << 30;
         /// Calls reach the agent by ptrace, and not through a listener.
         const TRACED = 1 << 31;
 
@@ -127,6 +131,7 @@ impl Row {
 fn rows() -> impl Iterator<Item = Row> {
     let cases = [
         tracing::ROWS,
+        ruled::ROWS,
         files::ROWS,
         descriptors::ROWS,
         processes::ROWS,
@@ -154,6 +159,7 @@ pub struct Table {
     needs: Needs,
     /// The rows that apply, sorted by call, each call's ending with one that allows it.
     rows: Vec<Row>,
+    ruled: ruled::Ruled,
 }
 
 impl Table {
@@ -172,7 +178,11 @@ impl Table {
                 rows.push(allow(cases[0].call));
             }
         }
-        Table { needs, rows }
+        Table {
+            needs,
+            rows,
+            ruled: Default::default(),
+        }
     }
 
     /// The needs that the table was made for.
@@ -187,7 +197,8 @@ impl Table {
             conditions: row.conditions,
             action: self.action(row.call, row.treatment),
         });
-        Filter::compile(&rules.collect::<Vec<_>>(), Action::Refuse(Errno::NOSYS))
+        let rules: Vec<_> = self.ruled_cases().chain(rules).collect();
+        Filter::compile(&rules, Action::Refuse(Errno::NOSYS))
     }
 
     pub(crate) fn is_traced(&self) -> bool {
@@ -212,12 +223,22 @@ impl Table {
         let mut cases = self.rows[first..]
             .iter()
             .take_while(|row| row.call.id() == number);
-        let row = cases.find(|row| row.conditions.iter().all(|condition| condition.holds(args)))?;
+        let row = cases.find(|row| row.conditions.iter().all(|condition| condition.holds(args)));
+        if let Some(case) = self.ruled_case(number, args) {
+            let usual = row.map_or(Treatment::Refuse(Errno::NOSYS), |row| row.treatment);
+            return case
+                .action
+                .is_none()
+                .then(|| self.under_rule(case, usual, args));
+        }
         let Row {
             call, treatment, ..
-        } = *row;
-        matches!(self.action(call, treatment), Action::Notify | Action::Trace)
-            .then_some(Trapped { call, treatment })
+        } = *row?;
+        matches!(self.action(call, treatment), Action::Notify | Action::Trace).then_some(Trapped {
+            call,
+            treatment,
+            ruled: None,
+        })
     }
 }
 
@@ -226,10 +247,27 @@ impl Table {
 pub(crate) struct Trapped {
     pub(crate) call: Sysno,
     treatment: Treatment,
+    /// If a rule is about the call, what its handler is to show to the rules.
+    ruled: Option<Subject>,
 }
 
 impl Trapped {
     pub(crate) fn handle(self, call: &Call) -> Result<Reply> {
+        match self.ruled {
+            None => self.treat(call),
+            Some(Subject::Nothing) => call.consult_on_registers().and_then(|()| self.treat(call)),
+            Some(subject) => {
+                call.ruling.start(subject);
+                match self.treat(call)? {
+                    // The kernel would read the arguments again, after the rules have seen them.
+                    Reply::Continue => Err(Errno::PERM),
+                    reply => Ok(reply),
+                }
+            }
+        }
+    }
+
+    fn treat(self, call: &Call) -> Result<Reply> {
         match self.treatment {
             Treatment::Allow => Ok(Reply::Continue),
             Treatment::Refuse(errno) => Err(errno),

@@ -76,6 +76,7 @@ fn serve(agent: &Agent, notification: &Notification) {
         thread: notification.thread,
         number: trapped.call,
         args: notification.args,
+        ruling: Default::default(),
         trail: Default::default(),
         link: RefCell::new(Link::Notified(notification.id)),
     };
@@ -171,7 +172,11 @@ impl<'a> Call<'a> {
     fn execute(&self, execution: Execution) -> Result<()> {
         let original: (Sysno, _) = (self.number, self.args);
         let process = self.hold()?.execute(execution, original)?;
-        if self.check_image(process).is_err() {
+        let checked = self.check_image(process);
+        if checked
+            .and_then(|()| self.check_ruled_image(process))
+            .is_err()
+        {
             self.hold()?.kill();
         }
         Ok(())

@@ -122,6 +122,7 @@ impl Tracer {
             thread,
             number,
             args,
+            ruling: Default::default(),
             trail: Default::default(),
             link: RefCell::new(Link::Stopped(Box::new(link))),
         }

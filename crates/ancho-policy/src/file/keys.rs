@@ -3,6 +3,7 @@
 //! To add a key, add a row, describe it in `docs/policies.md`, and run `make generate`.
 
 use super::layers::Draft;
+use super::rules;
 use super::section::Entry;
 use super::values::{self, Applied, count, duration, give, parsed, push, set, turn_on};
 use crate::Rights;
@@ -25,6 +26,7 @@ pub(super) enum Table {
     Optional,
     Tools,
     When,
+    Rules,
 }
 
 impl Table {
@@ -35,6 +37,7 @@ impl Table {
             Table::Optional => "under [optional]",
             Table::Tools => "under [tools]",
             Table::When => "under [[when]]",
+            Table::Rules => "under [[rules]]",
         }
     }
 }
@@ -55,6 +58,7 @@ const TEXTS: Shape = Shape::List(&Shape::Text);
 const AMOUNTS: Shape = Shape::List(&Shape::Amount);
 const TOP: &[Table] = &[Table::Top];
 const LIMIT: &[Table] = &[Table::Limits, Table::Top];
+const RULE: &[Table] = &[Table::Rules];
 const OPTIONAL: &[Table] = &[Table::Top, Table::Optional];
 const GRANT: &[Table] = &[Table::Top, Table::Optional, Table::Tools, Table::When];
 pub(super) const INTERCEPTS: &[&str] = &["auto", "notify", "ptrace"];
@@ -164,4 +168,40 @@ pub(super) const KEYS: &[Key] = &[
     Key { name: "writable", tables: &[Table::When], shape: Shape::Text,
         about: "The path that must be writable",
         apply: |draft, entry| values::condition(draft, entry, Rights::WRITE) },
+    Key { name: "rule", tables: TOP, shape: TEXTS,
+        about: "Plug-ins that have a say on system calls, as FILE.so[=ARGUMENT]",
+        apply: rules::plugin },
+    Key { name: "rules", tables: TOP, shape: Shape::List(&Shape::Table(Table::Rules)),
+        about: "Rules on system calls, on top of the grants",
+        apply: rules::declare },
+    Key { name: "calls", tables: RULE, shape: TEXTS,
+        about: "The system calls that the rule is about, each with its family",
+        apply: rules::call },
+    Key { name: "path", tables: RULE, shape: Shape::Text,
+        about: "A regular expression that the resolved path must match",
+        apply: rules::path },
+    Key { name: "unless-path", tables: RULE, shape: Shape::Text,
+        about: "A regular expression that the resolved path must not match",
+        apply: rules::unless_path },
+    Key { name: "access", tables: RULE, shape: Shape::Choice(rules::ACCESSES),
+        about: "Whether the rule is about calls that read the file, write it, or both",
+        apply: rules::access },
+    Key { name: "address", tables: RULE, shape: TEXTS,
+        about: "The addresses that the rule is about, as IP:PORT, CIDR:PORT or unix:PATH",
+        apply: rules::address },
+    Key { name: "argv", tables: RULE, shape: Shape::Text,
+        about: "A regular expression that a program's arguments, joined by spaces, must match",
+        apply: rules::argv },
+    Key { name: "argument", tables: RULE, shape: TEXTS,
+        about: "Tests of integer arguments, such as arg1 & 0x40 != 0",
+        apply: rules::argument },
+    Key { name: "action", tables: RULE, shape: Shape::Choice(rules::ACTIONS),
+        about: "What happens to a call that the rule matches",
+        apply: rules::action },
+    Key { name: "errno", tables: RULE, shape: Shape::Amount,
+        about: "The error of a denied call, such as EACCES",
+        apply: rules::errno },
+    Key { name: "message", tables: RULE, shape: Shape::Text,
+        about: "What to say on standard error",
+        apply: rules::message },
 ];

@@ -220,7 +220,7 @@ fn granted(grants: &[Grant]) -> BTreeSet<PathBuf> {
 }
 
 /// `path` made absolute, with links resolved as far as it exists.
-fn real(path: &Path) -> PathBuf {
+pub(super) fn real(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_default();
     let resolved = path.ancestors().find_map(|start| {
         let rest = path.strip_prefix(start).ok()?;

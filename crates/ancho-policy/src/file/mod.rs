@@ -8,6 +8,7 @@ mod gitconfig;
 mod keys;
 mod layers;
 mod profile;
+mod rules;
 mod schema;
 mod section;
 mod shill;

@@ -51,6 +51,7 @@ pub(crate) struct Plan {
 pub(crate) struct Planner<'a> {
     command: &'a Command,
     host: Host,
+    chain: ancho_agent::Chain,
     resolver: Resolver,
     survey: Survey,
     descriptors: Descriptors,
@@ -102,6 +103,7 @@ impl<'a> Planner<'a> {
         Ok(Planner {
             command,
             host,
+            chain: crate::plugin::chain(&policy.rules)?,
             resolver,
             survey,
             descriptors,
@@ -149,6 +151,7 @@ impl<'a> Planner<'a> {
         let needs = traps::needed(engine, &self.host, &self.survey, &layout)
             | self.descriptors.needs()
             | network::needs(&self.command.policy.network)
+            | self.chain.needs()
             | limits::needs(&self.command.policy.limits)
             | blueprint::needs(self.command);
         let asks = self.command.audience.asks();
@@ -162,7 +165,7 @@ impl<'a> Planner<'a> {
         } else {
             Needs::empty()
         };
-        let table = Table::new(needs | tracing);
+        let table = Table::with_rules(needs | tracing, self.chain.clone());
         let enforcement = Enforcement::new(&self.command.policy.limits, engine)?;
         let mounted = layout.items.iter().filter(|item| {
             engine == Engine::View && item.source == Source::Private && item.fit == Fit::Exact
@@ -183,7 +186,7 @@ impl<'a> Planner<'a> {
             )?,
             filter: table.filter(),
             is_traced,
-            pass: 0,
+            pass: self.chain.pass(),
             descriptors: handed.descriptors,
             directory: self
                 .starting_directory(engine, &layout)

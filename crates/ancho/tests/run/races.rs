@@ -33,12 +33,15 @@ fn assert_never_won(t: &Scene, flags: &str, kind: &str, paths: &str) {
             .collect()
     };
     let forbidden = || (snapshot(&t.o), snapshot(&t.path("d")));
+    // An open costs ten stops under ptrace. The tests of rules play all the rounds there.
+    let is_traced = t.variant.flags.contains(&"ptrace");
+    let rounds = if is_traced { ROUNDS / 20 } else { ROUNDS };
     let before = forbidden();
-    let inside = play(t.run(&format!("{flags} -- $RACE {kind} {ROUNDS} {paths}")));
+    let inside = play(t.run(&format!("{flags} -- $RACE {kind} {rounds} {paths}")));
     let [won, served, refused] = inside[..] else {
         panic!("{inside:?}")
     };
-    assert_eq!((won, served + refused), (0, ROUNDS));
+    assert_eq!((won, served + refused), (0, rounds));
     assert_eq!(forbidden(), before);
     assert!(
         served > 0 && refused > 0,

@@ -143,7 +143,14 @@ fn each_trap_fires_once(t: &Scene) {
 }
 
 fn is_stopped(terminal: &Terminal, name: &str) -> bool {
-    let stopped = |process: &Process| process.name == name && process.state == 'T';
+    // The kernel shows a stopped process that has a tracer as `t`.
+    let is_traced = |process: &Process| {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid));
+        status.is_ok_and(|status| !status.contains("TracerPid:\t0\n"))
+    };
+    let stopped = |process: &Process| {
+        process.name == name && process.state == if is_traced(process) { 't' } else { 'T' }
+    };
     Process::family(terminal.shell.id()).iter().any(stopped)
 }
 

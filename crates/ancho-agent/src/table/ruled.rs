@@ -1,0 +1,114 @@
+//! What changes when a sandbox has rules.
+
+use ancho_policy::rule::Subject;
+use ancho_sys::seccomp::{Action, Rule};
+use ancho_sys::{Errno, Sysno};
+
+use super::{Handler, Needs, Row, Table, Trapped, Treatment, delegate, refuse, rows};
+use crate::Chain;
+use crate::handlers::directory;
+use crate::rules::Case;
+use crate::transport::INJECTED;
+
+pub(super) const ROWS: &[Row] = &[
+    // The agent's calls would pass by a ruleset of the program's own.
+    refuse(Sysno::landlock_create_ruleset, Errno::OPNOTSUPP).when(Needs::FILE_RULES),
+    refuse(Sysno::landlock_restrict_self, Errno::OPNOTSUPP).when(Needs::FILE_RULES),
+];
+
+/// The usual handler leaves the call to the kernel, and the descriptor could be swapped.
+const FCHDIR: Handler = |c| directory::chdir(c, c.fd(0)?);
+
+/// The part of a table that its rules add.
+#[derive(Debug, Default)]
+pub(super) struct Ruled {
+    chain: Chain,
+    cases: Vec<Case>,
+    /// The handlers that resolve what the ruled calls name, whether or not the grants need them.
+    handlers: Vec<Row>,
+}
+
+impl Table {
+    /// The table for a sandbox with these needs, which include those of `chain`, and these rules.
+    pub fn with_rules(needs: Needs, chain: Chain) -> Table {
+        let mut table = Table::new(needs);
+        let mut cases: Vec<Case> = chain.cases().collect();
+        if cases.is_empty() {
+            return table;
+        }
+        for case in &mut cases {
+            // The agent refuses in the filter's place what it must be able to inject.
+            let is_injected =
+                case.call == Sysno::execveat || table.is_traced() && INJECTED.contains(&case.call);
+            if is_injected && case.action.take().is_some() {
+                case.subject = Subject::Nothing;
+            }
+        }
+        let resolves = |row: &Row| {
+            matches!(row.treatment, Treatment::Delegate(_))
+                && cases
+                    .iter()
+                    .any(|case| case.call == row.call && case.subject != Subject::Nothing)
+        };
+        let own = [delegate(Sysno::fchdir, Needs::empty(), FCHDIR)];
+        let handlers = own.into_iter().chain(rows()).filter(resolves).collect();
+        table.ruled = Ruled {
+            chain,
+            cases,
+            handlers,
+        };
+        table
+    }
+
+    pub(crate) fn chain(&self) -> &Chain {
+        &self.ruled.chain
+    }
+
+    /// The rules' part of the filter, which goes before the rest.
+    pub(super) fn ruled_cases(&self) -> impl Iterator<Item = Rule<'_>> {
+        let trap = if self.is_traced() {
+            Action::Trace
+        } else {
+            Action::Notify
+        };
+        self.ruled.cases.iter().map(move |case| Rule {
+            call: case.call,
+            conditions: &case.conditions,
+            action: case.action.unwrap_or(trap),
+        })
+    }
+
+    /// The first case of a rule that a call falls under.
+    pub(super) fn ruled_case(&self, number: i32, args: &[u64; 6]) -> Option<&Case> {
+        let holds = |case: &&Case| {
+            case.conditions
+                .iter()
+                .all(|condition| condition.holds(args))
+        };
+        self.ruled
+            .cases
+            .iter()
+            .filter(|case| case.call.id() == number)
+            .find(holds)
+    }
+
+    /// What to do with a call that a rule traps, given what would be done without the rule.
+    pub(super) fn under_rule(&self, case: &Case, usual: Treatment, args: &[u64; 6]) -> Trapped {
+        let resolving = self.ruled.handlers.iter().find(|row| {
+            row.call == case.call && row.conditions.iter().all(|condition| condition.holds(args))
+        });
+        let (treatment, subject) = match (usual, resolving) {
+            (Treatment::Allow, Some(row)) => (row.treatment, case.subject),
+            (Treatment::Delegate(_), Some(row)) if case.call == Sysno::fchdir => {
+                (row.treatment, case.subject)
+            }
+            (Treatment::Delegate(_), _) => (usual, case.subject),
+            _ => (usual, Subject::Nothing),
+        };
+        Trapped {
+            call: case.call,
+            treatment,
+            ruled: Some(subject),
+        }
+    }
+}

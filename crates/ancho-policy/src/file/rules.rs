@@ -1,0 +1,154 @@
+//! The keys for rules.
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::LoadError;
+use super::keys::Table;
+use super::layers::Draft;
+use super::section::Entry;
+use super::values::Applied;
+use crate::network::{Host, Target};
+use crate::rule::{Access, Action, Declared, Plugin, call_names, cover};
+
+pub(super) const ACCESSES: &[&str] = &["read", "write", "both"];
+pub(super) const ACTIONS: &[&str] = &["deny", "warn", "kill"];
+
+/// The one of `values` that stands where the entry's text does in `names`.
+fn choose<T: Copy>(entry: &Entry<'_>, names: &[&str], values: [T; 3]) -> Result<T, LoadError> {
+    let text = entry.text()?;
+    let position = names.iter().position(|name| *name == text);
+    position.map(|index| values[index]).ok_or_else(|| {
+        LoadError::new(format_args!("`{text}` is not one of {}", names.join(", ")))
+            .suggesting(text, names)
+    })
+}
+
+pub(super) fn plugin(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let text = entry.text().map_err(|error| {
+        error.with_help("write rule = \"FILE.so\" for a plug-in, or [[rules]] to declare a rule")
+    })?;
+    // The argument is the plug-in's own business, and often a regular expression.
+    let mut plugin = Plugin::parse(text);
+    if let Some(path) = entry.path(&plugin.path.to_string_lossy())? {
+        plugin.path = path;
+        draft.loaded.policy.rules.plugins.insert(0, plugin);
+    }
+    Ok(())
+}
+
+pub(super) fn declare(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let mut table = Draft::default();
+    entry.read_table(Table::Rules, &mut table)?;
+    let mut rule = std::mem::take(current(&mut table));
+    rule.location = entry.location();
+    rule.complete().map_err(|message| {
+        LoadError::new(message).with_help("a rule looks like: calls = [\"open\"], path = '\\.pem$'")
+    })?;
+    draft.loaded.policy.rules.declared.insert(0, rule);
+    Ok(())
+}
+
+/// The rule that a `[[rules]]` table is filling in.
+fn current(table: &mut Draft) -> &mut Declared {
+    let declared = &mut table.loaded.policy.rules.declared;
+    declared.resize_with(1, Declared::default);
+    &mut declared[0]
+}
+
+pub(super) fn call(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let name = entry.text()?;
+    cover(name, &[]).ok_or_else(|| {
+        let error = LoadError::new(format_args!("unknown system call `{name}`"));
+        let near = super::error::nearest(name, call_names().into_iter());
+        error.with_help(near.map_or("syscalls(2) lists them".to_owned(), |near| {
+            format!("did you mean `{near}`?")
+        }))
+    })?;
+    current(table).calls.push(name.to_owned());
+    Ok(())
+}
+
+/// `.` matches every byte, so that no odd name gets past a rule.
+fn regex(entry: &Entry<'_>) -> Result<Option<Regex>, LoadError> {
+    let mut builder = RegexBuilder::new(entry.text()?);
+    let built = builder.unicode(false).dot_matches_new_line(true).build();
+    built.map(Some).map_err(|error| {
+        let report = error.to_string();
+        let cause = report.rsplit("error: ").next().unwrap_or_default();
+        LoadError::new(format_args!("bad regular expression: {cause}"))
+            .with_help("write one such as '\\.pem$', in single quotes; it is not a glob")
+    })
+}
+
+pub(super) fn path(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+    regex(entry).map(|regex| current(table).path = regex)
+}
+
+pub(super) fn unless_path(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+    regex(entry).map(|regex| current(table).unless_path = regex)
+}
+
+pub(super) fn argv(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+    regex(entry).map(|regex| current(table).argv = regex)
+}
+
+pub(super) fn access(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let values = [Access::Read, Access::Write, Access::Both];
+    choose(entry, ACCESSES, values).map(|access| current(table).access = access)
+}
+
+pub(super) fn action(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let values = [Action::Deny, Action::Warn, Action::Kill];
+    choose(entry, ACTIONS, values).map(|action| current(table).action = action)
+}
+
+pub(super) fn address(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+    const FORMS: &str = "write IP:PORT, CIDR:PORT or unix:PATH, with * for any host or port";
+    let target = entry.word()?.parse();
+    let target = match target.map_err(|error| LoadError::new(error).with_help(FORMS))? {
+        Target::Unix(path) => Target::Unix(super::layers::real(&entry.folder().join(path))),
+        Target::Internet {
+            host: Host::Name(_) | Host::Subdomains(_),
+            ..
+        } => {
+            return Err(LoadError::new("a rule sees addresses, not host names").with_help(FORMS));
+        }
+        target => target,
+    };
+    current(table).addresses.push(target);
+    Ok(())
+}
+
+pub(super) fn argument(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let test = entry.text()?.parse().map_err(|message: String| {
+        LoadError::new(message)
+            .with_help("write a test such as \"arg0 == 10\" or \"arg1 & 0x40 != 0\"")
+    })?;
+    current(table).integers.push(test);
+    Ok(())
+}
+
+pub(super) fn errno(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+    let word = entry.word()?;
+    let name = match word.as_str() {
+        "ENOTSUP" => "EOPNOTSUPP",
+        "EWOULDBLOCK" => "EAGAIN",
+        name => name,
+    };
+    // From 512 on are the kernel's own codes, which restart a call.
+    let is_meant = |number: &i32| {
+        let known = syscalls::Errno::new(*number).name();
+        known.is_some_and(|known| known == name || name.parse() == Ok(*number))
+    };
+    current(table).errno = Some((1..512).find(is_meant).ok_or_else(|| {
+        LoadError::new(format_args!("unknown errno `{word}`"))
+            .with_help("write a name such as \"EACCES\"")
+    })?);
+    Ok(())
+}
+
+pub(super) fn message(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+    entry
+        .text()
+        .map(|text| current(table).message = Some(text.to_owned()))
+}
