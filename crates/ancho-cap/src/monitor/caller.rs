@@ -1,5 +1,6 @@
 //! What a handler knows of the call that it decides.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ffi::CString;
 use std::ops::Range;
@@ -12,6 +13,7 @@ use ancho_sys::{Sysno, memory};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{DumpableBehavior, PidfdGetfdFlags};
 
+use super::borrowing::{self, Loan, MUST_BORROW};
 use super::identity::{self, Assumed};
 use super::loader::Libraries;
 use super::table::{self, Table};
@@ -103,6 +105,10 @@ pub(crate) struct Notes {
     pub program: Option<(u64, u64)>,
     /// Whether the kernel may hold a `poll` for it to restart.
     pub polled: bool,
+    /// The descriptor that it is about to lend.
+    pub loan: Option<Loan>,
+    /// The descriptors that it has lent for the call that it is making.
+    pub borrowed: Vec<(RawFd, OwnedFd)>,
 }
 
 pub(crate) struct Caller<'a> {
@@ -115,6 +121,8 @@ pub(crate) struct Caller<'a> {
     pub process: &'a mut Process,
     pub notes: &'a mut Notes,
     pub host: &'a Host,
+    /// The descriptor that the handler could not go on without.
+    pub wanted: Cell<RawFd>,
 }
 
 impl Caller<'_> {
@@ -166,8 +174,41 @@ impl Caller<'_> {
         CString::new(bytes).map_err(|_| Errno::INVAL)
     }
 
-    /// The caller's open file with this number.
+    /// The caller's open file with this number. A handler must have no effect before it asks, for
+    /// the call may have to start again.
     pub fn copy(&self, number: RawFd) -> Result<OwnedFd, Errno> {
+        match self.take(number) {
+            Err(Errno::PERM | Errno::NOSYS) if self.host.listener.is_some() => {}
+            result => return result,
+        }
+        self.reference(number.max(-1)).map_err(|errno| {
+            if errno == Errno::BADF {
+                errno
+            } else {
+                Errno::PERM
+            }
+        })?;
+        match self.notes.borrowed.iter().find(|(lent, _)| *lent == number) {
+            Some((_, file))
+                if borrowing::is_same(
+                    self.host,
+                    self.thread,
+                    &self.process.table,
+                    number,
+                    file,
+                )? =>
+            {
+                rustix::io::dup(file)
+            }
+            Some(_) => Err(Errno::ACCESS),
+            None => {
+                self.wanted.set(number);
+                Err(MUST_BORROW)
+            }
+        }
+    }
+
+    fn take(&self, number: RawFd) -> Result<OwnedFd, Errno> {
         let handle = file::thread_handle(self.thread, self.pid)?;
         rustix::process::pidfd_getfd(handle, number, PidfdGetfdFlags::empty())
     }
@@ -177,7 +218,7 @@ impl Caller<'_> {
         let path = if number == libc::AT_FDCWD {
             format!("{}/cwd", self.thread)
         } else {
-            match self.copy(number) {
+            match self.take(number) {
                 Err(Errno::PERM | Errno::NOSYS) => format!("{}/fd/{number}", self.thread),
                 result => return result,
             }
@@ -196,7 +237,7 @@ impl Caller<'_> {
         match self.process.table.get(number) {
             Some(entry) => entry.exposure,
             None => self
-                .copy(number)
+                .take(number)
                 .map_or(GUARDABLE, |file| table::exposure(file.as_fd())),
         }
     }

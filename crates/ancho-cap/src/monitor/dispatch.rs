@@ -3,6 +3,7 @@
 use ancho_sys::Sysno;
 use ancho_sys::cap::tracer::Tracee;
 
+use super::borrowing::{self, MUST_BORROW};
 use super::{Caller, Verdict, report, verdict};
 use crate::calls::{self, Kind};
 use crate::{ECAPMODE, ENOTCAPABLE, Errno, Rights, filter};
@@ -12,6 +13,15 @@ pub(super) fn decide(caller: &mut Caller<'_>, early: bool) -> Verdict {
     let decision = match filter::guarded_right(caller.call) {
         Some(right) if early => uses(caller, &[(0, right)]),
         _ => by_kind(caller),
+    };
+    let decision = match decision {
+        Err(MUST_BORROW) => borrowing::ask(caller, caller.wanted.get()),
+        decision => {
+            if !early {
+                caller.notes.borrowed.clear();
+            }
+            decision
+        }
     };
     decision.unwrap_or_else(|errno| {
         if caller.host.reporting && (errno == ECAPMODE || errno == ENOTCAPABLE) {

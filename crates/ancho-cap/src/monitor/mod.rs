@@ -10,6 +10,7 @@
 //! earlier filter's listener. That is what lets granted reads and writes stay in the kernel.
 
 mod beneath;
+mod borrowing;
 mod caller;
 pub(crate) mod descriptors;
 mod dispatch;

@@ -8,6 +8,7 @@ use ancho_sys::cap::process::REQUEST;
 use ancho_sys::cap::tracer::{Registers, Tracee};
 use ancho_sys::notify::Placement;
 
+use super::borrowing::Sending;
 use super::caller::Caller;
 use super::events::{Monitor, Task};
 use super::verdict::{self, Change, Delivery, Verdict};
@@ -45,6 +46,19 @@ pub(super) enum State {
     Changing(Change),
     /// In a call to the listener, with all signals but this mask's blocked only meanwhile.
     Delivering(Registers, u64, Result<Delivery, i64>),
+    /// In the calls that lend a descriptor.
+    Sending(Box<Sending>),
+}
+
+impl State {
+    /// The call that the monitor is making in the thread's name.
+    fn injected(&self) -> Option<(Sysno, [u64; 6])> {
+        match self {
+            State::Delivering(..) => Some((Sysno::prctl, DELIVERY)),
+            State::Sending(sending) => Some(sending.call),
+            _ => None,
+        }
+    }
 }
 
 impl Monitor {
@@ -61,7 +75,7 @@ impl Monitor {
         let _ = thread.resume(!task.free, signal);
     }
 
-    fn enter(&mut self, thread: Tracee, state: State, registers: Option<Registers>) {
+    pub(super) fn enter(&mut self, thread: Tracee, state: State, registers: Option<Registers>) {
         if registers.is_some_and(|registers| thread.set_registers(&registers).is_err()) {
             return thread.kill();
         }
@@ -91,11 +105,10 @@ impl Monitor {
         let Some((process, turns)) = self.processes.get_mut(&task.pid) else {
             return;
         };
-        if let State::Delivering(..) = task.state {
+        if let Some((call, args)) = task.state.injected() {
             // The kernel has restarted the monitor's own call, unless the code was changed.
-            let is_delivery =
-                registers.call() == Some(Sysno::prctl) && registers.args() == DELIVERY;
-            return if is_delivery {
+            let is_expected = registers.call() == Some(call) && registers.args() == args;
+            return if is_expected {
                 self.resume(thread, 0)
             } else {
                 thread.kill()
@@ -121,6 +134,7 @@ impl Monitor {
             process,
             notes: &mut task.notes,
             host: &self.host,
+            wanted: Default::default(),
         };
         match dispatch::decide(&mut caller, early) {
             Verdict::Proceed => self.enter(
@@ -176,7 +190,7 @@ impl Monitor {
         else {
             return Vec::new();
         };
-        let limits = !change.entries().is_empty();
+        let limits = !change.entries().is_empty() || matches!(change, Change::Borrow(_));
         let unsettled = |sibling: &Tracee| {
             self.tasks.get(sibling).is_some_and(|task| {
                 let in_flight = matches!(task.state, State::InFlight | State::Rewritten(_));
@@ -232,7 +246,7 @@ impl Monitor {
                 process.compartment = process.compartment.or(compartment.then_some(task.pid));
                 self.host.reporting.into()
             }
-            Change::Deliver(delivery) => {
+            Change::Deliver(delivery) | Change::Borrow(delivery) => {
                 // A handler that ran now would find the call half made.
                 let mask = thread.swap_signal_mask(u64::MAX).unwrap_or_default();
                 let state = State::Delivering(registers, mask, Ok(delivery));
@@ -295,7 +309,11 @@ impl Monitor {
             state @ State::Delivering(_, _, Ok(_)) if result == RESTART => {
                 return self.enter(thread, state, None);
             }
+            State::Sending(sending) => return self.continue_loan(thread, *sending),
             State::Delivering(original, mask, outcome) => {
+                if let (Some(loan), Err(socket @ 0..)) = (task.notes.loan.take(), &outcome) {
+                    return self.send_loan(thread, loan, original, mask, *socket as u64);
+                }
                 let _ = thread.swap_signal_mask(mask);
                 Some(
                     original.returning(

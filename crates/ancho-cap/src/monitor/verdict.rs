@@ -34,6 +34,8 @@ pub(crate) enum Change {
     Enter { compartment: bool },
     /// The monitor adds descriptors.
     Deliver(Delivery),
+    /// The monitor adds a socket, over which the caller then sends one of its descriptors.
+    Borrow(Delivery),
 }
 
 /// Given the new numbers, which are fewer than the files if the caller has no room, ends the call.
@@ -45,19 +47,27 @@ pub(crate) struct Delivery {
     pub finish: Finish,
 }
 
+impl Delivery {
+    /// Of one file, whose number is the result.
+    pub fn of(file: OwnedFd, entry: Option<Entry>, close_on_exec: bool) -> Delivery {
+        let finish = |numbers: &[RawFd]| {
+            numbers
+                .first()
+                .map(|number| (*number).into())
+                .ok_or(Errno::MFILE)
+        };
+        Delivery {
+            files: vec![(file, entry)],
+            close_on_exec,
+            finish: Box::new(finish),
+        }
+    }
+}
+
 impl Verdict {
     /// The call returns `file`.
     pub fn descriptor(file: OwnedFd, entry: Option<Entry>, close_on_exec: bool) -> Verdict {
-        Verdict::Change(Change::Deliver(Delivery {
-            files: vec![(file, entry)],
-            close_on_exec,
-            finish: Box::new(|numbers| {
-                numbers
-                    .first()
-                    .map(|number| (*number).into())
-                    .ok_or(Errno::MFILE)
-            }),
-        }))
+        Verdict::Change(Change::Deliver(Delivery::of(file, entry, close_on_exec)))
     }
 }
 
@@ -72,7 +82,9 @@ impl Change {
                 .iter()
                 .filter_map(|(_, entry)| entry.as_ref())
                 .collect(),
-            Change::Alone | Change::Close(_) | Change::Enter { .. } => Vec::new(),
+            Change::Alone | Change::Close(_) | Change::Enter { .. } | Change::Borrow(_) => {
+                Vec::new()
+            }
         }
     }
 }

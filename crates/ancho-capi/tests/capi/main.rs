@@ -6,14 +6,21 @@ mod xz;
 
 use ancho_testkit::{Host, Scene, User, Variant};
 
+/// Runs one case on this host, and then as in a container, which refuses `pidfd_getfd`.
+fn run_case(program: &'static str, case: &str) {
+    for host in [Variant::AUTO, Variant::AUTO.on(Host::Container)] {
+        let line = format!("{} {case}", installed::program(program).display());
+        Scene::with(host, None).on_host(&line).succeeds();
+    }
+}
+
 /// A test for each named case of `programs/<program>.c`.
 macro_rules! cases {
     ($program:ident: $($case:ident),+ $(,)?) => {
         mod $program {
             $(#[test]
             fn $case() {
-                let t = ancho_testkit::Scene::new();
-                t.program(crate::installed::program(stringify!($program))).arg(stringify!($case)).succeeds();
+                crate::run_case(stringify!($program), stringify!($case));
             })+
         }
     };
@@ -125,19 +132,6 @@ fn compartment_loads_a_library_through_a_directory() {
     t.program(installed::program("compartment"))
         .arg("loads_libraries")
         .succeeds();
-}
-
-#[test]
-fn directories_and_rights_work_in_a_container() {
-    let t = Scene::with(Variant::AUTO.on(Host::Container), None);
-    for (program, case) in [
-        ("mode", "at_calls_work_beneath_a_directory"),
-        ("following", "follow_every_kind_of_dup"),
-        ("following", "follow_exec"),
-    ] {
-        t.on_host(&format!("{} {case}", installed::program(program).display()))
-            .succeeds();
-    }
 }
 
 #[test]

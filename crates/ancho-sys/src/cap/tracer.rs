@@ -53,6 +53,11 @@ impl Registers {
         self.0.rax as i64
     }
 
+    /// The stack pointer.
+    pub fn stack(&self) -> u64 {
+        self.0.rsp
+    }
+
     /// The address of the next instruction.
     pub fn instruction(&self) -> u64 {
         self.0.rip

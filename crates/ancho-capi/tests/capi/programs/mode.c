@@ -150,13 +150,14 @@ static void system_acts(void) {
     ACT(shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600));
     ACT(shm_unlink(name));
     ACT(adjtimex(&(struct timex){0}));
-    ACT(unshare(0));
+    ACT(syscall(SYS_personality, 0xffffffff));
 }
 
 CASE(closes_ipc_and_system_state) {
     outside_then_inside(system_acts);
     const long others[] = {SYS_semget, SYS_msgget, SYS_mq_open, SYS_keyctl, SYS_mount, SYS_chroot,
-                           SYS_clock_settime, SYS_sethostname, SYS_bpf, SYS_perf_event_open, SYS_setns};
+                           SYS_clock_settime, SYS_sethostname, SYS_bpf, SYS_perf_event_open, SYS_setns,
+                           SYS_unshare};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         CLOSED(syscall(others[i], -1L, -1L, -1L, -1L, -1L, -1L));
     CLOSED(syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0));
