@@ -70,26 +70,19 @@ impl Monitor {
 
     /// Serves until no traced thread is left. Should it fail, the kernel kills them all.
     pub fn run(mut self) {
-        loop {
-            let mut stops = 0;
-            // One busy process must not keep the others' sockets and timeouts from being seen.
-            while stops < 64 {
-                match tracer::next_stop() {
-                    Ok(Some((thread, stop))) => self.on_stop(thread, stop),
-                    Ok(None) => break,
-                    Err(_) => return,
-                }
-                stops += 1;
-            }
+        while let Some(stops) = collect_stops() {
+            stops
+                .into_iter()
+                .for_each(|(thread, stop)| self.on_stop(thread, stop));
             if self.tasks.is_empty() {
                 // Their parents were killed in the act, so nothing is known of them.
                 self.unclaimed.drain().for_each(|(orphan, _)| orphan.kill());
             }
-            self.sleep(stops == 64);
+            self.sleep();
         }
     }
 
-    fn sleep(&mut self, briefly: bool) {
+    fn sleep(&mut self) {
         let own = [
             Some(self.reports.as_fd()),
             self.host.listener.as_ref().map(AsFd::as_fd),
@@ -113,11 +106,7 @@ impl Monitor {
                 deadlines.extend(wait.deadline.map(|deadline| (deadline, *thread)));
             }
         }
-        let soonest = deadlines
-            .iter()
-            .map(|(deadline, _)| *deadline)
-            .chain(briefly.then(Instant::now))
-            .min();
+        let soonest = deadlines.iter().map(|(deadline, _)| *deadline).min();
         let timeout = soonest.and_then(|deadline| {
             Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok()
         });
@@ -256,4 +245,16 @@ impl Monitor {
                 .for_each(|member| member.kill());
         }
     }
+}
+
+/// Every stop that is waiting, or `None` once no thread is left. The kernel offers the newest
+/// thread's first, so serving them one by one would starve the others.
+fn collect_stops() -> Option<Vec<(Tracee, Stop)>> {
+    let mut stops = Vec::new();
+    while let Some((thread, stop)) = tracer::next_stop().ok()? {
+        // A thread reports twice only if it was killed, and its id may be another's by now.
+        stops.retain(|(earlier, _)| *earlier != thread);
+        stops.push((thread, stop));
+    }
+    Some(stops)
 }

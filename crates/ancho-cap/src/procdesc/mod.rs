@@ -168,7 +168,13 @@ pub fn pdwait(fd: impl AsFd, blocking: bool) -> Result<Option<Outcome>, Errno> {
             usage: [0; USAGE_SIZE],
         })
     };
-    match through(fd, || record_of(fd, blocking), asking) {
+    // The parent need not wait for the reaper to pass the news on.
+    let directly = || match blocking.then(|| process::outcome_of_child(id_of(fd)?)) {
+        Some(Ok((status, usage))) => Ok(Outcome { status, usage }),
+        Some(Err(Errno::INTR)) => Err(Errno::INTR),
+        _ => record_of(fd, blocking),
+    };
+    match through(fd, directly, asking) {
         Err(Errno::AGAIN) => Ok(None),
         outcome => outcome.map(Some),
     }

@@ -242,14 +242,26 @@ pub fn fork_quietly() -> Result<Option<(i32, OwnedFd)>, Errno> {
 /// The size of `struct rusage`.
 pub const USAGE_SIZE: usize = size_of::<libc::rusage>();
 
-/// The wait status and `struct rusage` of a child that has ended, which is reaped if `reap`.
-pub fn outcome(pidfd: BorrowedFd<'_>, reap: bool) -> Result<(i32, [u8; USAGE_SIZE]), Errno> {
+/// A wait status and a `struct rusage`.
+pub type Outcome = (i32, [u8; USAGE_SIZE]);
+
+/// Waits for the child behind `pidfd` to end, and reaps it if `reap`.
+pub fn outcome(pidfd: BorrowedFd<'_>, reap: bool) -> Result<Outcome, Errno> {
+    wait(libc::P_PIDFD, pidfd.as_raw_fd(), reap)
+}
+
+/// Waits for the child `pid` to end, and leaves it a zombie.
+pub fn outcome_of_child(pid: i32) -> Result<Outcome, Errno> {
+    wait(libc::P_PID, pid, false)
+}
+
+fn wait(kind: libc::idtype_t, id: i32, reap: bool) -> Result<Outcome, Errno> {
     let (mut information, mut usage) = ([0_i32; 32], [0_u8; USAGE_SIZE]);
     let flags = libc::WEXITED | libc::__WALL | if reap { 0 } else { libc::WNOWAIT };
-    let (kind, fd) = (libc::P_PIDFD as usize, pidfd.as_raw_fd() as usize);
+
     let args = [
-        kind,
-        fd,
+        kind as usize,
+        id as usize,
         output(&mut information),
         flags as usize,
         output(&mut usage),
