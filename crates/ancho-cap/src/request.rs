@@ -34,8 +34,8 @@ pub(crate) enum Request {
     ProcessId,
     /// `(fd, signal)`: signals the process behind a process descriptor.
     ProcessSignal,
-    /// `(fd, blocking)`: the wait status behind a process descriptor.
-    ProcessStatus,
+    /// `(fd)`: that id, for the parent, which needs only the right to wait.
+    ChildId,
     /// Made by the monitor in a thread's name, to reach the listener and add descriptors.
     Deliver,
 }
@@ -62,7 +62,7 @@ impl Request {
             Ioctl,
             ProcessId,
             ProcessSignal,
-            ProcessStatus,
+            ChildId,
             Deliver,
         ];
         all.into_iter().find(|request| *request as u64 == number)

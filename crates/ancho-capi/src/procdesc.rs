@@ -53,7 +53,6 @@ unsafe extern "C" fn pdwait4(
         store(status, outcome.status().into_raw());
         // SAFETY: by the contract it is null or a `struct rusage`.
         unsafe { fill(usage.cast(), size_of::<libc::rusage>(), outcome.usage()) };
-        // Without `CAP_PDGETPID` the id stays unknown.
-        Ok(ancho_cap::pdgetpid(fd).unwrap_or(libc::pid_t::MAX))
+        Ok(outcome.id())
     })
 }

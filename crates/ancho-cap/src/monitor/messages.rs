@@ -7,7 +7,6 @@ use ancho_sys::cap::message::{self, Control, Received};
 use ancho_sys::cap::process;
 use ancho_sys::{Sysno, memory};
 
-use super::steps::RESTART;
 use super::table::{self, Entry};
 use super::verdict::{Change, Delivery};
 use super::waiting::{self, Wait};
@@ -246,7 +245,7 @@ pub(crate) fn receive(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         header.flags | libc::MSG_DONTWAIT,
     ) {
         Err(Errno::AGAIN) if waiting::blocks(&socket, header.flags) => {
-            return Ok(Verdict::Park(Wait::readable(socket, RESTART)));
+            return Ok(Verdict::Park(Wait::readable(socket)));
         }
         received => received?,
     };

@@ -6,10 +6,8 @@ use ancho_sys::Sysno;
 use ancho_sys::cap::file;
 use ancho_sys::cap::process::REQUEST;
 
-use super::steps::RESTART_ALWAYS;
 use super::table::Entry;
 use super::verdict::Change;
-use super::waiting::Wait;
 use super::{Caller, Verdict};
 use crate::limit::{MOST_IOCTLS, Narrowing};
 use crate::request::{END, EVERY, Request};
@@ -77,14 +75,13 @@ pub(crate) fn answer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
                 [pid as u64, second, 0, 0, 0, 0],
             ));
         }
-        Request::ProcessStatus => {
-            let descriptor = process(caller, Rights::PDWAIT)?;
-            match procdesc::record_of(descriptor.as_fd(), false) {
-                Err(Errno::AGAIN) if second != 0 => {
-                    return Ok(Verdict::Park(Wait::readable(descriptor, RESTART_ALWAYS)));
-                }
-                record => record?.status as u64,
-            }
+        Request::ChildId => {
+            let pid = procdesc::id_of(process(caller, Rights::PDWAIT)?.as_fd())?;
+            let status = caller.host.read(&format!("{pid}/status"))?;
+            let is_child = status
+                .lines()
+                .any(|line| line == format!("PPid:\t{}", caller.pid));
+            is_child.then_some(pid as u64).ok_or(Errno::CHILD)?
         }
     };
     Ok(Verdict::Return(value as i64))

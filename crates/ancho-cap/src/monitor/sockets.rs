@@ -7,7 +7,6 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::descriptors::when;
 use super::dispatch::uses;
-use super::steps::RESTART;
 use super::table::Entry;
 use super::verdict::Change;
 use super::waiting::{self, Wait};
@@ -68,7 +67,7 @@ pub(crate) fn accept(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
             && !waiting::is_readable(&socket)
             && rustix::net::sockopt::socket_acceptconn(&socket)?
         {
-            return Ok(Verdict::Park(Wait::readable(socket, RESTART)));
+            return Ok(Verdict::Park(Wait::readable(socket)));
         }
     }
     let entry = Entry::arriving(caller.limit(0).clone(), Rights::READ | Rights::WRITE);

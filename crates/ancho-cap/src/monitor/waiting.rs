@@ -20,8 +20,8 @@ pub(crate) struct Wait {
 }
 
 enum Job {
-    /// Start the call again once this is readable. The code is the result if a signal comes first.
-    Retry(OwnedFd, i64),
+    /// Start the call again once this is readable.
+    Retry(OwnedFd),
     Send(Outgoing),
     Poll(Poll),
 }
@@ -31,11 +31,11 @@ fn socket_deadline(socket: &OwnedFd, which: Timeout) -> Option<Instant> {
 }
 
 impl Wait {
-    pub fn readable(socket: OwnedFd, interrupted: i64) -> Wait {
+    pub fn readable(socket: OwnedFd) -> Wait {
         Wait {
             deadline: socket_deadline(&socket, Timeout::Recv),
             signal_mask: 0,
-            job: Job::Retry(socket, interrupted),
+            job: Job::Retry(socket),
         }
     }
 
@@ -57,7 +57,7 @@ impl Wait {
 
     pub fn watched(&self) -> Vec<PollFd<'_>> {
         match &self.job {
-            Job::Retry(socket, _) => vec![PollFd::new(socket, PollFlags::IN)],
+            Job::Retry(socket) => vec![PollFd::new(socket, PollFlags::IN)],
             Job::Send(message) => vec![PollFd::new(&message.socket, PollFlags::OUT)],
             Job::Poll(poll) => poll.watched(),
         }
@@ -86,14 +86,8 @@ impl Wait {
         };
         match self.job {
             _ if slept != RESTART_UNLESS_HANDLED && slept != encode(Err(Errno::INTR)) => slept,
-            Job::Retry(socket, _) if is_readable(&socket) => RESTART_ALWAYS,
-            Job::Retry(_, interrupted) => {
-                if late {
-                    idle
-                } else {
-                    interrupted
-                }
-            }
+            Job::Retry(socket) if is_readable(&socket) => RESTART_ALWAYS,
+            Job::Retry(_) => idle,
             Job::Send(message) => message.result().map_or(idle, encode),
             Job::Poll(poll) => poll
                 .check(late)

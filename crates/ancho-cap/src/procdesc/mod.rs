@@ -1,7 +1,7 @@
 //! Process descriptors.
 //!
 //! One is the near end of a [`Lifeline`]. Its owner, in the sense of `F_GETOWN`, is the child, and
-//! when the child ends the [`reaper`] puts the outcome in its queue and hangs it up.
+//! when the child ends the [`reaper`] hangs it up.
 
 mod reaper;
 
@@ -11,7 +11,6 @@ use std::process::ExitStatus;
 
 use ancho_sys::cap::file;
 use ancho_sys::cap::process::{self, USAGE_SIZE};
-use rustix::net::RecvFlags;
 
 use crate::lifeline::Lifeline;
 use crate::request::Request;
@@ -43,17 +42,23 @@ pub enum Fork {
 /// How a process ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome {
-    pub(crate) status: i32,
+    pid: i32,
+    status: i32,
     usage: [u8; USAGE_SIZE],
 }
 
 impl Outcome {
+    /// Its id.
+    pub fn id(&self) -> i32 {
+        self.pid
+    }
+
     /// Its exit status.
     pub fn status(&self) -> ExitStatus {
         ExitStatus::from_raw(self.status)
     }
 
-    /// The bytes of its `struct rusage`, which are zero if the descriptor lacks `READ`.
+    /// The bytes of its `struct rusage`.
     pub fn usage(&self) -> &[u8] {
         &self.usage
     }
@@ -71,7 +76,7 @@ pub fn pdfork(flags: ForkFlags) -> Result<Fork, Errno> {
         return Ok(Fork::Child);
     };
     let tied = lifeline.tie(pid, !flags.contains(ForkFlags::DAEMON));
-    match tied.and_then(|()| reaper.watch(pidfd, lifeline.far)) {
+    match tied.and_then(|()| reaper.watch(pidfd, lifeline.far, &lifeline.near)) {
         Ok(()) => Ok(Fork::Parent(pid, lifeline.near)),
         Err(errno) => {
             drop(lifeline.near);
@@ -95,23 +100,6 @@ pub(crate) fn id_of(fd: BorrowedFd<'_>) -> Result<i32, Errno> {
     Some(file::owner(fd)?)
         .filter(|pid| *pid > 0)
         .ok_or(Errno::SRCH)
-}
-
-pub(crate) fn record_of(fd: BorrowedFd<'_>, blocking: bool) -> Result<Outcome, Errno> {
-    let mut record = [0; 4 + USAGE_SIZE];
-    let flags = if blocking {
-        RecvFlags::PEEK
-    } else {
-        RecvFlags::PEEK | RecvFlags::DONTWAIT
-    };
-    match (rustix::net::recv(fd, &mut record, flags)?, record) {
-        ((length, _), [a, b, c, d, usage @ ..]) if length == record.len() => Ok(Outcome {
-            status: i32::from_ne_bytes([a, b, c, d]),
-            usage,
-        }),
-        // Someone else has reaped it.
-        _ => Err(Errno::CHILD),
-    }
 }
 
 /// Does `directly` if the descriptor has all rights. Otherwise only the monitor can judge.
@@ -157,25 +145,15 @@ pub fn pdkill(fd: impl AsFd, signal: i32) -> Result<(), Errno> {
     )
 }
 
-/// How the descriptor's process ended, as often as it is asked. Unless `blocking`, that is `None`
-/// while it runs.
+/// How the descriptor's process ended, as often as its parent asks. Unless `blocking`, that is
+/// `None` while it runs.
 pub fn pdwait(fd: impl AsFd, blocking: bool) -> Result<Option<Outcome>, Errno> {
     let fd = fd.as_fd();
-    let asking = |number| {
-        let status = Request::ProcessStatus.ask([number, blocking.into()])?;
-        Ok(Outcome {
-            status: status as i32,
-            usage: [0; USAGE_SIZE],
-        })
-    };
-    // The parent need not wait for the reaper to pass the news on.
-    let directly = || match blocking.then(|| process::outcome_of_child(id_of(fd)?)) {
-        Some(Ok((status, usage))) => Ok(Outcome { status, usage }),
-        Some(Err(Errno::INTR)) => Err(Errno::INTR),
-        _ => record_of(fd, blocking),
-    };
-    match through(fd, directly, asking) {
-        Err(Errno::AGAIN) => Ok(None),
-        outcome => outcome.map(Some),
-    }
+    let pid = through(
+        fd,
+        || id_of(fd),
+        |number| Request::ChildId.ask([number]).map(|pid| pid as i32),
+    )?;
+    let outcome = process::outcome_of_child(pid, blocking)?;
+    Ok(outcome.map(|(status, usage)| Outcome { pid, status, usage }))
 }

@@ -1,19 +1,21 @@
-//! The thread that reports each child's end to its descriptor, and reaps the child once that is
+//! The thread that hangs up each child's descriptor when it ends, and reaps the child once that is
 //! closed. It takes no lock and allocates nothing, so a child forked meanwhile finds neither held.
 
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ancho_sys::cap::pairs::{Pairs, Watch};
-use ancho_sys::cap::process::{self, BlockedSignals, USAGE_SIZE};
-use rustix::net::{SendFlags, Shutdown};
+use ancho_sys::cap::process::{self, BlockedSignals};
+use ancho_sys::cap::triples::{Triple, Triples};
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::net::Shutdown;
 
 use crate::Errno;
 
 pub(super) struct Reaper {
     pid: u32,
-    children: Pairs,
+    children: Triples,
     running: AtomicBool,
 }
 
@@ -27,7 +29,7 @@ pub(super) fn start() -> Result<Arc<Reaper>, Errno> {
     }
     let reaper = Arc::new(Reaper {
         pid,
-        children: Pairs::new()?,
+        children: Triples::new()?,
         running: AtomicBool::new(false),
     });
     let shared = Arc::clone(&reaper);
@@ -45,35 +47,37 @@ pub(super) fn start() -> Result<Arc<Reaper>, Errno> {
 }
 
 impl Reaper {
-    pub fn watch(&self, pidfd: OwnedFd, far: OwnedFd) -> Result<(), Errno> {
+    pub fn watch(&self, pidfd: OwnedFd, far: OwnedFd, near: &OwnedFd) -> Result<(), Errno> {
+        // An epoll set holds a descriptor without keeping it open.
+        let witness = epoll::create(CreateFlags::CLOEXEC)?;
+        epoll::add(&witness, near, EventData::new_u64(0), EventFlags::empty())?;
         self.children
-            .add([pidfd, far], Watch::FirstReadable)
+            .add([pidfd, far, witness], false)
             .map_err(|(errno, _)| errno)
     }
 
     fn run(&self) {
         self.running.store(true, Ordering::Release);
-        while let Ok((watch, mut pair)) = self.children.take() {
-            // Closing a socket with the record unread is an error at its peer.
-            if watch == Watch::FirstReadable && report(&pair).is_ok() {
-                match self.children.add(pair, Watch::SecondFailed) {
+        let is_due = |[_, _, witness]: &Triple, ended: bool| !ended || !is_open(witness);
+        while let Ok((mut child, ended)) = self.children.take(is_due) {
+            // It stays a zombie, so its id stays its own for as long as the descriptor can use it.
+            if !ended
+                && rustix::net::shutdown(&child[1], Shutdown::Both).is_ok()
+                && is_open(&child[2])
+            {
+                match self.children.add(child, true) {
                     Ok(()) => continue,
-                    Err((_, back)) => pair = back,
+                    Err((_, back)) => child = back,
                 }
             }
-            let _ = process::outcome(pair[0].as_fd(), true);
+            let _ = process::bury(child[0].as_fd());
         }
     }
 }
 
-/// The child stays a zombie, so its id stays its own for as long as the descriptor can use it.
-fn report([pidfd, far]: &[OwnedFd; 2]) -> Result<(), Errno> {
-    let sent = process::outcome(pidfd.as_fd(), false).and_then(|(status, usage)| {
-        let mut record = [0; 4 + USAGE_SIZE];
-        record[..4].copy_from_slice(&status.to_ne_bytes());
-        record[4..].copy_from_slice(&usage);
-        rustix::net::send(far, &record, SendFlags::NOSIGNAL | SendFlags::DONTWAIT)
-    });
-    rustix::net::shutdown(far, Shutdown::Both)?;
-    sent.map(drop)
+/// Whether a descriptor that has been hung up is still open anywhere.
+fn is_open(witness: &OwnedFd) -> bool {
+    let mut space = [MaybeUninit::uninit()];
+    epoll::wait(witness, &mut space, Some(&Default::default()))
+        .is_ok_and(|(events, _)| !events.is_empty())
 }

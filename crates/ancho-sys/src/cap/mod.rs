@@ -3,10 +3,10 @@
 pub mod file;
 pub mod message;
 pub mod names;
-pub mod pairs;
 pub mod process;
 pub mod spawn;
 pub mod tracer;
+pub mod triples;
 
 use crate::Errno;
 

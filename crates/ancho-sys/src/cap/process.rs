@@ -245,20 +245,23 @@ pub const USAGE_SIZE: usize = size_of::<libc::rusage>();
 /// A wait status and a `struct rusage`.
 pub type Outcome = (i32, [u8; USAGE_SIZE]);
 
-/// Waits for the child behind `pidfd` to end, and reaps it if `reap`.
-pub fn outcome(pidfd: BorrowedFd<'_>, reap: bool) -> Result<Outcome, Errno> {
-    wait(libc::P_PIDFD, pidfd.as_raw_fd(), reap)
+/// Waits for the child behind `pidfd` to end, and reaps it.
+pub fn bury(pidfd: BorrowedFd<'_>) -> Result<(), Errno> {
+    wait(libc::P_PIDFD, pidfd.as_raw_fd(), 0).map(drop)
 }
 
-/// Waits for the child `pid` to end, and leaves it a zombie.
-pub fn outcome_of_child(pid: i32) -> Result<Outcome, Errno> {
-    wait(libc::P_PID, pid, false)
+/// How the child `pid` ended, leaving it a zombie. Unless `blocking`, `None` while it runs.
+pub fn outcome_of_child(pid: i32, blocking: bool) -> Result<Option<Outcome>, Errno> {
+    wait(
+        libc::P_PID,
+        pid,
+        libc::WNOWAIT | if blocking { 0 } else { libc::WNOHANG },
+    )
 }
 
-fn wait(kind: libc::idtype_t, id: i32, reap: bool) -> Result<Outcome, Errno> {
+fn wait(kind: libc::idtype_t, id: i32, flags: i32) -> Result<Option<Outcome>, Errno> {
     let (mut information, mut usage) = ([0_i32; 32], [0_u8; USAGE_SIZE]);
-    let flags = libc::WEXITED | libc::__WALL | if reap { 0 } else { libc::WNOWAIT };
-
+    let flags = flags | libc::WEXITED | libc::__WALL;
     let args = [
         kind as usize,
         id as usize,
@@ -274,7 +277,7 @@ fn wait(kind: libc::idtype_t, id: i32, reap: bool) -> Result<Outcome, Errno> {
         libc::CLD_DUMPED => value | 0x80,
         _ => value,
     };
-    Ok((status, usage))
+    Ok((code != 0).then_some((status, usage)))
 }
 
 /// Sends any signal, or with zero none, to the one process `pid`.

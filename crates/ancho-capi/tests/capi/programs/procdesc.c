@@ -31,7 +31,7 @@ CASE(reports_exit_without_sigchld) {
     FAILS(pdgetpid(go[0], &known), EBADF);
     CHECK(events(fd, 20) == 0 && pdwait4(fd, &status, WNOHANG, NULL) == 0);
     OK(write(go[1], "", 1));
-    EVENTUALLY(events(fd, -1) & POLLHUP);
+    CHECK(events(fd, -1) & POLLHUP);
     FAILS(waitpid(-1, NULL, WNOHANG), ECHILD);
     CHECK(pdwait4(fd, &status, 0, &usage) == pid && WEXITSTATUS(status) == 7 && usage.ru_maxrss > 0);
 }
