@@ -48,6 +48,11 @@ fn example(line: &str) -> String {
 }
 
 #[test]
+fn tutorial_examples_run() {
+    assert!(run_examples(include_str!("../../../../docs/language-tutorial.md")) > 10);
+}
+
+#[test]
 fn reference_examples_run() {
     assert!(run_examples(include_str!("../../../../docs/language.md")) > 3);
 }

@@ -2,11 +2,13 @@
 
 mod blame;
 mod capabilities;
+mod check;
 mod documents;
 mod figures;
 mod find;
 mod language;
 mod limits;
+mod network;
 mod privileges;
 mod programs;
 mod sandboxes;
