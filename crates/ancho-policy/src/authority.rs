@@ -76,6 +76,20 @@ impl Authority {
         })
     }
 
+    /// Every grant, parents first.
+    pub fn grants(&self) -> Vec<Grant> {
+        let (mut grants, mut rest) = (Vec::new(), vec![(Path::new("/").to_owned(), &self.root)]);
+        while let Some((path, node)) = rest.pop() {
+            grants.extend(node.granted.iter().map(|privileges| Grant {
+                additive: !node.replaces,
+                ..Grant::new(&path, privileges.clone())
+            }));
+            let children = node.children.iter().rev();
+            rest.extend(children.map(|(name, child)| (path.join(name), child)));
+        }
+        grants
+    }
+
     /// Decides `path`.
     pub fn at(&self, path: &Path) -> Place<'_> {
         let mut place = Place {

@@ -1,6 +1,7 @@
 //! A running sandbox.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -10,8 +11,10 @@ use ancho_sys::Errno;
 use ancho_sys::landlock::Ruleset;
 use ancho_sys::launch::{self, Failure, Launched, Stage};
 use ancho_sys::signal::{Signal, SignalSet};
+use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::error::{describe, shown};
+use crate::inspect::Origin;
 use crate::limits::Enforcement;
 use crate::plan::{Plan, Planner, Scratch};
 use crate::{Command, Error, ErrorKind, Report, Usage, Verdict};
@@ -19,6 +22,10 @@ use crate::{Command, Error, ErrorKind, Report, Usage, Verdict};
 const STACK_SIZE: usize = 256 * 1024;
 /// How long output may wait for its reader once the run's time is up.
 const LAST_OUTPUT: Duration = Duration::from_millis(500);
+const SHORT_RUN: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 20_000_000,
+};
 
 /// A running sandbox. Dropping it kills every process in it.
 #[derive(Debug)]
@@ -34,7 +41,10 @@ pub struct Child {
     /// Disconnects when every relay has delivered the last of its output.
     relays: mpsc::Receiver<()>,
     enforcement: Enforcement,
-    _scratch: Option<Scratch>,
+    /// What `inspect` is told, until it has been published.
+    origin: Option<Origin>,
+    _record: Option<File>,
+    scratch: Option<Scratch>,
 }
 
 /// Starts a thread that takes none of the process's signals.
@@ -72,7 +82,13 @@ impl Child {
             }) if engine.is_none() => launch(Engine::Agent)?,
             launched => launched,
         };
-        launched.map_err(|failure| explain(failure, engine, &command.program))
+        let mut child = launched.map_err(|failure| explain(failure, engine, &command.program))?;
+        child.origin = Some(Origin {
+            terms: planner.into_terms(),
+            asks: command.audience.asks(),
+            policy: command.policy,
+        });
+        Ok(child)
     }
 
     fn launch(command: &Command, plan: Plan) -> Result<Result<Child, Failure>, Error> {
@@ -116,7 +132,9 @@ impl Child {
             timeout: command.policy.limits.timeout,
             relays: finished,
             enforcement,
-            _scratch: scratch,
+            origin: None,
+            _record: None,
+            scratch,
         }))
     }
 
@@ -131,8 +149,29 @@ impl Child {
             .map(|timeout| timeout.saturating_sub(self.started.elapsed()))
     }
 
+    /// Lets the sandbox be inspected. A short run is spared the cost.
+    pub(crate) fn publish(&mut self) {
+        if let Some(origin) = self.origin.take() {
+            let keeper = self.launched.keeper().as_raw_pid();
+            let scratch = self.scratch.as_ref().map(Scratch::path);
+            let record = origin.publish(keeper, self.engine, self.agent.setup(), scratch);
+            self._record = record.ok();
+        }
+    }
+
     /// Waits until the program has ended, and with it every process that it started.
     pub fn wait(mut self) -> Result<Report, Error> {
+        let mut ended = [PollFd::from_borrowed_fd(
+            self.launched.ended(),
+            PollFlags::IN,
+        )];
+        if rustix::event::poll(&mut ended, Some(&SHORT_RUN)) != Ok(1) {
+            self.publish();
+        }
+        self.finish()
+    }
+
+    pub(crate) fn finish(mut self) -> Result<Report, Error> {
         let status = self.launched.wait();
         let usage = self.launched.usage();
         let wall_time = usage.map_or_else(|| self.started.elapsed(), |usage| usage.wall_time);

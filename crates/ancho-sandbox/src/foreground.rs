@@ -80,7 +80,7 @@ impl Foreground {
     }
 
     /// Attends the program until it has ended.
-    pub(crate) fn attend(mut self, child: Child) -> Result<Report, Error> {
+    pub(crate) fn attend(mut self, mut child: Child) -> Result<Report, Error> {
         let mut delay = Some(WITNESS_DELAY);
         loop {
             let launched = &child.launched;
@@ -88,6 +88,7 @@ impl Foreground {
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
             if rustix::event::poll(&mut ready, delay.as_ref()) == Ok(0) {
                 (delay, self.witness) = (None, Witness::start().ok());
+                child.publish();
                 continue;
             }
             let [ended, news, signalled] = ready.map(|fd| !fd.revents().is_empty());
@@ -98,6 +99,7 @@ impl Foreground {
                 self.pass_on(&child);
             }
             if let Some(signal) = news.then(|| launched.take_stop()).flatten() {
+                child.publish();
                 self.stop_too(signal, child.time_left());
             }
         }
@@ -107,7 +109,7 @@ impl Foreground {
         self.take_signals();
         let interrupted = self.interrupted;
         drop(self);
-        child.wait().map(|report| Report {
+        child.finish().map(|report| Report {
             interrupted,
             ..report
         })

@@ -23,6 +23,7 @@ mod environment;
 mod error;
 mod foreground;
 mod host;
+pub mod inspect;
 mod limits;
 pub mod needs;
 mod plan;

@@ -4,6 +4,7 @@
 
 mod ask;
 mod check;
+mod doctor;
 mod failure;
 mod generate;
 mod inspect;
@@ -40,8 +41,10 @@ enum Action {
     Script(script::Script),
     /// Validate a policy or a script, and say what authority it gives
     Check(check::Check),
-    /// Show whether a process is in capability mode, and its descriptors' rights
+    /// Show how a process is confined, its grants, and its descriptors' rights
     Inspect(inspect::Inspect),
+    /// Show what this host can enforce, and which engine auto picks
+    Doctor(doctor::Doctor),
     /// Make the man pages, shell completions, reference or policy schema
     Generate(generate::Generate),
 }
@@ -65,6 +68,7 @@ fn main() -> u8 {
         Action::Run(run) => run.run(),
         Action::Check(check) => check.run(),
         Action::Generate(generate) => generate.run(),
+        Action::Doctor(doctor) => doctor.run(),
         Action::Inspect(inspect) => inspect.run(),
         Action::Learn(learn) => learn.run(),
         Action::Script(script) => Ok(script.run()),

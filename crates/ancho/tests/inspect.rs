@@ -41,6 +41,13 @@ fn shows_capability_mode_and_rights() {
         t.expand("3 file -w write,fcntl fcntls=getfl $W/log\\u{1b}"),
         "{table}"
     );
+    let json = t.ancho(&format!("inspect --json {}", confined.pid()));
+    let found: serde_json::Value = serde_json::from_str(&json.succeeds()).unwrap();
+    assert_eq!(found["confinement"], "capability-mode");
+    assert_eq!(
+        found["descriptors"][3]["rights"],
+        serde_json::json!(["write", "fcntl"])
+    );
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::Result;
 
 /// Tells one file from every other that exists at the same time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Identity(u64, u64);
+pub struct Identity(pub u64, pub u64);
 
 impl From<&Stat> for Identity {
     fn from(stat: &Stat) -> Identity {

@@ -8,6 +8,7 @@ mod network;
 mod scratch;
 mod survey;
 mod system;
+mod terms;
 mod traps;
 mod view;
 
@@ -25,6 +26,7 @@ pub(crate) use self::blueprint::Blueprint;
 use self::layout::{Fit, Holder, Layout, Surroundings};
 pub(crate) use self::scratch::Scratch;
 use self::survey::{Source, Survey};
+pub(crate) use self::terms::Terms;
 use crate::chain::Resolver;
 use crate::descriptors::Descriptors;
 use crate::environment::Environment;

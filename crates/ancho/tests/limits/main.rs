@@ -1,0 +1,12 @@
+//! Limits, `--report`, `ancho inspect` and `ancho doctor`.
+
+mod cgroup;
+mod cpu;
+mod doctor;
+mod file_size;
+mod inspect;
+mod library;
+mod memory;
+mod processes;
+mod report;
+mod support;
