@@ -4,6 +4,7 @@ mod changed;
 mod flags;
 mod internet;
 mod names;
+mod programs;
 mod races;
 mod support;
 mod unix;
