@@ -54,7 +54,11 @@ pub struct Agent {
 
 impl Agent {
     /// Makes the agent of the sandbox that is `family`.
-    pub fn new(setup: Setup, family: Family, confined: Confined) -> Arc<Agent> {
+    pub fn new(mut setup: Setup, family: Family, confined: Confined) -> Arc<Agent> {
+        if setup.watch.is_some() && setup.network.resolver.is_none() {
+            // It refuses every name, and so shows the watcher which were wanted.
+            setup.network.resolver = crate::Resolver::open().ok();
+        }
         Arc::new(Agent {
             setup,
             family,

@@ -16,17 +16,40 @@ pub(crate) fn refuse_socket(call: &Call) -> Result<Reply> {
     Err(call.refuse_network(NetworkAccess::Socket))
 }
 
-/// `socket` for TCP or UDP, where the policy has a filter.
+/// `socket` for TCP or UDP, where the policy has a filter, or grants nothing and is watched.
 pub(crate) fn filtered_socket(call: &Call) -> Result<Reply> {
     let flags = call.int(1) & (libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
     let Socket { fd, .. } = Socket::new(call.int(0), call.int(1) & !flags)?;
-    let filter = call.network().filter.as_ref().ok_or(Errno::ACCESS)?;
-    ancho_sys::socket::lock_filter(fd.as_fd(), filter.instructions())?;
+    let lock = |filter: &[_]| ancho_sys::socket::lock_filter(fd.as_fd(), filter);
+    match &call.network().filter {
+        Some(filter) => lock(filter.instructions())?,
+        // Any attempt to send gives a UDP socket a port, at which anyone could reach it.
+        None if call.int(1) & !flags == libc::SOCK_DGRAM => lock(&from_resolver_alone(call))?,
+        None => {}
+    }
     rustix::io::ioctl_fionbio(&fd, flags & libc::SOCK_NONBLOCK != 0)?;
     Ok(Reply::Descriptor {
         fd,
         close_on_exec: flags & libc::SOCK_CLOEXEC != 0,
     })
+}
+
+/// A filter for UDP that drops all but the answers of the sandbox's own name server.
+fn from_resolver_alone(call: &Call) -> [ancho_policy::Instruction; 8] {
+    const IP_HEADER: u32 = libc::SKF_NET_OFF as u32;
+    let (load_word, load_half, load_byte, is_equal, keep) = (0x20, 0x28, 0x30, 0x15, 0x06);
+    let resolver = call.agent.setup.network.resolver.as_ref();
+    let port = resolver.map(|resolver| resolver.address(ancho_policy::Protocol::Udp).port());
+    [
+        (load_byte, 0, 0, IP_HEADER),
+        (is_equal, 0, 5, 0x45),
+        (load_word, 0, 0, IP_HEADER + 12),
+        (is_equal, 0, 3, std::net::Ipv4Addr::LOCALHOST.to_bits()),
+        (load_half, 0, 0, 0),
+        (is_equal, 0, 1, port.map_or(u32::MAX, u32::from)),
+        (keep, 0, 0, u32::MAX),
+        (keep, 0, 0, 0),
+    ]
 }
 
 pub(crate) fn bind(call: &Call) -> Result<Reply> {

@@ -62,30 +62,31 @@ impl Call<'_> {
         }
         let is_granted = is_granted || self.factory_allows(socket, wanted);
         let is_proxied = protocol == Protocol::Tcp && network.socks.is_some();
-        if is_granted && !is_proxied || lock(&sockets.listeners).receives(protocol, address) {
-            Ok(Route::Direct(socket.internet(address)))
-        } else if is_granted {
-            Ok(Route::Proxied(address))
-        } else if protocol == Protocol::Udp
-            && wanted == Rights::CONNECT
-            && names.is_sorting(network, address)
-        {
-            Err(Errno::ACCESS)
-        } else {
-            let host = names
-                .trusted
-                .last()
-                .cloned()
-                .map_or(address.ip().into(), Host::Name);
-            let ports = address.port().into();
-            Err(
-                self.refuse_network(NetworkAccess::Connect(Target::Internet {
-                    protocol,
-                    host,
-                    ports,
-                })),
-            )
+        if lock(&sockets.listeners).receives(protocol, address) {
+            return Ok(Route::Direct(socket.internet(address)));
         }
+        let access = || {
+            let name = names.trusted.last().cloned();
+            let host = name.map_or(address.ip().into(), Host::Name);
+            let ports = address.port().into();
+            NetworkAccess::Connect(Target::Internet {
+                protocol,
+                host,
+                ports,
+            })
+        };
+        if !is_granted {
+            let is_ranking = protocol == Protocol::Udp && wanted == Rights::CONNECT;
+            if is_ranking && names.is_sorting(network, address) {
+                return Err(Errno::ACCESS);
+            }
+            self.appeal(access())?;
+        }
+        self.agent.note_network(self.thread, access);
+        Ok(match is_proxied {
+            true => Route::Proxied(address),
+            false => Route::Direct(socket.internet(address)),
+        })
     }
 
     /// Whether some grant rests on the resolver's seeing the sandbox's lookups.
@@ -151,16 +152,33 @@ impl Call<'_> {
                 self.expect_replies(socket);
                 return Ok(());
             }
-            _ => {
-                return Err(self.refuse_network(NetworkAccess::Listen(Listen::at(protocol, asked))));
-            }
+            _ => self.appeal_to_listen(socket, protocol, asked)?,
         };
+        let access = || NetworkAccess::Listen(Listen::at(protocol, asked));
+        self.agent.note_network(self.thread, access);
         let mut listeners = lock(&self.agent.sockets.listeners);
         listeners.bind(socket, protocol, address)?;
         match protocol {
             Protocol::Tcp => Ok(()),
             Protocol::Udp => listeners.add(socket, protocol),
         }
+    }
+
+    /// The address to bind if whoever is asked allows `asked`. For port 0 they allow loopback.
+    fn appeal_to_listen(
+        &self,
+        socket: &Socket,
+        protocol: Protocol,
+        mut asked: SocketAddr,
+    ) -> Result<SocketAddr> {
+        self.appeal(NetworkAccess::Listen(Listen::at(protocol, asked)))?;
+        if asked.port() == 0 {
+            let mut approved = ancho_policy::Network::default();
+            approved.loopback = true;
+            let address = approved.listening_address(protocol, asked, socket.is_dual_stack());
+            asked.set_ip(address.ok_or(Errno::ACCESS)?);
+        }
+        Ok(asked)
     }
 
     /// Only a socket that the agent bound under a grant may listen. What any other says of its

@@ -90,10 +90,13 @@ impl Agent {
     /// lookup, `thread` is the one that last addressed the resolver.
     pub(crate) fn refuse_network(
         &self,
-        _thread: i32,
-        _access: &NetworkAccess,
+        thread: i32,
+        access: &NetworkAccess,
         errno: Errno,
     ) -> Errno {
+        if let Some(watcher) = self.watcher() {
+            watcher.refused_network(&crate::Caller::of(thread), access);
+        }
         errno
     }
 }
@@ -106,6 +109,14 @@ impl Call<'_> {
     fn refuse_network(&self, access: NetworkAccess) -> Errno {
         self.agent
             .refuse_network(self.thread, &access, Errno::ACCESS)
+    }
+
+    /// Refuses `access`, which the policy does not allow, unless whoever is asked allows it.
+    fn appeal(&self, access: NetworkAccess) -> crate::Result<()> {
+        match self.agent.appeal_network(self.thread, &access) {
+            true => Ok(()),
+            false => Err(self.refuse_network(access)),
+        }
     }
 
     /// Whether the kernel finds the right Unix socket by a path, and refuses those of outsiders.

@@ -105,17 +105,14 @@ impl Agent {
     /// The answers to `question`, or `None` if the sandbox is to think that there is no such name.
     fn records(&self, question: &Question<'_>) -> Option<Vec<RData<'static>>> {
         let name = host_name(question)?;
-        if !self.setup.network.policy.allows_lookup(&name) {
-            let thread = self
-                .setup
-                .network
-                .resolver
-                .as_ref()?
-                .last_asker
-                .load(Relaxed);
-            self.refuse_network(thread, &NetworkAccess::Lookup(name), Errno::NOENT);
+        let network = &self.setup.network;
+        let thread = network.resolver.as_ref()?.last_asker.load(Relaxed);
+        let access = NetworkAccess::Lookup(name.clone());
+        if !network.policy.allows_lookup(&name) && !self.appeal_network(thread, &access) {
+            self.refuse_network(thread, &access, Errno::NOENT);
             return None;
         }
+        self.note_network(thread, || access);
         let wants_v4 = match question.qtype {
             QTYPE::TYPE(TYPE::A) => true,
             QTYPE::TYPE(TYPE::AAAA) => false,

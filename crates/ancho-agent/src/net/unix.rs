@@ -165,17 +165,21 @@ impl Call<'_> {
             (Address::Abstract(name), _) => self.abstract_peer(name, by_factory).map(Peer::from),
             (_, Some(file)) => {
                 let address = Address::Path(own_path(&file.fd).into());
-                if by_factory && file.rights.contains(Rights::APPEND) || self.may_reach(&file) {
-                    Ok(Peer {
-                        address,
-                        _file: Some(file.fd),
-                    })
-                } else if datagram_socket_at(&file.fd).err() == Some(Errno::CONNREFUSED) {
-                    // Servers count on this to tell that a file is left over from an earlier run.
-                    Err(Errno::CONNREFUSED)
-                } else {
-                    Err(self.refuse_network(NetworkAccess::Connect(Granted::Unix(file.path))))
+                let access = || NetworkAccess::Connect(Granted::Unix(file.path.clone()));
+                if !self.may_reach(&file) {
+                    if !(by_factory && file.rights.contains(Rights::APPEND)) {
+                        if datagram_socket_at(&file.fd).err() == Some(Errno::CONNREFUSED) {
+                            // Servers count on this to tell that a file is left from an earlier run.
+                            return Err(Errno::CONNREFUSED);
+                        }
+                        self.appeal(access())?;
+                    }
+                    self.agent.note_network(self.thread, access);
                 }
+                Ok(Peer {
+                    address,
+                    _file: Some(file.fd),
+                })
             }
             _ => Err(Errno::INVAL),
         }
@@ -189,16 +193,18 @@ impl Call<'_> {
             (private, is_own)
         };
         let target = Granted::Abstract(name.clone());
+        let access = NetworkAccess::Connect(target.clone());
         if is_own {
             Ok(private)
-        } else if by_factory || self.network().connect.contains(&target) {
+        } else if by_factory
+            || self.network().connect.contains(&target)
+            || self.agent.appeal_network(self.thread, &access)
+        {
+            self.agent.note_network(self.thread, || access);
             Ok(Address::Abstract(name))
         } else {
-            self.agent.refuse_network(
-                self.thread,
-                &NetworkAccess::Connect(target),
-                Errno::CONNREFUSED,
-            );
+            self.agent
+                .refuse_network(self.thread, &access, Errno::CONNREFUSED);
             // It may be one of the sandbox's that has been forgotten, and is no outsider's.
             Ok(private)
         }

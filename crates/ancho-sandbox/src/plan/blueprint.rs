@@ -75,10 +75,18 @@ pub(super) fn completed(
 
 /// The calls that must be trapped for `command` to be watched.
 pub(super) fn needs(command: &Command) -> Needs {
-    match &command.audience {
-        audience if audience.asks() => Needs::PATHS | Needs::IMAGE | Needs::APPEND,
-        audience if audience.is_empty() => Needs::empty(),
-        _ => Needs::PATHS,
+    let (audience, network) = (&command.audience, &command.policy.network);
+    // Sockets can be made whatever is granted, so that their addresses come to light.
+    let sockets = Needs::INTERNET | Needs::NAMES;
+    let asking = Needs::PATHS | Needs::IMAGE | Needs::APPEND | sockets;
+    match network.filter {
+        _ if audience.is_empty() => Needs::empty(),
+        Some(_) if audience.asks() => asking | Needs::SOCKET_FILTER,
+        None if audience.asks() => asking,
+        _ if network.uses_internet() => Needs::PATHS | sockets,
+        // The agent's own filter then keeps a socket from receiving. The policy's might not.
+        None => Needs::PATHS | sockets | Needs::SOCKET_FILTER,
+        Some(_) => Needs::PATHS,
     }
 }
 

@@ -89,3 +89,23 @@ fn connections_are_logged_and_learned() {
     let _other = server(&t);
     t.run_sh("-p policy.toml", &python(CONNECT)).fails();
 }
+
+#[apply(each_engine)]
+fn being_watched_opens_no_port(t: &Scene) {
+    let code = "import socket, select, sys; s = socket.socket(type=socket.SOCK_DGRAM)
+GET_PORT; print(s.getsockname()[1], flush=True)
+input(); print(len(select.select([s], [], [], 0.2)[0]))";
+    let received = |command: ancho_testkit::Cmd| {
+        let mut running = command.spawn();
+        let port: u16 = running.read_line().parse().unwrap();
+        let sender = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        sender.send_to(b"x", ("127.0.0.1", port)).unwrap();
+        running.send("\n");
+        running.read_line()
+    };
+    let outside = code.replace("GET_PORT", "s.bind(('127.0.0.1', 0))");
+    assert_eq!(received(t.sh(&python(&outside))), "1");
+    // This goes to the sandbox's own name server, and leaves the socket with a port.
+    let inside = code.replace("GET_PORT", "s.sendto(b'x', ('127.0.0.1', 53))");
+    assert_eq!(received(t.run_sh("--explain", &python(&inside))), "0");
+}
