@@ -55,6 +55,10 @@ fn from_resolver_alone(call: &Call) -> [ancho_policy::Instruction; 8] {
 pub(crate) fn bind(call: &Call) -> Result<Reply> {
     let address = call.read_address(call.args[1], call.args[2])?;
     let socket = call.socket()?;
+    // Rules are asked about a path once it has been resolved.
+    if !matches!(address, Address::Path(_)) {
+        call.consult_on_address(|| call.described(&socket, &address, None))?;
+    }
     match address {
         Address::Internet(address) => call.bind_internet(&socket, address)?,
         address if socket.is_unix() => call.bind_unix(&socket, address)?,
@@ -80,6 +84,7 @@ pub(crate) fn connect(call: &Call) -> Result<Reply> {
     // Most paths lead nowhere, which is cheaper to find out than the socket is to fetch.
     let file = call.find_socket_file(&address)?;
     let socket = call.socket()?;
+    call.consult_on_address(|| call.described(&socket, &address, file.as_ref()))?;
     match address {
         Address::Unspecified => call.disconnect(&socket)?,
         Address::Internet(address) => {

@@ -9,6 +9,7 @@ mod listeners;
 mod names;
 pub(crate) mod replies;
 mod resolver;
+mod ruled;
 pub(crate) mod send;
 mod socket;
 mod socks;

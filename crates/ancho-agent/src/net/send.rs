@@ -99,7 +99,7 @@ impl Message {
 /// Whether the kernel refuses every address, and every detour, that a message may turn out to hold.
 fn kernel_guards_messages(call: &Call) -> bool {
     static HAS_NO_DETOURS: LazyLock<bool> = LazyLock::new(ancho_sys::socket::refuses_source_routes);
-    call.agent.setup.network.is_guarded && *HAS_NO_DETOURS
+    call.agent.setup.network.is_guarded && !call.is_ruled_on_address() && *HAS_NO_DETOURS
 }
 
 pub(crate) fn sendto(call: &Call) -> Result<Reply> {
@@ -176,7 +176,7 @@ impl Call<'_> {
                 return Err(Errno::ISCONN);
             }
             // Other kinds of socket send to their peer, whatever the message says.
-            _ => None,
+            _ => self.consult_on_address(|| None).map(|()| None)?,
         };
         let address = peer
             .as_ref()
@@ -200,8 +200,9 @@ impl Call<'_> {
     }
 
     fn recipient(&self, socket: &Socket, address: Address) -> Result<Peer> {
+        let file = self.find_socket_file(&address)?;
+        self.consult_on_address(|| self.described(socket, &address, file.as_ref()))?;
         let Address::Internet(address) = address else {
-            let file = self.find_socket_file(&address)?;
             return self.unix_peer(socket, address, file, Rights::SEND);
         };
         let Route::Direct(address) = self.route(socket, address, Rights::SEND)? else {

@@ -98,6 +98,7 @@ impl Call<'_> {
             &Target::new(libc::AT_FDCWD, path.to_vec()),
             Rights::CREATE_FILE,
         )?;
+        self.consult_on_address(|| Some(Granted::Unix(entry.path.clone())))?;
         if entry.kind == EntryKind::Slot {
             return Err(self.refuse(&entry.path, Rights::CREATE_FILE, Errno::ACCESS));
         }
