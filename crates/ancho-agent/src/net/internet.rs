@@ -32,6 +32,15 @@ fn destination(address: SocketAddr) -> SocketAddr {
     address
 }
 
+/// One address, as rules are shown it.
+fn single(protocol: Protocol, address: SocketAddr) -> Target {
+    Target::Internet {
+        protocol,
+        host: address.ip().into(),
+        ports: address.port().into(),
+    }
+}
+
 impl Call<'_> {
     /// Decides on connecting or sending to `asked`.
     pub(super) fn route(
@@ -44,6 +53,7 @@ impl Call<'_> {
         if asked.is_ipv6() && socket.family == libc::AF_INET {
             return Err(Errno::AFNOSUPPORT);
         }
+        self.consult_on_address(|| Some(single(protocol, address)))?;
         let (network, sockets) = (self.network(), &self.agent.sockets);
         let names = lock(&sockets.names).of(&self.agent.setup.network, address.ip());
         let is_granted = network.allows_connect(protocol, address, &names.trusted);
@@ -103,6 +113,7 @@ impl Call<'_> {
     }
 
     pub(super) fn disconnect(&self, socket: &Socket) -> Result<()> {
+        self.consult_on_address(|| None)?;
         // The socket may lose its port.
         lock(&self.agent.sockets.listeners).forget(socket.inode()?);
         ancho_sys::socket::connect(socket.fd.as_fd(), &Address::Unspecified.bytes())
@@ -143,6 +154,7 @@ impl Call<'_> {
             return Err(Errno::AFNOSUPPORT);
         }
         let asked = canonical(asked);
+        self.consult_on_address(|| Some(single(protocol, asked)))?;
         // A client may say where it sends from. That does not let it listen.
         let is_client = asked.port() == 0 && self.network().uses_internet();
         let address = match self.listening_address(socket, protocol, asked) {

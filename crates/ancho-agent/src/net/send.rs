@@ -99,7 +99,10 @@ impl Message {
 /// Whether the kernel refuses every address, and every detour, that a message may turn out to hold.
 fn kernel_guards_messages(call: &Call) -> bool {
     static HAS_NO_DETOURS: LazyLock<bool> = LazyLock::new(ancho_sys::socket::refuses_source_routes);
-    call.agent.setup.network.is_guarded && !call.is_ruled_on_address() && *HAS_NO_DETOURS
+    !call.ruling.is_on_addresses()
+        && call.agent.setup.network.is_guarded
+        && !call.is_ruled_on_address()
+        && *HAS_NO_DETOURS
 }
 
 pub(crate) fn sendto(call: &Call) -> Result<Reply> {

@@ -84,6 +84,7 @@ impl Call<'_> {
         match &address {
             Address::Path(path) => self.bind_path(socket, path)?,
             Address::Abstract(name) => {
+                self.consult_on_address(|| Some(Granted::Abstract(name.clone())))?;
                 let private = lock(bound).private(name);
                 socket.bind(&private)?;
             }
@@ -98,6 +99,7 @@ impl Call<'_> {
             &Target::new(libc::AT_FDCWD, path.to_vec()),
             Rights::CREATE_FILE,
         )?;
+        self.consult_on_address(|| Some(Granted::Unix(entry.path.clone())))?;
         self.consult_on_address(|| Some(Granted::Unix(entry.path.clone())))?;
         if entry.kind == EntryKind::Slot {
             return Err(self.refuse(&entry.path, Rights::CREATE_FILE, Errno::ACCESS));
@@ -133,7 +135,9 @@ impl Call<'_> {
     /// Whether a call that names `address` can go on, because the kernel does as the agent would.
     pub(super) fn leaves_to_kernel(&self, address: &Address) -> bool {
         let is_plain = |path| lock(&self.agent.sockets.bound).paths.get(path).is_none();
-        self.kernel_decides_paths() && matches!(address, Address::Path(path) if is_plain(path))
+        !self.ruling.is_on_addresses()
+            && self.kernel_decides_paths()
+            && matches!(address, Address::Path(path) if is_plain(path))
     }
 
     /// The file that `address` names, if it is a path.
@@ -165,6 +169,7 @@ impl Call<'_> {
             _ if !socket.is_unix() => Err(Errno::AFNOSUPPORT),
             (Address::Abstract(name), _) => self.abstract_peer(name, by_factory).map(Peer::from),
             (_, Some(file)) => {
+                self.consult_on_address(|| Some(Granted::Unix(file.path.clone())))?;
                 let address = Address::Path(own_path(&file.fd).into());
                 let access = || NetworkAccess::Connect(Granted::Unix(file.path.clone()));
                 if !self.may_reach(&file) {
@@ -187,6 +192,7 @@ impl Call<'_> {
     }
 
     fn abstract_peer(&self, name: Vec<u8>, by_factory: bool) -> Result<Address> {
+        self.consult_on_address(|| Some(Granted::Abstract(name.clone())))?;
         let (private, is_own) = {
             let mut bound = lock(&self.agent.sockets.bound);
             let (private, asked) = (bound.private(&name), Address::Abstract(name.clone()));

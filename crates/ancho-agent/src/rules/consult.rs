@@ -44,6 +44,10 @@ impl Ruling {
         )
     }
 
+    pub(crate) fn is_on_addresses(&self) -> bool {
+        self.subject.get() == Some(Subject::Address)
+    }
+
     pub(crate) fn opening(&self, flags: u32, mode: Mode) {
         self.opening.set([flags, mode.bits()]);
     }
