@@ -1,0 +1,8 @@
+//! Policy files, profiles and `ancho check`, as a user sees them.
+
+mod check;
+mod files;
+mod generated;
+mod git;
+mod profiles;
+mod refusals;

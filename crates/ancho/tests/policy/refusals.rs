@@ -1,0 +1,64 @@
+//! Policies that are wrong, or too large.
+
+use ancho_testkit::scene;
+
+#[test]
+fn a_fault_is_named_with_its_line_and_a_remedy() {
+    let t = scene!();
+    t.mkdir("build");
+    #[rustfmt::skip]
+    let faults = [
+        ("wirte = ['.']", "unknown key `wirte`", "did you mean `write`?"),
+        ("keep_fd = 3", "unknown key `keep_fd`", "`keep-fd`"),
+        ("limits.read = 'a'", "does not belong under [limits]", "above the first"),
+        ("version = 2", "unknown version 2", "version = 1"),
+        ("read = [1]", "found an integer", "a string"),
+        ("read = ['bulid']", "cannot grant bulid", "did you mean build?"),
+        ("read = ['$UNSET/']", "$UNSET has no value", "[optional]"),
+        ("read = ['']", "the path is empty", "write ."),
+        ("read = src", "", "TOML"),
+        ("engine = 'veiw'", "unknown engine", "`view`"),
+        ("bare = 'yes'", "found a string", "true or false"),
+        ("timeout = 'soon'", "not a time", "10s"),
+        ("memory = 'lots'", "not a size", "256M"),
+        ("connect = ['example.org:99999']", "not a port", "65535"),
+        ("grant = ['.=+raed']", "unknown privilege", "`read`"),
+        ("include = ['pyton']", "no such file or profile", "`python`"),
+        ("include = ['p']", "includes itself", "remove"),
+        ("\"a\\u001b[2J\" = 1", "a\\u{1b}[2J", "write one of"),
+        ("{ +raed }", "unknown privilege", "`read`"),
+        ("{ +read, +read }", "listed twice", "write a set"),
+        ("{ +read", "no closing", "write a set"),
+    ];
+    for (line, cause, help) in faults {
+        t.put("p", format!("# a comment\n{line}\n"));
+        let refused = t.run("-p p -w . -- touch marker").exits(125);
+        refused
+            .complains("error: p:2: ")
+            .complains(cause)
+            .complains(help);
+        assert_eq!(t.ancho("check p").exits(125).stderr, refused.stderr);
+    }
+    assert!(!t.exists("marker"));
+}
+
+#[test]
+fn size_and_depth_are_bounded() {
+    let t = scene!();
+    t.ancho("check /dev/zero").exits(125).complains("1 MiB");
+    t.put("p", format!("read = {}", "[".repeat(100_000)));
+    t.ancho("check p").exits(125).complains("p:1");
+    t.put(
+        "p",
+        format!("read = '{}{}'", "${A:-".repeat(99), "}".repeat(99)),
+    );
+    t.ancho("check p").exits(125).complains("8 deep");
+    t.put("p", format!("include = [{}]", "'c',".repeat(64)));
+    t.ancho("check p").exits(125).complains("64 files");
+    for depth in 0..17 {
+        t.put(&format!("p{depth}"), format!("include = 'p{}'", depth + 1));
+    }
+    t.put("p17", "");
+    t.ancho("check p1").succeeds();
+    t.ancho("check p0").exits(125).complains("16 deep");
+}
