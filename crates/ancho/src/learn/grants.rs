@@ -178,9 +178,13 @@ impl Grants {
     /// Makes the links in `path` visible, by granting what it leads to under that name.
     fn add_way_through(&mut self, path: &Path, base: &Authority) {
         let is_hidden = |link: &Path| {
+            let folder = link.parent().and_then(|folder| folder.canonicalize().ok());
+            let real = folder
+                .unwrap_or_default()
+                .join(link.file_name().unwrap_or_default());
             link.is_symlink()
-                && !is_given(base, link, Rights::STAT)
-                && self.above(link).is_none()
+                && !is_given(base, &real, Rights::STAT)
+                && self.above(&real).is_none()
                 && !self.0.keys().any(|granted| granted.starts_with(link))
         };
         let (true, Ok(real)) = (path.ancestors().any(is_hidden), path.canonicalize()) else {

@@ -19,6 +19,10 @@ fn replays(t: &Scene, command: &str, reset: &str) -> String {
     let learned = learn(t, &format!("-- {command}"));
     let policy = t.read("policy.toml");
     assert!(policy.lines().count() < 20, "{policy}");
+    assert!(
+        !policy.contains("\"/lib") && !policy.contains("\"/usr"),
+        "{policy}"
+    );
     t.sh(reset).succeeds();
     let replayed = t.run(&format!("-p policy.toml -- {command}")).output();
     let is_same = replayed.code() == Some(0) && replayed.stdout == learned.stdout;

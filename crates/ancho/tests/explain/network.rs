@@ -40,7 +40,7 @@ fn each_suggested_flag_works(t: &Scene) {
     needs(t, serve, "listen on", "--listen $PORT");
     needs(t, &serve.replace("$PORT", "0"), "listen on", "--loopback");
     let _listener = UnixListener::bind(t.path("$O/socket")).unwrap();
-    t.user.own(&t.path("$O/socket"));
+    t.user.own(t.path("$O/socket"));
     let unix = "import socket; socket.socket(socket.AF_UNIX).connect('$O/socket')";
     needs(t, unix, "connect to", "--connect unix:$O/socket");
 }
