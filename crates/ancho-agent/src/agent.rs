@@ -25,6 +25,10 @@ pub struct Setup {
     pub watch: Option<crate::Watch>,
     /// What may be done with sockets.
     pub network: crate::NetworkSetup,
+    /// Who takes the sandbox's requests to nest another.
+    pub supervisor: crate::Supervisor,
+    /// The root of an outer sandbox's view, if this one has files from there.
+    pub outer_view: Option<Arc<OwnedFd>>,
     /// The descriptors that the program starts with.
     pub inherited: Vec<Inherited>,
     /// Whether a thread that waits for a call is woken when the last process has gone.
@@ -37,7 +41,9 @@ pub struct Agent {
     pub(crate) setup: Setup,
     pub(crate) family: Family,
     pub(crate) listener: Listener,
-    pub(crate) view: Option<OwnedFd>,
+    pub(crate) view: Option<Arc<OwnedFd>>,
+    /// Whether `view` is the sandbox's own root. If not, Landlock confines the agent.
+    pub(crate) is_in_view: bool,
     pub(crate) created: Created,
     pub(crate) staging: Staging,
     pub(crate) ptys: Ptys,
@@ -60,10 +66,11 @@ impl Agent {
             setup.network.resolver = crate::Resolver::open().ok();
         }
         Arc::new(Agent {
+            is_in_view: confined.root.is_some(),
+            view: confined.root.map(Arc::new).or(setup.outer_view.clone()),
             setup,
             family,
             listener: confined.listener,
-            view: confined.root,
             created: Created::default(),
             staging: Staging::default(),
             ptys: Ptys::default(),

@@ -22,6 +22,7 @@ mod watch;
 pub use agent::{Agent, Setup};
 pub use family::{Family, Status};
 pub use files::{Identity, Inherited, Mount, MountKind, Namespace, Node, Root, Shebang};
+pub use handlers::supervisor::{Petition, Supervisor};
 pub use net::{NetworkSetup, Resolver};
 pub use revisable::Revisable;
 pub use rules::Chain;

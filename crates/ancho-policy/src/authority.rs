@@ -154,6 +154,11 @@ impl Place<'_> {
         }
     }
 
+    /// The privileges of each grant that reaches here, whatever is denied.
+    pub fn held(&self) -> &[Privileges] {
+        &self.held
+    }
+
     /// Whether one grant here allows all that `privileges` does.
     pub fn covers(&self, privileges: &Privileges) -> bool {
         self.held.iter().any(|held| held.covers(privileges))

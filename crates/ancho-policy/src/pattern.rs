@@ -76,6 +76,15 @@ impl Pattern {
         &self.prefix
     }
 
+    /// The part from the first wildcard on.
+    pub fn wildcards(&self) -> PathBuf {
+        let texts = self.globs.iter().map(|segment| match segment {
+            Segment::AnyDepth => OsStr::new("**"),
+            Segment::Name(text, _) => text,
+        });
+        texts.collect()
+    }
+
     /// The same wildcards after another prefix.
     #[must_use]
     pub fn with_prefix(&self, prefix: PathBuf) -> Pattern {
@@ -93,10 +102,7 @@ impl Pattern {
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut path: PathBuf = self.prefix.components().collect();
-        path.extend(self.globs.iter().map(|segment| match segment {
-            Segment::AnyDepth => OsStr::new("**"),
-            Segment::Name(text, _) => text,
-        }));
+        path.extend(&self.wildcards());
         path.display().fmt(f)
     }
 }

@@ -33,6 +33,7 @@ const SHORT_RUN: Timespec = Timespec {
 pub struct Child {
     // Dropped first, so that nothing is left to use the scratch folder.
     pub(crate) launched: Launched,
+    nesting: Option<crate::nest::Nesting>,
     agent: Arc<Agent>,
     engine: Engine,
     program: OsString,
@@ -97,6 +98,7 @@ impl Child {
             launch,
             agent,
             agent_ruleset,
+            nesting,
             relays,
             enforcement,
             scratch,
@@ -125,6 +127,7 @@ impl Child {
         }
         Ok(running.map(|(launched, agent)| Child {
             launched,
+            nesting: Some(nesting),
             agent,
             engine,
             program: command.program.clone(),
@@ -176,6 +179,8 @@ impl Child {
         let usage = self.launched.usage();
         let wall_time = usage.map_or_else(|| self.started.elapsed(), |usage| usage.wall_time);
         self.agent.stop();
+        // Nested runs hold this one's pipes open.
+        drop(self.nesting.take());
         self.agent.flush_connections();
         let ended = Verdict::of(status.map_err(|failure| explain(failure, None, &self.program))?);
         let (verdict, exit_code) = self.enforcement.judge(ended, usage);

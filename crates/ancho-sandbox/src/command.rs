@@ -25,6 +25,8 @@ pub struct Command {
     pub(crate) descriptors: BTreeMap<RawFd, (OwnedFd, Option<Rights>)>,
     pub(crate) is_exact: bool,
     pub(crate) is_measured: bool,
+    /// The files of a run that a sandbox has asked for, in place of the policy's.
+    pub(crate) nested: Option<crate::plan::Nested>,
 }
 
 impl Command {
@@ -40,6 +42,7 @@ impl Command {
             descriptors: BTreeMap::new(),
             is_exact: false,
             is_measured: false,
+            nested: None,
         }
     }
 
@@ -105,12 +108,21 @@ impl Command {
 
     /// Starts the program.
     pub fn spawn(self) -> Result<Child, Error> {
+        if crate::nest::connect().is_some() {
+            return Err(
+                Error::refused("cannot start a sandbox in the background of another")
+                    .with_help("only `ancho run` nests; run this outside the sandbox"),
+            );
+        }
         Child::start(self, SignalSet::default())
     }
 
     /// Runs the program in this process's place, as `ancho run` does: signals for this process go
     /// to the program, and this process stops when it does. Call it from the only thread.
     pub fn run_in_foreground(self) -> Result<Report, Error> {
+        if let Some(supervisor) = crate::nest::connect() {
+            return crate::nest::run(&self, supervisor);
+        }
         let foreground = Foreground::take()?;
         let child = Child::start(self, foreground.original_mask())?;
         foreground.attend(child)

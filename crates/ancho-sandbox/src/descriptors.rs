@@ -119,7 +119,9 @@ impl Descriptors {
                 ))
             })?;
         }
-        let inherited = (0..3)
+        // A nested sandbox has only the streams that its own ancho had.
+        let streams = if command.nested.is_some() { 0..0 } else { 0..3 };
+        let inherited = streams
             .chain(command.policy.keep_fds.iter().copied())
             .filter(|number| !command.descriptors.contains_key(number));
         let inherited =
@@ -156,6 +158,12 @@ impl Descriptors {
             .values()
             .filter(|descriptor| !descriptor.kind.is_dir())
             .map(|descriptor| (descriptor.fd.as_fd(), descriptor.rights))
+    }
+
+    pub(crate) fn numbered(&self) -> impl Iterator<Item = (RawFd, BorrowedFd<'_>)> {
+        self.0
+            .iter()
+            .map(|(number, descriptor)| (*number, descriptor.fd.as_fd()))
     }
 
     /// The files that may only be appended to.

@@ -61,6 +61,14 @@ impl Environment {
         Ok(environment)
     }
 
+    pub(crate) fn of(pairs: &[(OsString, OsString)]) -> Environment {
+        Environment(pairs.iter().cloned().collect())
+    }
+
+    pub(crate) fn pairs(&self) -> Vec<(OsString, OsString)> {
+        self.0.clone().into_iter().collect()
+    }
+
     pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
         self.0.get(OsStr::new(name)).map(OsString::as_os_str)
     }

@@ -12,7 +12,7 @@ pub struct Error {
 }
 
 /// The kinds of [`Error`] that have an exit status of their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The policy is wrong, or this host cannot enforce it.

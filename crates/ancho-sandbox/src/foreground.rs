@@ -15,7 +15,7 @@ use rustix::process::{Pid, WaitId, WaitIdOptions};
 
 use crate::{Child, Error, Report};
 
-const PASSED_ON: [Signal; 12] = [
+pub(crate) const PASSED_ON: [Signal; 12] = [
     Signal::HUP,
     Signal::INT,
     Signal::QUIT,

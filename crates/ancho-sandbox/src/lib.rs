@@ -26,6 +26,7 @@ mod host;
 pub mod inspect;
 mod limits;
 pub mod needs;
+mod nest;
 mod plan;
 mod plugin;
 mod relay;

@@ -101,3 +101,16 @@ pub fn duplicate_number(number: i32) -> Result<OwnedFd, Errno> {
     // SAFETY: the call passes no memory, leaves `number` as it is, and returns a new descriptor.
     unsafe { raw::descriptor(Sysno::fcntl, args) }
 }
+
+/// An `fcntl` command that Linux lacks and every sandbox traps: a way to call the agent.
+pub const AGENT_COMMAND: u32 = u32::from_be_bytes(*b"anch");
+/// The argument of [`AGENT_COMMAND`] that asks for a connection to the supervisor. It changes with
+/// what is said over that connection.
+pub const SUPERVISOR: u64 = 1;
+
+/// A stream socket to the supervisor of this process's sandbox. `EBADF` means that there is none.
+pub fn ask_supervisor() -> Result<OwnedFd, Errno> {
+    let args = [usize::MAX, AGENT_COMMAND as usize, SUPERVISOR as usize];
+    // SAFETY: the call passes no memory. Only an agent lets it succeed, with a new descriptor.
+    rustix::io::retry_on_intr(|| unsafe { raw::descriptor(Sysno::fcntl, args) })
+}

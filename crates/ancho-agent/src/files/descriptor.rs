@@ -73,6 +73,11 @@ impl Call<'_> {
         }
     }
 
+    /// `fstat` in one call, for the C library makes one after most opens.
+    pub(crate) fn stat_held(&self, fd: RawFd) -> Result<rustix::fs::Stat> {
+        rustix::fs::stat(self.link_to(fd))
+    }
+
     /// The sandbox's name for the directory `fd`. Nothing rests on its being right: the lookup
     /// that starts there is decided by the path that it spells.
     pub(crate) fn name_of(&self, fd: RawFd) -> Result<PathBuf> {

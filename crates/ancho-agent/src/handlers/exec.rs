@@ -98,7 +98,10 @@ fn kernel_finds(call: &Call, target: &Target) -> Result<Identity> {
             resolve | ResolveFlags::NO_MAGICLINKS,
         )
     };
-    let fd = match (target.path.first(), &call.agent.view) {
+    let fd = match (
+        target.path.first(),
+        call.agent.view.as_ref().filter(|_| call.agent.is_in_view),
+    ) {
         (None, _) => call.pin(target.start),
         (Some(b'/'), Some(view)) => open(view.as_fd(), ResolveFlags::IN_ROOT),
         (Some(b'/'), None) => open(rustix::fs::CWD, ResolveFlags::empty()),

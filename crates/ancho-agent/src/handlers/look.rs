@@ -35,7 +35,11 @@ fn stat_target(call: &Call, flags: u32) -> Result<Target> {
 }
 
 pub(crate) fn stat(call: &Call, target: Target, buffer: u64) -> Result<Reply> {
-    call.write(buffer, file::stat_bytes(&seen(call, &target)?.stat))?;
+    let held = (target.is_held() && target.start >= 0).then(|| call.stat_held(target.start).ok());
+    let stat = held
+        .flatten()
+        .map_or_else(|| seen(call, &target).map(|object| object.stat), Ok)?;
+    call.write(buffer, file::stat_bytes(&stat))?;
     Ok(Reply::DONE)
 }
 

@@ -9,4 +9,5 @@ pub(crate) mod metadata;
 pub(crate) mod open;
 pub(crate) mod process;
 pub(crate) mod rename;
+pub(crate) mod supervisor;
 pub(crate) mod xattr;

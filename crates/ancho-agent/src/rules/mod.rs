@@ -8,6 +8,7 @@ use std::sync::Arc;
 use ancho_policy::rule::{
     Covered, Decision, Declared, IN_MEMORY, IntegerTest, Rule, Subject, cover,
 };
+use ancho_sys::file::AGENT_COMMAND;
 use ancho_sys::launch::OWN_CALLS;
 use ancho_sys::ptrace::PARKED;
 use ancho_sys::seccomp::{Action, Condition};
@@ -15,7 +16,6 @@ use ancho_sys::{Errno, Sysno};
 
 pub(crate) use self::consult::Ruling;
 use crate::Needs;
-use crate::transport::AGENT_COMMAND;
 
 const INT: u64 = u32::MAX as u64;
 

@@ -2,12 +2,11 @@
 
 use ancho_sys::Errno;
 use ancho_sys::Sysno::*;
-use ancho_sys::file::InodeFlags;
+use ancho_sys::file::{AGENT_COMMAND, InodeFlags};
 use ancho_sys::seccomp::Condition;
 
 use super::{Needs as N, Row, allow, delegate, refuse};
-use crate::handlers::{guard, metadata};
-use crate::transport::AGENT_COMMAND;
+use crate::handlers::{guard, metadata, supervisor};
 
 const ALWAYS: N = N::empty();
 const RWF_NOAPPEND: u32 = 0x20;
@@ -57,7 +56,7 @@ pub(super) const ROWS: &[Row] = &[
     allow(ioctl).when(N::DEVICES),
     refuse(ioctl, Errno::NOTTY),
 
-    delegate(fcntl, ALWAYS, |_| Err(Errno::INVAL)).only(&is(AGENT_COMMAND as u64)),
+    delegate(fcntl, ALWAYS, supervisor::connect).only(&is(AGENT_COMMAND as u64)),
     // A lease makes every other program's open wait.
     refuse(fcntl, Errno::INVAL).only(&is(libc::F_SETLEASE as u64)),
     // A descriptor's owner is sent a signal of the caller's choosing, and a terminal's owner is

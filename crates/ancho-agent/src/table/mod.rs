@@ -58,6 +58,8 @@ bitflags::bitflags! {
         const DUMPABLE = 1 << 13;
         /// The `ioctl`s of a granted device.
         const DEVICES = 1 << 14;
+        /// Asking whether a file can be read: the kernel would say yes, and then refuse.
+        const READABLE = 1 << 15;
         /// TCP and UDP sockets.
         const INTERNET = 1 << 24;
         /// Answers from the agent's resolver.

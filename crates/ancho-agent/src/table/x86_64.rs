@@ -44,6 +44,7 @@ pub(super) const ROWS: &[Row] = &[
     delegate(stat,      N::LOOK,       |c| look::stat(c, c.path(0)?, c.args[1])),
     delegate(lstat,     N::LOOK,       |c| look::stat(c, c.path(0)?.following(false), c.args[1])),
     delegate(access,    N::LOOK,       |c| look::access(c, c.path(0)?, c.flags(1))),
+    delegate(access,    N::READABLE,   |c| look::access(c, c.path(0)?, c.flags(1))).only(&[Condition::is(1, libc::R_OK as u32)]),
     delegate(readlink,  N::LOOK,       |c| look::readlink(c, c.path(0)?, c.args[1], c.int(2))),
 
     delegate(mkdir,     N::CHANGE,     |c| change::mkdir(c, c.path(0)?, c.mode(1))),

@@ -17,7 +17,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 pub(crate) use self::held::Execution;
 use self::held::Held;
 pub(crate) use self::pool::Pool;
-pub(crate) use self::puppet::{AGENT_COMMAND, INJECTED, Injections};
+pub(crate) use self::puppet::{INJECTED, Injections};
 use self::traced::Stopped;
 use crate::call::{Call, Reply};
 use crate::table::Trapped;

@@ -5,15 +5,13 @@ use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use ancho_sys::file::AGENT_COMMAND;
 use ancho_sys::notify::{Listener, Notification, Placement};
 use ancho_sys::ptrace::{Registers, Stop, Tracee};
 use ancho_sys::{Errno, Sysno, memory};
 
 use super::RESTART;
 use crate::{Agent, Result, lock};
-
-/// An `fcntl` command that Linux lacks and every filter traps: a way to call the agent.
-pub(crate) const AGENT_COMMAND: u32 = u32::from_be_bytes(*b"anch");
 
 /// The calls that a traced thread is made to run all the time. Its filter must not refuse them,
 /// so where the table would, it stops the thread and the agent refuses.

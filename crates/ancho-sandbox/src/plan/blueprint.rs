@@ -67,7 +67,7 @@ pub(super) fn completed(
     if let Some(scratch) = scratch {
         authority.deny(&Pattern::literal(scratch.join("root")));
     }
-    for map in &survey.maps {
+    for map in &survey.aliases {
         authority.alias(&map.inside, &map.outside);
     }
     authority

@@ -6,7 +6,6 @@ use std::path::Path;
 use ancho_policy::{Engine, Rights};
 use ancho_sys::Errno;
 use ancho_sys::landlock::{AccessFs, BitFlags, Features, FileAccess, Ruleset, make_bitflags};
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 
 use super::layout::{Fit, Item, Layout};
 use super::survey::Source;
@@ -67,13 +66,7 @@ fn allow(
     if access.is_empty() {
         return Ok(());
     }
-    let opened = rustix::fs::openat2(
-        CWD,
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    );
+    let opened = super::nested::open_source(path);
     let allowed = opened.and_then(|fd| match is_directory {
         true => ruleset.allow_beneath(fd.as_fd(), access),
         false => ruleset.allow_file(fd.as_fd(), access),

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ancho_policy::{Authority, Engine, Grant, Privileges, Rights};
+use ancho_policy::{Authority, Engine, Grant, Rights};
 use rustix::fs::FileType;
 
 use super::survey::{DEVICE, Request, Source, Survey, rebased};
@@ -197,14 +197,9 @@ impl Layout {
             }
             Source::Scaffold => place.is_visible(),
             _ => {
-                let widest = request
-                    .privileges
-                    .iter()
-                    .filter(|given| given.is_uniform())
-                    .map(Privileges::rights)
-                    .collect::<Rights>();
+                let is_given = |held| request.privileges.iter().any(|given| given.covers(held));
                 request.privileges.iter().all(|given| place.covers(given))
-                    && (!request.replaces || widest.contains(place.reach()))
+                    && (!request.replaces || place.held().iter().all(is_given))
                     && (request.kind.is_some() || directory.rights().contains(Rights::CREATE_FILE))
             }
         }

@@ -4,6 +4,7 @@ mod blueprint;
 mod exact;
 mod floor;
 mod layout;
+mod nested;
 mod network;
 mod scratch;
 mod survey;
@@ -24,6 +25,7 @@ use ancho_sys::signal::SignalSet;
 
 pub(crate) use self::blueprint::Blueprint;
 use self::layout::{Fit, Holder, Layout, Surroundings};
+pub(crate) use self::nested::{Nested, Outer};
 pub(crate) use self::scratch::Scratch;
 use self::survey::{Source, Survey};
 pub(crate) use self::terms::Terms;
@@ -34,6 +36,7 @@ use crate::error::shown;
 use crate::host::Host;
 use crate::limits::{self, Enforcement};
 use crate::needs::Finder;
+use crate::nest::{Nest, Nesting};
 use crate::relay::Relay;
 use crate::{Command, Error};
 
@@ -44,6 +47,7 @@ pub(crate) struct Plan {
     pub(crate) agent: Setup,
     /// What confines the agent and the keeper, where there is no view.
     pub(crate) agent_ruleset: Option<Ruleset>,
+    pub(crate) nesting: Nesting,
     pub(crate) relays: Vec<Relay>,
     pub(crate) enforcement: Enforcement,
     pub(crate) scratch: Option<Scratch>,
@@ -81,6 +85,35 @@ impl<'a> Planner<'a> {
         let descriptors = Descriptors::gather(command)?;
         let host = Host::probe()?;
         let mut resolver = Resolver::new(working_directory()?);
+        let (survey, environment, directory, program) = match command.nested.clone() {
+            Some(nested) => (
+                nested.survey,
+                nested.environment,
+                nested.directory,
+                command.program.clone().into(),
+            ),
+            None => Planner::survey(command, &descriptors, &mut resolver)?,
+        };
+        Ok(Planner {
+            command,
+            host,
+            chain: crate::plugin::chain(&policy.rules)?,
+            resolver,
+            survey,
+            descriptors,
+            environment,
+            directory,
+            program,
+        })
+    }
+
+    /// Resolves the command's files, environment, directory and program.
+    fn survey(
+        command: &Command,
+        descriptors: &Descriptors,
+        resolver: &mut Resolver,
+    ) -> Result<(Survey, Environment, PathBuf, PathBuf), Error> {
+        let policy = &command.policy;
         let directory = match &command.directory {
             Some(path) => {
                 resolver
@@ -91,28 +124,27 @@ impl<'a> Planner<'a> {
             None => resolver.directory().to_owned(),
         };
         let mut environment = Environment::new(policy)?;
-        let mut survey = Survey::of_maps(policy, &mut resolver)?;
-        let mut finder = Finder::new(&mut resolver, &mut environment, &survey.maps);
+        let mut survey = Survey::of_maps(policy, resolver)?;
+        let mut finder = Finder::new(resolver, &mut environment, &survey.maps);
         let program = finder.add_command(&command.program, &directory);
         let mut needs = finder.found;
         let narrowed = command
             .is_exact
-            .then(|| exact::narrow(policy, &mut needs, &mut resolver));
-        survey.complete(narrowed.as_ref().unwrap_or(policy), &needs, &mut resolver)?;
+            .then(|| exact::narrow(policy, &mut needs, resolver));
+        survey.complete(narrowed.as_ref().unwrap_or(policy), &needs, resolver)?;
         if command.is_exact && descriptors.terminal().is_none() {
             exact::hide_terminal(&mut survey);
         }
-        Ok(Planner {
-            command,
-            host,
-            chain: crate::plugin::chain(&policy.rules)?,
-            resolver,
-            survey,
-            descriptors,
-            environment,
-            directory,
-            program: program?,
-        })
+        Ok((survey, environment, directory, program?))
+    }
+
+    fn scratch(&mut self) -> Result<Scratch, Error> {
+        let outer = self
+            .command
+            .nested
+            .as_ref()
+            .and_then(|nested| nested.scratch.as_deref());
+        Scratch::make(&mut self.resolver, outer)
     }
 
     pub(crate) fn plan(
@@ -123,7 +155,7 @@ impl<'a> Planner<'a> {
     ) -> Result<Plan, Error> {
         let mut environment = self.environment.clone();
         let mut scratch = (engine != Engine::View)
-            .then(|| Scratch::make(&mut self.resolver))
+            .then(|| self.scratch())
             .transpose()?;
         let temporary = scratch
             .as_ref()
@@ -135,7 +167,7 @@ impl<'a> Planner<'a> {
             environment.suggest("TMPDIR", temporary);
         }
         let terminal = self.descriptors.terminal();
-        let (directory, bare) = (&self.directory, self.command.policy.bare);
+        let (directory, bare) = (&self.directory.clone(), self.command.policy.bare);
         let surroundings = Surroundings {
             engine,
             directory,
@@ -158,7 +190,7 @@ impl<'a> Planner<'a> {
             | blueprint::needs(self.command);
         let asks = self.command.audience.asks();
         if scratch.is_none() && (asks || layout.items.iter().any(|item| item.fit == Fit::Served)) {
-            scratch = Some(Scratch::make(&mut self.resolver)?);
+            scratch = Some(self.scratch()?);
         }
         let scratch_path = scratch.as_ref().map(Scratch::path);
         let handed = self.descriptors.hand_over(!needs.contains(Needs::OPEN))?;
@@ -216,7 +248,21 @@ impl<'a> Planner<'a> {
         if asks {
             blueprint::make_room(&launch.ruleset, agent_ruleset.as_ref())?;
         }
+        let outer = Outer {
+            items: layout.items,
+            has_view: engine == Engine::View,
+            denials: self.survey.denials.clone(),
+            aliases: self.survey.aliases.clone(),
+            scratch: scratch_path.map(Path::to_owned),
+        };
+        let (nesting, supervisor) = Nest::open(self.command, outer, needs);
         let agent = Setup {
+            supervisor,
+            outer_view: self
+                .command
+                .nested
+                .as_ref()
+                .and_then(|nested| nested.view.clone()),
             table,
             authority: authority.into(),
             namespace: namespace.into(),
@@ -230,6 +276,7 @@ impl<'a> Planner<'a> {
             launch,
             agent,
             agent_ruleset,
+            nesting,
             relays: handed.relays,
             enforcement,
             scratch,
@@ -237,12 +284,24 @@ impl<'a> Planner<'a> {
     }
 
     /// The directory that the program must enter, as the kernel names it.
-    fn starting_directory(&self, engine: Engine, layout: &Layout) -> Option<&Path> {
+    fn starting_directory(&self, engine: Engine, layout: &Layout) -> Option<PathBuf> {
+        if self.command.nested.is_some() {
+            let holder = layout
+                .items
+                .iter()
+                .rfind(|item| self.directory.starts_with(&item.path))?;
+            if let Source::Host(source) = &holder.source {
+                return Some(survey::rebased(&self.directory, &holder.path, source));
+            }
+        }
         let must_enter = match engine {
             Engine::View => self.served_directory(layout).is_none(),
-            _ => self.command.directory.is_some(),
+            _ => {
+                self.command.directory.is_some()
+                    || self.command.nested.is_some() && self.directory.is_dir()
+            }
         };
-        must_enter.then_some(&self.directory)
+        must_enter.then(|| self.directory.clone())
     }
 
     /// The working directory, if the agent makes every call that names it.
@@ -269,15 +328,12 @@ fn namespace(engine: Engine, layout: &Layout, scratch: Option<&Path>) -> Namespa
     for item in &layout.items {
         let root = root_of(item.fit);
         let mount = |on_host: PathBuf, kind| {
-            Node::Mount(Mount {
-                root,
-                source: if root == Root::View {
-                    item.path.clone()
-                } else {
-                    on_host
-                },
-                kind,
-            })
+            let (root, source) = match nested::in_outer_view(&on_host) {
+                Some(source) => (Root::View, source),
+                None if root == Root::View => (root, item.path.clone()),
+                None => (root, on_host),
+            };
+            Node::Mount(Mount { root, source, kind })
         };
         let is_like_parent = item
             .parent

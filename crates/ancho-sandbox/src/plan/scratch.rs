@@ -16,8 +16,8 @@ use crate::error::shown;
 pub(crate) struct Scratch(PathBuf);
 
 impl Scratch {
-    pub(super) fn make(resolver: &mut Resolver) -> Result<Scratch, Error> {
-        let preferred = std::env::temp_dir();
+    pub(super) fn make(resolver: &mut Resolver, within: Option<&Path>) -> Result<Scratch, Error> {
+        let preferred = within.map_or_else(std::env::temp_dir, Path::to_owned);
         let mut make_in = |parent: &Path| -> Result<Scratch, Errno> {
             let mut random = [0; 6];
             rustix::rand::getrandom(&mut random, GetRandomFlags::empty())?;

@@ -69,11 +69,13 @@ impl Request {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Survey {
     pub(super) requests: BTreeMap<PathBuf, Request>,
     pub(super) denials: Vec<Pattern>,
     pub(super) maps: Vec<Map>,
+    /// Paths that show others, under whose names the denials hold too: the maps, at every depth.
+    pub(super) aliases: Vec<Map>,
     /// Links that must keep their meaning, should they be where the sandbox can write.
     pub(super) pinned: BTreeMap<PathBuf, PathBuf>,
 }
@@ -81,12 +83,7 @@ pub(super) struct Survey {
 impl Survey {
     /// Resolves the maps first, since a program or a grant may lie within one.
     pub(super) fn of_maps(policy: &Policy, resolver: &mut Resolver) -> Result<Survey, Error> {
-        let mut survey = Survey {
-            requests: BTreeMap::new(),
-            denials: Vec::new(),
-            maps: Vec::new(),
-            pinned: BTreeMap::new(),
-        };
+        let mut survey = Survey::default();
         for Map { inside, outside } in &policy.maps {
             let chain = resolver
                 .existing(outside)
@@ -123,6 +120,7 @@ impl Survey {
                 outside: chain.path,
             });
         }
+        survey.aliases.clone_from(&survey.maps);
         Ok(survey)
     }
 

@@ -18,7 +18,7 @@ const WITHOUT_NAMESPACES: Needs = Needs::PTYS.union(Needs::PROCESSES).union(Need
 pub(super) fn needed(engine: Engine, host: &Host, survey: &Survey, layout: &Layout) -> Needs {
     let mut needs = match engine {
         Engine::View => Needs::empty(),
-        Engine::Lean => WITHOUT_NAMESPACES | Needs::METADATA,
+        Engine::Lean => WITHOUT_NAMESPACES | Needs::METADATA | Needs::READABLE,
         _ => WITHOUT_NAMESPACES | Needs::PATHS,
     };
     if !survey.denials.is_empty() {

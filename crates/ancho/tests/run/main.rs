@@ -12,6 +12,7 @@ mod lean;
 mod life;
 mod map;
 mod needs;
+mod nesting;
 mod new_file;
 mod privileges;
 mod programs;

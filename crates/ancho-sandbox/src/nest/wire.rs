@@ -1,0 +1,107 @@
+//! What the inner ancho and the outer supervisor say to each other. The supervisor trusts none of it.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{ErrorKind, Verdict};
+
+const LARGEST_MESSAGE: u32 = 4 << 20;
+/// The kernel's limit for one message.
+const MOST_DESCRIPTORS: usize = 253;
+
+/// An inner policy, resolved. Paths on the "outside" are the outer sandbox's.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Wish {
+    pub(crate) paths: Vec<(OsString, Wanted)>,
+    /// Each denial's prefix, and its wildcards.
+    pub(crate) denials: Vec<(OsString, OsString)>,
+    pub(crate) directory: OsString,
+    pub(crate) program: OsString,
+    pub(crate) arguments: Vec<OsString>,
+    pub(crate) environment: Vec<(OsString, OsString)>,
+    /// The number that the program knows each of the message's descriptors by.
+    pub(crate) descriptors: Vec<RawFd>,
+    pub(crate) connect: Vec<String>,
+    pub(crate) listen: Vec<String>,
+    pub(crate) loopback: bool,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) file_size: Option<u64>,
+}
+
+/// What is wanted at one path.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Wanted {
+    Link {
+        text: OsString,
+        is_pinned: bool,
+    },
+    Files {
+        outside: OsString,
+        privileges: Vec<String>,
+        replaces: bool,
+    },
+}
+
+/// How the inner run ended, with its exit code; or an error's kind, message and help.
+pub(super) type Outcome = Result<(Verdict, u8), (ErrorKind, String, Option<String>)>;
+
+pub(super) fn send(
+    mut socket: &UnixStream,
+    message: &impl Serialize,
+    fds: &[BorrowedFd<'_>],
+) -> io::Result<()> {
+    let bytes = postcard::to_allocvec(message).map_err(io::Error::other)?;
+    let length = u32::try_from(bytes.len())
+        .map_err(io::Error::other)?
+        .to_ne_bytes();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !fds.is_empty() && !control.push(SendAncillaryMessage::ScmRights(fds)) {
+        return Err(io::Error::other("too many descriptors"));
+    }
+    rustix::net::sendmsg(
+        socket,
+        &[IoSlice::new(&length)],
+        &mut control,
+        SendFlags::NOSIGNAL,
+    )?;
+    socket.write_all(&bytes)
+}
+
+pub(super) fn receive<T: DeserializeOwned>(
+    mut socket: &UnixStream,
+) -> io::Result<(T, Vec<OwnedFd>)> {
+    let mut length = [0; 4];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let received = rustix::net::recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut length)],
+        &mut control,
+        RecvFlags::CMSG_CLOEXEC,
+    )?;
+    socket.read_exact(&mut length[received.bytes..])?;
+    let fds = control.drain().flat_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(fds) => fds.collect(),
+        _ => Vec::new(),
+    });
+    let length = u32::from_ne_bytes(length);
+    if length > LARGEST_MESSAGE {
+        return Err(io::Error::other("the policy and arguments exceed 4 MiB"));
+    }
+    let mut bytes = vec![0; length as usize];
+    socket.read_exact(&mut bytes)?;
+    Ok((
+        postcard::from_bytes(&bytes).map_err(io::Error::other)?,
+        fds.collect(),
+    ))
+}
