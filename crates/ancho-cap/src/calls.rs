@@ -4,7 +4,7 @@ use ancho_sys::Sysno;
 
 use crate::Rights;
 use crate::monitor::{
-    Handler, descriptors, execution, messages, paths, readiness, requests, sockets,
+    Handler, descriptors, execution, messages, opening, paths, readiness, requests, sockets,
 };
 
 /// How one call is treated.
@@ -124,7 +124,7 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         umask | setuid | setgid | setreuid | setregid | setresuid | setresgid | setfsuid | setfsgid
         | setgroups | capset => Handled(execution::change_identity),
 
-        openat | openat2 => Mediated(paths::open),
+        openat | openat2 => Mediated(opening::open),
         newfstatat | statx => Mediated(paths::stat),
         faccessat | faccessat2 => Mediated(paths::access),
         readlinkat => Mediated(paths::read_link),
@@ -145,7 +145,7 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         | sched_setaffinity | sched_getparam | sched_setparam | sched_getscheduler
         | sched_setscheduler | sched_getattr | sched_setattr | sched_rr_get_interval => Personal,
 
-        open | creat => GlobalHandled(paths::open_by_name),
+        open | creat => GlobalHandled(opening::open_by_name),
         execve => GlobalHandled(execution::execute),
         bind => GlobalUsing(on!(0: BIND)),
         connect => GlobalUsing(on!(0: CONNECT)),

@@ -19,6 +19,7 @@ pub(crate) mod execution;
 mod identity;
 mod loader;
 pub(crate) mod messages;
+pub(crate) mod opening;
 pub(crate) mod paths;
 pub(crate) mod readiness;
 mod report;

@@ -1,0 +1,153 @@
+//! Opening a file: beneath a directory, whose limit it then has, or by a descriptor's name.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use ancho_sys::Sysno;
+use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
+
+use super::caller::Host;
+use super::descriptors::when;
+use super::table::{self, Entry};
+use super::verdict::Change;
+use super::{Caller, Verdict, loader};
+use crate::{ENOTCAPABLE, Errno, Limit, Rights};
+
+/// The rights that opening with these flags takes.
+fn rights_to_open(flags: OFlags) -> Rights {
+    let access = flags & OFlags::ACCMODE;
+    let writes = access != OFlags::RDONLY;
+    let rights = when(access != OFlags::WRONLY, Rights::READ)
+        | when(writes, Rights::WRITE)
+        | when(
+            writes && !flags.intersects(OFlags::APPEND | OFlags::TRUNC),
+            Rights::SEEK,
+        )
+        | when(
+            flags.contains(OFlags::CREATE) || flags.contains(OFlags::TMPFILE),
+            Rights::CREATE,
+        )
+        | when(flags.contains(OFlags::TRUNC), Rights::FTRUNCATE)
+        | when(flags.intersects(OFlags::SYNC), Rights::FSYNC);
+    when(!flags.contains(OFlags::PATH), rights)
+}
+
+/// The flags, mode and resolution of `openat` or `openat2`.
+fn how(caller: &Caller<'_>) -> Result<(OFlags, Mode, ResolveFlags), Errno> {
+    let [flags, mode, resolve] = match caller.call {
+        Sysno::openat2 if caller.args[3] < 24 => return Err(Errno::INVAL),
+        Sysno::openat2 => caller.words(caller.args[2])?,
+        _ => [caller.args[2], caller.args[3], 0],
+    };
+    let mut flags = OFlags::from_bits_retain(flags as u32);
+    if flags.contains(OFlags::PATH) {
+        flags &= OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    }
+    let creates = rights_to_open(flags).contains(Rights::CREATE);
+    let mode = Mode::from_raw_mode(if creates { mode as u32 & 0o7777 } else { 0 });
+    Ok((flags, mode, ResolveFlags::from_bits_retain(resolve)))
+}
+
+pub(crate) fn open(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    if !caller.is_confined(0) {
+        return open_by_name(caller);
+    }
+    if loader::is_calling(caller) {
+        return loader::open(caller);
+    }
+    let (flags, mode, resolve) = how(caller)?;
+    let place = caller.place(0, 0, rights_to_open(flags))?;
+    let mut limit = caller.limit(0).clone();
+    let identity = caller.impersonate()?;
+    let file = if flags.contains(OFlags::PATH) {
+        // The kernel cannot deliver such a descriptor, so this one only lacks the rights.
+        let content = Rights::READ | Rights::WRITE | Rights::MMAP | Rights::FLOCK | Rights::IOCTL;
+        let reference = place.open(flags, mode, resolve)?;
+        let kind = FileType::from_raw_mode(fs::fstat(&reference)?.st_mode);
+        if kind != FileType::Directory {
+            limit = limit.intersection(&(Rights::all() - content).into());
+        }
+        reopen(caller.host, &reference, kind)?
+    } else {
+        // A FIFO or a line must not keep the monitor waiting.
+        let file = place.open(flags | OFlags::NONBLOCK | OFlags::NOCTTY, mode, resolve)?;
+        fs::fcntl_setfl(&file, flags)?;
+        file
+    };
+    drop(identity);
+    let entry = Entry::arriving(limit, table::exposure(file.as_fd()));
+    Ok(Verdict::descriptor(
+        file,
+        entry,
+        flags.contains(OFlags::CLOEXEC),
+    ))
+}
+
+fn reopen(host: &Host, reference: &OwnedFd, kind: FileType) -> Result<OwnedFd, Errno> {
+    match kind {
+        FileType::Directory | FileType::RegularFile => fs::openat(
+            host.proc()?,
+            Host::link_to(reference),
+            OFlags::RDONLY | OFlags::NONBLOCK,
+            Mode::empty(),
+        ),
+        _ => Err(Errno::OPNOTSUPP),
+    }
+}
+
+/// Outside capability mode any name can be opened. The usual names of a descriptor keep its limit,
+/// as `/dev/fd` does on FreeBSD.
+pub(crate) fn open_by_name(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    if caller.process.table.is_empty() {
+        return Ok(Verdict::Proceed);
+    }
+    let path = caller.string(usize::from(!matches!(
+        caller.call,
+        Sysno::open | Sysno::creat
+    )));
+    let number = path
+        .ok()
+        .and_then(|path| descriptor_named(path.to_str().ok()?, caller.pid));
+    let limit = number.map_or(&Limit::NONE, |number| caller.process.table.limit(number));
+    if *limit == Limit::NONE {
+        return Ok(Verdict::Proceed);
+    }
+    let flags = match caller.call {
+        Sysno::open => OFlags::from_bits_retain(caller.args[1] as u32),
+        Sysno::creat => OFlags::WRONLY | OFlags::TRUNC,
+        _ => how(caller)?.0,
+    };
+    if !limit
+        .rights()
+        .contains(rights_to_open(flags - OFlags::CREATE))
+    {
+        return Err(ENOTCAPABLE);
+    }
+    // The flags of `openat2` are in memory.
+    let exposure = if caller.call == Sysno::openat2 {
+        Rights::READ | Rights::WRITE
+    } else {
+        Rights::empty()
+    };
+    let exposure = exposure | rights_to_open(flags) & (Rights::READ | Rights::WRITE);
+    Ok(Verdict::Change(Change::Arrive(Entry::arriving(
+        limit.clone(),
+        exposure,
+    ))))
+}
+
+fn descriptor_named(path: &str, pid: i32) -> Option<i32> {
+    let folders = [
+        "/dev/fd/",
+        "/proc/self/fd/",
+        "/proc/thread-self/fd/",
+        &format!("/proc/{pid}/fd/"),
+    ];
+    let standard = ["/dev/stdin", "/dev/stdout", "/dev/stderr"]
+        .iter()
+        .position(|name| *name == path);
+    standard.map(|number| number as i32).or_else(|| {
+        folders
+            .iter()
+            .find_map(|folder| path.strip_prefix(folder)?.parse().ok())
+    })
+}
