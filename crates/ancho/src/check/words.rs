@@ -38,6 +38,11 @@ pub fn describe(loaded: &Loaded) -> String {
         "Besides PATH, HOME, USER, TERM and the locale, it gets",
         variables(policy),
     );
+    let declared = policy.rules.declared.len();
+    let declared = (declared > 0).then(|| format!("declared rules: {declared}"));
+    let plugins = policy.rules.plugins.iter();
+    let plugins = plugins.map(|plugin| format!("the plug-in {}", plugin.path.display()));
+    page.section("Its calls are put to", declared.into_iter().chain(plugins));
     page.section("It keeps the descriptors", &policy.keep_fds);
     page.section("It is limited to", limits(&policy.limits));
     page.section("It runs under", policy.engine.map(engine));
