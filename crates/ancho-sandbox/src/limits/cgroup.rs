@@ -5,12 +5,12 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ancho_policy::Limits;
+use ancho_sys::launch::CgroupFiles;
 
 const ROOT: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "ancho-run-";
@@ -51,12 +51,15 @@ impl Cgroup {
         Ok(())
     }
 
-    /// The directory, and the file by which a process joins.
-    pub(super) fn descriptors(&self) -> io::Result<(OwnedFd, OwnedFd)> {
+    pub(super) fn descriptors(&self) -> io::Result<CgroupFiles> {
         let members = File::options()
             .write(true)
             .open(self.0.join("cgroup.procs"));
-        Ok((File::open(&self.0)?.into(), members?.into()))
+        Ok(CgroupFiles {
+            members: members?.into(),
+            cpu: File::open(self.0.join("cpu.stat"))?.into(),
+            events: File::open(self.0.join("memory.events"))?.into(),
+        })
     }
 }
 

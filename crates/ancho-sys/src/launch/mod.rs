@@ -29,7 +29,7 @@ use rustix::process::{Pid, PidfdFlags, Signal};
 
 use self::clone::{Process, Stack};
 use self::meter::Meter;
-pub use self::meter::{Bounds, Breach, Usage};
+pub use self::meter::{Bounds, Breach, CgroupFiles, Usage};
 pub use self::mount::{Attributes, Step};
 pub use self::remove::remove_tree;
 pub use self::sweep::sweep;

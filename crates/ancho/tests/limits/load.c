@@ -177,12 +177,11 @@ static void children(void) {
     long made = 0;
     for (pid_t child; made < amount && made < MOST_PROCESSES && (child = fork()) >= 0; made++)
         if (child == 0) {
-            linger();
+            sleep(30);
             _exit(0);
         }
     printf("%ld\n", made);
     fflush(stdout);
-    reap_all();
 }
 
 /* Doubles until AMOUNT processes have been made, or none can be. */

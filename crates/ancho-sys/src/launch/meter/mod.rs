@@ -41,12 +41,23 @@ pub struct Bounds {
     pub processes: Option<u64>,
     /// Resource limits for the program, which it cannot raise.
     pub resources: Vec<(Resource, u64)>,
-    /// The directory of a cgroup, and its `cgroup.procs` for the program to write itself to.
-    pub cgroup: Option<(OwnedFd, OwnedFd)>,
+    /// A cgroup for the program to join.
+    pub cgroup: Option<CgroupFiles>,
     /// File systems of the view whose content counts as memory.
     pub file_systems: Vec<CString>,
     /// A directory of the host whose content counts as memory.
     pub folder: Option<CString>,
+}
+
+/// Files of a cgroup, opened beforehand because Landlock keeps the keeper from them.
+#[derive(Debug)]
+pub struct CgroupFiles {
+    /// `cgroup.procs`, for writing.
+    pub members: OwnedFd,
+    /// `cpu.stat`.
+    pub cpu: OwnedFd,
+    /// `memory.events`.
+    pub events: OwnedFd,
 }
 
 /// A limit that a run went past.
@@ -110,15 +121,18 @@ impl Meter {
 
     /// The descriptors that the keeper must keep.
     pub(super) fn descriptors(&self) -> [Option<RawFd>; 4] {
-        let cgroup = self.bounds.cgroup.as_ref().map(|(directory, _)| directory);
+        let cgroup = self.bounds.cgroup.as_ref();
         let counter = self.counter.as_ref().map(|counter| &counter.0);
-        [Some(&self.proc), self.folder.as_ref(), counter, cgroup]
-            .map(|fd| fd.map(AsRawFd::as_raw_fd))
+        let (cpu, events) = (
+            cgroup.map(|it| &it.cpu).or(counter),
+            cgroup.map(|it| &it.events),
+        );
+        [Some(&self.proc), self.folder.as_ref(), cpu, events].map(|fd| fd.map(AsRawFd::as_raw_fd))
     }
 
     /// Puts the calling process under the limits that the kernel enforces.
     pub(super) fn enter(&self) -> Result<(), Errno> {
-        if let Some((_, members)) = &self.bounds.cgroup {
+        if let Some(CgroupFiles { members, .. }) = &self.bounds.cgroup {
             rustix::io::write(members, b"0")?;
         }
         for &(resource, most) in &self.bounds.resources {
@@ -158,10 +172,12 @@ impl Meter {
     }
 
     /// A number from a file of the run's cgroup.
-    fn of_cgroup(&self, file: &std::ffi::CStr, key: &str) -> Option<u64> {
-        let (directory, _) = self.bounds.cgroup.as_ref()?;
-        let [value] = procfs::fields(directory.as_fd(), file, [key]).ok()?;
-        Some(value)
+    fn of_cgroup(&self, file: fn(&CgroupFiles) -> &OwnedFd, key: &str) -> Option<u64> {
+        let mut text = [0; 512];
+        let length = rustix::io::pread(file(self.bounds.cgroup.as_ref()?), &mut text, 0).ok()?;
+        let mut from_key =
+            procfs::words(&text[..length]).skip_while(|word| *word != key.as_bytes());
+        procfs::number(from_key.nth(1)?)
     }
 }
 
@@ -223,7 +239,7 @@ impl Gauge<'_> {
         let meter = self.meter;
         let (bounds, proc) = (&meter.bounds, meter.proc.as_fd());
         let is_whole = self.census.take(proc, bounds.processes);
-        let counted = meter.of_cgroup(c"cpu.stat", "usage_usec");
+        let counted = meter.of_cgroup(|it| &it.cpu, "usage_usec");
         let counted = counted.map(Duration::from_micros);
         let counted = counted.or_else(|| meter.counter.as_ref()?.read());
         let cpu_time = self.census.cpu_time().max(counted.unwrap_or_default());
@@ -235,7 +251,7 @@ impl Gauge<'_> {
         }
         let memory = self.memory();
         self.usage.peak_memory = self.usage.peak_memory.max(memory);
-        let was_killed = || meter.of_cgroup(c"memory.events", "oom") > Some(0);
+        let was_killed = || meter.of_cgroup(|it| &it.events, "oom") > Some(0);
         if let Some(most) = bounds.memory
             && (memory > most || was_killed())
         {
