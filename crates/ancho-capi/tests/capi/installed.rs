@@ -38,6 +38,11 @@ pub fn make(target: &str, prefix: &Path) {
         .args(variables));
 }
 
+/// A prefix that an earlier run has filled, for a machine without a compiler.
+fn prebuilt() -> Option<PathBuf> {
+    std::env::var_os("ANCHO_TEST_PREFIX").map(PathBuf::from)
+}
+
 /// A prefix that the ordinary user can read.
 pub fn prefix() -> &'static Path {
     static PREFIX: OnceLock<PathBuf> = OnceLock::new();
@@ -64,6 +69,9 @@ pub fn flags(options: &[&str]) -> Vec<String> {
 
 /// `programs/<name>.c`, compiled once for each run of the tests.
 pub fn program(name: &'static str) -> PathBuf {
+    if let Some(prefix) = prebuilt() {
+        return prefix.join("bin").join(name);
+    }
     static BUILT: Mutex<BTreeMap<&str, PathBuf>> = Mutex::new(BTreeMap::new());
     let build = || {
         let (source, program) = (

@@ -20,4 +20,5 @@ mod property;
 mod races;
 mod root;
 mod support;
+mod sweep;
 mod terminal;
