@@ -37,7 +37,7 @@ fn the_limit_holds_while_ancho_is_stopped(t: &Scene) {
     t.put_program(
         "job",
         t.expand(
-            "#!/bin/sh\n$RUN -w $W --cpu 200ms -- $LOAD stop_and_spin 3000 $W\necho $? >status\n",
+            "#!/bin/sh\n$RUN -w $W --cpu 500ms -- $LOAD stop_and_spin 5000 $W\necho $? >status\n",
         ),
     );
     let job = t.command("script -qec ./job /dev/null").spawn();

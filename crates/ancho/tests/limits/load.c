@@ -191,12 +191,16 @@ static void bomb(void) {
     while (__atomic_add_fetch(made, 1, __ATOMIC_SEQ_CST) < most && fork() >= 0) {}
 }
 
-/* The program stops while its child goes on. */
+/* The program stops once its child is under way. */
 static void stop_and_spin(void) {
+    int ends[2];
+    must(pipe(ends) == 0, "pipe");
     if (fork() != 0) {
+        must(read(ends[0], ends, 1) == 1, "read");
         raise(SIGSTOP);
         return;
     }
+    must(write(ends[1], "", 1) == 1, "write");
     burn(amount);
     close(create("finished"));
 }

@@ -75,7 +75,7 @@ impl Walk {
             };
             self.size += ENTRY_SIZE;
             if !FileType::from_raw_mode(stat.st_mode).is_dir() {
-                self.size += stat.st_blocks as u64 * 512 / (stat.st_nlink as u64).max(1);
+                self.size += (stat.st_blocks * 512 / stat.st_nlink.max(1) as i64) as u64;
             } else if let Some(inner) = self.unless_hidden(procfs::directory(directory, name)) {
                 let rest = SeekFrom::Start(entry.next_entry_cookie());
                 self.unless_hidden(rustix::fs::seek(directory, rest))?;
