@@ -1,0 +1,70 @@
+//! `examples/package`.
+
+use ancho_testkit::{Running, Scene, variants};
+
+use crate::{LONG, add_example, script, web_server};
+
+const INSTALL: &str = "install.amb http://127.0.0.1:$PORT/package.tar.gz work prefix";
+const UNINSTALL: &str = "uninstall.amb work prefix";
+
+fn stage(t: &Scene) -> Running {
+    add_example!(t, "package": "install.amb", "uninstall.amb", "manager.cap", "steps.cap");
+    for name in ["old", "configure", "build", "install", "uninstall"] {
+        t.put(&format!("prefix/bin/{name}"), "kept");
+    }
+    t.mkdir("work");
+    web_server(t)
+}
+
+fn pack_prying_package(t: &Scene) {
+    t.put("$O/greet/configure", include_str!("inputs/configure"));
+    let makefile = t.expand(include_str!("inputs/Makefile.in"));
+    t.put("$O/greet/Makefile.in", makefile);
+    t.sh("cd $O && tar czf package.tar.gz greet").succeeds();
+}
+
+/// Each file and link in the prefix, with its mode and size.
+fn inventory(t: &Scene) -> String {
+    let list = "find prefix ! -type d -printf '%p %m %s\\n' | sort";
+    t.sh(list).succeeds()
+}
+
+fn acts(log: &str) -> Vec<&str> {
+    log.lines().filter(|it| it.contains(" could ")).collect()
+}
+
+#[test]
+fn every_act_works_without_a_sandbox() {
+    let t = &Scene::new();
+    let _server = stage(t);
+    pack_prying_package(t);
+    let steps = "cd $O/greet; sh configure --prefix=$W/prefix; make; make install; make uninstall";
+    let log = t.sh(steps).timeout(LONG).succeeds();
+    assert_eq!(acts(&log).len(), 4 * 6, "{log}");
+}
+
+fn each_step_does_its_job_and_no_more(t: &Scene) {
+    let _server = stage(t);
+    pack_prying_package(t);
+    let before = inventory(t);
+    let log = script(t, INSTALL).exits(0).stderr;
+    assert_eq!(acts(&log), [""; 0]);
+    assert_eq!(t.command("$W/prefix/bin/hi").succeeds(), "hello\n");
+    assert!(t.exists("prefix/share/greet/notes"));
+
+    let log = script(t, UNINSTALL).exits(0).stderr;
+    assert_eq!(acts(&log), [""; 0]);
+    assert_eq!(inventory(t), before, "{log}");
+    let again = script(t, UNINSTALL).exits(1);
+    again.complains("nothing was installed");
+}
+variants!(each_step_does_its_job_and_no_more: view = Variant::VIEW, agent = Variant::AGENT);
+
+fn install_replaces_nothing(t: &Scene) {
+    let _server = stage(t);
+    pack_prying_package(t);
+    t.put("prefix/bin/greet", "mine");
+    script(t, INSTALL).exits(1).complains("install failed");
+    assert_eq!(t.read("prefix/bin/greet"), "mine");
+}
+variants!(install_replaces_nothing: view = Variant::VIEW, agent = Variant::AGENT);
