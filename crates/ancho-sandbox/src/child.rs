@@ -103,22 +103,16 @@ impl Child {
             enforcement,
             scratch,
         } = plan;
-        let (started, is_traced) = (Instant::now(), launch.is_traced);
-        let (report, reported) = mpsc::sync_channel(1);
-        spawn_thread(move || {
-            let running = start_confined(launch, agent, agent_ruleset);
-            let agent = running.as_ref().ok().map(|(_, agent)| Arc::clone(agent));
-            let _ = report.send(running);
-            agent.iter().filter(|_| !is_traced).for_each(Agent::serve);
-        })?;
+        let started = Instant::now();
         let (running, finished) = mpsc::channel();
         for relay in relays {
             let running = running.clone();
             spawn_thread(move || drop((relay.run(), running)))?;
         }
-        let running = reported
-            .recv()
-            .map_err(|_| Error::refused("the agent ended before the program started"))?;
+        let running = match agent_ruleset.is_none() && !launch.is_traced {
+            true => start_from_here(launch, agent)?,
+            false => start_from_agent(launch, agent, agent_ruleset)?,
+        };
         if let Ok((_, agent)) = &running {
             agent
                 .name_servers()
@@ -201,12 +195,48 @@ impl Child {
     }
 }
 
-/// Confines the calling thread, which becomes the agent's first, and launches from it.
-fn start_confined(
+type Started = Result<(Launched, Arc<Agent>), Failure>;
+
+/// A view needs nothing of the thread that launches it, so the agent's can start afterwards.
+fn start_from_here(plan: launch::Plan, setup: Setup) -> Result<Started, Error> {
+    let started = plan.launch().and_then(|mut launched| {
+        let confined = launched.confined()?;
+        let agent = Agent::new(setup, Family::of(launched.keeper()), confined);
+        Ok((launched, agent))
+    });
+    if let Ok((_, agent)) = &started {
+        let agent = Arc::clone(agent);
+        spawn_thread(move || {
+            // A privileged agent must never serve.
+            if ancho_sys::privilege::drop_capabilities().is_ok() {
+                agent.serve();
+            }
+        })?;
+    }
+    Ok(started)
+}
+
+/// Without a view the program's Landlock domain must be nested in the agent's.
+fn start_from_agent(
     plan: launch::Plan,
     setup: Setup,
     ruleset: Option<Ruleset>,
-) -> Result<(Launched, Arc<Agent>), Failure> {
+) -> Result<Started, Error> {
+    let (report, reported) = mpsc::sync_channel(1);
+    spawn_thread(move || {
+        let is_traced = plan.is_traced;
+        let started = start_confined(plan, setup, ruleset);
+        let agent = started.as_ref().ok().map(|(_, agent)| Arc::clone(agent));
+        let _ = report.send(started);
+        agent.iter().filter(|_| !is_traced).for_each(Agent::serve);
+    })?;
+    reported
+        .recv()
+        .map_err(|_| Error::refused("the agent ended before the program started"))
+}
+
+/// Confines the calling thread, which becomes the agent's first, and launches from it.
+fn start_confined(plan: launch::Plan, setup: Setup, ruleset: Option<Ruleset>) -> Started {
     let unconfined = |errno| Failure {
         stage: Stage::Confine,
         errno,

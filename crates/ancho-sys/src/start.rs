@@ -10,6 +10,10 @@ use rustix::fs::{Mode, OFlags};
 
 use crate::signal::{self, Signal};
 
+/// About what planning a run uses, and less than the allocator would map apart.
+const WARM_HEAP: usize = 120 * 1024;
+const PAGE: usize = 4096;
+
 /// Makes `$main`, a `fn() -> u8`, the entry of a `#![no_main]` program.
 #[macro_export]
 macro_rules! entry {
@@ -45,6 +49,20 @@ pub fn prepare() {
             .map_err(|_| std::process::abort());
     }
     let _ = signal::set_ignored(Signal::PIPE, true);
+    // Each first touch of a page is a fault, and one call for many pages costs far less.
+    let heap = std::hint::black_box(Vec::<u8>::with_capacity(WARM_HEAP));
+    let start = heap
+        .as_ptr()
+        .map_addr(|address| address.next_multiple_of(PAGE));
+    // SAFETY: the range lies within `heap`, and populating it changes no content.
+    let _ = unsafe {
+        rustix::mm::madvise(
+            start.cast_mut().cast(),
+            WARM_HEAP - PAGE,
+            rustix::mm::Advice::LinuxPopulateWrite,
+        )
+    };
+    drop(heap);
     // An arena for each thread costs four calls and a dozen page faults.
     // SAFETY: there is no other thread yet.
     #[cfg(target_env = "gnu")]

@@ -100,7 +100,6 @@ impl Call<'_> {
             Rights::CREATE_FILE,
         )?;
         self.consult_on_address(|| Some(Granted::Unix(entry.path.clone())))?;
-        self.consult_on_address(|| Some(Granted::Unix(entry.path.clone())))?;
         if entry.kind == EntryKind::Slot {
             return Err(self.refuse(&entry.path, Rights::CREATE_FILE, Errno::ACCESS));
         }

@@ -159,7 +159,7 @@ fn rows() -> impl Iterator<Item = Row> {
 #[derive(Debug)]
 pub struct Table {
     needs: Needs,
-    /// The rows that apply, sorted by call, each call's ending with one that allows it.
+    /// The rows that apply, sorted by call, each call's ending with one that has no condition.
     rows: Vec<Row>,
     ruled: ruled::Ruled,
 }
@@ -167,19 +167,20 @@ pub struct Table {
 impl Table {
     /// The table for a sandbox with these needs.
     pub fn new(needs: Needs) -> Table {
-        let applies = |row: &Row| row.needs.is_empty() || row.needs.intersects(needs);
-        let mut by_call: Vec<Row> = rows().collect();
-        by_call.sort_by_key(|row| row.call.id());
-        let mut rows = Vec::with_capacity(by_call.len());
-        for cases in by_call.chunk_by(|a, b| a.call == b.call) {
-            rows.extend(cases.iter().copied().filter(applies));
-            if !rows
-                .last()
-                .is_some_and(|last: &Row| last.call == cases[0].call && last.conditions.is_empty())
-            {
-                rows.push(allow(cases[0].call));
+        let mut rows: Vec<Row> = Vec::with_capacity(Sysno::table_size());
+        let mut listed = [false; Sysno::table_size()];
+        let mut decided = listed;
+        for row in self::rows() {
+            let call = row.call.id() as usize;
+            listed[call] = true;
+            if !decided[call] && (row.needs.is_empty() || row.needs.intersects(needs)) {
+                decided[call] = row.conditions.is_empty();
+                rows.push(row);
             }
         }
+        let undecided = (0..listed.len()).filter(|call| listed[*call] && !decided[*call]);
+        rows.extend(undecided.filter_map(Sysno::new).map(allow));
+        rows.sort_by_cached_key(|row| row.call.id());
         Table {
             needs,
             rows,

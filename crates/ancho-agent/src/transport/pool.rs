@@ -17,6 +17,8 @@ const PATIENCE: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 25_000_000,
 };
+/// A program's start, which is spared the cost of a second thread.
+const UNWATCHED_CALLS: u64 = 48;
 /// Each waiting call takes a thread. Past this many, the sandbox waits for its own calls.
 const MOST_WORKERS: usize = 2048;
 const STACK_SIZE: usize = 256 * 1024;
@@ -55,24 +57,38 @@ impl Drop for Aside<'_> {
 }
 
 impl Agent {
-    /// Serves the sandbox until its last process has gone. Workers are started as they are
+    /// Serves the sandbox until its last process has gone. More workers are started as they are
     /// needed, by this thread or each other, and so share its confinement.
     pub fn serve(self: &Arc<Agent>) {
-        let pool = &self.pool;
-        let _ = pool.agent.set(Arc::downgrade(self));
+        let _ = self.pool.agent.set(Arc::downgrade(self));
+        *lock(&self.pool.counts) = Counts {
+            all: 1,
+            active: 1,
+            ..Counts::default()
+        };
         let _ = self.listener.wake_synchronously();
-        while self.poll(PollFlags::IN, None).is_ok() {
-            self.recruit(|active| active == 0);
-            let mut served = None;
-            while served.replace(pool.served.load(Relaxed)) != served
-                && self.poll(PollFlags::empty(), Some(&PATIENCE)).is_ok()
-            {
-                if served == Some(pool.served.load(Relaxed)) && self.has_backlog() {
-                    self.recruit(|_| true);
-                }
+        self.work();
+    }
+
+    /// Adds a worker whenever a call waits and none has been served for a while.
+    fn watch_workers(&self) {
+        let served = || self.pool.served.load(Relaxed);
+        let mut before = served();
+        while self.poll(PollFlags::empty(), Some(&PATIENCE)).is_ok() {
+            if std::mem::replace(&mut before, served()) != before {
+                continue;
+            } else if self.has_backlog() {
+                self.recruit(|_| true);
+            } else if self.poll(PollFlags::IN, None).is_err() {
+                return;
             }
         }
-        self.stop();
+    }
+
+    fn spawn(&self, work: fn(&Agent)) -> bool {
+        let agent = self.pool.agent.get().and_then(Weak::upgrade);
+        let thread = std::thread::Builder::new().stack_size(STACK_SIZE);
+        agent.is_some_and(|agent| thread.spawn(move || work(&agent)).is_ok())
     }
 
     /// Answers no further call.
@@ -116,13 +132,7 @@ impl Agent {
             counts.called += 1;
             counts.active += 1;
             self.pool.wanted.notify_one();
-        } else if let Some(agent) = self.pool.agent.get().and_then(Weak::upgrade)
-            && counts.all < MOST_WORKERS
-            && std::thread::Builder::new()
-                .stack_size(STACK_SIZE)
-                .spawn(move || agent.work())
-                .is_ok()
-        {
+        } else if counts.all < MOST_WORKERS && self.spawn(Agent::work) {
             counts.all += 1;
             counts.active += 1;
         }
@@ -139,7 +149,7 @@ impl Agent {
                     if self
                         .poll(PollFlags::empty(), Some(&Timespec::default()))
                         .is_ok() => {}
-                Err(_) => return,
+                Err(_) => self.stop(),
             }
         }
     }
@@ -157,7 +167,9 @@ impl Agent {
 
     fn balance(&self, caller: i32) {
         let pool = &self.pool;
-        pool.served.fetch_add(1, Relaxed);
+        if pool.served.fetch_add(1, Relaxed) == UNWATCHED_CALLS {
+            self.spawn(Agent::watch_workers);
+        }
         let switched = pool.last_caller.swap(caller, Relaxed) != caller;
         let switches = pool.switches.load(Relaxed) << 1 | u32::from(switched);
         pool.switches.store(switches, Relaxed);

@@ -10,6 +10,7 @@ use ancho_sys::signal::{SignalQueue, SignalSet};
 use rustix::event::{PollFd, PollFlags};
 
 use super::wire::{self, Outcome, Wish};
+use crate::descriptors::Descriptors;
 use crate::foreground::PASSED_ON;
 use crate::plan::Planner;
 use crate::{Command, Error, Report};
@@ -57,8 +58,8 @@ pub(crate) fn run(command: &Command, supervisor: UnixStream) -> Result<Report, E
         );
     }
     let started = Instant::now();
-    let planner = Planner::new(command)?;
-    let (wish, fds) = planner.wish();
+    let descriptors = Descriptors::gather(command)?;
+    let (wish, fds) = Planner::wish(command, &descriptors)?;
     let Policy {
         limits, network, ..
     } = &command.policy;

@@ -17,10 +17,12 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 use super::Planner;
 use super::layout::{Fit, Holder, Item};
 use super::survey::{Request, Source, Survey, rebased};
-use crate::Error;
+use crate::chain::Resolver;
+use crate::descriptors::Descriptors;
 use crate::environment::Environment;
 use crate::error::shown;
 use crate::nest::{Wanted, Wish};
+use crate::{Command, Error};
 
 /// A view's private directories have no path on the host, and are reached from its root. No grant
 /// can name this prefix, since nothing beneath `/proc` can be granted.
@@ -76,12 +78,18 @@ pub(super) fn open_source(source: &Path) -> Result<OwnedFd, Errno> {
 
 impl Planner<'_> {
     /// This command's files as a request to the outer supervisor, and the descriptors to go with it.
-    pub(crate) fn wish(&self) -> (Wish, Vec<BorrowedFd<'_>>) {
+    pub(crate) fn wish<'d>(
+        command: &Command,
+        descriptors: &'d Descriptors,
+    ) -> Result<(Wish, Vec<BorrowedFd<'d>>), Error> {
+        let mut resolver = Resolver::new(super::working_directory()?);
+        let (survey, environment, directory, program) =
+            Planner::survey(command, descriptors, &mut resolver)?;
         let link = |path: &PathBuf, text: &PathBuf| Wanted::Link {
             text: text.into(),
-            is_pinned: self.survey.pinned.contains_key(path),
+            is_pinned: survey.pinned.contains_key(path),
         };
-        let paths = self.survey.requests.iter().filter_map(|(path, request)| {
+        let paths = survey.requests.iter().filter_map(|(path, request)| {
             let wanted = match &request.source {
                 Source::Link(text) => link(path, text),
                 Source::Host(outside) => {
@@ -96,28 +104,26 @@ impl Planner<'_> {
             };
             Some((path.into(), wanted))
         });
-        let pinned = self
-            .survey
+        let pinned = survey
             .pinned
             .iter()
             .map(|(path, text)| (path.into(), link(path, text)));
-        let (descriptors, fds) = self.descriptors.numbered().unzip();
+        let (descriptors, fds) = descriptors.numbered().unzip();
         let wish = Wish {
             paths: paths.chain(pinned).collect(),
-            denials: self
-                .survey
+            denials: survey
                 .denials
                 .iter()
                 .map(|denial| (denial.prefix().into(), denial.wildcards().into()))
                 .collect(),
-            directory: self.directory.clone().into(),
-            program: self.program.clone().into(),
-            arguments: self.command.arguments.clone(),
-            environment: self.environment.pairs(),
+            directory: directory.into(),
+            program: program.into(),
+            arguments: command.arguments.clone(),
+            environment: environment.pairs(),
             descriptors,
             ..Wish::default()
         };
-        (wish, fds)
+        Ok((wish, fds))
     }
 }
 

@@ -47,8 +47,10 @@ impl Span<'_> {
 }
 
 pub(super) fn compile(rules: &[Rule<'_>], default: Action) -> Vec<sock_filter> {
-    let mut rules = rules.to_vec();
-    rules.sort_by_key(|rule| rule.call.id());
+    let mut rules = std::borrow::Cow::Borrowed(rules);
+    if !rules.is_sorted_by_key(|rule| rule.call.id()) {
+        rules.to_mut().sort_by_key(|rule| rule.call.id());
+    }
     let mut program = Program::default();
     let tree = program.tree(&spans(&rules, default));
     let native = program.load(NUMBER_OFFSET, tree);
