@@ -12,6 +12,9 @@ use crate::files::{Created, Ptys, Staging};
 use crate::transport::{Injections, Pool};
 use crate::{Family, Inherited, Namespace, Table};
 
+/// One for all sandboxes of this process, since a nested one shares its folders with the outer.
+static ENTRIES: RwLock<()> = RwLock::new(());
+
 /// What the planner hands to the agent.
 #[derive(Debug)]
 pub struct Setup {
@@ -53,7 +56,7 @@ pub struct Agent {
     pub(crate) umask: OnceLock<rustix::fs::Mode>,
     /// Held for writing across a rename or link, and for reading across any other change of a
     /// directory, so that an entry is still of the type that was decided on.
-    pub(crate) entries: RwLock<()>,
+    pub(crate) entries: &'static RwLock<()>,
     pub(crate) injections: Injections,
     pub(crate) pool: Pool,
 }
@@ -77,7 +80,7 @@ impl Agent {
             sockets: Default::default(),
             private: Mutex::default(),
             umask: OnceLock::new(),
-            entries: RwLock::default(),
+            entries: &ENTRIES,
             injections: Injections::default(),
             pool: Pool::default(),
         })

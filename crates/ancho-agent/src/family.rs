@@ -8,6 +8,9 @@ use rustix::process::Pid;
 
 use crate::Result;
 
+/// With `hidepid`, a stranger's line of parents can break off every time.
+const MOST_RESTARTS: u32 = 64;
+
 /// The processes of one sandbox: the descendants of its keeper.
 #[derive(Clone, Copy, Debug)]
 pub struct Family {
@@ -25,12 +28,14 @@ impl Family {
     /// Whether `task`, a process or a thread, is in the sandbox.
     pub fn contains(&self, task: i32) -> bool {
         let parent = |task| Status::of(task).ok()?.number::<i32>("PPid");
-        let mut ancestor = task;
-        while let Some(next) = parent(ancestor).or_else(|| parent(task)) {
+        let (mut ancestor, mut restarts) = (task, 0..MOST_RESTARTS);
+        // An ancestor that died on the way up has left `task` a new line of parents.
+        while let Some(next) =
+            parent(ancestor).or_else(|| restarts.next().and_then(|_| parent(task)))
+        {
             if next == self.keeper || next <= 1 {
                 return next == self.keeper;
             }
-            // An ancestor that died on the way up has left `task` a new line of parents.
             ancestor = next;
         }
         false

@@ -68,10 +68,11 @@ impl Descriptor {
         let needs = match self.kind {
             // Its `..` leads out of any view.
             FileType::Directory => Needs::PATHS,
+            // Its peer can send descriptors, of files on mounts that are not read-only.
             FileType::Socket
                 if rustix::net::sockopt::socket_domain(&self.fd) == Ok(AddressFamily::UNIX) =>
             {
-                Needs::empty()
+                Needs::METADATA
             }
             // It could listen on a port of the kernel's choosing.
             FileType::Socket => Needs::SOCKETS,
@@ -164,6 +165,15 @@ impl Descriptors {
         self.0
             .iter()
             .map(|(number, descriptor)| (*number, descriptor.fd.as_fd()))
+    }
+
+    /// Whether the program holds a named file that it may not write.
+    pub(crate) fn has_unwritable_file(&self) -> bool {
+        let is_file = |it: &&Descriptor| matches!(it.kind, FileType::RegularFile | FileType::Fifo);
+        self.0
+            .values()
+            .filter(is_file)
+            .any(|file| !file.rights.contains(Rights::WRITE) && !file.is_anonymous())
     }
 
     /// The files that may only be appended to.

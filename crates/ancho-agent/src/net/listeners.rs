@@ -37,7 +37,8 @@ impl Listener {
     fn receives(&self, address: IpAddr) -> bool {
         let own = self.address.ip();
         let has_family = own.is_ipv4() == address.is_ipv4() || self.is_dual_stack;
-        own == address || own.is_unspecified() && has_family && address.is_loopback()
+        // Any other address can be bound without being this machine's, as with `IP_FREEBIND`.
+        address.is_loopback() && (own == address || own.is_unspecified() && has_family)
     }
 }
 

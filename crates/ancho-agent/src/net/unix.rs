@@ -112,11 +112,16 @@ impl Call<'_> {
         let mode = Mode::from_raw_mode(rustix::fs::fstat(&socket.fd)?.st_mode);
         let made = change::make(self, &entry, Rights::CREATE_FILE, mode, |mode| {
             rustix::fs::fchmod(&socket.fd, mode)?;
+            let before = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
             socket.bind(&Address::Path(name.clone()))?;
             let mut bound = lock(&self.agent.sockets.bound);
             bound.paths.insert(name.clone(), entry.path.clone());
             let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             let file = rustix::fs::openat(&entry.directory, &entry.name, flags, Mode::empty())?;
+            // An outer view renames without any agent, but cannot make an outsider's socket new.
+            if self.agent.setup.outer_view.is_some() && !is_born_since(&file, before) {
+                return Ok(());
+            }
             // Renames and links wait for this, so an outsider's socket cannot have been swapped in.
             // Where the kernel decides on paths they do not, and only datagrams need the record.
             let is_named = |peer: SocketAddrUnix| peer.path_bytes() == Some(&name);
@@ -238,4 +243,11 @@ fn datagram_socket_at(file: &OwnedFd) -> Result<SocketAddrUnix> {
     rustix::net::getpeername(&probe.fd)?
         .ok_or(Errno::NOTCONN)?
         .try_into()
+}
+
+fn is_born_since(file: &std::os::fd::OwnedFd, time: rustix::time::Timespec) -> bool {
+    use rustix::fs::{AtFlags, StatxFlags};
+    let birth = rustix::fs::statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::BTIME)
+        .map(|stat| stat.stx_btime);
+    birth.is_ok_and(|birth| (birth.tv_sec, i64::from(birth.tv_nsec)) >= (time.tv_sec, time.tv_nsec))
 }

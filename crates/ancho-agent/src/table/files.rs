@@ -21,6 +21,13 @@ const EXEC: N = N::LOOK.union(N::IMAGE);
 const NO_MORE: AtFlags = AtFlags::empty();
 
 const OPENAT: Handler = |c| opening::open(c, c.path_at(0, 1)?, c.flags(2), c.mode(3));
+const FACCESSAT2: Handler = |c| {
+    look::access(
+        c,
+        c.path_at(0, 1)?.with_flags(c.flags(3), AtFlags::EACCESS)?,
+        c.flags(2),
+    )
+};
 
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
@@ -38,9 +45,10 @@ pub(super) const ROWS: &[Row] = &[
     delegate(statx,        N::LOOK,       look::statx),
     delegate(statfs,       N::LOOK,       look::statfs),
     delegate(faccessat,    N::LOOK,       |c| look::access(c, c.path_at(0, 1)?, c.flags(2))),
-    delegate(faccessat2,   N::LOOK,       |c| look::access(c, c.path_at(0, 1)?.with_flags(c.flags(3), AtFlags::EACCESS)?, c.flags(2))),
+    delegate(faccessat2,   N::LOOK,       FACCESSAT2),
     // git gives up if a configuration file that it was told it could read cannot be opened.
     delegate(faccessat,    N::READABLE,   |c| look::access(c, c.path_at(0, 1)?, c.flags(2))).only(&[Condition::is(2, libc::R_OK as u32)]),
+    delegate(faccessat2,   N::READABLE,   FACCESSAT2).only(&[Condition::is(2, libc::R_OK as u32)]),
     delegate(readlinkat,   N::LOOK,       |c| look::readlink(c, c.path_at(0, 1)?, c.args[2], c.int(3))),
     delegate(chdir,        N::LOOK,       |c| directory::chdir(c, c.path(0)?)),
     delegate(fchdir,       N::LOOK,       directory::fchdir),

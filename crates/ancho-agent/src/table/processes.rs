@@ -48,6 +48,8 @@ pub(super) const ROWS: &[Row] = &[
     on_second(getpriority),
     on_second(ioprio_set),
     on_second(ioprio_get),
+    // In a view that is the keeper, and this call asks only for the same user.
+    refuse(prlimit64, Errno::SRCH).only(&[Condition::is(0, 1)]),
     on_first(prlimit64,             N::PROCESSES),
     on_first(sched_setaffinity,     N::PROCESSES),
     on_first(sched_getaffinity,     N::PROCESSES),

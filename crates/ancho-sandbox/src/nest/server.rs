@@ -14,6 +14,8 @@ use ancho_sys::Errno;
 use ancho_sys::signal::{self, SignalSet};
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{FileType, OFlags};
+use rustix::net::AddressFamily;
+use rustix::net::sockopt::socket_domain;
 
 use super::wire::{self, Outcome, Wish};
 use crate::child::spawn_thread;
@@ -155,6 +157,16 @@ impl Nest {
             return Err(Error::refused(format!(
                 "cannot pass a descriptor above {HIGHEST_DESCRIPTOR} to a nested sandbox"
             )));
+        }
+        // Each sandbox's filter guards only the descriptors that it can come by itself.
+        if fds
+            .iter()
+            .any(|fd| socket_domain(fd) == Ok(AddressFamily::UNIX))
+        {
+            return Err(Error::refused(
+                "cannot pass a Unix socket to a nested sandbox: descriptors could cross it",
+            )
+            .with_help("use a pipe or a file"));
         }
         limits.timeout = wish.timeout;
         limits.file_size = limits

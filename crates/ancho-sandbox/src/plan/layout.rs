@@ -75,6 +75,7 @@ pub(super) struct Layout {
     /// Parents first. The first is the root.
     pub(super) items: Vec<Item>,
     pub(super) authority: Authority,
+    keeps_all: bool,
 }
 
 /// What a layout needs to know besides the policy.
@@ -118,6 +119,7 @@ impl Layout {
         let mut layout = Layout {
             items: Vec::with_capacity(2 * requests.len()),
             authority: Authority::default(),
+            keeps_all: survey.keeps_all,
         };
         for (path, request) in requests {
             let is_only_a_pin =
@@ -173,7 +175,7 @@ impl Layout {
         let is_closed = !self.items[parent].is_directory()
             || matches!(self.items[parent].source, Source::Proc | Source::Ptys);
         if is_closed
-            || is_same && self.changes_nothing(path, request)
+            || is_same && (incidental || !self.keeps_all) && self.changes_nothing(path, request)
             || !is_same && incidental && request.source != Source::Scaffold
         {
             return;

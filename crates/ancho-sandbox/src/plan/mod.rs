@@ -183,7 +183,7 @@ impl<'a> Planner<'a> {
             };
         }
         let needs = traps::needed(engine, &self.host, &self.survey, &layout)
-            | self.descriptors.needs()
+            | traps::of_descriptors(&self.descriptors, &layout)
             | network::needs(&self.command.policy.network)
             | self.chain.needs()
             | limits::needs(&self.command.policy.limits)
@@ -291,7 +291,8 @@ impl<'a> Planner<'a> {
                 .iter()
                 .rfind(|item| self.directory.starts_with(&item.path))?;
             if let Source::Host(source) = &holder.source {
-                return Some(survey::rebased(&self.directory, &holder.path, source));
+                let directory = survey::rebased(&self.directory, &holder.path, source);
+                return nested::open_source(&directory).ok().map(|_| directory);
             }
         }
         let must_enter = match engine {

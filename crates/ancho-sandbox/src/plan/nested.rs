@@ -28,6 +28,9 @@ use crate::{Command, Error};
 /// can name this prefix, since nothing beneath `/proc` can be granted.
 const THROUGH_DESCRIPTOR: &str = "/proc/self/fd";
 
+const DEEPEST_PATH: usize = 128;
+const MOST_NAMES: usize = 1 << 16;
+
 /// The sandbox that others may be nested in.
 #[derive(Debug)]
 pub(crate) struct Outer {
@@ -146,6 +149,37 @@ fn plain(text: &OsStr) -> Result<PathBuf, Error> {
         .ok_or_else(|| beyond(path))
 }
 
+/// Planning takes stack for each name in a path, and memory for each name in all.
+fn check_size(wish: &Wish) -> Result<(), Error> {
+    let paths = wish.paths.iter().flat_map(|(path, wanted)| match wanted {
+        Wanted::Files { outside: other, .. } | Wanted::Link { text: other, .. } => [path, other],
+    });
+    let denials = wish
+        .denials
+        .iter()
+        .flat_map(|(prefix, wildcards)| [prefix, wildcards]);
+    let texts: Vec<_> = paths.chain(denials).chain([&wish.directory]).collect();
+    let depths = || {
+        texts
+            .iter()
+            .map(|text| Path::new(text).components().count())
+    };
+    if texts
+        .iter()
+        .any(|text| text.len() >= libc::PATH_MAX as usize)
+        || depths().any(|depth| depth > DEEPEST_PATH)
+        || depths().sum::<usize>() > MOST_NAMES
+    {
+        return Err(
+            Error::refused("cannot nest this sandbox: its paths are too many or too long")
+                .with_help(format!(
+                    "a path may have {DEEPEST_PATH} parts, and all together {MOST_NAMES}"
+                )),
+        );
+    }
+    Ok(())
+}
+
 /// The inner policy alone.
 #[derive(Default)]
 struct Inner {
@@ -187,7 +221,9 @@ impl Outer {
     /// What `wish` comes to within this sandbox. Every path that is asked for gets a request or
     /// is refused: one that was merely left out would take its parent's rights.
     pub(crate) fn narrow(&self, wish: &Wish, petition: &Petition) -> Result<Nested, Error> {
+        check_size(wish)?;
         let mut survey = Survey {
+            keeps_all: true,
             denials: self.denials.clone(),
             aliases: self.aliases.clone(),
             ..Survey::default()
@@ -210,6 +246,13 @@ impl Outer {
             }
         }
         for (start, outside) in &inner.sources {
+            // Denials go by name, and a second name for a folder is a way to move it from under them.
+            if start != outside && !self.denials.is_empty() {
+                return Err(
+                    Error::refused("cannot use --map inside a sandbox that has --deny")
+                        .with_help("give the map to the outer ancho"),
+                );
+            }
             let request = self
                 .request(start, outside, &inner, petition)
                 .ok_or_else(|| beyond(outside))?;
@@ -257,10 +300,15 @@ impl Outer {
                 .iter()
                 .map(|scratch| Pattern::literal(scratch.join("root"))),
         );
+        let directory = plain(&wish.directory)?;
+        let found = self.request(&directory, &directory, &inner, petition);
+        if found.is_none_or(|request| request.kind != Some(FileType::Directory)) {
+            return Err(beyond(&directory));
+        }
         Ok(Nested {
             survey,
             environment: Environment::of(&wish.environment),
-            directory: plain(&wish.directory)?,
+            directory,
             view: petition.view.clone(),
             scratch: self.scratch.clone(),
         })
@@ -310,11 +358,19 @@ impl Outer {
             Err(Errno::NOENT) if may_replace && ours.rights().contains(Rights::APPEND) => None,
             Err(_) => return None,
         };
-        let ceiling = Privileges::from(if kind == Some(FileType::RegularFile) && !may_replace {
-            !Rights::UNLINK
+        let mut ceiling = Rights::all();
+        ceiling.set(
+            Rights::UNLINK,
+            may_replace || kind != Some(FileType::RegularFile),
+        );
+        // The inner agent judges a move by the inner rights, and must not let a file gain outer ones.
+        let full = if kind == Some(FileType::Directory) {
+            Rights::READ_WRITE
         } else {
-            Rights::all()
-        });
+            Rights::FILE
+        };
+        ceiling.set(Rights::LINK | Rights::RENAME, theirs.covers(&full.into()));
+        let ceiling = Privileges::from(ceiling);
         let both = ours.held().iter().flat_map(|ours| {
             theirs
                 .held()

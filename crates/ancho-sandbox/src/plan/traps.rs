@@ -7,6 +7,7 @@ use rustix::fs::FileType;
 
 use super::layout::{Fit, Holder, Item, Layout};
 use super::survey::{Source, Survey};
+use crate::descriptors::Descriptors;
 use crate::host::Host;
 
 /// Every call that changes a file or a directory. Binding a socket makes a file.
@@ -22,7 +23,7 @@ pub(super) fn needed(engine: Engine, host: &Host, survey: &Survey, layout: &Layo
         _ => WITHOUT_NAMESPACES | Needs::PATHS,
     };
     if !survey.denials.is_empty() {
-        needs |= (Needs::PATHS - Needs::LOOK) | Needs::IMAGE;
+        needs |= (Needs::PATHS - Needs::LOOK) | Needs::IMAGE | Needs::READABLE;
     }
     needs
         | of_host(engine, host)
@@ -31,6 +32,18 @@ pub(super) fn needed(engine: Engine, host: &Host, survey: &Survey, layout: &Layo
             .iter()
             .map(|item| of_item(engine, item, layout))
             .collect()
+}
+
+/// What the program's descriptors need. One is on a writable mount of the host's, so through
+/// `/dev/stdin` only Landlock stands in the way, and it allows all beneath a writable grant.
+pub(super) fn of_descriptors(descriptors: &Descriptors, layout: &Layout) -> Needs {
+    let is_narrowed = |item: &Item| {
+        matches!(item.source, Source::Host(_)) && (item.above - item.reach).contains(Rights::WRITE)
+    };
+    match layout.items.iter().any(is_narrowed) && descriptors.has_unwritable_file() {
+        true => descriptors.needs() | Needs::OPEN_WRITE | Needs::CHANGE,
+        false => descriptors.needs(),
+    }
 }
 
 fn of_host(engine: Engine, host: &Host) -> Needs {
@@ -63,12 +76,8 @@ fn of_item(engine: Engine, item: &Item, layout: &Layout) -> Needs {
         item.kind,
         Some(FileType::CharacterDevice | FileType::BlockDevice)
     );
-    let has_devices = is_host
-        && !item.is_system
-        && (is_device
-            || item.is_directory()
-                && item.path.starts_with("/dev")
-                && !item.path.starts_with("/dev/shm"));
+    let is_in_dev = matches!(&item.source, Source::Host(source) if source.starts_with("/dev") && !source.starts_with("/dev/shm"));
+    let has_devices = is_host && !item.is_system && (is_device || item.is_directory() && is_in_dev);
     let is_mixed = |right| {
         item.is_directory()
             && item.reach.contains(right)
@@ -79,11 +88,14 @@ fn of_item(engine: Engine, item: &Item, layout: &Layout) -> Needs {
     let executes_too_much = is_host
         && !item.is_system
         && (surplus.contains(Rights::EXEC) || is_mixed(Rights::EXEC) || item.is_slot);
+    // Landlock lets a program be read in order to let it be executed.
+    let reads_too_much = surplus.contains(Rights::READ)
+        || item.reach & (Rights::EXEC | Rights::READ) == Rights::EXEC;
     let is_moved = matches!(&item.source, Source::Host(source) if *source != item.path);
     let shape = match item.fit {
         Fit::Served => Needs::PATHS,
         _ if engine == Engine::Lean && is_moved => Needs::PATHS,
-        Fit::Shown => CHANGES | Needs::INSPECT | when(surplus.contains(Rights::READ), Needs::OPEN),
+        Fit::Shown => CHANGES | Needs::INSPECT | when(reads_too_much, Needs::OPEN),
         Fit::Exact if !surplus.intersects(Rights::READ_WRITE - Rights::READ_ONLY) => Needs::empty(),
         // A read-only mount does not keep a FIFO or a device from being opened for writing.
         Fit::Exact if engine == Engine::View => when(

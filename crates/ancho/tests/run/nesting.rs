@@ -28,17 +28,52 @@ fn the_inner_sandbox_gains_nothing(t: &Scene) {
     for name in ["ro/file", ".env", "log"] {
         t.put(name, "kept");
     }
-    let script = "cat $O/secret .env alias/.env; for f in ro/file alias/ro/file log; do echo x >$f; done; mv ro moved; echo ran >mark";
+    let script = "cat $O/secret .env; for f in ro/file log; do echo x >$f; done; mv ro moved; echo ran >mark";
     let outer = "-w $W -r ro --append log --deny **/.env";
-    let output = nested(t, outer, "-w / -w ro --map alias=$W -w alias", script).exits(0);
+    let output = nested(t, outer, "-w / -w ro", script).exits(0);
     assert_eq!(
         (output.stdout.as_str(), t.read("mark").as_str()),
         ("", "ran\n")
     );
     assert_eq!([t.read("ro/file"), t.read("log")], ["kept", "kept"]);
     nested(t, outer, "-r $O", "cat $O/secret").exits(125);
-    assert!(t.sh(script).output().stdout.starts_with("hiddenkept"));
+    assert_eq!(t.sh(script).succeeds(), "hiddenkept");
     assert_eq!(t.read("moved/file"), "x\n");
+}
+
+#[apply(each_engine)]
+fn an_inner_map_keeps_the_outer_restrictions(t: &Scene) {
+    t.put("ro/file", "kept");
+    let script = "echo x >/alias/ro/file; echo new >/alias/made";
+    nested(t, "-w $W -r ro", "--map /alias=$W -w /alias", script).succeeds();
+    assert_eq!([t.read("ro/file"), t.read("made")], ["kept", "new\n"]);
+    let denying = nested(
+        t,
+        "-w $W --deny ro/file",
+        "--map /alias=$W",
+        "cat /alias/ro/file",
+    );
+    denying.exits(125).complains("--map");
+}
+
+#[apply(each_engine)]
+fn the_way_to_an_outer_grant_stays_in_place(t: &Scene) {
+    t.put("a/hooks/file", "kept");
+    t.mkdir("b/hooks");
+    let inner =
+        "--grant '.=+rename-from,+rename-to,+lookup with {+stat,+rename,+lookup with {+stat}}'";
+    nested(t, "-w $W -r a/hooks", inner, "mv -T a moved; mv -T b free").output();
+    assert_eq!(t.list("."), ["a", "free"]);
+}
+
+#[apply(each_engine)]
+fn no_descriptor_can_cross_between_the_sandboxes(t: &Scene) {
+    let python = "import socket, subprocess, sys; sys.exit(subprocess.call(sys.argv[1:], stdin=socket.socketpair()[0]))";
+    let line = format!("python3 -c '{python}' $ANCHO run -- true");
+    t.command(&line).succeeds();
+    t.run(&format!("-r $ANCHO -- {line}"))
+        .exits(125)
+        .complains("Unix socket");
 }
 
 #[apply(each_engine)]
