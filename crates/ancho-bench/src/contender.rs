@@ -3,7 +3,7 @@
 use std::env;
 use std::path::Path;
 
-use ancho_testkit::{Host, stage};
+use ancho_testkit::{Host, Scene, Variant, stage};
 
 /// The label of the unconfined run, which ratios are taken against.
 pub const BARE: &str = "bare";
@@ -91,26 +91,26 @@ const FIREJAIL_FLAGS: &str = "--quiet --noprofile --net=none --seccomp --caps.dr
 
 const SYSTEM_ALIASES: [&str; 4] = ["/bin", "/sbin", "/lib", "/lib64"];
 
-/// No more than ancho's default view holds.
+/// The same namespaces as ancho's view, and the same parts of the system.
 fn bubblewrap_flags() -> String {
     let aliases = SYSTEM_ALIASES.map(|alias| match Path::new(alias).read_link() {
         Ok(target) => format!("--symlink {} {alias}", target.display()),
         Err(_) => format!("--ro-bind-try {alias} {alias}"),
     });
-    let parts = [
-        "/etc/ld.so.cache",
-        "/etc/alternatives",
-        "/etc/passwd",
-        "/etc/group",
-        "/sys/devices/system/cpu",
-    ];
+    let scene = Scene::with(Variant::AUTO, Some(crate::BINARY));
+    let mounts = scene
+        .ancho("run --engine view -- cat /proc/self/mounts")
+        .output()
+        .stdout;
+    let points = mounts.lines().filter_map(|line| line.split(' ').nth(1));
+    let parts = points.filter(|point| point.starts_with("/etc/") || point.starts_with("/sys/"));
     format!(
-        "--unshare-all --die-with-parent --ro-bind /usr /usr {} {} \
+        "--unshare-user --unshare-pid --die-with-parent --ro-bind /usr /usr {}{} \
          --proc /proc --dev /dev --tmpfs /tmp --bind $W $W",
         aliases.join(" "),
         parts
-            .map(|part| format!("--ro-bind-try {part} {part}"))
-            .join(" "),
+            .flat_map(|part| [" --ro-bind ", part, " ", part])
+            .collect::<String>(),
     )
 }
 

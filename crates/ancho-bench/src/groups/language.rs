@@ -9,7 +9,7 @@ use crate::workload::{Attempt, Sample, Workload, self_timed, timed};
 
 pub const GROUP: &[Named] = &[
     ("script-start", start),
-    ("script-find-example", find),
+    ("script-find", find),
     ("script-contracts", contracts),
 ];
 

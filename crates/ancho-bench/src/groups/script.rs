@@ -1,53 +1,18 @@
-//! Scripts: a sandbox for each file, and a walk over many files.
+//! Scripts: a walk over many files.
 
 use std::fs;
 
 use ancho_testkit::Scene;
 
 use super::Named;
-use crate::contender::{BARE, Contender};
 use crate::results::Unit;
 use crate::workload::{Attempt, Sample, Workload, timed};
 
-pub const GROUP: &[Named] = &[("script-find", find), ("script-walk", walk)];
+pub const GROUP: &[Named] = &[("script-walk", walk)];
 
 fn add_scripts(t: &Scene) {
     t.put("walk.cap", include_str!("inputs/walk.cap"));
-    t.put("search.amb", include_str!("inputs/search.amb"));
     t.put("count.amb", include_str!("inputs/count.amb"));
-}
-
-fn find(t: &Scene) -> Workload<'_> {
-    add_scripts(t);
-    for file in 0..400 {
-        let text = include_str!("inputs/unit.c").repeat(4) + "needle\n";
-        t.put(&format!("tree/{}/{file}.c", file % 20), text);
-    }
-    let sorted = |line: &str| -> Attempt {
-        let sample = timed(t.command(line))?;
-        let mut lines: Vec<&str> = sample.output.lines().collect();
-        lines.sort_unstable();
-        Ok(Sample {
-            value: sample.value,
-            output: lines.join("\n"),
-        })
-    };
-    let bubblewrap = Contender::peers().filter(|peer| peer.label == "bubblewrap");
-    let description = "`grep` on each of 400 files: from `find`, and from a script that gives each its own sandbox";
-    Workload::new(description, Unit::Seconds, 5)
-        .paper("SHILL's Find benchmark has 6.01×")
-        .rows(
-            [Contender::bare()].into_iter().chain(bubblewrap).collect(),
-            move |prefix| {
-                sorted(&format!(
-                    "find $W/tree -type f -exec {prefix} grep -H needle {{}} ;"
-                ))
-            },
-        )
-        .row("script", false, move || {
-            sorted("$ANCHO script search.amb $W/tree")
-        })
-        .at_most("script", 1.3, BARE)
 }
 
 fn walk(t: &Scene) -> Workload<'_> {
