@@ -1,0 +1,13 @@
+# ancho-gzip, from examples/gzip.
+
+.PHONY: gzip
+
+# Linked as ancho is, and for the same reason: it starts once more for each file.
+gzip:
+	$(CARGO) rustc --locked --release -p ancho-gzip --bin ancho-gzip -- -C target-feature=+crt-static -C relocation-model=static
+
+install:: gzip
+	install -Dm755 $(TARGET_DIR)/release/ancho-gzip "$(DESTDIR)$(PREFIX)/bin/ancho-gzip"
+
+uninstall::
+	rm -f "$(DESTDIR)$(PREFIX)/bin/ancho-gzip"
