@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::{Component, Path};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use crate::pattern::Segment;
 use crate::{Grant, Pattern, Privileges, Rights};
@@ -38,11 +39,12 @@ pub struct Place<'a> {
     denied: bool,
 }
 
+/// The names in `path`. `Path::components` would take a tenth of the agent's own time.
 pub(crate) fn names(path: &Path) -> impl Iterator<Item = &OsStr> {
-    path.components().filter_map(|component| match component {
-        Component::Normal(name) => Some(name),
-        _ => None,
-    })
+    let parts = path.as_os_str().as_bytes().split(|byte| *byte == b'/');
+    parts
+        .filter(|part| !matches!(*part, b"" | b"." | b".."))
+        .map(OsStr::from_bytes)
 }
 
 impl Authority {

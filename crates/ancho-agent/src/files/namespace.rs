@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ancho_policy::Authority;
@@ -120,25 +121,25 @@ impl Namespace {
         self.skeleton.as_deref()
     }
 
+    /// Finds the node for `path`, which is absolute and has no empty name, `.` or `..`.
     pub(super) fn locate<'a>(&'a self, path: &'a Path) -> Located<'a> {
-        let mut names = path.iter();
-        names.next();
+        let mut rest = path.as_os_str().as_bytes();
+        rest = rest.strip_prefix(b"/").unwrap_or(rest);
         let mut tree = &self.tree;
-        let node = tree.node.as_ref().unwrap_or(&Node::Scaffold);
-        let mut found = Located {
-            node,
-            rest: names.as_path(),
-        };
-        while let Some(child) = names.next().and_then(|name| tree.children.get(name)) {
-            tree = child;
-            if let Some(node) = &tree.node {
-                found = Located {
-                    node,
-                    rest: names.as_path(),
+        let mut found = (tree.node.as_ref().unwrap_or(&Node::Scaffold), rest);
+        loop {
+            let mut parts = rest.splitn(2, |byte| *byte == b'/');
+            let name = OsStr::from_bytes(parts.next().unwrap_or_default());
+            let Some(child) = tree.children.get(name) else {
+                let rest = Path::new(OsStr::from_bytes(found.1));
+                return Located {
+                    node: found.0,
+                    rest,
                 };
-            }
+            };
+            (tree, rest) = (child, parts.next().unwrap_or_default());
+            found = tree.node.as_ref().map_or(found, |node| (node, rest));
         }
-        found
     }
 
     /// The nodes directly beneath `path`.
@@ -153,6 +154,15 @@ impl Namespace {
 
     /// The sandbox's name for what the kernel calls `path`. Of several, the one with most rights.
     pub(crate) fn inside(&self, path: PathBuf, authority: &Authority) -> PathBuf {
+        let mut sources = self
+            .moved
+            .iter()
+            .map(|(source, _)| source)
+            .chain(&self.skeleton);
+        let text = path.as_os_str().as_bytes();
+        if !sources.any(|source| text.starts_with(source.as_os_str().as_bytes())) {
+            return path;
+        }
         if let Some(rest) = self
             .skeleton()
             .and_then(|skeleton| path.strip_prefix(skeleton).ok())

@@ -29,6 +29,8 @@ struct Walk<'a, 'c> {
     pending: Vec<OsString>,
     /// Where absolute paths start, and `..` ends.
     top: PathBuf,
+    /// How many names at the end of `path` were taken without being looked at.
+    taken: usize,
     must_be_directory: bool,
     /// Whether a link lies ahead, so that names are taken one at a time rather than all at once.
     careful: bool,
@@ -70,6 +72,7 @@ impl Call<'_> {
             },
             path,
             pending: Vec::new(),
+            taken: 0,
             must_be_directory: false,
             careful: false,
             links: 0,
@@ -85,6 +88,14 @@ impl Walk<'_, '_> {
         if text.starts_with(b"/") {
             self.refuse_if(ResolveFlags::BENEATH, Errno::XDEV)?;
             self.path.clone_from(&self.top);
+        }
+        // The usual path has nothing to interpret, and need not be taken apart.
+        let plain = text.strip_prefix(b"/").unwrap_or(text);
+        let parts = || plain.split(|byte| *byte == b'/');
+        if self.pending.is_empty() && parts().all(|name| !matches!(name, b"" | b"." | b"..")) {
+            self.path.push(OsStr::from_bytes(plain));
+            self.taken = parts().count();
+            return Ok(());
         }
         let names = text.rsplit(|byte| *byte == b'/');
         let is_here = |name: &[u8]| name.is_empty() || name == b".";
@@ -152,7 +163,7 @@ impl Walk<'_, '_> {
                 self.path.pop();
             }
         }
-        let mut taken = 0;
+        let mut taken = std::mem::take(&mut self.taken);
         while let Some(name) = self
             .pending
             .pop_if(|name| name != ".." && !(self.careful && taken > 0))
