@@ -1,0 +1,8 @@
+//! Rule chains and the ptrace transport, from outside.
+
+mod declared;
+mod embedded;
+mod plugins;
+mod races;
+mod support;
+mod tracing;
