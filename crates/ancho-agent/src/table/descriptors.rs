@@ -9,6 +9,8 @@ use super::{Needs as N, Row, allow, delegate, refuse};
 use crate::handlers::{guard, metadata, supervisor};
 
 const ALWAYS: N = N::empty();
+/// The bits of `memfd_create`'s flags that are neither a flag nor a huge page's size.
+const MFD_UNDEFINED: u32 = 0x03ff_ffe0;
 const RWF_NOAPPEND: u32 = 0x20;
 const F_SETSIG: u32 = 10;
 const F_SETOWN_EX: u32 = 15;
@@ -76,6 +78,8 @@ pub(super) const ROWS: &[Row] = &[
 
     delegate(flock, ALWAYS, guard::lock_exclusively)
         .only(&[Condition::masked(1, !(libc::LOCK_NB as u32), libc::LOCK_EX as u32)]),
+    // Chromium probes with every flag set, and aborts unless it gets the kernel's answer.
+    refuse(memfd_create, Errno::INVAL).only(&[Condition::has_any(1, MFD_UNDEFINED)]),
     refuse(memfd_create, Errno::ACCESS).only(&[Condition::has_any(1, libc::MFD_EXEC)]),
     delegate(memfd_create, ALWAYS, guard::memfd_create)
         .only(&[Condition::masked(1, libc::MFD_NOEXEC_SEAL, 0)]),
