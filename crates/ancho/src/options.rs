@@ -57,7 +57,7 @@ pub struct Options {
     /// Let no file be written past this size, such as 1G
     #[arg(long, value_name = "SIZE")]
     file_size: Option<Size>,
-    /// Add a policy file, or one of the profiles c, python, node, rust, go, java and git
+    /// Add a policy file, or one of the profiles c, python, node, rust, go, java, git and chromium
     #[arg(short, long, value_name = "FILE|PROFILE")]
     policy: Vec<PathBuf>,
     /// Leave out the system, but for the program's own interpreter and libraries

@@ -21,7 +21,9 @@ macro_rules! profiles {
 
 impl Profile {
     /// Every profile.
-    pub const ALL: &[Profile] = profiles!["c", "python", "node", "rust", "go", "java", "git"];
+    pub const ALL: &[Profile] = profiles![
+        "c", "python", "node", "rust", "go", "java", "git", "chromium"
+    ];
 
     /// The profile called `name`.
     pub fn named(name: &str) -> Option<Profile> {
