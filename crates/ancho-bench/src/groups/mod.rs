@@ -7,6 +7,7 @@ mod language;
 mod memory;
 mod network;
 mod programs;
+mod rules;
 mod script;
 mod start;
 
@@ -21,6 +22,7 @@ pub const ALL: &[&[Named]] = &[
     start::GROUP,
     programs::GROUP,
     network::GROUP,
+    rules::GROUP,
     script::GROUP,
     language::GROUP,
     calls::GROUP,
