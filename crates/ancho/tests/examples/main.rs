@@ -1,6 +1,7 @@
 //! The applications in `examples/`, and real programs doing real work in a sandbox.
 
 mod apache;
+mod chromium;
 mod compatibility;
 mod grading;
 mod package;
