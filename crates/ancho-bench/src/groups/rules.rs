@@ -52,8 +52,7 @@ fn decode(t: &Scene) -> Workload<'_> {
     let wave = (0..3_000_000).map(|i| (f64::from(i).powf(1.2) / 300.0).sin() * 9000.0);
     let samples = wave.flat_map(|level| (level as i16).to_le_bytes());
     t.put("sound.raw", samples.collect::<Vec<u8>>());
-    let encode =
-        "for i in $(seq 35); do cat sound.raw; done | oggenc --quiet --raw -b 160 -o sound.ogg -";
+    let encode = "oggenc --quiet --raw -b 160 -o sound sound.raw && for i in $(seq 35); do cp sound $i.ogg; done";
     t.sh(encode).succeeds();
     let description =
         "`oggdec` decoding 20 minutes of sound, under the rules `no_unlink` and `open_regex`";
@@ -62,7 +61,7 @@ fn decode(t: &Scene) -> Workload<'_> {
         .timing(
             t,
             contenders(t),
-            "oggdec --quiet --raw -o /dev/null sound.ogg",
+            "sh -c 'exec oggdec --quiet --raw -o /dev/null *.ogg'",
         )
         .at_most("notify", 1.03, BARE)
 }
