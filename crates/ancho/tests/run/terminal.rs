@@ -113,10 +113,11 @@ const OUTSIDE_THEN_INSIDE: [&str; 2] = ["", "$RUN -r . --"];
 
 #[apply(each_engine_and_lean)]
 fn each_trap_fires_once(t: &Scene) {
+    // The loop is busy because bash can lose a signal that comes during `read -t`.
     let script = "trap 'echo got-resize $(stty size).' WINCH; trap 'echo got-interrupt' INT
         trap 'echo got-stop; kill -STOP $$' TSTP; trap 'echo got-continue' CONT
         trap 'echo got-quit; exit 7' QUIT
-        echo ready; while [ $((turns += 1)) -lt 1200 ]; do read -t 0.05; done";
+        echo ready; while [ $SECONDS -lt 120 ]; do :; done";
     t.put("traps", script);
     for prefix in OUTSIDE_THEN_INSIDE {
         let mut terminal = Terminal::open(t);
