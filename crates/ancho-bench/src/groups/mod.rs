@@ -1,5 +1,6 @@
 //! The workloads, one file for each group. To add a group, list it in [`ALL`].
 
+mod applications;
 mod calls;
 mod capsicum;
 mod growth;
@@ -25,6 +26,7 @@ pub const ALL: &[&[Named]] = &[
     rules::GROUP,
     script::GROUP,
     language::GROUP,
+    applications::GROUP,
     calls::GROUP,
     capsicum::GROUP,
     memory::GROUP,
