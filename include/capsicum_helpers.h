@@ -3,6 +3,7 @@
 #define ANCHO_CAPSICUM_HELPERS_H
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/capsicum.h>
 #include <sys/ioctl.h>
@@ -59,8 +60,14 @@ static __inline__ int caph_limit_stdio(void) {
     return 0;
 }
 
+#ifndef __USE_XOPEN2K
+int setenv(const char *name, const char *value, int overwrite);
+#endif
+
 static __inline__ void caph_cache_tzdata(void) {
     const time_t epoch = 0;
+    /* Without TZ, glibc looks for the file at every call, and falls back to UTC. */
+    (void)setenv("TZ", ":/etc/localtime", 0);
     (void)localtime(&epoch);
 }
 
