@@ -2,6 +2,7 @@
 
 mod installed;
 mod packaging;
+mod tcpdump;
 mod xz;
 
 use ancho_testkit::{Host, Scene, User, Variant};
