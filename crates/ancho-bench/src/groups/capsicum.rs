@@ -69,7 +69,7 @@ pub const GROUP: &[Named] = &[
 ];
 
 /// Where the binary under test is, and so the library too.
-fn built() -> PathBuf {
+pub fn built() -> PathBuf {
     let binary = env::var_os("ANCHO_TEST_BINARY").unwrap_or_else(|| crate::BINARY.into());
     let binary = std::path::absolute(binary).expect("a working directory");
     binary.parent().map(Path::to_owned).unwrap_or_default()

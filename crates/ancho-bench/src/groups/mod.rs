@@ -4,6 +4,7 @@ mod applications;
 mod calls;
 mod capsicum;
 mod growth;
+mod gzip;
 mod language;
 mod memory;
 mod network;
@@ -29,6 +30,7 @@ pub const ALL: &[&[Named]] = &[
     applications::GROUP,
     calls::GROUP,
     capsicum::GROUP,
+    gzip::GROUP,
     memory::GROUP,
     growth::GROUP,
 ];
