@@ -1,8 +1,8 @@
 //! `examples/package`.
 
-use ancho_testkit::{Running, Scene, variants};
+use ancho_testkit::{Running, Scene, User, variants};
 
-use crate::{LONG, add_example, script, web_server};
+use crate::{LONG, add_example, only_in_make_compat, script, web_server};
 
 const INSTALL: &str = "install.amb http://127.0.0.1:$PORT/package.tar.gz work prefix";
 const UNINSTALL: &str = "uninstall.amb work prefix";
@@ -68,3 +68,25 @@ fn install_replaces_nothing(t: &Scene) {
     assert_eq!(t.read("prefix/bin/greet"), "mine");
 }
 variants!(install_replaces_nothing: view = Variant::VIEW, agent = Variant::AGENT);
+
+fn gnu_hello_comes_and_goes(t: &Scene) {
+    only_in_make_compat!();
+    let _server = stage(t);
+    let fetch = include_str!("../../../../scripts/fetch-source");
+    let source = tempfile::tempdir().unwrap();
+    let fetch = t.command("sh -c").args([fetch, "fetch-source", "hello"]);
+    let fetch = fetch.current_dir(&source).user(User::current());
+    fetch.timeout(LONG).succeeds();
+    let copy = t.sh("install -m 644 hello_*.orig.tar.gz $O/package.tar.gz");
+    copy.current_dir(&source).user(User::current()).succeeds();
+
+    let before = inventory(t);
+    script(t, INSTALL).succeeds();
+    let hello = t.command("$W/prefix/bin/hello");
+    assert_eq!(hello.succeeds(), "Hello, world!\n");
+    script(t, UNINSTALL).succeeds();
+    // `install-info` makes this index, and only ever edits it.
+    t.command("rm -f prefix/share/info/dir").succeeds();
+    assert_eq!(inventory(t), before);
+}
+variants!(gnu_hello_comes_and_goes: view = Variant::VIEW, agent = Variant::AGENT);
