@@ -1,5 +1,7 @@
 //! `examples/apache`.
 
+use std::net::{Ipv4Addr, TcpStream};
+
 use ancho_testkit::{Cmd, Running, Scene, Signal, eventually, variants};
 
 use crate::{add_example, choose_port, listen, script, serve};
@@ -24,9 +26,13 @@ fn get(t: &Scene, page: &str) -> Cmd {
     t.command(&format!("curl -sSf http://127.0.0.1:$PORT/{page}"))
 }
 
-fn stop(server: Running) {
+/// A script that a signal ends does not wait for its sandbox to go.
+fn stop(server: Running, port: u16) {
     server.signal(Signal::TERM);
     server.wait();
+    eventually("the port is closed", || {
+        TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err()
+    });
 }
 
 fn serves_many_clients_and_new_content(t: &Scene) {
@@ -49,7 +55,7 @@ fn serves_many_clients_and_new_content(t: &Scene) {
         t.read("logs/access.log").matches("\" 200 ").count() == 1002
     });
     assert!(t.read("logs/access.log").starts_with("earlier\n"));
-    stop(server);
+    stop(server, port);
     get(t, "").fails();
 }
 variants!(serves_many_clients_and_new_content: view = Variant::VIEW, agent = Variant::AGENT);
@@ -85,7 +91,7 @@ fn code_in_the_server_reaches_nothing_more(t: &Scene) {
 
     let server = serve(script(t, SERVE), port);
     assert_eq!(get(t, "pry").succeeds(), "done\n");
-    stop(server);
+    stop(server, port);
     assert!(t.read("logs/access.log").starts_with("earlier\n"));
     assert!(t.exists("logs/error.log"));
     assert_ne!(t.read("site/index.html"), "");
@@ -93,7 +99,7 @@ fn code_in_the_server_reaches_nothing_more(t: &Scene) {
 
     let server = serve(bare(t), port);
     assert_eq!(get(t, "pry").succeeds().lines().count(), 8);
-    stop(server);
+    stop(server, port);
     other.accept().unwrap();
 }
 variants!(code_in_the_server_reaches_nothing_more: view = Variant::VIEW, agent = Variant::AGENT);
