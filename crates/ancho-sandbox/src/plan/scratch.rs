@@ -48,8 +48,12 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let Ok(path) = c_string(&self.0) {
-            let _ = ancho_sys::launch::remove_tree(&path);
+        if let Ok(path) = c_string(&self.0)
+            && let Err(Errno::MFILE | Errno::NFILE) = ancho_sys::launch::remove_tree(&path)
+        {
+            // A launch that ran out of descriptors has made only these, which go without one.
+            let _ = rustix::fs::rmdir(self.0.join("tmp"));
+            let _ = rustix::fs::rmdir(&self.0);
         }
     }
 }
