@@ -41,6 +41,11 @@ impl Entry<'_> {
         self.path.parent().unwrap_or(&self.path)
     }
 
+    /// Whether the path ends in a name of its own, and not in `.`, `..` or the root.
+    pub(crate) fn has_name(&self) -> bool {
+        !matches!(self.name.as_bytes(), b"" | b"." | b"..")
+    }
+
     /// The type of what has this name. What is hidden does not exist.
     pub(crate) fn existing(&self) -> Result<FileType> {
         if !self.place.is_visible() {

@@ -6,11 +6,11 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
-use rustix::fs::ResolveFlags;
+use rustix::fs::{FileType, ResolveFlags};
 
 use super::probe::{Found, Step};
 use super::{Object, Target};
@@ -57,7 +57,13 @@ impl Call<'_> {
             None if target.is_held() => return self.held(target.start),
             None => return Err(Errno::NOENT),
             Some(b'/') if !target.resolve.contains(ResolveFlags::IN_ROOT) => PathBuf::from("/"),
-            Some(_) => self.name_of(target.start)?,
+            Some(_) => {
+                let start = self.name_of(target.start)?;
+                if let Some(removed) = self.check_start(target, &start)? {
+                    return Ok(removed);
+                }
+                start
+            }
         };
         let scoped = target
             .resolve
@@ -80,6 +86,30 @@ impl Call<'_> {
         walk.push(&target.path)?;
         walk.finish(purpose)
     }
+
+    /// Looks at where a relative path starts, if a walk from its `name` would not: `..` drops the
+    /// name unseen, and what was removed has none. Gives a removed directory that is the target.
+    fn check_start(&self, target: &Target, name: &Path) -> Result<Option<Object>> {
+        let mut names = target.path.split(|byte| *byte == b'/');
+        let first = names.find(|name| !is_here(name));
+        let climbs = first.is_some_and(|name| name == b"..");
+        if !climbs && !name.as_os_str().as_bytes().ends_with(b" (deleted)") {
+            return Ok(None);
+        }
+        let start = rustix::fs::fstat(self.pin(target.start)?)?;
+        if !FileType::from_raw_mode(start.st_mode).is_dir() {
+            return Err(Errno::NOTDIR);
+        }
+        match first {
+            _ if climbs || start.st_nlink > 0 => Ok(None),
+            Some(_) => Err(Errno::NOENT),
+            None => self.held(target.start)?.directory().map(Some),
+        }
+    }
+}
+
+fn is_here(name: &[u8]) -> bool {
+    name.is_empty() || name == b"."
 }
 
 impl Walk<'_, '_> {
@@ -98,7 +128,6 @@ impl Walk<'_, '_> {
             return Ok(());
         }
         let names = text.rsplit(|byte| *byte == b'/');
-        let is_here = |name: &[u8]| name.is_empty() || name == b".";
         self.must_be_directory |=
             self.pending.is_empty() && names.clone().next().is_some_and(is_here);
         self.pending.extend(

@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
-use rustix::fs::{AtFlags, FileType, Mode, OFlags};
+use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags};
 
 use crate::Result;
 use crate::call::{Call, Reply};
-use crate::files::{Entry, EntryKind, Target, reopen};
+use crate::files::{Entry, EntryKind, Target, own_path, reopen};
 
 /// Makes something other than an open file at `entry`.
 pub(crate) fn make(
@@ -62,6 +62,9 @@ pub(crate) fn mknod(call: &Call, target: Target, mode: u32) -> Result<Reply> {
 }
 
 pub(crate) fn symlink(call: &Call, text: Target, target: Target) -> Result<Reply> {
+    if text.path.is_empty() {
+        return Err(Errno::NOENT);
+    }
     let entry = call
         .entry(&target, Rights::ADD_SYMLINK)?
         .not_a_directory()?;
@@ -86,7 +89,8 @@ pub(crate) fn unlink(call: &Call, target: Target, flags: u32) -> Result<Reply> {
         return Err(Errno::INVAL);
     }
     let of_directory = !flags.is_empty();
-    let entry = call.entry(&target, Rights::UNLINK)?;
+    let mut entry = call.entry(&target, Rights::UNLINK)?;
+    entry.has_trailing_slash &= !of_directory;
     if !of_directory && call.agent.staging.remove(&entry.path) {
         return Ok(Reply::DONE);
     }
@@ -100,9 +104,12 @@ pub(crate) fn unlink(call: &Call, target: Target, flags: u32) -> Result<Reply> {
     }
     let _entries = call.agent.entries.write();
     let kind = existing(call, &entry, Rights::UNLINK)?;
+    // The kernel looks at a trailing slash, then at the directory's permissions, then at the type.
+    let may_write = || rustix::fs::access(own_path(&entry.directory), Access::WRITE_OK);
     match (of_directory, kind == FileType::Directory) {
-        (true, false) => return Err(Errno::NOTDIR),
-        (false, true) => return Err(Errno::ISDIR),
+        (false, true) if entry.has_trailing_slash => return Err(Errno::ISDIR),
+        (false, true) => return may_write().and(Err(Errno::ISDIR)),
+        (true, false) => return may_write().and(Err(Errno::NOTDIR)),
         _ => require_removal(call, &entry, kind)?,
     }
     rustix::fs::unlinkat(&entry.directory, &entry.name, flags)?;
@@ -167,7 +174,8 @@ impl Entry<'_> {
     /// A name that ends in a slash can only be made a directory.
     pub(super) fn not_a_directory(mut self) -> Result<Self> {
         match std::mem::take(&mut self.has_trailing_slash) {
-            true => Err(self.existing().map_or(Errno::NOENT, |_| Errno::EXIST)),
+            true if self.kind == EntryKind::Fixed => Err(Errno::EXIST),
+            true => self.existing().and(Err(Errno::EXIST)),
             false => Ok(self),
         }
     }

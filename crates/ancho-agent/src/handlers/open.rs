@@ -200,7 +200,7 @@ fn open_or_create(call: &Call, mut target: Target, flags: OFlags, mode: Mode) ->
     call.trail.opening(wanted(flags), as_mkstemp);
     for _ in 0..MOST_ATTEMPTS {
         let entry = call.entry(&target, Rights::CREATE_FILE)?;
-        if entry.has_trailing_slash {
+        if entry.has_trailing_slash && entry.has_name() {
             return Err(Errno::ISDIR);
         }
         // The directory of the ptys is a stand-in, which holds none of their names.
@@ -216,26 +216,45 @@ fn open_or_create(call: &Call, mut target: Target, flags: OFlags, mode: Mode) ->
             Ok(object) => return open_existing(call, object, flags),
             Err(Errno::NOENT) if !entry.place.is_visible() => return Err(Errno::ACCESS),
             Err(Errno::NOENT) => {}
+            Err(Errno::NOTDIR | Errno::LOOP) if leads_to_slash(call, target.clone()) => {
+                return Err(Errno::ISDIR);
+            }
             Err(errno) => return Err(errno),
         }
         // A dangling link is followed to the name that it gives.
-        if let Ok(link) = call.find(&target.clone().following(false), Rights::READ_SYMLINK)
-            && link.kind() == FileType::Symlink
-        {
-            let text = call.read_link(&link)?;
-            let directory = if text.starts_with(b"/") {
-                0
-            } else {
-                target
-                    .path
-                    .iter()
-                    .rposition(|byte| *byte == b'/')
-                    .map_or(0, |slash| slash + 1)
-            };
-            target.path.splice(directory.., text);
-        }
+        follow_last(call, &mut target)?;
     }
     Err(Errno::LOOP)
+}
+
+/// Replaces the last name of `target` with its text, if it is a link. Says whether it was.
+fn follow_last(call: &Call, target: &mut Target) -> Result<bool> {
+    let link = call.find(&target.clone().following(false), Rights::READ_SYMLINK);
+    let Some(link) = link.ok().filter(|link| link.kind() == FileType::Symlink) else {
+        return Ok(false);
+    };
+    let text = call.read_link(&link)?;
+    let slash = target.path.iter().rposition(|byte| *byte == b'/');
+    let kept = slash.filter(|_| !text.starts_with(b"/"));
+    target
+        .path
+        .splice(kept.map_or(0, |slash| slash + 1).., text);
+    Ok(true)
+}
+
+/// Whether the links at the end of `target` lead to a name with a trailing slash, which the
+/// kernel refuses to create before it looks at what is there.
+fn leads_to_slash(call: &Call, mut target: Target) -> bool {
+    for _ in 0..MOST_ATTEMPTS {
+        if follow_last(call, &mut target) != Ok(true) {
+            break;
+        }
+        if target.path.ends_with(b"/") {
+            let entry = call.entry(&target, Rights::CREATE_FILE);
+            return entry.is_ok_and(|entry| entry.has_name());
+        }
+    }
+    false
 }
 
 /// Creates `entry`, or fails with `EEXIST`. It never opens what is already there.
@@ -267,6 +286,11 @@ fn create(call: &Call, entry: &Entry<'_>, flags: OFlags, mode: Mode) -> Result<O
 }
 
 fn create_unnamed(call: &Call, target: &Target, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
+    if flags & (OFlags::CREATE | OFlags::DIRECTORY) != OFlags::DIRECTORY
+        || !flags.intersects(OFlags::ACCMODE)
+    {
+        return Err(Errno::INVAL);
+    }
     let directory = call.resolve(target, Rights::CREATE_FILE)?;
     let place = call.agent.place(&directory.path);
     let rights = place

@@ -3,6 +3,8 @@
 //! A move that is refused for that reason fails with `EXDEV`, as it does between two mounts of a
 //! view. `mv` then copies the files one by one, and each of those is decided as usual.
 
+use std::ffi::OsString;
+
 use ancho_policy::Rights;
 use ancho_sys::Errno;
 use rustix::fs::{AtFlags, CWD, FileType, RenameFlags};
@@ -51,7 +53,7 @@ pub(crate) fn rename(call: &Call, from: Target, to: Target, flags: u32) -> Resul
         return Err(Errno::INVAL);
     }
     let _entries = call.agent.entries.write();
-    let (from, to) = (
+    let (mut from, mut to) = (
         call.entry(&from, Rights::RENAME)?,
         call.entry(&to, Rights::RENAME_TO)?,
     );
@@ -59,10 +61,11 @@ pub(crate) fn rename(call: &Call, from: Target, to: Target, flags: u32) -> Resul
         return call.save(&staged?, &to, !keep).map(|()| Reply::DONE);
     }
     require_movable(call, &from)?;
-    let kind = existing(call, &from, Rights::RENAME)?;
-    if to.has_trailing_slash && kind != FileType::Directory && !exchange {
-        return Err(Errno::NOTDIR);
+    if !to.has_name() {
+        return Err(if keep { Errno::EXIST } else { Errno::BUSY });
     }
+    let (old_name, new_name) = (take_spelling(&mut from), take_spelling(&mut to));
+    let kind = existing(call, &from, Rights::RENAME)?;
     match to.existing() {
         Ok(_) if keep => return Err(Errno::EXIST),
         Ok(other) if exchange => require_move(call, &to, &from, other)?,
@@ -73,7 +76,7 @@ pub(crate) fn rename(call: &Call, from: Target, to: Target, flags: u32) -> Resul
         Err(_) => {}
     }
     require_move(call, &from, &to, kind)?;
-    rustix::fs::renameat_with(&from.directory, &from.name, &to.directory, &to.name, flags)?;
+    rustix::fs::renameat_with(&from.directory, old_name, &to.directory, new_name, flags)?;
     let created = &call.agent.created;
     let (moved, displaced) = (created.take(&from.path), created.take(&to.path));
     created.put(&to.path, moved);
@@ -81,6 +84,16 @@ pub(crate) fn rename(call: &Call, from: Target, to: Target, flags: u32) -> Resul
         created.put(&from.path, displaced);
     }
     Ok(Reply::DONE)
+}
+
+/// The name with its trailing slash, which is left for the kernel to judge: versions differ on
+/// which error comes first. A rename follows no link at the end, with a slash or without.
+fn take_spelling(entry: &mut Entry<'_>) -> OsString {
+    let mut name = entry.name.clone();
+    if std::mem::take(&mut entry.has_trailing_slash) {
+        name.push("/");
+    }
+    name
 }
 
 /// SHILL allows a move by the three rename privileges, or as a link followed by an unlink.
