@@ -1,0 +1,20 @@
+//! The agent answers as the kernel does, and a run that goes wrong stays confined and leaves nothing.
+//!
+//! `ANCHO_TEST_SOAK` is the number of runs in a row. The other tests grow in step with it.
+
+mod faults;
+mod kernel;
+mod library;
+mod programs;
+
+const USUAL_RUNS: usize = 200;
+
+fn runs() -> usize {
+    let asked = std::env::var("ANCHO_TEST_SOAK");
+    asked.map_or(USUAL_RUNS, |text| text.parse().expect("a whole number"))
+}
+
+/// How many times its usual work a test does.
+fn effort() -> usize {
+    runs().div_ceil(USUAL_RUNS)
+}

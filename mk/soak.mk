@@ -1,0 +1,7 @@
+# The trust tests at length: 10,000 runs in a row under each engine, a signal at every system call
+# of start-up, and fifty times as many random calls.
+SOAK_RUNS ?= 10000
+
+.PHONY: soak
+soak:
+	ANCHO_TEST_SOAK=$(SOAK_RUNS) $(CARGO) test --locked -p ancho --test trust
