@@ -34,7 +34,12 @@ fn fill(
     size: u64,
     read: impl FnOnce(&mut [u8]) -> Result<usize>,
 ) -> Result<Reply> {
-    let mut buffer = vec![0; size.min(LARGEST_VALUE) as usize];
+    // `rustix` reports a length of zero for an empty buffer, so a question of size reads it all.
+    let room = match size {
+        0 => LARGEST_VALUE,
+        _ => size.min(LARGEST_VALUE),
+    };
+    let mut buffer = vec![0; room as usize];
     let length = read(&mut buffer)?;
     if size > 0 {
         call.write(address, &buffer[..length])?;

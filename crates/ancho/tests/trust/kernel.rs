@@ -1,8 +1,10 @@
 //! Random sequences of granted calls give the same results, errors and tree as they do bare.
 
 use std::fs;
+use std::time::Duration;
 
 use ancho_testkit::*;
+use rustix::fs::{XattrFlags, getxattr, setxattr};
 
 /// Chosen to take in seed 178, a rare one: it calls `rmdir` on a file in an unwritable folder.
 const FIRST_SEED: usize = 150;
@@ -15,6 +17,7 @@ fn transcript(t: &Scene, launcher: &str, first_seed: usize) -> String {
     let calls = t.sh(&format!(
         "exec {launcher} $CALLS {first_seed} {SEEDS} {STEPS}"
     ));
+    let calls = calls.timeout(Duration::from_secs(300));
     let calls = calls.current_dir(&folder).succeeds();
     assert_eq!(calls.lines().count(), SEEDS * STEPS);
     let tree = t.command("$CALLS").current_dir(&folder).succeeds();
@@ -46,3 +49,13 @@ fn a_pattern_changes_nothing_else(t: &Scene) {
 }
 variants!(a_pattern_changes_nothing_else:
     view = Variant::VIEW, agent = Variant::AGENT, lean = Variant::LEAN);
+
+/// `cp` asks for the size of the list, and of each value, before it reads them.
+#[apply(each_engine)]
+fn a_copy_keeps_its_extended_attributes(t: &Scene) {
+    setxattr(t.put("file", ""), "user.x", b"value", XattrFlags::empty()).unwrap();
+    t.run("-w $W --deny **/.env -- cp -a file copy").succeeds();
+    let mut value = [0; 16];
+    let length = getxattr(t.path("copy"), "user.x", &mut value[..]).unwrap();
+    assert_eq!(&value[..length], b"value");
+}
