@@ -6,7 +6,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use ancho_agent::{Family, Status};
+use ancho_agent::Family;
 use ancho_sys::launch::{self, Witness};
 use ancho_sys::signal::{self, Received, Signal, SignalQueue, SignalSet};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -125,15 +125,6 @@ impl Foreground {
     /// Passes on each pending signal that the program has not had too.
     fn pass_on(&mut self, child: &Child) {
         let received = self.take_signals();
-        let witnessed = self.witness.as_ref().map(|witness| {
-            let status = Status::of(witness.pid().as_raw_pid()).ok();
-            let pending = status
-                .and_then(|status| u64::from_str_radix(status.words("ShdPnd").next()?, 16).ok());
-            SignalSet(pending.unwrap_or(0))
-        });
-        if witnessed.is_some_and(|pending| pending != SignalSet::default()) {
-            self.witness = Witness::start().ok();
-        }
         let keeper = child.launched.keeper().as_raw_pid();
         let program = Family::children(keeper)
             .first()
@@ -147,8 +138,13 @@ impl Foreground {
             from_kernel,
         } in received
         {
-            if !(shares_group && witnessed.map_or(from_kernel, |pending| pending.contains(signal)))
-            {
+            let witnessed = self
+                .witness
+                .as_ref()
+                .is_some_and(|witness| witness.saw(signal));
+            // The terminal signals the whole group, but for a hang-up, which is the leader's alone.
+            let is_typed = from_kernel && ![Signal::HUP, Signal::CONT].contains(&signal);
+            if !(shares_group && (witnessed || is_typed)) {
                 child.launched.signal(signal);
             }
         }

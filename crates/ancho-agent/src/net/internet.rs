@@ -166,6 +166,9 @@ impl Call<'_> {
             }
             _ => self.appeal_to_listen(socket, protocol, asked)?,
         };
+        if address != asked {
+            self.consult_on_address(|| Some(single(protocol, address)))?;
+        }
         let access = || NetworkAccess::Listen(Listen::at(protocol, asked));
         self.agent.note_network(self.thread, access);
         let mut listeners = lock(&self.agent.sockets.listeners);

@@ -23,6 +23,7 @@ const CONNECT: u8 = 1;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long the end of a run waits for a server to take what the sandbox wrote.
 const LAST_UPLOAD: Duration = Duration::from_secs(5);
+const MOST_RELAY_THREADS: usize = 1024;
 const STACK_SIZE: usize = 64 * 1024;
 
 /// The number of connections on which the sandbox may have written what the server has not got.
@@ -44,6 +45,10 @@ impl Call<'_> {
     pub(super) fn connect_by_proxy(&self, socket: &Socket, address: SocketAddr) -> Result<()> {
         if rustix::net::getpeername(&socket.fd).is_ok() {
             return Err(Errno::ISCONN);
+        }
+        // Each relay thread holds a count, and may outlive the sandbox's end of its connection.
+        if Arc::strong_count(&self.agent.sockets.uploads) > MOST_RELAY_THREADS {
+            return Err(Errno::NOBUFS);
         }
         let server = self.reach_proxy()?;
         self.request(&server, address)?;
@@ -158,6 +163,7 @@ fn relay(client: TcpStream, server: TcpStream, uploads: &Uploads) -> std::io::Re
         (server, client, None),
     ] {
         to.set_nodelay(true)?;
+        let counted = Arc::clone(uploads);
         std::thread::Builder::new()
             .stack_size(STACK_SIZE)
             .spawn(move || {
@@ -167,7 +173,7 @@ fn relay(client: TcpStream, server: TcpStream, uploads: &Uploads) -> std::io::Re
                 } else {
                     Shutdown::Both
                 });
-                drop(upload);
+                drop((upload, counted));
             })?;
     }
     Ok(())

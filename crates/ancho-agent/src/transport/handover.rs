@@ -50,9 +50,13 @@ fn listed_address(inode: u64) -> Result<SocketAddrUnix> {
             _ => None,
         })
     });
+    let is_automatic =
+        |name: &str| name.len() == 5 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
     // Another socket's name can hold a line break, and so forge a second line.
     match (own.next(), own.next()) {
-        (Some(Some(name)), None) => SocketAddrUnix::new_abstract_name(name.as_bytes()),
+        (Some(Some(name)), None) if is_automatic(&name) => {
+            SocketAddrUnix::new_abstract_name(name.as_bytes())
+        }
         _ => Err(Errno::BADF),
     }
 }
@@ -92,7 +96,7 @@ impl Puppet<'_> {
             net::connect(&socket_copy, &address)?;
             while net::recv(&socket_copy, &mut [0; 0], net::RecvFlags::DONTWAIT).is_ok() {}
             send(socket_copy, None, fd)?;
-            return self.receive_over(socket, close_on_exec);
+            return self.receive_exactly(fd, socket, close_on_exec);
         }
         let link = format!("/proc/{}/fd/{socket}", self.tracee.thread());
         let family = (libc::AF_UNIX as libc::sa_family_t).to_ne_bytes();
@@ -103,6 +107,12 @@ impl Puppet<'_> {
         let address = listed_address(rustix::fs::stat(&link)?.st_ino)?;
         let ours = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None)?;
         send(ours, Some(&address), fd)?;
+        self.receive_exactly(fd, socket, close_on_exec)
+    }
+
+    /// Like [`Puppet::receive_over`], and checks that what arrived is `fd`.
+    fn receive_exactly(&mut self, fd: &OwnedFd, socket: u64, close_on_exec: bool) -> Result<()> {
+        let link = format!("/proc/{}/fd/{socket}", self.tracee.thread());
         self.receive_over(socket, close_on_exec)?;
         // Anyone may send to an abstract address, and may have been first.
         let (arrived, sent) = (rustix::fs::stat(&link)?, rustix::fs::fstat(fd)?);

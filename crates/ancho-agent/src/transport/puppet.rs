@@ -38,10 +38,10 @@ enum Injected {
     Given(Result<RawFd>),
 }
 
-/// The injected calls that other workers are about to receive, by thread.
+/// The injected calls that other workers are about to receive: by thread, with its holder.
 #[derive(Debug, Default)]
 pub(crate) struct Injections {
-    expected: Mutex<BTreeMap<i32, Injected>>,
+    expected: Mutex<BTreeMap<i32, (i32, Injected)>>,
     count: AtomicUsize,
 }
 
@@ -52,9 +52,14 @@ impl Injections {
             return false;
         }
         let mut expected = lock(&self.expected);
-        let Some(injected) = expected.get_mut(&notification.thread) else {
+        let Some((holder, injected)) = expected.get_mut(&notification.thread) else {
             return false;
         };
+        // A thread that executes a program takes over its leader's number, and is not held.
+        let status = crate::Status::of(notification.thread);
+        if status.ok().and_then(|status| status.number("TracerPid")) != Some(*holder) {
+            return false;
+        }
         let id = notification.id;
         let _ = match injected {
             Injected::Continue => listener.resume(id),
@@ -76,9 +81,17 @@ impl Injections {
         run: impl FnOnce() -> T,
     ) -> (T, Option<Injected>) {
         self.count.fetch_add(1, SeqCst);
-        lock(&self.expected).insert(thread, injected);
+        let holder = rustix::thread::gettid().as_raw_pid();
+        lock(&self.expected).insert(thread, (holder, injected));
         let result = run();
-        let left = lock(&self.expected).remove(&thread);
+        let mut expected = lock(&self.expected);
+        let is_own = expected
+            .get(&thread)
+            .is_some_and(|(other, _)| *other == holder);
+        let left = is_own
+            .then(|| expected.remove(&thread))
+            .flatten()
+            .map(|(_, left)| left);
         self.count.fetch_sub(1, SeqCst);
         (result, left)
     }

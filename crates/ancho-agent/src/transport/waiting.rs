@@ -10,7 +10,10 @@ use super::Link;
 use crate::Result;
 use crate::call::Call;
 
-const FIRST_PAUSE_NS: i64 = 100_000;
+const FIRST_PAUSE: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 100_000,
+};
 const LONGEST_PAUSE_NS: i64 = 20_000_000;
 
 impl Call<'_> {
@@ -23,10 +26,7 @@ impl Call<'_> {
     ) -> Result<T> {
         let mut watched = watched.map(|(fd, events)| PollFd::from_borrowed_fd(fd, events));
         let mut aside = None;
-        let mut pause = Timespec {
-            tv_sec: 0,
-            tv_nsec: FIRST_PAUSE_NS,
-        };
+        let (mut pause, mut was_ready) = (FIRST_PAUSE, false);
         let mut shared_signal_seen = false;
         loop {
             match attempt() {
@@ -36,9 +36,15 @@ impl Call<'_> {
             if aside.is_none() && matches!(*self.link.borrow(), Link::Notified(_)) {
                 aside = Some(self.agent.step_aside());
             }
-            if rustix::event::poll(watched.as_mut_slice(), Some(&pause))
-                .is_ok_and(|ready| ready > 0)
-            {
+            // A descriptor with a standing error is always ready, and must not make this spin.
+            let fds = if was_ready {
+                &mut [][..]
+            } else {
+                watched.as_mut_slice()
+            };
+            let wait = if was_ready { &FIRST_PAUSE } else { &pause };
+            was_ready = rustix::event::poll(fds, Some(wait)).is_ok_and(|ready| ready > 0);
+            if was_ready {
                 self.confirm()?;
             } else {
                 self.check_signals(&mut shared_signal_seen)?;

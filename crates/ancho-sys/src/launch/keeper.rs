@@ -18,6 +18,7 @@ use crate::signal::{self, SignalQueue, SignalSet};
 
 /// In place of a wait status, which it cannot be.
 pub(super) const TIMED_OUT: i32 = -2;
+const ORPHANS_AT_ONCE: usize = 16;
 
 pub(super) extern "C" fn main(shared: &Shared) -> c_int {
     if let Err(failure) = keep(shared) {
@@ -110,10 +111,12 @@ fn watch(shared: &Shared, program: Pid, gauge: &mut Option<Gauge<'_>>) -> Result
     let changes = WaitOptions::NOHANG
         | WaitOptions::UNTRACED
         | WaitOptions::from_bits_retain(libc::__WALL as u32);
+    let mut is_behind = false;
     loop {
         let mut ready = [shared.host.as_fd(), timer.as_fd(), children.as_fd()]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let wait = gauge.as_ref().and_then(|it| it.wait().try_into().ok());
+        let wait = is_behind.then(Timespec::default).or(wait);
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, wait.as_ref()))?;
         let [host_ended, timed_out, _] = ready.map(|fd| !fd.revents().is_empty());
         if host_ended || timed_out {
@@ -125,10 +128,14 @@ fn watch(shared: &Shared, program: Pid, gauge: &mut Option<Gauge<'_>>) -> Result
             return Ok(());
         }
         children.take();
-        while let Some((child, status)) = rustix::process::wait(changes)? {
+        // Orphans can die faster than they are reaped, and must hold off no limit.
+        for _ in 0..ORPHANS_AT_ONCE {
+            let changed = rustix::process::wait(changes)?;
+            is_behind = changed.is_some();
+            let Some((child, status)) = changed else {
+                break;
+            };
             match status.stopping_signal() {
-                // Orphans can die faster than they are reaped, and must not hold off a sample.
-                _ if child != program && gauge.as_mut().is_some_and(Gauge::is_breached) => break,
                 _ if child != program => {}
                 Some(signal) => {
                     shared.stop.set(signal);

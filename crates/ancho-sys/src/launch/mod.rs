@@ -13,6 +13,7 @@ mod clone;
 mod keeper;
 mod meter;
 mod mount;
+mod procfs;
 mod program;
 mod remove;
 mod sweep;

@@ -1,7 +1,8 @@
 //! Ending every descendant of a subreaper. Raw calls only.
 
-use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
+
+use super::procfs;
 
 /// Kills and reaps the calling thread's children, but for `spared`, until none is left. In a
 /// subreaper that reaches every descendant, because each death hands it the next generation.
@@ -10,34 +11,17 @@ use rustix::process::{Pid, Signal, WaitOptions};
 /// A child's number cannot be reused before its parent reaps it, so no stranger is ever hit.
 pub fn sweep(spared: &[Pid]) {
     let every_kind = WaitOptions::from_bits_retain(libc::__WALL as u32);
-    let mut listing = [0; 8192];
-    while has_children() {
-        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
-        let file = rustix::fs::open(c"/proc/thread-self/children", flags, Mode::empty());
-        let Ok(length) = file.and_then(|file| rustix::io::read(file, &mut listing)) else {
-            return;
-        };
-        // Each number ends with a space. One that the buffer cut short waits for the next round.
-        let numbers = listing[..length].split_inclusive(|byte| *byte == b' ');
-        let numbers =
-            numbers.filter_map(|text| str::from_utf8(text.strip_suffix(b" ")?).ok()?.parse().ok());
-        let victims = numbers
-            .filter_map(Pid::from_raw)
-            .filter(|pid| !spared.contains(pid));
-        let killed = victims
-            .clone()
-            .filter(|pid| rustix::process::kill_process(*pid, Signal::KILL).is_ok());
-        if killed.count() == 0 {
-            return;
-        }
-        // A victim may have to wait for a tracer among the next generation, so block on none.
-        let reap = |pid: &Pid| {
-            matches!(
-                rustix::process::waitpid(Some(*pid), every_kind | WaitOptions::NOHANG),
-                Ok(Some(_))
-            )
-        };
-        if victims.filter(reap).count() == 0 {
+    let kill = |pid| rustix::process::kill_process(pid, Signal::KILL).is_ok();
+    let reap = |pid| {
+        matches!(
+            rustix::process::waitpid(Some(pid), every_kind | WaitOptions::NOHANG),
+            Ok(Some(_))
+        )
+    };
+    // A victim may have to wait for a tracer anywhere in the list, so all are killed before any is
+    // reaped, and none is waited for.
+    while has_children() && count_children(spared, kill) > 0 {
+        if count_children(spared, reap) == 0 {
             let pause = rustix::time::Timespec {
                 tv_sec: 0,
                 tv_nsec: 200_000,
@@ -45,6 +29,21 @@ pub fn sweep(spared: &[Pid]) {
             let _ = rustix::thread::nanosleep(&pause);
         }
     }
+}
+
+/// Does `act` to each child but the `spared`, and counts those for which it succeeds.
+fn count_children(spared: &[Pid], act: impl Fn(Pid) -> bool) -> usize {
+    let mut count = 0;
+    let _ = procfs::each_piece(
+        rustix::fs::CWD,
+        c"/proc/thread-self/children",
+        b' ',
+        |text| {
+            let child = procfs::number(text).and_then(Pid::from_raw);
+            count += usize::from(child.is_some_and(|child| !spared.contains(&child) && act(child)));
+        },
+    );
+    count
 }
 
 fn has_children() -> bool {

@@ -45,3 +45,10 @@ fn a_denied_file_is_not_said_to_be_readable(t: &Scene) {
     t.run_sh("-w .", "test -r .env").succeeds();
     t.run_sh("-w . --deny .env", "test -r .env").exits(1);
 }
+
+#[apply(each_engine)]
+fn a_tracer_cannot_hide_behind_its_victims(t: &Scene) {
+    // The run would hang, and the test time out, if the tracer were never killed.
+    let tracer = ancho_testkit::compile("tracer", include_str!("probes/tracer.c"));
+    t.run("--").arg(tracer).succeeds();
+}

@@ -171,7 +171,8 @@ fn is_private(path: &[u8], folder: Option<&CStr>) -> bool {
 /// Whether `member` still runs in its parent's memory, as after `vfork`.
 fn borrows_memory(proc: BorrowedFd<'_>, member: &Member) -> bool {
     const MEMORY: usize = 1;
-    if member.has_executed {
+    // Leaders that have exited have no memory, and so would seem to share it.
+    if member.speaker != member.pid || member.has_executed {
         return false;
     }
     let Ok(creator) = procfs::task(proc, member.creator) else {

@@ -7,7 +7,6 @@ mod census;
 mod clock;
 mod folder;
 mod memory;
-mod procfs;
 
 use std::cell::UnsafeCell;
 use std::ffi::CString;
@@ -21,6 +20,7 @@ use rustix::process::{Pid, Resource, Rlimit};
 use self::census::Census;
 use self::clock::Counter;
 use self::memory::{Ledger, Precision};
+use super::procfs;
 use crate::Errno;
 
 /// The wait before the first sample. It doubles up to [`USUAL_WAIT`].
