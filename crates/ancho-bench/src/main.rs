@@ -11,8 +11,8 @@ mod page;
 mod results;
 mod workload;
 
-use std::env;
 use std::process::ExitCode;
+use std::{env, panic};
 
 use ancho_testkit::{Scene, Variant};
 
@@ -36,25 +36,29 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
 
-    let mut all = Vec::new();
+    let (mut all, mut is_whole) = (Vec::new(), true);
     for (name, prepare) in known() {
         if names.is_empty() || names.iter().any(|wanted| name.starts_with(*wanted)) {
-            let scene = Scene::with(Variant::AUTO, Some(BINARY));
-            let results = prepare(&scene).measure(name, !once.is_empty());
-            println!("{}", page::section(&results));
-            all.push(results);
+            let scene = || Scene::with(Variant::AUTO, Some(BINARY));
+            // One workload that cannot be set up must not cost the others their results.
+            let measured =
+                panic::catch_unwind(|| prepare(&scene()).measure(name, !once.is_empty()));
+            measured
+                .iter()
+                .for_each(|results| println!("{}", page::section(results)));
+            is_whole &= measured.as_ref().is_ok_and(Results::is_sound);
+            all.extend(measured);
         }
     }
     println!("{}", page::targets(&all));
-
-    if !all.iter().all(Results::is_sound) {
-        eprintln!("error: a run failed or gave other output, so the page was not written");
-        return ExitCode::FAILURE;
-    }
     if arguments.is_empty()
         && let Err(error) = page::write(&all)
     {
         eprintln!("error: cannot write the performance page: {error}");
+        return ExitCode::FAILURE;
+    }
+    if !is_whole {
+        eprintln!("error: a workload could not be set up, failed or gave other output");
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS

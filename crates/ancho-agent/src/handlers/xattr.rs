@@ -19,11 +19,12 @@ fn name(call: &Call) -> Result<Vec<u8>> {
     }
 }
 
-/// Setting an access ACL sets the mode too.
+/// Permissions are kept in attributes too, and GNU tools set a mode by writing its ACL.
 fn right_to_change(name: &[u8]) -> Rights {
-    match name.starts_with(b"system.") {
-        true => Rights::WRITE_EXTATTR | Rights::CHMOD,
-        false => Rights::WRITE_EXTATTR,
+    match name.strip_prefix(b"system.") {
+        Some(b"posix_acl_access" | b"posix_acl_default") => Rights::CHMOD,
+        Some(_) => Rights::WRITE_EXTATTR | Rights::CHMOD,
+        None => Rights::WRITE_EXTATTR,
     }
 }
 

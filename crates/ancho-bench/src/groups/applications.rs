@@ -149,7 +149,7 @@ fn package(t: &Scene) -> Workload<'_> {
     let server = Rc::new(serve_hello(t));
     t.command("mkdir -p now/source now/prefix").succeeds();
     let description = "`examples/package`: each step of installing GNU hello";
-    let mut workload = Workload::new(description, Unit::Seconds, 3).paper("SHILL has up to 6.61×");
+    let mut workload = Workload::new(description, Unit::Seconds, 1).paper("SHILL has up to 6.61×");
     for (step, bare, call) in STEPS {
         let script = format!(
             "#lang shill/ambient\nrequire \"steps.cap\" \"manager.cap\";\n\
