@@ -137,7 +137,8 @@ pub(super) fn of_program(
             _ if item.path == Path::new("/dev/ptmx") => continue,
             _ => item.reach,
         };
-        if item.fit == Fit::Served || !blanket.contains(rights) {
+        // Landlock walks up from each file that is opened to the nearest rule, and most are in `/usr`.
+        if item.fit == Fit::Served || !blanket.contains(rights) || item.path.as_os_str() == "/usr" {
             allow_item(&ruleset, item, access(rights))?;
         }
     }
