@@ -101,7 +101,7 @@ fn kernel_guards_messages(call: &Call) -> bool {
     static HAS_NO_DETOURS: LazyLock<bool> = LazyLock::new(ancho_sys::socket::refuses_source_routes);
     !call.ruling.is_on_addresses()
         && call.agent.setup.network.is_guarded
-        && !call.is_ruled_on_address()
+        && !call.ruling.is_on_addresses()
         && *HAS_NO_DETOURS
 }
 

@@ -44,6 +44,7 @@ impl Ruling {
         )
     }
 
+    /// Whether a rule is about this call and the address that it names.
     pub(crate) fn is_on_addresses(&self) -> bool {
         self.subject.get() == Some(Subject::Address)
     }
@@ -100,17 +101,12 @@ impl Call<'_> {
         self.consult_on_file(&file.path).map(|()| file.fd)
     }
 
-    /// Whether a rule is about this call and the address that it names.
-    pub(crate) fn is_ruled_on_address(&self) -> bool {
-        self.ruling.subject.get() == Some(Subject::Address)
-    }
-
     /// Asks about the address that a socket call names, if the call is under a rule.
     pub(crate) fn consult_on_address(
         &self,
         address: impl FnOnce() -> Option<Target>,
     ) -> Result<()> {
-        if !self.is_ruled_on_address() {
+        if !self.ruling.is_on_addresses() {
             return Ok(());
         }
         let (address, mut call) = (address(), rule::Call::default());
