@@ -23,6 +23,8 @@ pub use agent::{Agent, Setup};
 pub use family::{Family, Status};
 pub use files::{Identity, Inherited, Mount, MountKind, Namespace, Node, Root, Shebang};
 pub use handlers::supervisor::{Petition, Supervisor};
+#[cfg(fuzzing)]
+pub use net::fuzzing::fuzz;
 pub use net::{NetworkSetup, Resolver};
 pub use revisable::Revisable;
 pub use rules::Chain;

@@ -15,6 +15,8 @@ mod rights;
 pub mod rule;
 
 pub use authority::{Authority, Place};
+#[cfg(fuzzing)]
+pub use file::fuzzing::{fuzz_shill, fuzz_toml};
 pub use file::{LoadError, Loaded, Profile, schema};
 pub use intercept::Intercept;
 pub use limits::{Limits, Size, SizeError};

@@ -10,6 +10,8 @@ mod contract;
 mod eval;
 mod exec;
 mod fault;
+#[cfg(fuzzing)]
+mod fuzzing;
 mod module;
 mod resolve;
 mod source;
@@ -22,6 +24,8 @@ use std::path::Path;
 
 use eval::{Interpreter, on_large_stack};
 use fault::Fault;
+#[cfg(fuzzing)]
+pub use fuzzing::fuzz;
 use module::Loader;
 use syntax::Dialect;
 

@@ -1,10 +1,14 @@
 //! Loads a script and everything that it requires, without running any of it.
 
 use std::collections::BTreeMap;
+#[cfg(not(fuzzing))]
+use std::fs::read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::fault::{Fault, Result};
+#[cfg(fuzzing)]
+use crate::fuzzing::read;
 use crate::resolve::resolve;
 use crate::source::{Source, Span};
 use crate::syntax::{Dialect, File, Name, Place, Require, Target, parse};
@@ -84,7 +88,7 @@ impl Loader {
             .parent()
             .map(Path::to_owned);
         self.load(key, &folder.unwrap_or_default(), || {
-            Source::decode(name.clone(), &std::fs::read(path).map_err(unreadable)?)
+            Source::decode(name.clone(), &read(path).map_err(unreadable)?)
         })
     }
 

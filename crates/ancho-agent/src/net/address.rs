@@ -29,7 +29,7 @@ pub(super) fn field<const N: usize>(bytes: &[u8], start: usize) -> Result<[u8; N
 }
 
 impl Address {
-    fn parse(bytes: &[u8]) -> Result<Address> {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Address> {
         let port = || field(bytes, 2).map(u16::from_be_bytes);
         Ok(match u16::from_ne_bytes(field(bytes, 0)?).into() {
             libc::AF_UNSPEC => Address::Unspecified,

@@ -4,6 +4,8 @@
 mod address;
 pub(crate) mod calls;
 mod control;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod internet;
 mod listeners;
 mod names;

@@ -85,7 +85,7 @@ impl Agent {
         (0..=UDP_THREADS).map(work).collect()
     }
 
-    fn answer(&self, query: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn answer(&self, query: &[u8]) -> Option<Vec<u8>> {
         let query = Packet::parse(query)
             .ok()
             .filter(|query| !query.has_flags(PacketFlag::RESPONSE))?;

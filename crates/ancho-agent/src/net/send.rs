@@ -63,14 +63,14 @@ impl Header {
     }
 }
 
-struct Message {
+pub(super) struct Message {
     address: Option<Address>,
     pieces: Vec<Span>,
     control: Control,
 }
 
 impl Message {
-    fn read(call: &Call, header: &Header) -> Result<Message> {
+    pub(super) fn read(call: &Call, header: &Header) -> Result<Message> {
         let address = header
             .has_address()
             .then(|| call.read_address(header.name.0, header.name.1 as u64));
@@ -82,7 +82,7 @@ impl Message {
     }
 
     /// Copies up to `limit` bytes of the data, after the first `skip`.
-    fn data(&self, call: &Call, mut skip: usize, limit: usize) -> Result<Vec<u8>> {
+    pub(super) fn data(&self, call: &Call, mut skip: usize, limit: usize) -> Result<Vec<u8>> {
         let mut data = Vec::new();
         for &(pointer, length) in &self.pieces {
             let (skipped, start) = (skip.min(length), data.len());

@@ -12,6 +12,8 @@
 
 mod accounts;
 mod files;
+#[cfg(fuzzing)]
+mod fuzzing;
 mod limits;
 mod network;
 mod server;
@@ -26,6 +28,8 @@ use serde::{Deserialize, Serialize};
 
 pub use accounts::{Group, Query, User};
 pub use files::Files;
+#[cfg(fuzzing)]
+pub use fuzzing::fuzz;
 pub use limits::{Aspect, Item};
 pub use network::{AddressInfo, Hints, Host, LookupError};
 

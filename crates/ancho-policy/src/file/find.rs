@@ -30,6 +30,9 @@ const SECRET_WORDS: &[&str] = &[
 
 pub(super) fn finder(name: &str) -> Result<Finder, LoadError> {
     let known = FINDERS.iter().find(|(known, _)| *known == name);
+    if cfg!(fuzzing) && known.is_some() {
+        return Ok(|argument| Some(argument.into()));
+    }
     known.map(|(_, finder)| *finder).ok_or_else(|| {
         LoadError::new(format_args!("there is no finder called `{name}`"))
             .suggesting(name, &FINDERS.map(|(name, _)| name))

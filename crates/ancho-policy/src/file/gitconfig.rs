@@ -87,7 +87,7 @@ fn matches(condition: &str, file: &Path, own: &Path) -> Option<bool> {
 }
 
 /// Each `section.subsection.key` with its value.
-fn entries(text: &str) -> Vec<(String, String)> {
+pub(super) fn entries(text: &str) -> Vec<(String, String)> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let mut section = String::new();
     let mut entries = Vec::new();

@@ -3,6 +3,8 @@
 mod error;
 mod expand;
 mod find;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod git;
 mod gitconfig;
 mod keys;

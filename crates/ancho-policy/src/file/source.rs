@@ -44,7 +44,7 @@ impl Source {
         ))
     }
 
-    fn new(name: String, text: &str, folder: PathBuf, identity: PathBuf) -> Source {
+    pub(super) fn new(name: String, text: &str, folder: PathBuf, identity: PathBuf) -> Source {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         Source {
             name,

@@ -18,7 +18,7 @@ fn library_at(path: &Path, machine: u16) -> Option<Binary> {
 }
 
 /// The folders of a search list, in which `$ORIGIN` is the folder of the file that holds it.
-fn folders(list: Option<&OsStr>, origin: &Path) -> Vec<PathBuf> {
+pub(super) fn folders(list: Option<&OsStr>, origin: &Path) -> Vec<PathBuf> {
     let expand = |folder: PathBuf| {
         let text = folder.as_os_str().as_bytes();
         match text

@@ -5,6 +5,8 @@
 
 mod binary;
 mod cache;
+#[cfg(fuzzing)]
+mod fuzzing;
 mod libraries;
 mod runtime;
 
@@ -18,6 +20,8 @@ use ancho_sys::Errno;
 use rustix::fs::{Access, FileType};
 
 use self::binary::Binary;
+#[cfg(fuzzing)]
+pub use self::fuzzing::fuzz;
 use crate::chain::Resolver;
 use crate::environment::Environment;
 use crate::error::shown;
