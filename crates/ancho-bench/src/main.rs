@@ -6,6 +6,7 @@
 
 mod chart;
 mod contender;
+mod estimate;
 mod groups;
 mod page;
 mod results;

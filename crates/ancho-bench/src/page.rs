@@ -24,11 +24,9 @@ fn cells(results: &Results, row: &Row) -> [String; 5] {
         Ok(samples) => (samples.len(), ""),
         Err(failure) => (0, failure.as_str()),
     };
-    let summary = row
-        .summary()
-        .map(|values| values.map(|value| results.about.unit.show(value)));
-    let (median, range) = match summary {
-        Some([least, median, most]) => (median, format!("{least} to {most}")),
+    let show = |value| results.about.unit.show(value);
+    let (median, range) = match row.summary() {
+        Some(it) => (show(it.median), [it.least, it.most].map(show).join(" to ")),
         None => (failure.to_owned(), String::new()),
     };
     let slowdown = results.slowdown(row).map(|ratio| format!("{ratio:.2}×"));
@@ -50,33 +48,42 @@ pub fn targets(all: &[Results]) -> String {
             .iter()
             .map(|target| verdict(results, target))
     });
-    table(["Workload", "Run", "Measured", "At most", "Met"], rows)
+    let header = [
+        "Workload",
+        "Run",
+        "Measured",
+        "95% within",
+        "At most",
+        "Met",
+    ];
+    table(header, rows)
 }
 
-fn verdict(results: &Results, target: &Target) -> [String; 5] {
+fn verdict(results: &Results, target: &Target) -> [String; 6] {
     let (figure, unit) = (results.figure(target), results.about.unit);
-    let (measured, limit) = match &target.baseline {
-        Some(baseline) => (
-            figure.map(|ratio| format!("{ratio:.3}×")),
-            format!("{}× {baseline}", target.limit),
-        ),
-        None => (
-            figure.map(|value| unit.show(value)),
-            unit.show(target.limit),
-        ),
+    let show = |value: f64| match target.baseline {
+        Some(_) => format!("{value:.3}×"),
+        None => unit.show(value),
     };
-    let met = figure.map_or("not measured", |figure| {
-        if figure <= target.limit {
-            "yes"
-        } else {
-            "**no**"
-        }
-    });
+    let allowance = target
+        .allowance
+        .map(|more| format!(", or {} more", unit.show(more)));
+    let limit = match &target.baseline {
+        Some(baseline) => format!("{}× {baseline}", target.limit),
+        None => unit.show(target.limit),
+    };
+    let met = match figure {
+        Some(figure) if figure.median <= results.limit(target) => "yes",
+        Some(_) => "**no**",
+        None => "not measured",
+    };
+    let interval = figure.and_then(|figure| figure.interval);
     [
         results.name.to_owned(),
         target.label.clone(),
-        measured.unwrap_or_default(),
-        limit,
+        figure.map_or_else(String::new, |figure| show(figure.median)),
+        interval.map_or_else(String::new, |ends| ends.map(show).join(" to ")),
+        limit + &allowance.unwrap_or_default(),
         met.to_owned(),
     ]
 }

@@ -1,6 +1,9 @@
 //! What was measured, and how it stands against the targets.
 
+use std::collections::BTreeMap;
+
 use crate::contender::BARE;
+use crate::estimate::Estimate;
 
 /// What a workload's samples count.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +30,8 @@ pub struct Target {
     pub label: String,
     pub baseline: Option<String>,
     pub limit: f64,
+    /// How much the row may exceed its baseline by, whatever the ratio.
+    pub allowance: Option<f64>,
 }
 
 /// What is known of a workload before it is measured.
@@ -41,21 +46,13 @@ pub struct About {
 pub struct Row {
     pub label: String,
     pub is_peer: bool,
-    /// The samples, or a few words on why there are none.
-    pub samples: Result<Vec<f64>, String>,
+    /// The sample of each round, or a few words on why there are none.
+    pub samples: Result<BTreeMap<usize, f64>, String>,
 }
 
 impl Row {
-    /// The least sample, the median, and the greatest.
-    pub fn summary(&self) -> Option<[f64; 3]> {
-        let mut samples = self.samples.clone().ok()?;
-        samples.sort_by(f64::total_cmp);
-        let last = samples.len().checked_sub(1)?;
-        Some([
-            samples[0],
-            samples[last / 2].midpoint(samples[last.div_ceil(2)]),
-            samples[last],
-        ])
+    pub fn summary(&self) -> Option<Estimate> {
+        Estimate::of(self.samples.as_ref().ok()?.values().copied())
     }
 }
 
@@ -73,22 +70,50 @@ impl Results {
             .all(|row| row.is_peer || row.samples.is_ok())
     }
 
-    pub fn median(&self, label: &str) -> Option<f64> {
-        Some(self.rows.iter().find(|row| row.label == label)?.summary()?[1])
+    fn row(&self, label: &str) -> Option<&Row> {
+        self.rows.iter().find(|row| row.label == label)
     }
 
-    /// The row's median over the bare run's.
+    /// The ratio of `row` to `baseline`, over the rounds that sampled both.
+    fn ratio(&self, row: &Row, baseline: &str) -> Option<Estimate> {
+        let baseline = self.row(baseline)?.samples.as_ref().ok()?;
+        let samples = row.samples.as_ref().ok()?.iter();
+        Estimate::of(samples.filter_map(|(round, value)| Some(value / baseline.get(round)?)))
+    }
+
+    /// The row's ratio to the bare run.
     pub fn slowdown(&self, row: &Row) -> Option<f64> {
-        Some(row.summary()?[1] / self.median(BARE)?)
+        Some(self.ratio(row, BARE)?.median)
     }
 
     /// The figure that the target bounds.
-    pub fn figure(&self, target: &Target) -> Option<f64> {
-        let baseline = target
-            .baseline
-            .as_ref()
-            .map_or(Some(1.0), |label| self.median(label));
-        Some(self.median(&target.label)? / baseline?)
+    pub fn figure(&self, target: &Target) -> Option<Estimate> {
+        let row = self.row(&target.label)?;
+        match &target.baseline {
+            Some(baseline) => self.ratio(row, baseline),
+            None => row.summary(),
+        }
+    }
+
+    /// The greatest figure that meets the target.
+    pub fn limit(&self, target: &Target) -> f64 {
+        let baseline = target.baseline.as_ref().and_then(|label| self.row(label));
+        let allowed = baseline.and_then(Row::summary).zip(target.allowance);
+        allowed.map_or(target.limit, |(baseline, allowance)| {
+            target.limit.max(1.0 + allowance / baseline.median)
+        })
+    }
+
+    /// The rows of the ratios that are too near their limits to tell.
+    pub fn undecided(&self) -> Vec<String> {
+        let is_near = |target: &&Target| {
+            let figure = self.figure(target);
+            figure.is_some_and(|figure| figure.is_near(self.limit(target)))
+        };
+        let near = self.about.targets.iter().filter(is_near);
+        near.filter_map(|target| Some([target.baseline.clone()?, target.label.clone()]))
+            .flatten()
+            .collect()
     }
 }
 
@@ -104,19 +129,53 @@ mod tests {
         })
     }
 
-    #[test]
-    fn a_target_is_a_ratio_of_medians() {
+    fn in_turn(values: &'static [f64]) -> impl Fn() -> Result<Sample, String> {
         let turn = std::cell::Cell::new(0);
-        let results = Workload::new("", Unit::Seconds, 4)
-            .row(BARE, false, || sample(2.0, "same"))
-            .row("view", false, || {
-                sample([9.0, 1.0, 2.0, 4.0][turn.replace(turn.get() + 1)], "same")
-            })
-            .at_most("view", 2.0, BARE)
+        move || sample(values[turn.replace(turn.get() + 1) % values.len()], "same")
+    }
+
+    fn counts(results: &Results) -> Vec<usize> {
+        let rows = results.rows.iter();
+        rows.map(|row| row.samples.as_ref().unwrap().len())
+            .collect()
+    }
+
+    #[test]
+    fn a_target_is_the_median_of_each_rounds_ratio() {
+        let results = Workload::new("", Unit::Seconds, 3)
+            .row(BARE, false, in_turn(&[1.0, 2.0, 4.0]))
+            .row("view", false, in_turn(&[3.0, 2.0, 12.0]))
+            .at_most("view", 20.0, BARE)
             .measure("job", false);
-        assert_eq!(results.rows[1].summary(), Some([1.0, 3.0, 9.0]));
-        assert_eq!(results.figure(&results.about.targets[0]), Some(1.5));
+        let figure = results.figure(&results.about.targets[0]).unwrap();
+        assert_eq!((figure.least, figure.median), (1.0, 3.0));
+        assert_eq!(counts(&results), [3, 3]);
         assert!(results.is_sound());
+    }
+
+    #[test]
+    fn only_a_ratio_near_its_limit_is_sampled_further() {
+        let results = Workload::new("", Unit::Seconds, 6)
+            .row(BARE, false, in_turn(&[1.0]))
+            .row("near", false, in_turn(&[1.0, 3.0]))
+            .row("far", false, in_turn(&[5.0, 6.0]))
+            .at_most("near", 2.0, BARE)
+            .at_most("far", 2.0, BARE)
+            .measure("job", false);
+        let counts = counts(&results);
+        assert!(counts[1] > 100 && counts[0] == counts[1] && counts[2] == 6);
+    }
+
+    #[test]
+    fn an_allowance_raises_the_limit_of_a_short_job_only() {
+        for (values, limit) in [(&[1.0], 3.0), (&[100.0], 1.2)] {
+            let results = Workload::new("", Unit::Seconds, 1)
+                .row(BARE, false, in_turn(values))
+                .at_most("view", 1.2, BARE)
+                .or_more_by(2.0)
+                .measure("job", true);
+            assert_eq!(results.limit(&results.about.targets[0]), limit);
+        }
     }
 
     #[test]
@@ -127,7 +186,7 @@ mod tests {
                 .row("quick", is_peer, || sample(1.0, "wrong"))
                 .measure("job", false);
             assert_eq!(
-                (results.median("quick"), results.is_sound()),
+                (results.rows[1].summary(), results.is_sound()),
                 (None, is_peer)
             );
         }

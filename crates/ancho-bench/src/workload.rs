@@ -9,6 +9,9 @@ use crate::results::{About, Results, Row, Target, Unit};
 
 /// One peer hangs on some jobs.
 pub const TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a workload goes on sampling the ratios that are near their limits.
+const DECIDING: Duration = Duration::from_secs(60);
+const MOST_ROUNDS: usize = 128;
 
 /// One measurement, with output that every other entry of the workload must give too.
 pub struct Sample {
@@ -53,7 +56,16 @@ impl<'a> Workload<'a> {
             label,
             baseline,
             limit: ratio,
+            allowance: None,
         });
+        self
+    }
+
+    /// Lets the last target also be met by exceeding its baseline by at most `allowance`.
+    pub fn or_more_by(mut self, allowance: f64) -> Self {
+        if let Some(target) = self.about.targets.last_mut() {
+            target.allowance = Some(allowance);
+        }
         self
     }
 
@@ -63,6 +75,7 @@ impl<'a> Workload<'a> {
             label: label.to_owned(),
             baseline: None,
             limit,
+            allowance: None,
         });
         self
     }
@@ -72,7 +85,7 @@ impl<'a> Workload<'a> {
         let row = Row {
             label: label.to_owned(),
             is_peer,
-            samples: Ok(Vec::new()),
+            samples: Ok(Default::default()),
         };
         self.entries.push((row, Box::new(sample)));
         self
@@ -105,18 +118,24 @@ impl<'a> Workload<'a> {
         })
     }
 
-    /// Samples every row in each round, starting each round one row further on.
-    pub fn measure(mut self, name: &'static str, once: bool) -> Results {
+    /// Samples every row in each round, then for a while those that have yet to decide a target.
+    pub fn measure(self, name: &'static str, once: bool) -> Results {
+        let (rows, samplers): (Vec<_>, Vec<_>) = self.entries.into_iter().unzip();
+        let about = self.about;
+        let mut results = Results { name, about, rows };
         let mut expected = None;
-        let count = self.entries.len();
-        for round in 0..if once { 1 } else { self.rounds } {
-            for turn in 0..count {
-                let (row, sample) = &mut self.entries[(round + turn) % count];
+        // Each round starts one row further on.
+        let mut sample = |results: &mut Results, round: usize, labels: &[String]| {
+            let mut turns: Vec<_> = results.rows.iter_mut().zip(&samplers).collect();
+            turns.retain(|(row, _)| labels.contains(&row.label));
+            let first = round % turns.len();
+            turns.rotate_left(first);
+            for (row, sampler) in turns {
                 let Ok(values) = &mut row.samples else {
                     continue;
                 };
-                match sample().and_then(|sample| agreeing(sample, &mut expected)) {
-                    Ok(value) => values.push(value),
+                match sampler().and_then(|sample| agreeing(sample, &mut expected)) {
+                    Ok(value) => drop(values.insert(round, value)),
                     Err(complaint) => {
                         eprintln!("{name}, {}: {complaint}", row.label);
                         row.samples =
@@ -124,12 +143,24 @@ impl<'a> Workload<'a> {
                     }
                 }
             }
+        };
+        let mut labels: Vec<_> = results.rows.iter().map(|row| row.label.clone()).collect();
+        let mut rounds = 0..if once { 1 } else { self.rounds };
+        for round in rounds.clone() {
+            sample(&mut results, round, &labels);
         }
-        Results {
-            name,
-            about: self.about,
-            rows: self.entries.into_iter().map(|(row, _)| row).collect(),
+        let deadline = Instant::now() + DECIDING;
+        // Looking only when the rounds have doubled gives luck few chances to end them.
+        while !once && rounds.end < MOST_ROUNDS {
+            (labels, rounds) = (results.undecided(), rounds.end..rounds.end * 2);
+            for round in rounds.clone() {
+                if labels.is_empty() || Instant::now() > deadline {
+                    return results;
+                }
+                sample(&mut results, round, &labels);
+            }
         }
+        results
     }
 }
 
