@@ -29,7 +29,7 @@ pub(crate) const PASSED_ON: [Signal; 12] = [
     Signal::TTOU,
     Signal::CONT,
 ];
-/// A program that ends sooner than this is spared the cost of a witness.
+/// A program that ends sooner than this, with no signal or stop, is spared the cost of a witness.
 const WITNESS_DELAY: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 5_000_000,
@@ -86,20 +86,21 @@ impl Foreground {
             let launched = &child.launched;
             let mut ready = [launched.ended(), launched.news(), self.signals.as_fd()]
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-            if rustix::event::poll(&mut ready, delay.as_ref()) == Ok(0) {
-                (delay, self.witness) = (None, Witness::start().ok());
-                child.publish();
-                continue;
-            }
+            let count = rustix::event::poll(&mut ready, delay.as_ref());
             let [ended, news, signalled] = ready.map(|fd| !fd.revents().is_empty());
             if ended {
                 break;
             }
+            let stop = news.then(|| launched.take_stop()).flatten();
+            // Before stopping above all, since a shell continues the whole group.
+            if (count == Ok(0) || signalled || stop.is_some()) && delay.take().is_some() {
+                self.witness = Witness::start().ok();
+                child.publish();
+            }
             if signalled {
                 self.pass_on(&child);
             }
-            if let Some(signal) = news.then(|| launched.take_stop()).flatten() {
-                child.publish();
+            if let Some(signal) = stop {
                 self.stop_too(signal, child.time_left());
             }
         }

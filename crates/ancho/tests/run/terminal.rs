@@ -143,6 +143,25 @@ fn each_trap_fires_once(t: &Scene) {
     }
 }
 
+#[apply(each_engine_and_lean)]
+fn a_program_that_stops_at_once_is_continued_once(t: &Scene) {
+    // ancho passes signals on in the order of their numbers, and WINCH comes after CONT.
+    let script = "trap 'echo got-continue' CONT; trap 'exit 7' WINCH
+        kill -STOP $$; while :; do :; done";
+    t.put("stops", script);
+    for prefix in OUTSIDE_THEN_INSIDE {
+        let mut terminal = Terminal::open(t);
+        terminal.enter(&format!("{prefix} sh stops"));
+        terminal.expect("Stopped");
+        terminal.enter("fg");
+        terminal.expect("got-continue");
+        let job = rustix::termios::tcgetpgrp(&terminal.master).unwrap();
+        rustix::process::kill_process(job, rustix::process::Signal::WINCH).unwrap();
+        terminal.expect_status(7);
+        assert_eq!(terminal.screen.matches("got-").count(), 1);
+    }
+}
+
 fn is_stopped(terminal: &Terminal, name: &str) -> bool {
     // The kernel shows a stopped process that has a tracer as `t`.
     let is_traced = |process: &Process| {
