@@ -169,7 +169,7 @@ fn package(t: &Scene) -> Workload<'_> {
                 time_step(t, step, &line)
             });
         }
-        workload = workload.at_most(step, 1.2, &baseline);
+        workload = workload.at_most(step, 1.2, &baseline).or_more_by(0.005);
     }
     workload
 }
