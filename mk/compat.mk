@@ -1,6 +1,6 @@
 # `make compat` runs the tests of real programs that are too slow or too large for CI, with the rest
 # of their suite. `make compat ONLY=chromium` runs those whose names contain that.
-COMPAT_PACKAGES = chromium cups-client cups-daemon emacs-nox ghostscript \
+COMPAT_PACKAGES = bind9 bind9-dnsutils chromium cups-client cups-daemon emacs-nox ghostscript \
 	libreoffice-writer openssh-server x11-apps xvfb
 
 .PHONY: compat

@@ -20,6 +20,11 @@ pub(super) enum Address {
     Path(Vec<u8>),
     Abstract(Vec<u8>),
     Internet(SocketAddr),
+    /// Of a stand-in. The kernel is never handed one.
+    Netlink {
+        port: u32,
+        groups: u32,
+    },
 }
 
 /// The `N` bytes at `start`.
@@ -45,6 +50,10 @@ impl Address {
                 let address = SocketAddrV6::new(field::<16>(bytes, 8)?.into(), port()?, 0, scope);
                 Address::Internet(address.into())
             }
+            libc::AF_NETLINK => Address::Netlink {
+                port: u32::from_ne_bytes(field(bytes, 4)?),
+                groups: u32::from_ne_bytes(field(bytes, 8)?),
+            },
             _ => return Err(Errno::AFNOSUPPORT),
         })
     }
@@ -58,6 +67,10 @@ impl Address {
             Address::Unnamed => of(libc::AF_UNIX, &[]),
             Address::Path(path) => of(libc::AF_UNIX, &[path, &[0]]),
             Address::Abstract(name) => of(libc::AF_UNIX, &[&[0], name]),
+            Address::Netlink { port, groups } => of(
+                libc::AF_NETLINK,
+                &[&[0; 2], &port.to_ne_bytes(), &groups.to_ne_bytes()],
+            ),
             Address::Internet(SocketAddr::V4(v4)) => of(
                 libc::AF_INET,
                 &[&v4.port().to_be_bytes(), &v4.ip().octets(), &[0; 8]],

@@ -61,6 +61,7 @@ pub(crate) fn bind(call: &Call) -> Result<Reply> {
     }
     match address {
         Address::Internet(address) => call.bind_internet(&socket, address)?,
+        Address::Netlink { groups, .. } => call.address_stand_in(&socket, groups)?,
         address if socket.is_unix() => call.bind_unix(&socket, address)?,
         _ => return Err(Errno::AFNOSUPPORT),
     }
@@ -87,6 +88,7 @@ pub(crate) fn connect(call: &Call) -> Result<Reply> {
     call.consult_on_address(|| call.described(&socket, &address, file.as_ref()))?;
     match address {
         Address::Unspecified => call.disconnect(&socket)?,
+        Address::Netlink { groups, .. } => call.address_stand_in(&socket, groups)?,
         Address::Internet(address) => {
             match call.route(&socket, address, Rights::CONNECT)? {
                 Route::Direct(address) => call.connect_to(&socket, &address)?,

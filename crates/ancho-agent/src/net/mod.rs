@@ -6,6 +6,7 @@ pub(crate) mod calls;
 mod control;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
+pub(crate) mod interfaces;
 mod internet;
 mod listeners;
 mod names;
@@ -54,6 +55,7 @@ pub(crate) struct Sockets {
     names: Mutex<names::Names>,
     /// The name server that each socket believes that it asked.
     asked: Mutex<Recent<u64, SocketAddr>>,
+    stand_ins: interfaces::stand_in::StandIns,
     uploads: socks::Uploads,
 }
 

@@ -14,7 +14,11 @@ use crate::{Result, lock};
 const LONGEST_DATAGRAM: usize = 65_536;
 
 pub(crate) fn getsockname(call: &Call) -> Result<Reply> {
-    super::unix::own_name(call)
+    let Some(address) = call.stand_in_address().or_else(|| call.unix_address()) else {
+        return Ok(Reply::Continue);
+    };
+    call.write_address(call.args[1], call.args[2], &address)?;
+    Ok(Reply::DONE)
 }
 
 pub(crate) fn recvfrom(call: &Call) -> Result<Reply> {

@@ -34,7 +34,13 @@ impl Call<'_> {
                     ports: address.port().into(),
                 })
             }
-            (Address::Unspecified | Address::Unnamed | Address::Path(_), None) => None,
+            (
+                Address::Unspecified
+                | Address::Unnamed
+                | Address::Path(_)
+                | Address::Netlink { .. },
+                None,
+            ) => None,
         }
     }
 }

@@ -99,10 +99,7 @@ impl Message {
 /// Whether the kernel refuses every address, and every detour, that a message may turn out to hold.
 fn kernel_guards_messages(call: &Call) -> bool {
     static HAS_NO_DETOURS: LazyLock<bool> = LazyLock::new(ancho_sys::socket::refuses_source_routes);
-    !call.ruling.is_on_addresses()
-        && call.agent.setup.network.is_guarded
-        && !call.ruling.is_on_addresses()
-        && *HAS_NO_DETOURS
+    !call.ruling.is_on_addresses() && call.agent.setup.network.is_guarded && *HAS_NO_DETOURS
 }
 
 pub(crate) fn sendto(call: &Call) -> Result<Reply> {
@@ -172,6 +169,9 @@ pub(crate) fn sendmmsg(call: &Call) -> Result<Reply> {
 impl Call<'_> {
     fn send(&self, socket: &Socket, mut message: Message, flags: i32) -> Result<usize> {
         let peer = match message.address.take() {
+            Some(Address::Netlink { groups, .. }) => {
+                self.address_stand_in(socket, groups).map(|()| None)?
+            }
             Some(address) if socket.kind == libc::SOCK_DGRAM => {
                 Some(self.recipient(socket, address)?)
             }

@@ -18,7 +18,7 @@ use super::Recent;
 use super::address::{Address, LONGEST_NAME};
 use super::calls::Peer;
 use super::socket::Socket;
-use crate::call::{Call, Reply};
+use crate::call::Call;
 use crate::files::{EntryKind, Identity, Object, Target, own_path};
 use crate::handlers::change;
 use crate::{Result, lock};
@@ -62,20 +62,14 @@ impl Bound {
     }
 }
 
-/// `getsockname`, which gives a socket's address as the sandbox asked for it.
-pub(super) fn own_name(call: &Call) -> Result<Reply> {
-    let bound = &call.agent.sockets.bound;
-    let inode = (!lock(bound).asked.is_empty())
-        .then(|| call.socket_inode())
-        .flatten();
-    let Some(address) = inode.and_then(|inode| lock(bound).asked.get(&inode).cloned()) else {
-        return Ok(Reply::Continue);
-    };
-    call.write_address(call.args[1], call.args[2], &address)?;
-    Ok(Reply::DONE)
-}
-
 impl Call<'_> {
+    /// The address that the sandbox asked for, if it bound the Unix socket in argument 0.
+    pub(super) fn unix_address(&self) -> Option<Address> {
+        let bound = &self.agent.sockets.bound;
+        let inode = (!lock(bound).asked.is_empty()).then(|| self.socket_inode())??;
+        lock(bound).asked.get(&inode).cloned()
+    }
+
     pub(super) fn bind_unix(&self, socket: &Socket, mut address: Address) -> Result<()> {
         let (bound, inode) = (&self.agent.sockets.bound, socket.inode()?);
         if address == Address::Unnamed {

@@ -7,6 +7,7 @@ use ancho_sys::seccomp::Condition;
 
 use super::{Needs as N, Row, allow, delegate, refuse};
 use crate::handlers::{guard, metadata, supervisor};
+use crate::net::interfaces;
 
 const ALWAYS: N = N::empty();
 /// The bits of `memfd_create`'s flags that are neither a flag nor a huge page's size.
@@ -45,6 +46,7 @@ pub(super) const ROWS: &[Row] = &[
     allow(ioctl).only(&is(libc::FICLONE)),
     allow(ioctl).only(&is(libc::FICLONERANGE)),
     allow(ioctl).only(&is(0x8905)), // SIOCATMARK
+    delegate(ioctl, N::INTERFACES, interfaces::ioctl::ask).only(&of_type(0x89)),
     // File systems change files through descriptors that only read. Sockets can name a process to
     // signal, and the console's keys can be remapped.
     refuse(ioctl, Errno::NOTTY).only(&of_type(b'f')).when(N::DEVICES),

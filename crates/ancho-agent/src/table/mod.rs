@@ -66,6 +66,8 @@ bitflags::bitflags! {
         const NAMES = 1 << 25;
         /// A filter on each TCP and UDP socket.
         const SOCKET_FILTER = 1 << 26;
+        /// Listing the addresses at which the sandbox may listen.
+        const INTERFACES = 1 << 27;
 
         /// Some calls that change files, which the agent makes because a rule is about them.
         const FILE_RULES = 1 << 30;

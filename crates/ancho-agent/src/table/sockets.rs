@@ -8,6 +8,7 @@ use libc::{
 };
 
 use super::{Needs as N, Row, allow, delegate, refuse};
+use crate::net::interfaces::stand_in;
 use crate::net::{calls, replies, send};
 
 const ALWAYS: N = N::empty();
@@ -60,6 +61,8 @@ pub(super) const ROWS: &[Row] = &[
     // Multipath TCP and SCTP add addresses of their own accord. Their users fall back to TCP.
     refuse(socket, Errno::PROTONOSUPPORT).when(N::INTERNET).only(&[INTERNET]),
     delegate(socket, ALWAYS, calls::refuse_socket).only(&[INTERNET]),
+    delegate(socket, N::INTERFACES, stand_in::socket)
+        .only(&[Condition::is(0, libc::AF_NETLINK as u32), Condition::is(2, libc::NETLINK_ROUTE as u32)]),
     refuse(socket, Errno::AFNOSUPPORT),
     allow(socketpair).only(&of_family(AF_UNIX)),
     refuse(socketpair, Errno::AFNOSUPPORT),

@@ -79,6 +79,12 @@ impl Network {
             || self.internet_factories().next().is_some()
     }
 
+    /// Whether the sandbox may be reached at some IPv4 or IPv6 address.
+    pub fn may_listen(&self) -> bool {
+        let binds = |factory: &SocketFactory| factory.rights.contains(Rights::BIND);
+        self.loopback || !self.listen.is_empty() || self.internet_factories().any(binds)
+    }
+
     /// Whether the sandbox may reach a Unix socket that it did not bind.
     pub fn uses_outside_unix(&self) -> bool {
         let is_unix = |target| !matches!(target, &Target::Internet { .. });

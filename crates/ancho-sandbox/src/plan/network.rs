@@ -18,6 +18,7 @@ use crate::host::Host;
 pub(super) fn needs(network: &Network) -> Needs {
     let mut needs = Needs::empty();
     needs.set(Needs::INTERNET, network.uses_internet());
+    needs.set(Needs::INTERFACES, network.may_listen());
     needs.set(Needs::NAMES, network.uses_names());
     needs.set(
         Needs::SOCKET_FILTER,

@@ -39,6 +39,7 @@ job! { lynx, site, "-r /etc/lynx --connect 127.0.0.1:$PORT", "second page" }
 job! { ssh, ssh_server, "-r $W/keys --connect 127.0.0.1:$PORT", "there and back", only_in_make_compat }
 job! { ghostscript, choose_port, "-r /var/lib/ghostscript -r /etc/ghostscript -r /etc/papersize", "Typeset", only_in_make_compat }
 job! { emacs, choose_port, "-r /etc/emacs", "3628800", only_in_make_compat }
+job! { bind, choose_port, "--loopback", "192.0.2.7", only_in_make_compat }
 job! { cups, choose_port, "--loopback", "PRINTED WORDS", only_in_make_compat }
 job! { x_client, x_server, "--connect unix:@/tmp/.X11-unix/X$PORT", "colours 2", only_in_make_compat }
 job! { libreoffice, choose_port, "-r /etc/libreoffice", "Converted words", only_in_make_compat }

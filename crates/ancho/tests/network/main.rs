@@ -2,6 +2,7 @@
 
 mod changed;
 mod flags;
+mod interfaces;
 mod internet;
 mod names;
 mod programs;
