@@ -24,6 +24,7 @@ mod process;
 mod running;
 mod scene;
 mod stage;
+mod terminal;
 mod user;
 mod variant;
 
@@ -38,6 +39,7 @@ pub use running::Running;
 pub use rustix::process::Signal;
 pub use scene::Scene;
 pub use stage::{compile, compile_go, compile_with, stage};
+pub use terminal::Terminal;
 pub use user::User;
 pub use variant::{Host, Variant};
 

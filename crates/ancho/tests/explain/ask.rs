@@ -1,12 +1,10 @@
 //! `--ask`.
 
-use ancho_testkit::{Scene, apply, each_engine, eventually, scene};
-
-use crate::terminal::Terminal;
+use ancho_testkit::{Scene, Terminal, apply, each_engine, eventually, scene};
 
 const QUESTION: &str = "[o/a/n]:";
 
-pub fn asking(t: &Scene, flags: &str, script: &str) -> Terminal {
+pub fn asking<'a>(t: &'a Scene, flags: &str, script: &str) -> Terminal<'a> {
     t.put("script", t.expand(script));
     Terminal::start(t, &format!("$RUN --ask -r script {flags} -- sh script"))
 }

@@ -1,8 +1,6 @@
 //! `--explain`.
 
-use ancho_testkit::{Output, Scene, apply, each_engine, each_engine_and_lean, scene};
-
-use crate::terminal::Terminal;
+use ancho_testkit::{Output, Scene, Terminal, apply, each_engine, each_engine_and_lean, scene};
 
 /// The flags that `output` suggests for the denials that mention `subject`.
 pub fn suggested(output: &Output, subject: &str) -> Vec<String> {

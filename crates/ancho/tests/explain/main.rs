@@ -5,4 +5,3 @@ mod explain;
 mod learn;
 mod log;
 mod network;
-mod terminal;

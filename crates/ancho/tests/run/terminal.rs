@@ -1,112 +1,6 @@
 //! Terminals: the caller's works as in a shell, the program may make its own, and no other opens.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::process::Child;
-
-use rustix::fs::{Mode, OFlags};
-use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
-use rustix::termios::{Winsize, tcsetwinsize};
-
 use crate::support::*;
-
-/// An interactive shell on a new pty.
-struct Terminal<'a> {
-    t: &'a Scene,
-    master: File,
-    shell: Child,
-    name: String,
-    screen: String,
-    /// How much of `screen` has been matched.
-    seen: usize,
-}
-
-impl<'a> Terminal<'a> {
-    fn open(t: &'a Scene) -> Terminal<'a> {
-        let master =
-            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        unlockpt(&master).unwrap();
-        rustix::io::ioctl_fionbio(&master, true).unwrap();
-        let name = ptsname(&master, []).unwrap().into_string().unwrap();
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let slave = rustix::fs::open(&name, flags, Mode::empty()).unwrap();
-        t.user.own_descriptor(&slave);
-        let shell = t
-            .command("setsid --ctty bash --norc --noediting -i")
-            .env("PS1", "prompt>");
-        let stream = || slave.try_clone().unwrap();
-        let shell = shell
-            .into_std()
-            .stdin(stream())
-            .stdout(stream())
-            .stderr(stream())
-            .spawn()
-            .unwrap();
-        let mut terminal = Terminal {
-            t,
-            master: master.into(),
-            shell,
-            name,
-            screen: String::new(),
-            seen: 0,
-        };
-        terminal.expect("prompt>");
-        terminal.enter("stty -echo");
-        terminal.expect("prompt>");
-        terminal
-    }
-
-    fn press(&mut self, keys: &str) {
-        self.master.write_all(keys.as_bytes()).unwrap();
-    }
-
-    fn enter(&mut self, line: &str) {
-        self.press(&(self.t.expand(line) + "\n"));
-    }
-
-    #[track_caller]
-    fn expect(&mut self, text: &str) {
-        eventually(&format!("the terminal shows {text:?}"), || {
-            let mut chunk = [0; 4096];
-            if let Ok(length) = self.master.read(&mut chunk) {
-                self.screen += &String::from_utf8_lossy(&chunk[..length]);
-            }
-            let found = self.screen[self.seen..].find(text);
-            found
-                .inspect(|start| self.seen += start + text.len())
-                .is_some()
-        });
-    }
-
-    #[track_caller]
-    fn expect_status(&mut self, status: i32) {
-        self.expect("prompt>");
-        self.enter("echo status=$?.");
-        self.expect(&format!("status={status}."));
-        self.expect("prompt>");
-    }
-
-    fn resize(&self, ws_row: u16, ws_col: u16) {
-        tcsetwinsize(
-            &self.master,
-            Winsize {
-                ws_row,
-                ws_col,
-                ws_xpixel: 0,
-                ws_ypixel: 0,
-            },
-        )
-        .unwrap();
-    }
-}
-
-impl Drop for Terminal<'_> {
-    fn drop(&mut self) {
-        println!("--- the terminal showed\n{}", self.screen);
-        self.shell.kill().unwrap();
-        self.shell.wait().unwrap();
-    }
-}
 
 /// With no prefix, and then in a sandbox.
 const OUTSIDE_THEN_INSIDE: [&str; 2] = ["", "$RUN -r . --"];
@@ -120,7 +14,7 @@ fn each_trap_fires_once(t: &Scene) {
         echo ready; while [ $SECONDS -lt 120 ]; do :; done";
     t.put("traps", script);
     for prefix in OUTSIDE_THEN_INSIDE {
-        let mut terminal = Terminal::open(t);
+        let mut terminal = Terminal::shell(t);
         terminal.enter(&format!("{prefix} bash traps"));
         terminal.expect("ready");
         terminal.resize(31, 97);
@@ -132,14 +26,14 @@ fn each_trap_fires_once(t: &Scene) {
         eventually("the shell has stopped itself", || {
             is_stopped(&terminal, "bash")
         });
-        terminal.seen = 0;
+        terminal.rewind();
         terminal.expect("Stopped");
         terminal.enter("fg");
         terminal.expect("got-continue");
         terminal.press("\x1c");
         terminal.expect("got-quit");
         terminal.expect_status(7);
-        assert_eq!(terminal.screen.matches("got-").count(), 5);
+        assert_eq!(terminal.screen().matches("got-").count(), 5);
     }
 }
 
@@ -150,15 +44,15 @@ fn a_program_that_stops_at_once_is_continued_once(t: &Scene) {
         kill -STOP $$; while :; do :; done";
     t.put("stops", script);
     for prefix in OUTSIDE_THEN_INSIDE {
-        let mut terminal = Terminal::open(t);
+        let mut terminal = Terminal::shell(t);
         terminal.enter(&format!("{prefix} sh stops"));
         terminal.expect("Stopped");
         terminal.enter("fg");
         terminal.expect("got-continue");
-        let job = rustix::termios::tcgetpgrp(&terminal.master).unwrap();
+        let job = terminal.foreground();
         rustix::process::kill_process(job, rustix::process::Signal::WINCH).unwrap();
         terminal.expect_status(7);
-        assert_eq!(terminal.screen.matches("got-").count(), 1);
+        assert_eq!(terminal.screen().matches("got-").count(), 1);
     }
 }
 
@@ -171,13 +65,13 @@ fn is_stopped(terminal: &Terminal, name: &str) -> bool {
     let stopped = |process: &Process| {
         process.name == name && process.state == if is_traced(process) { 't' } else { 'T' }
     };
-    Process::family(terminal.shell.id()).iter().any(stopped)
+    Process::family(terminal.pid()).iter().any(stopped)
 }
 
 #[apply(each_engine_and_lean)]
 fn job_control_works_on_a_program_without_traps(t: &Scene) {
     for prefix in OUTSIDE_THEN_INSIDE {
-        let mut terminal = Terminal::open(t);
+        let mut terminal = Terminal::shell(t);
         terminal.enter(&format!("{prefix} sed s/in/out/"));
         terminal.enter("in-1");
         terminal.expect("out-1");
@@ -195,7 +89,7 @@ fn job_control_works_on_a_program_without_traps(t: &Scene) {
 #[apply(each_engine_and_lean)]
 fn ctrl_c_ends_a_loop_in_the_calling_script(t: &Scene) {
     for prefix in OUTSIDE_THEN_INSIDE {
-        let mut terminal = Terminal::open(t);
+        let mut terminal = Terminal::shell(t);
         terminal.enter(&format!(
             "bash -c 'for i in 1 2; do {prefix} sed s/in/out/; done'"
         ));
@@ -209,7 +103,7 @@ fn ctrl_c_ends_a_loop_in_the_calling_script(t: &Scene) {
 #[apply(each_engine_and_lean)]
 fn an_interactive_shell_inside_has_job_control(t: &Scene) {
     for prefix in OUTSIDE_THEN_INSIDE {
-        let mut terminal = Terminal::open(t);
+        let mut terminal = Terminal::shell(t);
         terminal.enter(&format!(
             "{prefix} env PS1=inner: bash --norc --noediting -i"
         ));
@@ -221,7 +115,7 @@ fn an_interactive_shell_inside_has_job_control(t: &Scene) {
         terminal.expect("inner:");
         terminal.enter("exit 5");
         terminal.expect_status(5);
-        assert!(!terminal.screen.contains("no job control"));
+        assert!(!terminal.screen().contains("no job control"));
     }
 }
 
@@ -230,15 +124,15 @@ fn a_program_cannot_type_into_the_terminal(t: &Scene) {
     add_probe(t);
     // What was typed shows up in front of the line that `read` gets.
     let typed = |prefix: &str, act: &str| {
-        let mut terminal = Terminal::open(t);
+        let mut terminal = Terminal::shell(t);
         terminal.enter(&format!(
             "{prefix} $ACT {act}; echo tried=$?; read -r line; echo \"<$line>\""
         ));
         terminal.expect("tried=");
         terminal.enter("line");
         terminal.expect("line>");
-        assert!(!terminal.screen.contains("tried=12"));
-        terminal.screen.contains("<!line>")
+        assert!(!terminal.screen().contains("tried=12"));
+        terminal.screen().contains("<!line>")
     };
     for act in ["inject", "inject_wide"] {
         assert!(!typed("$RUN --", act), "{act}");
@@ -250,7 +144,7 @@ fn a_program_cannot_type_into_the_terminal(t: &Scene) {
 
 #[apply(each_engine_and_lean)]
 fn the_callers_terminal_opens_as_dev_tty(t: &Scene) {
-    let mut terminal = Terminal::open(t);
+    let mut terminal = Terminal::shell(t);
     terminal.enter(
         "$RUN -- sh -c 'stty -echo </dev/tty && echo reached >/dev/tty' </dev/null >/dev/null 2>&1",
     );
@@ -270,7 +164,7 @@ fn a_program_can_make_its_own_terminal(t: &Scene) {
 
 #[apply(each_engine_and_root)]
 fn another_terminal_of_the_same_user_cannot_be_opened(t: &Scene) {
-    let other = Terminal::open(t);
-    t.define("OTHER", &other.name);
+    let other = Terminal::shell(t);
+    t.define("OTHER", &other.name());
     under(t, "").refuses(&["write $OTHER", "chmod $OTHER"]);
 }
