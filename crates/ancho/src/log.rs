@@ -5,18 +5,17 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use ancho_policy::{Pattern, Policy};
+use ancho_policy::Policy;
 use ancho_sandbox::Report;
 use ancho_sandbox::watch::{Access, Act, Denial, Observer, text};
-use rustix::fs::{Mode, OFlags};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, say};
+use crate::own_file;
 
 /// Changes when a field is removed or gets another meaning.
 const VERSION: u32 = 1;
@@ -59,11 +58,8 @@ impl State {
 impl Log {
     /// Starts the log of running `words` under `policy`, which gains a denial of the log itself.
     pub fn create(path: &Path, policy: &mut Policy, words: &[OsString]) -> Result<Log, Failure> {
-        let file = open(path).map_err(|cause| Failure {
-            message: format!("cannot write the log {}: {cause}", text::plain(path)),
-            help: Some("name a file of its own, in a folder that you can write".to_owned()),
-            status: Failure::REFUSED,
-        })?;
+        let file = own_file::create_hidden(path, policy);
+        let file = file.map_err(|cause| own_file::failure("log", path, &cause))?;
         let mut state = State {
             file,
             fault: None,
@@ -74,11 +70,6 @@ impl Log {
         let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
         state.write(&line("start", json!({ "command": words })));
         grants(policy).for_each(|grant| state.write(&line("grant", grant)));
-        if let Ok(real) = path.canonicalize()
-            && (real.is_file() || !real.starts_with("/dev"))
-        {
-            policy.denials.extend([path, &real].map(Pattern::literal));
-        }
         Ok(Log(Mutex::new(state)))
     }
 
@@ -99,31 +90,6 @@ impl Log {
             say("warning", &format!("the log is incomplete: {fault}"), None);
         }
     }
-}
-
-/// An earlier sandbox may have left a link at `path`, to have ancho overwrite its target.
-fn open(path: &Path) -> io::Result<File> {
-    let mut flags = OFlags::WRONLY | OFlags::APPEND | OFlags::CLOEXEC | OFlags::NOCTTY;
-    let names_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
-        .iter()
-        .any(|start| path.starts_with(start));
-    if !names_descriptor {
-        flags |= OFlags::CREATE | OFlags::NOFOLLOW;
-    }
-    // Nor may a FIFO there hold up the start.
-    let file = match rustix::fs::open(path, flags | OFlags::NONBLOCK, Mode::from(0o666)) {
-        Err(_) if !names_descriptor && path.is_symlink() => {
-            return Err(io::Error::other("it is a symbolic link"));
-        }
-        opened => File::from(opened?),
-    };
-    rustix::fs::fcntl_setfl(&file, flags)?;
-    match file.metadata()? {
-        found if names_descriptor || !found.is_file() => {}
-        found if found.nlink() > 1 => return Err(io::Error::other("it has another name too")),
-        _ => file.set_len(0)?,
-    }
-    Ok(file)
 }
 
 fn grants(policy: &Policy) -> impl Iterator<Item = Value> {

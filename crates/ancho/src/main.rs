@@ -11,6 +11,7 @@ mod inspect;
 mod learn;
 mod log;
 mod options;
+mod own_file;
 mod policy_text;
 mod report;
 mod rules;

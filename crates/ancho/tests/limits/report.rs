@@ -76,6 +76,15 @@ fn a_link_that_an_earlier_run_left_is_not_followed() {
 }
 
 #[test]
+fn a_link_that_this_run_could_not_have_made_is_refused() {
+    let t = scene!();
+    symlink(t.put("$O/precious", "kept"), t.path("report")).unwrap();
+    let output = t.run("--report report -- true").exits(125);
+    output.complains("it is a symbolic link");
+    assert_eq!(t.read("$O/precious"), "kept");
+}
+
+#[test]
 fn it_can_go_to_a_descriptor() {
     let t = scene!();
     t.sh("$RUN -w $W --report /dev/stdout -- echo first >both")
