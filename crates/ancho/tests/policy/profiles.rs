@@ -62,8 +62,11 @@ fn node(t: &Scene) {
         "sum.test.js",
         "require('node:test')('adds', () => require('assert').equal(require('./sum')(2, 3), 5));",
     );
-    let said = build(t, "node", "npm install --offline --no-audit && npm test").succeeds();
-    assert!(said.contains("pass 1"), "{said}");
+    let said = build(t, "node", "npm install --offline --no-audit && npm test").exits(0);
+    assert!(
+        said.stdout.contains("pass 1") && said.stderr.is_empty(),
+        "{said}"
+    );
 }
 
 /// rustup's files are in the home folder of whoever builds ancho, so this runs as that user.
