@@ -6,7 +6,7 @@ use std::time::Duration;
 use ancho_policy::{Limits, Size};
 
 /// One of a policy's [`Limits`]. It prints as the name of its flag.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Limit {
     /// [`Limits::timeout`].
@@ -33,7 +33,7 @@ pub enum Amount {
 }
 
 /// What enforces a limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Mechanism {
     /// A timer ends the run.

@@ -13,7 +13,7 @@ use super::wire::{self, Outcome, Wish};
 use crate::descriptors::Descriptors;
 use crate::foreground::PASSED_ON;
 use crate::plan::Planner;
-use crate::{Command, Error, Report};
+use crate::{Command, Enforced, Error, Limit, Report};
 
 /// A connection to the supervisor, if this process is in a sandbox.
 pub(crate) fn connect() -> Option<UnixStream> {
@@ -22,22 +22,13 @@ pub(crate) fn connect() -> Option<UnixStream> {
 
 /// What only a supervisor of its own could do for the inner run.
 fn unsupported(command: &Command) -> Option<&'static str> {
-    let Policy {
-        limits,
-        network,
-        rules,
-        ..
-    } = &command.policy;
+    let Policy { network, rules, .. } = &command.policy;
     let has_own_sockets =
         network.socks.is_some() || network.filter.is_some() || !network.factories.is_empty();
     let features = [
         (
             !command.audience.is_empty(),
             "--explain, --log, --ask or learn",
-        ),
-        (
-            limits.cpu.is_some() || limits.memory.is_some() || limits.processes.is_some(),
-            "--cpu, --memory or --processes",
         ),
         (!rules.is_empty(), "rules"),
         (
@@ -68,6 +59,9 @@ pub(crate) fn run(command: &Command, supervisor: UnixStream) -> Result<Report, E
         listen: network.listen.iter().map(ToString::to_string).collect(),
         loopback: network.loopback,
         timeout: limits.timeout,
+        cpu: limits.cpu,
+        memory: limits.memory.map(|size| size.0),
+        processes: limits.processes,
         file_size: limits.file_size.map(|size| size.0),
         ..wish
     };
@@ -76,14 +70,22 @@ pub(crate) fn run(command: &Command, supervisor: UnixStream) -> Result<Report, E
     let outcome = wire::send(&supervisor, &wish, &fds)
         .and_then(|()| attend(&supervisor, &SignalQueue::open(passed_on)?));
     mask.set_mask();
+    let enforced = |(limit, mechanism, ended_the_run): (Limit, _, _)| {
+        Some(Enforced {
+            limit,
+            amount: limit.amount(limits)?,
+            mechanism,
+            ended_the_run,
+        })
+    };
     match outcome.map_err(|cause| Error::cannot("have the outer ancho run the program", cause))? {
-        Ok((verdict, exit_code)) => Ok(Report {
-            verdict,
-            exit_code,
+        Ok(ending) => Ok(Report {
+            verdict: ending.verdict,
+            exit_code: ending.exit_code,
             engine: Engine::Agent,
             wall_time: started.elapsed(),
             usage: None,
-            limits: Vec::new(),
+            limits: ending.limits.into_iter().filter_map(enforced).collect(),
             unsaved: Vec::new(),
             interrupted: false,
         }),

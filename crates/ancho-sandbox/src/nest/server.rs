@@ -17,7 +17,7 @@ use rustix::fs::{FileType, OFlags};
 use rustix::net::AddressFamily;
 use rustix::net::sockopt::socket_domain;
 
-use super::wire::{self, Outcome, Wish};
+use super::wire::{self, Ending, Outcome, Wish};
 use crate::child::spawn_thread;
 use crate::plan::Outer;
 use crate::watch::Audience;
@@ -85,7 +85,16 @@ impl Nest {
         self.clients().push(Arc::clone(&client));
         let serve = move || {
             let outcome: Outcome = match nest.run(&petition) {
-                Ok(report) => Ok((report.verdict, report.exit_code)),
+                Ok(report) => Ok(Ending {
+                    verdict: report.verdict,
+                    exit_code: report.exit_code,
+                    limits: Vec::from_iter(
+                        report
+                            .limits
+                            .iter()
+                            .map(|it| (it.limit, it.mechanism, it.ended_the_run)),
+                    ),
+                }),
                 Err(error) => Err((
                     error.kind(),
                     error.to_string(),
@@ -169,6 +178,9 @@ impl Nest {
             .with_help("use a pipe or a file"));
         }
         limits.timeout = wish.timeout;
+        limits.cpu = wish.cpu;
+        limits.memory = wish.memory.map(Size);
+        limits.processes = wish.processes;
         limits.file_size = limits
             .file_size
             .map(|size| size.0)

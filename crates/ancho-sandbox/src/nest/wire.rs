@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
+use std::num::NonZeroU32;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{ErrorKind, Verdict};
+use crate::{ErrorKind, Limit, Mechanism, Verdict};
 
 const LARGEST_MESSAGE: u32 = 4 << 20;
 /// The kernel's limit for one message.
@@ -34,6 +35,9 @@ pub(crate) struct Wish {
     pub(crate) listen: Vec<String>,
     pub(crate) loopback: bool,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) cpu: Option<Duration>,
+    pub(crate) memory: Option<u64>,
+    pub(crate) processes: Option<NonZeroU32>,
     pub(crate) file_size: Option<u64>,
 }
 
@@ -51,8 +55,17 @@ pub(crate) enum Wanted {
     },
 }
 
-/// How the inner run ended, with its exit code; or an error's kind, message and help.
-pub(super) type Outcome = Result<(Verdict, u8), (ErrorKind, String, Option<String>)>;
+/// How the inner run ended.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Ending {
+    pub(super) verdict: Verdict,
+    pub(super) exit_code: u8,
+    /// Each limit, what enforced it, and whether it ended the run.
+    pub(super) limits: Vec<(Limit, Mechanism, bool)>,
+}
+
+/// That, or an error's kind, message and help.
+pub(super) type Outcome = Result<Ending, (ErrorKind, String, Option<String>)>;
 
 pub(super) fn send(
     mut socket: &UnixStream,

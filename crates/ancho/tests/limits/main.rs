@@ -7,6 +7,7 @@ mod file_size;
 mod inspect;
 mod library;
 mod memory;
+mod nested;
 mod processes;
 mod report;
 mod support;
