@@ -5,6 +5,7 @@ use std::os::fd::{OwnedFd, RawFd};
 use std::path::Path;
 
 use ancho_policy::Rights;
+use ancho_sys::signal::Signal;
 use ancho_sys::{Errno, Sysno, memory};
 use rustix::fs::Mode;
 
@@ -31,6 +32,8 @@ pub(crate) enum Reply {
     /// With a new descriptor that writes. The agent closes its copy before the caller goes on,
     /// since a file that is still open for writing cannot be executed.
     Writer { fd: OwnedFd, close_on_exec: bool },
+    /// With a new descriptor of a pty, which becomes the caller's controlling terminal if it can.
+    Terminal { fd: OwnedFd, close_on_exec: bool },
     /// With a new `O_PATH` descriptor, which takes longer to hand over.
     PathDescriptor { fd: OwnedFd, close_on_exec: bool },
     /// With the caller in this directory.
@@ -100,6 +103,12 @@ impl Call<'_> {
     pub(crate) fn status(&self) -> Result<Status> {
         let status = Status::of(self.thread)?;
         self.confirm().map(|()| status)
+    }
+
+    /// Gives the caller a signal that goes with its call's error.
+    pub(crate) fn raise(&self, signal: Signal) -> Result<()> {
+        let process = self.status()?.number("Tgid").ok_or(Errno::SRCH)?;
+        ancho_sys::signal::send_to_thread(process, self.thread, signal)
     }
 
     /// Every refusal of a right on a file passes through here, and gets its error.

@@ -104,6 +104,13 @@ pub fn numbered(number: i32) -> Option<Signal> {
         .then(|| unsafe { Signal::from_raw_unchecked(number) })
 }
 
+/// Sends `signal` to one thread of another process.
+pub fn send_to_thread(process: i32, thread: i32, signal: Signal) -> Result<(), Errno> {
+    let args = [process, thread, signal.as_raw()].map(|number| number as usize);
+    // SAFETY: the call passes no memory.
+    unsafe { raw::syscall(Sysno::tgkill, args) }.map(drop)
+}
+
 /// Gives `signal` its default action, or has it ignored. Returns whether it was ignored before.
 pub(crate) fn set_ignored(signal: Signal, ignored: bool) -> Result<bool, Errno> {
     // The kernel's `struct sigaction`, which begins with the handler.

@@ -106,15 +106,3 @@ pub fn refuses_source_routes() -> bool {
         unsafe { set_option(socket.as_fd(), libc::SOL_IP, libc::IP_OPTIONS, &LOOSE_ROUTE) }.is_err()
     })
 }
-
-/// Gives a thread of another process the signal of a send on a broken connection.
-pub fn signal_broken_pipe(process: i32, thread: i32) -> Result<(), Errno> {
-    // SAFETY: the call passes no memory.
-    unsafe {
-        raw::syscall(
-            Sysno::tgkill,
-            [process as usize, thread as usize, libc::SIGPIPE as usize],
-        )
-    }
-    .map(drop)
-}

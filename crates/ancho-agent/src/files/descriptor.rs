@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{FileType, Mode, OFlags};
 
 use super::probe::{Found, Step};
 use super::{Identity, Object, own_path};
@@ -73,6 +73,17 @@ impl Call<'_> {
         }
     }
 
+    /// Whether the caller holds `fd` as `O_PATH`.
+    pub(super) fn only_pins(&self, fd: RawFd) -> bool {
+        let flags = || {
+            let facts = std::fs::read_to_string(format!("/proc/{}/fdinfo/{fd}", self.thread));
+            u32::from_str_radix(facts.ok()?.split_once("flags:\t")?.1.lines().next()?, 8).ok()
+        };
+        // The link's mode shows the file's access mode, and is quicker to read.
+        rustix::fs::lstat(self.link_to(fd)).is_ok_and(|link| link.st_mode & 0o600 == 0)
+            && flags().is_some_and(|flags| flags & OFlags::PATH.bits() != 0)
+    }
+
     /// `fstat` in one call, for the C library makes one after most opens.
     pub(crate) fn stat_held(&self, fd: RawFd) -> Result<rustix::fs::Stat> {
         rustix::fs::stat(self.link_to(fd))
@@ -110,7 +121,11 @@ impl Call<'_> {
         let inherited = agent.inherited_rights(object.identity());
         object.rights |= inherited.unwrap_or_default();
         object.rights |= if is_anonymous {
-            inherited.unwrap_or(ANONYMOUS)
+            inherited.unwrap_or(match object.kind() {
+                // A socket's mode becomes that of its file. A memory file's could let it be run.
+                FileType::Socket | FileType::Fifo => ANONYMOUS | Rights::CHMOD,
+                _ => ANONYMOUS,
+            })
         } else if deleted.is_none() {
             match self.probe(&object.path, &Step::EXACT) {
                 Ok(Found::Object(named)) if named.identity() == object.identity() => named.rights,

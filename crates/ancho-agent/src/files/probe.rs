@@ -154,6 +154,8 @@ impl Call<'_> {
             Some(Err(Errno::NOENT)) => return Err(Errno::NOENT),
             _ => match open(OFlags::PATH) {
                 Err(Errno::LOOP) if !step.is_single => return Ok(Found::Unsure),
+                // The lookup started at a link that the caller holds.
+                Err(Errno::LOOP) => return Err(Errno::NOTDIR),
                 fd => (fd?, false),
             },
         };

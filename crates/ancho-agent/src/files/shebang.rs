@@ -22,7 +22,15 @@ impl Shebang {
         let mut lines = start[..length]
             .strip_prefix(b"#!")?
             .split(|byte| b"\n\0".contains(byte));
-        let mut words = trim(lines.next()?).splitn(2, is_blank);
+        let mut line = lines.next()?;
+        if line.len() == LONGEST_LINE - 2 {
+            // A line may be cut short in its argument, but not in its interpreter.
+            line.iter()
+                .skip_while(|byte| is_blank(byte))
+                .find(|byte| is_blank(byte))?;
+            line = &line[..line.len() - 1];
+        }
+        let mut words = trim(line).splitn(2, is_blank);
         Some(Shebang {
             interpreter: words.next().filter(|word| !word.is_empty())?.to_vec(),
             argument: words.next().map(|rest| trim(rest).to_vec()),

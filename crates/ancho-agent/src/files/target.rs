@@ -100,4 +100,12 @@ impl Call<'_> {
             fd => Ok(Target::held(fd)),
         }
     }
+
+    /// Likewise, for a call that takes no `O_PATH` descriptor.
+    pub(crate) fn open_fd(&self, fd: usize) -> Result<Target> {
+        match self.fd(fd)? {
+            target if self.only_pins(target.start) => Err(Errno::BADF),
+            target => Ok(target),
+        }
+    }
 }

@@ -169,9 +169,8 @@ impl Walk<'_, '_> {
                 Found::Directory => {}
                 Found::Link(text) => self.follow(&text)?,
                 Found::Held(object) => {
-                    self.count_link(
-                        ResolveFlags::NO_MAGICLINKS | ResolveFlags::IN_ROOT | ResolveFlags::BENEATH,
-                    )?;
+                    self.count_link(ResolveFlags::NO_MAGICLINKS)?;
+                    self.refuse_if(ResolveFlags::IN_ROOT | ResolveFlags::BENEATH, Errno::XDEV)?;
                     match is_last {
                         true => return self.arrive(object),
                         false => self.path = object.directory()?.path,
@@ -240,8 +239,7 @@ impl Walk<'_, '_> {
 
     fn arrive(&self, object: Object) -> Result<Object> {
         if self.target.resolve.contains(ResolveFlags::NO_XDEV)
-            && !self.target.path.starts_with(b"/")
-            && self.call.held(self.target.start)?.stat.st_dev != object.stat.st_dev
+            && self.origin()?.st_dev != object.stat.st_dev
         {
             return Err(Errno::XDEV);
         }
@@ -250,6 +248,15 @@ impl Walk<'_, '_> {
             object.directory()
         } else {
             Ok(object)
+        }
+    }
+
+    /// The directory in which the kernel would have started.
+    fn origin(&self) -> Result<rustix::fs::Stat> {
+        let is_scoped = self.target.resolve.contains(ResolveFlags::IN_ROOT);
+        match self.target.path.starts_with(b"/") && !is_scoped {
+            true => rustix::fs::stat("/"),
+            false => rustix::fs::fstat(self.call.pin(self.target.start)?),
         }
     }
 

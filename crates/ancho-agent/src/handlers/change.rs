@@ -42,13 +42,17 @@ pub(crate) fn mknod(call: &Call, target: Target, mode: u32) -> Result<Reply> {
         0 | libc::S_IFREG => FileType::RegularFile,
         libc::S_IFIFO => FileType::Fifo,
         libc::S_IFSOCK => FileType::Socket,
-        libc::S_IFCHR | libc::S_IFBLK | libc::S_IFDIR => return Err(Errno::PERM),
+        libc::S_IFCHR => FileType::CharacterDevice,
+        libc::S_IFBLK => FileType::BlockDevice,
+        libc::S_IFDIR => return Err(Errno::PERM),
         _ => return Err(Errno::INVAL),
     };
     let entry = call
         .entry(&target, Rights::CREATE_FILE)?
         .not_a_directory()?;
-    if entry.kind == EntryKind::Slot && kind != FileType::RegularFile {
+    if matches!(kind, FileType::CharacterDevice | FileType::BlockDevice) {
+        return Err(entry.existing().map_or(Errno::PERM, |_| Errno::EXIST));
+    } else if entry.kind == EntryKind::Slot && kind != FileType::RegularFile {
         return Err(call.refuse(&entry.path, Rights::CREATE_FILE, Errno::ACCESS));
     }
     let mknod = |mode| rustix::fs::mknodat(&entry.directory, &entry.name, kind, mode, 0);
@@ -165,14 +169,15 @@ pub(crate) fn truncate(call: &Call) -> Result<Reply> {
         FileType::Directory => return Err(Errno::ISDIR),
         _ => return Err(Errno::INVAL),
     }
-    call.require_size(length)?;
-    rustix::fs::ftruncate(reopen(&file.fd, OFlags::WRONLY)?, length)?;
+    let file = reopen(&file.fd, OFlags::WRONLY)?;
+    call.require_size(&file, length as i64)?;
+    rustix::fs::ftruncate(file, length)?;
     Ok(Reply::DONE)
 }
 
 impl Entry<'_> {
     /// A name that ends in a slash can only be made a directory.
-    pub(super) fn not_a_directory(mut self) -> Result<Self> {
+    pub(crate) fn not_a_directory(mut self) -> Result<Self> {
         match std::mem::take(&mut self.has_trailing_slash) {
             true if self.kind == EntryKind::Fixed => Err(Errno::EXIST),
             true => self.existing().and(Err(Errno::EXIST)),

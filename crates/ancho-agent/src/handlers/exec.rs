@@ -21,11 +21,14 @@ use crate::{Needs, Result};
 const MOST_INTERPRETERS: usize = 5;
 /// More pointers than these exceed the kernel's limit on arguments.
 const MOST_ARGUMENTS: usize = 1 << 20;
+/// `AT_EXECVE_CHECK`, with which an interpreter asks whether a script could be executed.
+const CHECK: AtFlags = AtFlags::from_bits_retain(0x1_0000);
 
 pub(crate) fn execveat(call: &Call) -> Result<Reply> {
-    let target = call
-        .path_at(0, 1)?
-        .with_flags(call.flags(4), AtFlags::empty())?;
+    let target = call.path_at(0, 1)?.with_flags(call.flags(4), CHECK)?;
+    if call.flags(4) & CHECK.bits() != 0 {
+        return executable(call, &target).map(|_| Reply::DONE);
+    }
     execve(call, target, call.args[2], call.args[3])
 }
 

@@ -36,7 +36,7 @@ pub(crate) fn set_status_flags(call: &Call) -> Result<Reply> {
 
 pub(crate) fn ftruncate(call: &Call) -> Result<Reply> {
     let file = not_append_only(call)?;
-    call.require_size(call.args[1])?;
+    call.require_size(&file, call.args[1] as i64)?;
     rustix::fs::ftruncate(file, call.args[1])?;
     Ok(Reply::DONE)
 }
@@ -44,11 +44,20 @@ pub(crate) fn ftruncate(call: &Call) -> Result<Reply> {
 pub(crate) fn fallocate(call: &Call) -> Result<Reply> {
     let file = not_append_only(call)?;
     let flags = FallocateFlags::from_bits_retain(call.flags(1));
+    let (offset, length) = (call.args[2] as i64, call.args[3] as i64);
     let start = match flags.contains(FallocateFlags::INSERT_RANGE) {
-        true => rustix::fs::fstat(&file)?.st_size as u64,
-        false => call.args[2],
+        true => rustix::fs::fstat(&file)?.st_size,
+        false => offset,
     };
-    call.require_size(start.saturating_add(call.args[3]))?;
+    let frees = flags.intersects(FallocateFlags::PUNCH_HOLE | FallocateFlags::COLLAPSE_RANGE);
+    if offset >= 0 && length > 0 && !frees {
+        let end = start.saturating_add(length);
+        // Some file systems let this pass the limit, so nobody expects to be signalled for it.
+        if flags.contains(FallocateFlags::KEEP_SIZE) && call.outgrows_limit(&file, end)? {
+            return Err(Errno::FBIG);
+        }
+        call.require_size(&file, end)?;
+    }
     rustix::fs::fallocate(file, flags, call.args[2], call.args[3])?;
     Ok(Reply::DONE)
 }
@@ -94,21 +103,4 @@ pub(crate) fn memfd_create(call: &Call) -> Result<Reply> {
         fd,
         close_on_exec: asked.contains(MemfdFlags::CLOEXEC),
     })
-}
-
-impl Call<'_> {
-    /// Holds the agent to the caller's `RLIMIT_FSIZE` when it sets a file's size.
-    pub(super) fn require_size(&self, size: u64) -> Result<()> {
-        let limits = std::fs::read_to_string(format!("/proc/{}/limits", self.thread))
-            .map_err(|_| Errno::SRCH)?;
-        let line = limits
-            .lines()
-            .find_map(|line| line.strip_prefix("Max file size"));
-        let limit = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
-        if limit.is_some_and(|limit| size > limit) {
-            Err(Errno::FBIG)
-        } else {
-            Ok(())
-        }
-    }
 }

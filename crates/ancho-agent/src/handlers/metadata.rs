@@ -66,10 +66,11 @@ fn read_times(call: &Call, address: u64, precision: Precision) -> Result<[i64; 4
 }
 
 /// The first two arguments of `utimensat` or `futimesat`, where a null path names the descriptor.
-pub(crate) fn timed_target(call: &Call) -> Result<Target> {
+pub(crate) fn timed_target(call: &Call, flags: u32) -> Result<Target> {
     match call.args[1] == 0 && call.int(0) != libc::AT_FDCWD {
-        true => call.fd(0),
-        false => call.path_at(0, 1),
+        true if flags != 0 => Err(Errno::INVAL),
+        true => call.open_fd(0),
+        false => call.path_at(0, 1)?.with_flags(flags, AtFlags::empty()),
     }
 }
 

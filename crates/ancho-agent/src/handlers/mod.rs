@@ -9,5 +9,6 @@ pub(crate) mod metadata;
 pub(crate) mod open;
 pub(crate) mod process;
 pub(crate) mod rename;
+mod size;
 pub(crate) mod supervisor;
 pub(crate) mod xattr;

@@ -28,13 +28,16 @@ const MOST_ATTEMPTS: usize = 40;
 
 pub(crate) fn openat2(call: &Call) -> Result<Reply> {
     const KNOWN: usize = 24;
+    const LARGEST: usize = 4096;
     let size = call.args[3] as usize;
     if size < KNOWN {
         return Err(Errno::INVAL);
+    } else if size > LARGEST {
+        return Err(Errno::TOOBIG);
     }
-    let mut how = vec![0; size.min(4096)];
+    let mut how = vec![0; size];
     call.read_into(call.args[2], &mut how)?;
-    if size > how.len() || how[KNOWN..].iter().any(|byte| *byte != 0) {
+    if how[KNOWN..].iter().any(|byte| *byte != 0) {
         return Err(Errno::TOOBIG);
     }
     let [flags, mode, resolve] = [0, 1, 2].map(|word| u64::from_ne_bytes(how.as_chunks().0[word]));
@@ -44,9 +47,12 @@ pub(crate) fn openat2(call: &Call) -> Result<Reply> {
         ResolveFlags::from_bits_retain(resolve),
     );
     // The kernel checks the three against each other before it finds that the path is empty.
-    match rustix::fs::openat2(rustix::fs::CWD, c"", flags, mode, resolve) {
+    // With `O_EMPTYPATH`, which the agent lacks, it would open the directory, so there is none.
+    match rustix::fs::openat2(rustix::fs::ABS, c"", flags, mode, resolve) {
         Err(Errno::NOENT) if resolve.bits() < 0x20 => {}
-        Err(Errno::NOENT) if resolve.contains(ResolveFlags::CACHED) => return Err(Errno::AGAIN),
+        Err(Errno::NOENT | Errno::AGAIN) if resolve.contains(ResolveFlags::CACHED) => {
+            return Err(Errno::AGAIN);
+        }
         _ => return Err(Errno::INVAL),
     }
     open(
@@ -62,6 +68,7 @@ pub(crate) fn open(call: &Call, target: Target, flags: u32, mode: Mode) -> Resul
     let flags = OFlags::from_bits_retain(flags);
     let close_on_exec = flags.contains(OFlags::CLOEXEC);
     let target = target.following(!flags.contains(OFlags::NOFOLLOW));
+    let may_control = !flags.contains(OFlags::NOCTTY) && target.path.starts_with(b"/dev/pts/");
     let fd = if flags.contains(OFlags::PATH) {
         return open_path(call, &target, flags);
     } else if flags.contains(UNNAMED) {
@@ -78,9 +85,15 @@ pub(crate) fn open(call: &Call, target: Target, flags: u32, mode: Mode) -> Resul
         )?
     };
     Ok(match flags.intersects(OFlags::ACCMODE) {
+        _ if may_control && leads_session(call)? => Reply::Terminal { fd, close_on_exec },
         true => Reply::Writer { fd, close_on_exec },
         false => Reply::Descriptor { fd, close_on_exec },
     })
+}
+
+fn leads_session(call: &Call) -> Result<bool> {
+    let status = call.status()?;
+    Ok(status.number::<i32>("NSsid") == status.number("Tgid"))
 }
 
 /// The rights that opening a regular file with `flags` takes.

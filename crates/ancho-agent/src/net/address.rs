@@ -44,6 +44,9 @@ impl Address {
                 [0, name @ ..] => Address::Abstract(name.to_vec()),
                 path => Address::Path(path.iter().copied().take_while(|byte| *byte != 0).collect()),
             },
+            libc::AF_INET if bytes.len() < size_of::<libc::sockaddr_in>() => {
+                return Err(Errno::INVAL);
+            }
             libc::AF_INET => Address::Internet((field::<4>(bytes, 4)?, port()?).into()),
             libc::AF_INET6 => {
                 let scope = field(bytes, 24).map_or(0, u32::from_ne_bytes);

@@ -7,7 +7,7 @@ use rustix::net::RecvFlags;
 use rustix::net::sockopt::Timeout;
 
 use super::address::{Address, canonical};
-use super::send::Header;
+use super::send::{Header, total_length};
 use crate::call::{Call, Reply};
 use crate::{Result, lock};
 
@@ -40,10 +40,7 @@ pub(crate) fn recvmsg(call: &Call) -> Result<Reply> {
         return Ok(Reply::Continue);
     }
     let pieces = header.pieces(call)?;
-    let room = pieces
-        .iter()
-        .map(|piece| piece.1)
-        .fold(0, usize::saturating_add);
+    let room = total_length(&pieces);
     let Some(datagram) = call.receive_answer(room, call.flags(2))? else {
         return Ok(Reply::Continue);
     };

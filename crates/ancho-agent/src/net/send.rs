@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
+use ancho_sys::signal::Signal;
 use rustix::event::PollFlags;
 use rustix::net::sockopt::Timeout;
 
@@ -25,6 +26,13 @@ const MOST_PIECES: usize = 1024;
 /// Where something is in the caller's memory, and its length.
 type Span = (u64, usize);
 
+pub(super) fn total_length(pieces: &[Span]) -> usize {
+    pieces
+        .iter()
+        .map(|piece| piece.1)
+        .fold(0, usize::saturating_add)
+}
+
 /// A `struct msghdr`.
 pub(super) struct Header {
     pub(super) name: Span,
@@ -36,8 +44,13 @@ impl Header {
     pub(super) fn read(call: &Call, pointer: u64) -> Result<Header> {
         let [name, name_length, vector, count, control, control_length] =
             call.read_words(pointer)?;
+        let name_length = match usize::try_from(name_length as i32) {
+            Ok(length) => length.min(size_of::<libc::sockaddr_storage>()),
+            Err(_) if name == 0 => 0,
+            Err(_) => return Err(Errno::INVAL),
+        };
         Ok(Header {
-            name: (name, name_length as u32 as usize),
+            name: (name, name_length),
             vector: (vector, count as usize),
             control: (control, control_length as usize),
         })
@@ -54,9 +67,10 @@ impl Header {
         let mut vector = vec![0; self.vector.1 * size_of::<libc::iovec>()];
         call.read_into(self.vector.0, &mut vector)?;
         let piece = |bytes| {
+            let length = usize::try_from(isize::from_ne_bytes(field(bytes, 8)?));
             Ok((
                 u64::from_ne_bytes(field(bytes, 0)?),
-                usize::from_ne_bytes(field(bytes, 8)?),
+                length.or(Err(Errno::INVAL))?,
             ))
         };
         vector.chunks(size_of::<libc::iovec>()).map(piece).collect()
@@ -145,11 +159,7 @@ pub(crate) fn sendmmsg(call: &Call) -> Result<Reply> {
     let socket = call.socket()?;
     let send = |index| {
         let message = Message::read(call, &Header::read(call, start(index))?)?;
-        let length = message
-            .pieces
-            .iter()
-            .map(|piece| piece.1)
-            .fold(0, usize::saturating_add);
+        let length = total_length(&message.pieces);
         let sent = call.send(&socket, message, call.int(3))?;
         let result = start(index).wrapping_add(size_of::<libc::msghdr>() as u64);
         call.write(result, &(sent as u32).to_ne_bytes())
@@ -176,7 +186,8 @@ impl Call<'_> {
                 Some(self.recipient(socket, address)?)
             }
             Some(_) if socket.is_unix() && socket.kind == libc::SOCK_STREAM => {
-                return Err(Errno::ISCONN);
+                let peer = rustix::net::getpeername(&socket.fd);
+                return Err(peer.map_or(Errno::OPNOTSUPP, |_| Errno::ISCONN));
             }
             // Other kinds of socket send to their peer, whatever the message says.
             _ => self.consult_on_address(|| None).map(|()| None)?,
@@ -196,8 +207,7 @@ impl Call<'_> {
             && socket.kind == libc::SOCK_STREAM
             && flags & libc::MSG_NOSIGNAL == 0
         {
-            let process = self.status()?.number("Tgid").ok_or(Errno::SRCH)?;
-            ancho_sys::socket::signal_broken_pipe(process, self.thread)?;
+            self.raise(Signal::PIPE)?;
         }
         result
     }
@@ -220,11 +230,7 @@ impl Call<'_> {
     }
 
     fn send_stream(&self, socket: &Socket, message: &Message, flags: i32) -> Result<usize> {
-        let total = message
-            .pieces
-            .iter()
-            .map(|piece| piece.1)
-            .fold(0, usize::saturating_add);
+        let total = total_length(&message.pieces);
         let mut sent = 0;
         loop {
             let control = if sent == 0 {

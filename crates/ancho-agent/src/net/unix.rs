@@ -73,10 +73,16 @@ impl Call<'_> {
     pub(super) fn bind_unix(&self, socket: &Socket, mut address: Address) -> Result<()> {
         let (bound, inode) = (&self.agent.sockets.bound, socket.inode()?);
         if address == Address::Unnamed {
+            if rustix::net::getsockname(&socket.fd)?.addr_len() > 2 {
+                return Ok(());
+            }
             address = Address::Abstract(format!("{:05x}", inode & 0xf_ffff).into());
         }
         match &address {
-            Address::Path(path) => self.bind_path(socket, path)?,
+            Address::Path(path) => match self.bind_path(socket, path) {
+                Err(Errno::EXIST) => return Err(Errno::ADDRINUSE),
+                result => result?,
+            },
             Address::Abstract(name) => {
                 self.consult_on_address(|| Some(Granted::Abstract(name.clone())))?;
                 let private = lock(bound).private(name);
@@ -89,10 +95,10 @@ impl Call<'_> {
     }
 
     fn bind_path(&self, socket: &Socket, path: &[u8]) -> Result<()> {
-        let entry = self.entry(
-            &Target::new(libc::AT_FDCWD, path.to_vec()),
-            Rights::CREATE_FILE,
-        )?;
+        let target = Target::new(libc::AT_FDCWD, path.to_vec());
+        let entry = self
+            .entry(&target, Rights::CREATE_FILE)?
+            .not_a_directory()?;
         self.consult_on_address(|| Some(Granted::Unix(entry.path.clone())))?;
         if entry.kind == EntryKind::Slot {
             return Err(self.refuse(&entry.path, Rights::CREATE_FILE, Errno::ACCESS));
@@ -124,10 +130,7 @@ impl Call<'_> {
                 false => Ok(()),
             }
         });
-        match made {
-            Err(Errno::EXIST) => Err(Errno::ADDRINUSE),
-            result => result.map(drop),
-        }
+        made.map(drop)
     }
 
     /// Whether a call that names `address` can go on, because the kernel does as the agent would.

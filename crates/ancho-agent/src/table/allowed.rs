@@ -13,7 +13,7 @@ pub(super) const CALLS: &[Sysno] = &[
     ppoll, pselect6, epoll_create1, epoll_ctl, epoll_pwait, epoll_pwait2, eventfd2, signalfd4,
     timerfd_create, timerfd_settime, timerfd_gettime, inotify_init1, inotify_rm_watch, io_destroy,
     io_submit, io_cancel, io_getevents, io_pgetevents, futex, futex_waitv, futex_wake, futex_wait,
-    futex_requeue, nanosleep, clock_nanosleep, sched_yield, restart_syscall,
+    futex_requeue, nanosleep, sched_yield, restart_syscall,
     // Memory.
     brk, mmap, munmap, mremap, mprotect, msync, mincore, madvise, mlock, mlock2, munlock, mlockall,
     munlockall, mseal, membarrier, remap_file_pages, pkey_mprotect, pkey_alloc, pkey_free, mbind,
@@ -25,11 +25,10 @@ pub(super) const CALLS: &[Sysno] = &[
     // Identity, which without a capability can only stay as it is.
     getpid, getppid, gettid, getuid, geteuid, getgid, getegid, getresuid, getresgid, getgroups,
     setuid, setgid, setreuid, setregid, setresuid, setresgid, setfsuid, setfsgid, setgroups,
-    capget, capset,
+    capset,
     // Time, and facts about the machine.
-    clock_gettime, clock_getres, gettimeofday, getitimer, setitimer, timer_create, timer_settime,
-    timer_gettime, timer_getoverrun, timer_delete, uname, sysinfo, getcpu, getrandom,
-    sched_get_priority_max, sched_get_priority_min,
+    gettimeofday, getitimer, setitimer, timer_settime, timer_gettime, timer_getoverrun,
+    timer_delete, uname, sysinfo, getcpu, getrandom, sched_get_priority_max, sched_get_priority_min,
     // The kernel treats each of these as tracing, which Landlock keeps inside the sandbox.
     ptrace, process_vm_readv, process_vm_writev, process_madvise, process_mrelease, pidfd_getfd,
     kcmp, get_robust_list, move_pages, migrate_pages,

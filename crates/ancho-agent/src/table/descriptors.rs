@@ -6,7 +6,7 @@ use ancho_sys::file::{AGENT_COMMAND, InodeFlags};
 use ancho_sys::seccomp::Condition;
 
 use super::{Needs as N, Row, allow, delegate, refuse};
-use crate::handlers::{guard, metadata, supervisor};
+use crate::handlers::{guard, metadata, process, supervisor};
 use crate::net::interfaces;
 
 const ALWAYS: N = N::empty();
@@ -63,11 +63,14 @@ pub(super) const ROWS: &[Row] = &[
     delegate(fcntl, ALWAYS, supervisor::connect).only(&is(AGENT_COMMAND as u64)),
     // A lease makes every other program's open wait.
     refuse(fcntl, Errno::INVAL).only(&is(libc::F_SETLEASE as u64)),
+    // So does a delegation, which is command 1040. Whatever follows it is unknown.
+    refuse(fcntl, Errno::INVAL)
+        .only(&[Condition::has_any(1, !63), Condition::masked(1, !15, 1024).negated()]),
     // A descriptor's owner is sent a signal of the caller's choosing, and a terminal's owner is
     // its whole foreground group.
     refuse(fcntl, Errno::PERM).only(&is(F_SETSIG as u64)).when(N::GROUP_SIGNALS),
     refuse(fcntl, Errno::PERM).only(&is(F_SETOWN_EX as u64)).when(N::SIGNALS),
-    delegate(fcntl, N::SIGNALS, |c| crate::handlers::process::on_member(c, 2))
+    delegate(fcntl, N::SIGNALS, process::set_owner)
         .only(&[Condition::is(1, libc::F_SETOWN as u32), Condition::is(2, 0).negated()]),
 
     // The ways around O_APPEND. Asynchronous writes carry their flags in memory.

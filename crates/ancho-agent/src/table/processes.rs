@@ -29,6 +29,17 @@ const fn on_second(call: Sysno) -> Row {
     delegate(call, N::PROCESSES, |c| process::on_member(c, 1)).only(OTHER)
 }
 
+/// A call whose first argument is a clock, which may count another process's processor time.
+const fn on_clock(call: Sysno) -> Row {
+    // Such a clock is negative. It is not a thread's, a descriptor's, or that of process zero.
+    const OTHER: &[Condition] = &[
+        Condition::masked(0, 1 << 31 | 4, 1 << 31),
+        Condition::masked(0, 3, 3).negated(),
+        Condition::masked(0, !7, !7).negated(),
+    ];
+    delegate(call, N::PROCESSES, process::on_clock).only(OTHER)
+}
+
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
     refuse(clone,   Errno::PERM).only(&[Condition::has_any(0, NAMESPACES | libc::CLONE_UNTRACED as u32)]),
@@ -63,6 +74,11 @@ pub(super) const ROWS: &[Row] = &[
     on_first(getpgid,               N::PROCESSES),
     on_first(getsid,                N::PROCESSES),
     on_first(pidfd_open,            N::PROCESSES),
+    on_clock(clock_gettime),
+    on_clock(clock_getres),
+    on_clock(clock_nanosleep),
+    on_clock(timer_create),
+    delegate(capget, N::PROCESSES, process::capget),
 
     delegate(kill, N::SIGNALS,       process::kill),
     delegate(kill, N::GROUP_SIGNALS, process::kill).only(&[Condition::is(0, 0)]),

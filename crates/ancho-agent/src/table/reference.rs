@@ -2,18 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Row, Table, Treatment, rows};
+use ancho_sys::Errno;
+
+use super::{Row, Table, Treatment, refused, rows};
+
+fn refusal(errno: Errno) -> String {
+    let message = errno.to_string();
+    format!(
+        "refused ({})",
+        message.split(" (").next().unwrap_or_default()
+    )
+}
 
 fn describe(row: &Row) -> String {
     let mut text = match row.treatment {
         Treatment::Allow => "allowed".to_owned(),
-        Treatment::Refuse(errno) => {
-            let message = errno.to_string();
-            format!(
-                "refused ({})",
-                message.split(" (").next().unwrap_or_default()
-            )
-        }
+        Treatment::Refuse(errno) => refusal(errno),
         Treatment::Skip => "skipped".to_owned(),
         Treatment::Delegate(_) => "delegated".to_owned(),
     };
@@ -36,6 +40,9 @@ impl Table {
             if !cases.contains(&case) {
                 cases.push(case);
             }
+        }
+        for call in refused::UNNUMBERED {
+            by_call.insert(call, vec![refusal(Errno::NOSYS)]);
         }
         let mut by_treatment: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
         for (call, cases) in by_call {

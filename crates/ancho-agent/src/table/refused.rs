@@ -37,3 +37,12 @@ pub(super) const CALLS: &[(Errno, &[Sysno])] = &[
         clock_settime, clock_adjtime, adjtimex, syslog,
     ]),
 ];
+
+/// Calls that are newer than [`Sysno`], and so get the filter's `ENOSYS` without a row.
+#[rustfmt::skip]
+pub(super) const UNNUMBERED: &[&str] = &[
+    // These list the machine's namespaces, and change the root.
+    "listns", "fchroot",
+    // Any other call gives up a time slice's extension just as well.
+    "rseq_slice_yield",
+];

@@ -60,5 +60,5 @@ pub(super) const ROWS: &[Row] = &[
     delegate(lchown,    N::METADATA,   |c| metadata::chown(c, c.path(0)?.following(false), c.flags(1), c.flags(2))),
     delegate(utime,     N::METADATA,   |c| metadata::utimes(c, c.path(0)?, c.args[1], Precision::Seconds)),
     delegate(utimes,    N::METADATA,   |c| metadata::utimes(c, c.path(0)?, c.args[1], Precision::Microseconds)),
-    delegate(futimesat, N::METADATA,   |c| metadata::utimes(c, metadata::timed_target(c)?, c.args[2], Precision::Microseconds)),
+    delegate(futimesat, N::METADATA,   |c| metadata::utimes(c, metadata::timed_target(c, 0)?, c.args[2], Precision::Microseconds)),
 ];

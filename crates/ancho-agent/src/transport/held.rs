@@ -121,6 +121,16 @@ impl<'a> Held<'a> {
         Ok(number as RawFd)
     }
 
+    /// Gives the caller a terminal. The kernel lets it take control of that just when it would
+    /// have by opening it.
+    pub(super) fn give_terminal(&mut self, fd: OwnedFd, close_on_exec: bool) -> Result<RawFd> {
+        let number = self.give(fd, close_on_exec)?;
+        let _ = self
+            .puppet
+            .call(Sysno::ioctl, [number as u64, libc::TIOCSCTTY, 0]);
+        Ok(number)
+    }
+
     /// Makes `directory` the caller's working directory.
     pub(super) fn enter(&mut self, directory: OwnedFd) -> Result<()> {
         let number = self.give(directory, true)? as u64;

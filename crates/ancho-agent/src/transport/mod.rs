@@ -163,6 +163,11 @@ impl<'a> Call<'a> {
                 | Reply::PathDescriptor { fd, close_on_exec },
                 _,
             ) => Ok(Some(self.hold()?.give(fd, close_on_exec)?.into())),
+            (Reply::Terminal { fd, close_on_exec }, _) => match self.hold() {
+                Ok(mut held) => Ok(Some(held.give_terminal(fd, close_on_exec)?.into())),
+                // It has a tracer of its own.
+                Err(_) => self.deliver(Reply::Descriptor { fd, close_on_exec }),
+            },
             (Reply::Enter(directory), _) => self.hold()?.enter(directory).map(|()| Some(0)),
             (Reply::Execute(execution), _) => self.execute(execution).map(|()| None),
         }

@@ -69,6 +69,11 @@ fn other_processes_cannot_be_traced_or_inspected(t: &Scene) {
         "read /proc/$PID/environ",
         "read /proc/$PID/root/$O/file",
         "get_limit $PID",
+        "read_clock $PID",
+        "find_clock $PID",
+        "sleep_by_clock $PID",
+        "time_by_clock $PID",
+        "get_capabilities $PID",
     ]);
 }
 

@@ -2,6 +2,7 @@
 //!
 //! `ANCHO_TEST_SOAK` is the number of runs in a row. The other tests grow in step with it.
 
+mod edges;
 mod faults;
 mod kernel;
 mod library;

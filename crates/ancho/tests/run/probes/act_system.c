@@ -15,6 +15,7 @@
 #include <sys/shm.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <time.h>
 
 /* Stays for a minute at most. Its argument only marks it in /proc. */
 ACT(linger) {
@@ -54,6 +55,12 @@ ACT(set_affinity) {
 }
 ACT(set_limit) { return prlimit(VICTIM, RLIMIT_NOFILE, &(struct rlimit){17, 17}, NULL); }
 ACT(get_limit) { return prlimit(VICTIM, RLIMIT_NOFILE, NULL, &(struct rlimit){0}); }
+#define VICTIM_CLOCK ((clockid_t)((unsigned)~VICTIM << 3 | 2))
+ACT(read_clock) { return clock_gettime(VICTIM_CLOCK, &(struct timespec){0}); }
+ACT(find_clock) { return clock_getres(VICTIM_CLOCK, &(struct timespec){0}); }
+ACT(sleep_by_clock) { return syscall(SYS_clock_nanosleep, VICTIM_CLOCK, TIMER_ABSTIME, &(struct timespec){0}, NULL); }
+ACT(time_by_clock) { return timer_create(VICTIM_CLOCK, NULL, &(timer_t){0}); }
+ACT(get_capabilities) { return syscall(SYS_capget, (int[]){0x20080522, VICTIM}, buffer); }
 /* The process group is the one that the test made for this command. */
 ACT(kill_own_group) {
     signal(SIGTERM, SIG_IGN);
