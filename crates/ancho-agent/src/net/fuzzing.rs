@@ -54,7 +54,7 @@ fn listen_to_new_thread() -> Listener {
         };
         let filter = Filter::compile(&[rule], Action::Allow);
         sender
-            .send(filter.install_with_listener(Threads::This))
+            .send(filter.install_with_listener(Threads::Calling))
             .unwrap();
         rustix::process::getppid()
     });

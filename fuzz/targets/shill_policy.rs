@@ -1,0 +1,5 @@
+//! SHILL's policy files.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| ancho_policy::fuzz_shill(input));

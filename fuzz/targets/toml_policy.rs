@@ -1,0 +1,5 @@
+//! TOML policies, and the git settings that they can ask for.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| ancho_policy::fuzz_toml(input));
