@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use ancho_policy::Rights;
@@ -31,9 +32,7 @@ pub const BUILTINS: &[Builtin] = &[
     constant("sock-stream", |_| Ok(Value::Integer(STREAM))),
     constant("sock-dgram", |_| Ok(Value::Integer(DATAGRAM))),
     function("create-socket", 3, 3, create),
-    function("socket-bind", 3, 3, |call| {
-        Ok(net::bind(&*socket(call, Rights::BIND)?, &address(call, 1)?)?.into())
-    }),
+    function("socket-bind", 3, 3, bind),
     function("socket-connect", 3, 3, |call| {
         Ok(net::connect(&*socket(call, Rights::CONNECT)?, &address(call, 1)?)?.into())
     }),
@@ -101,19 +100,30 @@ fn create(call: &mut Call) -> Result<Value> {
     // Lets a server start again at once. For datagrams it would share another program's port.
     net::sockopt::set_socket_reuseaddr(&socket, socket_type == SocketType::STREAM)?;
     Ok(factory
-        .derive(Object::Socket(Descriptor::new(socket)), |set| {
-            PrivilegeSet::of(set.rights | Rights::CLOSE)
-        })
+        .derive(
+            Object::Socket(Descriptor::new(socket), false.into()),
+            |set| PrivilegeSet::of(set.rights | Rights::CLOSE),
+        )
         .into())
 }
 
+fn bind(call: &mut Call) -> Result<Value> {
+    let socket = holder(call, Rights::BIND)?;
+    net::bind(&*socket.descriptor()?.file()?, &address(call, 1)?)?;
+    if let Object::Socket(_, is_bound) = socket.object() {
+        is_bound.store(true, SeqCst);
+    }
+    Ok(Value::Void)
+}
+
 fn listen(call: &mut Call) -> Result<Value> {
-    let socket = socket(call, Rights::LISTEN)?;
-    // The kernel binds an unbound socket that listens, to every address.
-    if numeric(net::getsockname(&*socket)?)?.port() == 0 {
+    let socket = holder(call, Rights::LISTEN)?;
+    // The kernel binds an unbound socket that listens, to every address. Its port does not tell
+    // whether it is bound, since a failed connection leaves one behind.
+    if !matches!(socket.object(), Object::Socket(_, is_bound) if is_bound.load(SeqCst)) {
         holder(call, Rights::BIND)?;
     }
-    Ok(net::listen(&*socket, BACKLOG)?.into())
+    Ok(net::listen(&*socket.descriptor()?.file()?, BACKLOG)?.into())
 }
 
 fn accept(call: &mut Call) -> Result<Value> {
@@ -122,7 +132,10 @@ fn accept(call: &mut Call) -> Result<Value> {
     let connection =
         with_room(|| retry_on_intr(|| net::accept_with(&*socket, SocketFlags::CLOEXEC)))?;
     Ok(listener
-        .derive(Object::Socket(Descriptor::new(connection)), Clone::clone)
+        .derive(
+            Object::Socket(Descriptor::new(connection), false.into()),
+            Clone::clone,
+        )
         .into())
 }
 

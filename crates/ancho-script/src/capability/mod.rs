@@ -6,6 +6,7 @@ mod pipe;
 mod privileges;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use ancho_policy::{Privileges, Rights};
 use rustix::io::Errno;
@@ -36,7 +37,8 @@ pub enum Object {
     /// A standard stream, or a pipe between two stages of a pipeline.
     Stream(Descriptor),
     Pipe(PipeEnd),
-    Socket(Descriptor),
+    /// With whether `socket-bind` has given it an address.
+    Socket(Descriptor, AtomicBool),
     PipeFactory,
     SocketFactory,
     /// The read-only use of the system that `ancho run` gives every program.
@@ -108,7 +110,7 @@ impl Capability {
             Object::File(_) => Kind::File,
             Object::Directory(_) => Kind::Directory,
             Object::Stream(_) | Object::Pipe(_) => Kind::PipeEnd,
-            Object::Socket(_) => Kind::Socket,
+            Object::Socket(..) => Kind::Socket,
             Object::PipeFactory => Kind::PipeFactory,
             Object::SocketFactory => Kind::SocketFactory,
             Object::System => Kind::System,
@@ -120,7 +122,7 @@ impl Capability {
             Object::File(descriptor)
             | Object::Directory(descriptor)
             | Object::Stream(descriptor)
-            | Object::Socket(descriptor) => Ok(descriptor),
+            | Object::Socket(descriptor, _) => Ok(descriptor),
             _ => Err(Errno::BADF.into()),
         }
     }
@@ -146,23 +148,25 @@ impl Capability {
     }
 
     pub fn restrict(&self, set: &Shared<PrivilegeSet>, holder: Blame) -> Capability {
-        // Crossing one contract again and again, as a loop does, must not pile up layers.
+        // Crossing one contract again and again, as a loop does, must not pile up layers. The
+        // first crossing keeps its place, since it shields the object from the predicates of later ones.
         let is_repeat =
-            |layer: &&Layer| layer.seal.is_none() && layer.set.is(set) && layer.holder.is(&holder);
-        let kept = self
-            .0
-            .layers
-            .iter()
-            .filter(|layer| !is_repeat(layer))
-            .cloned();
-        self.with_layers(
-            kept.chain([Layer {
-                set: set.clone(),
-                holder,
-                seal: None,
-            }])
-            .collect(),
-        )
+            |layer: &Layer| layer.seal.is_none() && layer.set.is(set) && layer.holder.is(&holder);
+        let layers = &self.0.layers;
+        if layers.last().is_some_and(is_repeat) {
+            return self.clone();
+        }
+        let mut repeats = 0;
+        let kept = layers.iter().filter(|layer| {
+            repeats += usize::from(is_repeat(layer));
+            repeats == 1 || !is_repeat(layer)
+        });
+        let layer = Layer {
+            set: set.clone(),
+            holder,
+            seal: None,
+        };
+        self.with_layers(kept.cloned().chain([layer]).collect())
     }
 
     pub fn seal(&self, seal: u64, bound: &Shared<PrivilegeSet>, holder: Blame) -> Capability {

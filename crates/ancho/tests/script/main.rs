@@ -4,6 +4,7 @@ mod blame;
 mod capabilities;
 mod check;
 mod documents;
+mod escapes;
 mod figures;
 mod find;
 mod language;
