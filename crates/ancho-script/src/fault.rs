@@ -9,6 +9,8 @@ pub type Result<T> = std::result::Result<T, Fault>;
 
 /// How many enclosing calls an error shows.
 const SHOWN_CALLERS: usize = 3;
+/// Comparing two names takes the product of their lengths.
+const LONGEST_SUGGESTED: usize = 64;
 
 pub enum Fault {
     /// A failed system call. The call of the builtin turns it into a sys-error value.
@@ -80,6 +82,7 @@ impl Fault {
     pub fn suggest<'a>(self, wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Fault {
         let distances = known
             .into_iter()
+            .filter(|name| wrong.len().max(name.len()) <= LONGEST_SUGGESTED)
             .map(|name| (strsim::osa_distance(wrong, name), name));
         match distances.min() {
             Some((distance, name)) if distance <= wrong.len() / 3 => {

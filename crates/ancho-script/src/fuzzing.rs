@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use crate::authority::describe;
-use crate::eval::on_large_stack;
 use crate::module::Loader;
 
 /// What stands in for the file system.
@@ -26,7 +25,8 @@ pub fn fuzz(input: &[u8]) {
         Some((name.into(), text.into()))
     });
     *FILES.lock().unwrap() = others.chain([main]).collect();
-    let described = on_large_stack(|| Loader::default().file(Path::new("main")).map(describe));
+    // A fuzzer's short inputs need no large stack, and a thread for each would halve its speed.
+    let described = Loader::default().file(Path::new("main")).map(describe);
     if let Err(fault) = described {
         assert!(fault.render().starts_with("error"));
     }

@@ -1,8 +1,6 @@
 //! Loads a script and everything that it requires, without running any of it.
 
 use std::collections::BTreeMap;
-#[cfg(not(fuzzing))]
-use std::fs::read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -10,6 +8,8 @@ use crate::fault::{Fault, Result};
 #[cfg(fuzzing)]
 use crate::fuzzing::read;
 use crate::resolve::resolve;
+#[cfg(not(fuzzing))]
+use crate::source::read;
 use crate::source::{Source, Span};
 use crate::syntax::{Dialect, File, Name, Place, Require, Target, parse};
 use crate::value::Value;

@@ -2,6 +2,9 @@
 
 use crate::fault::{Fault, Result};
 
+/// The most bytes that a script may hold.
+const MAX_SIZE: usize = 1 << 20;
+
 /// One script's text. Sources, like the code parsed from them, live as long as the process.
 pub struct Source {
     /// The path as the user would type it, or the name of a standard module.
@@ -18,9 +21,22 @@ pub struct Span {
     pub end: usize,
 }
 
+/// A script's bytes, as far as it takes to tell that there are too many.
+#[cfg(not(fuzzing))]
+pub fn read(path: &std::path::Path) -> std::io::Result<Vec<u8>> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let mut bounded = std::fs::File::open(path)?.take(MAX_SIZE as u64 + 1);
+    bounded.read_to_end(&mut bytes).map(|_| bytes)
+}
+
 impl Source {
     /// Decodes a file, so that one saved with CRLF or a byte-order mark means the same.
     pub fn decode(name: String, bytes: &[u8]) -> Result<&'static Source> {
+        if bytes.len() > MAX_SIZE {
+            return Err(Fault::new(format!("{name} is larger than 1 MiB"))
+                .help("split it into modules, and keep data in files of its own"));
+        }
         let text = str::from_utf8(bytes).map_err(|error| {
             let lines = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n');
             Fault::new(format!("{name}:{}: this is not UTF-8 text", lines.count()))

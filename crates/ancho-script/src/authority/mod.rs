@@ -5,7 +5,7 @@
 
 mod terms;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::module::{Import, Module};
 use crate::syntax::*;
@@ -68,12 +68,11 @@ pub fn describe(module: &'static Module) -> String {
     }
 }
 
-fn add_new<T: PartialEq + Clone>(all: &mut Vec<T>, more: &[T]) {
-    for item in more {
-        if !all.contains(item) {
-            all.push(item.clone());
-        }
-    }
+fn add_new<T: Ord + Clone>(all: &mut Vec<T>, more: &[T]) {
+    let mut known: BTreeSet<&T> = all.iter().collect();
+    let new = more.iter().filter(|item| known.insert(item));
+    let new: Vec<T> = new.cloned().collect();
+    all.extend(new);
 }
 
 impl Known {

@@ -98,6 +98,7 @@ impl Resolver<'_, '_> {
             || builtins::find(name, self.dialect, span.source.is_standard).map(Place::Builtin);
         match found.map(|place| place.or_else(builtin)) {
             Ok(Some(place)) => variable.place = place,
+            Ok(None) if self.faults.len() == MAX_FAULTS => {}
             Ok(None) => self.report(self.unbound(name, span), span),
             Err(fault) => self.report(fault, span),
         }

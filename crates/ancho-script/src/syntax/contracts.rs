@@ -7,6 +7,9 @@ use crate::capability::Kind;
 use crate::fault::{Fault, Result};
 use crate::source::Span;
 
+/// How many arguments a function contract may list. Ordering them takes the cube of this.
+const MAX_ARGUMENTS: usize = 256;
+
 /// A spec, with the names that it depends on.
 type Draft = (Spec, Vec<(Name, Span)>);
 
@@ -178,6 +181,10 @@ fn unlabelled(contract: Expression, role: Role) -> Draft {
 fn link(drafts: Vec<Draft>) -> Result<Signature> {
     let (mut specs, needs): (Vec<Spec>, Vec<_>) = drafts.into_iter().unzip();
     let count = specs.len() - 1;
+    if count > MAX_ARGUMENTS {
+        let message = format!("a function contract has at most {MAX_ARGUMENTS} arguments");
+        return Err(Fault::new(message).at(specs[MAX_ARGUMENTS].span));
+    }
     for (index, names) in needs.into_iter().enumerate() {
         for (name, span) in names {
             let found = specs[..count].iter().position(|spec| spec.label == name);

@@ -8,6 +8,8 @@ use crate::value::Value;
 
 /// How deep expressions may nest. Everything that walks the tree recurses.
 const MAX_NESTING: usize = 1_000;
+/// How many statements a file or a block may have. Checking compares them with each other.
+const MAX_STATEMENTS: usize = 2_000;
 
 pub struct Parser {
     tokens: Vec<(Token, Span)>,
@@ -193,6 +195,7 @@ impl Parser {
             } else {
                 file.body.statements.push(self.statement()?);
             }
+            self.count(file.requires.len() + file.provides.len() + file.body.statements.len())?;
             if !matches!(self.peek(0), Token::End) {
                 self.semicolon()?;
             }
@@ -269,11 +272,23 @@ impl Parser {
                 return Err(Fault::new("this block is never closed").at(open));
             }
             block.statements.push(self.statement()?);
+            self.count(block.statements.len())?;
             if !self.is(0, "}") && !matches!(self.peek(0), Token::End) {
                 self.semicolon()?;
             }
         }
         Ok(block)
+    }
+
+    /// Fails if the statement just taken is one too many.
+    fn count(&self, statements: usize) -> Result<()> {
+        if statements <= MAX_STATEMENTS {
+            return Ok(());
+        }
+        let message = format!("a file or a block has at most {MAX_STATEMENTS} statements");
+        Err(Fault::new(message)
+            .at(self.tokens[self.position - 1].1)
+            .help("split it into modules, or loop over a list"))
     }
 
     fn statement(&mut self) -> Result<Statement> {

@@ -116,3 +116,52 @@ fn running_out_of_descriptors_is_an_error_and_not_a_missing_file() {
         .exits(1)
         .complains("too many capabilities are open");
 }
+
+#[test]
+fn size_and_width_stop_at_their_stated_limits() {
+    let t = scene!();
+    let check = |code: &str| {
+        t.put("lib.cap", format!("#lang shill/cap\n{code}"));
+        t.sh("ulimit -t 20 -v 2000000; exec $ANCHO check lib.cap")
+    };
+    let arguments = |count| {
+        let specs = (0..count).map(|index| format!("a{index} : any"));
+        format!("{{{}}} -> any", specs.collect::<Vec<_>>().join(", "))
+    };
+    let statements = |count| "1;\n".repeat(count);
+    let cases: [(&dyn Fn(usize) -> String, _, _); 4] = [
+        (
+            &|size| "#".repeat(size),
+            (1 << 20) - 16,
+            "larger than 1 MiB",
+        ),
+        (&statements, 2000, "at most 2000 statements"),
+        (
+            &|count| format!("{{{}}}", statements(count)),
+            2000,
+            "at most 2000 statements",
+        ),
+        (&arguments, 256, "at most 256 arguments"),
+    ];
+    for (code, limit, refusal) in cases {
+        check(&code(limit)).succeeds();
+        check(&code(limit + 1)).exits(1).complains(refusal);
+    }
+    t.sh("ulimit -t 20 -v 2000000; exec $ANCHO script /dev/zero")
+        .exits(1)
+        .complains("larger than 1 MiB");
+    let long_names = format!("{} = {}", "a".repeat(100_000), "b".repeat(100_000));
+    check(&long_names).exits(1).complains("is not defined");
+}
+
+#[test]
+fn a_chain_of_requires_stops_at_its_stated_limit() {
+    let t = scene!();
+    for link in 0..200 {
+        let text = format!("#lang shill/cap\nrequire \"{}.cap\";", link + 1);
+        t.put(&format!("{link}.cap"), text);
+    }
+    t.put("200.cap", "#lang shill/cap");
+    t.ancho("check 1.cap").succeeds();
+    t.ancho("check 0.cap").exits(1).complains("200 deep");
+}
