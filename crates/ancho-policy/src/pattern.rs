@@ -7,6 +7,9 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
+/// The most bytes in a path, as in the kernel.
+pub(crate) const LONGEST_PATH: usize = 4095;
+
 /// A path or glob. It covers what it matches and everything beneath that.
 ///
 /// `*`, `?`, `[a-z]` and `{a,b}` match within one component, leading dots included, and `**`
@@ -24,6 +27,9 @@ pub enum PatternError {
     /// There is no text.
     #[error("the pattern is empty")]
     Empty,
+    /// It is longer than any path.
+    #[error("the pattern is longer than {LONGEST_PATH} bytes")]
+    TooLong,
     /// `..` follows a wildcard.
     #[error("`..` cannot follow a wildcard")]
     ParentOfGlob,
@@ -45,6 +51,9 @@ impl Pattern {
         let text = text.as_ref();
         if text.as_os_str().is_empty() {
             return Err(PatternError::Empty);
+        }
+        if text.as_os_str().len() > LONGEST_PATH {
+            return Err(PatternError::TooLong);
         }
         let start = if text.starts_with("**") {
             Path::new("/")

@@ -10,13 +10,13 @@ use super::LoadError;
 use super::expand::{Expanded, expand};
 use super::keys::{KEYS, Key, Shape, Table};
 use super::layers::Draft;
-use super::source::Source;
+use super::source::{Source, bounded};
 use crate::Rights;
 
 /// One value, or one item of a list.
 #[derive(Clone, Copy)]
 pub(super) struct Entry<'a> {
-    source: &'a Source,
+    pub(super) source: &'a Source,
     pub(super) table: Table,
     pub(super) value: &'a Spanned<DeValue<'a>>,
 }
@@ -145,7 +145,9 @@ impl Entry<'_> {
             Some(path) if path.is_empty() => {
                 Err(LoadError::new("the path is empty").with_help("write . for the file's folder"))
             }
-            path => Ok(path.map(|path| self.folder().join(path))),
+            path => path
+                .map(|path| bounded(self.folder().join(path)))
+                .transpose(),
         }
     }
 }

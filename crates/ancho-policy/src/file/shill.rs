@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::LoadError;
 use super::layers::Draft;
-use super::source::Source;
+use super::source::{Source, bounded};
 use crate::{Grant, Privileges, Rights};
 
 /// A sandbox always holds its streams and can always make pipes, so these add nothing.
@@ -37,6 +37,7 @@ pub(super) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> 
             word => {
                 // A path is the whole line, but spaces around one that is not there are a slip.
                 let path = if Path::new(line).exists() { line } else { word };
+                let path = bounded(path.into()).map_err(fault)?;
                 let grant = Grant::new(path, privileges.clone()).additive();
                 draft.require(grant, location);
             }

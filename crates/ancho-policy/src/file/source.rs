@@ -1,14 +1,19 @@
 //! The text of one policy, and where it came from.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::error::nearest;
 use super::{LoadError, Profile};
+use crate::Pattern;
+use crate::pattern::LONGEST_PATH;
 
 /// The most bytes that a policy file may hold.
 const LARGEST_FILE: u64 = 1 << 20;
+/// The most bytes of wildcards in one file. Each takes up to a kilobyte once it is compiled.
+const MOST_WILDCARDS: usize = 16 << 10;
 
 #[derive(Debug)]
 pub(super) struct Source {
@@ -21,6 +26,8 @@ pub(super) struct Source {
     pub(super) identity: PathBuf,
     /// The offset of each line feed.
     line_ends: Vec<usize>,
+    /// The bytes of wildcards that have been read.
+    wildcards: Cell<usize>,
 }
 
 impl Source {
@@ -52,7 +59,21 @@ impl Source {
             text,
             folder,
             identity,
+            wildcards: Cell::new(0),
         }
+    }
+
+    /// Fails if `pattern` is more than this file has room for.
+    pub(super) fn count(&self, pattern: &Pattern) -> Result<(), LoadError> {
+        let length = pattern.wildcards().as_os_str().len();
+        self.wildcards.update(|bytes| bytes + length);
+        if self.wildcards.get() > MOST_WILDCARDS {
+            return Err(
+                LoadError::new("this file has more than 16 KiB of wildcards")
+                    .with_help("write fewer and wider patterns"),
+            );
+        }
+        Ok(())
     }
 
     /// `FILE:LINE` for a byte of the text.
@@ -60,6 +81,15 @@ impl Source {
         let line = 1 + self.line_ends.partition_point(|end| *end < offset);
         format!("{}:{line}", self.name)
     }
+}
+
+/// `path`, unless it is too long to name anything.
+pub(super) fn bounded(path: PathBuf) -> Result<PathBuf, LoadError> {
+    if path.as_os_str().len() > LONGEST_PATH {
+        let message = format!("the path is longer than {LONGEST_PATH} bytes");
+        return Err(LoadError::new(message).with_help("grant a folder above it"));
+    }
+    Ok(path)
 }
 
 /// The text of a file of a bounded size.

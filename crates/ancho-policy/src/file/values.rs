@@ -105,6 +105,7 @@ pub(super) fn deny(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let pattern = pattern.map_err(|error| {
         LoadError::new(error).with_help("write a path, or a glob such as \"**/*.pem\"")
     })?;
+    pattern.iter().try_for_each(|new| entry.source.count(new))?;
     draft.loaded.policy.denials.extend(pattern);
     Ok(())
 }

@@ -62,3 +62,29 @@ fn size_and_depth_are_bounded() {
     t.ancho("check p1").succeeds();
     t.ancho("check p0").exits(125).complains("16 deep");
 }
+
+#[test]
+fn paths_and_patterns_are_bounded() {
+    let t = scene!();
+    let check = |text: String| {
+        t.put("p", text);
+        t.sh("ulimit -t 20 -v 2000000; exec $ANCHO check p")
+    };
+    let deny = |length| format!("deny = '{}'", "?".repeat(length));
+    check(deny(4095)).succeeds();
+    let deep = "a/".repeat(400_000);
+    for text in [
+        deny(4096),
+        deny(500_000),
+        format!("deny = '{deep}'"),
+        format!("optional.read = '{deep}'"),
+        format!("{{ +read }}\n{deep}"),
+    ] {
+        check(text).exits(125).complains("longer than 4095 bytes");
+    }
+    let many = |count| format!("deny = [{}]", "'**/*.private-key',".repeat(count));
+    check(many(1024)).succeeds();
+    for count in [1025, 50_000] {
+        check(many(count)).exits(125).complains("16 KiB");
+    }
+}
