@@ -10,6 +10,7 @@ bench: gzip
 
 install:: gzip
 	install -Dm755 $(TARGET_DIR)/release/ancho-gzip "$(DESTDIR)$(PREFIX)/bin/ancho-gzip"
+	install -Dm644 -t "$(DESTDIR)$(PREFIX)/share/man/man1" examples/gzip/ancho-gzip.1
 
 uninstall::
-	rm -f "$(DESTDIR)$(PREFIX)/bin/ancho-gzip"
+	rm -f "$(DESTDIR)$(PREFIX)/bin/ancho-gzip" "$(DESTDIR)$(PREFIX)/share/man/man1/ancho-gzip.1"

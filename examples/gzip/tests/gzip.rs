@@ -206,3 +206,15 @@ fn the_compartment_holds_two_files_and_an_interruption_loses_nothing() {
     assert_eq!(running.wait().code(), None);
     assert_eq!(t.list("."), ["large", "text"]);
 }
+
+#[test]
+fn manual_page_has_every_flag() {
+    let page = include_str!("../ancho-gzip.1").replace("\\-", "-");
+    let help = scene().command("$GZIP --help").succeeds();
+    let words = help.split([' ', ',', '\n']);
+    let flags: Vec<_> = words.filter(|word| word.starts_with("--")).collect();
+    assert!(flags.contains(&"--keep"), "{help}");
+    for flag in flags {
+        assert!(page.contains(flag), "{flag} is missing");
+    }
+}
