@@ -1,6 +1,6 @@
 //! How ancho reports that it failed.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 /// What went wrong, what to do about it, and the status to exit with.
 #[derive(Debug)]
@@ -13,6 +13,21 @@ pub struct Failure {
 impl Failure {
     /// The status when ancho fails or refuses.
     pub const REFUSED: u8 = 125;
+
+    /// A failure to write `what`. A full disk has its own remedy, in place of `help`.
+    pub fn unwritable(what: &str, cause: &io::Error, help: &str) -> Failure {
+        let help = match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                "free some space, or name a file on another disk"
+            }
+            _ => help,
+        };
+        Failure {
+            message: format!("cannot write {what}: {cause}"),
+            help: Some(help.to_owned()),
+            status: Failure::REFUSED,
+        }
+    }
 
     /// Prints the failure, and returns the status.
     pub fn report(self) -> u8 {
@@ -46,5 +61,5 @@ pub fn say(level: &str, message: &str, help: Option<&str>) {
     let help = help
         .map(|help| format!("  help: {help}\n"))
         .unwrap_or_default();
-    let _ = std::io::stderr().write_all(format!("{level}: {message}\n{help}").as_bytes());
+    let _ = io::stderr().write_all(format!("{level}: {message}\n{help}").as_bytes());
 }

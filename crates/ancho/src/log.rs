@@ -70,6 +70,9 @@ impl Log {
         let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
         state.write(&line("start", json!({ "command": words })));
         grants(policy).for_each(|grant| state.write(&line("grant", grant)));
+        if let Some(fault) = &state.fault {
+            return Err(own_file::failure("log", path, fault));
+        }
         Ok(Log(Mutex::new(state)))
     }
 

@@ -47,11 +47,8 @@ pub fn create_read_only(path: &Path, policy: &mut Policy) -> io::Result<File> {
 
 /// That the `kind` of file at `path` cannot be written.
 pub fn failure(kind: &str, path: &Path, cause: &io::Error) -> Failure {
-    Failure {
-        message: format!("cannot write the {kind} {}: {cause}", plain(path)),
-        help: Some("name a file of its own, in a folder that you can write".to_owned()),
-        status: Failure::REFUSED,
-    }
+    let help = "name a file of its own, in a folder that you can write";
+    Failure::unwritable(&format!("the {kind} {}", plain(path)), cause, help)
 }
 
 /// Opens `path` for appending, and refuses a link.

@@ -6,6 +6,7 @@ mod profiles;
 mod record;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,6 +15,8 @@ use ancho_policy::{Grant, Network, Policy, Profile};
 use ancho_sandbox::Command;
 use ancho_sandbox::watch::text;
 use clap::Args;
+use rustix::fs::FallocateFlags;
+use rustix::io::Errno;
 
 use self::grants::Grants;
 use self::record::{Record, Recorder};
@@ -62,7 +65,7 @@ impl Learn {
             ));
         }
         let content = format!("# Learned from one run of: {}\n{policy}", quote(words));
-        std::fs::write(output, content).map_err(|cause| unwritable(output, cause))?;
+        save(output, &content).map_err(|cause| unwritable(output, cause))?;
         for note in policy.notes() {
             say("warning", note, None);
         }
@@ -132,12 +135,31 @@ fn folder_of(output: &Path) -> io::Result<Option<PathBuf>> {
     Ok(is_plain.then_some(folder))
 }
 
-fn unwritable(output: &Path, cause: io::Error) -> Failure {
-    Failure {
-        message: format!("cannot write {}: {cause}", text::plain(output)),
-        help: Some("give -o a file in a folder that you can write".to_owned()),
-        status: Failure::REFUSED,
+/// Writes `output`, or on a full disk leaves it as it was. Part of a policy could pass for a whole one.
+fn save(output: &Path, content: &str) -> io::Result<()> {
+    let is_new = output.symlink_metadata().is_err();
+    let mut file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(output)?;
+    if !file.metadata()?.is_file() {
+        return file.write_all(content.as_bytes());
     }
+    let length = content.len() as u64;
+    let saved = match rustix::fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, length) {
+        Err(full @ (Errno::NOSPC | Errno::DQUOT)) => Err(full.into()),
+        _ => (file.write_all(content.as_bytes())).and_then(|()| file.set_len(length)),
+    };
+    if saved.is_err() && is_new {
+        let _ = std::fs::remove_file(output);
+    }
+    saved
+}
+
+fn unwritable(output: &Path, cause: io::Error) -> Failure {
+    let help = "give -o a file in a folder that you can write";
+    Failure::unwritable(&text::plain(output), &cause, help)
 }
 
 fn quote(words: &[OsString]) -> String {
