@@ -146,6 +146,10 @@ impl Child {
             .map(|timeout| timeout.saturating_sub(self.started.elapsed()))
     }
 
+    pub(crate) fn claim_scratch(&self) {
+        self.scratch.iter().for_each(Scratch::claim);
+    }
+
     /// Lets the sandbox be inspected. A short run is spared the cost.
     pub(crate) fn publish(&mut self) {
         if let Some(origin) = self.origin.take() {
@@ -153,6 +157,8 @@ impl Child {
             let scratch = self.scratch.as_ref().map(Scratch::path);
             let record = origin.publish(keeper, self.engine, self.agent.setup(), scratch);
             self._record = record.ok();
+            self.claim_scratch();
+            self.scratch.iter().for_each(Scratch::remove_abandoned);
         }
     }
 

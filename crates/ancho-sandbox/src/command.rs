@@ -114,7 +114,8 @@ impl Command {
                     .with_help("only `ancho run` nests; run this outside the sandbox"),
             );
         }
-        Child::start(self, SignalSet::default())
+        // The caller may be long in waiting for it.
+        Child::start(self, SignalSet::default()).inspect(Child::claim_scratch)
     }
 
     /// Runs the program in this process's place, as `ancho run` does: signals for this process go

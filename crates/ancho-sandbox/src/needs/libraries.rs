@@ -11,6 +11,13 @@ use super::{Finder, cache};
 /// Past this many libraries, or places to look for one, the rest must be granted by hand.
 const MOST_LIBRARIES: usize = 2048;
 const MOST_FOLDERS: usize = 256;
+/// And past this many bytes of names read, kept or tried, which bounds both time and memory.
+const MOST_EFFORT: usize = 64 << 20;
+
+/// What `names` cost. A short one still takes a system call.
+fn effort(names: &[impl AsRef<OsStr>]) -> usize {
+    names.iter().map(|name| name.as_ref().len().max(256)).sum()
+}
 
 fn library_at(path: &Path, machine: u16) -> Option<Binary> {
     Binary::read(&binary::open(path).ok()?)
@@ -68,6 +75,7 @@ impl Finder<'_> {
             .resolve(program)
             .map_or(program.to_owned(), |chain| chain.path);
         let mut queue = VecDeque::from([(program, binary, Vec::new())]);
+        let mut spent = 0;
         while let Some((path, binary, inherited)) = queue.pop_front() {
             let origin = path.parent().unwrap_or(&path);
             let own = folders(
@@ -87,11 +95,16 @@ impl Finder<'_> {
             search.extend(folders(self.environment.get("LD_LIBRARY_PATH"), origin));
             search.extend(folders(binary.runpath.as_deref(), origin));
             for name in binary.needed {
-                if seen.len() < MOST_LIBRARIES
-                    && seen.insert(name.clone())
-                    && let Some((path, library)) =
-                        self.add_library(&name, origin, &search, &cache, machine)
+                if seen.len() == MOST_LIBRARIES || spent > MOST_EFFORT {
+                    return;
+                } else if !seen.insert(name.clone()) {
+                    continue;
+                }
+                spent += effort(&search) + search.len() * name.len();
+                if let Some((path, library)) =
+                    self.add_library(&name, origin, &search, &cache, machine)
                 {
+                    spent += effort(&library.needed) + effort(&rpath);
                     queue.push_back((path, library, rpath.clone()));
                 }
             }

@@ -121,6 +121,7 @@ impl Nest {
         let (wish, fds) = wire::receive(client)
             .map_err(|cause| Error::cannot("read the inner ancho's request", cause))?;
         let child = Child::start(self.command(&wish, fds, petition)?, SignalSet::default())?;
+        child.claim_scratch();
         loop {
             let mut ready = [child.launched.ended(), client.as_fd()]
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));

@@ -30,6 +30,8 @@ const THROUGH_DESCRIPTOR: &str = "/proc/self/fd";
 
 const DEEPEST_PATH: usize = 128;
 const MOST_NAMES: usize = 1 << 16;
+/// In bytes. Each takes up to a kilobyte once it is compiled.
+const MOST_WILDCARDS: usize = 1 << 16;
 
 /// The sandbox that others may be nested in.
 #[derive(Debug)]
@@ -164,16 +166,18 @@ fn check_size(wish: &Wish) -> Result<(), Error> {
             .iter()
             .map(|text| Path::new(text).components().count())
     };
-    if texts
-        .iter()
-        .any(|text| text.len() >= libc::PATH_MAX as usize)
+    let wildcards = wish.denials.iter().map(|(_, wildcards)| wildcards.len());
+    if wildcards.sum::<usize>() > MOST_WILDCARDS
+        || texts
+            .iter()
+            .any(|text| text.len() >= libc::PATH_MAX as usize)
         || depths().any(|depth| depth > DEEPEST_PATH)
         || depths().sum::<usize>() > MOST_NAMES
     {
         return Err(
             Error::refused("cannot nest this sandbox: its paths are too many or too long")
                 .with_help(format!(
-                    "a path may have {DEEPEST_PATH} parts, and all together {MOST_NAMES}"
+                    "a path may have {DEEPEST_PATH} parts, and all together {MOST_NAMES}, with 64 KiB of wildcards"
                 )),
         );
     }

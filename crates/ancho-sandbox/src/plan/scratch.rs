@@ -1,6 +1,9 @@
 //! The host directory that holds what a sandbox has no mounts for.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::time::Duration;
 
 use ancho_sys::Errno;
 use rustix::fs::Mode;
@@ -10,6 +13,15 @@ use super::c_string;
 use crate::Error;
 use crate::chain::Resolver;
 use crate::error::shown;
+
+const PREFIX: &str = "ancho-";
+/// The mode of a directory whose run has not got going. Until the keeper has started, a `SIGKILL`
+/// leaves nobody to remove it.
+const UNCLAIMED: Mode = Mode::RWXU.union(Mode::SVTX);
+/// No start takes this long.
+const ABANDONED: Duration = Duration::from_secs(600);
+/// How much of a crowded temporary directory is searched.
+const MOST_ENTRIES: usize = 4096;
 
 /// A new private directory. Dropping this removes it, unless the keeper has already.
 #[derive(Debug)]
@@ -27,8 +39,8 @@ impl Scratch {
             let path = resolver
                 .existing(parent)?
                 .path
-                .join(format!("ancho-{suffix:012x}"));
-            rustix::fs::mkdir(&path, Mode::RWXU).map(|()| Scratch(path))
+                .join(format!("{PREFIX}{suffix:012x}"));
+            rustix::fs::mkdir(&path, UNCLAIMED).map(|()| Scratch(path))
         };
         make_in(&preferred)
             .or_else(|errno| make_in("/dev/shm".as_ref()).map_err(|_| errno))
@@ -44,6 +56,41 @@ impl Scratch {
     pub(crate) fn path(&self) -> &Path {
         &self.0
     }
+
+    /// Marks the directory as in use. A run that may last must do so.
+    pub(crate) fn claim(&self) {
+        let _ = rustix::fs::chmod(&self.0, Mode::RWXU);
+    }
+
+    /// Once in a process, removes the directories beside this one whose runs were killed as they
+    /// started.
+    pub(crate) fn remove_abandoned(&self) {
+        static ONCE: Once = Once::new();
+        ONCE.call_once(|| {
+            let entries = self.0.parent().and_then(|parent| parent.read_dir().ok());
+            let entries = entries.into_iter().flatten().take(MOST_ENTRIES).flatten();
+            for entry in entries.filter(|entry| is_abandoned(entry).unwrap_or(false)) {
+                remove_unused(&entry.path());
+            }
+        });
+    }
+}
+
+fn is_abandoned(entry: &std::fs::DirEntry) -> Option<bool> {
+    entry.file_name().to_str()?.strip_prefix(PREFIX)?;
+    let found = entry.metadata().ok()?;
+    Some(
+        found.is_dir()
+            && Mode::from_raw_mode(found.mode()) - Mode::SGID == UNCLAIMED
+            && found.uid() == rustix::process::geteuid().as_raw()
+            && found.modified().ok()?.elapsed().ok()? > ABANDONED,
+    )
+}
+
+/// Removes all that a launch makes before its program starts, and never a file.
+fn remove_unused(path: &Path) {
+    let _ = rustix::fs::rmdir(path.join("tmp"));
+    let _ = rustix::fs::rmdir(path);
 }
 
 impl Drop for Scratch {
@@ -51,9 +98,8 @@ impl Drop for Scratch {
         if let Ok(path) = c_string(&self.0)
             && let Err(Errno::MFILE | Errno::NFILE) = ancho_sys::launch::remove_tree(&path)
         {
-            // A launch that ran out of descriptors has made only these, which go without one.
-            let _ = rustix::fs::rmdir(self.0.join("tmp"));
-            let _ = rustix::fs::rmdir(&self.0);
+            // This takes no descriptor.
+            remove_unused(&self.0);
         }
     }
 }

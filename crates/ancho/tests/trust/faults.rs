@@ -5,12 +5,12 @@ use std::time::Duration;
 use ancho_testkit::*;
 
 /// The arguments of every run. `$W` marks its processes, and `$O/made` shows an escape.
-const RUN: &str = "-w $W -- $TRESPASS $O/made";
-const TEMPORARY: &str = "$H/temporary";
+pub const RUN: &str = "-w $W -- $TRESPASS $O/made";
+pub const TEMPORARY: &str = "$H/temporary";
 /// What `interrupt.c` exits with once it is past the last system call.
 const TOO_LATE: i32 = 99;
 
-fn prepare(t: &Scene) {
+pub fn prepare(t: &Scene) {
     let trespass = compile_with("trespass", include_str!("trespass.c"), &["-static"]);
     t.define("TRESPASS", trespass.display());
     t.mkdir(TEMPORARY);
@@ -19,7 +19,7 @@ fn prepare(t: &Scene) {
 }
 
 #[track_caller]
-fn attempt(t: &Scene, command: Cmd) -> Output {
+pub fn attempt(t: &Scene, command: Cmd) -> Output {
     let output = command.env("TMPDIR", t.path(TEMPORARY)).output();
     assert!(!t.exists("$O/made"), "ran unconfined: {output}");
     assert!(!output.stderr.contains("panicked"), "{output}");
@@ -33,7 +33,7 @@ fn assert_no_folder_is_left(t: &Scene, output: &Output) {
 }
 
 #[track_caller]
-fn assert_no_process_or_mount_is_left(t: &Scene) {
+pub fn assert_no_process_or_mount_is_left(t: &Scene) {
     let scene = t.w.parent().unwrap().to_str().unwrap();
     let is_ours = |process: &Process| process.command_line.contains(scene);
     eventually("no process is left", || !Process::all().iter().any(is_ours));
@@ -108,12 +108,66 @@ fn terminated_at_any_point(t: &Scene) {
     });
 }
 
-/// Until the keeper has started, nobody is there to remove the folder, which holds no file yet.
+/// Until the keeper has started nobody is there to remove the folder, so a later run does.
 #[apply(each_engine_and_lean)]
 fn killed_at_any_point(t: &Scene) {
     interrupt(t, Signal::KILL, |_| ());
     let files = t.command(&format!("find {TEMPORARY} -type f"));
     assert_eq!(files.succeeds(), "");
+    age_folders(t);
+    let later = hold_folder(t, "agent");
+    eventually("the later run's folder is the only one", || {
+        t.list(TEMPORARY).len() == 1
+    });
+    later.send("\n");
+    assert_no_folder_is_left(t, &later.wait());
+}
+
+fn age_folders(t: &Scene) {
+    t.command(&format!(
+        "find {TEMPORARY} -maxdepth 1 -ignore_readdir_race -exec touch -c -d -1hour {{}} +"
+    ))
+    .succeeds();
+}
+
+/// A run that has a private folder, and uses it once it is sent a line.
+fn hold_folder(t: &Scene, engine: &str) -> Running {
+    let script = r#"echo ready; read line; : >"${TMPDIR:-/tmp}/file""#;
+    let run = t
+        .ancho(&format!("run --engine {engine} -- sh -c"))
+        .arg(script);
+    let mut running = run.env("TMPDIR", t.path(TEMPORARY)).spawn();
+    assert_eq!(running.read_line(), "ready");
+    running
+}
+
+#[test]
+fn a_later_run_removes_no_folder_that_is_in_use_or_holds_a_file() {
+    let t = &scene!();
+    t.mkdir(TEMPORARY);
+    let idle = hold_folder(t, "lean");
+    let claimed = format!("find {TEMPORARY} -maxdepth 1 -name ancho-* -perm 700");
+    eventually("it is under way", || {
+        !t.command(&claimed).succeeds().is_empty()
+    });
+    let make = |names| {
+        t.sh(&format!("cd {TEMPORARY}; mkdir -m 1700 {names}"))
+            .succeeds()
+    };
+    make("ancho-abandoned ancho-full other");
+    t.put(&format!("{TEMPORARY}/ancho-full/tmp/file"), "");
+    age_folders(t);
+    make("ancho-starting");
+    let later = hold_folder(t, "agent");
+    eventually("one has gone", || {
+        !t.exists(&format!("{TEMPORARY}/ancho-abandoned"))
+    });
+    for running in [later, idle] {
+        running.send("\n");
+        let output = running.wait();
+        assert!(output.status.success(), "{output}");
+    }
+    assert_eq!(t.list(TEMPORARY), ["ancho-full", "ancho-starting", "other"]);
 }
 
 #[apply(each_engine_and_lean)]

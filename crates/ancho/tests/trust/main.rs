@@ -2,8 +2,10 @@
 //!
 //! `ANCHO_TEST_SOAK` is the number of runs in a row. The other tests grow in step with it.
 
+mod bounds;
 mod edges;
 mod faults;
+mod full_disk;
 mod kernel;
 mod library;
 mod programs;
