@@ -109,6 +109,9 @@ impl<'a> Call<'a> {
     /// The caller's own open file, with its offset, flags and locks. Where `pidfd_getfd` is
     /// refused this stops the caller, and the call can then no longer be continued.
     pub(crate) fn fetch(&self, fd: RawFd) -> Result<OwnedFd> {
+        if fd < 0 {
+            return Err(Errno::BADF);
+        }
         match take_by_pidfd(self.thread, fd) {
             Err(Errno::PERM | Errno::NOSYS | Errno::ACCESS | Errno::SRCH) => self.hold()?.fetch(fd),
             result => self.confirm().and(result),

@@ -209,6 +209,9 @@ impl Caller<'_> {
     }
 
     fn take(&self, number: RawFd) -> Result<OwnedFd, Errno> {
+        if number < 0 {
+            return Err(Errno::BADF);
+        }
         let handle = file::thread_handle(self.thread, self.pid)?;
         rustix::process::pidfd_getfd(handle, number, PidfdGetfdFlags::empty())
     }

@@ -105,3 +105,21 @@ fn a_flood_holds_off_no_timeout(t: &Scene) {
     let log = t.read("$H/log");
     assert!(log.lines().last().unwrap().contains(r#""exit_code":124"#));
 }
+
+const NEGATIVE: &str = "#include <errno.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+int main(void) {
+    struct sockaddr_in to = {AF_INET, htons(9), {htonl(INADDR_LOOPBACK)}};
+    struct { struct cmsghdr head; int fd; } passed = {{CMSG_LEN(4), SOL_SOCKET, SCM_RIGHTS}, -7};
+    struct msghdr message = {&to, sizeof to, 0, 0, &passed, sizeof passed};
+    return !(sendmsg(-7, &message, 0) < 0 && errno == EBADF &&
+             sendmsg(socket(AF_UNIX, SOCK_DGRAM, 0), &message, 0) < 0 && errno == EBADF);
+}";
+
+#[apply(each_engine)]
+fn a_negative_descriptor_is_a_bad_one(t: &Scene) {
+    t.define("NEGATIVE", compile("negative", NEGATIVE).display());
+    t.command("$NEGATIVE").succeeds();
+    t.run("--loopback -- $NEGATIVE").succeeds();
+}
