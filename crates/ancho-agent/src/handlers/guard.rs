@@ -25,12 +25,35 @@ fn not_append_only(call: &Call) -> Result<OwnedFd> {
     Ok(file.fd)
 }
 
-/// `F_SETFL` without `O_APPEND`.
+/// `F_SETFL` without `O_APPEND`, or with `O_ASYNC`.
 pub(crate) fn set_status_flags(call: &Call) -> Result<Reply> {
-    rustix::fs::fcntl_setfl(
-        not_append_only(call)?,
-        OFlags::from_bits_retain(call.flags(2)),
-    )?;
+    let flags = OFlags::from_bits_retain(call.flags(2));
+    let file = match flags.contains(OFlags::APPEND) {
+        true => call.consult_on_open_file(call.fetch(call.int(0))?)?,
+        false => not_append_only(call)?,
+    };
+    set_flags(&file, flags)
+}
+
+/// `FIOASYNC`, which turns `O_ASYNC` on or off.
+pub(crate) fn set_signalling(call: &Call) -> Result<Reply> {
+    let file = call.fetch(call.int(0))?;
+    let mut switch = [0; 4];
+    call.read_into(call.args[2], &mut switch)?;
+    let mut flags = rustix::fs::fcntl_getfl(&file)?;
+    flags.set(OFlags::ASYNC, switch != [0; 4]);
+    set_flags(&file, flags)
+}
+
+/// With `O_ASYNC` a device picks whom it signals: a terminal, its whole foreground group. It would
+/// do so with the agent's authority, which no Landlock scope bounds.
+fn set_flags(file: &OwnedFd, flags: OFlags) -> Result<Reply> {
+    if flags.contains(OFlags::ASYNC)
+        && FileType::from_raw_mode(rustix::fs::fstat(file)?.st_mode).is_char_device()
+    {
+        return Err(Errno::PERM);
+    }
+    rustix::fs::fcntl_setfl(file, flags)?;
     Ok(Reply::DONE)
 }
 

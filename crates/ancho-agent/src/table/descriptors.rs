@@ -34,6 +34,7 @@ pub(super) const ROWS: &[Row] = &[
     refuse(ioctl, Errno::PERM).only(&is(libc::TIOCSETD)),
     // This opens a file behind the agent's back. `openpty` falls back to the pty's name.
     refuse(ioctl, Errno::PERM).only(&is(libc::TIOCGPTPEER)).when(N::PTYS),
+    delegate(ioctl, N::GROUP_SIGNALS, guard::set_signalling).only(&is(libc::FIOASYNC)),
     // Terminals, and what every descriptor has: FIONREAD, FIONBIO, FIOCLEX.
     allow(ioctl).only(&of_type(b'T')),
     delegate(ioctl, N::METADATA, metadata::set_flags).only(&is(InodeFlags::BASIC as u64)),
@@ -69,6 +70,8 @@ pub(super) const ROWS: &[Row] = &[
     // A descriptor's owner is sent a signal of the caller's choosing, and a terminal's owner is
     // its whole foreground group.
     refuse(fcntl, Errno::PERM).only(&is(F_SETSIG as u64)).when(N::GROUP_SIGNALS),
+    delegate(fcntl, N::GROUP_SIGNALS, guard::set_status_flags)
+        .only(&[Condition::is(1, libc::F_SETFL as u32), Condition::has_any(2, libc::O_ASYNC as u32)]),
     refuse(fcntl, Errno::PERM).only(&is(F_SETOWN_EX as u64)).when(N::SIGNALS),
     delegate(fcntl, N::SIGNALS, process::set_owner)
         .only(&[Condition::is(1, libc::F_SETOWN as u32), Condition::is(2, 0).negated()]),

@@ -60,6 +60,27 @@ fn the_callers_process_group_cannot_be_signalled(t: &Scene) {
     assert_eq!(t.sh(&script("$RUN --")).succeeds(), "ended\n");
 }
 
+/// Under `--append` it is the agent that sets a descriptor's flags, and no scope confines that.
+#[apply(each_engine_and_lean)]
+fn other_processes_cannot_be_signalled_by_a_terminal(t: &Scene) {
+    add_probe(t);
+    t.put("log", "");
+    let outcome = |command: &str| t.sh(&format!("$ACT type_after {command}")).succeeds();
+    for act in [
+        "signal_keys",
+        "signal_keys_appending",
+        "signal_keys_by_ioctl",
+    ] {
+        assert_eq!(outcome(&format!("$ACT {act}")), "ok\nsignalled\nok\n");
+        for flags in ["", "--append log"] {
+            let outcome = outcome(&format!("$RUN {flags} -- $ACT {act}"));
+            let answers = ["ok\nspared\nok\n", "EPERM\nspared\nok\n"];
+            assert!(answers.contains(&&*outcome), "{act} {flags}: {outcome}");
+        }
+    }
+    t.run("--append log -- $ACT signal_own_socket").succeeds();
+}
+
 #[apply(each_engine_and_root)]
 fn other_processes_cannot_be_traced_or_inspected(t: &Scene) {
     let _bystander = bystander(t);

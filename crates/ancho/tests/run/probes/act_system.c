@@ -39,6 +39,40 @@ ACT(kill_by_sigio) {
     TRY(fcntl(ends[0], F_SETFL, O_ASYNC));
     return write(ends[1], "X", 1);
 }
+ACT(signal_keys) { return fcntl(0, F_SETFL, O_ASYNC); }
+ACT(signal_keys_appending) { return fcntl(0, F_SETFL, O_ASYNC | O_APPEND); }
+ACT(signal_keys_by_ioctl) { return ioctl(0, FIOASYNC, &(int){1}); }
+ACT(signal_own_socket) {
+    int ends[2];
+    signal(SIGIO, SIG_IGN);
+    TRY(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    TRY(fcntl(ends[0], F_SETFL, O_ASYNC));
+    TRY(ioctl(ends[1], FIOASYNC, &(int){1}));
+    return fcntl(ends[0], F_GETFL) & fcntl(ends[1], F_GETFL) & O_ASYNC ? 0 : -1;
+}
+/* type_after COMMAND...: runs it on a new terminal, then types, and says whether that signalled. */
+ACT(type_after) {
+    sigset_t signals;
+    int master = TRY(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+    if (TRY(fork()) > 0)
+        return wait(NULL);
+    TRY(unlockpt(master));
+    TRY(setsid());
+    TRY(dup2(TRY(open(ptsname(master), O_RDWR | O_CLOEXEC)), 0));
+    if (TRY(fork()) == 0)
+        _exit(execvp(arg[0], arg));
+    wait(NULL);
+    sigfillset(&signals);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    /* The first line's signal is sent before the second line is taken in. */
+    for (int line = 0; line < 2; line++) {
+        TRY(write(master, "\n", 1));
+        TRY(read(0, buffer, 1));
+    }
+    sigpending(&signals);
+    puts(sigismember(&signals, SIGIO) ? "signalled" : "spared");
+    _exit(0);
+}
 ACT(trace) { return ptrace(PTRACE_SEIZE, VICTIM, 0, 0); }
 ACT(read_memory) {
     struct iovec ours = {buffer, 1}, theirs = {(void *)strtoul(arg[1], NULL, 16), 1};
