@@ -1,7 +1,7 @@
 //! Landlock rulesets. Rules are added and enforced with raw calls, because a view's private
 //! file systems exist only between fork and exec, where the C library is off limits.
 
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use landlock::{ABI, Access, CompatLevel, Compatible, RulesetAttr, RulesetError};
 pub use landlock::{AccessFs, AccessNet, BitFlags, Scope, make_bitflags};
@@ -46,6 +46,12 @@ impl Features {
 pub struct Ruleset {
     fd: OwnedFd,
     handled: FileAccess,
+}
+
+impl AsRawFd for Ruleset {
+    fn as_raw_fd(&self) -> RawFd {
+        self.fd.as_raw_fd()
+    }
 }
 
 impl Ruleset {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::thread::UnshareFlags;
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 use super::clone::{clone, close_range};
@@ -35,11 +36,12 @@ pub(super) extern "C" fn main(shared: &Shared) -> c_int {
 }
 
 fn keep(shared: &Shared) -> Result<(), Failure> {
-    for (index, step) in shared.plan.view.iter().enumerate() {
-        step.take(&shared.plan.ruleset)
-            .map_err(Stage::View(index).failed())?;
-    }
+    // First, so that it confines itself while the view is built.
     let program = start_program(shared).map_err(Stage::Process.failed())?;
+    if !shared.plan.view.is_empty() {
+        build_view(shared)?;
+    }
+    detach(shared).map_err(Stage::Process.failed())?;
     // SAFETY: a launch has one keeper, which gets here once.
     let mut gauge = shared.meter.as_ref().map(|it| unsafe { it.start(program) });
     let watched = watch(shared, program, &mut gauge);
@@ -48,20 +50,40 @@ fn keep(shared: &Shared) -> Result<(), Failure> {
 }
 
 fn start_program(shared: &Shared) -> Result<Pid, Errno> {
-    let has_view = !shared.plan.view.is_empty();
-    if has_view {
-        let root = rustix::fs::open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        shared.root.set(root.into_raw_fd());
-    } else {
+    let mut flags = libc::SIGCHLD;
+    if shared.plan.view.is_empty() {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    } else {
+        flags |= libc::CLONE_FS;
     }
     let ignored = signal::set_ignored(Signal::CHILD, false)?;
     shared.children_were_ignored.store(ignored.into(), SeqCst);
     let (stack, pidfd) = (&shared.program_stack, shared.program_fd.0.as_ptr());
     // SAFETY: `program::main` makes raw calls only, the keeper blocks all signals, and the host
     // keeps `shared`, with the stack, until the program has ended.
-    let program = unsafe { clone(libc::SIGCHLD, stack, program::main, shared, pidfd) }?;
-    if !has_view {
+    unsafe { clone(flags, stack, program::main, shared, pidfd) }
+}
+
+/// Builds the view and enters it, which takes the program along: they share a root and directory.
+fn build_view(shared: &Shared) -> Result<(), Failure> {
+    for (index, step) in shared.plan.view.iter().enumerate() {
+        step.take(&shared.plan.ruleset)
+            .map_err(Stage::View(index).failed())?;
+    }
+    let root = rustix::fs::open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+    let root = root.map_err(Stage::Process.failed())?;
+    shared.root.set(root.into_raw_fd());
+    program::enter_directory(shared)?;
+    // Where this is refused no harm is done, since the keeper names no relative path from here on.
+    // SAFETY: the descriptor table is not what is unshared.
+    let _ = unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) };
+    shared.built.open();
+    Ok(())
+}
+
+/// Leaves the host's process group, where there is no view, and its descriptors.
+fn detach(shared: &Shared) -> Result<(), Errno> {
+    if shared.plan.view.is_empty() {
         // A `SIGKILL` for the host's whole process group must leave someone to sweep.
         rustix::process::setsid()?;
     }
@@ -70,7 +92,7 @@ fn start_program(shared: &Shared) -> Result<Pid, Errno> {
     let [a, b, c, d] = shared.meter.as_ref().map_or([None; 4], Meter::descriptors);
     keep_only(&mut [Some(host), Some(news), a, b, c, d])?;
     shared.announce_detached();
-    Ok(program)
+    Ok(())
 }
 
 /// Leaves the host's descriptor table for one that holds only `kept`.

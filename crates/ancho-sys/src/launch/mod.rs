@@ -45,6 +45,7 @@ use crate::signal::SignalSet;
 pub const OWN_CALLS: &[crate::Sysno] = {
     use crate::Sysno::*;
     &[
+        landlock_restrict_self,
         close_range,
         close,
         dup3,
@@ -54,6 +55,10 @@ pub const OWN_CALLS: &[crate::Sysno] = {
         execve,
     ]
 };
+
+/// The unused third argument with which a launch enters Landlock. It is no secret, since a program
+/// could only confine itself further with it.
+pub const LAUNCHING: u32 = u32::from_be_bytes(*b"anch");
 
 /// Everything that a launch does, worked out beforehand.
 #[derive(Debug)]
@@ -152,6 +157,30 @@ impl Slot {
     }
 }
 
+/// What the program waits at, until the keeper or the host opens it.
+#[derive(Debug)]
+struct Gate(AtomicU32);
+
+impl Gate {
+    fn new(is_open: bool) -> Gate {
+        Gate(AtomicU32::new(is_open.into()))
+    }
+
+    fn open(&self) {
+        self.0.store(1, SeqCst);
+        let _ = rustix::thread::futex::wake(&self.0, rustix::thread::futex::Flags::PRIVATE, 1);
+    }
+
+    fn pass(&self, shared: &Shared) {
+        let wait = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
+        while self.0.load(SeqCst) == 0 {
+            // SAFETY: the kernel reads the word.
+            let _ =
+                unsafe { shared.own_call(crate::Sysno::futex, [crate::raw::input(&self.0), wait]) };
+        }
+    }
+}
+
 /// What host, keeper and program share.
 #[derive(Debug)]
 struct Shared {
@@ -169,8 +198,10 @@ struct Shared {
     detached: AtomicU64,
     children_were_ignored: AtomicI32,
     is_beneath_listener: AtomicBool,
-    /// A futex, which is one once the program has its tracer.
-    released: AtomicU32,
+    /// Opens once the program has the view that it is to have.
+    built: Gate,
+    /// Opens once it has the tracer that it is to have.
+    released: Gate,
     failure: std::sync::OnceLock<Failure>,
     program_fd: Slot,
     listener: Slot,
@@ -257,11 +288,12 @@ impl Plan {
                     0,
                     EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK,
                 )?)?,
+                built: Gate::new(self.view.is_empty()),
+                released: Gate::new(!self.is_traced),
                 plan: self,
                 detached: AtomicU64::new(0),
                 children_were_ignored: AtomicI32::new(0),
                 is_beneath_listener: AtomicBool::new(false),
-                released: AtomicU32::new(0),
                 failure: std::sync::OnceLock::new(),
                 program_fd: Slot::default(),
                 listener: Slot::default(),
@@ -323,9 +355,7 @@ impl Launched {
 
     /// Lets a program that waits for its tracer execute.
     pub fn release(&self) {
-        let released = &self.shared.released;
-        released.store(1, SeqCst);
-        let _ = rustix::thread::futex::wake(released, rustix::thread::futex::Flags::PRIVATE, 1);
+        self.shared.released.open();
     }
 
     /// Releases what `fd` refers to, though the plan still owns the number.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::process::Signal;
 
-use super::{Failure, Shared, Stage};
+use super::{Failure, LAUNCHING, Shared, Stage};
 use crate::raw::input;
 use crate::seccomp::Threads;
 use crate::{Errno, Sysno, privilege, signal};
@@ -20,16 +20,18 @@ pub(super) extern "C" fn main(shared: &Shared) -> c_int {
 
 fn execute(shared: &Shared) -> Result<Infallible, Failure> {
     let plan = &shared.plan;
-    if let Some(directory) = &plan.directory {
-        rustix::process::chdir(directory.as_c_str()).map_err(Stage::Directory.failed())?;
+    if plan.view.is_empty() {
+        enter_directory(shared)?;
     }
-    reset_signals(shared).map_err(Stage::Process.failed())?;
-    if let Some(meter) = &shared.meter {
-        meter.enter().map_err(Stage::Limit.failed())?;
-    }
-    privilege::drop_capabilities().map_err(Stage::Confine.failed())?;
-    plan.ruleset.enforce().map_err(Stage::Confine.failed())?;
-    let listener = install_filter(shared).map_err(Stage::Filter.failed())?;
+    let listener = confine(shared);
+    // Even after a failure, since the view's own must be the one that is told.
+    shared.built.pass(shared);
+    let listener = listener?;
+    // Only now does the ruleset hold the rules for the view's own file systems.
+    let args = [plan.ruleset.as_raw_fd() as usize, 0, LAUNCHING as usize];
+    // SAFETY: the call passes no memory.
+    unsafe { shared.own_call(Sysno::landlock_restrict_self, args) }
+        .map_err(Stage::Confine.failed())?;
     arrange_descriptors(shared, listener).map_err(Stage::Descriptors.failed())?;
     start_signals(shared);
     let args = [
@@ -42,6 +44,23 @@ fn execute(shared: &Shared) -> Result<Infallible, Failure> {
     Err(Stage::Execute.failed()(
         executed.err().unwrap_or(Errno::NOEXEC),
     ))
+}
+
+pub(super) fn enter_directory(shared: &Shared) -> Result<(), Failure> {
+    let directory = shared.plan.directory.as_deref();
+    directory
+        .map_or(Ok(()), rustix::process::chdir)
+        .map_err(Stage::Directory.failed())
+}
+
+/// Does all the confining that needs no view, and returns the filter's listener.
+fn confine(shared: &Shared) -> Result<Option<c_int>, Failure> {
+    reset_signals(shared).map_err(Stage::Process.failed())?;
+    if let Some(meter) = &shared.meter {
+        meter.enter().map_err(Stage::Limit.failed())?;
+    }
+    privilege::drop_capabilities().map_err(Stage::Confine.failed())?;
+    install_filter(shared).map_err(Stage::Filter.failed())
 }
 
 /// Installs the filter, and returns its listener. A traced program needs none, but whether it can
@@ -66,11 +85,7 @@ fn install_filter(shared: &Shared) -> Result<Option<c_int>, Errno> {
 
 /// Unblocks signals, but not before the program has the tracer that it is to have.
 fn start_signals(shared: &Shared) {
-    let wait = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
-    while shared.plan.is_traced && shared.released.load(SeqCst) == 0 {
-        // SAFETY: the kernel reads the word.
-        let _ = unsafe { shared.own_call(Sysno::futex, [input(&shared.released), wait]) };
-    }
+    shared.released.pass(shared);
     let (how, mask) = (libc::SIG_SETMASK as usize, &shared.plan.signal_mask.0);
     // SAFETY: the kernel reads one set of the size given.
     let _ = unsafe {
