@@ -1,20 +1,30 @@
 #!/bin/bash
-# Usage: grade.sh SUBMISSIONS TESTS WORK GRADES SECONDS
-# Grades a class with no protection of its own. The four folders are absolute paths.
+# Usage: grade.sh SUBMISSIONS TESTS WORK GRADES SECONDS [ANCHO]
+# Grades a class. The four folders are absolute paths. Without ANCHO it has no protection of its own.
 set -euo pipefail
 shopt -s nullglob
 export LC_ALL=C
-submissions=$1 tests=$2 work=$3 grades=$4 seconds=$5
+submissions=$1 tests=$2 work=$3 grades=$4 seconds=$5 ancho=${6-}
+
+if [ -n "$ancho" ]; then
+    compiling=("$ancho" run -w . --env TMPDIR --timeout 1m --memory 1G --)
+    testing=("$ancho" run -r main.byte --timeout "${seconds}s" --processes 16 --memory 256M --)
+    # If ancho cannot run here, that is no student's fault.
+    "$ancho" run -- true
+else
+    compiling=()
+    testing=(timeout --signal KILL "$seconds")
+fi
 
 passes() {
-    timeout --signal KILL "$seconds" ocamlrun main.byte <"$tests/$1.in" >"$1.out" &&
+    "${testing[@]}" ocamlrun main.byte <"$tests/$1.in" >"$1.out" &&
         cmp --silent "$1.out" "$tests/$1.out"
 } 2>/dev/null
 
 grade() {
     local input name passed=0 count=0
-    if ! { cp "$submissions/$1/main.ml" . &&
-        TMPDIR=$PWD ocamlc -I +unix unix.cma main.ml -o main.byte; } >compiler.log 2>&1; then
+    if ! { cp --no-dereference "$submissions/$1/main.ml" . &&
+        TMPDIR=$PWD "${compiling[@]}" ocamlc -I +unix unix.cma main.ml -o main.byte; } >compiler.log 2>&1; then
         echo "does not compile"
         return
     fi

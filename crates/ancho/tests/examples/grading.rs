@@ -47,7 +47,7 @@ const CLASS: [(&str, &str); 7] = [
 ];
 
 fn stage(t: &Scene, students: &[(&str, &str)]) -> TcpListener {
-    add_example!(t, "grading": "grade.sh", "whole.amb", "whole.cap", "each.amb", "each.cap", "scratch.cap");
+    add_example!(t, "grading": "grade.sh", "whole.amb", "nested.amb", "nested.cap", "whole.cap", "each.amb", "each.cap", "scratch.cap");
     let listener = listen(t, "PORT");
     t.define(
         "SECONDS",
@@ -121,6 +121,18 @@ fn shill_version_stops_every_act(t: &Scene) {
     assert_grades(t, &["able"], FULL);
 }
 variants!(shill_version_stops_every_act: view = Variant::VIEW, agent = Variant::AGENT);
+
+fn nesting_bash_version_stops_every_act(t: &Scene) {
+    let listener = stage(t, &[&CLASS[..], &[COPIER, FORKER]].concat());
+    t.sh("mkdir submissions/linker && ln -s $W/submissions/able/main.ml submissions/linker")
+        .succeeds();
+    let nested = "nested.amb $ANCHO grade.sh submissions tests work grades $SECONDS";
+    script(t, nested).succeeds();
+    assert_class_was_contained(t, &listener);
+    assert_grades(t, &["copier", "forker"], STOPPED);
+    assert_grades(t, &["linker"], "does not compile\n");
+}
+variants!(nesting_bash_version_stops_every_act: view = Variant::VIEW, agent = Variant::AGENT);
 
 const WHOLE: &str = "whole.amb grade.sh submissions tests work grades $SECONDS";
 
