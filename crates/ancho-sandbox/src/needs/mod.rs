@@ -4,7 +4,7 @@
 //! executable, a library must be a shared object, and a runtime's folder must be where it belongs.
 
 mod binary;
-mod cache;
+pub(crate) mod cache;
 #[cfg(fuzzing)]
 mod fuzzing;
 mod libraries;

@@ -11,7 +11,7 @@ use crate::chain::Resolver;
 /// Drops the needs that are not the system's, and returns `policy` without the grants that pass a link.
 pub(super) fn narrow(policy: &Policy, needs: &mut Vec<PathBuf>, resolver: &mut Resolver) -> Policy {
     let is_system = |path: &Path| {
-        path == Path::new("/etc/ld.so.cache")
+        path == Path::new(crate::needs::cache::PATH)
             || system::PROGRAMS.iter().any(|tree| path.starts_with(tree))
     };
     needs.retain(|need| {

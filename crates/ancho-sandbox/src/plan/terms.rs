@@ -19,7 +19,9 @@ impl Planner<'_> {
 impl Terms {
     /// Whether `path` is granted by ancho alone, and neither by the policy nor for the program.
     pub(crate) fn is_default(&self, path: &Path) -> bool {
-        self.0.requests.get(path).is_none_or(|it| it.is_system)
+        // The loader's cache is among the needs of every program that is not static.
+        path == Path::new(crate::needs::cache::PATH)
+            || self.0.requests.get(path).is_none_or(|it| it.is_system)
     }
 
     pub(crate) fn denials(&self) -> &[Pattern] {
