@@ -1,8 +1,8 @@
 //! The `chromium` profile.
 
-use ancho_testkit::{Scene, apply, each_engine, variants};
+use ancho_testkit::{Scene, apply, each_engine, scene, variants};
 
-use crate::{LONG, only_in_make_compat};
+use crate::{LONG, add_example, only_in_make_compat};
 
 const CHROMIUM: &str = "chromium --headless --no-sandbox --disable-gpu --no-first-run \
     --disable-background-networking --disable-component-update --disable-sync --no-pings \
@@ -40,6 +40,22 @@ fn renders_a_page_and_reads_only_its_grants(t: &Scene) {
     assert_eq!(t.list("$H"), [""; 0]);
 }
 variants!(renders_a_page_and_reads_only_its_grants: view = Variant::VIEW, agent = Variant::AGENT);
+
+#[test]
+fn its_pages_command_takes_a_picture() {
+    only_in_make_compat!();
+    let t = scene!();
+    add_example!(t, "chromium": "README.md", "page.html");
+    let page = t.read("README.md");
+    let (_, command) = page.split_once("\nancho ").unwrap();
+    let (command, _) = command.split_once("```").unwrap();
+    t.sh(&format!("$ANCHO {command}")).timeout(LONG).succeeds();
+    assert!(
+        std::fs::read(t.path("page.png"))
+            .unwrap()
+            .starts_with(b"\x89PNG")
+    );
+}
 
 #[apply(each_engine)]
 fn its_probe_for_memory_files_gets_the_kernels_answer(t: &Scene) {
