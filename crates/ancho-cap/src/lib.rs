@@ -47,3 +47,7 @@ pub use rights::{Fcntls, Rights};
 pub const ENOTCAPABLE: Errno = Errno::from_raw_os_error(193);
 /// The call names something global, in capability mode.
 pub const ECAPMODE: Errno = Errno::from_raw_os_error(194);
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;

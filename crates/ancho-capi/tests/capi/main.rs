@@ -1,6 +1,7 @@
 //! C programs, built against the library as `make install` lays it out, and run as an ordinary user.
 
 mod installed;
+mod manual;
 mod packaging;
 mod tcpdump;
 mod xz;

@@ -1,9 +1,11 @@
 """Runs a shell script in a network of its own, with a name server and web servers on loopback.
 
 Start it under `unshare -Urmn`. It logs each query to `queries` and each request to `requests`.
+The web servers send the files of `site`, and one word for any other path.
 """
 
 import http.server
+import pathlib
 import socket
 import ssl
 import subprocess
@@ -15,12 +17,15 @@ ZONE = {
     "deep.sub.granted.test": "203.0.113.1",
     "other.test": "203.0.113.2",
     "private.test": "10.0.0.1",
+    "example.org": "203.0.113.3",
+    "api.example.org": "203.0.113.1",
+    "registry.example.org": "203.0.113.1",
 }
 
 # Nothing of the machine's own network is in reach, and /etc is this script's to arrange.
 SETUP = """
 ip link set lo up
-for address in 203.0.113.1 203.0.113.2 10.0.0.1; do ip address add $address dev lo; done
+for address in 203.0.113.1 203.0.113.2 203.0.113.3 10.0.0.1; do ip address add $address dev lo; done
 mkdir -p etc/ssl/certs elsewhere
 cp -P /etc/passwd /etc/ld.so.cache etc
 for kept in /etc/alternatives /etc/java*; do cp -RP $kept etc; done
@@ -29,7 +34,8 @@ echo '127.0.0.1 localhost listed.test' >etc/hosts
 printf 'nameserver 127.0.0.53\nsearch corp.test\n' >elsewhere/resolv.conf
 echo hidden >elsewhere/secret
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=granted.test \
-    -addext subjectAltName=DNS:granted.test -keyout key.pem -out elsewhere/bundle.crt 2>/dev/null
+    -addext subjectAltName=DNS:granted.test,DNS:example.org,DNS:*.example.org \
+    -keyout key.pem -out elsewhere/bundle.crt 2>/dev/null
 ln -s "$PWD/elsewhere/resolv.conf" etc/resolv.conf
 ln -s "$PWD/elsewhere/bundle.crt" etc/ssl/certs/ca-certificates.crt
 mount --bind etc /etc
@@ -61,10 +67,12 @@ def answer_queries(server):
 class Page(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         log("requests", self.connection.getsockname()[0])
+        file = pathlib.Path("site" + self.path)
+        body = file.read_bytes() if file.is_file() else b"page\n"
         self.send_response(200)
-        self.send_header("Content-Length", "5")
+        self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(b"page\n")
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass

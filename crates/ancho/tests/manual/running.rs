@@ -1,0 +1,54 @@
+use ancho_testkit::Scene;
+
+use crate::page::page;
+use crate::{project, shell};
+
+page! { "docs/running.md":
+    "Running a program" => first_example,
+    "One file" => one_file,
+    "`--deny`" => deny,
+    "`--map`" => map,
+    "`--grant`" => grant,
+    "Nesting" => nesting,
+}
+
+fn first_example(t: &Scene, [command]: [&str; 1]) {
+    project(t, "all:\n\t-touch built .git/planted\n");
+    shell(t, command).succeeds();
+    assert!(t.exists("built") && !t.exists(".git/planted"));
+    t.command("make").succeeds();
+    assert!(t.exists(".git/planted"));
+}
+
+fn one_file(t: &Scene, [command]: [&str; 1]) {
+    t.put("notes.txt", "buy milk\n");
+    shell(t, command).succeeds();
+    assert_eq!(t.read("notes.txt"), "buy tea\n");
+}
+
+fn deny(t: &Scene, [command]: [&str; 1]) {
+    project(t, "all:\n\t@-cat deep/.env own.key deep/other.key\n");
+    for name in ["deep/.env", "own.key", "deep/other.key"] {
+        t.put(name, format!("{name}\n"));
+    }
+    assert_eq!(t.command("make").succeeds().lines().count(), 3);
+    assert_eq!(shell(t, command).succeeds(), "deep/other.key\n");
+}
+
+fn map(t: &Scene, [commands]: [&str; 1]) {
+    t.put("datasets/small/rows", "");
+    t.mkdir("results");
+    assert_eq!(shell(t, commands).succeeds(), "rows\n");
+    assert!(t.exists("results/done"));
+}
+
+fn grant(t: &Scene, [command]: [&str; 1]) {
+    t.mkdir("out");
+    shell(t, command).succeeds();
+    assert_eq!(t.read("out/new"), "done\n");
+}
+
+fn nesting(t: &Scene, [command]: [&str; 1]) {
+    t.put("src/main.c", "");
+    assert_eq!(shell(t, command).succeeds(), "main.c\n");
+}
