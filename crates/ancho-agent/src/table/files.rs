@@ -5,7 +5,7 @@ use ancho_sys::Sysno::*;
 use ancho_sys::seccomp::Condition;
 use rustix::fs::AtFlags;
 
-use super::{Handler, Needs as N, Row, delegate, refuse};
+use super::{Handler, Needs as N, Row, allow, delegate, refuse};
 use crate::handlers::metadata::Precision;
 use crate::handlers::{
     change, directory, exec, look, metadata, open as opening, rename as renaming, xattr,
@@ -18,6 +18,7 @@ pub(super) const ANY_OPEN: N = N::OPEN.union(N::OPEN_WRITE).union(N::PTYS);
 /// The agent knows a socket as the sandbox's by its file, which must stay put while it is bound.
 pub(super) const MOVE: N = N::CHANGE.union(N::SOCKETS);
 const EXEC: N = N::LOOK.union(N::IMAGE);
+const ENTER: N = N::LOOK.union(N::ENTER);
 const NO_MORE: AtFlags = AtFlags::empty();
 
 const OPENAT: Handler = |c| opening::open(c, c.path_at(0, 1)?, c.flags(2), c.mode(3));
@@ -35,6 +36,8 @@ pub(super) const ROWS: &[Row] = &[
     delegate(openat,       N::OPEN_WRITE, OPENAT).only(&[Condition::has_any(2, WRITING)]),
     delegate(openat,       N::PTYS,       OPENAT).only(&[Condition::has_any(2, READ_WRITE)]),
     delegate(openat2,      ANY_OPEN,      opening::openat2),
+    // The program cannot make a ruleset, so there is no other for it to enter.
+    allow(landlock_restrict_self).when(N::PREFILTERED),
     // The agent's calls would pass by a ruleset of the program's own, so it must not think that
     // it has one.
     refuse(landlock_create_ruleset, Errno::OPNOTSUPP).when(ANY_OPEN.union(N::CHANGE)),
@@ -50,8 +53,8 @@ pub(super) const ROWS: &[Row] = &[
     delegate(faccessat,    N::READABLE,   |c| look::access(c, c.path_at(0, 1)?, c.flags(2))).only(&[Condition::is(2, libc::R_OK as u32)]),
     delegate(faccessat2,   N::READABLE,   FACCESSAT2).only(&[Condition::is(2, libc::R_OK as u32)]),
     delegate(readlinkat,   N::LOOK,       |c| look::readlink(c, c.path_at(0, 1)?, c.args[2], c.int(3))),
-    delegate(chdir,        N::LOOK,       |c| directory::chdir(c, c.path(0)?)),
-    delegate(fchdir,       N::LOOK,       directory::fchdir),
+    delegate(chdir,        ENTER,         |c| directory::chdir(c, c.path(0)?)),
+    delegate(fchdir,       ENTER,         directory::fchdir),
     delegate(getcwd,       N::LOOK,       directory::getcwd),
     delegate(execve,       EXEC,          |c| exec::execve(c, c.path(0)?, c.args[1], c.args[2])),
     delegate(execveat,     EXEC,          exec::execveat),

@@ -5,7 +5,7 @@ use ancho_agent::Needs;
 use ancho_policy::{Engine, Rights};
 use rustix::fs::FileType;
 
-use super::layout::{Fit, Holder, Item, Layout};
+use super::layout::{Fit, Holder, Item, Layout, METADATA};
 use super::survey::{Source, Survey};
 use crate::descriptors::Descriptors;
 use crate::host::Host;
@@ -107,7 +107,18 @@ fn of_item(engine: Engine, item: &Item, layout: &Layout) -> Needs {
     // A view mounts what it shows without execute permission.
     let is_mounted = engine == Engine::View && item.fit != Fit::Served;
     shape
+        | when(is_host && item.fit == Fit::Exact, of_withheld(item))
         | when(has_devices, Needs::DEVICES)
         | when(only_appends, Needs::APPEND)
         | when(executes_too_much && !is_mounted, Needs::IMAGE)
+}
+
+/// The calls that take a right which a mounted directory lacks, and which its mount would allow.
+fn of_withheld(item: &Item) -> Needs {
+    let lacks = |rights| !item.is_system && item.is_directory() && !item.reach.contains(rights);
+    let mut needs = Needs::empty();
+    needs.set(Needs::METADATA, item.is_writable() && lacks(METADATA));
+    needs.set(Needs::INSPECT, lacks(Rights::READ_EXTATTR));
+    needs.set(Needs::ENTER, lacks(Rights::CHDIR));
+    needs
 }

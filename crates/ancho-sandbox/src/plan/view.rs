@@ -26,16 +26,7 @@ struct Steps {
 pub(super) fn steps(layout: &Layout, served: Option<&Path>) -> Result<Vec<Step>, Error> {
     let root = &layout.items[0];
     let is_empty_root = root.source == Source::Scaffold || root.fit == Fit::Served;
-    let mut steps = Steps::default();
-    // Whether each item is a scaffold in the root's file system.
-    let mut in_root = vec![is_empty_root];
-    for item in &layout.items[1..] {
-        let parent = item.parent.unwrap_or(0);
-        in_root.push(in_root[parent] && item.source == Source::Scaffold);
-        if item.fit != Fit::Served {
-            steps.add(item, &layout.items[parent], in_root[parent])?;
-        }
-    }
+    let steps = Steps::of(layout, is_empty_root, |item| item.fit != Fit::Served)?;
     let here = || c".".to_owned();
     let reading = if floor::reads_everything(layout) {
         Rights::READ_ONLY
@@ -66,6 +57,17 @@ pub(super) fn steps(layout: &Layout, served: Option<&Path>) -> Result<Vec<Step>,
         },
     ]);
     Ok(all)
+}
+
+/// The steps that add the new items to a view with an empty root: those that make names in the
+/// root's own file system, and the rest.
+pub(super) fn additions(
+    layout: &Layout,
+    is_new: impl Fn(&Item) -> bool,
+) -> Result<(Vec<Step>, Vec<Step>), Error> {
+    let mut steps = Steps::of(layout, true, is_new)?;
+    steps.late.append(&mut steps.last);
+    Ok((steps.early, steps.late))
 }
 
 /// Whether the view has the system's loader, which the kernel must find without the agent.
@@ -104,7 +106,8 @@ fn identity() -> Result<Vec<Step>, Error> {
 
 fn attributes(item: &Item) -> Attributes {
     let mut attributes = Attributes::MOUNT_ATTR_NOSUID;
-    let is_writable = item.fit == Fit::Exact && item.reach.contains(Rights::CHMOD);
+    let is_writable =
+        item.fit == Fit::Exact && item.reach.intersects(Rights::CHMOD | Rights::CREATE_FILE);
     attributes.set(Attributes::MOUNT_ATTR_RDONLY, !is_writable);
     attributes.set(
         Attributes::MOUNT_ATTR_NOEXEC,
@@ -118,6 +121,24 @@ fn relative(path: &Path) -> Result<CString, Error> {
 }
 
 impl Steps {
+    fn of(
+        layout: &Layout,
+        is_empty_root: bool,
+        is_wanted: impl Fn(&Item) -> bool,
+    ) -> Result<Steps, Error> {
+        let mut steps = Steps::default();
+        // Whether each item is a scaffold in the root's file system.
+        let mut in_root = vec![is_empty_root];
+        for item in &layout.items[1..] {
+            let parent = item.parent.unwrap_or(0);
+            in_root.push(in_root[parent] && item.source == Source::Scaffold);
+            if is_wanted(item) {
+                steps.add(item, &layout.items[parent], in_root[parent])?;
+            }
+        }
+        Ok(steps)
+    }
+
     fn add(&mut self, item: &Item, parent: &Item, in_root: bool) -> Result<(), Error> {
         let target = relative(&item.path)?;
         if item.holder == Holder::Made {

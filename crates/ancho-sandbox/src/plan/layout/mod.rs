@@ -1,19 +1,36 @@
 //! The sandbox's tree under one engine: what is at each path, and how much of it the kernel can
 //! enforce alone.
 
+mod own;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ancho_policy::{Authority, Engine, Grant, Rights};
 use rustix::fs::FileType;
 
-use super::survey::{DEVICE, Request, Source, Survey, rebased};
-use super::system;
+use self::own::own_requests;
+use super::survey::{Request, Source, Survey, rebased};
+
+/// The rights to change what is known of a file, in which Landlock has no say.
+pub(super) const METADATA: Rights = Rights::CHMOD
+    .union(Rights::CHOWN)
+    .union(Rights::CHTIMES)
+    .union(Rights::CHFLAGS)
+    .union(Rights::WRITE_EXTATTR);
+/// The rights that a view can withhold while the kernel makes every lookup, open and change of a
+/// name: by trapping a few other calls, by a mount's flag, or because no call takes them.
+const INCIDENTAL: Rights = METADATA
+    .union(Rights::READ_EXTATTR)
+    .union(Rights::CHDIR)
+    .union(Rights::EXEC)
+    .union(Rights::PATH)
+    .union(Rights::CLOSE);
 
 /// How closely mounts and Landlock can say what is allowed on an item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fit {
-    /// Exactly: it is read-only, or fully writable.
+    /// It is read-only, or fully writable. In a view, a directory may lack the [`INCIDENTAL`] rights.
     Exact,
     /// The kernel can show the file, and the agent must make every change to it.
     Shown,
@@ -76,6 +93,7 @@ pub(super) struct Layout {
     pub(super) items: Vec<Item>,
     pub(super) authority: Authority,
     keeps_all: bool,
+    is_view: bool,
 }
 
 /// What a layout needs to know besides the policy.
@@ -120,6 +138,7 @@ impl Layout {
             items: Vec::with_capacity(2 * requests.len()),
             authority: Authority::default(),
             keeps_all: survey.keeps_all,
+            is_view: surroundings.engine == Engine::View,
         };
         for (path, request) in requests {
             let is_only_a_pin =
@@ -135,7 +154,31 @@ impl Layout {
             .denials
             .iter()
             .for_each(|pattern| layout.authority.deny(pattern));
+        layout.serve_what_holds_served_programs();
         layout
+    }
+
+    /// The kernel executes a served file where it finds one, which a mount without execute
+    /// permission would refuse.
+    fn serve_what_holds_served_programs(&mut self) {
+        let items = &mut self.items;
+        for index in 0..items.len() {
+            let is_program = items[index].reach.contains(Rights::EXEC);
+            let mut above = items[index].parent;
+            while let Some(holder) = above.filter(|_| is_program && items[index].fit == Fit::Served)
+            {
+                let holder = &mut items[holder];
+                if !holder.is_system && !holder.reach.contains(Rights::EXEC) {
+                    holder.fit = Fit::Served;
+                }
+                above = holder.parent;
+            }
+        }
+        for index in 0..items.len() {
+            if items[index].parent.map(|parent| items[parent].fit) == Some(Fit::Served) {
+                items[index].fit = Fit::Served;
+            }
+        }
     }
 
     /// The nearest item above `path`, which sorts after every item so far.
@@ -279,8 +322,17 @@ impl Layout {
             item.reach == rights & item.relevant()
                 && (!item.is_directory() || place.covers(&rights.into()))
         };
-        let is_exact =
-            item.is_system || is_plain(Rights::READ_ONLY) || is_plain(Rights::READ_WRITE);
+        let is_nearly = |rights: Rights| {
+            self.is_view
+                && item.is_directory()
+                && rights.contains(item.reach)
+                && INCIDENTAL.contains(rights - item.reach)
+                && place.covers(&item.reach.into())
+        };
+        let is_exact = item.is_system
+            || [Rights::READ_ONLY, Rights::READ_WRITE]
+                .into_iter()
+                .any(|rights| is_plain(rights) || is_nearly(rights));
         let directory = self.authority.at(path.parent().unwrap_or(path)).rights();
         let is_replaceable =
             item.kind == Some(FileType::RegularFile) && item.reach.contains(Rights::FILE);
@@ -291,6 +343,10 @@ impl Layout {
             && !parent
                 .and_then(|parent| self.on_host(parent, path))
                 .is_some_and(|covered| fits_over(&covered, &item));
+        let could_lose_its_name = directory.intersects(Rights::UNLINK_FILE | Rights::RENAME_FROM)
+            && item
+                .reach
+                .intersects(Rights::UNLINK | Rights::LINK | Rights::RENAME);
         item.fit = if item.is_slot
             || has_no_place
             || holding.is_some_and(|item| item.fit == Fit::Served)
@@ -298,11 +354,7 @@ impl Layout {
             Fit::Served
         } else if is_exact {
             Fit::Exact
-        } else if !item.is_directory()
-            && item.reach.contains(Rights::STAT)
-            && !item
-                .reach
-                .intersects(Rights::UNLINK | Rights::LINK | Rights::RENAME)
+        } else if !item.is_directory() && item.reach.contains(Rights::STAT) && !could_lose_its_name
         {
             Fit::Shown
         } else {
@@ -317,91 +369,4 @@ fn fits_over(covered: &Path, item: &Item) -> bool {
     let kind = rustix::fs::lstat(covered).map(|stat| FileType::from_raw_mode(stat.st_mode));
     !matches!(item.source, Source::Link(_) | Source::Copy(_))
         && kind.is_ok_and(|kind| kind.is_dir() == item.is_directory())
-}
-
-/// What the engine puts in the tree, unless the policy puts something else at the same path.
-fn own_requests(survey: &Survey, surroundings: &Surroundings<'_>) -> Vec<(PathBuf, Request)> {
-    let directory = |source, rights| Request::system(source, FileType::Directory, rights);
-    let host = |path: &Path| Source::Host(path.to_owned());
-    let device = |path: &Path| Request::system(host(path), FileType::CharacterDevice, DEVICE);
-    let mut own: Vec<(PathBuf, Request)> = Vec::new();
-    let mut add = |path: &Path, request| {
-        if survey.map_over(path).is_none() {
-            own.push((path.to_owned(), request));
-        }
-    };
-    add(surroundings.directory, Request::scaffold());
-    // Not even a grant of the root shows the host's devices.
-    ["/", "/dev"]
-        .iter()
-        .for_each(|path| add(path.as_ref(), Request::scaffold()));
-    system::DEVICE_LINKS
-        .iter()
-        .for_each(|(path, text)| add(path.as_ref(), Request::link(text)));
-    add(
-        "/proc".as_ref(),
-        directory(Source::Proc, Rights::READ_ONLY - Rights::EXEC),
-    );
-    add("/dev/pts".as_ref(), directory(Source::Ptys, DEVICE));
-    let (shared_memory, pty_factory) = (Path::new("/dev/shm"), Path::new("/dev/ptmx"));
-    match surroundings.temporary {
-        Some(temporary) => [temporary, shared_memory]
-            .iter()
-            .for_each(|path| add(path, directory(host(path), Rights::READ_WRITE))),
-        None => ["/tmp".as_ref(), shared_memory]
-            .iter()
-            .for_each(|path| add(path, directory(Source::Private, Rights::READ_WRITE))),
-    }
-    let in_view = surroundings.engine == Engine::View;
-    add(
-        pty_factory,
-        if in_view || pty_factory.is_symlink() {
-            Request::link("pts/ptmx")
-        } else {
-            device(pty_factory)
-        },
-    );
-    // `ttyname` searches `/dev` for a terminal that is not in `/dev/pts`.
-    surroundings
-        .terminal
-        .into_iter()
-        .filter(|_| in_view)
-        .for_each(|terminal| add("/dev/console".as_ref(), device(terminal)));
-    if !surroundings.bare {
-        ssh_includes(in_view)
-            .into_iter()
-            .for_each(|(path, request)| add(&path, request));
-    }
-    own
-}
-
-/// A user namespace shows root's files as nobody's, so a view gets copies that the user owns.
-fn ssh_includes(in_view: bool) -> Vec<(PathBuf, Request)> {
-    let files = std::fs::read_dir(system::SSH_INCLUDES)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let request = |path: PathBuf| {
-        let source = match in_view {
-            true => Source::Copy(std::fs::read(&path).ok()?),
-            false => Source::Host(path.canonicalize().ok()?),
-        };
-        Some((
-            path,
-            Request::system(
-                source,
-                FileType::RegularFile,
-                Rights::READ_ONLY - Rights::EXEC,
-            ),
-        ))
-    };
-    let mut requests: Vec<_> = files
-        .filter(|path| path.is_file())
-        .filter_map(request)
-        .collect();
-    if in_view && !requests.is_empty() {
-        requests.push((system::SSH_INCLUDES.into(), Request::scaffold()));
-    }
-    requests
 }
