@@ -76,3 +76,16 @@ fn serving_needs_its_privileges(t: &Scene) {
         );
     }
 }
+
+#[apply(each_engine)]
+fn a_program_waits_on_a_socket_that_it_may_use_with_or_without_poll(t: &Scene) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let code = format!(
+        "connect(S, sockaddr_in({}, INADDR_LOOPBACK)) && (vec($w, fileno S, 1) = 1) && select(undef, $w, undef, undef) == 1",
+        listener.local_addr().unwrap().port()
+    );
+    let needed = Rights::CONNECT | Rights::SEND | Rights::RECV;
+    assert!(works(t, factory(2, 1, needed | Rights::POLL), &code));
+    assert!(works(t, factory(2, 1, needed), &code));
+    assert!(!works(t, factory(2, 1, Rights::POLL), &code));
+}

@@ -1,6 +1,6 @@
 //! What a program may do with the capabilities that `exec` hands it.
 
-use ancho_testkit::{Cmd, Scene, apply, each_engine};
+use ancho_testkit::{Cmd, Scene, apply, each_engine, variants};
 
 use crate::privileges::{all_but, fill, holds};
 use crate::{blames, call};
@@ -164,6 +164,86 @@ fn each_privilege_allows_its_call_and_no_other_does(t: &Scene) {
         wrong.extend(attempt(&all_but(privilege)).then(|| format!("allowed without {privilege}")));
     }
     assert_eq!(wrong, [""; 0]);
+}
+
+/// Runs `body` with `tools`, `out`, and `f`, which is `d/file` under `contract`.
+fn with_file(t: &Scene, contract: &str, body: &str) -> Cmd {
+    prepare(t);
+    let parameters = [
+        ("tools", "wallet?", "system-wallet()"),
+        ("f", contract, r#"open-file("d/file")"#),
+        ("out", "file?", "stdout"),
+    ];
+    call(t, &parameters, body)
+}
+
+#[apply(each_engine)]
+fn a_program_is_told_a_path_only_with_the_privilege(t: &Scene) {
+    let body = r#"pkg-native("echo", tools)([f], stdout = out)"#;
+    let told = with_file(t, "file/c(+path)", body).succeeds();
+    assert_eq!(told, t.expand("$W/d/file\n0\n"));
+    let refused = blames(with_file(t, "file/c(+read, +stat)", body), "lib.cap");
+    assert_eq!(refused.complains("needs +path").stdout, "");
+}
+
+#[apply(each_engine)]
+fn a_program_closes_its_own_descriptor_and_never_the_capability(t: &Scene) {
+    let body = r#"status = pkg-native("sh", tools)(["-c", "printf er; exec >&-; printf lost"], stdout = f);
+        append(f, "!"); status"#;
+    for contract in ["file/c(+write, +append)", "file/c(+write, +append, +close)"] {
+        assert_eq!(with_file(t, contract, body).succeeds(), "1\n");
+        assert_eq!(t.read("d/file"), "older!");
+    }
+}
+
+variants!(no_program_changes_its_root: view = Variant::VIEW, as_root = Variant::VIEW.for_root(true));
+fn no_program_changes_its_root(t: &Scene) {
+    prepare(t);
+    let command = "perl -e 'exit !chroot q(d)'";
+    t.sh(&format!("unshare -Ur {command}")).succeeds();
+    for contract in ["dir?", &format!("dir/c({})", all_but("+chroot"))] {
+        assert!(!works(t, &[contract], command));
+        assert!(!works(t, &[contract], &format!("unshare -Ur {command}")));
+    }
+}
+
+#[apply(each_engine)]
+fn a_tree_that_lacks_a_few_privileges_keeps_the_rest(t: &Scene) {
+    let reading = "dir/c(+lookup, +contents, +read, +stat, +read-symlink)";
+    let working = format!("dir/c({})", all_but("+chown"));
+    let table = [
+        ("cat d/link && ls d/sub", [true, true]),
+        ("cd d", [false, true]),
+        ("d/sub/true", [false, true]),
+        ("getfattr -n user.old d/file", [false, true]),
+        ("chmod 700 d/file", [false, true]),
+        ("cp d/file d/empty/new && mv d/empty d/sub", [false, true]),
+        ("chown $(id -u) d/file", [false, false]),
+    ];
+    for (command, expected) in table {
+        prepare(t);
+        t.sh(command).succeeds();
+        prepare(t);
+        let results = [reading, &working].map(|contract| works(t, &[contract], command));
+        assert_eq!(results, expected, "{command}");
+    }
+}
+
+#[apply(each_engine)]
+fn a_program_within_a_tree_that_cannot_be_executed_can_be(t: &Scene) {
+    prepare(t);
+    t.sh("cp d/sub/true d").succeeds();
+    let parameters = [
+        ("tools", "wallet?", "system-wallet()"),
+        ("d", "read-only-dir/c", r#"open-dir("d")"#),
+        (
+            "sub",
+            "dir/c(+lookup with {+read, +exec})",
+            r#"open-dir("d/sub")"#,
+        ),
+    ];
+    let body = r#"map(fun (it) pkg-native("sh", tools)(["-c", it], extra = [d, sub]), ["d/sub/true", "d/true"])"#;
+    assert_eq!(call(t, &parameters, body).succeeds(), "[0, 126]\n");
 }
 
 #[apply(each_engine)]
