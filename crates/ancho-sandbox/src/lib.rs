@@ -24,6 +24,7 @@ mod error;
 mod foreground;
 mod host;
 pub mod inspect;
+mod launcher;
 mod limits;
 pub mod needs;
 mod nest;
@@ -36,6 +37,7 @@ pub mod watch;
 pub use child::Child;
 pub use command::Command;
 pub use error::{Error, ErrorKind};
+pub use launcher::Launcher;
 pub use limits::{Amount, Enforced, Limit, Mechanism};
 #[cfg(feature = "rule-host")]
 #[doc(hidden)]

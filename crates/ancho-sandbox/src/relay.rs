@@ -1,6 +1,6 @@
 //! Copies from a pipe of the sandbox's own to one that it shares with others.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use ancho_sys::Errno;
 use rustix::event::{PollFd, PollFlags};
@@ -13,6 +13,13 @@ const CHUNK: usize = 64 * 1024;
 pub(crate) struct Relay {
     from: OwnedFd,
     to: OwnedFd,
+}
+
+/// Readable once the program has written.
+impl AsFd for Relay {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.from.as_fd()
+    }
 }
 
 impl Relay {

@@ -67,7 +67,7 @@ impl Origin {
         setup: &Setup,
         scratch: Option<&Path>,
     ) -> io::Result<File> {
-        let bytes = postcard::to_stdvec(&self.record(engine, setup, scratch));
+        let bytes = postcard::to_allocvec(&self.record(engine, setup, scratch));
         let bytes = bytes.map_err(io::Error::other)?;
         // Writing past the limit would kill this process.
         let most = rustix::process::getrlimit(Resource::Fsize).current;

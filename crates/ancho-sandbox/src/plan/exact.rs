@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ancho_policy::Policy;
+use ancho_policy::{Grant, Policy};
 
 use super::survey::Survey;
 use super::system;
@@ -20,12 +20,16 @@ pub(super) fn narrow(policy: &Policy, needs: &mut Vec<PathBuf>, resolver: &mut R
             .is_ok_and(|chain| is_system(&chain.path))
     });
     let mut narrowed = policy.clone();
-    narrowed.grants.retain(|grant| {
-        resolver
-            .existing(&grant.path)
-            .is_ok_and(|chain| chain.links.is_empty())
-    });
     narrowed
+        .grants
+        .retain(|grant| direct_path(grant, resolver).is_some());
+    narrowed
+}
+
+/// Where `grant` leads, unless there is nothing or it passes a link.
+pub(super) fn direct_path(grant: &Grant, resolver: &mut Resolver) -> Option<PathBuf> {
+    let chain = resolver.existing(&grant.path).ok()?;
+    chain.links.is_empty().then_some(chain.path)
 }
 
 /// Takes away `/dev/tty`, unless it is granted.

@@ -9,6 +9,8 @@ mod threads;
 use std::io::Write;
 use std::sync::Arc;
 
+use ancho_sandbox::Launcher;
+
 use crate::Options;
 use crate::capability::Capability;
 use crate::contract::Blame;
@@ -28,6 +30,8 @@ pub struct Interpreter {
     pub options: Arc<Options>,
     /// Where programs start, once `chdir` has said so.
     pub directory: Option<Capability>,
+    /// Starts every program of the script.
+    pub launcher: Arc<Launcher>,
     /// How many calls are in progress.
     depth: usize,
     stack_base: usize,
@@ -39,6 +43,7 @@ impl Interpreter {
         Interpreter {
             options: Arc::new(options),
             directory: None,
+            launcher: Arc::default(),
             depth: 0,
             stack_base: stack_position(),
         }

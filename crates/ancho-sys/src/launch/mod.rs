@@ -16,6 +16,7 @@ mod mount;
 mod procfs;
 mod program;
 mod remove;
+pub mod reuse;
 mod sweep;
 mod witness;
 

@@ -7,6 +7,7 @@ mod documents;
 mod escapes;
 mod figures;
 mod find;
+mod kept;
 mod language;
 mod limits;
 mod network;

@@ -100,6 +100,8 @@ pub(super) struct Census {
     reaped_time: Duration,
     /// The time that the members which have gone were last seen with.
     departed_time: Duration,
+    /// The time of the keeper's earlier runs.
+    earlier_time: Duration,
 }
 
 impl Census {
@@ -112,7 +114,13 @@ impl Census {
             living_time: Duration::ZERO,
             reaped_time: Duration::ZERO,
             departed_time: Duration::ZERO,
+            earlier_time: Duration::ZERO,
         }
+    }
+
+    /// Leaves out the children that the keeper has waited for so far.
+    pub(super) fn begin(&mut self) {
+        (self.earlier_time, _) = clock::used_by(libc::RUSAGE_CHILDREN);
     }
 
     pub(super) fn members(&self) -> impl Iterator<Item = &Member> + Clone {
@@ -185,7 +193,8 @@ impl Census {
     /// Parents are read first, so a child that is reaped meanwhile is not counted twice.
     fn count(&mut self, proc: BorrowedFd<'_>) {
         (self.tasks, self.living_time) = (0, Duration::ZERO);
-        (self.reaped_time, _) = clock::used_by(libc::RUSAGE_CHILDREN);
+        let (reaped_time, _) = clock::used_by(libc::RUSAGE_CHILDREN);
+        self.reaped_time = reaped_time.saturating_sub(self.earlier_time);
         self.members.retain_mut(|member| {
             let Some((_, stat)) = member.visit(proc) else {
                 let (word, bit) = place_of(member.pid);

@@ -42,14 +42,14 @@ pub(super) fn used_by(who: i32) -> (Duration, u64) {
     )
 }
 
-/// The processor time of every program that descends from the thread that opened it. Unlike
+/// The processor time of every program that descends from one thread. Unlike
 /// `getrusage`, it keeps the time of children that nobody waited for.
 #[derive(Debug)]
 pub(super) struct Counter(pub(super) OwnedFd);
 
 impl Counter {
     /// Containers refuse this, and so do Debian and Ubuntu to ordinary users.
-    pub(super) fn open() -> Result<Counter, Errno> {
+    pub(super) fn open(parent: Option<Pid>) -> Result<Counter, Errno> {
         /// The first version of `perf_event_attr`.
         #[repr(C)]
         struct Attributes {
@@ -78,7 +78,8 @@ impl Counter {
             flags: DISABLED | INHERIT | EXCLUDE_KERNEL | ENABLE_ON_EXEC,
             rest: [0; 2],
         };
-        let args = [input(&attributes), 0, ANY, ANY, CLOSE_ON_EXEC];
+        let parent = Pid::as_raw(parent) as usize;
+        let args = [input(&attributes), parent, ANY, ANY, CLOSE_ON_EXEC];
         // SAFETY: the structure has the size that it states, and the result is a new descriptor.
         unsafe { raw::descriptor(Sysno::perf_event_open, args) }.map(Counter)
     }

@@ -107,12 +107,17 @@ unsafe impl Sync for Tables {}
 impl Meter {
     /// Call this on the thread that will start the keeper.
     pub(super) fn new(bounds: Bounds) -> Result<Meter, Errno> {
+        Meter::beneath(bounds, None)
+    }
+
+    /// A meter for what `parent` starts from now on, or else the calling thread.
+    pub(super) fn beneath(bounds: Bounds, parent: Option<Pid>) -> Result<Meter, Errno> {
         let folder = bounds.folder.as_deref();
         let wants_counter = bounds.cpu.is_some() && bounds.cgroup.is_none();
         Ok(Meter {
             proc: procfs::directory(CWD, c"/proc")?,
             folder: folder.map(|at| procfs::directory(CWD, at)).transpose()?,
-            counter: wants_counter.then(Counter::open).and_then(Result::ok),
+            counter: wants_counter.then(|| Counter::open(parent).ok()).flatten(),
             tables: Tables(UnsafeCell::new((Census::new(), Ledger::new()))),
             usage: OnceLock::new(),
             bounds,
@@ -152,6 +157,7 @@ impl Meter {
     pub(super) unsafe fn start(&self, program: Pid) -> Gauge<'_> {
         // SAFETY: the caller vouches that there is no other reference.
         let (census, ledger) = unsafe { &mut *self.tables.0.get() };
+        census.begin();
         let started = clock::now();
         Gauge {
             meter: self,

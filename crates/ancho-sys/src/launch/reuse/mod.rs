@@ -1,0 +1,328 @@
+//! A view and a filter that serve one run after another.
+//!
+//! ```text
+//! host ── keeper ── starter ── program ── its descendants
+//! ```
+//!
+//! The keeper has the user and mount namespaces, and no filter. It mounts what each run adds to
+//! the view, and afterwards takes that away and replaces every file system that can be written.
+//! The starter is process 1 of the PID namespace, and holds the filter, which programs inherit.
+//! It takes another run only if no process is left of the last. Otherwise it ends, and the kernel
+//! kills them.
+//!
+//! Both share the host's memory and descriptors, and make raw calls only.
+
+mod keeper;
+mod starter;
+
+use std::ffi::CString;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags};
+use rustix::process::{Pid, PidfdFlags, Signal};
+use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
+
+use super::clone::{Process, Stack};
+use super::meter::Meter;
+use super::{Bounds, Confined, Slot, Step, Usage};
+use crate::Errno;
+use crate::landlock::Ruleset;
+use crate::seccomp::Filter;
+
+/// The name of the starter's process.
+pub const STARTER: &std::ffi::CStr = c"sandbox-starter";
+
+/// What stays the same from run to run.
+#[derive(Debug)]
+pub struct Frame {
+    /// Builds the view, but for `entry` and `private`.
+    pub view: Vec<Step>,
+    /// Mounts `/proc` and enters the view.
+    pub entry: Vec<Step>,
+    /// Mounts the file systems that each run has new.
+    pub private: Vec<Step>,
+    /// Adds the rules that each run's ruleset has.
+    pub rules: Vec<Step>,
+    /// Takes any rule that `view`, `entry` or `private` makes. It is never enforced.
+    pub spare_ruleset: Ruleset,
+    /// Every program's filter. It must trap no call of the starter's, and so no lookup, no open for
+    /// reading, no `chdir` and no `execve`. It must allow `landlock_restrict_self`.
+    pub filter: Filter,
+}
+
+/// One run within a [`Frame`]. The rest of the fields are those of a [`Plan`](super::Plan).
+#[derive(Debug)]
+#[allow(missing_docs, reason = "`Plan` describes them")]
+pub struct Run {
+    /// Makes directories and files in the view's root, which are removed afterwards.
+    pub points: Arc<[Step]>,
+    /// Mounts the grants, on `points` or within a private file system.
+    pub mounts: Vec<Step>,
+    pub ruleset: Ruleset,
+    pub descriptors: Vec<(RawFd, OwnedFd)>,
+    pub directory: CString,
+    pub program: CString,
+    pub arguments: Vec<CString>,
+    pub environment: Arc<[CString]>,
+    pub timeout: Option<Duration>,
+    pub bounds: Option<Bounds>,
+}
+
+/// How a run ended. No process of it is left.
+#[derive(Clone, Copy, Debug)]
+pub enum Ending {
+    /// The program was never executed.
+    NotStarted,
+    /// With the program's wait status, or `None` if its time ran out, and what the run used.
+    Ended(Option<i32>, Option<Usage>),
+    /// The keeper or the starter was killed.
+    Killed,
+}
+
+/// A run, as the keeper, the starter and the program see it.
+#[derive(Debug)]
+struct Job {
+    run: Run,
+    /// The run's strings, as `execve` wants them.
+    arguments: Vec<usize>,
+    environment: Vec<usize>,
+    meter: Option<Meter>,
+    timer: Option<OwnedFd>,
+    /// Whether the program may have been executed.
+    has_started: AtomicBool,
+    status: Slot,
+}
+
+/// An event on which one process waits for another.
+#[derive(Debug)]
+struct Bell(OwnedFd);
+
+impl Bell {
+    fn new() -> Result<Bell, Errno> {
+        rustix::event::eventfd(0, EventfdFlags::CLOEXEC).map(Bell)
+    }
+
+    fn ring(&self) -> Result<(), Errno> {
+        rustix::io::write(&self.0, &1u64.to_ne_bytes()).map(drop)
+    }
+
+    fn wait(&self) -> Result<(), Errno> {
+        rustix::io::retry_on_intr(|| rustix::io::read(&self.0, &mut [0; 8])).map(drop)
+    }
+
+    /// Waits, unless one of two processes ends first.
+    fn wait_unless(&self, [one, other]: [BorrowedFd<'_>; 2]) -> Result<(), Errno> {
+        let mut ready =
+            [self.0.as_fd(), one, other].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, None))?;
+        match ready.map(|fd| fd.revents().is_empty()) {
+            [false, true, true] => self.wait(),
+            _ => Err(Errno::SRCH),
+        }
+    }
+}
+
+/// What host, keeper and starter share. A run rings the bells in their order here.
+#[derive(Debug)]
+struct Shared {
+    frame: Frame,
+    starter_stack: Stack,
+    /// Readable once the host process has ended.
+    host: OwnedFd,
+    job: AtomicPtr<Job>,
+    posted: Bell,
+    mounted: Bell,
+    vacated: Bell,
+    /// Also rung once the starter is ready.
+    finished: Bell,
+    starter: OnceLock<Pid>,
+    starter_fd: Slot,
+    listener: Slot,
+    root: Slot,
+}
+
+/// A frame that is built, and waits for a run. Dropping it waits until its processes have ended.
+#[derive(Debug)]
+pub struct Reusable {
+    // Dropped first, and that waits until nothing else uses the rest.
+    processes: Processes,
+    shared: Arc<Shared>,
+    listener: OwnedFd,
+    root: OwnedFd,
+    /// Those of the last two runs. The keeper removes one's while the host posts the next.
+    points: [Option<Arc<[Step]>>; 2],
+}
+
+#[derive(Debug)]
+struct Processes {
+    keeper: Process,
+    starter: Option<OwnedFd>,
+}
+
+impl Drop for Processes {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+impl Processes {
+    fn end(&mut self) {
+        if let Some(starter) = &self.starter {
+            let _ = rustix::process::pidfd_send_signal(starter, Signal::KILL);
+        }
+        // A stopped keeper would never finish.
+        let _ = rustix::process::pidfd_send_signal(&self.keeper, Signal::CONT);
+        self.keeper.wait();
+        // The keeper has waited for it, unless the keeper was killed.
+        if let Some(starter) = &self.starter {
+            let mut ended = [PollFd::new(starter, PollFlags::IN)];
+            let _ = rustix::io::retry_on_intr(|| rustix::event::poll(&mut ended, None));
+        }
+    }
+}
+
+impl Frame {
+    /// Starts the keeper and the starter, which outlive the calling thread.
+    pub fn build(self) -> Result<Reusable, Errno> {
+        let shared = Arc::new(Shared {
+            frame: self,
+            starter_stack: Stack::new(),
+            host: rustix::process::pidfd_open(rustix::process::getpid(), PidfdFlags::empty())?,
+            job: AtomicPtr::default(),
+            posted: Bell::new()?,
+            mounted: Bell::new()?,
+            vacated: Bell::new()?,
+            finished: Bell::new()?,
+            starter: OnceLock::new(),
+            starter_fd: Slot::default(),
+            listener: Slot::default(),
+            root: Slot::default(),
+        });
+        let namespaces = libc::CLONE_NEWUSER | libc::CLONE_NEWNS;
+        // SAFETY: `keeper::main` makes raw calls only, and `Processes`, which waits for all that
+        // use `shared`, is dropped before it.
+        let keeper = unsafe { Process::start(namespaces, keeper::main, &*shared) }?;
+        let ready = shared.finished.wait_unless([keeper.as_fd(); 2]);
+        if ready.is_err() {
+            let _ = rustix::process::pidfd_send_signal(&keeper, Signal::KILL);
+            keeper.wait();
+        }
+        let starter = shared.starter_fd.take_descriptor();
+        let mut processes = Processes { keeper, starter };
+        if ready.is_err() {
+            processes.end();
+        }
+        let (listener, root) = (
+            shared.listener.take_descriptor(),
+            shared.root.take_descriptor(),
+        );
+        let (listener, root) = ready.and(listener.zip(root).ok_or(Errno::SRCH))?;
+        Ok(Reusable {
+            processes,
+            shared,
+            listener,
+            root,
+            points: [None, None],
+        })
+    }
+}
+
+impl Reusable {
+    /// Starts `run`.
+    pub fn start(mut self, mut run: Run) -> Result<Running, Errno> {
+        let pointers = |strings: &[CString]| {
+            let pointers = strings.iter().map(|it| crate::raw::input(it.as_c_str()));
+            pointers.chain([0]).collect()
+        };
+        let starter = self.starter()?;
+        let meter = |bounds| Meter::beneath(bounds, Some(starter));
+        self.points = [self.points[1].take(), Some(Arc::clone(&run.points))];
+        let job = Arc::new(Job {
+            arguments: pointers(&run.arguments),
+            environment: pointers(&run.environment),
+            meter: run.bounds.take().map(meter).transpose()?,
+            timer: run.timeout.map(timer).transpose()?,
+            has_started: AtomicBool::new(false),
+            status: Slot::default(),
+            run,
+        });
+        self.shared.job.store(Arc::as_ptr(&job).cast_mut(), SeqCst);
+        let running = Running { frame: self, job };
+        running.frame.shared.posted.ring().map(|()| running)
+    }
+
+    fn starter(&self) -> Result<Pid, Errno> {
+        self.shared.starter.get().copied().ok_or(Errno::SRCH)
+    }
+}
+
+fn timer(timeout: Duration) -> Result<OwnedFd, Errno> {
+    let timer = rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+    // A zero would disarm the timer.
+    let it_value = timeout.max(Duration::from_nanos(1)).try_into();
+    let once = Itimerspec {
+        it_value: it_value.map_err(|_| Errno::RANGE)?,
+        it_interval: Default::default(),
+    };
+    rustix::time::timerfd_settime(&timer, TimerfdTimerFlags::empty(), &once).map(|_| timer)
+}
+
+/// A run under way. Dropping it ends the run and the frame, and waits until nothing is left.
+#[derive(Debug)]
+pub struct Running {
+    // Dropped first, and that waits until nothing else uses `job`.
+    frame: Reusable,
+    job: Arc<Job>,
+}
+
+impl Running {
+    /// One of these is readable once the run has ended.
+    pub fn ended(&self) -> [BorrowedFd<'_>; 2] {
+        let frame = &self.frame;
+        [
+            frame.shared.finished.0.as_fd(),
+            frame.processes.keeper.as_fd(),
+        ]
+    }
+
+    /// Readable while a trapped call waits.
+    pub fn calls(&self) -> BorrowedFd<'_> {
+        self.frame.listener.as_fd()
+    }
+
+    /// The keeper's process number.
+    pub fn keeper(&self) -> Pid {
+        self.frame.processes.keeper.pid()
+    }
+
+    /// What an agent needs, and the process whose descendants are exactly the run's. Once an agent
+    /// receives from the listener the frame must take no other run, whose calls it would decide.
+    pub fn confined(&self) -> Result<(Pid, Confined), Errno> {
+        let copy = |fd| rustix::io::fcntl_dupfd_cloexec(fd, 3);
+        let confined = Confined {
+            listener: copy(&self.frame.listener)?.into(),
+            is_beneath_listener: false,
+            root: Some(copy(&self.frame.root)?),
+        };
+        Ok((self.frame.starter()?, confined))
+    }
+
+    /// Waits until the run has ended. Gives the frame back, if it can take another.
+    pub fn wait(self) -> (Ending, Option<Reusable>) {
+        let Running { frame, job } = self;
+        let keeper = frame.processes.keeper.as_fd();
+        let is_vacant = frame.shared.finished.wait_unless([keeper; 2]).is_ok();
+        let frame = Some(frame).filter(|_| is_vacant);
+        let usage = job.meter.as_ref().and_then(Meter::usage);
+        let ending = match job.status.take() {
+            _ if !job.has_started.load(SeqCst) => Ending::NotStarted,
+            Some(starter::TIMED_OUT) => Ending::Ended(None, usage),
+            Some(status) => Ending::Ended(Some(status), usage),
+            None => Ending::Killed,
+        };
+        (ending, frame)
+    }
+}
