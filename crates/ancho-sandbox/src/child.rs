@@ -105,13 +105,15 @@ impl Child {
         } = plan;
         let started = Instant::now();
         let (running, finished) = mpsc::channel();
-        for relay in relays {
-            let running = running.clone();
-            spawn_thread(move || drop((relay.run(), running)))?;
-        }
+        let start_relays = move || {
+            relays.into_iter().try_for_each(|relay| {
+                let running = running.clone();
+                spawn_thread(move || drop((relay.run(), running)))
+            })
+        };
         let running = match agent_ruleset.is_none() && !launch.is_traced {
-            true => start_from_here(launch, agent)?,
-            false => start_from_agent(launch, agent, agent_ruleset)?,
+            true => start_from_here(launch, agent, start_relays)?,
+            false => start_from_agent(launch, agent, agent_ruleset, start_relays)?,
         };
         if let Ok((_, agent)) = &running {
             agent
@@ -204,8 +206,14 @@ impl Child {
 type Started = Result<(Launched, Arc<Agent>), Failure>;
 
 /// A view needs nothing of the thread that launches it, so the agent's can start afterwards.
-fn start_from_here(plan: launch::Plan, setup: Setup) -> Result<Started, Error> {
-    let started = plan.launch().and_then(|mut launched| {
+fn start_from_here(
+    plan: launch::Plan,
+    setup: Setup,
+    meanwhile: impl FnOnce() -> Result<(), Error>,
+) -> Result<Started, Error> {
+    let launched = plan.launch();
+    meanwhile()?;
+    let started = launched.and_then(|mut launched| {
         let confined = launched.confined()?;
         let agent = Agent::new(setup, Family::of(launched.keeper()), confined);
         Ok((launched, agent))
@@ -227,6 +235,7 @@ fn start_from_agent(
     plan: launch::Plan,
     setup: Setup,
     ruleset: Option<Ruleset>,
+    meanwhile: impl FnOnce() -> Result<(), Error>,
 ) -> Result<Started, Error> {
     let (report, reported) = mpsc::sync_channel(1);
     spawn_thread(move || {
@@ -236,9 +245,11 @@ fn start_from_agent(
         let _ = report.send(started);
         agent.iter().filter(|_| !is_traced).for_each(Agent::serve);
     })?;
-    reported
-        .recv()
-        .map_err(|_| Error::refused("the agent ended before the program started"))
+    let done = meanwhile();
+    // Also after a failure, so that the launch has ended by the time that this returns.
+    let started = reported.recv();
+    done?;
+    started.map_err(|_| Error::refused("the agent ended before the program started"))
 }
 
 /// Confines the calling thread, which becomes the agent's first, and launches from it.
