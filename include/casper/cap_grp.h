@@ -20,7 +20,7 @@ int cap_getgrgid_r(cap_channel_t *channel, gid_t id, struct group *entry, char *
                    size_t room, struct group **result);
 int cap_setgroupent(cap_channel_t *channel, int stay_open);
 int cap_setgrent(cap_channel_t *channel);
-int cap_endgrent(cap_channel_t *channel);
+void cap_endgrent(cap_channel_t *channel);
 
 int cap_grp_limit_cmds(cap_channel_t *channel, const char *const *commands, size_t count);
 int cap_grp_limit_fields(cap_channel_t *channel, const char *const *fields, size_t count);

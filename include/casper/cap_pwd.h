@@ -19,8 +19,8 @@ int cap_getpwnam_r(cap_channel_t *channel, const char *name, struct passwd *entr
 int cap_getpwuid_r(cap_channel_t *channel, uid_t id, struct passwd *entry, char *buffer,
                    size_t room, struct passwd **result);
 int cap_setpassent(cap_channel_t *channel, int stay_open);
-int cap_setpwent(cap_channel_t *channel);
-int cap_endpwent(cap_channel_t *channel);
+void cap_setpwent(cap_channel_t *channel);
+void cap_endpwent(cap_channel_t *channel);
 
 int cap_pwd_limit_cmds(cap_channel_t *channel, const char *const *commands, size_t count);
 int cap_pwd_limit_fields(cap_channel_t *channel, const char *const *fields, size_t count);

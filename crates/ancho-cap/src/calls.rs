@@ -4,7 +4,8 @@ use ancho_sys::Sysno;
 
 use crate::Rights;
 use crate::monitor::{
-    Handler, descriptors, execution, messages, opening, paths, readiness, requests, sockets,
+    Handler, descriptors, execution, mappings, messages, named, opening, paths, readiness,
+    requests, sockets,
 };
 
 /// How one call is treated.
@@ -54,9 +55,9 @@ pub(crate) fn kind(call: Sysno) -> Kind {
     use Sysno::*;
     match call {
         // Memory.
-        brk | munmap | mprotect | mremap | msync | mincore | madvise | mlock | mlock2 | munlock
+        brk | munmap | mremap | msync | mincore | madvise | mlock | mlock2 | munlock
         | mlockall | munlockall | mbind | get_mempolicy | set_mempolicy | membarrier | mseal
-        | pkey_alloc | pkey_free | pkey_mprotect | map_shadow_stack
+        | pkey_alloc | pkey_free | map_shadow_stack
         // Signals and threads.
         | rt_sigaction | rt_sigprocmask | rt_sigreturn | rt_sigpending | rt_sigtimedwait
         | rt_sigsuspend | sigaltstack | pause | futex | futex_waitv | futex_wait | futex_wake
@@ -107,7 +108,8 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         dup | dup2 | dup3 => Handled(descriptors::duplicate),
         fcntl => Handled(descriptors::fcntl),
         ioctl => Handled(descriptors::ioctl),
-        mmap => Handled(descriptors::mmap),
+        mmap => Handled(mappings::map),
+        mprotect | pkey_mprotect => Handled(mappings::protect),
         lseek => Handled(descriptors::seek),
         preadv2 | pwritev2 => Handled(descriptors::transfer_at),
         sendfile | splice | copy_file_range => Handled(descriptors::copy),
@@ -146,6 +148,7 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         | sched_setscheduler | sched_getattr | sched_setattr | sched_rr_get_interval => Personal,
 
         open | creat => GlobalHandled(opening::open_by_name),
+        truncate | chmod | chown | utime | utimes => GlobalHandled(named::change),
         execve => GlobalHandled(execution::execute),
         bind => GlobalUsing(on!(0: BIND)),
         connect => GlobalUsing(on!(0: CONNECT)),

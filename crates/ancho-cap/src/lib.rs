@@ -24,6 +24,7 @@ mod confine;
 mod envelope;
 mod filter;
 mod inspect;
+mod installed;
 mod lifeline;
 mod limit;
 mod monitor;

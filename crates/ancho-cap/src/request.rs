@@ -14,8 +14,8 @@ pub(crate) enum Request {
     Mode,
     /// `(compartment)`: enters capability mode.
     Enter,
-    /// `(fd)`: which of the guardable rights the open file would honour.
-    Exposure,
+    /// The same as the next, but if some rights lack guards it only says which.
+    TryLimitRights,
     /// `(fd, low, high, guarded)`: narrows the rights. The caller has installed guards for `guarded`.
     LimitRights,
     /// `(fd, mask)`: narrows the `fcntl` commands.
@@ -52,7 +52,7 @@ impl Request {
             Hello,
             Mode,
             Enter,
-            Exposure,
+            TryLimitRights,
             LimitRights,
             LimitFcntls,
             ListIoctl,

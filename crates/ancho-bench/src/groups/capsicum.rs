@@ -75,7 +75,8 @@ pub fn built() -> PathBuf {
     binary.parent().map(Path::to_owned).unwrap_or_default()
 }
 
-fn calls<'a>(t: &'a Scene, description: &str, rows: &[(&str, &'static str)]) -> Workload<'a> {
+/// Compiles `./capsicum`.
+pub fn prepare(t: &Scene) {
     t.put("capsicum.c", include_str!("inputs/capsicum.c"));
     let compiler = t
         .command("cc -O2 -s -Wl,--gc-sections -o capsicum capsicum.c")
@@ -85,6 +86,10 @@ fn calls<'a>(t: &'a Scene, description: &str, rows: &[(&str, &'static str)]) -> 
         .args(["-I", include])
         .arg(built().join("libancho_capi.a"))
         .succeeds();
+}
+
+fn calls<'a>(t: &'a Scene, description: &str, rows: &[(&str, &'static str)]) -> Workload<'a> {
+    prepare(t);
     rows.iter().fold(
         Workload::new(description, Unit::Seconds, 7),
         |workload, &(label, load)| {

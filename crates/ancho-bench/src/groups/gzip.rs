@@ -3,12 +3,12 @@
 use ancho_testkit::{Scene, compile, stage};
 
 use super::Named;
-use super::capsicum::built;
+use super::capsicum::{built, prepare};
 use crate::contender::BARE;
 use crate::results::Unit;
-use crate::workload::{Workload, self_timed};
+use crate::workload::{Sample, Workload, self_timed};
 
-const CONFINED: &str = "in a compartment";
+const ADDED: &str = "added by the compartment";
 
 pub const GROUP: &[Named] = &[("gzip", fixed_cost)];
 
@@ -19,15 +19,25 @@ fn fixed_cost(t: &Scene) -> Workload<'_> {
     );
     t.define("GZIP", stage(built().join("ancho-gzip")).display());
     t.put("small", "x");
+    prepare(t);
     let repeat = || t.command("$REPEAT 15 $GZIP -kf small");
-    let description = "`ancho-gzip` on one byte, beside the same with no compartment, \
-        which is little but a fork and exec; each sample is the median of 15 runs";
+    let confined = move || self_timed(repeat());
+    let unconfined = move || self_timed(repeat().env("ANCHO_COMPARTMENTS", "in-process"));
+    let description = "`ancho-gzip` on one byte, beside a `fork` and `exec` of `true`. What the \
+        compartment adds is the difference of two samples, each the median of 15 runs";
     Workload::new(description, Unit::Seconds, 15)
-        .row(BARE, false, move || {
-            self_timed(repeat().env("ANCHO_COMPARTMENTS", "in-process"))
+        .row(BARE, false, || {
+            self_timed(t.command("./capsicum exec 30 /bin/true"))
         })
-        .row(CONFINED, false, move || self_timed(repeat()))
+        .row("whole run, on a thread", false, unconfined)
+        .row("whole run, in a compartment", false, confined)
+        .row(ADDED, false, move || {
+            let (with, without) = (confined()?, unconfined()?);
+            Ok(Sample {
+                value: with.value - without.value,
+                ..with
+            })
+        })
         .paper("Capsicum's compartment adds 2.9× a fork and exec")
-        // The run itself, and twice as much for the compartment.
-        .at_most(CONFINED, 3.0, BARE)
+        .at_most(ADDED, 2.0, BARE)
 }

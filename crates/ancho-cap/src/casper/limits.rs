@@ -102,6 +102,26 @@ impl Limits {
         self.allow(aspect, &Item::Word(word.as_ref().to_vec()))
     }
 
+    /// Whether a new limit on the network's operations repeats each list that bounds one of them.
+    /// Without the list it would ask for more than there is.
+    pub fn are_restated(&self, limits: &[(Aspect, Vec<Item>)]) -> bool {
+        let list = |wanted| limits.iter().find(|(aspect, _)| *aspect == wanted);
+        let keeps = |operation: &str| {
+            let is_it = |item: &Item| matches!(item, Item::Word(word) if word.ends_with(operation.as_bytes()));
+            list(Aspect::Operations).is_some_and(|(_, operations)| operations.iter().any(is_it))
+        };
+        self.0.keys().all(|aspect| {
+            let operation = match aspect {
+                Aspect::Names | Aspect::NameFamilies => "NAME2ADDR",
+                Aspect::Addresses | Aspect::AddressFamilies => "ADDR2NAME",
+                Aspect::Connect => "CONNECT",
+                Aspect::Bind => "BIND",
+                _ => return true,
+            };
+            !keeps(operation) || list(*aspect).is_some()
+        })
+    }
+
     pub fn restrict(&mut self, limits: Vec<(Aspect, Vec<Item>)>) -> Result<(), Errno> {
         require(
             limits

@@ -103,7 +103,7 @@ impl Casper {
     }
 
     /// Allows only the listed items of each aspect. Fails, changing nothing, if one is not allowed
-    /// now.
+    /// now. On `system.net`, a list of operations must come with the lists that already bound them.
     pub fn restrict(&self, limits: &[(Aspect, Vec<Item>)]) -> Result<(), Errno> {
         self.ask(&Request::Restrict(limits.to_vec()))
     }

@@ -167,7 +167,11 @@ pub(super) fn answer(
                 }) && family_in(Aspect::NameFamilies, family),
             )?;
             require(limits.allow(Aspect::Names, &Item::Name(Some(name.clone()), None)))?;
-            Answer::value(names::host_by_name(&name, family).map(host))
+            let found = names::host_by_name(&name, family).map(host);
+            for address in found.iter().flat_map(|host| &host.addresses) {
+                session.remember(socket_address(address, family), Aspect::Addresses);
+            }
+            Answer::value(found)
         }
         Request::HostByAddress(address, family) => {
             require(
@@ -204,7 +208,7 @@ pub(super) fn answer(
             let was_resolved = session
                 .resolved
                 .iter()
-                .any(|known| known.covers(&item, Aspect::Connect));
+                .any(|(known, aspect)| known.covers(&item, *aspect));
             let listed = may("CONNECT") && limits.allow(Aspect::Connect, &item);
             require(
                 is_net
@@ -263,14 +267,8 @@ fn addresses(
             .filter(|found| !found.is_empty())
             .ok_or(libc::EAI_NONAME)
     });
-    for item in found
-        .iter()
-        .flatten()
-        .map(|info| Item::Address(info.address.clone()))
-    {
-        if !session.resolved.contains(&item) {
-            session.resolved.push(item);
-        }
+    for info in found.iter().flatten() {
+        session.remember(Item::Address(info.address.clone()), Aspect::Connect);
     }
     Answer::value(found)
 }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, OwnedFd};
 use std::thread::{self, Scope};
 
-use ancho_sys::cap::names;
+use ancho_sys::cap::{names, process};
 use serde::Serialize;
 
 use super::limits::{Limits, require};
@@ -38,8 +38,9 @@ const SERVICES: [(&str, Service); 6] = [
 pub(super) struct Session {
     pub service: Service,
     pub limits: Limits,
-    /// The addresses that it has been told of, for `CONNECTDNS`.
-    pub resolved: Vec<Item>,
+    /// The addresses that it has been told of, for `CONNECTDNS`, each with the aspect that it is
+    /// compared as: one that came without a port allows any.
+    pub resolved: Vec<(Item, Aspect)>,
     /// Its position in the list of accounts.
     pub position: usize,
     pub files: Option<Files>,
@@ -62,6 +63,7 @@ impl Answer {
 }
 
 pub(super) fn run(sockets: Vec<OwnedFd>) {
+    process::leave_session();
     let _ = rustix::thread::set_name(c"ancho-casper");
     thread::scope(|scope| {
         for socket in sockets {
@@ -71,6 +73,13 @@ pub(super) fn run(sockets: Vec<OwnedFd>) {
 }
 
 impl Session {
+    pub fn remember(&mut self, address: Item, aspect: Aspect) {
+        let known = (address, aspect);
+        if !self.resolved.contains(&known) {
+            self.resolved.push(known);
+        }
+    }
+
     fn serve<'a>(mut self, channel: &Channel, scope: &'a Scope<'a, '_>) -> Result<(), Errno> {
         loop {
             let mut message = channel.receive_sealed()?;
@@ -101,7 +110,10 @@ impl Session {
     ) -> Result<Answer, Errno> {
         match (self.service, request) {
             (_, Request::Duplicate) => self.clone().connect(scope),
-            (_, Request::Restrict(limits)) => Answer::value(self.limits.restrict(limits)?),
+            (service, Request::Restrict(limits)) => {
+                require(service != Service::Net || self.limits.are_restated(&limits))?;
+                Answer::value(self.limits.restrict(limits)?)
+            }
             (Service::Casper, Request::Open(name)) => {
                 require(self.limits.allow_word(Aspect::Services, &name))?;
                 let (_, service) = SERVICES

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::inside::FUNCTION;
 use super::{Channel, Error, Inside, Options, Sandbox};
-use crate::{Errno, Rights, confine};
+use crate::{Errno, Rights};
 
 /// What a compartment's function holds besides its request.
 #[derive(Debug, Default)]
@@ -124,8 +124,7 @@ where
         if process::trusted_variable(FUNCTION).is_none_or(|name| name != self.name) {
             return;
         }
-        let served = Inside::take_limiting(true).and_then(|mut inside| {
-            confine::enter_as(true)?;
+        let served = Inside::take_confining(true).and_then(|mut inside| {
             // The channel stays open until the end, so that the host learns the true status.
             let served = catch_unwind(AssertUnwindSafe(|| self.serve(&mut inside)));
             std::mem::forget(inside);

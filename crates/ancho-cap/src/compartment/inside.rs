@@ -1,11 +1,12 @@
 //! A compartment's view of its host.
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use ancho_sys::cap::process;
 
 use super::Channel;
+use crate::installed::Installed;
 use crate::{Errno, Rights, confine};
 
 /// The variable that lists a compartment's descriptors, as lines of `NUMBER RIGHTS NAME`.
@@ -36,30 +37,30 @@ impl Inside {
         if !is_inside() {
             return Err(Errno::INVAL);
         }
-        Inside::take_limiting(false)
+        Inside::take_confining(false)
     }
 
-    /// If `limiting`, the descriptors have yet to be reduced to their listed rights.
-    pub(super) fn take_limiting(limiting: bool) -> Result<Inside, Errno> {
+    /// If `confining`, the process has yet to limit them and to enter capability mode.
+    pub(super) fn take_confining(confining: bool) -> Result<Inside, Errno> {
         let list = process::trusted_variable(DESCRIPTORS)
             .and_then(|list| list.into_string().ok())
             .ok_or(Errno::INVAL)?;
         let host = process::inherited(CHANNEL)?.into();
-        let mut descriptors = BTreeMap::new();
-        for line in list.lines() {
+        let take = |line| {
             let (number, rights, name) = parse(line).ok_or(Errno::INVAL)?;
-            let fd = process::inherited(number)?;
-            if limiting {
-                confine::apply(fd.as_fd(), &rights.into())?;
-            }
-            // A standard stream must outlive whatever becomes of its entry.
-            let fd = if number < CHANNEL {
-                keep_and_copy(fd)?
-            } else {
-                fd
-            };
-            descriptors.insert(name.to_owned(), fd);
+            Ok((process::inherited(number)?, rights, name))
+        };
+        let listed = list.lines().map(take).collect::<Result<Vec<_>, Errno>>()?;
+        if confining {
+            let limits = listed.iter().map(|(fd, rights, _)| (fd.as_fd(), *rights));
+            Installed::get().enter(&limits.collect::<Vec<_>>(), true)?;
         }
+        // A standard stream must outlive whatever becomes of its entry.
+        let name = |(fd, _, name): (OwnedFd, Rights, &str)| match fd.as_raw_fd() {
+            ..CHANNEL => Ok((name.to_owned(), keep_and_copy(fd)?)),
+            _ => Ok((name.to_owned(), fd)),
+        };
+        let descriptors = listed.into_iter().map(name).collect::<Result<_, Errno>>()?;
         Ok(Inside { host, descriptors })
     }
 }

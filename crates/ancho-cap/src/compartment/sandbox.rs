@@ -13,8 +13,9 @@ use rustix::net::Shutdown;
 
 use super::inside::{CHANNEL, DESCRIPTORS};
 use super::{Channel, Error, LONGEST, Message};
+use crate::installed::Installed;
 use crate::lifeline::Lifeline;
-use crate::{Errno, Rights, confine, monitor};
+use crate::{Errno, Rights, monitor};
 
 const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
 /// What a compartment may do beneath a directory of libraries.
@@ -205,12 +206,13 @@ impl Sandbox {
                 .rev()
                 .for_each(|directory| layout.search(*directory)),
         }
-        let confine = |descriptors: &[BorrowedFd<'_>]| {
-            descriptors
-                .iter()
-                .zip(&layout.slots)
-                .try_for_each(|(fd, (_, rights))| confine::apply(*fd, &(*rights).into()))?;
-            confine::enter_as(true)
+        let mut installed = (!confines_itself).then(Installed::for_borrower);
+        let mut confine = |descriptors: &[BorrowedFd<'_>]| {
+            let rights = layout.slots.iter().map(|(_, rights)| *rights);
+            let limits: Vec<_> = descriptors.iter().copied().zip(rights).collect();
+            installed
+                .as_mut()
+                .map_or(Ok(()), |installed| installed.enter(&limits, true))
         };
         let variables = layout
             .environment
@@ -224,13 +226,8 @@ impl Sandbox {
                 .collect::<Result<Vec<_>, _>>()?,
             environment: &variables.collect::<Result<Vec<_>, _>>()?,
             descriptors: &layout.slots.iter().map(|(fd, _)| *fd).collect::<Vec<_>>(),
-            hook: if confines_itself {
-                None
-            } else {
-                Some(&confine)
-            },
         };
-        let pid = spawn.start()?;
+        let pid = spawn.start(&mut confine)?;
         if let Err(errno) = lifeline.tie(pid, true) {
             process::signal(pid, libc::SIGKILL).and_then(|()| process::reap(pid))?;
             return Err(errno);

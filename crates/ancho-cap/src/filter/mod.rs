@@ -2,8 +2,9 @@
 //!
 //! 1. [`listener`], through which the monitor adds descriptors.
 //! 2. [`watch`], which shows the monitor every use of a descriptor but plain reads and writes.
-//! 3. A [`guard`] for each number whose reads or writes have been limited.
-//! 4. [`mode::filter`], which closes the global namespaces.
+//! 3. A [`Guard`] for each number whose reads or writes have been limited.
+//! 4. [`mode::filter`], which closes the global namespaces. It does the work of the second too, and
+//!    can hold guards, because each filter takes long to install.
 //!
 //! Where no monitor can run, [`standalone`] takes the place of the first three.
 
@@ -37,6 +38,7 @@ const fn always(call: Sysno, action: Action) -> Rule<'static> {
 
 const THREAD: u32 = libc::CLONE_THREAD as u32;
 const FILES: u32 = libc::CLONE_FILES as u32;
+const EXECUTABLE: Condition = Condition::has_any(2, libc::PROT_EXEC as u32);
 const NOT_CAPABLE: Action = Action::Refuse(ENOTCAPABLE);
 
 /// What would take descriptors out of anyone's sight.
@@ -50,6 +52,8 @@ const EVASIONS: &[Rule<'static>] = &[
     rule!(close_range, [Condition::has_any(2, libc::CLOSE_RANGE_UNSHARE)], NOT_CAPABLE),
     // A listener outranks the monitor, and could let any call through.
     rule!(seccomp, [Condition::has_any(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32)], Action::Refuse(Errno::BUSY)),
+    // With `READ_IMPLIES_EXEC` any mapping is executable. All ones only asks.
+    rule!(personality, [Condition::is(0, u32::MAX).negated(), Condition::has_any(0, 0x40_0000)], NOT_CAPABLE),
     // FICLONE, FICLONERANGE and FIDEDUPERANGE read a second file.
     rule!(ioctl, [Condition::is(1, 0x4004_9409)], Action::Refuse(Errno::OPNOTSUPP)),
     rule!(ioctl, [Condition::is(1, 0x4020_940d)], Action::Refuse(Errno::OPNOTSUPP)),
@@ -60,6 +64,8 @@ const EVASIONS: &[Rule<'static>] = &[
 #[rustfmt::skip]
 const UNWATCHED: &[Rule<'static>] = &[
     rule!(mmap, [Condition::has_any(3, libc::MAP_ANONYMOUS as u32)], Action::Allow),
+    rule!(mprotect, [EXECUTABLE.negated()], Action::Allow),
+    rule!(pkey_mprotect, [EXECUTABLE.negated()], Action::Allow),
     rule!(fcntl, [Condition::is(1, libc::F_GETFD as u32)], Action::Allow),
     rule!(fcntl, [Condition::is(1, libc::F_SETFD as u32)], Action::Allow),
     rule!(sendto, [Condition::not_null(4).negated()], Action::Allow),
@@ -79,21 +85,22 @@ pub(crate) fn listener() -> Filter {
     Filter::compile(&[DELIVERY], Action::Allow)
 }
 
+/// What a monitored process's call meets, unless a case decides it first.
+fn watching(call: Sysno) -> Action {
+    match calls::kind(call) {
+        Kind::Free | Kind::Guarded(_) | Kind::Personal | Kind::Global => Action::Allow,
+        Kind::Absent => Action::Refuse(Errno::NOSYS),
+        _ => Action::Trace,
+    }
+}
+
 pub(crate) fn watch() -> Filter {
-    let rest = calls::known().filter_map(|call| match calls::kind(call) {
-        Kind::Free | Kind::Guarded(_) | Kind::Personal | Kind::Global => {
-            Some(always(call, Action::Allow))
-        }
-        Kind::Absent => None,
-        _ => Some(always(call, Action::Trace)),
-    });
-    let rules: Vec<Rule<'_>> = EVASIONS
-        .iter()
-        .chain(UNWATCHED)
-        .copied()
-        .chain(rest)
-        .collect();
-    Filter::compile(&rules, Action::Refuse(Errno::NOSYS))
+    let rest = calls::known().map(|call| always(call, watching(call)));
+    let cases = EVASIONS.iter().chain(UNWATCHED).copied();
+    Filter::compile(
+        &cases.chain(rest).collect::<Vec<_>>(),
+        Action::Refuse(Errno::NOSYS),
+    )
 }
 
 /// The guardable right that `call` needs on its first argument.
@@ -104,17 +111,29 @@ pub(crate) fn guarded_right(call: Sysno) -> Option<Rights> {
     }
 }
 
-/// Shows the monitor the calls that need one of `rights` on this number.
-pub(crate) fn guard(number: RawFd, rights: Rights) -> Filter {
-    let conditions = &[Condition::is(0, number as u32)];
-    let guarded = calls::known()
-        .filter(|call| guarded_right(*call).is_some_and(|right| rights.contains(right)));
-    let rules: Vec<Rule<'_>> = guarded
-        .map(|call| Rule {
+/// Shows the monitor the calls that need one of some rights on one number.
+pub(crate) struct Guard {
+    number: [Condition; 1],
+    rights: Rights,
+}
+
+impl Guard {
+    pub fn new(number: RawFd, rights: Rights) -> Guard {
+        let number = [Condition::is(0, number as u32)];
+        Guard { number, rights }
+    }
+
+    fn rules(&self) -> impl Iterator<Item = Rule<'_>> {
+        let is_guarded =
+            |call: &Sysno| guarded_right(*call).is_some_and(|right| self.rights.contains(right));
+        calls::known().filter(is_guarded).map(|call| Rule {
             call,
-            conditions,
+            conditions: &self.number,
             action: Action::Trace,
         })
-        .collect();
-    Filter::compile(&rules, Action::Allow)
+    }
+
+    pub fn filter(&self) -> Filter {
+        Filter::compile(&self.rules().collect::<Vec<_>>(), Action::Allow)
+    }
 }

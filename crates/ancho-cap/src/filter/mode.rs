@@ -4,7 +4,7 @@ use ancho_sys::Sysno;
 use ancho_sys::cap::process::REQUEST;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 
-use super::{always, rule};
+use super::{EVASIONS, Guard, UNWATCHED, always, rule, watching};
 use crate::calls::{self, Kind};
 use crate::request::Request;
 use crate::{ECAPMODE, Errno};
@@ -133,12 +133,31 @@ pub(super) fn compile(first: &[Rule<'_>], adapt: impl Fn(Action) -> Action) -> F
 }
 
 /// The filter for a monitored process. With `reporting`, the monitor refuses in the kernel's place.
-pub(crate) fn filter(reporting: bool) -> Filter {
-    compile(&[], |action| {
-        if reporting && action == CLOSED {
-            Action::Trace
+pub(crate) fn filter(guards: &[Guard], reporting: bool) -> Filter {
+    let closed = if reporting { Action::Trace } else { CLOSED };
+    // The monitor applies the cases of a call that it always sees.
+    let may_go_unseen = |case: &&Rule<'_>| {
+        watching(case.call) != Action::Trace || UNWATCHED.iter().any(|rule| rule.call == case.call)
+    };
+    let cases = CASES.iter().filter(may_go_unseen).map(|case| Rule {
+        action: if case.action == CLOSED {
+            closed
         } else {
-            action
-        }
-    })
+            case.action
+        },
+        ..*case
+    });
+    let evasions = EVASIONS
+        .iter()
+        .filter(|rule| ordinarily(rule.call) != CLOSED);
+    let rest = calls::known().map(|call| match ordinarily(call) {
+        OPEN => always(call, watching(call)),
+        CLOSED => always(call, closed),
+        action => always(call, action),
+    });
+    let mut rules = vec![QUERY];
+    rules.extend(cases.chain(evasions.copied()));
+    rules.extend(guards.iter().flat_map(Guard::rules));
+    rules.extend(UNWATCHED.iter().copied().chain(rest));
+    Filter::compile(&rules, Action::Refuse(Errno::NOSYS))
 }

@@ -6,7 +6,7 @@ use ancho_sys::Sysno;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 
 use super::mode::{self, CLOSED};
-use super::{EVASIONS, NOT_CAPABLE, always, rule};
+use super::{EVASIONS, EXECUTABLE, NOT_CAPABLE, always, rule};
 use crate::calls::{self, Kind};
 use crate::monitor::descriptors::{FCNTLS, FLAG_IOCTLS, LOCKS};
 use crate::{Errno, Limit, Rights};
@@ -19,6 +19,8 @@ pub(crate) fn mode(pid: i32) -> Filter {
         rule!(fork, [], CLOSED),
         rule!(vfork, [], CLOSED),
         rule!(fcntl, [Condition::is(1, libc::F_SETOWN as u32)], CLOSED),
+        rule!(fcntl, [Condition::is(1, libc::F_SETFL as u32), Condition::has_any(2, libc::O_ASYNC as u32)], CLOSED),
+        rule!(ioctl, [Condition::is(1, libc::FIOASYNC as u32)], CLOSED),
         rule!(socket, [Condition::is(0, libc::AF_UNIX as u32).negated(), Condition::masked(1, 0xf, libc::SOCK_DGRAM as u32)], CLOSED),
         rule!(utimensat, [Condition::not_null(1).negated()], Action::Allow),
     ];
@@ -214,6 +216,13 @@ pub(crate) fn limit(number: RawFd, limit: &Limit) -> Filter {
             conditions,
             action: NOT_CAPABLE,
         }));
+    }
+    // Nothing can see which file a mapping is of.
+    if limit.rights().contains(Rights::MMAP_R) && !limit.rights().contains(Rights::MMAP_X) {
+        rules.extend([
+            rule!(mprotect, [EXECUTABLE], NOT_CAPABLE),
+            rule!(pkey_mprotect, [EXECUTABLE], NOT_CAPABLE),
+        ]);
     }
     for call in calls::known() {
         match calls::kind(call) {

@@ -11,8 +11,8 @@ use ancho_sys::{Sysno, memory};
 use rustix::fs::{AtFlags, OFlags};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
-use super::caller::Host;
 use super::events::Monitor;
+use super::host::Host;
 use super::steps::{RESTART_ALWAYS, State};
 use super::table::Table;
 use super::verdict::{self, Change, Delivery};

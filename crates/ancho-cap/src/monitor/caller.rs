@@ -1,75 +1,22 @@
 //! What a handler knows of the call that it decides.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ffi::CString;
 use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 
-use ancho_sys::cap::file;
 use ancho_sys::cap::tracer::Tracee;
-use ancho_sys::notify::Listener;
 use ancho_sys::{Sysno, memory};
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{DumpableBehavior, PidfdGetfdFlags};
 
 use super::borrowing::{self, Loan, MUST_BORROW};
+use super::host::Host;
 use super::identity::{self, Assumed};
-use super::loader::Libraries;
+use super::mappings::Unexecutable;
 use super::table::{self, Table};
 use crate::calls::GUARDABLE;
 use crate::{ENOTCAPABLE, Errno, Limit, Rights};
-
-/// What the monitor itself holds.
-pub(crate) struct Host {
-    pub listener: Option<Listener>,
-    pub proc: Option<OwnedFd>,
-    pub libraries: Libraries,
-    /// Whether refusals are printed.
-    pub reporting: bool,
-}
-
-impl Host {
-    pub fn new(listener: Option<OwnedFd>, reporting: bool) -> Result<Host, Errno> {
-        let _ = rustix::thread::set_name(c"ancho-monitor");
-        // Whoever could trace the monitor could have anything decided.
-        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-        let libraries = Libraries::new();
-        let _ = rustix::process::chdir("/");
-        let proc = rustix::fs::open("/proc", OFlags::PATH | OFlags::DIRECTORY, Mode::empty()).ok();
-        // One that belongs to another namespace of processes would name the wrong ones.
-        let is_proc = |folder: &OwnedFd| {
-            let own = rustix::fs::readlinkat(folder, "self", []);
-            own.is_ok_and(|own| own.to_str() == Ok(&std::process::id().to_string()))
-                && rustix::fs::fstatfs(folder)
-                    .is_ok_and(|system| system.f_type == rustix::fs::PROC_SUPER_MAGIC)
-        };
-        Ok(Host {
-            listener: listener.map(Listener::from),
-            proc: proc.filter(is_proc),
-            libraries,
-            reporting,
-        })
-    }
-
-    pub fn proc(&self) -> Result<BorrowedFd<'_>, Errno> {
-        self.proc.as_ref().map(AsFd::as_fd).ok_or(Errno::ACCESS)
-    }
-
-    /// The text of a file beneath `/proc`.
-    pub fn read(&self, path: &str) -> Result<String, Errno> {
-        let file = rustix::fs::openat(self.proc()?, path, OFlags::RDONLY, Mode::empty())?;
-        let mut bytes = Vec::new();
-        std::io::Read::read_to_end(&mut std::fs::File::from(file), &mut bytes)
-            .map_err(|_| Errno::IO)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
-    /// The path beneath `/proc` that leads to one of the monitor's own descriptors.
-    pub fn link_to(file: impl AsFd) -> String {
-        format!("self/fd/{}", file.as_fd().as_raw_fd())
-    }
-}
 
 /// What a process passes to its children.
 #[derive(Clone, Default)]
@@ -82,6 +29,7 @@ pub(crate) struct Process {
     pub changed_identity: bool,
     /// Where the dynamic loader is, in a program started in capability mode.
     pub loader: Option<Range<u64>>,
+    pub unexecutable: Unexecutable,
 }
 
 /// Which of a process's threads is changing it, and which wait for that to end.
@@ -99,8 +47,8 @@ pub(crate) struct Turns {
 pub(crate) struct Notes {
     /// The list that its next request limits ioctls to.
     pub ioctls: Vec<u32>,
-    /// Its newest child, and how many more descriptors may be made to signal that child.
-    pub newborn: (i32, u8),
+    /// Its newest child with a pidfd of it, and how many more descriptors may be made to signal it.
+    pub newborn: Option<(i32, OwnedFd, u8)>,
     /// The device and inode of the file that it may execute.
     pub program: Option<(u64, u64)>,
     /// Whether the kernel may hold a `poll` for it to restart.
@@ -119,6 +67,8 @@ pub(crate) struct Caller<'a> {
     pub pid: i32,
     pub threaded: bool,
     pub process: &'a mut Process,
+    /// Every process that is monitored. The caller's own entry has only its turns.
+    pub others: &'a HashMap<i32, (Process, Turns)>,
     pub notes: &'a mut Notes,
     pub host: &'a Host,
     /// The descriptor that the handler could not go on without.
@@ -208,12 +158,9 @@ impl Caller<'_> {
         }
     }
 
-    fn take(&self, number: RawFd) -> Result<OwnedFd, Errno> {
-        if number < 0 {
-            return Err(Errno::BADF);
-        }
-        let handle = file::thread_handle(self.thread, self.pid)?;
-        rustix::process::pidfd_getfd(handle, number, PidfdGetfdFlags::empty())
+    /// The same, where `pidfd_getfd` is allowed.
+    pub fn take(&self, number: RawFd) -> Result<OwnedFd, Errno> {
+        self.host.take(self.thread, self.pid, number)
     }
 
     /// The same file, for looking at or beneath. This works where `pidfd_getfd` is refused too.

@@ -1,10 +1,13 @@
 //! Calls on descriptors whose rights depend on their arguments.
 
-use ancho_sys::Sysno;
-use rustix::fs::XattrFlags;
+use std::os::fd::AsFd;
 
-use super::caller::Host;
+use ancho_sys::Sysno;
+use ancho_sys::cap::file;
+use rustix::fs::{FileType, XattrFlags};
+
 use super::dispatch::uses;
+use super::host::Host;
 use super::table::Entry;
 use super::verdict::Change;
 use super::{Caller, Verdict};
@@ -37,9 +40,12 @@ pub(crate) const LOCKS: [i32; 8] = [
 pub(crate) const FLAG_IOCTLS: [u32; 3] = [0x4008_6602, 0x4004_6602, 0x401c_5820];
 
 pub(crate) fn close(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    Ok(closing(
-        caller.process.table.numbers(caller.int(0)..=caller.int(0)),
-    ))
+    let number = caller.int(0);
+    if !caller.threaded {
+        // `close` frees the number even when it fails, and no other thread can use it meanwhile.
+        caller.process.table.set(number, None);
+    }
+    Ok(closing(caller.process.table.numbers(number..=number)))
 }
 
 pub(crate) fn close_range(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
@@ -89,6 +95,9 @@ pub(crate) fn fcntl(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if command == libc::F_SETOWN && caller.process.sandboxed {
         check_owner(caller)?;
     }
+    if command == libc::F_SETFL && caller.int(2) & libc::O_ASYNC != 0 {
+        check_signalling(caller)?;
+    }
     Ok(Verdict::Proceed)
 }
 
@@ -97,10 +106,24 @@ fn check_owner(caller: &mut Caller<'_>) -> Result<(), Errno> {
     let owner = caller.int(2);
     match &mut caller.notes.newborn {
         _ if owner == 0 || owner == caller.pid => {}
-        (child, uses @ 1..) if *child == owner => *uses -= 1,
+        Some((child, handle, uses @ 1..)) if *child == owner && file::keeps_id(handle.as_fd()) => {
+            *uses -= 1
+        }
         _ => return Err(ECAPMODE),
     }
     Ok(())
+}
+
+/// A terminal that is asked for signals sends them to its foreground process group.
+fn check_signalling(caller: &Caller<'_>) -> Result<(), Errno> {
+    if !caller.process.sandboxed {
+        return Ok(());
+    }
+    let stat = rustix::fs::fstat(caller.reference(caller.int(0))?)?;
+    match FileType::from_raw_mode(stat.st_mode) {
+        FileType::CharacterDevice => Err(ECAPMODE),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn ioctl(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
@@ -111,32 +134,12 @@ pub(crate) fn ioctl(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if !caller.limit(0).allows_ioctl(command) {
         return Err(ENOTCAPABLE);
     }
+    if command == libc::FIOASYNC as u32 {
+        check_signalling(caller)?;
+    }
     if command == libc::TIOCGPTPEER as u32 && caller.is_limited(0) {
         let entry = Entry::arriving(caller.limit(0).clone(), Rights::READ | Rights::WRITE);
         return Ok(Verdict::Change(Change::Arrive(entry)));
-    }
-    Ok(Verdict::Proceed)
-}
-
-pub(crate) fn mmap(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    let (protection, flags) = (caller.int(2), caller.int(3));
-    if flags & libc::MAP_ANONYMOUS != 0 {
-        return Ok(Verdict::Proceed);
-    }
-    let shared = flags & libc::MAP_SHARED != 0;
-    // Any mapping can be made readable afterwards.
-    let mut needed = Rights::MMAP_R;
-    needed |= when(shared && protection & libc::PROT_WRITE != 0, Rights::MMAP_W);
-    needed |= when(protection & libc::PROT_EXEC != 0, Rights::MMAP_X);
-    caller.require(4, needed)?;
-    if shared
-        && caller.require(4, Rights::MMAP_W).is_err()
-        && caller.exposure(caller.int(4)).contains(Rights::WRITE)
-    {
-        // `mprotect` could make it writable. A private mapping follows the file until it is written.
-        let mut args = caller.args;
-        args[3] = (flags & !libc::MAP_TYPE | libc::MAP_PRIVATE) as u64;
-        return Ok(Verdict::Rewrite(Sysno::mmap, args));
     }
     Ok(Verdict::Proceed)
 }

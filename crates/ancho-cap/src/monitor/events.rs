@@ -5,13 +5,15 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
 
 use ancho_sys::Sysno;
+use ancho_sys::cap::file;
 use ancho_sys::cap::tracer::{self, Stop, Tracee};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::caller::{Host, Notes, Process, Turns};
+use super::caller::{Notes, Process, Turns};
+use super::host::Host;
+use super::patience::Patience;
 use super::steps::{RESTART_UNLESS_HANDLED, State};
 use super::{execution, report};
-use crate::Errno;
 
 pub(super) struct Task {
     pub pid: i32,
@@ -31,23 +33,25 @@ pub(super) struct Monitor {
     unclaimed: HashMap<Tracee, Stop>,
     reports: OwnedFd,
     inspectors: Option<OwnedFd>,
+    patience: Patience,
 }
 
 impl Monitor {
-    pub fn new(host: Host) -> Result<Monitor, Errno> {
-        Ok(Monitor {
+    pub fn new(host: Host, reports: OwnedFd) -> Monitor {
+        Monitor {
             host,
             tasks: HashMap::new(),
             processes: HashMap::new(),
             parked: HashSet::new(),
             unclaimed: HashMap::new(),
-            reports: tracer::reports()?,
+            reports,
             inspectors: report::listen().ok(),
-        })
+            patience: Patience::default(),
+        }
     }
 
-    pub fn adopt(&mut self, pid: i32, threads: Vec<Tracee>) {
-        self.processes.insert(pid, Default::default());
+    pub fn adopt(&mut self, pid: i32, process: Process, threads: Vec<Tracee>) {
+        self.processes.insert(pid, (process, Turns::default()));
         threads
             .into_iter()
             .for_each(|thread| self.add(thread, pid, true));
@@ -70,7 +74,7 @@ impl Monitor {
 
     /// Serves until no traced thread is left. Should it fail, the kernel kills them all.
     pub fn run(mut self) {
-        while let Some(stops) = collect_stops() {
+        while let Some(stops) = collect_stops(self.tasks.len() == 1) {
             stops
                 .into_iter()
                 .for_each(|(thread, stop)| self.on_stop(thread, stop));
@@ -110,7 +114,7 @@ impl Monitor {
         let timeout = soonest.and_then(|deadline| {
             Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok()
         });
-        let _ = rustix::event::poll(&mut watched, timeout.as_ref());
+        self.patience.poll(&mut watched, timeout.as_ref());
 
         let ready: Vec<PollFlags> = watched.iter().map(PollFd::revents).collect();
         let woken = owners
@@ -185,14 +189,10 @@ impl Monitor {
     fn on_birth(&mut self, parent: Tracee, pid: i32) {
         if let Some(child) = parent.other_thread().ok().filter(|child| child.is_traced()) {
             if child.belongs_to(pid) {
+                let _ = parent.report_exit();
                 self.add(child, pid, false);
-            } else if let Some((process, _)) = self.processes.get(&pid) {
-                self.processes
-                    .insert(child.0, (process.clone(), Turns::default()));
-                self.add(child, child.0, false);
-                self.tasks
-                    .entry(parent)
-                    .and_modify(|task| task.notes.newborn = (child.0, 2));
+            } else {
+                self.on_fork(parent, pid, child);
             }
             if let Some(stop) = self.unclaimed.remove(&child) {
                 self.on_stop(child, stop);
@@ -200,6 +200,25 @@ impl Monitor {
         }
         // The table has been copied, and `vfork` may not return for long.
         self.finish(parent);
+    }
+
+    fn on_fork(&mut self, parent: Tracee, pid: i32, child: Tracee) {
+        let Some(process) = self.processes.get(&pid).map(|(process, _)| process.clone()) else {
+            return;
+        };
+        // It was born as its compartment ended, too late to be killed with the rest.
+        if process
+            .compartment
+            .is_some_and(|first| !self.processes.contains_key(&first))
+        {
+            child.kill();
+        }
+        if let Some(task) = self.tasks.get_mut(&parent).filter(|_| process.sandboxed) {
+            let handle = file::thread_handle(child.0, child.0).ok();
+            task.notes.newborn = handle.map(|handle| (child.0, handle, 2));
+        }
+        self.processes.insert(child.0, (process, Turns::default()));
+        self.add(child, child.0, false);
     }
 
     fn on_exec(&mut self, leader: Tracee) {
@@ -249,12 +268,16 @@ impl Monitor {
 
 /// Every stop that is waiting, or `None` once no thread is left. The kernel offers the newest
 /// thread's first, so serving them one by one would starve the others.
-fn collect_stops() -> Option<Vec<(Tracee, Stop)>> {
+fn collect_stops(alone: bool) -> Option<Vec<(Tracee, Stop)>> {
     let mut stops = Vec::new();
     while let Some((thread, stop)) = tracer::next_stop().ok()? {
         // A thread reports twice only if it was killed, and its id may be another's by now.
         stops.retain(|(earlier, _)| *earlier != thread);
         stops.push((thread, stop));
+        // Nothing else can be waiting, and any later stop raises the signal anew.
+        if alone && matches!(stops[..], [(_, Stop::Filter | Stop::Syscall)]) {
+            break;
+        }
     }
     Some(stops)
 }

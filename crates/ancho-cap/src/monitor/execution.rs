@@ -4,7 +4,8 @@ use ancho_sys::Sysno;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 
-use super::caller::{Host, Process};
+use super::caller::Process;
+use super::host::Host;
 use super::verdict::Change;
 use super::{Caller, Verdict, loader};
 use crate::{ECAPMODE, ENOTCAPABLE, Errno, Rights};
@@ -34,7 +35,7 @@ pub(crate) fn execute(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if !caller.string(1)?.is_empty() {
         return Err(ENOTCAPABLE);
     }
-    caller.require(0, Rights::FEXECVE)?;
+    caller.require(0, Rights::FEXECVE | Rights::READ)?;
     if caller.process.sandboxed {
         let program = caller.reference(caller.int(0))?;
         let stat = rustix::fs::fstat(&program)?;
@@ -68,6 +69,7 @@ pub(super) fn after_exec(
             process.table.set(number, None);
         }
     }
+    process.unexecutable = Default::default();
     // An ordinary user loses its capabilities here.
     process.changed_identity |= !rustix::process::geteuid().is_root()
         && !rustix::thread::capabilities(None)?.effective.is_empty();

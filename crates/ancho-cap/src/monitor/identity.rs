@@ -3,7 +3,7 @@
 use rustix::fs::{AtFlags, Gid, Mode, Uid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use super::caller::Host;
+use super::host::Host;
 use crate::Errno;
 
 #[derive(Clone, PartialEq, Eq)]

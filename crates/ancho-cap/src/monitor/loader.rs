@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use ancho_sys::cap::{file, process};
 use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 
-use super::caller::Host;
+use super::host::Host;
+use super::mappings::{self, Mapping};
 use super::table::Entry;
 use super::{Caller, Verdict, beneath};
 use crate::{ECAPMODE, Errno, Rights};
@@ -47,12 +48,16 @@ impl Libraries {
     }
 }
 
-/// The system's directories, the search path, and the files of the libraries already loaded.
+/// Whether a path with no link in it is in the system's directories or the search path, or is that
+/// of a library already loaded.
 fn is_allowed(host: &Host, path: &Path) -> bool {
+    if SYSTEM.iter().any(|folder| path.starts_with(folder)) {
+        return true;
+    }
     let allowed = host.libraries.allowed.get_or_init(|| {
         let maps = host.read("self/maps").unwrap_or_default();
-        let loaded = mappings(&maps)
-            .map(|(_, path)| path)
+        let loaded = mappings::of_files(&maps)
+            .map(|mapping| mapping.path)
             .filter(|path| path.contains(".so"))
             .map(PathBuf::from);
         let system = SYSTEM
@@ -66,21 +71,14 @@ fn is_allowed(host: &Host, path: &Path) -> bool {
     allowed.iter().any(|folder| path.starts_with(folder))
 }
 
-/// The addresses and paths of the mapped files.
-fn mappings(maps: &str) -> impl Iterator<Item = (Range<u64>, &str)> {
-    maps.lines().filter_map(|line| {
-        let (start, end) = line.split_once(' ')?.0.split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        Some((range, &line[line.find('/')?..]))
-    })
-}
-
 /// Where the loader of a new program is. Fails if the program named some other file as its loader.
 pub(super) fn find(host: &Host, pid: i32) -> Result<Option<Range<u64>>, Errno> {
     let program = fs::readlinkat(host.proc()?, format!("{pid}/exe"), [])?;
     let maps = host.read(&format!("{pid}/maps"))?;
     let mut loader: Option<Range<u64>> = None;
-    for (range, path) in mappings(&maps).filter(|(_, path)| *path != program.to_string_lossy()) {
+    let others =
+        mappings::of_files(&maps).filter(|mapping| mapping.path != program.to_string_lossy());
+    for Mapping { range, path, .. } in others {
         if !is_allowed(host, Path::new(path)) {
             return Err(ECAPMODE);
         }

@@ -16,11 +16,15 @@ pub(crate) mod descriptors;
 mod dispatch;
 mod events;
 pub(crate) mod execution;
+mod host;
 mod identity;
 mod loader;
+pub(crate) mod mappings;
 pub(crate) mod messages;
+pub(crate) mod named;
 pub(crate) mod opening;
 pub(crate) mod paths;
+mod patience;
 pub(crate) mod readiness;
 mod report;
 pub(crate) mod requests;
@@ -31,9 +35,11 @@ mod table;
 mod verdict;
 mod waiting;
 
+pub(crate) use caller::Process;
 pub(crate) use loader::HELD;
 pub(crate) use report::{Snapshot, address, report_absence};
-pub(crate) use start::start;
+pub(crate) use start::Start;
+pub(crate) use table::{Entry, exposure};
 
 use caller::Caller;
 use verdict::Verdict;

@@ -5,12 +5,12 @@ use std::os::fd::{AsFd, OwnedFd};
 use ancho_sys::Sysno;
 use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 
-use super::caller::Host;
 use super::descriptors::when;
+use super::host::Host;
 use super::table::{self, Entry};
 use super::verdict::Change;
-use super::{Caller, Verdict, loader};
-use crate::{ENOTCAPABLE, Errno, Limit, Rights};
+use super::{Caller, Verdict, loader, named};
+use crate::{Errno, Limit, Rights};
 
 /// The rights that opening with these flags takes.
 fn rights_to_open(flags: OFlags) -> Rights {
@@ -70,7 +70,8 @@ pub(crate) fn open(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     } else {
         // A FIFO or a line must not keep the monitor waiting.
         let file = place.open(flags | OFlags::NONBLOCK | OFlags::NOCTTY, mode, resolve)?;
-        fs::fcntl_setfl(&file, flags)?;
+        // Opening ignores the flag that would have a terminal send signals.
+        fs::fcntl_setfl(&file, flags - OFlags::ASYNC)?;
         file
     };
     drop(identity);
@@ -94,34 +95,26 @@ fn reopen(host: &Host, reference: &OwnedFd, kind: FileType) -> Result<OwnedFd, E
     }
 }
 
-/// Outside capability mode any name can be opened. The usual names of a descriptor keep its limit,
-/// as `/dev/fd` does on FreeBSD.
+/// Outside capability mode any name can be opened. One that leads through a descriptor gives its limit.
 pub(crate) fn open_by_name(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    if caller.process.table.is_empty() {
-        return Ok(Verdict::Proceed);
-    }
-    let path = caller.string(usize::from(!matches!(
-        caller.call,
-        Sysno::open | Sysno::creat
-    )));
-    let number = path
-        .ok()
-        .and_then(|path| descriptor_named(path.to_str().ok()?, caller.pid));
-    let limit = number.map_or(&Limit::NONE, |number| caller.process.table.limit(number));
-    if *limit == Limit::NONE {
-        return Ok(Verdict::Proceed);
-    }
-    let flags = match caller.call {
-        Sysno::open => OFlags::from_bits_retain(caller.args[1] as u32),
-        Sysno::creat => OFlags::WRONLY | OFlags::TRUNC,
-        _ => how(caller)?.0,
+    let (directory, path, flags) = match caller.call {
+        Sysno::open => (
+            libc::AT_FDCWD,
+            0,
+            OFlags::from_bits_retain(caller.args[1] as u32),
+        ),
+        Sysno::creat => (libc::AT_FDCWD, 0, OFlags::WRONLY | OFlags::TRUNC),
+        // The kernel will find the same fault in the arguments, if the monitor can read them at all.
+        _ => match how(caller) {
+            Ok((flags, ..)) => (caller.int(0), 1, flags),
+            Err(_) => return Ok(Verdict::Proceed),
+        },
     };
-    if !limit
-        .rights()
-        .contains(rights_to_open(flags - OFlags::CREATE))
-    {
-        return Err(ENOTCAPABLE);
+    let limit = named::limit_on_the_way(caller, directory, path, !flags.contains(OFlags::NOFOLLOW));
+    if limit == Limit::NONE {
+        return Ok(Verdict::Proceed);
     }
+    named::require(&limit, rights_to_open(flags - OFlags::CREATE))?;
     // The flags of `openat2` are in memory.
     let exposure = if caller.call == Sysno::openat2 {
         Rights::READ | Rights::WRITE
@@ -130,24 +123,6 @@ pub(crate) fn open_by_name(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     };
     let exposure = exposure | rights_to_open(flags) & (Rights::READ | Rights::WRITE);
     Ok(Verdict::Change(Change::Arrive(Entry::arriving(
-        limit.clone(),
-        exposure,
+        limit, exposure,
     ))))
-}
-
-fn descriptor_named(path: &str, pid: i32) -> Option<i32> {
-    let folders = [
-        "/dev/fd/",
-        "/proc/self/fd/",
-        "/proc/thread-self/fd/",
-        &format!("/proc/{pid}/fd/"),
-    ];
-    let standard = ["/dev/stdin", "/dev/stdout", "/dev/stderr"]
-        .iter()
-        .position(|name| *name == path);
-    standard.map(|number| number as i32).or_else(|| {
-        folders
-            .iter()
-            .find_map(|folder| path.strip_prefix(folder)?.parse().ok())
-    })
 }

@@ -7,10 +7,10 @@ use ancho_sys::Sysno;
 use ancho_sys::cap::file;
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, RenameFlags, Timespec, Timestamps, Uid};
 
-use super::caller::Host;
 use super::descriptors::when;
 use super::dispatch::uses;
-use super::{Caller, Verdict, loader};
+use super::host::Host;
+use super::{Caller, Verdict, loader, named};
 use crate::{ENOTCAPABLE, Errno, Rights};
 
 const DONE: Result<Verdict, Errno> = Ok(Verdict::Return(0));
@@ -30,6 +30,9 @@ pub(crate) fn stat(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
             Err(Errno::PERM) if extended => return Err(Errno::NOSYS),
             Ok(0) | Err(_) if !extended => {
                 caller.require(0, Rights::FSTAT)?;
+                if answer_fstat(caller).is_ok() {
+                    return DONE;
+                }
                 return Ok(Verdict::Rewrite(
                     Sysno::fstat,
                     [caller.args[0], caller.args[2], 0, 0, 0, 0],
@@ -48,6 +51,16 @@ pub(crate) fn stat(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         caller.write(caller.args[2], &file::stat_bytes(object.as_fd())?)?;
     }
     DONE
+}
+
+/// Spares the caller the second stop that a rewritten call takes. One whose identity has changed
+/// may be shown other owners, or nothing.
+fn answer_fstat(caller: &Caller<'_>) -> Result<(), Errno> {
+    if caller.process.changed_identity {
+        return Err(Errno::PERM);
+    }
+    let stat = file::stat_bytes(caller.take(caller.int(0))?.as_fd())?;
+    caller.write(caller.args[2], &stat)
 }
 
 /// Does something, as the caller, to the object that its first two arguments name.
@@ -70,12 +83,15 @@ fn change(
     act: impl FnOnce(OwnedFd) -> Result<(), Errno>,
 ) -> Result<Verdict, Errno> {
     if !caller.is_confined(0) {
-        return Ok(Verdict::Proceed);
+        return named::change_at(caller, flags, rights);
     }
     on_object(caller, flags, rights, act).and(DONE)
 }
 
 pub(crate) fn access(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    if !caller.is_confined(0) {
+        return Ok(Verdict::Proceed);
+    }
     let flags = if caller.call == Sysno::faccessat2 {
         caller.int(3)
     } else {
@@ -134,7 +150,7 @@ pub(crate) fn change_owner(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
 }
 
 pub(crate) fn change_times(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    if caller.args[1] == 0 || !caller.is_confined(0) {
+    if caller.args[1] == 0 {
         return uses(caller, &[(0, Rights::FUTIMES)]);
     }
     let (flags, unit) = if caller.call == Sysno::utimensat {
@@ -142,6 +158,9 @@ pub(crate) fn change_times(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     } else {
         (0, 1000)
     };
+    if !caller.is_confined(0) {
+        return named::change_at(caller, flags, Rights::FUTIMES);
+    }
     let time = |seconds: u64, fraction: u64| Timespec {
         tv_sec: seconds as i64,
         tv_nsec: (fraction as i64).saturating_mul(unit),
@@ -246,14 +265,15 @@ pub(crate) fn rename(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
 }
 
 pub(crate) fn link(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    if !caller.is_confined(0) && !caller.is_confined(2) {
-        return Ok(Verdict::Proceed);
-    }
     let follow = if caller.int(4) & libc::AT_SYMLINK_FOLLOW == 0 {
         libc::AT_SYMLINK_NOFOLLOW
     } else {
         0
     };
+    if !caller.is_confined(0) && !caller.is_confined(2) {
+        // A new name could be opened with every right.
+        return named::change_at(caller, follow, Rights::all());
+    }
     let empty = caller.int(4) & libc::AT_EMPTY_PATH;
     // A name for the descriptor's own file could be opened with the directory's rights.
     let from = caller.place(

@@ -3,7 +3,6 @@
 use std::os::fd::{AsFd, OwnedFd};
 
 use ancho_sys::Sysno;
-use ancho_sys::cap::file;
 use ancho_sys::cap::process::REQUEST;
 
 use super::table::Entry;
@@ -21,23 +20,27 @@ pub(crate) fn answer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return Ok(Verdict::Proceed);
     }
     let [_, operation, first, second, third, fourth] = caller.args;
-    let value = match Request::from_number(operation).ok_or(Errno::INVAL)? {
+    let request = Request::from_number(operation).ok_or(Errno::INVAL)?;
+    let value = match request {
         Request::Hello => 0,
-
         Request::Mode | Request::Deliver => return Err(Errno::INVAL),
         Request::Enter => {
             return Ok(Verdict::Change(Change::Enter {
                 compartment: first != 0,
             }));
         }
-        Request::Exposure => caller.exposure(caller.int(FD)).words()[0],
-        Request::LimitRights => {
+        Request::TryLimitRights | Request::LimitRights => {
             let rights = Rights::from_words([second, third]).ok_or(Errno::INVAL)?;
-            return narrow(
-                caller,
-                Narrowing::Rights(rights),
-                Rights::from_bits_truncate(fourth.into()),
-            );
+            let guarded = Rights::from_bits_truncate(fourth.into());
+            match narrow(caller, Narrowing::Rights(rights), guarded)? {
+                Verdict::Change(Change::Narrow(_, entry))
+                    if request == Request::TryLimitRights
+                        && !(entry.unguarded - guarded).is_empty() =>
+                {
+                    entry.unguarded.words()[0]
+                }
+                verdict => return Ok(verdict),
+            }
         }
         Request::LimitFcntls => {
             let fcntls = Fcntls::from_bits(second as u32).ok_or(Errno::INVAL)?;
@@ -67,16 +70,18 @@ pub(crate) fn answer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
                 .map_or(END, |command| (*command).into()),
             None => EVERY,
         },
-        Request::ProcessId => procdesc::id_of(process(caller, Rights::PDGETPID)?.as_fd())? as u64,
+        Request::ProcessId => {
+            procdesc::recorded_id(process(caller, Rights::PDGETPID)?.as_fd())? as u64
+        }
         Request::ProcessSignal => {
-            let pid = procdesc::id_of(process(caller, Rights::PDKILL)?.as_fd())?;
+            let pid = procdesc::live_id(process(caller, Rights::PDKILL)?.as_fd())?;
             return Ok(Verdict::Rewrite(
                 Sysno::kill,
                 [pid as u64, second, 0, 0, 0, 0],
             ));
         }
         Request::ChildId => {
-            let pid = procdesc::id_of(process(caller, Rights::PDWAIT)?.as_fd())?;
+            let pid = procdesc::live_id(process(caller, Rights::PDWAIT)?.as_fd())?;
             let status = caller.host.read(&format!("{pid}/status"))?;
             let is_child = status
                 .lines()
@@ -114,7 +119,5 @@ fn narrow(caller: &Caller<'_>, narrowing: Narrowing, guarded: Rights) -> Result<
 
 fn process(caller: &Caller<'_>, right: Rights) -> Result<OwnedFd, Errno> {
     caller.require(FD, right)?;
-    let descriptor = caller.copy(caller.int(FD))?;
-    let is_marked = file::low_water_mark(descriptor.as_fd()) == Ok(procdesc::MARK);
-    is_marked.then_some(descriptor).ok_or(Errno::BADF)
+    caller.copy(caller.int(FD))
 }

@@ -1,63 +1,113 @@
 //! Starts the monitor and attaches it to the calling process.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use ancho_sys::cap::process;
-use ancho_sys::cap::tracer::Tracee;
+use ancho_sys::cap::tracer::{self, Tracee};
 use ancho_sys::seccomp::Threads;
 use rustix::fs::{Dir, Mode, OFlags};
 use rustix::io::retry_on_intr;
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
 use rustix::process::{DumpableBehavior, PTracer, Pid, Resource, Rlimit};
 
-use super::caller::Host;
+use super::caller::Process;
 use super::events::Monitor;
+use super::host::{self, Host};
 use super::report;
 use crate::{Errno, filter};
 
-/// Returns once every thread of this process is traced.
-pub(crate) fn start() -> Result<(), Errno> {
-    let _raised = [Resource::Nofile, Resource::Nproc].map(Raised::new);
-    let (ours, theirs) = rustix::net::socketpair(
-        AddressFamily::UNIX,
-        SocketType::SEQPACKET,
-        SocketFlags::CLOEXEC,
-        None,
-    )?;
-    // Where there is a listener already, all works but the calls that give a new descriptor.
-    let listener = filter::listener().install_with_listener(Threads::All).ok();
-    let pid = std::process::id() as i32;
-    let (reporting, alone) = (report::is_wanted(), process::is_single_threaded());
-    let given = [theirs].into_iter().chain(listener).collect();
-    let monitor = process::detach(given, reporting, |given| run(given, pid, alone, reporting))?;
+/// What a monitor is told of the process that starts it.
+pub(crate) struct Start {
+    pub process: Process,
+    /// Whether the process has one thread.
+    pub alone: bool,
+    /// Whether it may be made dumpable for a moment, which would affect any that shares its memory.
+    pub owns_memory: bool,
+    /// Whether the monitor may be its child, which takes memory that no other thread uses.
+    pub as_child: bool,
+}
 
-    // The first fails where Yama is absent, and is not needed there.
-    let _ = rustix::process::set_ptracer(PTracer::ProcessID(
-        Pid::from_raw(monitor).ok_or(Errno::SRCH)?,
-    ));
-    let dumpable = rustix::process::dumpable_behavior()?;
-    rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;
-    let attached = say(&ours, Ok(())).and_then(|()| hear(&ours));
-    if dumpable != DumpableBehavior::Dumpable {
-        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+impl Start {
+    /// Returns once every thread of this process is traced. `meanwhile` runs while the monitor
+    /// attaches, and is told whether that will report refusals. The monitor may still be getting
+    /// ready: to close the descriptor under a filter is to wait for that.
+    pub fn run<T>(self, meanwhile: impl FnOnce(bool) -> T) -> Result<(T, OwnedFd), Errno> {
+        let _raised = [Resource::Nofile, Resource::Nproc].map(Raised::new);
+        let (ours, theirs) = rustix::net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        // Where there is a listener already, all works but the calls that give a new descriptor.
+        let listener = filter::listener().install_with_listener(Threads::All).ok();
+        let (pid, reporting) = (std::process::id() as i32, report::is_wanted());
+        let hidden =
+            self.owns_memory && rustix::process::dumpable_behavior()? != DumpableBehavior::Dumpable;
+        let given = [theirs].into_iter().chain(listener).collect();
+        let detach = if self.as_child {
+            process::detach_as_child
+        } else {
+            process::detach
+        };
+        let monitor = detach(given, reporting, |given| self.serve(given, pid, reporting))?;
+
+        // This fails where Yama is absent, and is not needed there.
+        let monitor = Pid::from_raw(monitor).ok_or(Errno::SRCH)?;
+        let _ = rustix::process::set_ptracer(PTracer::ProcessID(monitor));
+        if hidden {
+            rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;
+        }
+        let result = say(&ours, Ok(())).map(|()| meanwhile(reporting));
+        let result = result.and_then(|result| hear(&ours).map(|()| result));
+        if hidden {
+            rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+        }
+        Ok((result?, ours))
     }
-    attached
+
+    /// The monitor's `main`.
+    fn serve(self, given: Vec<OwnedFd>, pid: i32, reporting: bool) {
+        let mut given = given.into_iter();
+        let Some(socket) = given.next() else { return };
+        let attached = self.attach(&socket, pid);
+        let _ = say(&socket, attached.as_ref().map(drop).map_err(|errno| *errno));
+        drop(socket);
+        if let Ok((reports, threads)) = attached {
+            process::leave_session();
+            let mut monitor = Monitor::new(Host::new(given.next(), reporting), reports);
+            monitor.adopt(pid, self.process, threads);
+            monitor.run();
+        }
+    }
+
+    /// All that can fail, and no more, for the process waits.
+    fn attach(&self, socket: &OwnedFd, pid: i32) -> Result<(OwnedFd, Vec<Tracee>), Errno> {
+        // Whoever could trace the monitor could have anything decided.
+        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+        let reports = tracer::reports()?;
+        hear(socket)?;
+        let threads = if self.alone {
+            Tracee(pid).seize(true).map(|()| vec![Tracee(pid)])?
+        } else {
+            seize_all(host::open_proc().ok_or(Errno::ACCESS)?.as_fd(), pid)?
+        };
+        Ok((reports, threads))
+    }
 }
 
 /// A soft limit lifted to the hard one, until it is dropped.
 struct Raised(Resource, Rlimit);
 
 impl Raised {
-    fn new(resource: Resource) -> Raised {
+    fn new(resource: Resource) -> Option<Raised> {
         let old = rustix::process::getrlimit(resource);
-        let _ = rustix::process::setrlimit(
-            resource,
-            Rlimit {
-                current: old.maximum,
-                ..old
-            },
-        );
-        Raised(resource, old)
+        let new = Rlimit {
+            current: old.maximum,
+            ..old
+        };
+        (new != old && rustix::process::setrlimit(resource, new).is_ok())
+            .then(|| Raised(resource, old))
     }
 }
 
@@ -84,37 +134,16 @@ fn hear(socket: &OwnedFd) -> Result<(), Errno> {
     }
 }
 
-/// The monitor's `main`.
-fn run(given: Vec<OwnedFd>, pid: i32, alone: bool, reporting: bool) {
-    let mut given = given.into_iter();
-    let Some(socket) = given.next() else { return };
-    let attached = Host::new(given.next(), reporting).and_then(|host| {
-        let mut monitor = Monitor::new(host)?;
-        hear(&socket)?;
-        let list = || {
-            if alone {
-                Ok(vec![Tracee(pid)])
-            } else {
-                threads(monitor.host.proc()?, pid)
-            }
-        };
-        let threads = seize(list)?;
-        monitor.adopt(pid, threads);
-        Ok(monitor)
-    });
-    let _ = say(&socket, attached.as_ref().map(drop).map_err(|errno| *errno));
-    drop(socket);
-    if let Ok(monitor) = attached {
-        monitor.run();
-    }
-}
-
 /// Seizes threads until no new one is listed. Seizing fails for one that is traced already.
-fn seize(list: impl Fn() -> Result<Vec<Tracee>, Errno>) -> Result<Vec<Tracee>, Errno> {
+fn seize_all(proc: BorrowedFd<'_>, pid: i32) -> Result<Vec<Tracee>, Errno> {
     let mut seized = Vec::new();
     loop {
         let before = seized.len();
-        seized.extend(list()?.into_iter().filter(|thread| thread.seize().is_ok()));
+        seized.extend(
+            threads(proc, pid)?
+                .into_iter()
+                .filter(|thread| thread.seize(false).is_ok()),
+        );
         match seized.len() {
             0 => return Err(Errno::PERM),
             count if count == before => return Ok(seized),

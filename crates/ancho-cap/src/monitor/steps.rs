@@ -114,8 +114,10 @@ impl Monitor {
                 thread.kill()
             };
         }
-        // Stepping shows every call, but the filters will show any that is not guarded.
+        // Stepping shows every call, but the filters will show any that is not guarded. Only
+        // `mremap` is never shown, and it must not move a mapping into a range being protected.
         let call = match registers.call() {
+            Some(call @ Sysno::mremap) => call,
             Some(call) if !early || filter::guarded_right(call).is_some() => call,
             _ => return self.resume(thread, 0),
         };
@@ -124,6 +126,7 @@ impl Monitor {
             return turns.queue.push_back(thread);
         }
         let threaded = turns.threads.len() > 1;
+        let mut process = mem::take(process);
         let mut caller = Caller {
             call,
             args: registers.args(),
@@ -131,12 +134,18 @@ impl Monitor {
             thread: thread.0,
             pid: task.pid,
             threaded,
-            process,
+            process: &mut process,
+            others: &self.processes,
             notes: &mut task.notes,
             host: &self.host,
             wanted: Default::default(),
         };
-        match dispatch::decide(&mut caller, early) {
+        let verdict = dispatch::decide(&mut caller, early);
+        let Some((place, turns)) = self.processes.get_mut(&task.pid) else {
+            return;
+        };
+        *place = process;
+        match verdict {
             Verdict::Proceed => self.enter(
                 thread,
                 if threaded {
@@ -167,10 +176,7 @@ impl Monitor {
             }
             Verdict::Change(change) => {
                 turns.holder = Some(thread);
-                turns.stepping = change
-                    .entries()
-                    .iter()
-                    .any(|entry| !entry.unguarded.is_empty());
+                turns.stepping = change.needs_stepping();
                 task.state = State::Settling(registers, change);
                 self.unsettled(thread)
                     .iter()
@@ -190,7 +196,7 @@ impl Monitor {
         else {
             return Vec::new();
         };
-        let limits = !change.entries().is_empty() || matches!(change, Change::Borrow(_));
+        let limits = change.outdates_verdicts();
         let unsettled = |sibling: &Tracee| {
             self.tasks.get(sibling).is_some_and(|task| {
                 let in_flight = matches!(task.state, State::InFlight | State::Rewritten(_));
@@ -256,6 +262,15 @@ impl Monitor {
                     Some(registers.calling(Sysno::prctl, DELIVERY)),
                 );
                 return false;
+            }
+            Change::Protect(ref range) => {
+                match process.unexecutable.check(&self.host, thread.0, range) {
+                    Ok(()) => {
+                        self.enter(thread, State::Changing(change), None);
+                        return false;
+                    }
+                    Err(errno) => verdict::encode(Err(errno)),
+                }
             }
             Change::Alone | Change::Close(_) | Change::Arrive(_) => {
                 self.enter(thread, State::Changing(change), None);
@@ -365,14 +380,14 @@ impl Monitor {
             && let State::Delivering(_, _, outcome @ Ok(_)) = &mut task.state
             && let Ok(delivery) = mem::replace(outcome, Err(0))
         {
+            // The thread stops on its way out, so it may be let go along with its only file.
+            let placement = match delivery.files.len() {
+                1 => Placement::AsResult,
+                _ => Placement::Anywhere,
+            };
             let added = delivery.files.into_iter().map_while(|(file, entry)| {
                 let number = listener
-                    .add_descriptor(
-                        call.id,
-                        file.as_fd(),
-                        Placement::Anywhere,
-                        delivery.close_on_exec,
-                    )
+                    .add_descriptor(call.id, file.as_fd(), placement, delivery.close_on_exec)
                     .ok()?;
                 process.table.set(number, entry);
                 Some(number)

@@ -1,5 +1,6 @@
 //! What a handler can decide.
 
+use std::ops::Range;
 use std::os::fd::{OwnedFd, RawFd};
 
 use ancho_sys::Sysno;
@@ -22,7 +23,8 @@ pub(crate) enum Verdict {
 }
 
 pub(crate) enum Change {
-    /// The kernel forks, or adds a filter, which could fake the result of a call already decided.
+    /// The kernel makes a call that must not overlap another's verdict: it forks, protects memory,
+    /// or adds a filter, which could fake a result.
     Alone,
     /// The kernel closes these limited descriptors.
     Close(Vec<RawFd>),
@@ -30,6 +32,8 @@ pub(crate) enum Change {
     Arrive(Option<Entry>),
     /// A descriptor gets this entry.
     Narrow(RawFd, Entry),
+    /// The kernel makes these addresses executable, if no mapping there forbids it.
+    Protect(Range<u64>),
     /// The process enters capability mode.
     Enter { compartment: bool },
     /// The monitor adds descriptors.
@@ -72,8 +76,22 @@ impl Verdict {
 }
 
 impl Change {
+    /// Whether the other threads must be stopped at every call while it is made.
+    pub fn needs_stepping(&self) -> bool {
+        matches!(self, Change::Protect(_))
+            || self
+                .entries()
+                .iter()
+                .any(|entry| !entry.unguarded.is_empty())
+    }
+
+    /// Whether it must wait for the other threads' calls that have been allowed.
+    pub fn outdates_verdicts(&self) -> bool {
+        matches!(self, Change::Borrow(_) | Change::Protect(_)) || !self.entries().is_empty()
+    }
+
     /// The limited descriptors that the change puts at a number.
-    pub fn entries(&self) -> Vec<&Entry> {
+    fn entries(&self) -> Vec<&Entry> {
         match self {
             Change::Arrive(entry) => entry.iter().collect(),
             Change::Narrow(_, entry) => vec![entry],
@@ -82,9 +100,11 @@ impl Change {
                 .iter()
                 .filter_map(|(_, entry)| entry.as_ref())
                 .collect(),
-            Change::Alone | Change::Close(_) | Change::Enter { .. } | Change::Borrow(_) => {
-                Vec::new()
-            }
+            Change::Alone
+            | Change::Close(_)
+            | Change::Protect(_)
+            | Change::Enter { .. }
+            | Change::Borrow(_) => Vec::new(),
         }
     }
 }

@@ -16,14 +16,15 @@ use crate::lifeline::Lifeline;
 use crate::request::Request;
 use crate::{ECAPMODE, ENOTCAPABLE, Errno};
 
-/// The `SO_RCVLOWAT` that tells a process descriptor from any other socket.
-pub(crate) const MARK: i32 = i32::from_be_bytes(*b"apid");
+/// A process descriptor's `SO_RCVLOWAT` is this plus the child's id, which is less than [`IDS`].
+const MARK: i32 = i32::from_be_bytes(*b"a\xc0\0\0");
+const IDS: i32 = 1 << 22;
 
 bitflags::bitflags! {
     /// How [`pdfork`] makes its descriptor.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct ForkFlags: i32 {
-        /// The child lives on when the descriptor is closed.
+        /// The child lives on when the descriptor is closed. Capability mode refuses this.
         const DAEMON = 1;
         /// The descriptor is closed by `exec`.
         const CLOEXEC = 2;
@@ -69,14 +70,18 @@ impl Outcome {
 /// If the program has started threads, one may hold a lock for ever in the child, as after `fork`.
 /// Here that includes the allocator's.
 pub fn pdfork(flags: ForkFlags) -> Result<Fork, Errno> {
+    let armed = !flags.contains(ForkFlags::DAEMON);
+    if !armed && crate::is_sandboxed() {
+        return Err(ECAPMODE);
+    }
     let reaper = reaper::start()?;
     let lifeline = Lifeline::new(flags.contains(ForkFlags::CLOEXEC))?;
-    file::set_low_water_mark(lifeline.near.as_fd(), MARK)?;
     let Some((pid, pidfd)) = process::fork_quietly()? else {
         return Ok(Fork::Child);
     };
-    let tied = lifeline.tie(pid, !flags.contains(ForkFlags::DAEMON));
-    match tied.and_then(|()| reaper.watch(pidfd, lifeline.far, &lifeline.near)) {
+    let tied = file::set_low_water_mark(lifeline.near.as_fd(), MARK + pid)
+        .and_then(|()| lifeline.tie(pid, armed));
+    match tied.and_then(|()| reaper.watch(pid, pidfd, lifeline.far, &lifeline.near)) {
         Ok(()) => Ok(Fork::Parent(pid, lifeline.near)),
         Err(errno) => {
             drop(lifeline.near);
@@ -88,15 +93,17 @@ pub fn pdfork(flags: ForkFlags) -> Result<Fork, Errno> {
     }
 }
 
-fn check(fd: BorrowedFd<'_>) -> Result<(), Errno> {
+/// The id that the descriptor was made with. Its holder could have changed this.
+pub(crate) fn recorded_id(fd: BorrowedFd<'_>) -> Result<i32, Errno> {
     match file::low_water_mark(fd) {
-        Ok(MARK) => Ok(()),
-        Err(ENOTCAPABLE) => Err(ENOTCAPABLE),
+        Ok(mark) if (MARK..MARK + IDS).contains(&mark) => Ok(mark - MARK),
         _ => Err(Errno::BADF),
     }
 }
 
-pub(crate) fn id_of(fd: BorrowedFd<'_>) -> Result<i32, Errno> {
+/// The id of the descriptor's process, until that is reaped and another could have the id.
+pub(crate) fn live_id(fd: BorrowedFd<'_>) -> Result<i32, Errno> {
+    recorded_id(fd)?;
     Some(file::owner(fd)?)
         .filter(|pid| *pid > 0)
         .ok_or(Errno::SRCH)
@@ -112,9 +119,9 @@ fn through<T>(
     match if limited {
         Err(ENOTCAPABLE)
     } else {
-        check(fd).and_then(|()| directly())
+        directly()
     } {
-        Err(ENOTCAPABLE | ECAPMODE) if crate::confine::is_monitored() => {
+        Err(ENOTCAPABLE | ECAPMODE) if crate::installed::is_monitored() => {
             asking(fd.as_raw_fd() as u64)
         }
         result => result,
@@ -126,7 +133,7 @@ pub fn pdgetpid(fd: impl AsFd) -> Result<i32, Errno> {
     let fd = fd.as_fd();
     through(
         fd,
-        || id_of(fd),
+        || recorded_id(fd),
         |number| Request::ProcessId.ask([number]).map(|pid| pid as i32),
     )
 }
@@ -136,7 +143,7 @@ pub fn pdkill(fd: impl AsFd, signal: i32) -> Result<(), Errno> {
     let fd = fd.as_fd();
     through(
         fd,
-        || process::signal(id_of(fd)?, signal),
+        || process::signal(live_id(fd)?, signal),
         |number| {
             Request::ProcessSignal
                 .ask([number, signal as u64])
@@ -145,15 +152,22 @@ pub fn pdkill(fd: impl AsFd, signal: i32) -> Result<(), Errno> {
     )
 }
 
-/// How the descriptor's process ended, as often as its parent asks. Unless `blocking`, that is
-/// `None` while it runs.
+/// Reaps the descriptor's process, for its parent, and tells how it ended. Unless `blocking`, that
+/// is `None` while it runs.
 pub fn pdwait(fd: impl AsFd, blocking: bool) -> Result<Option<Outcome>, Errno> {
     let fd = fd.as_fd();
     let pid = through(
         fd,
-        || id_of(fd),
+        || live_id(fd),
         |number| Request::ChildId.ask([number]).map(|pid| pid as i32),
-    )?;
-    let outcome = process::outcome_of_child(pid, blocking)?;
+    );
+    let pid = pid.map_err(|errno| {
+        if errno == Errno::SRCH {
+            Errno::CHILD
+        } else {
+            errno
+        }
+    })?;
+    let outcome = reaper::wait(pid, blocking)?;
     Ok(outcome.map(|(status, usage)| Outcome { pid, status, usage }))
 }

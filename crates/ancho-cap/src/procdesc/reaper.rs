@@ -1,83 +1,191 @@
 //! The thread that hangs up each child's descriptor when it ends, and reaps the child once that is
-//! closed. It takes no lock and allocates nothing, so a child forked meanwhile finds neither held.
+//! closed. It allocates nothing, so a child forked meanwhile never finds the allocator locked.
 
+use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ancho_sys::cap::process::{self, BlockedSignals};
-use ancho_sys::cap::triples::{Triple, Triples};
+use ancho_sys::cap::process::{self, Outcome};
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::event::{PollFd, PollFlags};
 use rustix::net::Shutdown;
 
 use crate::Errno;
 
 pub(super) struct Reaper {
     pid: u32,
-    children: Triples,
-    running: AtomicBool,
+    events: OwnedFd,
+    children: Mutex<HashMap<i32, Child>>,
+}
+
+struct Child {
+    pidfd: OwnedFd,
+    far: OwnedFd,
+    /// An epoll set, which holds the descriptor without keeping it open.
+    witness: OwnedFd,
+    /// Whether the far end is watched, for the last close, and no longer the pidfd.
+    hung_up: bool,
+}
+
+/// The reaper of this process, or of the one that it was forked from.
+static CURRENT: Mutex<Option<&'static Reaper>> = Mutex::new(None);
+/// The process whose reaper has let go of that lock.
+static STARTED: AtomicU32 = AtomicU32::new(0);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// This process's reaper, started if need be.
-pub(super) fn start() -> Result<Arc<Reaper>, Errno> {
-    static REAPER: Mutex<Option<Arc<Reaper>>> = Mutex::new(None);
-    let mut current = REAPER.lock().unwrap_or_else(PoisonError::into_inner);
-    let pid = std::process::id();
-    if let Some(reaper) = current.as_ref().filter(|reaper| reaper.pid == pid) {
-        return Ok(Arc::clone(reaper));
+pub(super) fn start() -> Result<&'static Reaper, Errno> {
+    let (mut current, pid) = (lock(&CURRENT), std::process::id());
+    if let Some(reaper) = current.filter(|reaper| reaper.pid == pid) {
+        return Ok(reaper);
     }
-    let reaper = Arc::new(Reaper {
+    let events = epoll::create(CreateFlags::CLOEXEC)?;
+    process::start_quiet_thread(|| {
+        let reaper = *lock(&CURRENT);
+        if let Some(reaper) = reaper {
+            STARTED.store(reaper.pid, Ordering::Release);
+            reaper.run();
+        }
+    })?;
+    let children = Mutex::default();
+    let reaper = *current.insert(Box::leak(Box::new(Reaper {
         pid,
-        children: Triples::new()?,
-        running: AtomicBool::new(false),
-    });
-    let shared = Arc::clone(&reaper);
-    let _blocked = BlockedSignals::all();
-    let thread = std::thread::Builder::new().name("ancho-reaper".into());
-    thread
-        .spawn(move || shared.run())
-        .map_err(|_| Errno::AGAIN)?;
-    while !reaper.running.load(Ordering::Acquire) {
+        events,
+        children,
+    })));
+    drop(current);
+    // A child forked now could find the lock held.
+    while STARTED.load(Ordering::Acquire) != pid {
         std::thread::yield_now();
     }
-    // One inherited from a parent names a descriptor that this program may have closed since.
-    std::mem::forget(current.replace(Arc::clone(&reaper)));
     Ok(reaper)
 }
 
-impl Reaper {
-    pub fn watch(&self, pidfd: OwnedFd, far: OwnedFd, near: &OwnedFd) -> Result<(), Errno> {
-        // An epoll set holds a descriptor without keeping it open.
-        let witness = epoll::create(CreateFlags::CLOEXEC)?;
-        epoll::add(&witness, near, EventData::new_u64(0), EventFlags::empty())?;
-        self.children
-            .add([pidfd, far, witness], false)
-            .map_err(|(errno, _)| errno)
+/// Reaps the child `pid`. A thread that waits does the reaper's work, which spares waking it.
+pub(super) fn wait(pid: i32, blocking: bool) -> Result<Option<Outcome>, Errno> {
+    let reaper = lock(&CURRENT).filter(|reaper| reaper.pid == std::process::id());
+    let taken = reaper.and_then(|reaper| Some((reaper, reaper.take(pid)?)));
+    let outcome = process::outcome_of_child(pid, blocking);
+    if let Some((reaper, child)) = taken {
+        match outcome {
+            Ok(None) | Err(Errno::INTR) => reaper.add(pid, child)?,
+            _ => child.hang_up(),
+        }
+    }
+    outcome
+}
+
+impl Child {
+    fn watched(&self) -> &OwnedFd {
+        if self.hung_up { &self.far } else { &self.pidfd }
     }
 
-    fn run(&self) {
-        self.running.store(true, Ordering::Release);
-        let is_due = |[_, _, witness]: &Triple, ended: bool| !ended || !is_open(witness);
-        while let Ok((mut child, ended)) = self.children.take(is_due) {
-            // It stays a zombie, so its id stays its own for as long as the descriptor can use it.
-            if !ended
-                && rustix::net::shutdown(&child[1], Shutdown::Both).is_ok()
-                && is_open(&child[2])
-            {
-                match self.children.add(child, true) {
-                    Ok(()) => continue,
-                    Err((_, back)) => child = back,
-                }
-            }
-            let _ = process::bury(child[0].as_fd());
-        }
+    /// Closing would not do, for the parent's later children hold copies of the far end.
+    fn hang_up(&self) {
+        let _ = rustix::net::shutdown(&self.far, Shutdown::Both);
+    }
+
+    fn has_ended(&self) -> bool {
+        let mut watched = [PollFd::new(&self.pidfd, PollFlags::IN)];
+        rustix::event::poll(&mut watched, Some(&Default::default())) == Ok(1)
+    }
+
+    /// Whether the descriptor, having been hung up, is still open anywhere.
+    fn is_held(&self) -> bool {
+        epoll::wait(
+            &self.witness,
+            &mut [MaybeUninit::uninit()],
+            Some(&Default::default()),
+        )
+        .is_ok_and(|(events, _)| !events.is_empty())
     }
 }
 
-/// Whether a descriptor that has been hung up is still open anywhere.
-fn is_open(witness: &OwnedFd) -> bool {
-    let mut space = [MaybeUninit::uninit()];
-    epoll::wait(witness, &mut space, Some(&Default::default()))
-        .is_ok_and(|(events, _)| !events.is_empty())
+impl Reaper {
+    pub fn watch(
+        &self,
+        pid: i32,
+        pidfd: OwnedFd,
+        far: OwnedFd,
+        near: &OwnedFd,
+    ) -> Result<(), Errno> {
+        // The program has reaped an earlier child with this id.
+        if let Some(earlier) = self.take(pid) {
+            earlier.hang_up();
+        }
+        let witness = epoll::create(CreateFlags::CLOEXEC)?;
+        epoll::add(&witness, near, EventData::new_u64(0), EventFlags::empty())?;
+        self.add(
+            pid,
+            Child {
+                pidfd,
+                far,
+                witness,
+                hung_up: false,
+            },
+        )
+    }
+
+    fn add(&self, pid: i32, child: Child) -> Result<(), Errno> {
+        let mut children = lock(&self.children);
+        self.register(pid, &child)?;
+        children.insert(pid, child);
+        Ok(())
+    }
+
+    fn register(&self, pid: i32, child: &Child) -> Result<(), Errno> {
+        let (data, flags) = (
+            EventData::new_u64(pid as u64),
+            EventFlags::IN | EventFlags::ET,
+        );
+        epoll::add(&self.events, child.watched(), data, flags)
+    }
+
+    fn take(&self, pid: i32) -> Option<Child> {
+        let child = lock(&self.children).remove(&pid)?;
+        if epoll::delete(&self.events, child.watched()).is_err() {
+            // The program has closed its descriptors, and may be reusing their numbers.
+            std::mem::forget(child);
+            return None;
+        }
+        Some(child)
+    }
+
+    fn run(&self) {
+        let _ = rustix::thread::set_name(c"ancho-reaper");
+        loop {
+            match epoll::wait(&self.events, &mut [MaybeUninit::uninit()], None) {
+                Ok(([event], _)) => self.on_event({ event.data }.u64() as i32),
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(_) => return,
+            }
+        }
+    }
+
+    /// A child stays a zombie, and so keeps its id, until it is waited for or its descriptor closed.
+    fn on_event(&self, pid: i32) {
+        let mut children = lock(&self.children);
+        let Some(child) = children.get_mut(&pid) else {
+            return;
+        };
+        // The event may be of an earlier child with this id.
+        if !child.has_ended() || child.hung_up && child.is_held() {
+            return;
+        }
+        if epoll::delete(&self.events, child.watched()).is_err() {
+            return std::mem::forget(children.remove(&pid));
+        }
+        child.hang_up();
+        child.hung_up = true;
+        if child.is_held() && self.register(pid, child).is_ok() {
+            return;
+        }
+        let _ = process::bury(child.pidfd.as_fd());
+        children.remove(&pid);
+    }
 }

@@ -146,7 +146,8 @@ lookups! {
     Group: cap_getgrgid, cap_getgrgid_r(id: u32) => Ok(Query::Id(id));
 }
 
-/// Defines functions that go back to the list's start, and return 1 if they did.
+/// Defines functions that go back to the list's start, and return 1 if they did. The headers
+/// declare some as `void`.
 macro_rules! rewinds {
     ($($account:ty: $name:ident($($unused:ty)?);)+) => {$(
         #[unsafe(no_mangle)]

@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 
 use ancho_cap::casper::{Casper, Files};
-use ancho_cap::{Errno, Rights};
+use ancho_cap::{ENOTCAPABLE, Errno, Rights};
 
 use super::{Channel, Handle, casper};
 use crate::convert::{Out, Text, allocated, boxed, fill, given, or, release, slice, status, store};
@@ -17,8 +17,18 @@ const REALPATH: c_int = 4;
 
 /// `fileargs_t`.
 struct FileArguments {
-    channel: Box<Channel>,
+    /// Absent if there are no names, and so no service.
+    channel: Option<Box<Channel>>,
     flags: c_int,
+}
+
+impl FileArguments {
+    fn casper(&self) -> Result<&Casper, Errno> {
+        self.channel
+            .as_ref()
+            .map(|channel| &channel.casper)
+            .ok_or(ENOTCAPABLE)
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -30,11 +40,15 @@ unsafe extern "C" fn fileargs_init(
     rights: Option<&RightSet>,
     operations: c_int,
 ) -> Option<Box<FileArguments>> {
-    let channel = super::cap_init()?;
+    let channel = if count > 0 && !names.is_null() {
+        Some(super::cap_init()?)
+    } else {
+        None
+    };
     // SAFETY: the contract is the same.
     unsafe {
         fileargs_cinit(
-            Some(&channel),
+            channel.as_deref(),
             count,
             names,
             flags,
@@ -56,8 +70,14 @@ unsafe extern "C" fn fileargs_cinit(
     operations: c_int,
 ) -> Option<Box<FileArguments>> {
     boxed(|| {
+        if count <= 0 || names.is_null() {
+            return Ok(FileArguments {
+                channel: None,
+                flags,
+            });
+        }
         // SAFETY: by the contract there are `count` names.
-        let names = unsafe { slice(names, count.max(0) as usize) }?;
+        let names = unsafe { slice(names, count as usize) }?;
         let rights = rights.map_or(Ok(Rights::all()), RightSet::get)?;
         let service: Casper = casper(channel)?.open("system.fileargs")?;
         service.choose_files(Files {
@@ -70,7 +90,7 @@ unsafe extern "C" fn fileargs_cinit(
             realpath: operations & REALPATH != 0,
         })?;
         Ok(FileArguments {
-            channel: Box::new(service.into()),
+            channel: Some(Box::new(service.into())),
             flags,
         })
     })
@@ -86,7 +106,7 @@ extern "C" fn fileargs_wrap(
 ) -> Option<Box<FileArguments>> {
     boxed(|| {
         Ok(FileArguments {
-            channel: given(channel)?,
+            channel: Some(given(channel)?),
             flags,
         })
     })
@@ -99,7 +119,7 @@ extern "C" fn fileargs_unwrap(
 ) -> Option<Box<Channel>> {
     let files = files?;
     store(flags, files.flags);
-    Some(files.channel)
+    files.channel
 }
 
 #[unsafe(no_mangle)]
@@ -107,7 +127,7 @@ extern "C" fn fileargs_open(files: Option<&FileArguments>, name: Text) -> c_int 
     or(-1, || {
         let files = given(files)?;
         Ok(release(
-            files.channel.casper.open_file(name.required()?)?,
+            files.casper()?.open_file(name.required()?)?,
             files.flags & libc::O_CLOEXEC != 0,
         ))
     })
@@ -121,7 +141,7 @@ extern "C" fn fileargs_fopen(
 ) -> *mut libc::FILE {
     or(null_mut(), || {
         let (files, mode) = (given(files)?, mode.required()?);
-        let file = files.channel.casper.open_file(name.required()?)?;
+        let file = files.casper()?.open_file(name.required()?)?;
         // SAFETY: the mode is a string, and on success the stream takes the descriptor over.
         let stream = unsafe { libc::fdopen(file.as_raw_fd(), mode.as_ptr()) };
         if !stream.is_null() {
@@ -138,7 +158,7 @@ unsafe extern "C" fn fileargs_lstat(
     stat: *mut libc::stat,
 ) -> c_int {
     status(|| {
-        let bytes = given(files)?.channel.casper.stat_file(name.required()?)?;
+        let bytes = given(files)?.casper()?.stat_file(name.required()?)?;
         // SAFETY: by the contract it is null or a `struct stat`.
         let copied = unsafe { fill(stat.cast(), size_of::<libc::stat>(), &bytes) };
         given((copied > 0).then_some(()))
@@ -152,7 +172,7 @@ unsafe extern "C" fn fileargs_realpath(
     place: *mut c_char,
 ) -> *mut c_char {
     or(null_mut(), || {
-        let path = given(files)?.channel.casper.real_path(name.required()?)?;
+        let path = given(files)?.casper()?.real_path(name.required()?)?;
         match path.as_bytes_with_nul() {
             path if place.is_null() => allocated(path).map(|copy| copy.cast()),
             path if path.len() > libc::PATH_MAX as usize => Err(Errno::NAMETOOLONG),

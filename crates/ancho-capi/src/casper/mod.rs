@@ -13,12 +13,14 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use ancho_cap::Errno;
 use ancho_cap::casper::{Aspect, Casper, Item};
 
-use crate::convert::{Out, Text, boxed, descriptor, given, slice, status, store};
+use crate::convert::{Out, Text, boxed, given, slice, status, store};
 
 /// `cap_channel_t`.
 pub struct Channel {
     casper: Casper,
     log_mask: AtomicI32,
+    /// What it was wrapped with.
+    flags: c_int,
 }
 
 impl From<Casper> for Channel {
@@ -26,6 +28,7 @@ impl From<Casper> for Channel {
         Channel {
             casper,
             log_mask: AtomicI32::new(0xff),
+            flags: 0,
         }
     }
 }
@@ -96,16 +99,20 @@ extern "C" fn cap_sock(channel: &Channel) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cap_wrap(socket: c_int, _flags: c_int) -> Option<Box<Channel>> {
+unsafe extern "C" fn cap_wrap(socket: c_int, flags: c_int) -> Option<Box<Channel>> {
     boxed(|| {
-        // SAFETY: by the contract the caller gives the socket up.
-        descriptor(socket).map(|_| Casper::from(unsafe { OwnedFd::from_raw_fd(socket) }).into())
+        // SAFETY: the command takes no argument. By the contract the caller gives the socket up.
+        let socket = unsafe {
+            (libc::fcntl(socket, libc::F_GETFD) >= 0).then(|| OwnedFd::from_raw_fd(socket))
+        };
+        let channel = Casper::from(socket.ok_or(Errno::BADF)?).into();
+        Ok(Channel { flags, ..channel })
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cap_unwrap(channel: Box<Channel>, flags: Out<'_, c_int>) -> c_int {
-    store(flags, 0);
+    store(flags, channel.flags);
     OwnedFd::from(channel.casper).into_raw_fd()
 }
 

@@ -46,6 +46,8 @@ cases!(mode:
     umask_applies,
     signals_and_job_control_work,
     files_rotate_beneath_one_directory,
+    terminal_cannot_be_made_to_signal,
+    id_of_a_reaped_child_cannot_be_an_owner,
 );
 
 cases!(rights:
@@ -57,6 +59,7 @@ cases!(rights:
     papers_calls_work,
     helpers_limit_the_standard_streams,
     mapping_cannot_be_made_writable,
+    mapping_cannot_be_made_executable,
     appending_cannot_be_undone,
 );
 
@@ -72,6 +75,7 @@ cases!(following:
     follow_passing_between_monitors,
     follow_passing_to_a_process_without_a_monitor,
     follow_reopening_through_proc,
+    follow_every_spelling_of_a_name,
     cannot_be_shed_by_side_doors,
     hold_while_threads_race,
     blocking_calls_wait_and_are_interrupted,
@@ -93,6 +97,8 @@ cases!(procdesc:
     daemon_survives,
     works_in_capability_mode,
     rights_are_needed,
+    waiting_reaps_once,
+    waiting_can_be_interrupted,
     closing_reaps,
 );
 
@@ -101,12 +107,16 @@ cases!(compartment:
     failures_are_errors,
     unmodified_program_gets_its_streams,
     descendants_die_with_it,
+    descendants_cannot_outrun_its_end,
+    starts_from_a_threaded_or_monitored_host,
 );
 
 cases!(casper:
     dns_resolves_within_limits,
     net_connects_and_binds_within_limits,
+    net_allows_any_port_of_a_host_and_only_narrows,
     fileargs_opens_only_its_files,
+    fileargs_without_names_needs_no_service,
     accounts_are_filtered,
     syslog_honours_its_mask,
     services_can_be_limited,

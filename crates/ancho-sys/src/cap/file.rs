@@ -144,3 +144,9 @@ pub fn thread_handle(thread: i32, pid: i32) -> Result<OwnedFd, Errno> {
             .or_else(|_| raw::descriptor(Sysno::pidfd_open, [pid as usize]))
     }
 }
+
+/// Whether the process behind a pidfd still has its id, as it does until it is reaped.
+pub fn keeps_id(pidfd: BorrowedFd<'_>) -> bool {
+    // SAFETY: signal zero is not sent, and no pointer is passed.
+    unsafe { raw::syscall(Sysno::pidfd_send_signal, [number(pidfd), 0, 0, 0]) }.is_ok()
+}

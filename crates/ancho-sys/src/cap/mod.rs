@@ -6,7 +6,6 @@ pub mod names;
 pub mod process;
 pub mod spawn;
 pub mod tracer;
-pub mod triples;
 
 use crate::Errno;
 

@@ -110,6 +110,7 @@ pub(super) fn set_signal_mask(mask: u64) -> u64 {
     old
 }
 
+/// Forgets the handlers, and the ignored signals, of the program that this process was copied from.
 pub(super) fn default_signal_actions() {
     let default = [0_usize; 4];
     for signal in 1..=64 {
@@ -175,41 +176,80 @@ pub fn reap(pid: i32) -> Result<i32, Errno> {
 
 /// Runs `main` in a copy of this process that is nobody's child here, and returns its id.
 ///
-/// The copy has its own session and blocks every signal. It holds only the descriptors in `given`,
-/// and standard error if `with_errors`: `main` must use no other that was open before.
+/// The copy blocks every signal, and should call [`leave_session`]. It holds only the descriptors in
+/// `given`, and standard error if `with_errors`: `main` must use no other that was open before.
 pub fn detach(
     given: Vec<OwnedFd>,
     with_errors: bool,
     main: impl FnOnce(Vec<OwnedFd>),
 ) -> Result<i32, Errno> {
-    let mut kept: Vec<RawFd> = given.iter().map(AsRawFd::as_raw_fd).collect();
-    kept.extend(with_errors.then_some(2));
-    kept.sort_unstable();
     let mut pending = Some((given, main));
     let mut result = Err(Errno::CHILD);
     // The go-between has no exit signal, so the program sees no `SIGCHLD`. It forks through the
     // C library, which leaves the allocator usable in the copy whatever other threads were doing.
     let mut go_between = || {
-        // SAFETY: the copy never returns to code that owns the descriptors that it closes.
-        match unsafe { libc::fork() } {
-            0 => {
-                default_signal_actions();
-                let _ = rustix::process::setsid();
-                // SAFETY: as above.
-                let closed = unsafe { close_all_but(&kept) };
-                if let (Ok(()), Some((given, main))) = (closed, pending.take()) {
-                    let _ = catch_unwind(AssertUnwindSafe(|| main(given)));
-                }
-                exit(0)
-            }
-            ..0 => result = Err(last_error()),
-            pid => result = Ok(pid),
+        // SAFETY: the copy runs only `main`.
+        match (unsafe { libc::fork() }, &mut pending) {
+            (0, pending) => match pending.take() {
+                Some((given, main)) => run_copy(given, with_errors, main),
+                None => exit(0),
+            },
+            (..0, _) => result = Err(last_error()),
+            (pid, _) => result = Ok(pid),
         }
         0
     };
     // SAFETY: the go-between only forks, as this thread could have done.
     reap(unsafe { in_borrowed_memory(&mut go_between) }?)?;
     result
+}
+
+/// The same with one process less, where no other thread uses this memory. The copy is a child,
+/// which sends no signal when it ends, and which only a wait with `__WALL` sees.
+pub fn detach_as_child(
+    given: Vec<OwnedFd>,
+    with_errors: bool,
+    main: impl FnOnce(Vec<OwnedFd>),
+) -> Result<i32, Errno> {
+    let _blocked = BlockedSignals::all();
+    // SAFETY: the child has its own copy of memory and descriptors, and runs only `main`.
+    match unsafe { raw::syscall(Sysno::clone, [0, 0]) }? {
+        0 => run_copy(given, with_errors, main),
+        pid => Ok(pid as i32),
+    }
+}
+
+fn run_copy(given: Vec<OwnedFd>, with_errors: bool, main: impl FnOnce(Vec<OwnedFd>)) -> ! {
+    let mut kept: Vec<RawFd> = given.iter().map(AsRawFd::as_raw_fd).collect();
+    kept.extend(with_errors.then_some(2));
+    kept.sort_unstable();
+    // SAFETY: this never returns to code that owns the other descriptors.
+    if unsafe { close_all_but(&kept) }.is_ok() {
+        let _ = catch_unwind(AssertUnwindSafe(|| main(given)));
+    }
+    exit(0)
+}
+
+/// Parts a detached process from the terminal and the signal handlers of its origin.
+pub fn leave_session() {
+    default_signal_actions();
+    let _ = rustix::process::setsid();
+}
+
+/// Runs `main` on a thread that blocks every signal. Unlike one of `std`'s it allocates nothing,
+/// so it adds no heap for `fork` to copy.
+pub fn start_quiet_thread(main: fn()) -> Result<(), Errno> {
+    extern "C" fn start(main: *mut c_void) -> *mut c_void {
+        // SAFETY: the argument is the function that was passed below.
+        unsafe { std::mem::transmute::<*mut c_void, fn()>(main)() };
+        std::ptr::null_mut()
+    }
+    let (_blocked, mut thread) = (BlockedSignals::all(), 0);
+    // SAFETY: null asks for the default attributes.
+    match unsafe { libc::pthread_create(&raw mut thread, std::ptr::null(), start, main as _) } {
+        0 => Ok(()),
+        code => Err(Errno::from_raw_os_error(code)),
+    }
 }
 
 /// Forks a child that sends no signal when it ends, and that `waitpid(-1)` does not see. Returns
@@ -245,18 +285,14 @@ pub const USAGE_SIZE: usize = size_of::<libc::rusage>();
 /// A wait status and a `struct rusage`.
 pub type Outcome = (i32, [u8; USAGE_SIZE]);
 
-/// Waits for the child behind `pidfd` to end, and reaps it.
+/// Reaps the child behind `pidfd`, if it has ended.
 pub fn bury(pidfd: BorrowedFd<'_>) -> Result<(), Errno> {
-    wait(libc::P_PIDFD, pidfd.as_raw_fd(), 0).map(drop)
+    wait(libc::P_PIDFD, pidfd.as_raw_fd(), libc::WNOHANG).map(drop)
 }
 
-/// How the child `pid` ended, leaving it a zombie. Unless `blocking`, `None` while it runs.
+/// Reaps the child `pid` and tells how it ended. Unless `blocking`, that is `None` while it runs.
 pub fn outcome_of_child(pid: i32, blocking: bool) -> Result<Option<Outcome>, Errno> {
-    wait(
-        libc::P_PID,
-        pid,
-        libc::WNOWAIT | if blocking { 0 } else { libc::WNOHANG },
-    )
+    wait(libc::P_PID, pid, if blocking { 0 } else { libc::WNOHANG })
 }
 
 fn wait(kind: libc::idtype_t, id: i32, flags: i32) -> Result<Option<Outcome>, Errno> {

@@ -5,6 +5,14 @@ use std::os::fd::OwnedFd;
 use crate::raw::{self, input, output};
 use crate::{Errno, Sysno};
 
+const OPTIONS: i32 = libc::PTRACE_O_EXITKILL
+    | libc::PTRACE_O_TRACESYSGOOD
+    | libc::PTRACE_O_TRACESECCOMP
+    | libc::PTRACE_O_TRACECLONE
+    | libc::PTRACE_O_TRACEFORK
+    | libc::PTRACE_O_TRACEVFORK
+    | libc::PTRACE_O_TRACEEXEC;
+
 /// A traced thread, by its id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tracee(pub i32);
@@ -88,17 +96,17 @@ impl Registers {
 }
 
 impl Tracee {
-    /// Attaches to the thread and all that it will start. They die if the tracer does.
-    pub fn seize(self) -> Result<(), Errno> {
-        let options = libc::PTRACE_O_EXITKILL
-            | libc::PTRACE_O_TRACESYSGOOD
-            | libc::PTRACE_O_TRACESECCOMP
-            | libc::PTRACE_O_TRACECLONE
-            | libc::PTRACE_O_TRACEFORK
-            | libc::PTRACE_O_TRACEVFORK
-            | libc::PTRACE_O_TRACEEXEC
-            | libc::PTRACE_O_TRACEEXIT;
-        self.command(libc::PTRACE_SEIZE as usize, options as usize)
+    /// Attaches to the thread and all that it will start. They die if the tracer does. One that is
+    /// not `alone` in its process reports [`Stop::Exiting`].
+    pub fn seize(self, alone: bool) -> Result<(), Errno> {
+        let exits = if alone { 0 } else { libc::PTRACE_O_TRACEEXIT };
+        self.command(libc::PTRACE_SEIZE as usize, (OPTIONS | exits) as usize)
+    }
+
+    /// Makes it report [`Stop::Exiting`]. A first thread is not [`Stop::Gone`] until the last is.
+    pub fn report_exit(self) -> Result<(), Errno> {
+        let options = OPTIONS | libc::PTRACE_O_TRACEEXIT;
+        self.command(libc::PTRACE_SETOPTIONS as usize, options as usize)
     }
 
     /// Lets it run with `signal`, or none if zero, and if `stepping` only to a call's next edge.

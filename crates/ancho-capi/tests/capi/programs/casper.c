@@ -76,6 +76,30 @@ CASE(net_connects_and_binds_within_limits) {
     CHECK(write(sender, "x", 1) == 1 && read(datagram, port, 8) == 1);
 }
 
+CASE(net_allows_any_port_of_a_host_and_only_narrows) {
+    cap_channel_t *net = service("system.net");
+    const int mode = CAPNET_DEPRECATED_NAME2ADDR | CAPNET_CONNECTDNS;
+    struct sockaddr_in address;
+    int fd = bound(SOCK_DGRAM, &address);
+    OK(cap_net_limit(cap_net_limit_name2addr(cap_net_limit_init(net, mode), "localhost", NULL)));
+    DENIED(cap_net_limit(cap_net_limit_init(net, mode)));
+    OK(cap_enter());
+    DENIED(cap_connect(net, fd, (void *)&address, sizeof address));
+    CHECK(cap_gethostbyname((const cap_channel_t *)net, "localhost"));
+    OK(cap_net_limit(cap_net_limit_init(net, CAPNET_CONNECTDNS)));
+    OK(cap_connect(net, fd, (void *)&address, sizeof address));
+}
+
+CASE(fileargs_without_names_needs_no_service) {
+    file("file");
+    OK(cap_enter());
+    fileargs_t *files = (void *)CHECK(fileargs_init(1, NULL, O_RDONLY, 0, NULL, FA_OPEN | FA_LSTAT));
+    DENIED(fileargs_open(files, "file"));
+    DENIED(fileargs_lstat(files, "file", &(struct stat){0}));
+    fileargs_free(files);
+    fileargs_free(NULL);
+}
+
 CASE(fileargs_opens_only_its_files) {
     cap_rights_t rights;
     struct stat status;
@@ -147,5 +171,8 @@ CASE(services_can_be_limited) {
     CHECK(cap_getgrgid(groups, 0));
     REFUSED(cap_getpwuid(groups, 0));
     REFUSED(cap_service_open(groups, "system.grp"));
+    int flags, fd = cap_unwrap(cap_wrap(cap_unwrap(groups, NULL), CASPER_NO_UNIQ), &flags);
+    CHECK(flags == CASPER_NO_UNIQ && close(fd) == 0);
+    CHECK(!cap_wrap(fd, 0) && errno == EBADF);
     FAILS(wait(NULL), ECHILD);
 }

@@ -1,8 +1,10 @@
 /* libcapsicum: this program is both the host and its sandbox. */
 #include "check.h"
 #include <libcapsicum.h>
+#include <sys/prctl.h>
+#include <time.h>
 
-enum { ECHO, CRASH, HANG, LIE, FLOOD, FORK };
+enum { ECHO, CRASH, HANG, LIE, FLOOD, FORK, FLEE };
 
 CASE(serve) {
     struct lc_host *host;
@@ -27,6 +29,12 @@ CASE(serve) {
         case HANG: pause();
         case LIE: sequence++; break;
         case FLOOD: reply = (struct iovec){calloc(1, 999), 999}; break;
+        case FLEE:
+            if (fork() == 0)
+                for (time_t end = time(NULL) + 60;;)
+                    if (fork() != 0 || time(NULL) > end)
+                        _exit(0);
+            break;
         case FORK: child = IN_CHILD(sleep(30)), reply = (struct iovec){&child, sizeof child};
         }
         OK(lcs_sendrpc_rights(host, operation, sequence, &reply, 1, fds, count));
@@ -107,4 +115,41 @@ CASE(descendants_die_with_it) {
     CHECK(!has_ended(answer.pid));
     lch_stop(sandbox);
     EVENTUALLY(has_ended(answer.pid));
+}
+
+CASE(descendants_cannot_outrun_its_end) {
+    OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
+    for (int i = 0; i < 10; i++) {
+        int ends[2];
+        OK(pipe(ends));
+        struct lc_fdlist *list = lc_fdlist_new();
+        OK(lc_fdlist_add(list, "test", "witness", "", ends[1]));
+        struct lc_sandbox *sandbox = start(list);
+        close(ends[1]);
+        OK(lch_rpc(sandbox, FLEE, NULL, 0, NULL, 0, NULL));
+        lch_stop(sandbox);
+        CHECK(poll(&(struct pollfd){ends[0], POLLIN}, 1, 20000) == 1);
+    }
+    while (wait(NULL) > 0) {}
+}
+
+static void *starts_some(void *unused) {
+    for (int i = 0; i < 5; i++) {
+        struct lc_sandbox *sandbox = start(NULL);
+        OK(lch_rpc(sandbox, ECHO, NULL, 0, NULL, 0, NULL));
+        lch_stop(sandbox);
+    }
+    return unused;
+}
+
+CASE(starts_from_a_threaded_or_monitored_host) {
+    pthread_t threads[2];
+    int fd = file("file");
+    for (int monitored = 0; monitored < 2; monitored++, LIMIT(fd, CAP_READ)) {
+        for (int i = 0; i < 2; i++)
+            pthread_create(&threads[i], NULL, starts_some, NULL);
+        for (int i = 0; i < 2; i++)
+            pthread_join(threads[i], NULL);
+        CHECK(!cap_sandboxed() && (write(fd, "x", 1) < 0) == monitored);
+    }
 }

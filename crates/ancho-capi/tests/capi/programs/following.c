@@ -163,6 +163,44 @@ CASE(follow_reopening_through_proc) {
     HAS_EXACTLY(OK(open(path, O_RDONLY)), CAP_PREAD);
 }
 
+/* Each name is of descriptor 20, which the caller or its parent holds. */
+static void reopen_by_every_name(int limited, pid_t holder) {
+    char other[64], thread[64];
+    snprintf(other, sizeof other, "/proc/%d/fd/20", holder);
+    snprintf(thread, sizeof thread, "/proc/%d/task/%d/fd/20", holder, holder);
+    const char *names[] = {other, thread, "//proc/./self/fd//20", "/dev/fd/../fd/20", "link", "folder/20",
+                           "/proc/net/../fd/20", "/proc/thread-self/root/proc/self/fd/20", "/../dev/fd/20"};
+    for (unsigned i = 0; i < (holder == getpid() ? sizeof names / sizeof *names : 2); i++) {
+        const char *name = names[i];
+        long results[] = {open(name, O_RDWR), truncate(name, 7), chmod(name, 0644), chown(name, -1, -1),
+                          fchmodat(AT_FDCWD, name, 0644, 0), utimensat(AT_FDCWD, name, NULL, 0)};
+        for (unsigned j = 0; j < sizeof results / sizeof *results; j++)
+            CHECK(limited ? results[j] == -1 && errno == ENOTCAPABLE : results[j] >= 0);
+        close(results[0]);
+        int fd = OK(open(name, O_RDONLY));
+        if (limited)
+            HAS_EXACTLY(fd, CAP_PREAD);
+        close(fd);
+    }
+}
+
+CASE(follow_every_spelling_of_a_name) {
+    int list = OK(open("/proc/self/fd", O_RDONLY));
+    OK(dup2(file("file"), 20));
+    OK(symlink("/dev/fd", "folder"));
+    OK(symlink("folder/20", "link"));
+    for (int limited = 0; limited < 2; limited++, LIMIT(20, CAP_PREAD)) {
+        reopen_by_every_name(limited, getpid());
+        succeeds(IN_CHILD(close(20); reopen_by_every_name(limited, getppid())));
+        CHECK((openat(list, "20", O_WRONLY) < 0) == limited);
+        CHECK((linkat(AT_FDCWD, "link", AT_FDCWD, limited ? "second" : "first", AT_SYMLINK_FOLLOW) < 0) == limited);
+    }
+    is_read_only(20);
+    /* The file's own name is ambient authority, as on FreeBSD. */
+    OK(symlink("file", "plain"));
+    is_unlimited(OK(open("plain", O_RDWR)));
+}
+
 CASE(cannot_be_shed_by_side_doors) {
     int fd = read_only(), self = OK(syscall(SYS_pidfd_open, getpid(), 0));
     struct sock_filter allow = BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW);

@@ -52,10 +52,15 @@ CASE(works_after_setrlimit_to_zero) { works_fully(0); }
 CASE(works_after_soft_limits_of_zero) { works_fully(1); }
 
 CASE(works_after_raw_limits_of_zero) {
+    int mappable = file("mappable");
     open_things();
     give_up(1, 0);
     confine_and_check();
     CLOSED(unlinkat(top, "old", 0));
+    CLOSED(fcntl(top, F_SETFL, O_ASYNC));
+    void *page = (void *)OK(mmap(NULL, 1, PROT_READ, MAP_PRIVATE, mappable, 0));
+    LIMIT(mappable, CAP_MMAP_R);
+    DENIED(mprotect(page, 1, PROT_READ | PROT_EXEC));
 }
 
 CASE(works_when_not_dumpable) {

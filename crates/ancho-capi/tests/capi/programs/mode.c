@@ -367,3 +367,28 @@ CASE(files_rotate_beneath_one_directory) {
     struct stat status;
     CHECK(stat("logs/log2", &status) == 0 && status.st_size == 6 && access("out", F_OK) == -1);
 }
+
+/* Linux would make the terminal's foreground group the owner, and any signal can be chosen. */
+static void asks_a_terminal_for_signals(void) {
+    const int terminal = 30;
+    ACT(fcntl(terminal, F_SETFL, O_ASYNC));
+    ACT(ioctl(terminal, FIOASYNC, &(int){1}));
+    OK(fcntl(terminal, F_SETFL, O_NONBLOCK));
+    OK(fcntl(OK(socket(AF_UNIX, SOCK_STREAM, 0)), F_SETFL, O_ASYNC));
+}
+
+CASE(terminal_cannot_be_made_to_signal) {
+    OK(dup2(OK(posix_openpt(O_RDWR | O_NOCTTY)), 30));
+    outside_then_inside(asks_a_terminal_for_signals);
+}
+
+CASE(id_of_a_reaped_child_cannot_be_an_owner) {
+    int fd = OK(socket(AF_UNIX, SOCK_STREAM, 0));
+    OK(cap_enter());
+    pid_t ended = IN_CHILD();
+    OK(waitid(P_PID, ended, NULL, WEXITED | WNOWAIT));
+    OK(fcntl(fd, F_SETOWN, ended));
+    succeeds(ended);
+    /* The kernel's answer would be ESRCH, until a stranger had the id. */
+    CLOSED(fcntl(fd, F_SETOWN, ended));
+}

@@ -70,6 +70,7 @@ CASE(daemon_survives) {
 CASE(works_in_capability_mode) {
     int fd, status;
     OK(cap_enter());
+    CLOSED(pdfork(&fd, PD_DAEMON));
     pid_t pid = sleeper(&fd, 0);
     CLOSED(kill(pid, SIGTERM));
     OK(pdkill(fd, SIGTERM));
@@ -90,12 +91,39 @@ CASE(rights_are_needed) {
     CHECK(pdwait4(fd, &status, 0, NULL) > 0 && WTERMSIG(status) == SIGTERM);
 }
 
+CASE(waiting_reaps_once) {
+    int fd, other;
+    pid_t known, pid = sleeper(&fd, 0);
+    /* This child holds copies of all that the parent keeps for the first. */
+    sleeper(&other, 0);
+    FAILS(pdkill(fd, 1000), EINVAL);
+    CHECK(pdkill(fd, SIGKILL) == 0 && pdwait4(fd, NULL, 0, NULL) == pid);
+    CHECK(events(fd, 0) & POLLHUP);
+    CHECK(pdgetpid(fd, &known) == 0 && known == pid);
+    FAILS(pdwait4(fd, NULL, 0, NULL), ECHILD);
+    FAILS(pdkill(fd, 0), ESRCH);
+}
+
+static void ignore(int number) { (void)number; }
+
+CASE(waiting_can_be_interrupted) {
+    int fd, status;
+    pid_t pid = sleeper(&fd, 0);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL);
+    ualarm(5000, 5000);
+    FAILS(pdwait4(fd, &status, 0, NULL), EINTR);
+    signal(SIGALRM, SIG_IGN);
+    OK(pdkill(fd, SIGTERM));
+    CHECK(events(fd, -1) & POLLHUP);
+    CHECK(waitpid(pid, &status, __WALL) == pid && WTERMSIG(status) == SIGTERM);
+}
+
 CASE(closing_reaps) {
     for (int i = 0; i < 20; i++) {
         int fd;
         pid_t pid = sleeper(&fd, 0);
         if (i % 2)
-            CHECK(pdkill(fd, SIGKILL) == 0 && pdwait4(fd, NULL, 0, NULL) == pid && kill(pid, 0) == 0);
+            CHECK(pdkill(fd, SIGKILL) == 0 && events(fd, -1) & POLLHUP && kill(pid, 0) == 0);
         close(fd);
         EVENTUALLY(kill(pid, 0) == -1);
     }

@@ -75,7 +75,7 @@ static long judged(long result) { return result == -1 && errno != ENOTCAPABLE ? 
     X(CAP_MMAP_R, a_file, syscall(SYS_mmap, 0L, 1L, PROT_READ, MAP_PRIVATE, fd, 0L))           \
     X(CAP_MMAP_RW, a_file, syscall(SYS_mmap, 0L, 1L, PROT_WRITE, MAP_SHARED, fd, 0L))          \
     X(CAP_MMAP_RX, a_program, syscall(SYS_mmap, 0L, 1L, PROT_EXEC, MAP_PRIVATE, fd, 0L))       \
-    X(CAP_FEXECVE, a_program, syscall(SYS_execveat, fd, "", arguments, NULL, AT_EMPTY_PATH))   \
+    X(CAP_FEXECVE | CAP_READ, a_program, syscall(SYS_execveat, fd, "", arguments, NULL, AT_EMPTY_PATH)) \
     X(CAP_FSYNC, a_file, syscall(SYS_fdatasync, fd))                                           \
     X(CAP_FTRUNCATE, a_file, syscall(SYS_ftruncate, fd, 0L))                                   \
     X(CAP_FCHFLAGS, a_file, judged(syscall(SYS_ioctl, fd, FS_IOC_SETFLAGS, buffer)))           \
@@ -272,6 +272,37 @@ CASE(mapping_cannot_be_made_writable) {
         CHECK(pread(fd, buffer, 1, 0) == 1 && *buffer == 'A');
         LIMIT(fd, CAP_MMAP_R);
     }
+}
+
+static char *mapped(int fd) { return (char *)OK(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE, fd, 0)); }
+
+static void *moves_a_page(void *page) {
+    for (char *here = page, *there = here + 4096;; here = there, there = page == here ? here + 4096 : page)
+        OK(mremap(here, 4096, 4096, MREMAP_MAYMOVE | MREMAP_FIXED, there));
+}
+
+CASE(mapping_cannot_be_made_executable) {
+    const int running = PROT_READ | PROT_EXEC;
+    int fd = OK(memfd_create("limited", 0)), other = OK(memfd_create("other", 0));
+    OK(mprotect(mapped(fd), 1, running));
+    LIMIT(fd, CAP_MMAP_R);
+    LIMIT(other, CAP_MMAP_RX);
+    char *page = mapped(fd), *plain = mmap(NULL, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    close(fd);
+    DENIED(syscall(SYS_personality, 0x400000));
+    for (int inside = 0; inside < 2; inside++, OK(cap_enter())) {
+        DENIED(mprotect(page, 1, running));
+        DENIED(syscall(SYS_pkey_mprotect, page, 1L, running, -1));
+        succeeds(IN_CHILD(DENIED(mprotect(page, 1, running))));
+        OK(mprotect(page, 1, PROT_READ | PROT_WRITE));
+        OK(mprotect(plain, 1, running));
+        OK(mprotect(mapped(other), 1, running));
+    }
+    /* The first page is either the file's or missing, so no call on it may succeed. */
+    OK(mremap(page, 4096, 4096, MREMAP_MAYMOVE | MREMAP_FIXED, plain));
+    pthread_create(&(pthread_t){0}, NULL, moves_a_page, plain);
+    for (int i = 0; i < 100; i++)
+        CHECK(mprotect(plain, 1, running) == -1);
 }
 
 CASE(appending_cannot_be_undone) {

@@ -1,0 +1,90 @@
+//! What the monitor itself holds.
+
+use std::cell::RefCell;
+use std::io::Read;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+
+use ancho_sys::cap::file;
+use ancho_sys::notify::Listener;
+use rustix::fs::{Mode, OFlags};
+use rustix::process::PidfdGetfdFlags;
+
+use super::loader::Libraries;
+use crate::Errno;
+
+pub(crate) struct Host {
+    pub listener: Option<Listener>,
+    proc: Option<OwnedFd>,
+    pub libraries: Libraries,
+    /// Whether refusals are printed.
+    pub reporting: bool,
+    /// The thread and process whose descriptor was taken last, and a pidfd of that thread.
+    handle: RefCell<Option<((i32, i32), OwnedFd)>>,
+}
+
+/// `/proc`, unless it belongs to another namespace of processes and would name the wrong ones.
+pub(super) fn open_proc() -> Option<OwnedFd> {
+    let folder = rustix::fs::open("/proc", OFlags::PATH | OFlags::DIRECTORY, Mode::empty()).ok()?;
+    let own = rustix::fs::readlinkat(&folder, "self", []).ok()?;
+    (own.to_str() == Ok(&std::process::id().to_string()) && is_in_proc(&folder)).then_some(folder)
+}
+
+pub(super) fn is_in_proc(file: impl AsFd) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type == rustix::fs::PROC_SUPER_MAGIC)
+}
+
+impl Host {
+    pub fn new(listener: Option<OwnedFd>, reporting: bool) -> Host {
+        let _ = rustix::thread::set_name(c"ancho-monitor");
+        let libraries = Libraries::new();
+        let _ = rustix::process::chdir("/");
+        Host {
+            listener: listener.map(Listener::from),
+            proc: open_proc(),
+            libraries,
+            reporting,
+            handle: RefCell::default(),
+        }
+    }
+
+    pub fn proc(&self) -> Result<BorrowedFd<'_>, Errno> {
+        self.proc.as_ref().map(AsFd::as_fd).ok_or(Errno::ACCESS)
+    }
+
+    /// The text of a file beneath `/proc`.
+    pub fn read(&self, path: &str) -> Result<String, Errno> {
+        let file = rustix::fs::openat(self.proc()?, path, OFlags::RDONLY, Mode::empty())?;
+        let mut bytes = Vec::with_capacity(4096);
+        std::fs::File::from(file)
+            .read_to_end(&mut bytes)
+            .map_err(|_| Errno::IO)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// The path beneath `/proc` that leads to one of the monitor's own descriptors.
+    pub fn link_to(file: impl AsFd) -> String {
+        format!("self/fd/{}", file.as_fd().as_raw_fd())
+    }
+
+    /// A copy of a thread's descriptor, where `pidfd_getfd` is allowed.
+    pub fn take(&self, thread: i32, pid: i32, number: RawFd) -> Result<OwnedFd, Errno> {
+        if number < 0 {
+            return Err(Errno::BADF);
+        }
+        let take = |(_, handle): &(_, OwnedFd)| {
+            rustix::process::pidfd_getfd(handle, number, PidfdGetfdFlags::empty())
+        };
+        let mut last = self.handle.borrow_mut();
+        match last
+            .as_ref()
+            .filter(|(ids, _)| *ids == (thread, pid))
+            .map(take)
+        {
+            // A handle that finds nobody is of an earlier thread with this id.
+            None | Some(Err(Errno::SRCH)) => {
+                take(last.insert(((thread, pid), file::thread_handle(thread, pid)?)))
+            }
+            Some(result) => result,
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Paths outside capability mode. One that leads through a descriptor, as `/proc/self/fd/3` does,
+//! has that descriptor's limit however it is spelled, as `/dev/fd` has on FreeBSD.
+
+use std::ffi::OsStr;
+use std::os::fd::{OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+
+use ancho_sys::Sysno;
+use ancho_sys::cap::tracer::Tracee;
+use rustix::fs::{self, Mode, OFlags, ResolveFlags};
+
+use super::host::{self, Host};
+use super::{Caller, Verdict};
+use crate::{ENOTCAPABLE, Errno, Limit, Rights};
+
+/// As many as the kernel follows.
+const MOST_LINKS: usize = 40;
+const PROC_ROOT_INODE: u64 = 1;
+
+/// The calls that change the file at a path, and take no directory.
+pub(crate) fn change(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    let right = match caller.call {
+        Sysno::truncate => Rights::FTRUNCATE,
+        Sysno::chmod => Rights::FCHMOD,
+        Sysno::chown => Rights::FCHOWN,
+        _ => Rights::FUTIMES,
+    };
+    require(&limit_on_the_way(caller, libc::AT_FDCWD, 0, true), right)
+}
+
+/// The same for a call whose first arguments are a directory with no limit and a path.
+pub(super) fn change_at(caller: &Caller<'_>, flags: i32, rights: Rights) -> Result<Verdict, Errno> {
+    let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
+    require(&limit_on_the_way(caller, caller.int(0), 1, follows), rights)
+}
+
+pub(super) fn require(limit: &Limit, rights: Rights) -> Result<Verdict, Errno> {
+    let allowed = limit.rights().contains(rights);
+    allowed.then_some(Verdict::Proceed).ok_or(ENOTCAPABLE)
+}
+
+/// What all the descriptors allow that the path in argument `index` leads through.
+pub(super) fn limit_on_the_way(
+    caller: &Caller<'_>,
+    directory: RawFd,
+    index: usize,
+    follows: bool,
+) -> Limit {
+    let mut walk = Walk {
+        caller,
+        limit: Limit::NONE,
+        links: 0,
+    };
+    let others_have_limits = || {
+        caller
+            .others
+            .values()
+            .any(|(other, _)| !other.table.is_empty())
+    };
+    if !caller.process.table.is_empty() || others_have_limits() {
+        // Where the walk fails the kernel's will too, having met the same descriptors.
+        let _ = walk.start(directory, index, follows);
+    }
+    walk.limit
+}
+
+/// Resolves a path as the caller's kernel would. The monitor's own would find another `self`.
+struct Walk<'a> {
+    caller: &'a Caller<'a>,
+    limit: Limit,
+    links: usize,
+}
+
+fn step(folder: impl std::os::fd::AsFd, name: impl rustix::path::Arg) -> Result<OwnedFd, Errno> {
+    fs::openat(folder, name, OFlags::PATH, Mode::empty())
+}
+
+fn is_same(one: &OwnedFd, other: &OwnedFd) -> Result<bool, Errno> {
+    let (one, other) = (fs::fstat(one)?, fs::fstat(other)?);
+    Ok((one.st_dev, one.st_ino) == (other.st_dev, other.st_ino))
+}
+
+impl Walk<'_> {
+    fn start(&mut self, directory: RawFd, index: usize, follows: bool) -> Result<(), Errno> {
+        let path = self.caller.string(index)?;
+        let (start, resolve) = match path.as_bytes() {
+            [b'/', ..] => (self.root()?, ResolveFlags::IN_ROOT),
+            _ => (self.caller.reference(directory)?, ResolveFlags::empty()),
+        };
+        let resolve = resolve | ResolveFlags::NO_SYMLINKS;
+        // Most paths have no link at all.
+        match fs::openat2(&start, &*path, OFlags::PATH, Mode::empty(), resolve) {
+            Ok(_) | Err(Errno::NOENT) => Ok(()),
+            Err(_) => self.resolve(start, path.as_bytes(), follows).map(drop),
+        }
+    }
+
+    fn root(&self) -> Result<OwnedFd, Errno> {
+        step(
+            self.caller.host.proc()?,
+            format!("{}/root", self.caller.thread),
+        )
+    }
+
+    fn resolve(&mut self, start: OwnedFd, path: &[u8], follows: bool) -> Result<OwnedFd, Errno> {
+        let mut here = if path.starts_with(b"/") {
+            self.root()?
+        } else {
+            start
+        };
+        let mut names = path.split(|byte| *byte == b'/').peekable();
+        while let Some(name) = names.next() {
+            let is_last = names.peek().is_none();
+            if is_last && !follows
+                || name.is_empty()
+                || name == b".." && is_same(&here, &self.root()?)?
+            {
+                continue;
+            }
+            here = self.enter(here, OsStr::from_bytes(name))?;
+        }
+        Ok(here)
+    }
+
+    fn enter(&mut self, folder: OwnedFd, name: &OsStr) -> Result<OwnedFd, Errno> {
+        let (caller, in_proc) = (self.caller, host::is_in_proc(&folder));
+        let at_top = in_proc && fs::fstat(&folder)?.st_ino == PROC_ROOT_INODE;
+        if at_top && name == "self" {
+            return step(caller.host.proc()?, caller.pid.to_string());
+        }
+        if at_top && name == "thread-self" {
+            return step(
+                caller.host.proc()?,
+                format!("{}/task/{}", caller.pid, caller.thread),
+            );
+        }
+        if in_proc && !at_top {
+            if let Some(limit) = self.limit_named(&folder, name) {
+                self.limit = self.limit.intersection(limit);
+            }
+            return step(folder, name);
+        }
+        let Ok(target) = fs::readlinkat(&folder, name, []) else {
+            return step(folder, name);
+        };
+        self.links += 1;
+        if self.links > MOST_LINKS {
+            return Err(Errno::LOOP);
+        }
+        self.resolve(folder, target.as_bytes(), true)
+    }
+
+    /// The limit of the descriptor `name`, if `folder` lists those of a monitored thread.
+    fn limit_named(&self, folder: &OwnedFd, name: &OsStr) -> Option<&'_ Limit> {
+        let (caller, number) = (self.caller, name.to_str()?.parse().ok()?);
+        let path = fs::readlinkat(caller.host.proc().ok()?, Host::link_to(folder), []).ok()?;
+        let thread = path.to_string_lossy();
+        let thread = Tracee(
+            thread
+                .strip_suffix("/fd")?
+                .rsplit('/')
+                .next()?
+                .parse()
+                .ok()?,
+        );
+        let (pid, (other, _)) = caller
+            .others
+            .iter()
+            .find(|(_, (_, turns))| turns.threads.contains(&thread))?;
+        let process = if *pid == caller.pid {
+            &*caller.process
+        } else {
+            other
+        };
+        Some(process.table.limit(number))
+    }
+}

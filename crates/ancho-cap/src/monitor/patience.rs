@@ -1,0 +1,46 @@
+//! Waiting for the next stop. Waking a sleeping processor takes longer than deciding a call, so
+//! while calls come in quick succession the monitor stays awake between them.
+
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, Timespec};
+
+/// How long it stays awake.
+const VIGIL: Duration = Duration::from_micros(60);
+/// After vigils in vain it sleeps at once, for up to this many waits in a row.
+const LONGEST_REST: u32 = 255;
+
+#[derive(Default)]
+pub(super) struct Patience {
+    /// How many more waits go without a vigil.
+    rest: u32,
+    /// What that becomes if the next vigil is in vain.
+    next_rest: u32,
+}
+
+impl Patience {
+    pub fn poll(&mut self, watched: &mut [PollFd<'_>], timeout: Option<&Timespec>) {
+        if self.rest > 0 {
+            self.rest -= 1;
+        } else if is_soon_ready(watched) {
+            self.next_rest = 0;
+            return;
+        } else {
+            self.rest = self.next_rest;
+            self.next_rest = (2 * self.next_rest + 1).min(LONGEST_REST);
+        }
+        let _ = rustix::event::poll(watched, timeout);
+    }
+}
+
+fn is_soon_ready(watched: &mut [PollFd<'_>]) -> bool {
+    let start = Instant::now();
+    while rustix::event::poll(watched, Some(&Timespec::default())) == Ok(0) {
+        if start.elapsed() > VIGIL {
+            return false;
+        }
+        // The thread that was resumed may be waiting for this processor.
+        std::thread::yield_now();
+    }
+    true
+}
