@@ -1,14 +1,15 @@
 //! One intercepted call: its arguments, its caller, and what a handler may answer.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::os::fd::{OwnedFd, RawFd};
 use std::path::Path;
 
 use ancho_policy::Rights;
-use ancho_sys::signal::Signal;
+use ancho_sys::signal::{self, Signal};
 use ancho_sys::{Errno, Sysno, memory};
 use rustix::fs::Mode;
 
+use crate::recent::Kept;
 use crate::transport::{Execution, Link};
 use crate::{Agent, Result, Status};
 
@@ -107,8 +108,29 @@ impl Call<'_> {
 
     /// Gives the caller a signal that goes with its call's error.
     pub(crate) fn raise(&self, signal: Signal) -> Result<()> {
-        let process = self.status()?.number("Tgid").ok_or(Errno::SRCH)?;
-        ancho_sys::signal::send_to_thread(process, self.thread, signal)
+        signal::send_to_thread(self.process()?, self.thread, signal)
+    }
+
+    /// The caller's umask.
+    pub(crate) fn umask(&self) -> Result<Mode> {
+        let status = Kept::Status.with(Status::opening_lines);
+        let status = status.map_or_else(|| Status::of(self.thread), Ok)?;
+        self.confirm().and_then(|()| status.umask())
+    }
+
+    /// The number of the caller's process.
+    pub(crate) fn process(&self) -> Result<i32> {
+        thread_local! {
+            static LAST: Cell<i32> = const { Cell::new(0) };
+        }
+        // A guess is checked in a twentieth of the time that the status takes to read.
+        let mut guesses = [self.thread, LAST.get()].into_iter();
+        let process = match guesses.find(|process| signal::has_thread(*process, self.thread)) {
+            Some(process) => process,
+            None => Status::of(self.thread)?.number("Tgid").ok_or(Errno::SRCH)?,
+        };
+        LAST.set(process);
+        self.confirm().map(|()| process)
     }
 
     /// Every refusal of a right on a file passes through here, and gets its error.

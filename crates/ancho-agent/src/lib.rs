@@ -12,6 +12,7 @@ mod family;
 mod files;
 mod handlers;
 mod net;
+mod recent;
 mod revisable;
 mod rules;
 mod table;

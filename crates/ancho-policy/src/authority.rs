@@ -102,12 +102,23 @@ impl Authority {
             denied: false,
         };
         (0..self.denials.len()).for_each(|denial| place.advance((denial, 0)));
-        names(path).for_each(|name| place.enter(name));
+        for name in names(path) {
+            if place.is_settled() {
+                break;
+            }
+            place.enter(name);
+        }
         place
     }
 }
 
 impl Place<'_> {
+    /// Whether the same is said of everything beneath.
+    fn is_settled(&self) -> bool {
+        let lasts = |held: &Privileges| held.is_uniform() && held.rights().contains(Rights::LOOKUP);
+        self.node.is_none() && self.progress.is_empty() && self.held.iter().all(lasts)
+    }
+
     /// Moves to the entry `name` of this directory.
     pub fn enter(&mut self, name: &OsStr) {
         self.held.retain_mut(|held| {

@@ -167,6 +167,12 @@ pub(crate) fn handler(signal: Signal) -> Result<usize, Errno> {
     Ok(action[0])
 }
 
+/// Whether `thread` is one of `process`'s, and could be sent a signal. None is sent.
+pub fn has_thread(process: i32, thread: i32) -> bool {
+    // SAFETY: the call passes no memory, and signal 0 has no effect.
+    unsafe { raw::syscall(Sysno::tgkill, [process as usize, thread as usize, 0]) }.is_ok()
+}
+
 /// Stops this process as `signal` would, until it is continued or `at_most` has passed.
 pub fn stop_self(signal: Signal, at_most: Option<Duration>) -> Result<(), Errno> {
     let timer = at_most.map(continue_after).transpose()?;

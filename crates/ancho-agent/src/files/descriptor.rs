@@ -1,17 +1,21 @@
 //! From a descriptor that the sandbox holds to its name, and to the rights on it.
 
 use std::ffi::OsString;
-use std::os::fd::{OwnedFd, RawFd};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
+use rustix::path::{Arg, DecInt};
 
 use super::probe::{Found, Step};
+use super::walk::USUAL_PATH;
 use super::{Identity, Object, own_path};
 use crate::call::Call;
+use crate::recent::Kept;
 use crate::{Agent, Result};
 
 /// A file that the program is handed open, and what it may do with it by any route.
@@ -47,8 +51,26 @@ impl Agent {
     }
 }
 
-fn link_text(path: String) -> Result<Vec<u8>> {
-    rustix::fs::readlink(path, Vec::new()).map(std::ffi::CString::into_bytes)
+/// The text of a link of `/proc`, with room to add a few names.
+fn link_text(start: BorrowedFd<'_>, path: impl Arg) -> Result<Vec<u8>> {
+    // The kernel builds the text in a page, with a NUL.
+    let mut page = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
+    let (text, _) = rustix::fs::readlinkat_raw(start, path, &mut page)?;
+    let mut roomy = Vec::with_capacity(text.len() + USUAL_PATH);
+    roomy.extend_from_slice(text);
+    Ok(roomy)
+}
+
+/// The kernel's name for what the agent holds as `fd`.
+fn own_name(fd: &OwnedFd) -> Result<Vec<u8>> {
+    let kept = Kept::OwnDescriptors.with(|links| link_text(links, DecInt::from_fd(fd)));
+    kept.map_or_else(|| link_text(CWD, own_path(fd)), Ok)
+}
+
+/// Acts on the link to the caller's descriptor `fd`, if the directory of those links is kept.
+fn with_link_to<T>(fd: RawFd, act: impl FnOnce(BorrowedFd<'_>, DecInt) -> Result<T>) -> Option<T> {
+    let name = DecInt::new(u32::try_from(fd).ok()?);
+    Kept::Descriptors.with(|links| act(links, name))
 }
 
 impl Call<'_> {
@@ -61,11 +83,11 @@ impl Call<'_> {
 
     /// What the caller holds as `fd`, or its working directory, for use as `O_PATH`.
     pub(crate) fn pin(&self, fd: RawFd) -> Result<OwnedFd> {
-        match rustix::fs::open(
-            self.link_to(fd),
-            OFlags::PATH | OFlags::CLOEXEC,
-            Mode::empty(),
-        ) {
+        let (flags, mode) = (OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        let kept = with_link_to(fd, |links, name| {
+            rustix::fs::openat(links, name, flags, mode)
+        });
+        match kept.map_or_else(|| rustix::fs::open(self.link_to(fd), flags, mode), Ok) {
             Err(Errno::NOENT) => Err(Errno::BADF),
             // The descriptors of a process that is not dumpable are listed for root alone.
             Err(Errno::ACCESS) if fd >= 0 => self.fetch(fd),
@@ -86,13 +108,21 @@ impl Call<'_> {
 
     /// `fstat` in one call, for the C library makes one after most opens.
     pub(crate) fn stat_held(&self, fd: RawFd) -> Result<rustix::fs::Stat> {
-        rustix::fs::stat(self.link_to(fd))
+        let kept = with_link_to(fd, |links, name| {
+            rustix::fs::statat(links, name, AtFlags::empty())
+        });
+        kept.map_or_else(|| rustix::fs::stat(self.link_to(fd)), Ok)
     }
 
     /// The sandbox's name for the directory `fd`. Nothing rests on its being right: the lookup
     /// that starts there is decided by the path that it spells.
     pub(crate) fn name_of(&self, fd: RawFd) -> Result<PathBuf> {
-        let text = link_text(self.link_to(fd)).or_else(|_| link_text(own_path(&self.pin(fd)?)))?;
+        let kept = match fd {
+            libc::AT_FDCWD => Kept::WorkingDirectory.with(|link| link_text(link, c"")),
+            _ => with_link_to(fd, link_text),
+        };
+        let text = kept.or_else(|| link_text(CWD, self.link_to(fd)).ok());
+        let text = text.map_or_else(|| own_name(&self.pin(fd)?), Ok)?;
         if text.starts_with(b"/") {
             Ok(self.agent.inside(text))
         } else {
@@ -108,7 +138,7 @@ impl Call<'_> {
     /// Works out the rights on a file that the sandbox holds open. Holding it allows `stat`.
     pub(crate) fn identify(&self, fd: OwnedFd) -> Result<Object> {
         let agent = self.agent;
-        let mut text = link_text(own_path(&fd))?;
+        let mut text = own_name(&fd)?;
         let mut object = Object::new(PathBuf::new(), Rights::STAT, fd)?;
         let deleted = text
             .strip_suffix(b" (deleted)")

@@ -9,6 +9,7 @@ use ancho_policy::{Place, Privileges, Rights};
 use ancho_sys::Errno;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 
+use super::probe::Aim;
 use super::{MountKind, Node, Target};
 use crate::Result;
 use crate::call::Call;
@@ -82,7 +83,7 @@ impl<'a> Call<'a> {
             path,
             follow: true,
             may_be_empty: false,
-            open: None,
+            aim: Aim::Find,
             ..*target
         };
         let directory = self.locate(&directory, purpose).inspect_err(|_| {
@@ -170,7 +171,7 @@ impl<'a> Call<'a> {
         make: impl FnOnce(Mode) -> Result<T>,
         pin: impl FnOnce(&T) -> Result<OwnedFd>,
     ) -> Result<T> {
-        let theirs = Mode::from_raw_mode(self.status()?.bits("Umask", 8)? as u32);
+        let theirs = self.umask()?;
         let ours = self.agent.umask()?;
         if theirs == ours {
             return make(mode);
@@ -192,7 +193,7 @@ impl crate::Agent {
             return Ok(*umask);
         }
         let status = crate::Status::of(rustix::thread::gettid().as_raw_pid())?;
-        let umask = Mode::from_raw_mode(status.bits("Umask", 8)? as u32);
+        let umask = status.umask()?;
         Ok(*self.umask.get_or_init(|| umask))
     }
 }

@@ -1,5 +1,6 @@
 //! What is at each path that a sandbox can name: Ostia's personal view of the file system.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -85,6 +86,16 @@ impl Located<'_> {
 impl Mount {
     pub(super) fn path_of(&self, rest: &Path) -> PathBuf {
         joined(&self.source, rest)
+    }
+
+    /// Likewise for the `rest` of `inside`. Most mounts are at their own path, and need no copy.
+    pub(super) fn source_of<'a>(&self, inside: &'a Path, rest: &Path) -> Cow<'a, Path> {
+        let [text, source, tail] = [inside, &self.source, rest].map(|it| it.as_os_str().as_bytes());
+        match text.strip_prefix(source) {
+            Some([]) if tail.is_empty() => Cow::Borrowed(inside),
+            Some([b'/', after @ ..]) if after == tail => Cow::Borrowed(inside),
+            _ => Cow::Owned(self.path_of(rest)),
+        }
     }
 }
 

@@ -18,7 +18,17 @@ pub(super) struct Step {
     pub(super) is_single: bool,
     pub(super) is_last: bool,
     pub(super) follow: bool,
-    pub(super) open: Option<OFlags>,
+    pub(super) aim: Aim,
+}
+
+/// What the file is wanted for, where knowing that saves the step a call or two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Aim {
+    Find,
+    /// To be opened with these flags, which only read.
+    Open(OFlags),
+    /// To be read as a symbolic link.
+    Link,
 }
 
 impl Step {
@@ -27,7 +37,7 @@ impl Step {
         is_single: true,
         is_last: true,
         follow: false,
-        open: None,
+        aim: Aim::Find,
     };
 }
 
@@ -94,6 +104,21 @@ pub(super) fn rights_at(place: &Place<'_>) -> Rights {
     }
 }
 
+/// Fails as `readlink` would if the host has a directory, or nothing, at `path`.
+///
+/// `realpath` asks that of each directory on its way, which makes half of a compiler's calls. An
+/// open that cannot succeed tells in one call what otherwise takes three. It crosses no mount,
+/// which could be a `/proc` that is to stay hidden.
+fn rule_out_directory(path: &Path) -> Result<()> {
+    let flags = OFlags::WRONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+    match rustix::fs::openat2(CWD, path, flags, Mode::empty(), resolve) {
+        Err(Errno::ISDIR) => Err(Errno::INVAL),
+        Err(Errno::NOENT) => Err(Errno::NOENT),
+        _ => Ok(()),
+    }
+}
+
 impl Call<'_> {
     pub(super) fn probe(&self, path: &Path, step: &Step) -> Result<Found> {
         let agent = self.agent;
@@ -143,11 +168,15 @@ impl Call<'_> {
         rest: &Path,
         step: &Step,
     ) -> Result<Found> {
-        let source = mount.path_of(rest);
+        let source = mount.source_of(path, rest);
+        if step.aim == Aim::Link && mount.root == Root::Host {
+            rule_out_directory(&source)?;
+        }
         let open = |flags| self.agent.open_exactly(mount.root, &source, flags);
-        let early = step
-            .open
-            .filter(|_| rights.contains(Rights::READ | Rights::CONTENTS));
+        let early = match step.aim {
+            Aim::Open(flags) if rights.contains(Rights::READ | Rights::CONTENTS) => Some(flags),
+            _ => None,
+        };
         let (fd, is_open) = match early.map(|flags| open(flags | OFlags::NONBLOCK | OFlags::NOCTTY))
         {
             Some(Ok(fd)) => (fd, true),

@@ -74,21 +74,33 @@ impl Agent {
         ))
     }
 
-    /// If `directory` is a stand-in, gives it an entry for each thing that is in the real one.
+    /// If `directory` is a stand-in, gives it an entry for each thing that is in the real one. A
+    /// private directory gets one for each node beneath it, beside its own files.
     pub(crate) fn prepare_listing(&self, directory: &Object) -> Result<()> {
         let Object { path, fd, .. } = directory;
         let located = self.setup.namespace.locate(path);
         let mut entries = match located.node {
             _ if !located.is_exact() || self.setup.namespace.skeleton().is_none() => return Ok(()),
             Node::Scaffold => self.scaffold_entries(path),
+            Node::Mount(mount) if mount.kind == MountKind::Private => self.scaffold_entries(path),
             Node::Mount(mount) if mount.kind == MountKind::Proc && mount.root == Root::Host => {
                 self.proc_entries(&mount.source)
             }
             _ => return Ok(()),
         };
+        let present: Vec<OsString> = if self.setup.namespace.is_private(path) {
+            let nodes = self.setup.namespace.children(path).map(|(name, _)| name);
+            let exists =
+                |name: &&OsStr| rustix::fs::statat(fd, *name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
+            nodes.filter(exists).map(OsStr::to_owned).collect()
+        } else {
+            let listing = Dir::new(reopen(fd, OFlags::RDONLY)?)?.flatten();
+            listing
+                .map(|entry| OsStr::from_bytes(entry.file_name().to_bytes()).to_owned())
+                .collect()
+        };
         // Each change fails harmlessly if another worker, listing too, has just made it.
-        for present in Dir::new(reopen(fd, OFlags::RDONLY)?)?.flatten() {
-            let name = OsStr::from_bytes(present.file_name().to_bytes());
+        for name in &present {
             if entries.remove(name).is_none() {
                 let _ = rustix::fs::unlinkat(fd, name, AtFlags::REMOVEDIR)
                     .or_else(|_| rustix::fs::unlinkat(fd, name, AtFlags::empty()));
@@ -97,7 +109,10 @@ impl Agent {
         for (name, kind) in entries {
             let _ = match kind {
                 FileType::Directory => rustix::fs::mkdirat(fd, name, DIRECTORY_MODE),
-                FileType::Symlink => self.open_scaffold(&path.join(name)).map(drop),
+                FileType::Symlink => match self.setup.namespace.locate(&path.join(&name)).node {
+                    Node::Link(text) => rustix::fs::symlinkat(text, fd, name),
+                    _ => Ok(()),
+                },
                 _ => rustix::fs::mknodat(fd, name, FileType::RegularFile, Mode::RUSR, 0),
             };
         }

@@ -5,6 +5,7 @@ use std::os::fd::RawFd;
 use ancho_sys::Errno;
 use rustix::fs::{AtFlags, OFlags, ResolveFlags};
 
+use super::probe::Aim;
 use crate::Result;
 use crate::call::Call;
 
@@ -18,7 +19,7 @@ pub(crate) struct Target {
     /// Whether an empty path names `start` itself.
     pub(super) may_be_empty: bool,
     pub(super) resolve: ResolveFlags,
-    pub(super) open: Option<OFlags>,
+    pub(super) aim: Aim,
 }
 
 impl Target {
@@ -29,7 +30,7 @@ impl Target {
             follow: true,
             may_be_empty: false,
             resolve: ResolveFlags::empty(),
-            open: None,
+            aim: Aim::Find,
         }
     }
 
@@ -72,7 +73,15 @@ impl Target {
     /// the file turns out to be. It saves opening it twice.
     pub(crate) fn opening(self, flags: OFlags) -> Target {
         Target {
-            open: Some(flags),
+            aim: Aim::Open(flags),
+            ..self
+        }
+    }
+
+    /// Lets the lookup fail with `EINVAL` once it knows that the file is no symbolic link.
+    pub(crate) fn seeking_link(self) -> Target {
+        Target {
+            aim: Aim::Link,
             ..self
         }
     }

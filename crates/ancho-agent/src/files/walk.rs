@@ -4,21 +4,24 @@
 //! the root and spells out the whole path, so the file that it yields was at exactly the path that
 //! the policy is asked about, however directories are moved or swapped meanwhile.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
-use rustix::fs::{FileType, ResolveFlags};
+use rustix::fs::{FileType, OFlags, ResolveFlags};
 
-use super::probe::{Found, Step};
+use super::probe::{Aim, Found, Step};
 use super::{Object, Target};
 use crate::Result;
 use crate::call::Call;
 
 /// The kernel's limit on symbolic links in one lookup.
 const MOST_LINKS: u32 = 40;
+/// The room that spares most paths from growing.
+pub(super) const USUAL_PATH: usize = 128;
 
 struct Walk<'a, 'c> {
     call: &'a Call<'c>,
@@ -28,7 +31,7 @@ struct Walk<'a, 'c> {
     /// The names that are left, last first.
     pending: Vec<OsString>,
     /// Where absolute paths start, and `..` ends.
-    top: PathBuf,
+    top: Cow<'static, Path>,
     /// How many names at the end of `path` were taken without being looked at.
     taken: usize,
     must_be_directory: bool,
@@ -56,7 +59,9 @@ impl Call<'_> {
         let path = match target.path.first() {
             None if target.is_held() => return self.held(target.start),
             None => return Err(Errno::NOENT),
-            Some(b'/') if !target.resolve.contains(ResolveFlags::IN_ROOT) => PathBuf::from("/"),
+            Some(b'/') if !target.resolve.contains(ResolveFlags::IN_ROOT) => {
+                PathBuf::with_capacity(USUAL_PATH)
+            }
             Some(_) => {
                 let start = self.name_of(target.start)?;
                 if let Some(removed) = self.check_start(target, &start)? {
@@ -72,9 +77,9 @@ impl Call<'_> {
             call: self,
             target,
             top: if scoped {
-                path.clone()
+                Cow::Owned(path.clone())
             } else {
-                PathBuf::from("/")
+                Cow::Borrowed(Path::new("/"))
             },
             path,
             pending: Vec::new(),
@@ -117,14 +122,17 @@ impl Walk<'_, '_> {
     fn push(&mut self, text: &[u8]) -> Result<()> {
         if text.starts_with(b"/") {
             self.refuse_if(ResolveFlags::BENEATH, Errno::XDEV)?;
-            self.path.clone_from(&self.top);
+            self.top.as_ref().clone_into(&mut self.path);
         }
         // The usual path has nothing to interpret, and need not be taken apart.
-        let plain = text.strip_prefix(b"/").unwrap_or(text);
-        let parts = || plain.split(|byte| *byte == b'/');
-        if self.pending.is_empty() && parts().all(|name| !matches!(name, b"" | b"." | b"..")) {
+        let plain = text.strip_prefix(b"/").or_else(|| text.strip_prefix(b"./"));
+        let plain = plain.unwrap_or(text);
+        let count = |names, name: &[u8]| (!is_here(name) && name != b"..").then_some(names + 1);
+        if self.pending.is_empty()
+            && let Some(names) = plain.split(|byte| *byte == b'/').try_fold(0, count)
+        {
             self.path.push(OsStr::from_bytes(plain));
-            self.taken = parts().count();
+            self.taken = names;
             return Ok(());
         }
         let names = text.rsplit(|byte| *byte == b'/');
@@ -154,10 +162,7 @@ impl Walk<'_, '_> {
                 is_single: taken <= 1,
                 is_last,
                 follow: !is_last || self.target.follow || self.must_be_directory,
-                open: self
-                    .target
-                    .open
-                    .filter(|_| is_last && !self.call.ruling.is_on_files()),
+                aim: if is_last { self.aim() } else { Aim::Find },
             };
             let found = match self.call.probe(&self.path, &step) {
                 Err(Errno::NOENT) if self.is_covered() => Found::Hidden,
@@ -182,10 +187,22 @@ impl Walk<'_, '_> {
         }
     }
 
+    /// The target's aim, unless a rule or a watcher must first be shown the file.
+    fn aim(&self) -> Aim {
+        let Call { ruling, trail, .. } = self.call;
+        match self.target.aim {
+            // Opening a directory has no effect that a refusal would come too late for.
+            Aim::Open(flags) if flags.contains(OFlags::DIRECTORY) => self.target.aim,
+            _ if ruling.is_on_files() => Aim::Find,
+            Aim::Link if trail.is_kept() => Aim::Find,
+            aim => aim,
+        }
+    }
+
     /// Takes any `..` that come next, then names up to the next `..`. Returns how many names.
     fn advance(&mut self) -> Result<usize> {
         while self.pending.pop_if(|name| name == "..").is_some() {
-            if self.path == self.top {
+            if self.path == *self.top {
                 self.refuse_if(ResolveFlags::BENEATH, Errno::XDEV)?;
             } else {
                 self.path.pop();

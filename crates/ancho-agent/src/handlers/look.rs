@@ -102,7 +102,7 @@ pub(crate) fn readlink(call: &Call, target: Target, buffer: u64, size: i32) -> R
     let is_held = target.path.is_empty();
     let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
     let link = call.find(
-        &target.with_flags(flags.bits(), flags)?,
+        &target.with_flags(flags.bits(), flags)?.seeking_link(),
         Rights::READ_SYMLINK,
     )?;
     if link.kind() != FileType::Symlink {

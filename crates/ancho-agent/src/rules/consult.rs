@@ -145,7 +145,7 @@ impl Call<'_> {
                 Judge::Declared(_) => continue,
                 Judge::Code(rule) => {
                     if call.process == 0 {
-                        call.process = self.status()?.number("Tgid").ok_or(Errno::SRCH)?;
+                        call.process = self.process()?;
                     }
                     // A panic that unwinds would leave the caller waiting for good.
                     let check = std::panic::AssertUnwindSafe(|| rule.check(&call));

@@ -71,6 +71,7 @@ fn serve(agent: &Agent, notification: &Notification) {
         let _ = agent.listener.answer(notification.id, Err(Errno::NOSYS));
         return;
     };
+    crate::recent::serve(notification.thread);
     let call = Call {
         agent,
         thread: notification.thread,

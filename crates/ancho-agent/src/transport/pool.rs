@@ -116,6 +116,7 @@ impl Agent {
 
     /// Makes sure that others are served while this worker waits.
     pub(super) fn step_aside(&self) -> Aside<'_> {
+        crate::recent::forget();
         lock(&self.pool.counts).active -= 1;
         self.recruit(|active| active == 0);
         Aside(self)
@@ -186,6 +187,7 @@ impl Agent {
         if counts.active > wanted {
             counts.active -= 1;
             counts.resting += 1;
+            crate::recent::forget();
             let resting = |counts: &mut Counts| counts.called == 0 && !pool.ended.load(Relaxed);
             counts = pool
                 .wanted
