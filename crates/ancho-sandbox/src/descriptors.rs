@@ -86,7 +86,7 @@ impl Descriptor {
         needs
             | when(
                 could_be_written,
-                Needs::OPEN_WRITE | when(self.kind.is_file(), Needs::CHANGE),
+                Needs::REOPEN | when(self.kind.is_file(), Needs::OPEN_WRITE | Needs::CHANGE),
             )
             | when(
                 self.kind.is_file() && self.is_anonymous(),

@@ -3,7 +3,7 @@
 use ancho_sys::Errno;
 use ancho_sys::Sysno::*;
 use ancho_sys::seccomp::Condition;
-use rustix::fs::AtFlags;
+use rustix::fs::{AtFlags, OFlags};
 
 use super::{Handler, Needs as N, Row, allow, delegate, refuse};
 use crate::handlers::metadata::Precision;
@@ -14,12 +14,36 @@ use crate::handlers::{
 pub(super) const WRITING: u32 = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) as u32;
 /// Ptys are opened for both.
 pub(super) const READ_WRITE: u32 = libc::O_RDWR as u32;
-pub(super) const ANY_OPEN: N = N::OPEN.union(N::OPEN_WRITE).union(N::PTYS);
+pub(super) const ANY_OPEN: N = N::OPEN.union(N::OPEN_WRITE).union(N::PTYS).union(N::REOPEN);
 /// The agent knows a socket as the sandbox's by its file, which must stay put while it is bound.
 pub(super) const MOVE: N = N::CHANGE.union(N::SOCKETS);
 const EXEC: N = N::LOOK.union(N::IMAGE);
 const ENTER: N = N::LOOK.union(N::ENTER);
 const NO_MORE: AtFlags = AtFlags::empty();
+
+/// The flags of an open that are known to leave its lookup alone. `O_EMPTYPATH` is not one.
+const ORDINARY: u32 = (libc::O_ACCMODE
+    | libc::O_APPEND
+    | libc::O_CLOEXEC
+    | libc::O_CREAT
+    | libc::O_DIRECT
+    | libc::O_EXCL
+    | libc::O_NOATIME
+    | libc::O_NOCTTY
+    | libc::O_NOFOLLOW
+    | libc::O_NONBLOCK
+    | libc::O_SYNC
+    | libc::O_TRUNC) as u32
+    | OFlags::LARGEFILE.bits();
+/// The open reaches no file that is already there.
+pub(super) const EXCLUSIVE: u32 = (libc::O_CREAT | libc::O_EXCL) as u32;
+/// The open ends at no link's target, and a pipe has no other name.
+pub(super) const UNFOLLOWED: u32 = libc::O_NOFOLLOW as u32;
+
+/// Argument `index` holds all of `flags`, and only ordinary flags besides.
+pub(super) const fn opens_with(index: usize, flags: u32) -> [Condition; 1] {
+    [Condition::masked(index, flags | !ORDINARY, flags)]
+}
 
 const OPENAT: Handler = |c| opening::open(c, c.path_at(0, 1)?, c.flags(2), c.mode(3));
 const FACCESSAT2: Handler = |c| {
@@ -34,7 +58,10 @@ const FACCESSAT2: Handler = |c| {
 pub(super) const ROWS: &[Row] = &[
     delegate(openat,       N::OPEN,       OPENAT),
     delegate(openat,       N::OPEN_WRITE, OPENAT).only(&[Condition::has_any(2, WRITING)]),
+    allow(openat).when(N::PTYS.union(N::REOPEN)).only(&opens_with(2, EXCLUSIVE)),
     delegate(openat,       N::PTYS,       OPENAT).only(&[Condition::has_any(2, READ_WRITE)]),
+    allow(openat).when(N::REOPEN).only(&opens_with(2, UNFOLLOWED)),
+    delegate(openat,       N::REOPEN,     OPENAT).only(&[Condition::has_any(2, WRITING)]),
     delegate(openat2,      ANY_OPEN,      opening::openat2),
     // The program cannot make a ruleset, so there is no other for it to enter.
     allow(landlock_restrict_self).when(N::PREFILTERED),
@@ -97,3 +124,29 @@ pub(super) const ROWS: &[Row] = &[
     refuse(file_getattr,   Errno::NOSYS),
     refuse(file_setattr,   Errno::NOSYS),
 ];
+
+#[cfg(test)]
+mod tests {
+    use libc::{O_CREAT, O_EXCL, O_NOFOLLOW, O_RDWR, O_TRUNC, O_WRONLY};
+
+    use super::*;
+    use crate::Table;
+
+    fn traps(needs: N, flags: i32) -> bool {
+        let args = [0, 0, flags as u64, 0, 0, 0];
+        Table::new(needs).trapped(openat.id(), &args).is_some()
+    }
+
+    #[test]
+    fn a_pipe_traps_only_the_opens_that_could_reach_it() {
+        const O_EMPTYPATH: i32 = 1 << 26;
+        for harmless in [O_WRONLY | O_CREAT | O_EXCL, O_RDWR | O_NOFOLLOW] {
+            assert!(!traps(N::REOPEN, harmless));
+            assert!(traps(N::REOPEN, harmless | O_EMPTYPATH));
+            assert!(traps(N::REOPEN | N::OPEN_WRITE, harmless));
+        }
+        assert!(traps(N::REOPEN, O_WRONLY | O_CREAT | O_TRUNC));
+        assert!(traps(N::REOPEN, O_WRONLY | O_EXCL));
+        assert!(traps(N::REOPEN | N::PTYS, O_RDWR | O_NOFOLLOW));
+    }
+}

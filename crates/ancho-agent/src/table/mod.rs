@@ -64,6 +64,8 @@ bitflags::bitflags! {
         const ENTER = 1 << 22;
         /// Entering a Landlock ruleset: the program is given its own after the filter.
         const PREFILTERED = 1 << 23;
+        /// Opens that could write to a pipe through its link in `/proc`.
+        const REOPEN = 1 << 20;
         /// TCP and UDP sockets.
         const INTERNET = 1 << 24;
         /// Answers from the agent's resolver.

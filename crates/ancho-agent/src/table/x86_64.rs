@@ -4,8 +4,8 @@ use ancho_sys::Errno;
 use ancho_sys::Sysno::{self, *};
 use ancho_sys::seccomp::Condition;
 
-use super::files::{ANY_OPEN, MOVE, READ_WRITE, WRITING};
-use super::{Needs as N, Row, delegate};
+use super::files::{ANY_OPEN, EXCLUSIVE, MOVE, READ_WRITE, UNFOLLOWED, WRITING, opens_with};
+use super::{Needs as N, Row, allow, delegate};
 use crate::handlers::metadata::Precision;
 use crate::handlers::{change, look, metadata, open as opening, rename as renaming};
 
@@ -38,7 +38,10 @@ const CREAT: u32 = (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u32;
 pub(super) const ROWS: &[Row] = &[
     delegate(open,      N::OPEN,       OPEN),
     delegate(open,      N::OPEN_WRITE, OPEN).only(&[Condition::has_any(1, WRITING)]),
+    allow(open).when(N::PTYS.union(N::REOPEN)).only(&opens_with(1, EXCLUSIVE)),
     delegate(open,      N::PTYS,       OPEN).only(&[Condition::has_any(1, READ_WRITE)]),
+    allow(open).when(N::REOPEN).only(&opens_with(1, UNFOLLOWED)),
+    delegate(open,      N::REOPEN,     OPEN).only(&[Condition::has_any(1, WRITING)]),
     delegate(creat,     ANY_OPEN.difference(N::PTYS), |c| opening::open(c, c.path(0)?, CREAT, c.mode(1))),
 
     delegate(stat,      N::LOOK,       |c| look::stat(c, c.path(0)?, c.args[1])),

@@ -47,8 +47,10 @@ fn no_round_is_lost(t: &Scene) {
 }
 variants!(no_round_is_lost: view = Variant::VIEW, agent = Variant::new("agent", &[]));
 
-/// There each round stops the caller to fetch its socket, which takes far longer.
+/// There each round stops the caller to fetch its socket, which takes far longer. `make soak`
+/// plays them all.
 fn no_round_is_lost_in_a_container(t: &Scene) {
-    all(t, ROUNDS / 50);
+    let soaks = std::env::var_os("ANCHO_TEST_SOAK").is_some();
+    all(t, if soaks { ROUNDS } else { ROUNDS / 50 });
 }
 variants!(no_round_is_lost_in_a_container: agent = Variant::AGENT);

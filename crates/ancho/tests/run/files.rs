@@ -236,6 +236,18 @@ fn a_grant_beneath_the_hosts_tmp_is_the_real_thing(t: &Scene) {
 }
 
 #[apply(each_engine)]
+fn the_private_tmp_lists_the_way_to_a_grant_beside_its_own_files(t: &Scene) {
+    let (_hidden, _folder) = (folder_in(t, "/tmp"), folder_in(t, "/tmp"));
+    t.put("$T/granted/in", "in");
+    let script = "touch /tmp/own; find /tmp | grep -e ancho-test- -e own | sort";
+    let listed = t.run_sh("-r $T/granted", script).succeeds();
+    assert_eq!(
+        listed,
+        t.expand("$T\n$T/granted\n$T/granted/in\n/tmp/own\n")
+    );
+}
+
+#[apply(each_engine)]
 fn odd_names_are_granted_as_they_are(t: &Scene) {
     for name in [
         "two words",

@@ -19,6 +19,7 @@ mod programs;
 mod property;
 mod races;
 mod root;
+mod shortcuts;
 mod side_doors;
 mod support;
 mod sweep;

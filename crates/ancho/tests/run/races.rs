@@ -33,9 +33,11 @@ fn assert_never_won(t: &Scene, flags: &str, kind: &str, paths: &str) {
             .collect()
     };
     let forbidden = || (snapshot(&t.o), snapshot(&t.path("d")));
-    // An open costs ten stops under ptrace. The tests of rules play all the rounds there.
-    let is_traced = t.variant.flags.contains(&"ptrace");
-    let rounds = if is_traced { ROUNDS / 20 } else { ROUNDS };
+    // An open costs ten stops under ptrace. The tests of rules play all the rounds there, and so
+    // does `make soak`.
+    let is_cut =
+        t.variant.flags.contains(&"ptrace") && std::env::var_os("ANCHO_TEST_SOAK").is_none();
+    let rounds = if is_cut { ROUNDS / 20 } else { ROUNDS };
     let before = forbidden();
     let inside = play(t.run(&format!("{flags} -- $RACE {kind} {rounds} {paths}")));
     let [won, served, refused] = inside[..] else {

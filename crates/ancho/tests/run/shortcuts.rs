@@ -1,0 +1,92 @@
+//! What the agent and the filter do to save time changes no answer.
+
+use crate::support::*;
+
+/// The pattern sends calls to the agent under every engine.
+const DELEGATED: &str = "-w $W --deny **/.env";
+
+/// Before each step comes a run of calls, after which the agent keeps the caller's `/proc` entries.
+const BUSY_CALLER: &str = r#"
+import os, sys, threading
+def read(name, **start):
+    with open(os.open(name, os.O_RDONLY, **start)) as file:
+        return file.read()
+def show(folder):
+    for _ in range(30):
+        os.close(os.open("new", os.O_WRONLY | os.O_CREAT))
+        mode = os.stat("new").st_mode
+        os.unlink("new")
+        yield read("name"), read("name", dir_fd=folder), os.stat(folder).st_mode, mode
+def step():
+    print(set(show(held)), flush=True)
+top = os.getcwd()
+for name in "a", "b":
+    os.mkdir(name, 0o700 if name == "a" else 0o750)
+    with open(name + "/name", "w") as file:
+        file.write(name)
+os.chdir("a")
+held, other = os.open(".", os.O_RDONLY), os.open("../b", os.O_RDONLY)
+step()
+os.fchdir(other); step()
+os.dup2(other, held); step()
+os.umask(0o077); step()
+os.rename(top + "/a", top + "/c"); os.rename(top + "/b", top + "/a"); step()
+os.rename(top + "/c", top + "/b"); step()
+# The thread takes over the first one's number.
+threading.Thread(target=lambda: os.execv("/bin/cat", ["cat", "name"])).start()
+threading.Event().wait()
+"#;
+
+#[apply(each_engine)]
+fn a_busy_callers_directory_descriptors_and_umask_are_never_stale(t: &Scene) {
+    t.put("busy.py", BUSY_CALLER);
+    let outside = t.command("python3 busy.py").succeeds();
+    assert_eq!(outside.lines().count(), 7, "{outside}");
+    t.command("rm -r a b").succeeds();
+    let inside = t.run_sh(DELEGATED, "exec python3 busy.py").succeeds();
+    assert_eq!(inside, outside);
+}
+
+#[apply(each_engine)]
+fn readlink_tells_nothing_of_a_directory_behind_a_link_to_outside(t: &Scene) {
+    t.mkdir("$O/hidden");
+    t.put("folder/file", "");
+    link(t, "$O", "door");
+    link(t, "folder", "near");
+    let script = "import errno, os
+for path in 'door/hidden door/absent folder folder/ folder/file folder/file/x folder/absent near near/'.split():
+    try: print(os.readlink(path), end=' ')
+    except OSError as error: print(errno.errorcode[error.errno], end=' ')";
+    t.put("links.py", script);
+    let rest = "ENOENT EINVAL EINVAL EINVAL ENOTDIR ENOENT folder EINVAL ";
+    let outside = t.command("python3 links.py").succeeds();
+    assert_eq!(outside, format!("EINVAL {rest}"));
+    let inside = t.run("-w $W -- python3 links.py").succeeds();
+    assert_eq!(inside, format!("ENOENT {rest}"));
+}
+
+/// Counts the ways in which standard input opens for writing: by either call, with any two flags.
+const REOPENER: &str = r#"
+import ctypes, fcntl, itertools, os, stat
+OPEN, OPENAT, EMPTY_PATH = 2, 257, 1 << 26
+call, ways = ctypes.CDLL(None).syscall, 0
+for (a, b), access in itertools.product(itertools.combinations([0] + [1 << bit for bit in range(6, 31)], 2), (1, 2)):
+    for flags in a | b | access, a | b | access | EMPTY_PATH:
+        for arguments in (OPEN, b"/proc/self/fd/0"), (OPENAT, 0, b"/proc/self/fd/0"), (OPENAT, 0, b""):
+            fd = call(*arguments, flags, 0o600)
+            if fd >= 0:
+                ways += stat.S_ISFIFO(os.fstat(fd).st_mode) and fcntl.fcntl(fd, fcntl.F_GETFL) & 3 != 0
+                os.close(fd)
+os.close(os.open("made", os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+os.close(os.open("made", os.O_WRONLY | os.O_NOFOLLOW))
+os.unlink("made")
+print(ways)
+"#;
+
+#[apply(each_engine_and_lean)]
+fn no_flags_reopen_an_input_pipe_for_writing(t: &Scene) {
+    t.put("reopen.py", REOPENER);
+    assert_ne!(t.sh("echo | python3 reopen.py").succeeds(), "0\n");
+    let inside = t.sh("echo | $RUN -w $W -- python3 reopen.py").succeeds();
+    assert_eq!(inside, "0\n");
+}
