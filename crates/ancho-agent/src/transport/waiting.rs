@@ -1,7 +1,9 @@
 //! Calls that block. The agent retries them without blocking, so that it can notice a signal for
 //! the caller, or its death, and needs no signal of its own to be woken by.
 
+use std::ops::RangeInclusive;
 use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use ancho_sys::Errno;
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -14,7 +16,32 @@ const FIRST_PAUSE: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 100_000,
 };
-const LONGEST_PAUSE_NS: i64 = 20_000_000;
+/// Each waiting call adds this to the longest pause, so that together they take little time.
+const PAUSE_FOR_EACH_NS: i64 = 5_000_000;
+const LONGEST_PAUSE_NS: RangeInclusive<i64> = 20_000_000..=250_000_000;
+
+static WAITING: AtomicI64 = AtomicI64::new(0);
+
+/// Counts as a waiting call while it lives.
+struct Waiter;
+
+impl Waiter {
+    fn new() -> Waiter {
+        WAITING.fetch_add(1, Relaxed);
+        Waiter
+    }
+
+    fn longest_pause_ns(&self) -> i64 {
+        let shared = WAITING.load(Relaxed) * PAUSE_FOR_EACH_NS;
+        shared.clamp(*LONGEST_PAUSE_NS.start(), *LONGEST_PAUSE_NS.end())
+    }
+}
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        WAITING.fetch_sub(1, Relaxed);
+    }
+}
 
 impl Call<'_> {
     /// Repeats `attempt` while it gives `EAGAIN`, at once if `watched` becomes ready. A signal for
@@ -25,7 +52,7 @@ impl Call<'_> {
         mut attempt: impl FnMut() -> Result<T>,
     ) -> Result<T> {
         let mut watched = watched.map(|(fd, events)| PollFd::from_borrowed_fd(fd, events));
-        let mut aside = None;
+        let (mut aside, mut waiter) = (None, None);
         let (mut pause, mut was_ready) = (FIRST_PAUSE, false);
         let mut shared_signal_seen = false;
         loop {
@@ -49,7 +76,8 @@ impl Call<'_> {
             } else {
                 self.check_signals(&mut shared_signal_seen)?;
             }
-            pause.tv_nsec = (pause.tv_nsec * 2).min(LONGEST_PAUSE_NS);
+            let longest = waiter.get_or_insert_with(Waiter::new).longest_pause_ns();
+            pause.tv_nsec = (pause.tv_nsec * 2).min(longest);
         }
     }
 
