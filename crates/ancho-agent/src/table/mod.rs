@@ -60,12 +60,12 @@ bitflags::bitflags! {
         const DEVICES = 1 << 14;
         /// Asking whether a file can be read: the kernel would say yes, and then refuse.
         const READABLE = 1 << 15;
+        /// Opens that could write to a pipe through its link in `/proc`.
+        const REOPEN = 1 << 16;
         /// Changing directory: the kernel would enter one that the sandbox may not.
         const ENTER = 1 << 22;
         /// Entering a Landlock ruleset: the program is given its own after the filter.
         const PREFILTERED = 1 << 23;
-        /// Opens that could write to a pipe through its link in `/proc`.
-        const REOPEN = 1 << 20;
         /// TCP and UDP sockets.
         const INTERNET = 1 << 24;
         /// Answers from the agent's resolver.

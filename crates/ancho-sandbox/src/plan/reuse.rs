@@ -32,6 +32,7 @@ use crate::{Command, Error};
 const LIFETIME: Duration = Duration::from_secs(1);
 /// The needs that trap no call which the starter makes.
 const POSSIBLE: Needs = Needs::OPEN_WRITE
+    .union(Needs::REOPEN)
     .union(Needs::CHANGE)
     .union(Needs::METADATA)
     .union(Needs::INSPECT)
