@@ -4,7 +4,8 @@
 //! makes the call itself. It lets the kernel go on with a call only where the kernel would refuse
 //! all that the policy refuses, whatever the call's pointers then hold.
 //!
-//! This crate serves `ancho-sandbox`, which is the interface to use.
+//! This crate is internal. It is public only so that `ancho-sandbox`, which is the interface to use,
+//! can call it, and any of it may change in any release.
 
 mod agent;
 mod call;

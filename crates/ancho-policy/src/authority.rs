@@ -62,6 +62,7 @@ impl Authority {
 
     /// Says that `inside` shows what is at `outside`, so that the denials added so far hold under
     /// both names.
+    #[doc(hidden)]
     pub fn alias(&mut self, inside: &Path, outside: &Path) {
         let Place {
             progress, denied, ..
@@ -120,6 +121,7 @@ impl Place<'_> {
     }
 
     /// Moves to the entry `name` of this directory.
+    #[doc(hidden)]
     pub fn enter(&mut self, name: &OsStr) {
         self.held.retain_mut(|held| {
             if held.is_uniform() {
@@ -161,6 +163,7 @@ impl Place<'_> {
     }
 
     /// Adds privileges that the object here came by otherwise, as by being created.
+    #[doc(hidden)]
     pub fn add(&mut self, privileges: &Privileges) {
         if !self.covers(privileges) {
             self.held.push(privileges.clone());
@@ -168,11 +171,13 @@ impl Place<'_> {
     }
 
     /// The privileges of each grant that reaches here, whatever is denied.
+    #[doc(hidden)]
     pub fn held(&self) -> &[Privileges] {
         &self.held
     }
 
     /// Whether one grant here allows all that `privileges` does.
+    #[doc(hidden)]
     pub fn covers(&self, privileges: &Privileges) -> bool {
         self.held.iter().any(|held| held.covers(privileges))
     }
@@ -188,6 +193,7 @@ impl Place<'_> {
     }
 
     /// Every right that the grants which reach here give, here or at any depth.
+    #[doc(hidden)]
     pub fn reach(&self) -> Rights {
         self.held.iter().map(Privileges::reach).collect()
     }
@@ -199,11 +205,13 @@ impl Place<'_> {
 
     /// Whether this path is granted by name, or leads to one that is. Such a path can be seen
     /// and passed through, and cannot be moved.
+    #[doc(hidden)]
     pub fn is_named(&self) -> bool {
         self.node.is_some()
     }
 
     /// Whether a grant is named beneath this path.
+    #[doc(hidden)]
     pub fn leads_to_grant(&self) -> bool {
         self.node.is_some_and(|node| !node.children.is_empty())
     }
@@ -215,6 +223,7 @@ impl Place<'_> {
 
     /// Whether a denial spells out this path on its way down. A symbolic link here would make the
     /// denied path name something that the sandbox can change.
+    #[doc(hidden)]
     pub fn leads_to_denial(&self) -> bool {
         self.progress.iter().any(|&(denial, matched)| {
             let around = &self.authority.denials[denial][matched.saturating_sub(1)..=matched];
@@ -225,6 +234,7 @@ impl Place<'_> {
     /// The privileges of what is created in this directory with `right`, which is
     /// [`Rights::CREATE_FILE`] or [`Rights::CREATE_DIR`]. Of several modifiers the widest
     /// decides, and those that cannot be compared are never merged.
+    #[doc(hidden)]
     pub fn created(&self, right: Rights) -> Option<&Privileges> {
         let offered = self.held.iter().filter_map(|held| held.derive(right));
         offered.reduce(|best, next| if next.covers(best) { next } else { best })
@@ -232,6 +242,7 @@ impl Place<'_> {
 
     /// Whether an object would gain nothing by getting the name `to`: no right, and for a
     /// directory, no change in which of its entries are denied.
+    #[doc(hidden)]
     pub fn gains_nothing_at(&self, to: &Place<'_>, is_directory: bool) -> bool {
         if !is_directory {
             return self.rights().contains(to.rights() & Rights::FILE);

@@ -81,11 +81,13 @@ impl Pattern {
     }
 
     /// The part before the first wildcard.
+    #[doc(hidden)]
     pub fn prefix(&self) -> &Path {
         &self.prefix
     }
 
     /// The part from the first wildcard on.
+    #[doc(hidden)]
     pub fn wildcards(&self) -> PathBuf {
         let texts = self.globs.iter().map(|segment| match segment {
             Segment::AnyDepth => OsStr::new("**"),
@@ -96,6 +98,7 @@ impl Pattern {
 
     /// The same wildcards after another prefix.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_prefix(&self, prefix: PathBuf) -> Pattern {
         let globs = self.globs.clone();
         Pattern { prefix, globs }

@@ -32,7 +32,7 @@ pub struct Policy {
     /// What has a say on system calls, on top of the grants.
     pub rules: crate::rule::Rules,
     /// How calls reach the agent, or `None` for a listener where one can be had.
-    pub intercept: Option<crate::Intercept>,
+    pub intercept: Option<Intercept>,
     /// Bounds on the whole run.
     pub limits: Limits,
 }
@@ -122,4 +122,14 @@ impl fmt::Display for Engine {
             Engine::Lean => "lean",
         })
     }
+}
+
+/// How trapped calls reach the agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Intercept {
+    /// Through a seccomp listener, of which a process can be beneath only one.
+    Notify,
+    /// By ptrace stops, which is slower, and leaves no room for a debugger in the sandbox.
+    Ptrace,
 }

@@ -74,7 +74,7 @@ impl Privileges {
     }
 
     /// Whether the same rights hold at every depth.
-    pub fn is_uniform(&self) -> bool {
+    pub(crate) fn is_uniform(&self) -> bool {
         self.modifiers.iter().all(Option::is_none)
     }
 

@@ -85,11 +85,9 @@ fn wildcard_listener_narrows_to_its_grant() {
 fn factory_is_for_one_family_and_type() {
     let mut network = Network::default();
     let rights = Rights::CONNECT | Rights::SEND | Rights::RECV;
-    network.factories.push(SocketFactory {
-        family: Some(2),
-        kind: Some(1),
-        rights,
-    });
+    network
+        .factories
+        .push(SocketFactory::new(Some(2), Some(1), rights));
     assert!(network.factory_allows(2, 1, Rights::CONNECT));
     assert!(!network.factory_allows(2, 1, Rights::BIND));
     assert!(!network.factory_allows(2, 2, Rights::CONNECT));

@@ -61,6 +61,7 @@ impl Command {
     /// Trusts nothing that someone who holds only the grants could have arranged. A grant whose path
     /// holds a symbolic link is dropped. Of the program and what it needs, only the system's files
     /// come without a grant. `/dev/tty` is there only if a descriptor already is that terminal.
+    #[doc(hidden)]
     pub fn exact(mut self) -> Command {
         self.is_exact = true;
         self

@@ -33,17 +33,22 @@ pub(crate) struct Handed {
     pub(crate) relays: Vec<Relay>,
 }
 
+/// What a file that is open with `flags` can be used for.
+pub(crate) fn opened_for(kind: FileType, flags: OFlags) -> Rights {
+    match flags & (OFlags::ACCMODE | OFlags::PATH) {
+        OFlags::RDONLY if kind.is_dir() => Rights::CONTENTS,
+        OFlags::RDONLY => Rights::READ,
+        OFlags::WRONLY => Rights::OVERWRITE,
+        OFlags::RDWR => Rights::READ | Rights::OVERWRITE,
+        _ => Rights::empty(),
+    }
+}
+
 impl Descriptor {
     fn new(fd: OwnedFd, rights: Option<Rights>) -> Result<Descriptor, Errno> {
         let (stat, flags) = (rustix::fs::fstat(&fd)?, rustix::fs::fcntl_getfl(&fd)?);
         let kind = FileType::from_raw_mode(stat.st_mode);
-        let opened = match flags & (OFlags::ACCMODE | OFlags::PATH) {
-            OFlags::RDONLY if kind.is_dir() => Rights::CONTENTS,
-            OFlags::RDONLY => Rights::READ,
-            OFlags::WRONLY => Rights::OVERWRITE,
-            OFlags::RDWR => Rights::READ | Rights::OVERWRITE,
-            _ => Rights::empty(),
-        };
+        let opened = opened_for(kind, flags);
         let rights = rights.map_or(opened, |rights| {
             rights - (Rights::READ | Rights::OVERWRITE).difference(opened)
         }) | Rights::STAT;

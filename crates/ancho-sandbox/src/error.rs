@@ -94,16 +94,5 @@ pub(crate) fn describe(cause: impl Into<io::Error>) -> String {
 
 /// A name as text that cannot move a terminal's cursor.
 pub(crate) fn shown(name: impl AsRef<OsStr>) -> String {
-    let escape = |c: char| {
-        if c.is_control() {
-            c.escape_default().to_string()
-        } else {
-            c.to_string()
-        }
-    };
-    name.as_ref()
-        .to_string_lossy()
-        .chars()
-        .map(escape)
-        .collect()
+    ancho_policy::internal::escape_controls(&name.as_ref().to_string_lossy())
 }

@@ -14,6 +14,9 @@
 //! Any thread may launch, and the sandbox outlives that thread. It does not outlive the process.
 //! The agent runs on threads of this process and traces a sandbox for a moment now and then, so
 //! the process must not wait for arbitrary children, as `waitpid(-1)` does.
+//!
+//! What this documentation shows is promised to last. Items that are hidden from it serve ancho's
+//! other crates, and may change in any release.
 
 mod chain;
 mod child;
@@ -26,6 +29,7 @@ mod host;
 pub mod inspect;
 mod launcher;
 mod limits;
+#[doc(hidden)]
 pub mod needs;
 mod nest;
 mod plan;
@@ -43,3 +47,10 @@ pub use limits::{Amount, Enforced, Limit, Mechanism};
 #[doc(hidden)]
 pub use plugin::host::host_plugin;
 pub use report::{Report, Usage, Verdict};
+
+/// Locks a mutex whose content is sound even after a panic, such as one in an observer.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,4 +1,7 @@
 //! Safe wrappers of the system calls that ancho needs and `rustix` lacks.
+//!
+//! This crate is internal. It is public only so that ancho's other crates can use it, and any of it
+//! may change in any release. Use `ancho-sandbox` or `ancho-cap`.
 
 #![allow(unsafe_code)]
 

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ancho_policy::internal::parse_duration;
 use ancho_policy::{Engine, Grant, Loaded, Map, Pattern, Policy, Privileges, Size};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
@@ -43,10 +44,10 @@ pub struct Options {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
     keep_fd: Vec<i32>,
     /// End the run after this long, such as 10s or 1m30s
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
     /// End the run once its processes have had this much processor time between them
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     cpu: Option<Duration>,
     /// End the run if it holds more memory than this, such as 256M, with its /tmp and /dev/shm
     #[arg(long, value_name = "SIZE")]
@@ -174,18 +175,4 @@ fn map(text: OsString) -> Result<Map, &'static str> {
         inside: inside.into(),
         outside: outside.into(),
     })
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    // A bare number is seconds, as it is to timeout(1).
-    let seconds = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    match seconds.map_or_else(|| humantime::parse_duration(text), Ok) {
-        Ok(Duration::ZERO) => Err("it must be more than zero".to_owned()),
-        result => {
-            result.map_err(|error| format!("{error}; write a time such as 500ms, 10s or 1m30s"))
-        }
-    }
 }

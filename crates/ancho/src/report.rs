@@ -84,6 +84,7 @@ fn number(amount: Amount) -> Value {
         Amount::Time(time) => time.as_secs_f64().into(),
         Amount::Size(size) => size.0.into(),
         Amount::Count(count) => count.into(),
+        other => other.to_string().into(),
     }
 }
 

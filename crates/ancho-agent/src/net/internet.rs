@@ -218,10 +218,7 @@ impl Call<'_> {
         if sockopt::socket_acceptconn(&socket.fd)? {
             return Ok(());
         }
-        let wanted = Listen {
-            ports: 0.into(),
-            ..Listen::at(Protocol::Tcp, local)
-        };
+        let wanted = Listen::at(Protocol::Tcp, SocketAddr::new(local.ip(), 0));
         Err(self.refuse_network(NetworkAccess::Listen(wanted)))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Rights;
+
 /// Why a policy file or a profile was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoadError {
@@ -56,6 +58,12 @@ impl fmt::Display for LoadError {
 
 impl std::error::Error for LoadError {}
 
+pub(super) fn unknown_privilege(name: &str) -> LoadError {
+    let known: Vec<_> = Rights::DIRECTORY.privileges().collect();
+    let known: Vec<_> = known.iter().map(String::as_str).collect();
+    LoadError::new(format_args!("unknown privilege +{name}")).suggesting(name, &known)
+}
+
 /// The one of `known` that `word` may be a misspelling of.
 pub(super) fn nearest<T: AsRef<str>>(word: &str, known: impl Iterator<Item = T>) -> Option<T> {
     let word = word.to_lowercase();
@@ -70,9 +78,6 @@ pub(super) fn nearest<T: AsRef<str>>(word: &str, known: impl Iterator<Item = T>)
 
 /// Text of a bounded length that cannot move a terminal's cursor.
 fn printable(text: impl fmt::Display) -> String {
-    let escape = |c: char| match c.is_control() {
-        true => c.escape_default().to_string(),
-        false => c.to_string(),
-    };
-    text.to_string().chars().take(1000).map(escape).collect()
+    let start: String = text.to_string().chars().take(1000).collect();
+    crate::internal::escape_controls(&start)
 }

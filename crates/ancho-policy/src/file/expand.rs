@@ -90,7 +90,8 @@ fn split_name(text: &str) -> (&str, &str) {
     text.split_at(end.unwrap_or(text.len()))
 }
 
-fn closing_brace(text: &str) -> Option<usize> {
+/// Where the brace that `text` starts with is closed.
+pub(super) fn closing_brace(text: &str) -> Option<usize> {
     let mut open = 0;
     text.bytes().position(|byte| {
         open += i32::from(byte == b'{') - i32::from(byte == b'}');

@@ -3,6 +3,7 @@
 mod error;
 mod expand;
 mod find;
+mod finish;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
 mod git;

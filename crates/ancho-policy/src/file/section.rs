@@ -11,7 +11,6 @@ use super::expand::{Expanded, expand};
 use super::keys::{KEYS, Key, Shape, Table};
 use super::layers::Draft;
 use super::source::{Source, bounded};
-use crate::Rights;
 
 /// One value, or one item of a list.
 #[derive(Clone, Copy)]
@@ -164,10 +163,4 @@ fn key(name: &str, table: Table) -> Result<&'static Key, LoadError> {
     }
     let names: Vec<_> = here().map(|key| key.name).collect();
     Err(LoadError::new(format_args!("unknown key `{name}`")).suggesting(name, &names))
-}
-
-pub(super) fn unknown_privilege(name: &str) -> LoadError {
-    let known: Vec<_> = Rights::DIRECTORY.privileges().collect();
-    let known: Vec<_> = known.iter().map(String::as_str).collect();
-    LoadError::new(format_args!("unknown privilege +{name}")).suggesting(name, &known)
 }

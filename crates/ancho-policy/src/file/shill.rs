@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use super::LoadError;
+use super::error::unknown_privilege;
+use super::expand::closing_brace;
 use super::layers::Draft;
 use super::source::{Source, bounded};
 use crate::{Grant, Privileges, Rights};
@@ -61,22 +63,17 @@ fn set(text: &str) -> Result<(Privileges, &str), LoadError> {
     let example =
         "write a set such as { +lookup { +read, +stat }, +content }, and a path on each line below";
     let malformed = |message: &str| LoadError::new(message).with_help(example);
-    let text = &text.trim_start()[1..];
-    let mut open = 1;
-    let end = text.bytes().position(|byte| {
-        open += i32::from(byte == b'{') - i32::from(byte == b'}');
-        open == 0
-    });
-    let end = end.ok_or_else(|| malformed("this set has no closing `}`"))?;
-    let after = &text[end + 1..];
+    let text = text.trim_start();
+    let end = closing_brace(text).ok_or_else(|| malformed("this set has no closing `}`"))?;
+    let (inner, after) = (&text[1..end], &text[end + 1..]);
     let (trailing, rest) = after.split_once('\n').unwrap_or((after, ""));
     if !trailing.trim().is_empty() {
         return Err(malformed("there is text after this set"));
     }
-    if text[..end].trim().is_empty() {
+    if inner.trim().is_empty() {
         return Ok((Privileges::default(), rest));
     }
-    let parsed = respelled(&text[..end])?.parse::<Privileges>();
+    let parsed = respelled(inner)?.parse::<Privileges>();
     Ok((parsed.map_err(|error| malformed(&error.to_string()))?, rest))
 }
 
@@ -95,7 +92,7 @@ fn respelled(set: &str) -> Result<String, LoadError> {
             name => name,
         };
         if Rights::from_privilege(name).is_none() {
-            return Err(super::section::unknown_privilege(name));
+            return Err(unknown_privilege(name));
         }
         text.extend(["+", name, rest]);
     }

@@ -8,9 +8,10 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::LoadError;
+use super::error::unknown_privilege;
 use super::keys::{ENGINES, INTERCEPTS, Table};
 use super::layers::{Conditional, Draft};
-use super::section::{Entry, unknown_privilege};
+use super::section::Entry;
 use crate::{Engine, Grant, Intercept, Map, Pattern, PrivilegeError, Privileges, Rights, Target};
 
 pub(super) type Applied = Result<(), LoadError>;
@@ -181,10 +182,7 @@ pub(super) fn intercept(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
 
 pub(super) fn duration(entry: &Entry<'_>) -> Result<Duration, LoadError> {
     let word = entry.word()?;
-    let seconds = word.parse().ok();
-    let seconds = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = seconds.or_else(|| humantime::parse_duration(&word).ok());
-    time.filter(|time| !time.is_zero()).ok_or_else(|| {
+    crate::internal::parse_duration(&word).map_err(|_| {
         LoadError::new(format_args!("`{word}` is not a time"))
             .with_help("write a time such as \"500ms\", \"10s\" or \"1m30s\"")
     })

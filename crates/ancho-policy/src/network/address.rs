@@ -100,6 +100,7 @@ impl fmt::Display for Ports {
 
 /// The hosts that a grant names. Names are in lower case, with no final dot.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Host {
     /// Every name and address.
     Any,
@@ -113,6 +114,7 @@ pub enum Host {
 
 impl Host {
     /// Whether this covers `name`, which is in lower case with no final dot.
+    #[doc(hidden)]
     pub fn matches_name(&self, name: &str) -> bool {
         match self {
             Host::Any => true,
@@ -125,7 +127,7 @@ impl Host {
     }
 
     /// Whether this covers `address`. An IPv4-mapped address counts as IPv4.
-    pub fn matches_address(&self, address: IpAddr) -> bool {
+    pub(crate) fn matches_address(&self, address: IpAddr) -> bool {
         match self {
             Host::Any => true,
             Host::Addresses(block) => block.contains(&address.to_canonical()),
@@ -209,6 +211,7 @@ impl fmt::Display for Host {
 
 /// Whether a name may lead to `address` on the word of DNS alone: it is not private, loopback,
 /// link-local, multicast or reserved.
+#[doc(hidden)]
 pub fn is_public(address: IpAddr) -> bool {
     const SHARED: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(100, 64, 0, 0), 10);
     const PROTOCOLS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(192, 0, 0, 0), 24);

@@ -9,6 +9,7 @@ use super::address::{AddressError, Host, Ports, Protocol, invalid};
 
 /// What a sandbox may connect or send to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Target {
     /// `[udp:]HOST:PORT`.
     Internet {
@@ -99,6 +100,7 @@ impl fmt::Display for Target {
 
 /// Where a sandbox may be reached: `[udp:][ADDR:]PORT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub struct Listen {
     /// TCP or UDP.
     pub protocol: Protocol,
@@ -110,6 +112,7 @@ pub struct Listen {
 
 impl Listen {
     /// The grant that allows binding exactly `address`.
+    #[doc(hidden)]
     pub fn at(protocol: Protocol, address: SocketAddr) -> Listen {
         Listen {
             protocol,
@@ -157,6 +160,7 @@ impl fmt::Display for Listen {
 
 /// A SOCKS5 server: `HOST:PORT`.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Proxy {
     /// Its name or address, without brackets.
     pub host: String,

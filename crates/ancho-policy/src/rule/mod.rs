@@ -148,9 +148,7 @@ impl Rules {
     pub fn add(&mut self, rule: impl Rule + 'static) {
         self.embedded.push(Arc::new(rule));
     }
-}
 
-impl Rules {
     /// Whether there is no rule of any kind.
     pub fn is_empty(&self) -> bool {
         self.declared.is_empty() && self.embedded.is_empty() && self.plugins.is_empty()

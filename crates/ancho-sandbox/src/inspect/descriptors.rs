@@ -4,10 +4,11 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ancho_policy::{Authority, Grant, Pattern, Privileges, Rights};
+use ancho_policy::{Authority, Pattern, Rights};
 use rustix::fs::{FileType, OFlags};
 
 use super::record::{Record, RecordedGrant};
+use crate::descriptors::opened_for;
 
 /// What can be done through a descriptor whatever it was opened for, if a grant allows it.
 const METADATA: Rights = Rights::CHMOD
@@ -31,13 +32,6 @@ pub struct Descriptor {
     pub rights: Rights,
 }
 
-pub(super) fn grant(recorded: &RecordedGrant) -> Option<Grant> {
-    let privileges: Privileges = recorded.privileges.parse().ok()?;
-    let mut grant = Grant::new(&recorded.path, privileges);
-    grant.additive = recorded.is_additive;
-    Some(grant)
-}
-
 struct Table<'a> {
     process: PathBuf,
     record: &'a Record,
@@ -57,7 +51,7 @@ pub(super) fn of(pid: i32, record: &Record) -> Option<Vec<Descriptor>> {
 impl Table<'_> {
     fn new(process: PathBuf, record: &Record) -> Option<Table<'_>> {
         let mut authority = Authority::default();
-        let grants = record.grants.iter().filter_map(grant);
+        let grants = record.grants.iter().filter_map(RecordedGrant::grant);
         grants.for_each(|grant| authority.grant(&grant));
         let denials = record.denials.iter();
         let denials = denials.filter_map(|text| Pattern::parse(text, Path::new("/")).ok());
@@ -101,7 +95,7 @@ impl Table<'_> {
             number,
             kind: word_for(kind),
             target,
-            rights: opened_for(kind, flags, granted) | granted & METADATA | Rights::STAT,
+            rights: usable(kind, flags, granted) | granted & METADATA | Rights::STAT,
         })
     }
 
@@ -130,14 +124,9 @@ impl Table<'_> {
     }
 }
 
-fn opened_for(kind: FileType, flags: OFlags, granted: Rights) -> Rights {
-    let opened = match flags & (OFlags::ACCMODE | OFlags::PATH) {
-        OFlags::RDONLY if kind.is_dir() => Rights::CONTENTS,
-        OFlags::RDONLY => Rights::READ,
-        OFlags::WRONLY => Rights::OVERWRITE,
-        OFlags::RDWR => Rights::READ | Rights::OVERWRITE,
-        _ => Rights::empty(),
-    };
+/// What a descriptor was opened for, unless it is held to appending.
+fn usable(kind: FileType, flags: OFlags, granted: Rights) -> Rights {
+    let opened = opened_for(kind, flags);
     let only_appends = granted & Rights::OVERWRITE == Rights::APPEND;
     match kind.is_file() && flags.contains(OFlags::APPEND) && only_appends {
         true => opened - Rights::WRITE,

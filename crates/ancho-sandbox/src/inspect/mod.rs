@@ -4,20 +4,20 @@
 //! a sandbox can dress a child up as another sandbox, so only the outermost counts.
 
 mod descriptors;
+mod lineage;
 mod record;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ancho_agent::{Family, Status};
+use ancho_agent::Status;
 use ancho_policy::{Engine, Grant, Map};
 
 pub use self::descriptors::Descriptor;
 pub(crate) use self::record::Origin;
-use self::record::Record;
+use self::record::{Record, RecordedGrant};
 use crate::Error;
 
-const KEEPER: &str = "sandbox-keeper";
 /// A host publishes its record a moment after the start.
 const ATTEMPTS: u32 = 100;
 const PAUSE: Duration = Duration::from_millis(20);
@@ -58,13 +58,10 @@ pub fn inspect(process: u32) -> Result<Option<Inspection>, Error> {
             .with_help("`ps -e` lists the processes")
     })?;
     let pid = status.number("Tgid").unwrap_or(pid);
-    let Some((pid, keeper)) = keeper_above(pid)
-        .map(|keeper| (pid, keeper))
-        .or_else(|| launched_by(pid))
-    else {
+    let Some((pid, keeper)) = lineage::subject(pid) else {
         return Ok(None);
     };
-    let host = parent(keeper).unwrap_or(0);
+    let host = lineage::parent(keeper).unwrap_or(0);
     let record = await_record(host, keeper)?;
     let engines = [Engine::View, Engine::Agent, Engine::Lean];
     let engine = engines
@@ -75,7 +72,7 @@ pub fn inspect(process: u32) -> Result<Option<Inspection>, Error> {
             .grants
             .iter()
             .filter(|it| it.is_default == is_default);
-        widest(chosen.filter_map(descriptors::grant))
+        widest(chosen.filter_map(RecordedGrant::grant))
     };
     let maps = record.maps.iter().map(|(inside, outside)| Map {
         inside: inside.into(),
@@ -83,7 +80,7 @@ pub fn inspect(process: u32) -> Result<Option<Inspection>, Error> {
     });
     Ok(Some(Inspection {
         pid,
-        name: name(pid).unwrap_or_default(),
+        name: lineage::name(pid).unwrap_or_default(),
         host,
         host_program: std::fs::read_link(format!("/proc/{host}/exe")).unwrap_or_default(),
         engine: engine.ok_or_else(|| unvouched(host))?,
@@ -109,47 +106,6 @@ fn widest(grants: impl Iterator<Item = Grant>) -> Vec<Grant> {
         }
     }
     kept
-}
-
-fn parent(pid: i32) -> Option<i32> {
-    Status::of(pid).ok()?.number("PPid").filter(|it| *it > 0)
-}
-
-fn name(pid: i32) -> Option<String> {
-    let name = std::fs::read(format!("/proc/{pid}/comm")).ok()?;
-    Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
-}
-
-/// Any process can take a keeper's name, but none can shed a filter or `no_new_privs`.
-fn is_kept_by(pid: i32, keeper: i32) -> bool {
-    let number = |pid, field| Status::of(pid).ok()?.number::<u32>(field);
-    name(keeper).is_some_and(|name| name == KEEPER)
-        && number(pid, "NoNewPrivs") == Some(1)
-        && number(pid, "Seccomp_filters") > number(keeper, "Seccomp_filters")
-}
-
-/// Whether `pid` stands between the keeper and the program, as in a view that is used again.
-fn is_starter(pid: i32) -> bool {
-    name(pid).is_some_and(|name| name.as_bytes() == ancho_sys::launch::reuse::STARTER.to_bytes())
-        && Status::of(pid).is_ok_and(|status| status.words("NSpid").last() == Some("1"))
-}
-
-fn keeper_above(pid: i32) -> Option<i32> {
-    let ancestors = std::iter::successors(parent(pid), |pid| parent(*pid));
-    ancestors.filter(|it| is_kept_by(pid, *it)).last()
-}
-
-/// The program and keeper of the first sandbox that `pid` has launched, or that it keeps.
-fn launched_by(pid: i32) -> Option<(i32, i32)> {
-    let mut candidates = std::iter::once(pid).chain(Family::children(pid));
-    candidates.find_map(|keeper| {
-        let first_child = |parent| Family::children(parent).first().copied();
-        let mut program = first_child(keeper)?;
-        if is_starter(program) {
-            program = first_child(program)?;
-        }
-        is_kept_by(program, keeper).then_some((program, keeper))
-    })
 }
 
 fn await_record(host: i32, keeper: i32) -> Result<Record, Error> {

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use ancho_agent::{Identity, Setup};
-use ancho_policy::{Engine, Policy};
+use ancho_policy::{Engine, Grant, Policy, Privileges};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::process::Resource;
 use serde::{Deserialize, Serialize};
@@ -43,6 +43,14 @@ pub(super) struct RecordedGrant {
     pub(super) privileges: String,
     pub(super) is_additive: bool,
     pub(super) is_default: bool,
+}
+
+impl RecordedGrant {
+    pub(super) fn grant(&self) -> Option<Grant> {
+        let mut grant = Grant::new(&self.path, self.privileges.parse::<Privileges>().ok()?);
+        grant.additive = self.is_additive;
+        Some(grant)
+    }
 }
 
 /// What a record is made from. Until one is wanted, it is only kept.

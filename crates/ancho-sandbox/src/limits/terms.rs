@@ -23,6 +23,7 @@ pub enum Limit {
 
 /// How much a limit allows. It prints as the value of a flag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Amount {
     /// Wall-clock or processor time.
     Time(Duration),

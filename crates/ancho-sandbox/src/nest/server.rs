@@ -5,7 +5,7 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use ancho_agent::{Needs, Petition};
@@ -17,11 +17,11 @@ use rustix::fs::{FileType, OFlags};
 use rustix::net::AddressFamily;
 use rustix::net::sockopt::socket_domain;
 
-use super::wire::{self, Ending, Outcome, Wish};
+use super::wire::{self, Wish};
 use crate::child::spawn_thread;
 use crate::plan::Outer;
 use crate::watch::Audience;
-use crate::{Child, Command, Error, Report};
+use crate::{Child, Command, Error, Report, lock};
 
 /// How many nested sandboxes one process runs at once, at all depths.
 const MOST_NESTED: usize = 64;
@@ -74,34 +74,13 @@ impl Nest {
         )
     }
 
-    fn clients(&self) -> MutexGuard<'_, Vec<Arc<UnixStream>>> {
-        self.clients.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Serves a petition on a new thread, which has the confinement of the agent's.
     fn admit(self: &Arc<Nest>, petition: Petition) -> Result<(), Errno> {
         let client = Arc::new(petition.socket.try_clone().map_err(|_| Errno::MFILE)?);
         let (nest, own) = (Arc::clone(self), Arc::clone(&client));
-        self.clients().push(Arc::clone(&client));
+        lock(&self.clients).push(Arc::clone(&client));
         let serve = move || {
-            let outcome: Outcome = match nest.run(&petition) {
-                Ok(report) => Ok(Ending {
-                    verdict: report.verdict,
-                    exit_code: report.exit_code,
-                    limits: Vec::from_iter(
-                        report
-                            .limits
-                            .iter()
-                            .map(|it| (it.limit, it.mechanism, it.ended_the_run)),
-                    ),
-                }),
-                Err(error) => Err((
-                    error.kind(),
-                    error.to_string(),
-                    error.help().map(str::to_owned),
-                )),
-            };
-            let _ = wire::send(&own, &outcome, &[]);
+            let _ = wire::send(&own, &wire::outcome(nest.run(&petition)), &[]);
             nest.dismiss(&own);
         };
         if NESTED.fetch_add(1, SeqCst) >= MOST_NESTED || spawn_thread(serve).is_err() {
@@ -112,7 +91,7 @@ impl Nest {
 
     fn dismiss(&self, client: &Arc<UnixStream>) {
         NESTED.fetch_sub(1, SeqCst);
-        self.clients().retain(|other| !Arc::ptr_eq(other, client));
+        lock(&self.clients).retain(|other| !Arc::ptr_eq(other, client));
         self.left.notify_all();
     }
 
@@ -140,55 +119,38 @@ impl Nest {
         }
     }
 
+    /// Checks that all that binds the outer sandbox would bind a nested one.
+    fn check_passable(&self) -> Result<(), Error> {
+        let Policy { limits, rules, .. } = &self.policy;
+        // The inner processes are no descendants of the outer keeper, and see other paths.
+        if limits.cpu.is_some()
+            || limits.memory.is_some()
+            || limits.processes.is_some()
+            || !rules.is_empty()
+            || self.audience.asks()
+        {
+            return Err(Error::refused("cannot start a sandbox inside this one: it would escape the outer --cpu, --memory, --processes, --ask or rules")
+                .with_help("run the program directly, or leave those out of the outer ancho"));
+        }
+        Ok(())
+    }
+
     fn command(
         &self,
         wish: &Wish,
         fds: Vec<OwnedFd>,
         petition: &Petition,
     ) -> Result<Command, Error> {
+        self.check_passable()?;
+        check_descriptors(wish, &fds)?;
         let mut policy = self.policy.clone();
         let limits = &mut policy.limits;
-        // The inner processes are no descendants of the outer keeper, and see other paths.
-        if limits.cpu.is_some()
-            || limits.memory.is_some()
-            || limits.processes.is_some()
-            || !policy.rules.is_empty()
-            || self.audience.asks()
-        {
-            return Err(Error::refused("cannot start a sandbox inside this one: it would escape the outer --cpu, --memory, --processes, --ask or rules")
-                .with_help("run the program directly, or leave those out of the outer ancho"));
-        }
-        if wish.arguments.is_empty()
-            || wish
-                .descriptors
-                .iter()
-                .any(|number| !(0..=HIGHEST_DESCRIPTOR).contains(number))
-        {
-            return Err(Error::refused(format!(
-                "cannot pass a descriptor above {HIGHEST_DESCRIPTOR} to a nested sandbox"
-            )));
-        }
-        // Each sandbox's filter guards only the descriptors that it can come by itself.
-        if fds
-            .iter()
-            .any(|fd| socket_domain(fd) == Ok(AddressFamily::UNIX))
-        {
-            return Err(Error::refused(
-                "cannot pass a Unix socket to a nested sandbox: descriptors could cross it",
-            )
-            .with_help("use a pipe or a file"));
-        }
         limits.timeout = wish.timeout;
         limits.cpu = wish.cpu;
         limits.memory = wish.memory.map(Size);
         limits.processes = wish.processes;
-        limits.file_size = limits
-            .file_size
-            .map(|size| size.0)
-            .into_iter()
-            .chain(wish.file_size)
-            .min()
-            .map(Size);
+        let file_sizes = limits.file_size.into_iter().chain(wish.file_size.map(Size));
+        limits.file_size = file_sizes.min();
         policy.network = super::network::within(&self.policy.network, wish)?;
         policy.engine = Some(Engine::Agent);
         policy.bare = true;
@@ -205,6 +167,30 @@ impl Nest {
     }
 }
 
+fn check_descriptors(wish: &Wish, fds: &[OwnedFd]) -> Result<(), Error> {
+    if wish.arguments.is_empty()
+        || wish
+            .descriptors
+            .iter()
+            .any(|number| !(0..=HIGHEST_DESCRIPTOR).contains(number))
+    {
+        return Err(Error::refused(format!(
+            "cannot pass a descriptor above {HIGHEST_DESCRIPTOR} to a nested sandbox"
+        )));
+    }
+    // Each sandbox's filter guards only the descriptors that it can come by itself.
+    if fds
+        .iter()
+        .any(|fd| socket_domain(fd) == Ok(AddressFamily::UNIX))
+    {
+        return Err(Error::refused(
+            "cannot pass a Unix socket to a nested sandbox: descriptors could cross it",
+        )
+        .with_help("use a pipe or a file"));
+    }
+    Ok(())
+}
+
 /// Whether the outer sandbox may hold `fd` for appending alone.
 fn appends(fd: &OwnedFd) -> bool {
     let is_file =
@@ -216,7 +202,7 @@ fn appends(fd: &OwnedFd) -> bool {
 
 impl Drop for Nesting {
     fn drop(&mut self) {
-        let clients = self.0.clients();
+        let clients = lock(&self.0.clients);
         // A client's end of its socket may have outlived it, inside the nested sandbox.
         clients
             .iter()

@@ -13,7 +13,7 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{ErrorKind, Limit, Mechanism, Verdict};
+use crate::{Error, ErrorKind, Limit, Mechanism, Report, Verdict};
 
 const LARGEST_MESSAGE: u32 = 4 << 20;
 /// The kernel's limit for one message.
@@ -66,6 +66,20 @@ pub(super) struct Ending {
 
 /// That, or an error's kind, message and help.
 pub(super) type Outcome = Result<Ending, (ErrorKind, String, Option<String>)>;
+
+pub(super) fn outcome(result: Result<Report, Error>) -> Outcome {
+    let report = result.map_err(|error| {
+        let help = error.help().map(str::to_owned);
+        (error.kind(), error.to_string(), help)
+    })?;
+    let limits = report.limits.iter();
+    let limits = limits.map(|it| (it.limit, it.mechanism, it.ended_the_run));
+    Ok(Ending {
+        verdict: report.verdict,
+        exit_code: report.exit_code,
+        limits: limits.collect(),
+    })
+}
 
 pub(super) fn send(
     mut socket: &UnixStream,

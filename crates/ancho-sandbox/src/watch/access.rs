@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use ancho_agent::Caller;
 use ancho_policy::{NetworkAccess, Rights};
 
+use super::remedy::{MOVING, REMOVING};
 use super::{Flag, Obstacle, text};
 
 /// An act, and the process behind it.
@@ -57,6 +58,7 @@ impl Access {
 
 impl Act {
     /// For a use of a socket, the name of the right, and the address or name that it was for.
+    #[doc(hidden)]
     pub fn on_network(&self) -> Option<(&'static str, String)> {
         Some(match self {
             Act::File { .. } => return None,
@@ -75,25 +77,26 @@ impl fmt::Display for Act {
             Act::File { path, rights } => {
                 write!(f, "{} {} ({rights})", verb(*rights), text::plain(path))
             }
-            Act::Network(_) => match self.on_network().unwrap_or_default() {
-                ("connect", target) => write!(f, "connect to {}", text::plain(target)),
-                ("listen", address) => write!(f, "listen on {address}"),
-                ("resolve", name) => write!(f, "resolve the name {}", text::plain(name)),
-                _ => f.write_str("make an Internet socket"),
-            },
+            Act::Network(NetworkAccess::Connect(target)) => {
+                write!(f, "connect to {}", text::plain(target.to_string()))
+            }
+            Act::Network(NetworkAccess::Listen(address)) => write!(f, "listen on {address}"),
+            Act::Network(NetworkAccess::Lookup(name)) => {
+                write!(f, "resolve the name {}", text::plain(name))
+            }
+            Act::Network(_) => f.write_str("make an Internet socket"),
         }
     }
 }
 
 fn verb(rights: Rights) -> &'static str {
-    let removing = Rights::UNLINK | Rights::UNLINK_FILE | Rights::UNLINK_DIR;
     let verbs = [
         (Rights::CREATE_FILE | Rights::ADD_SYMLINK, "create"),
         (Rights::CREATE_DIR, "make the folder"),
         (Rights::ADD_LINK | Rights::RENAME_TO, "move or link to"),
-        (Rights::RENAME | Rights::RENAME_FROM, "move"),
+        (MOVING, "move"),
         (Rights::LINK, "move or link"),
-        (removing | Rights::UNLINK_SYMLINK, "remove"),
+        (REMOVING, "remove"),
         (Rights::WRITE, "write"),
         (Rights::APPEND, "append to"),
         (!Rights::READ_ONLY, "change"),

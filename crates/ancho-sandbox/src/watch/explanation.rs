@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use super::{Act, Denial, Flag, Observer, secret_at, text};
+use crate::lock;
 
 /// Past this many distinct denials, further ones are only counted.
 const MOST_LISTED: usize = 200;
@@ -23,19 +24,15 @@ struct Tally {
 }
 
 impl Explanation {
-    fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The distinct denials so far, in order, each with how often it came.
     pub fn denials(&self) -> Vec<(Denial, u64)> {
-        self.tally().listed.clone()
+        lock(&self.0).listed.clone()
     }
 }
 
 impl Observer for Explanation {
     fn denied(&self, denial: &Denial) {
-        let mut tally = self.tally();
+        let mut tally = lock(&self.0);
         let key = (denial.access.name.clone(), denial.access.act.clone());
         let next = tally.listed.len();
         match tally.places.get(&key).copied() {
@@ -51,7 +48,7 @@ impl Observer for Explanation {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tally = self.tally();
+        let tally = lock(&self.0);
         match tally.listed.len() {
             0 => return writeln!(f, "ancho: no file or network access was denied"),
             1 => writeln!(f, "ancho: 1 denial")?,

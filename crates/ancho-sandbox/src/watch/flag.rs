@@ -28,6 +28,7 @@ pub enum Flag {
 
 impl Flag {
     /// The narrowest flag that allows `access`. A lookup does not say which port is to follow.
+    #[doc(hidden)]
     pub fn for_network(access: &NetworkAccess) -> Flag {
         match access {
             NetworkAccess::Connect(target) => Flag::Connect(target.clone()),
@@ -42,6 +43,7 @@ impl Flag {
     }
 
     /// The flag's long name, which is its key in a policy file.
+    #[doc(hidden)]
     pub fn key(&self) -> &'static str {
         match self {
             Flag::Read(_) => "read",
@@ -54,6 +56,7 @@ impl Flag {
     }
 
     /// The flag's value, which is empty for a switch.
+    #[doc(hidden)]
     pub fn value(&self) -> OsString {
         match self {
             Flag::Read(path) | Flag::Write(path) | Flag::Append(path) => path.into(),
@@ -96,6 +99,7 @@ impl Flag {
 
     /// The fewest flags that allow all that `flags` do. The most specific grant decides, so a
     /// weaker one beneath a stronger would even take something away.
+    #[doc(hidden)]
     pub fn fewest(flags: impl IntoIterator<Item = Flag>) -> Vec<Flag> {
         let all: std::collections::BTreeSet<Flag> = flags.into_iter().collect();
         let has = |flag: fn(PathBuf) -> Flag, paths: &[&Path]| {

@@ -20,6 +20,7 @@ mod explanation;
 mod flag;
 mod remedy;
 mod secrets;
+#[doc(hidden)]
 pub mod text;
 mod watcher;
 
@@ -64,6 +65,7 @@ pub trait Approver: Send + Sync {
 
 /// What an [`Approver`] decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Answer {
     /// The denial stands.
     No,

@@ -47,11 +47,11 @@ const MAKING: Rights = Rights::CREATE_FILE
     .union(Rights::ADD_LINK)
     .union(Rights::RENAME_TO);
 /// The rights that take a name away.
-const REMOVING: Rights = Rights::UNLINK
+pub(super) const REMOVING: Rights = Rights::UNLINK
     .union(Rights::UNLINK_FILE)
     .union(Rights::UNLINK_DIR)
     .union(Rights::UNLINK_SYMLINK);
-const MOVING: Rights = Rights::RENAME.union(Rights::RENAME_FROM);
+pub(super) const MOVING: Rights = Rights::RENAME.union(Rights::RENAME_FROM);
 
 /// The denial that `refusal` is, unless its file is missing outside the sandbox too.
 pub(super) fn denial(caller: &Caller, refusal: Refusal) -> Option<Denial> {
@@ -123,7 +123,6 @@ fn flag(refusal: &Refusal, found: Option<&Metadata>) -> Result<Flag, Obstacle> {
     } else if *wanted == Rights::RENAME && held.contains(Rights::FILE) {
         return Err(Obstacle::Pinned);
     }
-    let directory = on_host.parent().unwrap_or(on_host);
     let is_file = found.is_some_and(Metadata::is_file) && !on_host.is_symlink();
     // A grant of a missing path is for one regular file, whose name must be known beforehand.
     let takes_directory = match found {
@@ -131,22 +130,9 @@ fn flag(refusal: &Refusal, found: Option<&Metadata>) -> Result<Flag, Obstacle> {
         Some(_) if wanted.intersects(MOVING | Rights::ADD_LINK | Rights::RENAME_TO) => true,
         Some(_) => wanted.intersects(REMOVING) && !is_file,
     };
-    let permits = |path: &Path, permission| match rustix::fs::access(path, permission) {
-        Ok(()) => Ok(()),
-        Err(_) => Err(Obstacle::Permissions),
-    };
-    match found {
-        None => permits(directory, Permission::WRITE_OK | Permission::EXEC_OK),
-        _ if takes_directory || wanted.intersects(REMOVING) => {
-            permits(directory, Permission::WRITE_OK)
-        }
-        _ if wanted.intersects(Rights::OVERWRITE) => permits(on_host, Permission::WRITE_OK),
-        _ if wanted.intersects(Rights::READ | Rights::CONTENTS) => {
-            permits(on_host, Permission::READ_OK)
-        }
-        _ if wanted.contains(Rights::EXEC) => permits(on_host, Permission::EXEC_OK),
-        _ => Ok(()),
-    }?;
+    if !is_permitted(on_host, *wanted, found.is_some(), takes_directory) {
+        return Err(Obstacle::Permissions);
+    }
     let path = without_dots(path);
     Ok(if takes_directory {
         Flag::Write(path.parent().unwrap_or(&path).to_owned())
@@ -161,6 +147,25 @@ fn flag(refusal: &Refusal, found: Option<&Metadata>) -> Result<Flag, Obstacle> {
     } else {
         Flag::Write(path)
     })
+}
+
+/// Whether the permissions of `file`, or of its directory, would let a grant be used.
+fn is_permitted(file: &Path, wanted: Rights, exists: bool, takes_directory: bool) -> bool {
+    let directory = file.parent().unwrap_or(file);
+    let (path, permission) = if !exists {
+        (directory, Permission::WRITE_OK | Permission::EXEC_OK)
+    } else if takes_directory || wanted.intersects(REMOVING) {
+        (directory, Permission::WRITE_OK)
+    } else if wanted.intersects(Rights::OVERWRITE) {
+        (file, Permission::WRITE_OK)
+    } else if wanted.intersects(Rights::READ | Rights::CONTENTS) {
+        (file, Permission::READ_OK)
+    } else if wanted.contains(Rights::EXEC) {
+        (file, Permission::EXEC_OK)
+    } else {
+        return true;
+    };
+    rustix::fs::access(path, permission).is_ok()
 }
 
 /// `path` with the host's meaning of any `..` in it.

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use ancho_agent::{Appeal, Caller, Refusal, Tree};
 use ancho_policy::{Host, NetworkAccess, Protocol, Rights, Target};
 
 use super::{Access, Act, Answer, Audience, Denial, Flag, remedy};
 use crate::chain::Resolver;
+use crate::lock;
 use crate::plan::Blueprint;
 
 #[derive(Debug)]
@@ -64,10 +65,6 @@ impl Watcher {
         }
     }
 
-    fn approved(&self) -> MutexGuard<'_, Approved> {
-        self.approved.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn tell_allowed(&self, access: &Access) {
         let observers = self.audience.observers.iter();
         observers.for_each(|observer| observer.allowed(access));
@@ -91,7 +88,7 @@ impl Watcher {
         if !passing.tried.insert(flag.clone()) {
             return None;
         }
-        let mut approved = self.approved();
+        let mut approved = lock(&self.approved);
         if approved.flags.contains(flag) {
             // Another call has just had the answer.
             return Some(None);
@@ -156,7 +153,7 @@ impl ancho_agent::Watcher for Watcher {
         };
         // One lookup is several queries, so its answer is kept. The port is asked about next.
         let is_lookup = matches!(access, NetworkAccess::Lookup(_));
-        let mut approved = self.approved();
+        let mut approved = lock(&self.approved);
         let has_pass = match is_lookup {
             true => approved.passes.contains(&flag),
             false => approved.passes.remove(&flag),

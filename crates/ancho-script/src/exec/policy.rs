@@ -62,14 +62,9 @@ impl Sandbox {
             !rights.is_empty()
                 && factory.satisfies(|set| set.allows_socket(family.into(), kind.into()))
         });
-        self.policy
-            .network
-            .factories
-            .extend(allowed.map(|(family, kind)| SocketFactory {
-                family: Some(family),
-                kind: Some(kind),
-                rights,
-            }));
+        self.policy.network.factories.extend(
+            allowed.map(|(family, kind)| SocketFactory::new(Some(family), Some(kind), rights)),
+        );
     }
 
     fn grant_object(&mut self, capability: &Capability, privileges: Privileges) -> Result<()> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use ancho_policy::internal::escape_controls;
 use ancho_policy::{Engine, Grant, Limits, Loaded, Network, Policy, Rights, Target};
 use humantime::format_duration;
 
@@ -14,15 +15,11 @@ struct Page(String);
 impl Page {
     /// Adds nothing if there are no `lines`.
     fn section(&mut self, heading: &str, lines: impl IntoIterator<Item: Display>) {
-        let escape = |c: char| match c.is_control() {
-            true => c.escape_default().to_string(),
-            false => c.to_string(),
-        };
         for (index, line) in lines.into_iter().enumerate() {
             if index == 0 {
                 self.0 += &format!("{heading}:\n");
             }
-            let line: String = line.to_string().chars().map(escape).collect();
+            let line = escape_controls(&line.to_string());
             self.0 += &format!("  {line}\n");
         }
     }
