@@ -165,6 +165,6 @@ fn a_program_can_make_its_own_terminal(t: &Scene) {
 #[apply(each_engine_and_root)]
 fn another_terminal_of_the_same_user_cannot_be_opened(t: &Scene) {
     let other = Terminal::shell(t);
-    t.define("OTHER", &other.name());
+    t.define("OTHER", other.name());
     under(t, "").refuses(&["write $OTHER", "chmod $OTHER"]);
 }
