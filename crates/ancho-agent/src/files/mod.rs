@@ -3,6 +3,7 @@
 mod created;
 mod descriptor;
 mod entry;
+mod listing;
 mod namespace;
 mod object;
 mod outside;

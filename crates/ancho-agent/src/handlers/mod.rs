@@ -1,6 +1,7 @@
 //! What the agent does for each kind of call.
 
 pub(crate) mod change;
+mod create;
 pub(crate) mod directory;
 pub(crate) mod exec;
 pub(crate) mod guard;
