@@ -4,9 +4,9 @@ use crate::raw::{self, input, output};
 use crate::{Errno, Sysno};
 
 /// A thread that this one traces.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tracee {
-    thread: i32,
+    pub(crate) thread: i32,
 }
 
 /// Why a tracee stopped.
@@ -33,7 +33,7 @@ pub const PARKED: u64 = u64::from_be_bytes(*b"anchpark");
 
 /// The registers of a stopped thread.
 #[derive(Clone, Copy)]
-pub struct Registers(libc::user_regs_struct);
+pub struct Registers(pub(crate) libc::user_regs_struct);
 
 #[cfg(target_arch = "x86_64")]
 impl Registers {
@@ -273,7 +273,7 @@ impl Tracee {
         }
     }
 
-    fn command(&self, request: libc::c_uint, value: usize) -> Result<(), Errno> {
+    pub(crate) fn command(&self, request: libc::c_uint, value: usize) -> Result<(), Errno> {
         // SAFETY: callers pass only requests whose data is a number.
         unsafe { self.request(request, 0, value) }
     }
@@ -281,7 +281,7 @@ impl Tracee {
     /// # Safety
     ///
     /// `address` and `data` must be what `request` expects.
-    unsafe fn request(
+    pub(crate) unsafe fn request(
         &self,
         request: libc::c_uint,
         address: usize,

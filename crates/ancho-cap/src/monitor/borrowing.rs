@@ -23,8 +23,6 @@ use crate::Errno;
 pub(super) const MUST_BORROW: Errno = Errno::RESTART;
 /// A `struct msghdr`, its vector and its control message.
 const MESSAGE: usize = 56 + 16 + 24;
-/// The part of the stack beneath its pointer that a function may be using.
-const RED_ZONE: u64 = 128;
 
 pub(crate) struct Loan {
     number: RawFd,
@@ -56,13 +54,13 @@ pub(super) fn ask(caller: &mut Caller<'_>, number: RawFd) -> Result<Verdict, Err
 }
 
 fn scratch(registers: &Registers) -> u64 {
-    registers.stack().wrapping_sub(RED_ZONE + MESSAGE as u64) & !15
+    registers.stack_end().wrapping_sub(MESSAGE as u64) & !15
 }
 
 /// Writes the message on the thread's stack, and returns what was there.
 fn compose(thread: Tracee, at: u64, number: RawFd) -> Result<Vec<u8>, Errno> {
     let mut saved = vec![0; MESSAGE];
-    memory::read(thread.0, at, &mut saved)?;
+    memory::read(thread.thread(), at, &mut saved)?;
     let control = Control {
         level: libc::SOL_SOCKET,
         kind: libc::SCM_RIGHTS,
@@ -71,7 +69,11 @@ fn compose(thread: Tracee, at: u64, number: RawFd) -> Result<Vec<u8>, Errno> {
     };
     let control = message::encode(&[control], |number| *number);
     let header = [0, 0, at + 56, 1, at + 72, control.len() as u64, 0, at, 1].map(u64::to_ne_bytes);
-    memory::write(thread.0, at, &[header.as_flattened(), &control].concat())?;
+    memory::write(
+        thread.thread(),
+        at,
+        &[header.as_flattened(), &control].concat(),
+    )?;
     Ok(saved)
 }
 
@@ -171,7 +173,7 @@ impl Monitor {
     /// One of the two injected calls has returned.
     pub(super) fn continue_loan(&mut self, thread: Tracee, mut sending: Sending) {
         if let (Sysno::sendmsg, [socket, ..]) = sending.call {
-            let _ = memory::write(thread.0, scratch(&sending.original), &sending.saved);
+            let _ = memory::write(thread.thread(), scratch(&sending.original), &sending.saved);
             sending.call = (Sysno::close, [socket, 0, 0, 0, 0, 0]);
             return self.inject(thread, sending);
         }

@@ -58,7 +58,7 @@ pub(super) fn uses(caller: &Caller<'_>, needs: &[(usize, Rights)]) -> Result<Ver
 /// Whether every process that the call names is the caller's own.
 fn names_itself(caller: &Caller<'_>) -> bool {
     use Sysno::*;
-    let own = |id: i32| id == 0 || id > 0 && Tracee(id).belongs_to(caller.pid);
+    let own = |id: i32| id == 0 || id > 0 && Tracee::numbered(id).belongs_to(caller.pid);
     let first = caller.int(0);
     match caller.call {
         kill | rt_sigqueueinfo | tgkill | rt_tgsigqueueinfo => first == caller.pid,

@@ -177,7 +177,7 @@ impl Monitor {
     fn on_signal(&mut self, thread: Tracee, signal: i32) {
         if let Ok(registers) = thread.registers() {
             let restartable = registers
-                .call()
+                .known_call()
                 .is_some_and(|call| !matches!(call, Sysno::close | Sysno::connect));
             if restartable && registers.result() == -i64::from(libc::EINTR) {
                 let _ = thread.set_registers(&registers.returning(RESTART_UNLESS_HANDLED));
@@ -187,7 +187,7 @@ impl Monitor {
     }
 
     fn on_birth(&mut self, parent: Tracee, pid: i32) {
-        if let Some(child) = parent.other_thread().ok().filter(|child| child.is_traced()) {
+        if let Some(child) = parent.clone_made().ok().filter(|child| child.is_traced()) {
             if child.belongs_to(pid) {
                 let _ = parent.report_exit();
                 self.add(child, pid, false);
@@ -214,19 +214,22 @@ impl Monitor {
             child.kill();
         }
         if let Some(task) = self.tasks.get_mut(&parent).filter(|_| process.sandboxed) {
-            let handle = file::thread_handle(child.0, child.0).ok();
-            task.notes.newborn = handle.map(|handle| (child.0, handle, 2));
+            let handle = file::thread_handle(child.thread(), child.thread()).ok();
+            task.notes.newborn = handle.map(|handle| (child.thread(), handle, 2));
         }
-        self.processes.insert(child.0, (process, Turns::default()));
-        self.add(child, child.0, false);
+        self.processes
+            .insert(child.thread(), (process, Turns::default()));
+        self.add(child, child.thread(), false);
     }
 
     fn on_exec(&mut self, leader: Tracee) {
+        // The event's message is the id that the thread had before.
         let former = leader
-            .other_thread()
+            .clone_made()
             .ok()
             .and_then(|former| self.tasks.remove(&former));
-        let (Some(former), Some((process, turns))) = (former, self.processes.get_mut(&leader.0))
+        let (Some(former), Some((process, turns))) =
+            (former, self.processes.get_mut(&leader.thread()))
         else {
             leader.kill();
             return;
@@ -235,10 +238,12 @@ impl Monitor {
             self.tasks.remove(&thread);
             self.parked.remove(&thread);
         }
-        if execution::after_exec(&self.host, leader.0, process, former.notes.program).is_err() {
+        if execution::after_exec(&self.host, leader.thread(), process, former.notes.program)
+            .is_err()
+        {
             leader.kill();
         }
-        self.add(leader, leader.0, false);
+        self.add(leader, leader.thread(), false);
         self.resume(leader, 0);
     }
 

@@ -28,6 +28,7 @@ mod patience;
 pub(crate) mod readiness;
 mod report;
 pub(crate) mod requests;
+mod returns;
 pub(crate) mod sockets;
 mod start;
 mod steps;

@@ -155,7 +155,7 @@ impl Walk<'_> {
         let (caller, number) = (self.caller, name.to_str()?.parse().ok()?);
         let path = fs::readlinkat(caller.host.proc().ok()?, Host::link_to(folder), []).ok()?;
         let thread = path.to_string_lossy();
-        let thread = Tracee(
+        let thread = Tracee::numbered(
             thread
                 .strip_suffix("/fd")?
                 .rsplit('/')

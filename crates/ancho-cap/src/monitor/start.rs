@@ -88,7 +88,9 @@ impl Start {
         let reports = tracer::reports()?;
         hear(socket)?;
         let threads = if self.alone {
-            Tracee(pid).seize(true).map(|()| vec![Tracee(pid)])?
+            Tracee::numbered(pid)
+                .monitor(true)
+                .map(|()| vec![Tracee::numbered(pid)])?
         } else {
             seize_all(host::open_proc().ok_or(Errno::ACCESS)?.as_fd(), pid)?
         };
@@ -142,7 +144,7 @@ fn seize_all(proc: BorrowedFd<'_>, pid: i32) -> Result<Vec<Tracee>, Errno> {
         seized.extend(
             threads(proc, pid)?
                 .into_iter()
-                .filter(|thread| thread.seize(false).is_ok()),
+                .filter(|thread| thread.monitor(false).is_ok()),
         );
         match seized.len() {
             0 => return Err(Errno::PERM),
@@ -161,5 +163,5 @@ fn threads(proc: BorrowedFd<'_>, pid: i32) -> Result<Vec<Tracee>, Errno> {
     )?;
     let ids =
         Dir::new(folder)?.filter_map(|entry| entry.ok()?.file_name().to_str().ok()?.parse().ok());
-    Ok(ids.map(Tracee).collect())
+    Ok(ids.map(Tracee::numbered).collect())
 }

@@ -1,0 +1,133 @@
+//! Ends a call that the monitor follows: at its return, at a wake-up, or at the listener.
+
+use std::mem;
+use std::os::fd::AsFd;
+
+use ancho_sys::Sysno;
+use ancho_sys::cap::tracer::Tracee;
+use ancho_sys::notify::Placement;
+
+use super::events::{Monitor, Task};
+use super::identity;
+use super::steps::{RESTART, State};
+use super::verdict::{self, Change};
+use crate::Errno;
+
+impl Monitor {
+    /// A thread is entering or leaving a call.
+    pub(super) fn on_edge(&mut self, thread: Tracee) {
+        match thread.is_leaving_call() {
+            Ok(true) => self.on_return(thread),
+            Ok(false) => self.on_call(thread, true),
+            Err(_) => {}
+        }
+    }
+
+    fn on_return(&mut self, thread: Tracee) {
+        let (Some(task), Ok(now)) = (self.tasks.get_mut(&thread), thread.registers()) else {
+            return;
+        };
+        let Some((process, _)) = self.processes.get_mut(&task.pid) else {
+            return;
+        };
+        let result = now.result();
+        let registers = match mem::take(&mut task.state) {
+            State::Rewritten(original) => Some(original.returning(result)),
+            State::Skipped(result) => Some(now.returning(result)),
+            State::Parked(original, wait) => {
+                self.parked.remove(&thread);
+                // The kernel heeds a restart code only on its way to a signal or a trap.
+                let _ = thread.interrupt();
+                Some(original.returning(wait.conclude(result)))
+            }
+            State::Changing(Change::Close(numbers)) => {
+                // `close` frees the number even when it fails.
+                if result == 0 || now.known_call() == Some(Sysno::close) {
+                    numbers
+                        .into_iter()
+                        .for_each(|number| process.table.set(number, None));
+                }
+                None
+            }
+            State::Changing(Change::Arrive(entry)) if result >= 0 => {
+                process.table.set(result as i32, entry);
+                None
+            }
+            state @ State::Delivering(_, _, Ok(_)) if result == RESTART => {
+                return self.enter(thread, state, None);
+            }
+            State::Sending(sending) => return self.continue_loan(thread, *sending),
+            State::Delivering(original, mask, outcome) => {
+                if let (Some(loan), Err(socket @ 0..)) = (task.notes.loan.take(), &outcome) {
+                    return self.send_loan(thread, loan, original, mask, *socket as u64);
+                }
+                let _ = thread.swap_signal_mask(mask);
+                Some(
+                    original.returning(
+                        outcome
+                            .err()
+                            .unwrap_or(verdict::encode(Err(Errno::OPNOTSUPP))),
+                    ),
+                )
+            }
+            _ => None,
+        };
+        if let Some(registers) = registers {
+            let _ = thread.set_registers(&registers);
+        }
+        self.finish(thread);
+    }
+
+    /// What a parked thread waits for has happened.
+    pub(super) fn wake(&mut self, thread: Tracee) {
+        let Some(Task {
+            state: State::Parked(_, wait),
+            pid,
+            ..
+        }) = self.tasks.get_mut(&thread)
+        else {
+            return;
+        };
+        let changed = self
+            .processes
+            .get(pid)
+            .is_none_or(|(process, _)| process.changed_identity);
+        let identity = changed
+            .then(|| identity::assume(&self.host, thread.thread()))
+            .transpose();
+        if self.parked.contains(&thread) && (identity.is_err() || wait.progress()) {
+            self.parked.remove(&thread);
+            let _ = thread.interrupt();
+        }
+    }
+
+    /// Adds descriptors to the thread that has reached the listener.
+    pub(super) fn deliver(&mut self) {
+        let Some(listener) = &self.host.listener else {
+            return;
+        };
+        let Ok(call) = listener.receive() else { return };
+        if let Some(task) = self.tasks.get_mut(&Tracee::numbered(call.thread))
+            && let Some((process, _)) = self.processes.get_mut(&task.pid)
+            && let State::Delivering(_, _, outcome @ Ok(_)) = &mut task.state
+            && let Ok(delivery) = mem::replace(outcome, Err(0))
+        {
+            // The thread stops on its way out, so it may be let go along with its only file.
+            let placement = match delivery.files.len() {
+                1 => Placement::AsResult,
+                _ => Placement::Anywhere,
+            };
+            let added = delivery.files.into_iter().map_while(|(file, entry)| {
+                let number = listener
+                    .add_descriptor(call.id, file.as_fd(), placement, delivery.close_on_exec)
+                    .ok()?;
+                process.table.set(number, entry);
+                Some(number)
+            });
+            *outcome = Err(verdict::encode((delivery.finish)(
+                &added.collect::<Vec<_>>(),
+            )));
+        }
+        let _ = listener.answer(call.id, Err(Errno::INVAL));
+    }
+}
