@@ -28,11 +28,17 @@ pub(super) extern "C" fn main(shared: &Shared) -> c_int {
     // In a view the keeper is process 1, and the kernel kills the rest when it ends.
     if shared.plan.view.is_empty() {
         sweep(&[]);
-    }
-    if let Some(scratch) = &shared.plan.scratch {
-        let _ = remove_tree(scratch);
+        let _ = shared.plan.scratch.as_deref().map(remove_tree);
+    } else if let Some(scratch) = shared.scratch.as_ref().filter(|_| has_host_ended(shared)) {
+        // While the host lives its agent may still add to it, and the host removes it.
+        let _ = scratch.remove();
     }
     0
+}
+
+fn has_host_ended(shared: &Shared) -> bool {
+    let mut host = [PollFd::new(&shared.host, PollFlags::IN)];
+    rustix::event::poll(&mut host, Some(&Timespec::default())) == Ok(1)
 }
 
 fn keep(shared: &Shared) -> Result<(), Failure> {
@@ -90,7 +96,8 @@ fn detach(shared: &Shared) -> Result<(), Errno> {
     let _ = rustix::thread::set_name(c"sandbox-keeper");
     let (host, news) = (shared.host.as_raw_fd(), shared.news.as_raw_fd());
     let [a, b, c, d] = shared.meter.as_ref().map_or([None; 4], Meter::descriptors);
-    keep_only(&mut [Some(host), Some(news), a, b, c, d])?;
+    let scratch = shared.scratch.as_ref().map(|it| it.parent.as_raw_fd());
+    keep_only(&mut [Some(host), Some(news), scratch, a, b, c, d])?;
     shared.announce_detached();
     Ok(())
 }

@@ -191,6 +191,8 @@ struct Shared {
     environment: Vec<usize>,
     program_stack: Stack,
     meter: Option<Meter>,
+    /// The plan's `scratch`, if it has a view too.
+    scratch: Option<remove::Outside>,
     /// Readable once the host process has ended.
     host: OwnedFd,
     /// Counts up when the program is confined, and when it stops.
@@ -276,11 +278,13 @@ impl Plan {
             false => libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID,
         };
         let start = || {
+            let outside = self.scratch.as_deref().filter(|_| !self.view.is_empty());
             let shared = Arc::new(Shared {
                 arguments: pointers(&self.arguments),
                 environment: pointers(&self.environment),
                 program_stack: Stack::new(),
                 meter: self.bounds.take().map(Meter::new).transpose()?,
+                scratch: outside.map(remove::Outside::open).transpose()?,
                 host: self.out_of_the_way(rustix::process::pidfd_open(
                     rustix::process::getpid(),
                     PidfdFlags::empty(),

@@ -123,6 +123,19 @@ fn killed_at_any_point(t: &Scene) {
     assert_no_folder_is_left(t, &later.wait());
 }
 
+/// The grant of one file gives a view a folder too.
+#[apply(each_engine)]
+fn killed_while_the_program_runs(t: &Scene) {
+    t.mkdir(TEMPORARY);
+    t.put("file", "");
+    let run = t.run_sh("-w $W/file", "ls / >/dev/null; echo ready; read line");
+    let mut running = run.env("TMPDIR", t.path(TEMPORARY)).spawn();
+    assert_eq!(running.read_line(), "ready");
+    assert_eq!(t.list(TEMPORARY).len(), 1);
+    running.signal(Signal::KILL);
+    eventually("the folder has gone", || t.list(TEMPORARY).is_empty());
+}
+
 fn age_folders(t: &Scene) {
     t.command(&format!(
         "find {TEMPORARY} -maxdepth 1 -ignore_readdir_race -exec touch -c -d -1hour {{}} +"
