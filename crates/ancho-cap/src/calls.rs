@@ -148,7 +148,7 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         | sched_setscheduler | sched_getattr | sched_setattr | sched_rr_get_interval => Personal,
 
         open | creat => GlobalHandled(opening::open_by_name),
-        truncate | chmod | chown | utime | utimes => GlobalHandled(named::change),
+        truncate | chmod | chown | lchown | utime | utimes | link => GlobalHandled(named::change),
         execve => GlobalHandled(execution::execute),
         bind => GlobalUsing(on!(0: BIND)),
         connect => GlobalUsing(on!(0: CONNECT)),

@@ -1,10 +1,10 @@
 //! Calls on descriptors whose rights depend on their arguments.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, RawFd};
 
 use ancho_sys::Sysno;
 use ancho_sys::cap::file;
-use rustix::fs::{FileType, XattrFlags};
+use rustix::fs::{AtFlags, FileType, XattrFlags};
 
 use super::dispatch::uses;
 use super::host::Host;
@@ -96,7 +96,7 @@ pub(crate) fn fcntl(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         check_owner(caller)?;
     }
     if command == libc::F_SETFL && caller.int(2) & libc::O_ASYNC != 0 {
-        check_signalling(caller)?;
+        return Ok(signalling(caller));
     }
     Ok(Verdict::Proceed)
 }
@@ -114,15 +114,22 @@ fn check_owner(caller: &mut Caller<'_>) -> Result<(), Errno> {
     Ok(())
 }
 
-/// A terminal that is asked for signals sends them to its foreground process group.
-fn check_signalling(caller: &Caller<'_>) -> Result<(), Errno> {
-    if !caller.process.sandboxed {
-        return Ok(());
+/// The descriptor is checked only once no other thread can put another in its place.
+fn signalling(caller: &Caller<'_>) -> Verdict {
+    match caller.process.sandboxed {
+        true => Verdict::Change(Change::Signalling(caller.int(0))),
+        false => Verdict::Proceed,
     }
-    let stat = rustix::fs::fstat(caller.reference(caller.int(0))?)?;
-    match FileType::from_raw_mode(stat.st_mode) {
-        FileType::CharacterDevice => Err(ECAPMODE),
-        _ => Ok(()),
+}
+
+/// A terminal that is asked for signals sends them to its foreground process group.
+pub(super) fn check_signalling(host: &Host, thread: i32, number: RawFd) -> Result<(), Errno> {
+    let path = format!("{thread}/fd/{number}");
+    let stat = rustix::fs::statat(host.proc()?, path, AtFlags::empty());
+    match stat.map(|stat| FileType::from_raw_mode(stat.st_mode)) {
+        Ok(FileType::CharacterDevice) => Err(ECAPMODE),
+        Err(Errno::NOENT) => Err(Errno::BADF),
+        other => other.map(drop),
     }
 }
 
@@ -135,7 +142,7 @@ pub(crate) fn ioctl(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return Err(ENOTCAPABLE);
     }
     if command == libc::FIOASYNC as u32 {
-        check_signalling(caller)?;
+        return Ok(signalling(caller));
     }
     if command == libc::TIOCGPTPEER as u32 && caller.is_limited(0) {
         let entry = Entry::arriving(caller.limit(0).clone(), Rights::READ | Rights::WRITE);

@@ -22,10 +22,13 @@ pub(crate) fn change(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let right = match caller.call {
         Sysno::truncate => Rights::FTRUNCATE,
         Sysno::chmod => Rights::FCHMOD,
-        Sysno::chown => Rights::FCHOWN,
+        Sysno::chown | Sysno::lchown => Rights::FCHOWN,
+        // A new name could be opened with every right.
+        Sysno::link => Rights::all(),
         _ => Rights::FUTIMES,
     };
-    require(&limit_on_the_way(caller, libc::AT_FDCWD, 0, true), right)
+    let follows = !matches!(caller.call, Sysno::lchown | Sysno::link);
+    require(&limit_on_the_way(caller, libc::AT_FDCWD, 0, follows), right)
 }
 
 /// The same for a call whose first arguments are a directory with no limit and a path.

@@ -8,10 +8,10 @@ use ancho_sys::cap::tracer::{Registers, Tracee};
 
 use super::borrowing::Sending;
 use super::caller::Caller;
-use super::dispatch;
 use super::events::Monitor;
 use super::verdict::{self, Change, Delivery, Verdict};
 use super::waiting::Wait;
+use super::{descriptors, dispatch};
 use crate::filter;
 use crate::request::Request;
 
@@ -261,21 +261,18 @@ impl Monitor {
                 );
                 return false;
             }
-            Change::Protect(ref range) => {
-                match process
-                    .unexecutable
-                    .check(&self.host, thread.thread(), range)
-                {
-                    Ok(()) => {
-                        self.enter(thread, State::Changing(change), None);
-                        return false;
-                    }
-                    Err(errno) => verdict::encode(Err(errno)),
-                }
-            }
-            Change::Alone | Change::Close(_) | Change::Arrive(_) => {
-                self.enter(thread, State::Changing(change), None);
-                return false;
+            _ => {
+                let (host, id) = (&self.host, thread.thread());
+                let checked = match &change {
+                    Change::Protect(range) => process.unexecutable.check(host, id, range),
+                    Change::Signalling(number) => descriptors::check_signalling(host, id, *number),
+                    _ => Ok(()),
+                };
+                let Err(errno) = checked else {
+                    self.enter(thread, State::Changing(change), None);
+                    return false;
+                };
+                verdict::encode(Err(errno))
             }
         };
         let _ = thread.set_registers(&registers.skipping().returning(result));

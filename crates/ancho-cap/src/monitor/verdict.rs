@@ -34,6 +34,8 @@ pub(crate) enum Change {
     Narrow(RawFd, Entry),
     /// The kernel makes these addresses executable, if no mapping there forbids it.
     Protect(Range<u64>),
+    /// The kernel makes this descriptor send signals, if it is no terminal.
+    Signalling(RawFd),
     /// The process enters capability mode.
     Enter { compartment: bool },
     /// The monitor adds descriptors.
@@ -87,7 +89,10 @@ impl Change {
 
     /// Whether it must wait for the other threads' calls that have been allowed.
     pub fn outdates_verdicts(&self) -> bool {
-        matches!(self, Change::Borrow(_) | Change::Protect(_)) || !self.entries().is_empty()
+        matches!(
+            self,
+            Change::Borrow(_) | Change::Protect(_) | Change::Signalling(_)
+        ) || !self.entries().is_empty()
     }
 
     /// The limited descriptors that the change puts at a number.
@@ -103,6 +108,7 @@ impl Change {
             Change::Alone
             | Change::Close(_)
             | Change::Protect(_)
+            | Change::Signalling(_)
             | Change::Enter { .. }
             | Change::Borrow(_) => Vec::new(),
         }

@@ -47,6 +47,7 @@ cases!(mode:
     signals_and_job_control_work,
     files_rotate_beneath_one_directory,
     terminal_cannot_be_made_to_signal,
+    terminal_cannot_be_swapped_in_to_signal,
     id_of_a_reaped_child_cannot_be_an_owner,
 );
 

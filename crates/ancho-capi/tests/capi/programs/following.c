@@ -196,6 +196,12 @@ CASE(follow_every_spelling_of_a_name) {
         CHECK((linkat(AT_FDCWD, "link", AT_FDCWD, limited ? "second" : "first", AT_SYMLINK_FOLLOW) < 0) == limited);
     }
     is_read_only(20);
+    OK(dup2(OK(open(".", O_RDONLY)), 21));
+    OK(lchown("folder/21/file", -1, -1));
+    OK(link("folder/21/file", "third"));
+    LIMIT(21, CAP_LOOKUP, CAP_READ);
+    DENIED(lchown("folder/21/file", -1, -1));
+    DENIED(link("folder/21/file", "fourth"));
     /* The file's own name is ambient authority, as on FreeBSD. */
     OK(symlink("file", "plain"));
     is_unlimited(OK(open("plain", O_RDWR)));

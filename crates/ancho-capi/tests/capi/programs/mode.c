@@ -4,6 +4,7 @@
 #include <linux/netlink.h>
 #include <mqueue.h>
 #include <net/if.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>
@@ -380,6 +381,27 @@ static void asks_a_terminal_for_signals(void) {
 CASE(terminal_cannot_be_made_to_signal) {
     OK(dup2(OK(posix_openpt(O_RDWR | O_NOCTTY)), 30));
     outside_then_inside(asks_a_terminal_for_signals);
+}
+
+static void *swap_a_terminal_in_and_out(void *socket) {
+    for (;;) {
+        dup2(30, 31);
+        dup2(*(int *)socket, 31);
+    }
+    return NULL;
+}
+
+CASE(terminal_cannot_be_swapped_in_to_signal) {
+    static int harmless;
+    pthread_t thread;
+    OK(dup2(OK(posix_openpt(O_RDWR | O_NOCTTY)), 30));
+    OK(dup2(harmless = OK(socket(AF_UNIX, SOCK_STREAM, 0)), 31));
+    OK(cap_enter());
+    CHECK(pthread_create(&thread, NULL, swap_a_terminal_in_and_out, &harmless) == 0);
+    for (int allowed = 0, refused = 0; !allowed || !refused || allowed + refused < 1000;) {
+        fcntl(31, F_SETFL, O_ASYNC) == 0 ? allowed++ : refused++;
+        CHECK(!(OK(fcntl(30, F_GETFL)) & O_ASYNC));
+    }
 }
 
 CASE(id_of_a_reaped_child_cannot_be_an_owner) {
