@@ -1,12 +1,12 @@
 //! The host directory that holds what a sandbox has no mounts for.
 
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::Duration;
 
 use ancho_sys::Errno;
-use rustix::fs::Mode;
+use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::rand::GetRandomFlags;
 
 use super::c_string;
@@ -59,7 +59,9 @@ impl Scratch {
 
     /// Marks the directory as in use. A run that may last must do so.
     pub(crate) fn claim(&self) {
-        let _ = rustix::fs::chmod(&self.0, Mode::RWXU);
+        if let Some(directory) = open_unclaimed(&self.0) {
+            let _ = rustix::fs::fchmod(directory, Mode::RWXU);
+        }
     }
 
     /// Once in a process, removes the directories beside this one whose runs were killed as they
@@ -70,27 +72,29 @@ impl Scratch {
             let entries = self.0.parent().and_then(|parent| parent.read_dir().ok());
             let entries = entries.into_iter().flatten().take(MOST_ENTRIES).flatten();
             for entry in entries.filter(|entry| is_abandoned(entry).unwrap_or(false)) {
-                remove_unused(&entry.path());
+                if let Some(directory) = open_unclaimed(&entry.path()) {
+                    // This is all that a launch makes before its program starts.
+                    let _ = rustix::fs::unlinkat(directory, "tmp", AtFlags::REMOVEDIR);
+                    let _ = rustix::fs::rmdir(entry.path());
+                }
             }
         });
     }
 }
 
-fn is_abandoned(entry: &std::fs::DirEntry) -> Option<bool> {
-    entry.file_name().to_str()?.strip_prefix(PREFIX)?;
-    let found = entry.metadata().ok()?;
-    Some(
-        found.is_dir()
-            && Mode::from_raw_mode(found.mode()) - Mode::SGID == UNCLAIMED
-            && found.uid() == rustix::process::geteuid().as_raw()
-            && found.modified().ok()?.elapsed().ok()? > ABANDONED,
-    )
+/// A sandbox that may write beside the directory could have put a link, or another, in its place.
+fn open_unclaimed(path: &Path) -> Option<OwnedFd> {
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let directory = rustix::fs::open(path, flags, Mode::empty()).ok()?;
+    let found = rustix::fs::fstat(&directory).ok()?;
+    let is_unclaimed = Mode::from_raw_mode(found.st_mode) - Mode::SGID == UNCLAIMED
+        && found.st_uid == rustix::process::geteuid().as_raw();
+    is_unclaimed.then_some(directory)
 }
 
-/// Removes all that a launch makes before its program starts, and never a file.
-fn remove_unused(path: &Path) {
-    let _ = rustix::fs::rmdir(path.join("tmp"));
-    let _ = rustix::fs::rmdir(path);
+fn is_abandoned(entry: &std::fs::DirEntry) -> Option<bool> {
+    entry.file_name().to_str()?.strip_prefix(PREFIX)?;
+    Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > ABANDONED)
 }
 
 impl Drop for Scratch {
@@ -98,8 +102,28 @@ impl Drop for Scratch {
         if let Ok(path) = c_string(&self.0)
             && let Err(Errno::MFILE | Errno::NFILE) = ancho_sys::launch::remove_tree(&path)
         {
-            // This takes no descriptor.
-            remove_unused(&self.0);
+            // A launch that ran out of descriptors has made only these, which go without one.
+            let _ = rustix::fs::rmdir(self.0.join("tmp"));
+            let _ = rustix::fs::rmdir(&self.0);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    #[test]
+    fn claiming_follows_no_link_that_has_taken_the_folders_place() {
+        let mut resolver = Resolver::new("/".into());
+        let [own, swapped, target] = [(); 3].map(|()| Scratch::make(&mut resolver, None).unwrap());
+        std::fs::remove_dir(swapped.path()).unwrap();
+        symlink(target.path(), swapped.path()).unwrap();
+        own.claim();
+        swapped.claim();
+        let mode = |it: &Scratch| it.path().metadata().unwrap().permissions().mode() & 0o1777;
+        assert_eq!([mode(&own), mode(&target)], [0o700, 0o1700]);
     }
 }
