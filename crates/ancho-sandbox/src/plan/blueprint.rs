@@ -77,8 +77,8 @@ pub(super) fn completed(
 pub(super) fn needs(command: &Command) -> Needs {
     let (audience, network) = (&command.audience, &command.policy.network);
     // Sockets can be made whatever is granted, so that their addresses come to light.
-    let sockets = Needs::INTERNET | Needs::NAMES | Needs::INTERFACES;
-    let asking = Needs::PATHS | Needs::IMAGE | Needs::APPEND | sockets;
+    let sockets = Needs::INTERNET | Needs::NAMES;
+    let asking = Needs::PATHS | Needs::IMAGE | Needs::APPEND | Needs::INTERFACES | sockets;
     match network.filter {
         _ if audience.is_empty() => Needs::empty(),
         Some(_) if audience.asks() => asking | Needs::SOCKET_FILTER,

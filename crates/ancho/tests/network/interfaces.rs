@@ -50,6 +50,7 @@ fn sandbox_lists_loopback_and_where_it_may_listen(t: &Scene) {
     check(t, "$RUN --listen udp:192.0.2.1:8000 -- $LIST", &all[1..4]);
     check(t, "$RUN --connect '*:*' -- $LIST", &["refused"]);
     check(t, "$RUN -- $LIST", &["refused"]);
+    check(t, "$RUN --explain -- $LIST", &["refused"]);
 }
 
 fn other_clients_get_the_same_list(t: &Scene) {
@@ -122,4 +123,19 @@ while True:
         inside(t, "--loopback", script).succeeds(),
         "ENOBUFS [(1, 'lo')]"
     );
+}
+
+#[apply(each_engine)]
+fn stand_in_that_holds_itself_and_the_output_lets_the_run_end(t: &Scene) {
+    let script = "
+import struct
+client = net.socket(net.AF_NETLINK, net.SOCK_RAW | net.SOCK_NONBLOCK)
+request = struct.pack('IHHII4x', 20, 22, 0x301, 7, 0)
+try:
+    for _ in range(20000):
+        try: net.send_fds(client, [request], [client.fileno(), 1])
+        except BlockingIOError: pass
+except OSError: pass
+print('sent', end='')";
+    assert_eq!(inside(t, "--loopback", script).succeeds(), "sent");
 }

@@ -40,21 +40,23 @@ struct Responder {
 }
 
 impl Responder {
-    fn answer(&self, request: Request, flags: SendFlags) -> Result<()> {
+    /// Never waits for room. Descriptors in requests that are not read would stay open meanwhile,
+    /// and one of them could be the sandbox's own end.
+    fn answer(&self, request: Request) -> Result<()> {
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
         let packets = request.answer(self.inode as u32, &self.interfaces);
-        let send = |packet: &Vec<u8>| net::send(&self.end, packet, flags | SendFlags::NOSIGNAL);
         packets
             .iter()
-            .try_for_each(|packet| rustix::io::retry_on_intr(|| send(packet)).map(drop))
+            .try_for_each(|packet| net::send(&self.end, packet, flags).map(drop))
     }
 
-    /// Ends when the sandbox closes its end, or sends what is no request.
+    /// Ends when the sandbox closes its end, sends what is no request, or reads no answers.
     fn serve(self) -> Result<()> {
         loop {
             let mut bytes = [0; Request::SIZE];
             let receive = || net::recv(&self.end, &mut bytes, RecvFlags::empty());
             let (length, _) = rustix::io::retry_on_intr(receive)?;
-            self.answer(Request::parse(&bytes[..length])?, SendFlags::empty())?;
+            self.answer(Request::parse(&bytes[..length])?)?;
         }
     }
 }
@@ -91,7 +93,7 @@ pub(crate) fn socket(call: &Call) -> Result<Reply> {
         mut open => open.insert(inode, true),
     };
     for request in FORESEEN {
-        responder.answer(request, SendFlags::DONTWAIT)?;
+        responder.answer(request)?;
     }
     let thread = std::thread::Builder::new().stack_size(STACK_SIZE);
     thread
