@@ -63,8 +63,6 @@ pub(super) const ROWS: &[Row] = &[
     allow(openat).when(N::REOPEN).only(&opens_with(2, UNFOLLOWED)),
     delegate(openat,       N::REOPEN,     OPENAT).only(&[Condition::has_any(2, WRITING)]),
     delegate(openat2,      ANY_OPEN,      opening::openat2),
-    // The program cannot make a ruleset, so there is no other for it to enter.
-    allow(landlock_restrict_self).when(N::PREFILTERED),
     // The agent's calls would pass by a ruleset of the program's own, so it must not think that
     // it has one.
     refuse(landlock_create_ruleset, Errno::OPNOTSUPP).when(ANY_OPEN.union(N::CHANGE)),

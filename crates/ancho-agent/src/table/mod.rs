@@ -64,8 +64,6 @@ bitflags::bitflags! {
         const REOPEN = 1 << 16;
         /// Changing directory: the kernel would enter one that the sandbox may not.
         const ENTER = 1 << 22;
-        /// Entering a Landlock ruleset: the program is given its own after the filter.
-        const PREFILTERED = 1 << 23;
         /// TCP and UDP sockets.
         const INTERNET = 1 << 24;
         /// Answers from the agent's resolver.

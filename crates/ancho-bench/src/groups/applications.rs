@@ -50,7 +50,7 @@ fn grading(t: &Scene) -> Workload<'_> {
         }
     };
     let description = "`examples/grading`: 10 OCaml submissions with 10 tests each";
-    Workload::new(description, Unit::Seconds, 3)
+    Workload::new(description, Unit::Seconds, 7)
         .paper("SHILL's own version has 1.13×")
         .row(BARE, false, grade("bash grade.sh"))
         .row(
@@ -149,7 +149,7 @@ fn package(t: &Scene) -> Workload<'_> {
     let server = Rc::new(serve_hello(t));
     t.command("mkdir -p now/source now/prefix").succeeds();
     let description = "`examples/package`: each step of installing GNU hello";
-    let mut workload = Workload::new(description, Unit::Seconds, 1).paper("SHILL has up to 6.61×");
+    let mut workload = Workload::new(description, Unit::Seconds, 3).paper("SHILL has up to 6.61×");
     for (step, bare, call) in STEPS {
         let script = format!(
             "#lang shill/ambient\nrequire \"steps.cap\" \"manager.cap\";\n\

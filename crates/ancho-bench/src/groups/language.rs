@@ -68,7 +68,7 @@ fn find(t: &Scene) -> Workload<'_> {
     Workload::new(
         "`examples/find`: a sandboxed `grep` for each of 5,000 files, against `find -exec`",
         Unit::Seconds,
-        1,
+        3,
     )
     .paper("SHILL's Find benchmark has 6.01×")
     .row(BARE, false, move || {

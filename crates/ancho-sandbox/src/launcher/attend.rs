@@ -19,8 +19,8 @@ use crate::relay::Relay;
 use crate::{Error, Report, Verdict};
 
 const SHORT_RUN: Duration = Duration::from_millis(20);
-/// How long after its first output a short run must end. Many write once, just before they do.
-const LAST_WORDS: Duration = Duration::from_millis(1);
+/// How long a run's first output may wait in its pipe, in case the run ends by then.
+const FIRST_OUTPUT: Duration = Duration::from_millis(4);
 /// How long output may wait for its reader once the run's time is up.
 const LAST_OUTPUT: Duration = Duration::from_millis(500);
 
@@ -137,13 +137,13 @@ fn supervise(
     running: &Running,
     output: &mut Output,
 ) -> Result<Option<Staff>, Error> {
-    let mut event = next(running, &output.waiting, Some(SHORT_RUN));
+    let mut event = next(running, &[], Some(FIRST_OUTPUT));
+    if event == Event::Time {
+        event = next(running, &output.waiting, Some(SHORT_RUN));
+    }
     if event == Event::Output {
-        event = next(running, &[], Some(LAST_WORDS));
-        if event == Event::Time {
-            output.start_threads()?;
-            event = next(running, &[], Some(SHORT_RUN));
-        }
+        output.start_threads()?;
+        event = next(running, &[], Some(SHORT_RUN));
     }
     if event == Event::End {
         return Ok(None);

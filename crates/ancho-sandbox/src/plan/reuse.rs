@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ancho_agent::{Needs, Table};
-use ancho_policy::{Engine, Grant, Intercept};
-use ancho_sys::landlock::{FileAccess, Ruleset};
+use ancho_policy::{Engine, Grant, Intercept, Rights};
+use ancho_sys::landlock::Ruleset;
 use ancho_sys::launch::Step;
 use ancho_sys::launch::reuse::{Frame, Run};
 use ancho_sys::signal::SignalSet;
@@ -30,7 +30,8 @@ use crate::{Command, Error};
 
 /// How long a view may go on showing a file of the system that has been replaced.
 const LIFETIME: Duration = Duration::from_secs(1);
-/// The needs that trap no call which the starter makes.
+/// The needs that trap no call which the starter makes. Where Landlock does not scope signals,
+/// a program could leave some queued for the starter, so `GROUP_SIGNALS` is not among them.
 const POSSIBLE: Needs = Needs::OPEN_WRITE
     .union(Needs::REOPEN)
     .union(Needs::CHANGE)
@@ -38,7 +39,6 @@ const POSSIBLE: Needs = Needs::OPEN_WRITE
     .union(Needs::INSPECT)
     .union(Needs::APPEND)
     .union(Needs::SOCKETS)
-    .union(Needs::GROUP_SIGNALS)
     .union(Needs::DUMPABLE)
     .union(Needs::DEVICES);
 
@@ -163,14 +163,16 @@ impl Base {
             private: Vec::new(),
             rules: Vec::new(),
             spare_ruleset: Ruleset::new(&self.host.landlock).ok()?,
-            filter: Table::new(needs | Needs::PREFILTERED).filter(),
+            filter: Table::new(needs).filter(),
+            traps_metadata: needs.contains(Needs::METADATA),
         };
         for mut step in view::steps(&self.layout, None).ok()? {
             if let Step::Create { target, access, .. } = &mut step {
-                frame.rules.push(Step::Allow {
-                    target: target.clone(),
-                    access: std::mem::replace(access, FileAccess::EMPTY),
-                });
+                let (target, access) = (target.clone(), std::mem::take(access));
+                let is_wider = !floor::access(Rights::READ_ONLY).contains(access);
+                frame
+                    .rules
+                    .extend(is_wider.then_some(Step::Allow { target, access }));
             }
             match &step {
                 Step::Create { kind, .. } if *kind == c"proc" => frame.entry.push(step),

@@ -53,7 +53,13 @@ impl Drop for Elsewhere {
 
 macro_rules! in_a_view {
     (fn $test:ident $($rest:tt)+) => {
-        fn $test $($rest)+
+        fn $test(t: &Scene) {
+            fn $test $($rest)+
+            if !ancho_sys::landlock::Features::probe().is_ok_and(|it| it.abi >= 6) {
+                ancho_testkit::skip!("no view is kept before Landlock ABI 6");
+            }
+            $test(t);
+        }
         variants!($test: user = Variant::VIEW, root = Variant::VIEW.for_root(true));
     };
 }
@@ -73,6 +79,10 @@ fn a_later_program_finds_no_trace_of_an_earlier_grant(t: &Scene) {
 fn a_later_program_finds_nothing_that_an_earlier_one_made(t: &Scene) {
     let body = r#"after("echo x >/tmp/left && echo x >/dev/shm/left", [],
         "! test -e /tmp/left && ! test -e /dev/shm/left && echo x >/tmp/own", [])"#;
+    gives(with_helpers(t, "$W", body), "0");
+    // A file that is removed again would leave its time behind.
+    let body = r#"after("echo x >/dev/shm/gone && sleep .02 && rm /dev/shm/gone && test $(stat -c %.9Y /dev/shm) != $(stat -c %.9W /dev/shm)", [],
+        "test $(stat -c %.9Y /dev/shm) = $(stat -c %.9W /dev/shm)", [])"#;
     gives(with_helpers(t, "$W", body), "0");
 }
 
@@ -179,7 +189,17 @@ fn a_program_that_is_replaced_between_runs_is_run_as_it_is_now(t: &Scene) {
     assert_eq!(output.stdout, "1\n2\n3\n4[0, 0, 0, 0, 126]\n");
 }
 
-variants!(a_folder_that_the_host_mounts_between_runs_is_seen: user = Variant::VIEW);
+variants!(a_host_that_keeps_no_view_confines_each_run_all_the_same:
+    container = Variant::AUTO.on(Host::Container),
+    no_mounts = Variant::AUTO.on(Host::NoMounts),
+    listener = Variant::AUTO.on(Host::Listener));
+fn a_host_that_keeps_no_view_confines_each_run_all_the_same(t: &Scene) {
+    let body = r#"map(fun (given) sh(["-c", "cat $F/file $F/other"], extra = [given], stdout = out),
+        [file, other, file, other])"#;
+    gives(with_helpers(t, "$W", body), "F\nO\nF\nO\n[1, 1, 1, 1]");
+}
+
+#[apply(in_a_view)]
 fn a_folder_that_the_host_mounts_between_runs_is_seen(t: &Scene) {
     t.sh("mkdir -p a b/sub; mkfifo a/go; echo covered >b/sub/name")
         .succeeds();

@@ -9,6 +9,7 @@ use rustix::fs::{AtFlags, CWD};
 use rustix::mount::UnmountFlags;
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 
+use super::private::Private;
 use super::{Shared, Step, starter};
 use crate::landlock::Ruleset;
 use crate::launch::clone::clone;
@@ -29,12 +30,12 @@ pub(super) extern "C" fn main(shared: &Shared) -> c_int {
 fn keep(shared: &Shared) -> Result<Infallible, Errno> {
     let frame = &shared.frame;
     take(&frame.view, &frame.spare_ruleset)?;
-    take(&frame.private, &frame.spare_ruleset)?;
+    let mut private = Private::mount(frame)?;
     let _ = rustix::thread::set_name(c"sandbox-keeper");
     let starter = start_starter(shared)?;
     let others = [shared.host.as_fd(), starter.as_fd()];
     loop {
-        shared.posted.wait_unless(others)?;
+        shared.posted[0].wait_unless(others)?;
         // SAFETY: the host keeps a job that it has posted until the starter has finished it.
         let run = unsafe { &(*shared.job.load(SeqCst)).run };
         // SAFETY: it keeps the points until the next job is finished, which is after their removal.
@@ -45,12 +46,7 @@ fn keep(shared: &Shared) -> Result<Infallible, Errno> {
         shared.mounted.ring()?;
         shared.vacated.wait_unless(others)?;
         with_writable_root(points, || points.iter().rev().try_for_each(remove))?;
-        for step in &frame.private {
-            if let Step::Create { target, .. } = step {
-                unmount(target)?;
-            }
-        }
-        take(&frame.private, &frame.spare_ruleset)?;
+        private.renew()?;
     }
 }
 
@@ -115,6 +111,6 @@ fn remove(point: &Step) -> Result<(), Errno> {
     }
 }
 
-fn unmount(path: &CStr) -> Result<(), Errno> {
+pub(super) fn unmount(path: &CStr) -> Result<(), Errno> {
     rustix::mount::unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)
 }

@@ -5,7 +5,7 @@
 //! ```
 //!
 //! The keeper has the user and mount namespaces, and no filter. It mounts what each run adds to
-//! the view, and afterwards takes that away and replaces every file system that can be written.
+//! the view, and afterwards takes that away and replaces each private file system that was used.
 //! The starter is process 1 of the PID namespace, and holds the filter, which programs inherit.
 //! It takes another run only if no process is left of the last. Otherwise it ends, and the kernel
 //! kills them.
@@ -13,6 +13,7 @@
 //! Both share the host's memory and descriptors, and make raw calls only.
 
 mod keeper;
+mod private;
 mod starter;
 
 use std::ffi::CString;
@@ -44,12 +45,15 @@ pub struct Frame {
     pub entry: Vec<Step>,
     /// Mounts the file systems that each run has new.
     pub private: Vec<Step>,
+    /// Whether `filter` traps every change of a file's metadata. One of `private` in which a run
+    /// made nothing is then as good as new.
+    pub traps_metadata: bool,
     /// Adds the rules that each run's ruleset has.
     pub rules: Vec<Step>,
     /// Takes any rule that `view`, `entry` or `private` makes. It is never enforced.
     pub spare_ruleset: Ruleset,
     /// Every program's filter. It must trap no call of the starter's, and so no lookup, no open for
-    /// reading, no `chdir` and no `execve`. It must allow `landlock_restrict_self`.
+    /// reading, no `chdir` and no `execve`.
     pub filter: Filter,
 }
 
@@ -133,7 +137,8 @@ struct Shared {
     /// Readable once the host process has ended.
     host: OwnedFd,
     job: AtomicPtr<Job>,
-    posted: Bell,
+    /// For the keeper, and for the starter.
+    posted: [Bell; 2],
     mounted: Bell,
     vacated: Bell,
     /// Also rung once the starter is ready.
@@ -192,7 +197,7 @@ impl Frame {
             starter_stack: Stack::new(),
             host: rustix::process::pidfd_open(rustix::process::getpid(), PidfdFlags::empty())?,
             job: AtomicPtr::default(),
-            posted: Bell::new()?,
+            posted: [Bell::new()?, Bell::new()?],
             mounted: Bell::new()?,
             vacated: Bell::new()?,
             finished: Bell::new()?,
@@ -251,7 +256,8 @@ impl Reusable {
         });
         self.shared.job.store(Arc::as_ptr(&job).cast_mut(), SeqCst);
         let running = Running { frame: self, job };
-        running.frame.shared.posted.ring().map(|()| running)
+        let posted = running.frame.shared.posted.iter().try_for_each(Bell::ring);
+        posted.map(|()| running)
     }
 
     fn starter(&self) -> Result<Pid, Errno> {

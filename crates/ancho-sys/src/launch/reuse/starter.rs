@@ -10,7 +10,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use super::{Job, STARTER, Shared, keeper};
+use super::{Bell, Job, STARTER, Shared, keeper};
+use crate::launch::LAUNCHING;
 use crate::launch::clone::close_range;
 use crate::launch::meter::Gauge;
 use crate::raw::{self, input};
@@ -33,6 +34,7 @@ pub(super) extern "C" fn main(shared: &Shared) -> c_int {
 /// What the program's process is given.
 struct Start<'a> {
     job: &'a Job,
+    mounted: &'a Bell,
     children_were_ignored: bool,
 }
 
@@ -41,18 +43,20 @@ fn serve(shared: &Shared) -> Result<(), Errno> {
     let mut stack = [MaybeUninit::<u128>::uninit(); STACK_SIZE / size_of::<u128>()];
     shared.finished.ring()?;
     loop {
-        shared.mounted.wait()?;
+        shared.posted[1].wait()?;
         // SAFETY: the host keeps a job that it has posted until `finished` is rung.
         let job = unsafe { &*shared.job.load(SeqCst) };
         let start = Start {
             job,
+            mounted: &shared.mounted,
             children_were_ignored,
         };
         // SAFETY: `program` makes raw calls only, and all signals are blocked. The loop goes on
         // only once the process has ended, and if it does not, nothing else uses this stack.
         let program = unsafe { fork(&mut stack, program, &start) };
         let outcome = program.and_then(|program| attend(job, program));
-        if outcome.is_err() || !is_alone() {
+        // If the program has not started, the keeper may still be at work on the job.
+        if outcome.is_err() || !job.has_started.load(SeqCst) || !is_alone() {
             // SAFETY: the call passes no memory. It ends this process with its stack as it is.
             unsafe { raw::syscall(Sysno::exit_group, [0]) }?;
         }
@@ -131,7 +135,6 @@ extern "C" fn program(start: &Start<'_>) -> c_int {
 
 fn execute(start: &Start<'_>) -> Result<Infallible, Errno> {
     let (job, run) = (start.job, &start.job.run);
-    rustix::process::chdir(run.directory.as_c_str())?;
     if start.children_were_ignored {
         signal::set_ignored(Signal::CHILD, true)?;
     }
@@ -139,7 +142,11 @@ fn execute(start: &Start<'_>) -> Result<Infallible, Errno> {
         meter.enter()?;
     }
     crate::privilege::shed_capabilities()?;
-    run.ruleset.enforce()?;
+    start.mounted.wait()?;
+    rustix::process::chdir(run.directory.as_c_str())?;
+    let args = [run.ruleset.as_raw_fd() as usize, 0, LAUNCHING as usize];
+    // SAFETY: the call passes no memory.
+    unsafe { raw::syscall(Sysno::landlock_restrict_self, args) }?;
     // SAFETY: the table is this process's own, and it uses none of the numbers that it replaces.
     unsafe {
         close_range(0, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)?;
