@@ -9,6 +9,7 @@ use ancho_sys::signal::{self, Signal};
 use ancho_sys::{Errno, Sysno, memory};
 use rustix::fs::Mode;
 
+use crate::files::NewFile;
 use crate::recent::Kept;
 use crate::transport::{Execution, Link};
 use crate::{Agent, Result, Status};
@@ -33,6 +34,12 @@ pub(crate) enum Reply {
     /// With a new descriptor that writes. The agent closes its copy before the caller goes on,
     /// since a file that is still open for writing cannot be executed.
     Writer { fd: OwnedFd, close_on_exec: bool },
+    /// Likewise for a new file, which is removed if the caller has no room for the descriptor.
+    Created {
+        fd: OwnedFd,
+        close_on_exec: bool,
+        file: NewFile,
+    },
     /// With a new descriptor of a pty, which becomes the caller's controlling terminal if it can.
     Terminal { fd: OwnedFd, close_on_exec: bool },
     /// With a new `O_PATH` descriptor, which takes longer to hand over.

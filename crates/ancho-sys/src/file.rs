@@ -114,3 +114,14 @@ pub fn ask_supervisor() -> Result<OwnedFd, Errno> {
     // SAFETY: the call passes no memory. Only an agent lets it succeed, with a new descriptor.
     rustix::io::retry_on_intr(|| unsafe { raw::descriptor(Sysno::fcntl, args) })
 }
+
+/// The soft `RLIMIT_NOFILE` of the process or thread `task`, if the caller may know it.
+pub fn descriptor_limit(task: i32) -> Option<u64> {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: with no new limit to read, the call only writes one `rlimit`.
+    let result = unsafe { libc::prlimit(task, libc::RLIMIT_NOFILE, std::ptr::null(), &mut limit) };
+    (result == 0).then_some(limit.rlim_cur)
+}

@@ -161,19 +161,21 @@ impl<'a> Call<'a> {
             .cloned()
     }
 
-    /// Makes something with `mode` less the caller's umask. `pin` opens what `make` made.
+    /// Makes something with `mode` less the caller's umask, unless `heir_of` is a directory whose
+    /// default ACL takes the umask's place. `pin` opens what `make` made.
     ///
     /// The agent's own umask applies too, and a library may not change it, so what that alone took
     /// away is put back. With equal masks the kernel does it all, and default ACLs work as usual.
     pub(crate) fn with_umask<T>(
         &self,
+        heir_of: Option<&OwnedFd>,
         mode: Mode,
         make: impl FnOnce(Mode) -> Result<T>,
         pin: impl FnOnce(&T) -> Result<OwnedFd>,
     ) -> Result<T> {
         let theirs = self.umask()?;
         let ours = self.agent.umask()?;
-        if theirs == ours {
+        if theirs == ours || heir_of.is_some_and(has_default_acl) {
             return make(mode);
         }
         let made = make(mode - theirs)?;
@@ -185,6 +187,12 @@ impl<'a> Call<'a> {
         }
         Ok(made)
     }
+}
+
+fn has_default_acl(directory: &OwnedFd) -> bool {
+    let name = c"system.posix_acl_default";
+    // An ACL is longer than one byte.
+    rustix::fs::getxattr(super::own_path(directory), name, &mut [0; 1]) == Err(Errno::RANGE)
 }
 
 impl crate::Agent {

@@ -17,6 +17,8 @@ pub(super) struct Step {
     /// Whether every name but the last is already known to be a directory.
     pub(super) is_single: bool,
     pub(super) is_last: bool,
+    /// Whether it is last, and not even a `.` comes after it.
+    pub(super) is_trailing: bool,
     pub(super) follow: bool,
     pub(super) aim: Aim,
 }
@@ -29,6 +31,8 @@ pub(super) enum Aim {
     Open(OFlags),
     /// To be read as a symbolic link.
     Link,
+    /// To be opened in place of a file that was to be created.
+    Create,
 }
 
 impl Step {
@@ -36,6 +40,7 @@ impl Step {
     pub(super) const EXACT: Step = Step {
         is_single: true,
         is_last: true,
+        is_trailing: true,
         follow: false,
         aim: Aim::Find,
     };
@@ -197,9 +202,12 @@ impl Call<'_> {
             return Ok(Found::Hidden);
         }
         if object.kind() != FileType::Symlink || !step.follow {
+            if step.aim == Aim::Create {
+                self.require_expected(&object)?;
+            }
             return Ok(Found::Object(object));
         }
-        self.read_link(&object).map(Found::Link)
+        self.follow_link(&object, step.is_trailing).map(Found::Link)
     }
 
     /// The text of a symbolic link, as the sandbox sees it.

@@ -118,7 +118,9 @@ impl Call<'_> {
         let flags =
             flags & (OFlags::APPEND | OFlags::SYNC) | access | OFlags::TMPFILE | OFlags::CLOEXEC;
         let make = |mode| rustix::fs::openat(directory, c".", flags, mode);
-        let file = self.with_umask(mode, make, |file| reopen(file, OFlags::PATH))?;
+        let file = self.with_umask(Some(directory), mode, make, |file| {
+            reopen(file, OFlags::PATH)
+        })?;
         let identity = Identity::from(&rustix::fs::fstat(&file)?);
         files.insert(path.to_owned(), (reopen(&file, OFlags::PATH)?, identity));
         staging.is_used.store(true, SeqCst);

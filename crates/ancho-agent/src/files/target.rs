@@ -78,6 +78,14 @@ impl Target {
         }
     }
 
+    /// Has the lookup refuse what `O_CREAT` does: another user's file in a shared directory.
+    pub(crate) fn creating(self) -> Target {
+        Target {
+            aim: Aim::Create,
+            ..self
+        }
+    }
+
     /// Lets the lookup fail with `EINVAL` once it knows that the file is no symbolic link.
     pub(crate) fn seeking_link(self) -> Target {
         Target {

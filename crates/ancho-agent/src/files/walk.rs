@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
-use rustix::fs::{FileType, OFlags, ResolveFlags};
+use rustix::fs::{OFlags, ResolveFlags};
 
 use super::probe::{Aim, Found, Step};
 use super::{Object, Target};
@@ -35,6 +35,8 @@ struct Walk<'a, 'c> {
     /// How many names at the end of `path` were taken without being looked at.
     taken: usize,
     must_be_directory: bool,
+    /// Whether the path ends in `.`, which is looked up in the directory that it names.
+    ends_in_dot: bool,
     /// Whether a link lies ahead, so that names are taken one at a time rather than all at once.
     careful: bool,
     links: u32,
@@ -85,6 +87,7 @@ impl Call<'_> {
             pending: Vec::new(),
             taken: 0,
             must_be_directory: false,
+            ends_in_dot: false,
             careful: false,
             links: 0,
         };
@@ -101,12 +104,11 @@ impl Call<'_> {
         if !climbs && !name.as_os_str().as_bytes().ends_with(b" (deleted)") {
             return Ok(None);
         }
-        let start = rustix::fs::fstat(self.pin(target.start)?)?;
-        if !FileType::from_raw_mode(start.st_mode).is_dir() {
-            return Err(Errno::NOTDIR);
-        }
+        let start =
+            Object::new(PathBuf::new(), Rights::empty(), self.pin(target.start)?)?.directory()?;
+        start.require_search()?;
         match first {
-            _ if climbs || start.st_nlink > 0 => Ok(None),
+            _ if climbs || start.stat.st_nlink > 0 => Ok(None),
             Some(_) => Err(Errno::NOENT),
             None => self.held(target.start)?.directory().map(Some),
         }
@@ -138,6 +140,8 @@ impl Walk<'_, '_> {
         let names = text.rsplit(|byte| *byte == b'/');
         self.must_be_directory |=
             self.pending.is_empty() && names.clone().next().is_some_and(is_here);
+        self.ends_in_dot |=
+            self.pending.is_empty() && names.clone().find(|name| !name.is_empty()) == Some(b".");
         self.pending.extend(
             names
                 .filter(|name| !is_here(name))
@@ -161,6 +165,7 @@ impl Walk<'_, '_> {
             let step = Step {
                 is_single: taken <= 1,
                 is_last,
+                is_trailing: is_last && !self.ends_in_dot,
                 follow: !is_last || self.target.follow || self.must_be_directory,
                 aim: if is_last { self.aim() } else { Aim::Find },
             };
@@ -178,11 +183,11 @@ impl Walk<'_, '_> {
                     self.refuse_if(ResolveFlags::IN_ROOT | ResolveFlags::BENEATH, Errno::XDEV)?;
                     match is_last {
                         true => return self.arrive(object),
-                        false => self.path = object.directory()?.path,
+                        false => self.path = self.cross(object)?,
                     }
                 }
                 Found::Object(object) if is_last => return self.arrive(object),
-                Found::Object(object) => drop(object.directory()?),
+                Found::Object(object) => drop(self.cross(object)?),
             }
         }
     }
@@ -193,8 +198,9 @@ impl Walk<'_, '_> {
         match self.target.aim {
             // Opening a directory has no effect that a refusal would come too late for.
             Aim::Open(flags) if flags.contains(OFlags::DIRECTORY) => self.target.aim,
+            Aim::Create => Aim::Create,
             _ if ruling.is_on_files() => Aim::Find,
-            Aim::Link if trail.is_kept() => Aim::Find,
+            Aim::Link if trail.is_kept() || self.ends_in_dot => Aim::Find,
             aim => aim,
         }
     }
@@ -254,11 +260,30 @@ impl Walk<'_, '_> {
         self.push(text)
     }
 
-    fn arrive(&self, object: Object) -> Result<Object> {
+    /// Checks a directory on the way, and gives its path. The kernel checks that it may be
+    /// searched, unless it is left by `..`.
+    fn cross(&self, object: Object) -> Result<PathBuf> {
+        let directory = object.directory()?;
+        self.require_same_device(&directory)?;
+        if self.pending.last().is_some_and(|name| name == "..") {
+            directory.require_search()?;
+        }
+        Ok(directory.path)
+    }
+
+    fn require_same_device(&self, object: &Object) -> Result<()> {
         if self.target.resolve.contains(ResolveFlags::NO_XDEV)
             && self.origin()?.st_dev != object.stat.st_dev
         {
             return Err(Errno::XDEV);
+        }
+        Ok(())
+    }
+
+    fn arrive(&self, object: Object) -> Result<Object> {
+        self.require_same_device(&object)?;
+        if self.ends_in_dot && object.is_directory() {
+            object.require_search()?;
         }
         self.call.trail.allowed(&object.path, Rights::STAT);
         if self.must_be_directory {

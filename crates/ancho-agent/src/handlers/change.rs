@@ -11,19 +11,21 @@ use crate::Result;
 use crate::call::{Call, Reply};
 use crate::files::{Entry, EntryKind, Target, own_path, reopen};
 
-/// Makes something other than an open file at `entry`.
+/// Makes something other than an open file at `entry`. `mode` has a type only for a socket that
+/// is being bound, to which the umask applies even where there is a default ACL.
 pub(crate) fn make(
     call: &Call,
     entry: &Entry<'_>,
     right: Rights,
-    mode: Mode,
+    mode: u32,
     make: impl FnOnce(Mode) -> Result<()>,
 ) -> Result<Reply> {
     call.require_new(entry, right)?;
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let pin = |(): &()| rustix::fs::openat(&entry.directory, &entry.name, flags, Mode::empty());
     let _entries = call.agent.entries.read();
-    call.with_umask(mode, make, pin)?;
+    let heir_of = (mode & libc::S_IFMT != libc::S_IFSOCK).then_some(&entry.directory);
+    call.with_umask(heir_of, Mode::from_raw_mode(mode), make, pin)?;
     if let Some(gained) = call.gained(entry, right) {
         call.agent.created.record(&entry.path, pin(&())?, gained)?;
     }
@@ -32,7 +34,7 @@ pub(crate) fn make(
 
 pub(crate) fn mkdir(call: &Call, target: Target, mode: Mode) -> Result<Reply> {
     let entry = call.entry(&target, Rights::CREATE_DIR)?;
-    make(call, &entry, Rights::CREATE_DIR, mode, |mode| {
+    make(call, &entry, Rights::CREATE_DIR, mode.bits(), |mode| {
         rustix::fs::mkdirat(&entry.directory, &entry.name, mode)
     })
 }
@@ -60,7 +62,7 @@ pub(crate) fn mknod(call: &Call, target: Target, mode: u32) -> Result<Reply> {
         call,
         &entry,
         Rights::CREATE_FILE,
-        Mode::from_raw_mode(mode),
+        mode & !libc::S_IFMT,
         mknod,
     )
 }

@@ -9,22 +9,24 @@ use rustix::fs::{FileType, Mode, OFlags};
 use super::open::{PASSED, open_existing, wanted};
 use crate::Result;
 use crate::call::Call;
-use crate::files::{Entry, Target, reopen};
+use crate::files::{Entry, NewFile, Target, reopen};
 
 /// How often a name may turn out to be a dangling link, or to come and go, while it is created.
 const MOST_ATTEMPTS: usize = 40;
 
+/// Also says where the file is, if it is new.
 pub(super) fn open_or_create(
     call: &Call,
     mut target: Target,
     flags: OFlags,
     mode: Mode,
-) -> Result<OwnedFd> {
+) -> Result<(OwnedFd, Option<NewFile>)> {
     if flags.contains(OFlags::DIRECTORY) {
         return Err(Errno::INVAL);
     }
     let as_mkstemp = flags.contains(OFlags::EXCL | OFlags::RDWR);
     call.trail.opening(wanted(flags), as_mkstemp);
+    let settle_for = |object| Ok((open_existing(call, object, flags)?, None));
     for _ in 0..MOST_ATTEMPTS {
         let entry = call.entry(&target, Rights::CREATE_FILE)?;
         if entry.has_trailing_slash && entry.has_name() {
@@ -32,15 +34,15 @@ pub(super) fn open_or_create(
         }
         // The directory of the ptys is a stand-in, which holds none of their names.
         if call.agent.is_among_ptys(&entry.path) && !flags.contains(OFlags::EXCL) {
-            return open_existing(call, call.find(&target, wanted(flags))?, flags);
+            return settle_for(call.find(&target, wanted(flags))?);
         }
         match create(call, &entry, flags, mode) {
             Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => {}
-            result => return result,
+            result => return Ok((result?, Some(entry.into()))),
         }
-        match call.find(&target, wanted(flags)) {
+        match call.find(&target.clone().creating(), wanted(flags)) {
             Ok(object) if object.is_directory() => return Err(Errno::ISDIR),
-            Ok(object) => return open_existing(call, object, flags),
+            Ok(object) => return settle_for(object),
             Err(Errno::NOENT) if !entry.place.is_visible() => return Err(Errno::ACCESS),
             Err(Errno::NOENT) => {}
             Err(Errno::NOTDIR | Errno::LOOP) if leads_to_slash(call, target.clone()) => {
@@ -60,7 +62,7 @@ fn follow_last(call: &Call, target: &mut Target) -> Result<bool> {
     let Some(link) = link.ok().filter(|link| link.kind() == FileType::Symlink) else {
         return Ok(false);
     };
-    let text = call.read_link(&link)?;
+    let text = call.follow_link(&link, true)?;
     let slash = target.path.iter().rposition(|byte| *byte == b'/');
     let kept = slash.filter(|_| !text.starts_with(b"/"));
     target
@@ -105,7 +107,9 @@ fn create(call: &Call, entry: &Entry<'_>, flags: OFlags, mode: Mode) -> Result<O
     let flags = flags & PASSED | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let _entries = call.agent.entries.read();
     let make = |mode| rustix::fs::openat(&entry.directory, &entry.name, flags, mode);
-    let file = call.with_umask(mode, make, |file| reopen(file, OFlags::PATH))?;
+    let file = call.with_umask(Some(&entry.directory), mode, make, |file| {
+        reopen(file, OFlags::PATH)
+    })?;
     gained.map_or(Ok(()), |gained| {
         call.agent.created.record(&entry.path, &file, gained)
     })?;
@@ -131,5 +135,7 @@ pub(super) fn create_unnamed(
     call.require(&directory.path, rights.unwrap_or_default(), wanted(flags))?;
     let flags = flags & (PASSED | OFlags::TMPFILE | OFlags::EXCL) | OFlags::CLOEXEC;
     let make = |mode| rustix::fs::openat(&directory.fd, c".", flags, mode);
-    call.with_umask(mode, make, |file| reopen(file, OFlags::PATH))
+    call.with_umask(Some(&directory.fd), mode, make, |file| {
+        reopen(file, OFlags::PATH)
+    })
 }

@@ -42,7 +42,12 @@ pub(crate) fn set_signalling(call: &Call) -> Result<Reply> {
     call.read_into(call.args[2], &mut switch)?;
     let mut flags = rustix::fs::fcntl_getfl(&file)?;
     flags.set(OFlags::ASYNC, switch != [0; 4]);
-    set_flags(&file, flags)
+    let reply = set_flags(&file, flags)?;
+    // `F_SETFL` keeps quiet about a file that cannot signal.
+    match (rustix::fs::fcntl_getfl(&file)? ^ flags).contains(OFlags::ASYNC) {
+        true => Err(Errno::NOTTY),
+        false => Ok(reply),
+    }
 }
 
 /// With `O_ASYNC` a device picks whom it signals: a terminal, its whole foreground group. It would

@@ -73,7 +73,16 @@ pub(crate) fn open(call: &Call, target: Target, flags: u32, mode: Mode) -> Resul
     } else if flags.contains(UNNAMED) {
         create_unnamed(call, &target, flags, mode)?
     } else if flags.contains(OFlags::CREATE) {
-        open_or_create(call, target, flags, mode)?
+        match open_or_create(call, target, flags, mode)? {
+            (fd, Some(file)) => {
+                return Ok(Reply::Created {
+                    fd,
+                    close_on_exec,
+                    file,
+                });
+            }
+            (fd, None) => fd,
+        }
     } else if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC) {
         open_existing(call, call.find(&target, wanted(flags))?, flags)?
     } else {
@@ -155,6 +164,9 @@ pub(super) fn open_existing(call: &Call, mut object: Object, flags: OFlags) -> R
         }
     };
     call.require(&object.path, object.rights, rights)?;
+    if flags.contains(OFlags::TRUNC) && object.stat.st_size > 0 {
+        call.require_room()?;
+    }
     if object.is_directory() {
         call.agent.prepare_listing(&object)?;
     } else if object.is_controlling_terminal() {

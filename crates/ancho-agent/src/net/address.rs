@@ -107,12 +107,17 @@ pub(super) fn in_family(family: i32, mut address: SocketAddr) -> Address {
 
 impl Call<'_> {
     pub(super) fn read_address(&self, pointer: u64, length: u64) -> Result<Address> {
+        self.read_recipient(pointer, length)?
+    }
+
+    /// Likewise for a message. A connected socket ignores the inner error, a malformed address.
+    pub(super) fn read_recipient(&self, pointer: u64, length: u64) -> Result<Result<Address>> {
         let mut storage = [0; size_of::<libc::sockaddr_storage>()];
         let bytes = storage
             .get_mut(..length as u32 as usize)
             .ok_or(Errno::INVAL)?;
         self.read_into(pointer, bytes)?;
-        Address::parse(bytes)
+        Ok(Address::parse(bytes))
     }
 
     /// Gives the caller as much of `address` as it has room for, and the whole length.

@@ -82,7 +82,14 @@ impl Control {
             }
             // The kernel lets a sender name no process but itself, and checks the user and group.
             (libc::SOL_SOCKET, libc::SCM_CREDENTIALS) => {
-                *data.first_chunk_mut().ok_or(Errno::INVAL)? = std::process::id().to_ne_bytes();
+                if data.len() != size_of::<libc::ucred>() {
+                    return Err(Errno::INVAL);
+                }
+                let named = i32::from_ne_bytes(field(&data, 0)?).to_string();
+                if call.status()?.words("NStgid").last() != Some(&named) {
+                    return Err(Errno::PERM);
+                }
+                data[..4].copy_from_slice(&std::process::id().to_ne_bytes());
             }
             other if HARMLESS.contains(&other) => {}
             _ => return Err(Errno::PERM),

@@ -53,6 +53,9 @@ impl Call<'_> {
         if asked.is_ipv6() && socket.family == libc::AF_INET {
             return Err(Errno::AFNOSUPPORT);
         }
+        if asked.is_ipv4() && socket.family == libc::AF_INET6 && protocol == Protocol::Tcp {
+            return Err(Errno::INVAL);
+        }
         self.consult_on_address(|| Some(single(protocol, address)))?;
         let (network, sockets) = (self.network(), &self.agent.sockets);
         let names = lock(&sockets.names).of(&self.agent.setup.network, address.ip());
@@ -217,6 +220,9 @@ impl Call<'_> {
         // A listener that the sandbox was handed stays as it is.
         if sockopt::socket_acceptconn(&socket.fd)? {
             return Ok(());
+        }
+        if rustix::net::getpeername(&socket.fd).is_ok() {
+            return Err(Errno::INVAL);
         }
         let wanted = Listen::at(Protocol::Tcp, SocketAddr::new(local.ip(), 0));
         Err(self.refuse_network(NetworkAccess::Listen(wanted)))

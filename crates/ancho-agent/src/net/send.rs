@@ -78,7 +78,7 @@ impl Header {
 }
 
 pub(super) struct Message {
-    address: Option<Address>,
+    address: Option<Result<Address>>,
     pieces: Vec<Span>,
     control: Control,
 }
@@ -87,7 +87,7 @@ impl Message {
     pub(super) fn read(call: &Call, header: &Header) -> Result<Message> {
         let address = header
             .has_address()
-            .then(|| call.read_address(header.name.0, header.name.1 as u64));
+            .then(|| call.read_recipient(header.name.0, header.name.1 as u64));
         Ok(Message {
             address: address.transpose()?,
             pieces: header.pieces(call)?,
@@ -118,12 +118,9 @@ fn kernel_guards_messages(call: &Call) -> bool {
 
 pub(crate) fn sendto(call: &Call) -> Result<Reply> {
     let address = (call.flags(5) != 0)
-        .then(|| call.read_address(call.args[4], call.args[5]))
+        .then(|| call.read_recipient(call.args[4], call.args[5]))
         .transpose()?;
-    if address
-        .as_ref()
-        .is_some_and(|address| call.leaves_to_kernel(address))
-    {
+    if matches!(&address, Some(Ok(address)) if call.leaves_to_kernel(address)) {
         return Ok(Reply::Continue);
     }
     let message = Message {
@@ -179,11 +176,11 @@ pub(crate) fn sendmmsg(call: &Call) -> Result<Reply> {
 impl Call<'_> {
     fn send(&self, socket: &Socket, mut message: Message, flags: i32) -> Result<usize> {
         let peer = match message.address.take() {
-            Some(Address::Netlink { groups, .. }) => {
+            Some(Ok(Address::Netlink { groups, .. })) => {
                 self.address_stand_in(socket, groups).map(|()| None)?
             }
             Some(address) if socket.kind == libc::SOCK_DGRAM => {
-                Some(self.recipient(socket, address)?)
+                Some(self.recipient(socket, address?)?)
             }
             Some(_) if socket.is_unix() && socket.kind == libc::SOCK_STREAM => {
                 let peer = rustix::net::getpeername(&socket.fd);
@@ -237,6 +234,11 @@ impl Call<'_> {
                 &message.control.bytes[..]
             } else {
                 &[]
+            };
+            // Only the last byte of all is urgent.
+            let flags = match total - sent > CHUNK {
+                true => flags & !libc::MSG_OOB,
+                false => flags,
             };
             let data = message.data(self, sent, CHUNK);
             match data.and_then(|data| self.send_once(socket, &[], &data, control, flags)) {

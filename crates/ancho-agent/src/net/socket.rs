@@ -14,6 +14,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto};
 use super::address::{Address, canonical, in_family};
 use crate::Result;
 use crate::call::Call;
+use crate::transport::INTERRUPTED;
 
 pub(super) struct Socket {
     pub(super) fd: OwnedFd,
@@ -114,7 +115,11 @@ impl Call<'_> {
             }
             result => result.map(Some),
         });
-        result?.ok_or(Errno::AGAIN)
+        match result {
+            // A call with a time limit is never restarted, whatever the handler asks.
+            Err(INTERRUPTED) if deadline.is_some() => Err(Errno::INTR),
+            result => result?.ok_or(Errno::AGAIN),
+        }
     }
 
     /// Connects as the kernel would for the caller: a socket that blocks is waited for.

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use ancho_policy::{NetworkAccess, Rights, Target as Granted};
 use ancho_sys::Errno;
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::{Access, FileType, Mode, OFlags};
 use rustix::net::SocketAddrUnix;
 
 use super::Recent;
@@ -109,7 +109,7 @@ impl Call<'_> {
         if name.len() >= LONGEST_NAME {
             return Err(Errno::NAMETOOLONG);
         }
-        let mode = Mode::from_raw_mode(rustix::fs::fstat(&socket.fd)?.st_mode);
+        let mode = rustix::fs::fstat(&socket.fd)?.st_mode;
         let made = change::make(self, &entry, Rights::CREATE_FILE, mode, |mode| {
             rustix::fs::fchmod(&socket.fd, mode)?;
             let before = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
@@ -153,7 +153,10 @@ impl Call<'_> {
         let file = self.find(&Target::new(libc::AT_FDCWD, path.to_vec()), Rights::CONNECT)?;
         match file.kind() {
             FileType::Socket => Ok(Some(file)),
-            _ => Err(Errno::CONNREFUSED),
+            _ => match rustix::fs::access(own_path(&file.fd), Access::WRITE_OK) {
+                Err(Errno::ACCESS) => Err(Errno::ACCESS),
+                _ => Err(Errno::CONNREFUSED),
+            },
         }
     }
 

@@ -40,6 +40,15 @@ const fn on_clock(call: Sysno) -> Row {
     delegate(call, N::PROCESSES, process::on_clock).only(OTHER)
 }
 
+/// The first argument means neither a `process`, nor a group or a user, whose numbers come next.
+const fn unknown_kind(process: u32) -> [Condition; 3] {
+    [
+        Condition::is(0, process).negated(),
+        Condition::is(0, process + 1).negated(),
+        Condition::is(0, process + 2).negated(),
+    ]
+}
+
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
     refuse(clone,   Errno::PERM).only(&[Condition::has_any(0, NAMESPACES | libc::CLONE_UNTRACED as u32)]),
@@ -51,6 +60,10 @@ pub(super) const ROWS: &[Row] = &[
         .only(&[Condition::is(0, libc::PR_SET_DUMPABLE as u32), Condition::is(1, 0)]),
 
     // A process group or a user reaches outside even from a PID namespace.
+    refuse(setpriority, Errno::INVAL).only(&unknown_kind(libc::PRIO_PROCESS)),
+    refuse(getpriority, Errno::INVAL).only(&unknown_kind(libc::PRIO_PROCESS)),
+    refuse(ioprio_set,  Errno::INVAL).only(&unknown_kind(IOPRIO_WHO_PROCESS)),
+    refuse(ioprio_get,  Errno::INVAL).only(&unknown_kind(IOPRIO_WHO_PROCESS)),
     refuse(setpriority, Errno::PERM).only(&[Condition::is(0, libc::PRIO_PROCESS).negated()]),
     refuse(getpriority, Errno::PERM).only(&[Condition::is(0, libc::PRIO_PROCESS).negated()]),
     refuse(ioprio_set,  Errno::PERM).only(&[Condition::is(0, IOPRIO_WHO_PROCESS).negated()]),

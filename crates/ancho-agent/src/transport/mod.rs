@@ -19,6 +19,7 @@ use self::held::Held;
 pub(crate) use self::pool::Pool;
 pub(crate) use self::puppet::{INJECTED, Injections};
 use self::traced::Stopped;
+pub(crate) use self::waiting::INTERRUPTED;
 use crate::call::{Call, Reply};
 use crate::table::Trapped;
 use crate::{Agent, Result, Status};
@@ -167,6 +168,20 @@ impl<'a> Call<'a> {
                 | Reply::PathDescriptor { fd, close_on_exec },
                 _,
             ) => Ok(Some(self.hold()?.give(fd, close_on_exec)?.into())),
+            (
+                Reply::Created {
+                    fd,
+                    close_on_exec,
+                    file,
+                },
+                _,
+            ) => {
+                let delivered = self.deliver(Reply::Writer { fd, close_on_exec });
+                if delivered == Err(Errno::MFILE) {
+                    file.take_back(self.agent);
+                }
+                delivered
+            }
             (Reply::Terminal { fd, close_on_exec }, _) => match self.hold() {
                 Ok(mut held) => Ok(Some(held.give_terminal(fd, close_on_exec)?.into())),
                 // It has a tracer of its own.

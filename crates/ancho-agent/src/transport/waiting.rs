@@ -20,6 +20,9 @@ const FIRST_PAUSE: Timespec = Timespec {
 const PAUSE_FOR_EACH_NS: i64 = 5_000_000;
 const LONGEST_PAUSE_NS: RangeInclusive<i64> = 20_000_000..=250_000_000;
 
+/// The kernel's own code for a call to restart or to fail with `EINTR`, as the handler asks.
+pub(crate) const INTERRUPTED: Errno = Errno::from_raw_os_error(512);
+
 static WAITING: AtomicI64 = AtomicI64::new(0);
 
 /// Counts as a waiting call while it lives.
@@ -82,8 +85,6 @@ impl Call<'_> {
     }
 
     fn check_signals(&self, shared_signal_seen: &mut bool) -> Result<()> {
-        // The kernel's own code for a call to restart or to fail with `EINTR`, as the handler asks.
-        let restart = Errno::from_raw_os_error(512);
         let status = self.status()?;
         let (blocked, held) = match &*self.link.borrow() {
             Link::Held(held) => (held.mask(), true),
@@ -92,12 +93,12 @@ impl Call<'_> {
         let own = status.bits("SigPnd", 16)? & !blocked != 0;
         let shared = status.bits("ShdPnd", 16)? & !blocked != 0;
         if own || shared && status.number("Threads") == Some(1) {
-            return Err(restart);
+            return Err(INTERRUPTED);
         }
         // Another thread may be about to take a signal for the process. If none does, it is this
-        // one's, but only a thread that is sure to look for signals may be given `restart`.
+        // one's, but only a thread that is sure to look for signals may be told to restart.
         match std::mem::replace(shared_signal_seen, shared) && shared {
-            true => Err(if held { restart } else { Errno::INTR }),
+            true => Err(if held { INTERRUPTED } else { Errno::INTR }),
             false => Ok(()),
         }
     }

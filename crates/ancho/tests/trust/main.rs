@@ -9,6 +9,7 @@ mod full_disk;
 mod kernel;
 mod library;
 mod programs;
+mod protected;
 
 const USUAL_RUNS: usize = 200;
 

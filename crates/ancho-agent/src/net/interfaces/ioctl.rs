@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use ancho_sys::Errno;
+use rustix::fs::FileType;
 
 use super::{Interface, shown};
 use crate::Result;
@@ -13,8 +14,31 @@ use crate::net::address::{Address, field};
 const NAME: usize = libc::IFNAMSIZ;
 const REQUEST: usize = size_of::<libc::ifreq>();
 
+/// The requests that change an interface.
+const PRIVILEGED: [u64; 15] = [
+    libc::SIOCSIFFLAGS,
+    libc::SIOCSIFADDR,
+    libc::SIOCDIFADDR,
+    libc::SIOCSIFDSTADDR,
+    libc::SIOCSIFBRDADDR,
+    libc::SIOCSIFNETMASK,
+    libc::SIOCSIFMETRIC,
+    libc::SIOCSIFMTU,
+    libc::SIOCSIFHWADDR,
+    libc::SIOCSIFHWBROADCAST,
+    libc::SIOCSIFMAP,
+    libc::SIOCADDMULTI,
+    libc::SIOCDELMULTI,
+    libc::SIOCSIFTXQLEN,
+    libc::SIOCSIFNAME,
+];
+
 /// Any socket `ioctl`. It is answered from the list, and never passed on.
 pub(crate) fn ask(call: &Call) -> Result<Reply> {
+    let file = rustix::fs::fstat(call.pin(call.open_fd(0)?.start)?)?;
+    if !FileType::from_raw_mode(file.st_mode).is_socket() {
+        return Err(Errno::NOTTY);
+    }
     let value: fn(&Interface) -> Option<Vec<u8>> = match call.flags(1).into() {
         libc::SIOCGIFCONF => return list(call),
         libc::SIOCGIFNAME => return name_by_index(call),
@@ -22,13 +46,26 @@ pub(crate) fn ask(call: &Call) -> Result<Reply> {
         libc::SIOCGIFFLAGS => |it| Some((it.flags() as u16).to_ne_bytes().into()),
         libc::SIOCGIFMTU => |it| Some(it.mtu().to_ne_bytes().into()),
         libc::SIOCGIFHWADDR => |it| Some([&it.hardware().to_ne_bytes()[..], &[0; 6]].concat()),
-        libc::SIOCGIFADDR => |it| ipv4(it).next().map(|(ip, _)| socket_address(ip)),
+        libc::SIOCGIFADDR | libc::SIOCGIFDSTADDR => {
+            |it| ipv4(it).next().map(|(ip, _)| socket_address(ip))
+        }
         libc::SIOCGIFNETMASK => |it| ipv4(it).next().map(|(_, mask)| socket_address(mask)),
+        libc::SIOCGIFBRDADDR => |it| {
+            ipv4(it)
+                .next()
+                .map(|_| socket_address(Ipv4Addr::UNSPECIFIED))
+        },
+        libc::SIOCGIFMETRIC | libc::SIOCGIFTXQLEN => |_| Some(vec![0; 4]),
+        libc::SIOCGIFMAP => |_| Some(vec![0; REQUEST - NAME]),
+        request if PRIVILEGED.contains(&request) => return Err(Errno::PERM),
         _ => return Err(Errno::NOTTY),
     };
-    let mut name = [0; NAME];
-    call.read_into(call.args[2], &mut name)?;
-    let name = name.split(|byte| *byte == 0).next();
+    let mut request = [0; REQUEST];
+    call.read_into(call.args[2], &mut request)?;
+    // What follows a colon labels one address.
+    let name = request[..NAME - 1]
+        .split(|byte| b"\0:".contains(byte))
+        .next();
     let interface = find(call, |it| Some(it.name.as_bytes()) == name)?;
     let value = value(&interface).ok_or(Errno::ADDRNOTAVAIL)?;
     call.write(call.args[2].wrapping_add(NAME as u64), &value)?;
@@ -61,7 +98,7 @@ fn padded(bytes: &[u8], length: usize) -> Vec<u8> {
 }
 
 fn name_by_index(call: &Call) -> Result<Reply> {
-    let mut request = [0; NAME + 4];
+    let mut request = [0; REQUEST];
     call.read_into(call.args[2], &mut request)?;
     let index = u32::from_ne_bytes(field(&request, NAME)?);
     let name = find(call, |it| it.index == index)?.name;

@@ -18,6 +18,8 @@ use crate::{Result, lock};
 
 /// Each costs the agent a thread and a descriptor.
 const MOST_OPEN: usize = 128;
+/// `SOCK_PACKET`.
+const LAST_SOCKET_TYPE: i32 = 10;
 const STACK_SIZE: usize = 64 * 1024;
 
 /// musl sends these with no call that is trapped, and does not wait for the answers. So a new
@@ -70,8 +72,10 @@ impl Drop for Responder {
 /// `socket` for `NETLINK_ROUTE`.
 pub(crate) fn socket(call: &Call) -> Result<Reply> {
     let flags = call.int(1) & (libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
-    if !matches!(call.int(1) & !flags, libc::SOCK_RAW | libc::SOCK_DGRAM) {
-        return Err(Errno::SOCKTNOSUPPORT);
+    match call.int(1) & !flags {
+        libc::SOCK_RAW | libc::SOCK_DGRAM => {}
+        0..=LAST_SOCKET_TYPE => return Err(Errno::SOCKTNOSUPPORT),
+        _ => return Err(Errno::INVAL),
     }
     let kind = SocketType::SEQPACKET;
     let (fd, end) = net::socketpair(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)?;

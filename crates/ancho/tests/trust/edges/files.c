@@ -35,6 +35,59 @@ static long acquires_terminal(int leads, int flags) {
     return tcgetsid(open(ptsname(master), flags)) == getpid();
 }
 
+// Leaves the process no free descriptor, or two if some are to be `spare`.
+static int crowded(int spare) {
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64});
+    while (dup(file) >= 0) {}
+    return spare ? close(62) ?: close(63) : 0;
+}
+
+static long size_of(const char *path) { return stat(path, &status) ?: status.st_size; }
+
+static void opening_without_room(void) {
+    CASE(put("precious", "text", 0644));
+    APART(crowded(0) ?: open("precious", O_WRONLY | O_TRUNC));
+    APART(crowded(0) ?: open("precious", O_WRONLY | O_TRUNC | O_CREAT, 0644));
+    CASE(size_of("precious"));
+    APART(crowded(0) ?: open("unborn", O_WRONLY | O_CREAT | O_EXCL, 0644));
+    CASE(size_of("unborn"));
+    APART(crowded(1) ?: open("precious", O_WRONLY | O_TRUNC));
+    APART(crowded(0) ?: open("precious", O_WRONLY | O_CREAT, 0644));
+    CASE(size_of("precious"));
+}
+
+static void searching(void) {
+    int shut = open("shut", O_PATH);
+    CASE(symlink("shut", "to-shut") ?: symlink("shut/.", "to-dot"));
+    CASE(mode_of("shut/"));
+    CASE(mode_of("shut/."));
+    CASE(mode_of("shut/.//"));
+    CASE(mode_of("shut/.."));
+    CASE(mode_of("shut/./../file"));
+    CASE(mode_of("to-shut/../file"));
+    CASE(mode_of("folder/../file"));
+    CASE(stat("to-shut", &status));
+    CASE(stat("to-dot", &status));
+    CASE(readlink("shut/.", buffer, 9));
+    CASE(fstatat(shut, ".", &status, 0));
+    CASE(fstatat(shut, "../file", &status, 0));
+    CASE(open("shut/../never", O_CREAT | O_WRONLY, 0600));
+    CASE(rmdir("shut/."));
+}
+
+// A default ACL takes the place of the umask, except for a socket that is bound.
+static void inheriting(void) {
+    struct { int version; struct { short tag, rights; int id; } entries[3]; } acl = {2, {{1, 7}, {4, 7}, {32, 5}}};
+    CASE(mkdir("team", 0755) ?: setxattr("team", "system.posix_acl_default", &acl, sizeof acl, 0));
+    umask(077);
+    CASE(mkdir("team/folder", 0777) ?: mode_of("team/folder"));
+    CASE(mknod("team/node", S_IFSOCK | 0666, 0) ?: mode_of("team/node"));
+    CASE(put("team/file", "", 0666) ?: mode_of("team/file"));
+    CASE(bind(socket(AF_UNIX, SOCK_STREAM, 0), &(struct sockaddr){AF_UNIX, "team/bound"}, 16) ?: mode_of("team/bound"));
+    CASE(put("private", "", 0666) ?: mode_of("private"));
+    umask(022);
+}
+
 static void opening(void) {
     CASE(open(BAD, O_RDONLY));
     CASE(open("", O_RDONLY));
@@ -106,6 +159,7 @@ static void opening_with_how(void) {
     CASE(open2(folder, "/made", O_CREAT, 0600, RESOLVE_IN_ROOT) ?: mode_of("folder/made"));
     CASE(open2(HERE, "folder/inner", 0, 0, RESOLVE_NO_XDEV));
     CASE(open2(HERE, "/proc/self/status", 0, 0, RESOLVE_NO_XDEV));
+    CASE(open2(open("/dev", O_PATH), "../proc/sys/../../dev", O_PATH, 0, RESOLVE_NO_XDEV));
     CASE(open2(open("/proc", O_PATH), held, 0, 0, RESOLVE_NO_MAGICLINKS));
     CASE(open2(open("/proc", O_PATH), held, 0, 0, RESOLVE_BENEATH));
     CASE(open2(open("/proc", O_PATH), held, 0, 0, RESOLVE_IN_ROOT));
@@ -209,6 +263,7 @@ static void metadata(void) {
 #endif
     CASE(ioctl(pinned, FS_IOC_SETFLAGS, &flags));
     CASE(ioctl(file, FS_IOC_SETFLAGS, BAD));
+    CASE(ioctl(file, FIOASYNC, &(int){1}));
     CASE(setxattr("file", "user.a", "value", 5, XATTR_REPLACE));
     CASE(SYS(setxattr, "file", "user.a", "value", 5L, NOISY(XATTR_CREATE)));
     CASE(setxattr("file", "user.a", "value", 5, 4));
@@ -277,6 +332,9 @@ static void cases(void) {
     folder = open("folder", O_RDONLY), link_itself = open("link", O_PATH | O_NOFOLLOW);
     opening();
     opening_with_how();
+    opening_without_room();
+    searching();
+    inheriting();
     looking();
     naming();
     metadata();

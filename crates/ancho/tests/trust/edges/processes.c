@@ -79,6 +79,10 @@ static void naming_processes(void) {
     CASE(SYS(getpgid, NOISY(0)) == getpgid(child));
     CASE(getpgid(-1));
     CASE(SYS(setpriority, NOISY(PRIO_PROCESS), NOISY(child), 19));
+    CASE(SYS(getpriority, 3, 0));
+    CASE(SYS(setpriority, -1, 0, 19));
+    CASE(SYS(ioprio_get, 0, 0));
+    CASE(SYS(ioprio_set, 4, 0, 0));
     CASE(prlimit(child, RLIMIT_CORE, &(struct rlimit){0, 0}, 0));
     CASE(clock_getcpuclockid(child, &clock) ?: clock_gettime(clock, &time));
     CASE(timer_create(clock, 0, &timer));
@@ -92,7 +96,10 @@ static void naming_processes(void) {
     CASE(capabilities(0, 0, NULL));
     CASE(capabilities(0, 0, buffer));
     CASE(SYS(capget, BAD, buffer));
-    CASE(kill(child, SIGKILL) ?: wait(0) == child);
+    CASE(kill(child, SIGKILL) ?: waitid(P_PID, child, &(siginfo_t){}, WEXITED | WNOWAIT));
+    CASE(kill(child, 0));
+    CASE(getsid(child) == getsid(0));
+    CASE(wait(0) == child);
 }
 
 static void cases(void) {

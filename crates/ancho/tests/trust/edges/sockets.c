@@ -1,5 +1,8 @@
 // Calls that name a socket's address, with the lengths and messages that their manual pages speak of.
+#include <linux/netlink.h>
+#include <net/if.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/un.h>
 
 static struct sockaddr_un *named(const char *path) {
@@ -22,6 +25,22 @@ static long send_message(int fd, void *name, int name_length, struct iovec *piec
 static long send_control(int fd, long length, int level, int kind, int value) {
     struct { struct cmsghdr header; int value, padding; } control = {{length, level, kind}, value};
     return sendmsg(fd, &(struct msghdr){0, 0, &(struct iovec){"x", 1}, 1, &control, sizeof control}, 0);
+}
+
+static long send_credentials(int fd, int process) {
+    struct { struct cmsghdr header; struct ucred sender; } control = {
+        {CMSG_LEN(sizeof(struct ucred)), SOL_SOCKET, SCM_CREDENTIALS}, {process, getuid(), getgid()}};
+    return sendmsg(fd, &(struct msghdr){0, 0, &(struct iovec){"x", 1}, 1, &control, sizeof control}, 0);
+}
+
+// Like `interrupting`, with a handler that asks for calls to be restarted.
+static int restarting(void) {
+    return interrupting() ?: sigaction(SIGALRM, &(struct sigaction){.sa_handler = note, .sa_flags = SA_RESTART}, 0);
+}
+
+static long drain(int fd) {
+    static char all[200000];
+    return recv(fd, all, sizeof all, MSG_DONTWAIT);
 }
 
 static void naming(void) {
@@ -53,6 +72,7 @@ static void naming(void) {
     CASE(connect_to(local(SOCK_DGRAM), "server"));
     CASE(connect_to(client, "."));
     CASE(connect_to(client, "absent"));
+    CASE(put("sealed", "", 0444) ?: connect_to(client, "sealed"));
     CASE(SYS(connect, client, named(""), 2));
     CASE(SYS(connect, client, &(struct sockaddr){AF_UNSPEC}, 16));
     CASE(SYS(sendto, client, "x", 1L, 0, named("server"), 110));
@@ -87,15 +107,22 @@ static void sending(void) {
     CASE(send_control(ends[0], 8, SOL_SOCKET, SCM_RIGHTS, sender));
     CASE(send_control(ends[0], 99, SOL_SOCKET, SCM_RIGHTS, sender));
     CASE(send_control(ends[0], CMSG_LEN(4), SOL_SOCKET, SCM_CREDENTIALS, 0));
+    CASE(send_credentials(ends[0], getpid()));
+    CASE(send_credentials(ends[0], getppid()));
     struct iovec large = {calloc(1, 1 << 24), 1 << 24};
     CASE(send_message(ends[0], 0, 0, &large, 1) < 1 << 24);
     CASE(send_message(ends[0], 0, 0, &large, 1));
     APART(interrupting() ?: sendmsg(ends[0], &(struct msghdr){0, 0, &large, 1}, 0));
     setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){0, 10000}, sizeof(struct timeval));
     CASE(sendmsg(ends[0], &(struct msghdr){0, 0, &large, 1}, 0));
+    setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){1000, 0}, sizeof(struct timeval));
+    APART(restarting() ?: sendmsg(ends[0], &(struct msghdr){0, 0, &large, 1}, 0));
     catch(SIGPIPE);
     CASE(shutdown(ends[0], SHUT_WR) ?: send_message(ends[0], 0, 0, &one, 1));
     CASE(signalled());
+    CASE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    CASE(sendmsg(ends[0], &(struct msghdr){0, 0, &(struct iovec){large.iov_base, 140000}, 1}, MSG_OOB | MSG_DONTWAIT));
+    CASE(drain(ends[1]));
 }
 
 // Only this program's own loopback sockets are addressed.
@@ -115,6 +142,10 @@ static void internet(void) {
     CASE(SYS(connect, client, &own, 16));
     CASE(SYS(connect, client, &own, 16));
     CASE(SYS(sendto, client, "x", 1L, 0, &own, 16));
+    CASE(SYS(sendto, client, "x", 1L, 0, &own, 3));
+    CASE(listen(client, 1));
+    int of_six = socket(AF_INET6, SOCK_STREAM, 0);
+    if (of_six >= 0) CASE(SYS(connect, of_six, &own, 16));
     own.address.sin_port = 0;
     CASE(SYS(bind, datagrams, &own, 16) ?: SYS(getsockname, datagrams, &own, &(int){16}));
     CASE(listen(datagrams, 1));
@@ -125,9 +156,37 @@ static void internet(void) {
     CASE(SYS(connect, datagrams, &own, 16) ?: SYS(connect, datagrams, &(struct sockaddr){AF_UNSPEC}, 2));
 }
 
+// The first two words of the answer, which hold any number and any IPv4 address.
+static long ask(int fd, long request, const char *name) {
+    struct ifreq question = {};
+    strcpy(question.ifr_name, name);
+    return ioctl(fd, request, &question) ?: *(long *)&question.ifr_addr;
+}
+
+static void interfaces(void) {
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    CASE(ask(CLOSED, SIOCGIFINDEX, "lo"));
+    CASE(ask(open(".", O_RDONLY), SIOCGIFINDEX, "lo"));
+    CASE(ask(open("sealed", O_PATH), SIOCGIFINDEX, "lo"));
+    CASE(ask(fd, SIOCGIFINDEX, "lo:label"));
+    CASE(ask(fd, SIOCGIFINDEX, "absent"));
+    CASE(ask(fd, SIOCGIFADDR, "lo"));
+    CASE(ask(fd, SIOCGIFDSTADDR, "lo"));
+    CASE(ask(fd, SIOCGIFBRDADDR, "lo"));
+    CASE(ask(fd, SIOCGIFNETMASK, "lo"));
+    CASE(ask(fd, SIOCGIFMETRIC, "lo"));
+    CASE(ask(fd, SIOCGIFMAP, "lo"));
+    CASE(ask(fd, SIOCGIFTXQLEN, "lo") >= 0);
+    CASE(ask(fd, SIOCSIFMTU, "absent"));
+    CASE(ioctl(fd, SIOCGIFINDEX, at_edge(&(struct ifreq){{"lo"}}, sizeof(struct ifreq) - 1)));
+    CASE(socket(AF_NETLINK, SOCK_STREAM, NETLINK_ROUTE));
+    CASE(socket(AF_NETLINK, SOCK_RAW | 0x100, NETLINK_ROUTE));
+}
+
 static void cases(void) {
     umask(022);
     naming();
     sending();
     internet();
+    interfaces();
 }
