@@ -7,6 +7,8 @@ use ancho_testkit::{Cmd, Scene, compile, variants};
 use crate::support::{received, udp_socket};
 
 const ROUNDS: usize = 100_000;
+/// In a container a round can take a millisecond on an idle machine.
+const PATIENCE: Duration = Duration::from_secs(900);
 
 /// Runs one race outside, where it must get through, and then inside.
 fn race(t: &Scene, mode: &str, flags: &str, rounds: usize) {
@@ -14,7 +16,7 @@ fn race(t: &Scene, mode: &str, flags: &str, rounds: usize) {
     let program = compile("network-race", include_str!("probes/race.c"));
     let line = format!("{} {mode} {rounds} $A $B", program.display());
     let run = |command: Cmd| {
-        let output = command.timeout(Duration::from_secs(300)).succeeds();
+        let output = command.timeout(PATIENCE).succeeds();
         let counts: Vec<usize> = output
             .split_whitespace()
             .map(|word| word.parse().unwrap())
