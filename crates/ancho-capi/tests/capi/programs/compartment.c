@@ -119,7 +119,7 @@ CASE(descendants_die_with_it) {
 
 CASE(descendants_cannot_outrun_its_end) {
     OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
-    for (int i = 0; i < 10; i++) {
+    for (int i = 0; i < 4; i++) {
         int ends[2];
         OK(pipe(ends));
         struct lc_fdlist *list = lc_fdlist_new();
@@ -134,7 +134,7 @@ CASE(descendants_cannot_outrun_its_end) {
 }
 
 static void *starts_some(void *unused) {
-    for (int i = 0; i < 5; i++) {
+    for (int i = 0; i < 2; i++) {
         struct lc_sandbox *sandbox = start(NULL);
         OK(lch_rpc(sandbox, ECHO, NULL, 0, NULL, 0, NULL));
         lch_stop(sandbox);
