@@ -181,6 +181,11 @@ impl Descriptors {
             .any(|file| !file.rights.contains(Rights::WRITE) && !file.is_anonymous())
     }
 
+    pub(crate) fn has_named_fifo(&self) -> bool {
+        let mut all = self.0.values();
+        all.any(|it| it.kind == FileType::Fifo && !it.is_anonymous())
+    }
+
     /// The files that may only be appended to.
     pub(crate) fn appended(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.0

@@ -26,7 +26,8 @@ const PAUSE: u32 = 32;
 /// process and made no call that the agent decides. A command that is not [exact](Command::exact),
 /// or that asks for more than grants, descriptors and limits, is simply spawned.
 ///
-/// A run may see the former version of a file in `/etc` that was replaced in the last second.
+/// A run may see the former version of a file in `/etc` that was replaced in the last second. The
+/// command's pipes and sockets may stay open until it has ended, even if the program closes them.
 #[derive(Debug, Default)]
 pub struct Launcher(Mutex<Stock>);
 
@@ -81,7 +82,8 @@ impl Launcher {
         let kind = Kind::of(command)?;
         self.stock().admit(kind).then_some(())?;
         let descriptors = Descriptors::gather(command).ok()?;
-        descriptors.terminal().is_none().then_some(())?;
+        // A FIFO's peer must see it close when the program closes it.
+        (descriptors.terminal().is_none() && !descriptors.has_named_fifo()).then_some(())?;
         let base = self.base(command, &descriptors)?;
         let (visit, run, relays) = base.visit(command, descriptors)?;
         let needs = visit.needs;

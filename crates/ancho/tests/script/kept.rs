@@ -150,7 +150,7 @@ fn limits_hold_and_count_one_program_at_a_time(t: &Scene) {
     let body = r#"limited = fun (command, timeout, processes)
           retry(fun () once(command, [], timeout = timeout, processes = processes));
         [limited("sleep 600", 1, false), limited("true & wait", 600, 2),
-         limited("sleep 600 & sleep 600 & exit 0", 600, 2) == 0, limited("kill -9 $$", 600, false)]"#;
+         limited("sleep 600 & sleep 600 & wait", 600, 2) == 0, limited("kill -9 $$", 600, false)]"#;
     gives(with_helpers(t, "$W", body), "[124, 0, false, 137]");
 }
 
@@ -210,4 +210,15 @@ fn a_folder_that_the_host_mounts_between_runs_is_seen(t: &Scene) {
         echo mounted >b/sub/name; echo >a/go; echo $first; cat; }";
     let output = t.command("unshare -Urm sh -c").arg(t.expand(host));
     gives(output, "covered\nmounted\n0");
+}
+
+#[apply(each_engine)]
+fn the_reader_of_a_fifo_sees_it_close_in_every_run(t: &Scene) {
+    t.sh("mkdir a; mkfifo a/out a/answer").succeeds();
+    let peer = t.sh("for run in 1 2 3; do cat a/out; echo >a/answer; done");
+    let peer = peer.spawn();
+    let body = r#"map(fun (run) sh(["-c", format("echo ~a; exec >&-; read x <$F/a/answer", run)],
+        extra = [a], stdout = lookup(a, "out")), [1, 2, 3])"#;
+    gives(with_helpers(t, "$W", body), "[0, 0, 0]");
+    assert_eq!(peer.wait().stdout, "1\n2\n3\n");
 }
