@@ -70,7 +70,11 @@ impl Ledger {
             total += match precision {
                 Precision::Rough => rough,
                 Precision::Exact if borrows_memory(proc, member) => 0,
-                Precision::Exact => self.share(task.as_fd(), folder).unwrap_or(rough),
+                // It may have exited since, and then holds nothing.
+                Precision::Exact => match self.share(task.as_fd(), folder) {
+                    Some(share) => share,
+                    None => self.resident(task.as_fd()),
+                },
             };
         }
         total

@@ -23,6 +23,8 @@ use self::memory::{Ledger, Precision};
 use super::procfs;
 use crate::Errno;
 
+/// How many more samples must find the memory limit passed.
+const CONFIRMATIONS: usize = 3;
 /// The wait before the first sample. It doubles up to [`USUAL_WAIT`].
 const FIRST_WAIT: Duration = Duration::from_millis(1);
 const USUAL_WAIT: Duration = Duration::from_millis(10);
@@ -235,9 +237,15 @@ impl Gauge<'_> {
     /// Processes come and go while they are read one by one, so one sample may count too much.
     fn confirmed_breach(&mut self) -> Option<Breach> {
         let before = self.usage;
-        self.sample()?;
-        self.usage.peak_memory = before.peak_memory;
-        self.usage.peak_processes = before.peak_processes;
+        for _ in 0..CONFIRMATIONS {
+            let breach = self.sample()?;
+            self.usage.peak_memory = before.peak_memory;
+            self.usage.peak_processes = before.peak_processes;
+            // The pages of a process that ends pass to those that are read after it.
+            if breach != Breach::Memory {
+                break;
+            }
+        }
         self.sample()
     }
 
