@@ -10,7 +10,7 @@ use crate::results::{About, Results, Row, Target, Unit};
 /// One peer hangs on some jobs.
 pub const TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a workload goes on sampling the ratios that are near their limits.
-const DECIDING: Duration = Duration::from_secs(60);
+const DECIDING: Duration = Duration::from_secs(30);
 const MOST_ROUNDS: usize = 128;
 
 /// One measurement, with output that every other entry of the workload must give too.
