@@ -42,6 +42,16 @@ pub fn statfs_bytes(fd: BorrowedFd<'_>) -> Result<[u8; size_of::<StatFs>()], Err
     Ok(bytes)
 }
 
+/// The error of an `openat2` with this `struct open_how` and nothing to open. `ENOENT` means that
+/// the kernel has no fault to find with the three words.
+pub fn judge_open_how(how: [u64; 3]) -> Errno {
+    let nowhere = -libc::EBADF as usize;
+    let args = [nowhere, input(c""), input(&how), size_of_val(&how)];
+    // SAFETY: the kernel only reads the path and `how`, and any result is a new descriptor.
+    let opened = unsafe { raw::descriptor(Sysno::openat2, args) };
+    opened.err().unwrap_or(Errno::INVAL)
+}
+
 /// A request that sets an inode's flags.
 #[derive(Clone, Copy, Debug)]
 pub enum InodeFlags {

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use crate::raw::{self, input};
+use crate::raw::{self, input, output};
 use crate::{Errno, Sysno};
 
 fn with_address(call: Sysno, socket: BorrowedFd<'_>, address: &[u8]) -> Result<(), Errno> {
@@ -49,6 +49,57 @@ pub fn send(
             [socket.as_raw_fd() as usize, input(&header), flags],
         )
     }
+}
+
+/// What [`receive`] got besides the data.
+#[derive(Debug)]
+pub struct Received {
+    /// The result of the call.
+    pub length: usize,
+    /// The sender's `struct sockaddr`.
+    pub sender: Vec<u8>,
+    /// The control messages.
+    pub control: Vec<u8>,
+    /// `msg_flags`.
+    pub flags: i32,
+}
+
+/// Receives one message, with up to `control_room` bytes of control messages. On a Unix socket
+/// those may hold descriptors, which nothing would close.
+pub fn receive(
+    socket: BorrowedFd<'_>,
+    data: &mut [u8],
+    control_room: usize,
+    flags: i32,
+) -> Result<Received, Errno> {
+    let mut sender = vec![0_u8; size_of::<libc::sockaddr_storage>()];
+    let mut control = vec![0_u8; control_room];
+    let vector = [output(data), data.len()];
+    let mut header = [
+        output(&mut sender[..]),
+        sender.len(),
+        input(&vector),
+        1,
+        output(&mut control[..]),
+        control.len(),
+        0,
+    ];
+    let args = [
+        socket.as_raw_fd() as usize,
+        output(&mut header),
+        flags as usize,
+    ];
+    // SAFETY: `header` is laid out as a little-endian `struct msghdr`. The kernel writes only to
+    // it, and to the three buffers as far as their lengths.
+    let length = unsafe { raw::syscall(Sysno::recvmsg, args) }?;
+    sender.truncate(header[1]);
+    control.truncate(header[5]);
+    Ok(Received {
+        length,
+        sender,
+        control,
+        flags: header[6] as i32,
+    })
 }
 
 /// # Safety
