@@ -1,7 +1,7 @@
 //! A `struct sockaddr`, copied from the caller once. The kernel is only ever handed one that was
 //! written afresh from what was decided on.
 
-use std::net::{IpAddr, SocketAddr, SocketAddrV6};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 
 use ancho_sys::Errno;
 
@@ -13,8 +13,9 @@ pub(super) const LONGEST_NAME: usize = 108;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Address {
-    /// `AF_UNSPEC`, which undoes a connection.
-    Unspecified,
+    /// `AF_UNSPEC`, which undoes a connection. For the sake of old programs, an IPv4 socket that
+    /// binds or sends reads it as an address of its own family, if it is long enough.
+    Unspecified(Option<SocketAddrV4>),
     /// A Unix address with no name, which asks for one.
     Unnamed,
     Path(Vec<u8>),
@@ -36,18 +37,19 @@ pub(super) fn field<const N: usize>(bytes: &[u8], start: usize) -> Result<[u8; N
 impl Address {
     pub(super) fn parse(bytes: &[u8]) -> Result<Address> {
         let port = || field(bytes, 2).map(u16::from_be_bytes);
+        let ipv4 = || {
+            field::<{ size_of::<libc::sockaddr_in>() }>(bytes, 0)?;
+            Ok(SocketAddrV4::new(field::<4>(bytes, 4)?.into(), port()?))
+        };
         Ok(match u16::from_ne_bytes(field(bytes, 0)?).into() {
-            libc::AF_UNSPEC => Address::Unspecified,
+            libc::AF_UNSPEC => Address::Unspecified(ipv4().ok()),
             libc::AF_UNIX => match &bytes[2..] {
                 name if name.len() > LONGEST_NAME => return Err(Errno::INVAL),
                 [] => Address::Unnamed,
                 [0, name @ ..] => Address::Abstract(name.to_vec()),
                 path => Address::Path(path.iter().copied().take_while(|byte| *byte != 0).collect()),
             },
-            libc::AF_INET if bytes.len() < size_of::<libc::sockaddr_in>() => {
-                return Err(Errno::INVAL);
-            }
-            libc::AF_INET => Address::Internet((field::<4>(bytes, 4)?, port()?).into()),
+            libc::AF_INET => Address::Internet(ipv4()?.into()),
             libc::AF_INET6 => {
                 let scope = field(bytes, 24).map_or(0, u32::from_ne_bytes);
                 let address = SocketAddrV6::new(field::<16>(bytes, 8)?.into(), port()?, 0, scope);
@@ -65,8 +67,15 @@ impl Address {
         let of = |family: i32, parts: &[&[u8]]| {
             [&(family as u16).to_ne_bytes(), &parts.concat()[..]].concat()
         };
+        let ipv4 = |family, v4: &SocketAddrV4| {
+            of(
+                family,
+                &[&v4.port().to_be_bytes(), &v4.ip().octets(), &[0; 8]],
+            )
+        };
         match self {
-            Address::Unspecified => of(libc::AF_UNSPEC, &[&[0; 14]]),
+            Address::Unspecified(None) => of(libc::AF_UNSPEC, &[]),
+            Address::Unspecified(Some(v4)) => ipv4(libc::AF_UNSPEC, v4),
             Address::Unnamed => of(libc::AF_UNIX, &[]),
             Address::Path(path) => of(libc::AF_UNIX, &[path, &[0]]),
             Address::Abstract(name) => of(libc::AF_UNIX, &[&[0], name]),
@@ -74,10 +83,7 @@ impl Address {
                 libc::AF_NETLINK,
                 &[&[0; 2], &port.to_ne_bytes(), &groups.to_ne_bytes()],
             ),
-            Address::Internet(SocketAddr::V4(v4)) => of(
-                libc::AF_INET,
-                &[&v4.port().to_be_bytes(), &v4.ip().octets(), &[0; 8]],
-            ),
+            Address::Internet(SocketAddr::V4(v4)) => ipv4(libc::AF_INET, v4),
             Address::Internet(SocketAddr::V6(v6)) => of(
                 libc::AF_INET6,
                 &[
@@ -94,6 +100,17 @@ impl Address {
 /// `address`, as IPv4 if it is IPv4-mapped.
 pub(super) fn canonical(mut address: SocketAddr) -> SocketAddr {
     address.set_ip(address.ip().to_canonical());
+    address
+}
+
+/// Where a connection or a datagram for `address` goes. The kernel reads a wildcard as this machine.
+pub(super) fn destination(address: SocketAddr) -> SocketAddr {
+    let mut address = canonical(address);
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
     address
 }
 

@@ -7,7 +7,7 @@ use ancho_sys::Errno;
 
 use super::address::Address;
 use super::internet::Route;
-use super::socket::Socket;
+use super::socket::{Kind, Socket};
 use crate::Result;
 use crate::call::{Call, Reply};
 
@@ -18,20 +18,16 @@ pub(crate) fn refuse_socket(call: &Call) -> Result<Reply> {
 
 /// `socket` for TCP or UDP, where the policy has a filter, or grants nothing and is watched.
 pub(crate) fn filtered_socket(call: &Call) -> Result<Reply> {
-    let flags = call.int(1) & (libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
-    let Socket { fd, .. } = Socket::new(call.int(0), call.int(1) & !flags)?;
+    let asked = Kind::from(call.int(1));
+    let Socket { fd, .. } = Socket::new(call.int(0), asked.kind)?;
     let lock = |filter: &[_]| ancho_sys::socket::lock_filter(fd.as_fd(), filter);
     match &call.network().filter {
         Some(filter) => lock(filter.instructions())?,
         // Any attempt to send gives a UDP socket a port, at which anyone could reach it.
-        None if call.int(1) & !flags == libc::SOCK_DGRAM => lock(&from_resolver_alone(call))?,
+        None if asked.kind == libc::SOCK_DGRAM => lock(&from_resolver_alone(call))?,
         None => {}
     }
-    rustix::io::ioctl_fionbio(&fd, flags & libc::SOCK_NONBLOCK != 0)?;
-    Ok(Reply::Descriptor {
-        fd,
-        close_on_exec: flags & libc::SOCK_CLOEXEC != 0,
-    })
+    asked.hand_over(fd)
 }
 
 /// A filter for UDP that drops all but the answers of the sandbox's own name server.
@@ -55,13 +51,21 @@ fn from_resolver_alone(call: &Call) -> [ancho_policy::Instruction; 8] {
 pub(crate) fn bind(call: &Call) -> Result<Reply> {
     let address = call.read_address(call.args[1], call.args[2])?;
     let socket = call.socket()?;
+    let address = match address {
+        Address::Unspecified(Some(any))
+            if socket.family == libc::AF_INET && any.ip().is_unspecified() =>
+        {
+            Address::Internet(any.into())
+        }
+        address => address,
+    };
     // Rules are asked about a path once it has been resolved.
     if !matches!(address, Address::Path(_)) {
         call.consult_on_address(|| call.described(&socket, &address, None))?;
     }
     match address {
         Address::Internet(address) => call.bind_internet(&socket, address)?,
-        Address::Netlink { groups, .. } => call.address_stand_in(&socket, groups)?,
+        Address::Netlink { port, groups } => call.bind_stand_in(&socket, port, groups)?,
         address if socket.is_unix() => call.bind_unix(&socket, address)?,
         _ => return Err(Errno::AFNOSUPPORT),
     }
@@ -87,8 +91,8 @@ pub(crate) fn connect(call: &Call) -> Result<Reply> {
     let socket = call.socket()?;
     call.consult_on_address(|| call.described(&socket, &address, file.as_ref()))?;
     match address {
-        Address::Unspecified => call.disconnect(&socket)?,
-        Address::Netlink { groups, .. } => call.address_stand_in(&socket, groups)?,
+        Address::Unspecified(_) => call.disconnect(&socket)?,
+        Address::Netlink { port, groups } => call.address_stand_in(&socket, port, groups)?,
         Address::Internet(address) => {
             match call.route(&socket, address, Rights::CONNECT)? {
                 Route::Direct(address) => call.connect_to(&socket, &address)?,

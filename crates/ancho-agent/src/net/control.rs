@@ -14,11 +14,21 @@ const LONGEST: usize = 20_480;
 const MOST_DESCRIPTORS: usize = 253;
 
 /// Messages that mean the same from any process, and cannot send a packet elsewhere.
-const HARMLESS: [(i32, i32); 9] = [
+const HARMLESS: &[(i32, i32)] = &[
+    (libc::SOL_SOCKET, libc::SO_TIMESTAMPING),
+    (libc::SOL_SOCKET, libc::SO_TIMESTAMPING_NEW),
+    (libc::SOL_SOCKET, libc::SCM_TXTIME),
+    // SCM_TS_OPT_ID
+    (libc::SOL_SOCKET, 81),
+    // The agent has no more privilege for these than the caller.
+    (libc::SOL_SOCKET, libc::SO_PRIORITY),
+    (libc::SOL_SOCKET, libc::SO_MARK),
     (libc::SOL_IP, libc::IP_PKTINFO),
     (libc::SOL_IP, libc::IP_TOS),
     (libc::SOL_IP, libc::IP_TTL),
     (libc::SOL_IPV6, libc::IPV6_PKTINFO),
+    (libc::SOL_IPV6, libc::IPV6_2292PKTINFO),
+    (libc::SOL_IPV6, libc::IPV6_2292HOPLIMIT),
     (libc::SOL_IPV6, libc::IPV6_TCLASS),
     (libc::SOL_IPV6, libc::IPV6_HOPLIMIT),
     (libc::SOL_IPV6, libc::IPV6_DONTFRAG),
@@ -26,6 +36,17 @@ const HARMLESS: [(i32, i32); 9] = [
     // TLS_SET_RECORD_TYPE
     (libc::SOL_TLS, 1),
 ];
+
+/// Messages that can send a packet to another host first.
+const DETOURS: &[(i32, i32)] = &[
+    (libc::SOL_IP, libc::IP_RETOPTS),
+    (libc::SOL_IPV6, libc::IPV6_RTHDR),
+    (libc::SOL_IPV6, libc::IPV6_2292RTHDR),
+];
+
+/// The type that any other message is sent with. No kernel knows it, so the socket ignores or
+/// refuses the message, as it does with all that are unknown at that level.
+const MEANINGLESS: i32 = i32::MAX;
 
 #[derive(Default)]
 pub(super) struct Control {
@@ -51,13 +72,10 @@ impl Control {
                 i32::from_ne_bytes(field(left, 8)?),
                 i32::from_ne_bytes(field(left, 12)?),
             );
-            let data = control.translate(
-                call,
-                level,
-                kind,
-                left.get(HEADER..length).ok_or(Errno::INVAL)?,
-            )?;
-            control.bytes.extend([&left[..HEADER], &data].concat());
+            let mut data = left.get(HEADER..length).ok_or(Errno::INVAL)?.to_vec();
+            let kind = control.translate(call, level, kind, &mut data)?;
+            let message = [&left[..12], &kind.to_ne_bytes(), &data].concat();
+            control.bytes.extend(message);
             control
                 .bytes
                 .resize(control.bytes.len().next_multiple_of(8), 0);
@@ -66,9 +84,8 @@ impl Control {
         Ok(control)
     }
 
-    /// One message's data as the agent must send it, which is just as long.
-    fn translate(&mut self, call: &Call, level: i32, kind: i32, given: &[u8]) -> Result<Vec<u8>> {
-        let mut data = given.to_vec();
+    /// Rewrites one message's data as the agent must send it, and gives the type to send it with.
+    fn translate(&mut self, call: &Call, level: i32, kind: i32, data: &mut [u8]) -> Result<i32> {
         match (level, kind) {
             (libc::SOL_SOCKET, libc::SCM_RIGHTS) => {
                 for number in data.as_chunks_mut().0 {
@@ -85,15 +102,16 @@ impl Control {
                 if data.len() != size_of::<libc::ucred>() {
                     return Err(Errno::INVAL);
                 }
-                let named = i32::from_ne_bytes(field(&data, 0)?).to_string();
+                let named = i32::from_ne_bytes(field(data, 0)?).to_string();
                 if call.status()?.words("NStgid").last() != Some(&named) {
                     return Err(Errno::PERM);
                 }
                 data[..4].copy_from_slice(&std::process::id().to_ne_bytes());
             }
             other if HARMLESS.contains(&other) => {}
-            _ => return Err(Errno::PERM),
+            other if DETOURS.contains(&other) => return Err(Errno::PERM),
+            _ => return Ok(MEANINGLESS),
         }
-        Ok(data)
+        Ok(kind)
     }
 }

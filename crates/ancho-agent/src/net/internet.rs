@@ -1,13 +1,14 @@
 //! Decisions on TCP and UDP addresses.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::os::fd::AsFd;
 
 use ancho_policy::{Host, Listen, NetworkAccess, Protocol, Rights, Target};
 use ancho_sys::Errno;
 use rustix::net::sockopt;
 
-use super::address::{Address, canonical};
+use super::address::{Address, canonical, destination};
+use super::ruled::single;
 use super::socket::Socket;
 use crate::call::Call;
 use crate::{Result, lock};
@@ -19,26 +20,6 @@ pub(super) enum Route {
     Direct(Address),
     /// Through the SOCKS server.
     Proxied(SocketAddr),
-}
-
-/// The address that the kernel takes `address` for. It would read a wildcard as this machine.
-fn destination(address: SocketAddr) -> SocketAddr {
-    let mut address = canonical(address);
-    match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-        _ => {}
-    }
-    address
-}
-
-/// One address, as rules are shown it.
-fn single(protocol: Protocol, address: SocketAddr) -> Target {
-    Target::Internet {
-        protocol,
-        host: address.ip().into(),
-        ports: address.port().into(),
-    }
 }
 
 impl Call<'_> {
@@ -119,7 +100,7 @@ impl Call<'_> {
         self.consult_on_address(|| None)?;
         // The socket may lose its port.
         lock(&self.agent.sockets.listeners).forget(socket.inode()?);
-        ancho_sys::socket::connect(socket.fd.as_fd(), &Address::Unspecified.bytes())
+        ancho_sys::socket::connect(socket.fd.as_fd(), &Address::Unspecified(None).bytes())
     }
 
     /// Lets the sandbox's own servers answer a UDP client, which the kernel has given a port.

@@ -59,6 +59,10 @@ pub(crate) struct Sockets {
     uploads: socks::Uploads,
 }
 
+fn errno(error: std::io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+}
+
 /// A map that forgets its oldest entries, so that a sandbox cannot make the agent grow.
 #[derive(Debug)]
 struct Recent<K, V>(std::collections::VecDeque<(K, V)>);

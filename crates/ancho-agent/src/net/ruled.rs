@@ -1,14 +1,23 @@
 //! An address as a rule sees it.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::SocketAddr;
 
-use ancho_policy::Target;
+use ancho_policy::{Protocol, Target};
 use ancho_sys::Sysno;
 
-use super::address::Address;
+use super::address::{Address, canonical, destination};
 use super::socket::Socket;
 use crate::call::Call;
 use crate::files::Object;
+
+/// One port of one host.
+pub(super) fn single(protocol: Protocol, address: SocketAddr) -> Target {
+    Target::Internet {
+        protocol,
+        host: address.ip().into(),
+        ports: address.port().into(),
+    }
+}
 
 impl Call<'_> {
     /// `file` is the socket's file, if `address` leads to one.
@@ -22,25 +31,13 @@ impl Call<'_> {
             (_, Some(file)) => Some(Target::Unix(file.path.clone())),
             (Address::Abstract(name), None) => Some(Target::Abstract(name.clone())),
             (Address::Internet(address), None) => {
-                // To all but `bind`, a wildcard is this machine.
-                let host = match address.ip().to_canonical() {
-                    host if !host.is_unspecified() || self.number == Sysno::bind => host,
-                    IpAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
-                    IpAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
+                let address = match self.number {
+                    Sysno::bind => canonical(*address),
+                    _ => destination(*address),
                 };
-                Some(Target::Internet {
-                    protocol: socket.protocol().ok()?,
-                    host: host.into(),
-                    ports: address.port().into(),
-                })
+                Some(single(socket.protocol().ok()?, address))
             }
-            (
-                Address::Unspecified
-                | Address::Unnamed
-                | Address::Path(_)
-                | Address::Netlink { .. },
-                None,
-            ) => None,
+            (_, None) => None,
         }
     }
 }

@@ -37,7 +37,7 @@ pub(super) fn total_length(pieces: &[Span]) -> usize {
 pub(super) struct Header {
     pub(super) name: Span,
     vector: Span,
-    control: Span,
+    pub(super) control: Span,
 }
 
 impl Header {
@@ -174,10 +174,20 @@ pub(crate) fn sendmmsg(call: &Call) -> Result<Reply> {
 }
 
 impl Call<'_> {
-    fn send(&self, socket: &Socket, mut message: Message, flags: i32) -> Result<usize> {
-        let peer = match message.address.take() {
-            Some(Ok(Address::Netlink { groups, .. })) => {
-                self.address_stand_in(socket, groups).map(|()| None)?
+    /// Decides on the address of a message. `None` means the socket's peer.
+    fn addressee(&self, socket: &Socket, address: Option<Result<Address>>) -> Result<Option<Peer>> {
+        let is_datagram_of = |family| (socket.family, socket.kind) == (family, libc::SOCK_DGRAM);
+        Ok(match address {
+            Some(Ok(Address::Netlink { port, groups })) => {
+                self.address_stand_in(socket, port, groups).map(|()| None)?
+            }
+            Some(Ok(Address::Unspecified(v4))) if is_datagram_of(libc::AF_INET) => {
+                let address = Address::Internet(v4.ok_or(Errno::INVAL)?.into());
+                Some(self.recipient(socket, address)?)
+            }
+            // IPv6 takes it for no address at all.
+            Some(Ok(Address::Unspecified(_))) if is_datagram_of(libc::AF_INET6) => {
+                self.consult_on_address(|| None).map(|()| None)?
             }
             Some(address) if socket.kind == libc::SOCK_DGRAM => {
                 Some(self.recipient(socket, address?)?)
@@ -188,7 +198,11 @@ impl Call<'_> {
             }
             // Other kinds of socket send to their peer, whatever the message says.
             _ => self.consult_on_address(|| None).map(|()| None)?,
-        };
+        })
+    }
+
+    fn send(&self, socket: &Socket, mut message: Message, flags: i32) -> Result<usize> {
+        let peer = self.addressee(socket, message.address.take())?;
         let address = peer
             .as_ref()
             .map(|peer| peer.address.bytes())

@@ -13,8 +13,36 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto};
 
 use super::address::{Address, canonical, in_family};
 use crate::Result;
-use crate::call::Call;
+use crate::call::{Call, Reply};
 use crate::transport::INTERRUPTED;
+
+/// The second argument of `socket`.
+#[derive(Clone, Copy)]
+pub(super) struct Kind {
+    pub(super) kind: i32,
+    flags: i32,
+}
+
+impl From<i32> for Kind {
+    fn from(argument: i32) -> Kind {
+        let flags = argument & (libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
+        Kind {
+            kind: argument & !flags,
+            flags,
+        }
+    }
+}
+
+impl Kind {
+    /// Ends the call with the new socket `fd`, which gets the flags.
+    pub(super) fn hand_over(self, fd: OwnedFd) -> Result<Reply> {
+        rustix::io::ioctl_fionbio(&fd, self.flags & libc::SOCK_NONBLOCK != 0)?;
+        Ok(Reply::Descriptor {
+            fd,
+            close_on_exec: self.flags & libc::SOCK_CLOEXEC != 0,
+        })
+    }
+}
 
 pub(super) struct Socket {
     pub(super) fd: OwnedFd,

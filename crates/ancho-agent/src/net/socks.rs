@@ -13,6 +13,7 @@ use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{RecvFlags, SendFlags};
 
 use super::address::canonical;
+use super::errno;
 use super::socket::Socket;
 use crate::call::Call;
 use crate::{Agent, Result, lock};
@@ -28,10 +29,6 @@ const STACK_SIZE: usize = 64 * 1024;
 
 /// The number of connections on which the sandbox may have written what the server has not got.
 pub(super) type Uploads = Arc<(Mutex<usize>, Condvar)>;
-
-fn errno(error: std::io::Error) -> Errno {
-    Errno::from_io_error(&error).unwrap_or(Errno::IO)
-}
 
 impl Agent {
     /// Waits until what the sandbox wrote before it ended has been passed to the SOCKS server.

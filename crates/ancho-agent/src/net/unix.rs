@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use ancho_policy::{NetworkAccess, Rights, Target as Granted};
 use ancho_sys::Errno;
-use rustix::fs::{Access, FileType, Mode, OFlags};
+use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, RenameFlags, StatxFlags};
 use rustix::net::SocketAddrUnix;
 
 use super::Recent;
@@ -19,7 +19,7 @@ use super::address::{Address, LONGEST_NAME};
 use super::calls::Peer;
 use super::socket::Socket;
 use crate::call::Call;
-use crate::files::{EntryKind, Identity, Object, Target, own_path};
+use crate::files::{Entry, EntryKind, Identity, Object, Target, own_path};
 use crate::handlers::change;
 use crate::{Result, lock};
 
@@ -103,17 +103,15 @@ impl Call<'_> {
         if entry.kind == EntryKind::Slot {
             return Err(self.refuse(&entry.path, Rights::CREATE_FILE, Errno::ACCESS));
         }
-        let thread = rustix::thread::gettid().as_raw_pid();
-        let directory = format!("/proc/{thread}/fd/{}/", entry.directory.as_raw_fd());
-        let name = [directory.as_bytes(), entry.name.as_bytes()].concat();
-        if name.len() >= LONGEST_NAME {
-            return Err(Errno::NAMETOOLONG);
-        }
+        let (name, first_name) = kernel_name(&entry, socket)?;
         let mode = rustix::fs::fstat(&socket.fd)?.st_mode;
         let made = change::make(self, &entry, Rights::CREATE_FILE, mode, |mode| {
             rustix::fs::fchmod(&socket.fd, mode)?;
             let before = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
             socket.bind(&Address::Path(name.clone()))?;
+            if let Some(first_name) = &first_name {
+                move_into_place(&entry, first_name)?;
+            }
             let mut bound = lock(&self.agent.sockets.bound);
             bound.paths.insert(name.clone(), entry.path.clone());
             let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -235,6 +233,29 @@ impl Call<'_> {
     }
 }
 
+/// The path by which the agent binds `socket` at `entry`. If the entry's name makes that too long,
+/// it ends in a short one, which is given too.
+fn kernel_name(entry: &Entry<'_>, socket: &Socket) -> Result<(Vec<u8>, Option<String>)> {
+    let thread = rustix::thread::gettid().as_raw_pid();
+    let directory = format!("/proc/{thread}/fd/{}/", entry.directory.as_raw_fd());
+    let name = [directory.as_bytes(), entry.name.as_bytes()].concat();
+    if name.len() < LONGEST_NAME {
+        return Ok((name, None));
+    } else if entry.existing().is_ok() {
+        return Err(Errno::EXIST);
+    } else if !entry.directory_rights.contains(Rights::UNLINK_FILE) {
+        return Err(Errno::NAMETOOLONG);
+    }
+    let first_name = format!(".ancho-{}", socket.inode()?);
+    Ok(((directory + &first_name).into(), Some(first_name)))
+}
+
+fn move_into_place(entry: &Entry<'_>, first_name: &str) -> Result<()> {
+    let (directory, keep) = (&entry.directory, RenameFlags::NOREPLACE);
+    rustix::fs::renameat_with(directory, first_name, directory, &entry.name, keep)
+        .inspect_err(|_| _ = rustix::fs::unlinkat(directory, first_name, AtFlags::empty()))
+}
+
 /// The name of the datagram socket that is bound to `file`, which learns nothing of the question.
 /// `ECONNREFUSED` means that no socket of any type is.
 fn datagram_socket_at(file: &OwnedFd) -> Result<SocketAddrUnix> {
@@ -245,8 +266,7 @@ fn datagram_socket_at(file: &OwnedFd) -> Result<SocketAddrUnix> {
         .try_into()
 }
 
-fn is_born_since(file: &std::os::fd::OwnedFd, time: rustix::time::Timespec) -> bool {
-    use rustix::fs::{AtFlags, StatxFlags};
+fn is_born_since(file: &OwnedFd, time: rustix::time::Timespec) -> bool {
     let birth = rustix::fs::statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::BTIME)
         .map(|stat| stat.stx_btime);
     birth.is_ok_and(|birth| (birth.tv_sec, i64::from(birth.tv_nsec)) >= (time.tv_sec, time.tv_nsec))

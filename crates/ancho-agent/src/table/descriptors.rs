@@ -5,11 +5,10 @@ use ancho_sys::Sysno::*;
 use ancho_sys::file::{AGENT_COMMAND, InodeFlags};
 use ancho_sys::seccomp::Condition;
 
-use super::{Needs as N, Row, allow, delegate, refuse};
+use super::{ALWAYS, Needs as N, Row, allow, delegate, refuse};
 use crate::handlers::{guard, metadata, process, supervisor};
 use crate::net::interfaces;
 
-const ALWAYS: N = N::empty();
 /// The bits of `memfd_create`'s flags that are neither a flag nor a huge page's size.
 const MFD_UNDEFINED: u32 = 0x03ff_ffe0;
 const RWF_NOAPPEND: u32 = 0x20;

@@ -84,6 +84,9 @@ bitflags::bitflags! {
     }
 }
 
+/// The needs of a row that applies to every sandbox.
+const ALWAYS: Needs = Needs::empty();
+
 pub(crate) type Handler = fn(&Call) -> Result<Reply>;
 
 #[derive(Clone, Copy, Debug)]
@@ -108,7 +111,7 @@ struct Row {
 const fn row(call: Sysno, treatment: Treatment) -> Row {
     Row {
         call,
-        needs: Needs::empty(),
+        needs: ALWAYS,
         conditions: &[],
         treatment,
     }

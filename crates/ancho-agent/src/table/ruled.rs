@@ -5,7 +5,9 @@ use ancho_sys::launch::LAUNCHING;
 use ancho_sys::seccomp::{Action, Condition, Rule};
 use ancho_sys::{Errno, Sysno};
 
-use super::{Handler, Needs, Row, Table, Trapped, Treatment, allow, delegate, refuse, rows};
+use super::{
+    ALWAYS, Handler, Needs, Row, Table, Trapped, Treatment, allow, delegate, refuse, rows,
+};
 use crate::Chain;
 use crate::handlers::directory;
 use crate::rules::Case;
@@ -53,7 +55,7 @@ impl Table {
                     .iter()
                     .any(|case| case.call == row.call && case.subject != Subject::Nothing)
         };
-        let own = [delegate(Sysno::fchdir, Needs::empty(), FCHDIR)];
+        let own = [delegate(Sysno::fchdir, ALWAYS, FCHDIR)];
         let handlers = own.into_iter().chain(rows()).filter(resolves).collect();
         table.ruled = Ruled {
             chain,

@@ -7,11 +7,10 @@ use libc::{
     AF_INET, AF_INET6, AF_UNIX, IPPROTO_TCP, IPPROTO_UDP, SOCK_DGRAM, SOCK_STREAM, SOL_IP, SOL_IPV6,
 };
 
-use super::{Needs as N, Row, allow, delegate, refuse};
+use super::{ALWAYS, Needs as N, Row, allow, delegate, refuse};
 use crate::net::interfaces::stand_in;
 use crate::net::{calls, replies, send};
 
-const ALWAYS: N = N::empty();
 /// The sandbox may hold a socket whose addresses the agent decides on.
 const DECIDED: N = N::SOCKETS.union(N::INTERNET);
 
@@ -36,6 +35,8 @@ const fn option(level: i32, name: i32) -> [Condition; 2] {
         Condition::is(2, name as u32),
     ]
 }
+
+const OF_NETLINK: &[Condition] = &[Condition::is(1, libc::SOL_NETLINK as u32)];
 
 const fn fast_open(flags: usize) -> [Condition; 1] {
     [Condition::has_any(flags, libc::MSG_FASTOPEN as u32)]
@@ -83,6 +84,9 @@ pub(super) const ROWS: &[Row] = &[
     delegate(recvfrom,    N::NAMES, replies::recvfrom).only(&[Condition::not_null(4)]),
     delegate(recvmsg,     N::NAMES, replies::recvmsg),
 
+    delegate(setsockopt, N::INTERFACES, stand_in::set_option).only(OF_NETLINK),
+    delegate(getsockopt, N::INTERFACES, stand_in::get_option).only(OF_NETLINK),
+
     // Source routes, which send a packet to another host first.
     refuse_option(&option(SOL_IP, libc::IP_OPTIONS)),
     refuse_option(&option(SOL_IPV6, libc::IPV6_RTHDR)),
@@ -103,5 +107,5 @@ pub(super) const ROWS: &[Row] = &[
     refuse_option(&option(IPPROTO_TCP, libc::TCP_FASTOPEN_CONNECT)),
     refuse_option(&option(libc::SOL_SOCKET, 60)), // SO_ZEROCOPY
 
-    allow(accept), allow(accept4), allow(recvmmsg), allow(shutdown), allow(getpeername), allow(getsockopt),
+    allow(accept), allow(accept4), allow(recvmmsg), allow(shutdown), allow(getpeername),
 ];

@@ -84,6 +84,15 @@ fn queries_over_tcp_are_answered_alike(t: &Scene) {
 }
 
 #[apply(each_engine)]
+fn an_answer_comes_with_its_control_messages(t: &Scene) {
+    t.put("ask.py", include_str!("probes/ask.py"));
+    let script = "python3 -IS ask.py; $RUN -r . --connect granted.test:80 -- python3 -IS ask.py";
+    let printed = "46 [(0, 8, 12), (0, 2, 4)] 0 ('127.0.0.53', 53)\n\
+                   20 [(0, 8, 12)] 40 ('127.0.0.53', 53)\n";
+    check(t, script, &printed.repeat(2), &["granted.test"], &[]);
+}
+
+#[apply(each_engine)]
 fn no_name_leaves_without_a_grant_of_one(t: &Scene) {
     let script = "for flag in --loopback --connect=203.0.113.1:80 ''; do
         $RUN $flag -- curl -s granted.test || echo $?

@@ -49,6 +49,11 @@ fn calls_on_sockets(t: &Scene) {
     assert_same_as_bare(t, &program!("sockets"));
 }
 
+#[apply(each_engine_and_lean)]
+fn calls_on_netlink(t: &Scene) {
+    assert_same_as_bare(t, &program!("netlink"));
+}
+
 /// The kernel looks for the descriptor first, so only the filter can call the command invalid.
 #[apply(each_engine_and_lean)]
 fn delegations_and_unknown_commands_of_fcntl_are_refused(t: &Scene) {

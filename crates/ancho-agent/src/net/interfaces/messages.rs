@@ -1,4 +1,4 @@
-//! The two dumps of rtnetlink(7) that list interfaces and addresses.
+//! The requests of rtnetlink(7) that list interfaces and addresses, framed as netlink(7) says.
 
 use std::net::IpAddr;
 
@@ -11,50 +11,101 @@ use crate::net::address::field;
 const HEADER: usize = size_of::<libc::nlmsghdr>();
 /// The most that glibc and Go receive at once.
 const LONGEST_PACKET: usize = 4096;
+/// The size of a `struct ifinfomsg`.
+const LINK_HEADER: usize = 16;
+/// The kernel's `RTM_MAX`.
+const LAST_KIND: u16 = 123;
 
-/// All that is read of what the sandbox sends.
+/// The socket that answers are for.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Client {
+    pub(super) port: u32,
+    /// Whether an error repeats only the header of its request.
+    pub(super) caps_errors: bool,
+}
+
+/// One message from the sandbox.
 #[derive(Clone, Copy)]
-pub(super) struct Request {
+pub(super) struct Request<'a> {
     kind: u16,
     flags: u16,
     sequence: u32,
-    family: i32,
+    sender: u32,
+    body: &'a [u8],
 }
 
-impl Request {
-    /// A header, and the first byte of a body.
-    pub(super) const SIZE: usize = HEADER + 1;
-
-    pub(super) const fn dump(kind: u16, sequence: u32) -> Request {
+impl<'a> Request<'a> {
+    pub(super) const fn dump(kind: u16, sequence: u32) -> Request<'a> {
         Request {
             kind,
             flags: (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16,
             sequence,
-            family: libc::AF_UNSPEC,
+            sender: 0,
+            body: &[libc::AF_UNSPEC as u8],
         }
     }
 
-    pub(super) fn parse(bytes: &[u8]) -> Result<Request> {
-        Ok(Request {
-            kind: u16::from_ne_bytes(field(bytes, 4)?),
-            flags: u16::from_ne_bytes(field(bytes, 6)?),
-            sequence: u32::from_ne_bytes(field(bytes, 8)?),
-            family: bytes.get(HEADER).copied().unwrap_or_default().into(),
+    /// The messages of `packet`, up to the first whose length is wrong.
+    pub(super) fn all_in(mut packet: &'a [u8]) -> impl Iterator<Item = Request<'a>> {
+        std::iter::from_fn(move || {
+            let word = |start| field(packet, start).map(u32::from_ne_bytes).ok();
+            let half = |start| field(packet, start).map(u16::from_ne_bytes).ok();
+            let length = word(0)? as usize;
+            let request = Request {
+                kind: half(4)?,
+                flags: half(6)?,
+                sequence: word(8)?,
+                sender: word(12)?,
+                body: packet.get(HEADER..length)?,
+            };
+            packet = packet.get(length.next_multiple_of(4)..).unwrap_or_default();
+            Some(request)
         })
     }
 
-    /// The packets that answer this, for the socket whose port is `port`.
-    pub(super) fn answer(self, port: u32, interfaces: &[Interface]) -> Vec<Vec<u8>> {
-        let is_dump = self.flags & libc::NLM_F_DUMP as u16 != 0;
-        let (kind, bodies) = match self.kind {
+    fn has(self, flags: i32) -> bool {
+        self.flags & flags as u16 != 0
+    }
+
+    /// The packets that answer this.
+    pub(super) fn answer(self, client: Client, interfaces: &[Interface]) -> Vec<Vec<u8>> {
+        let is_dump = self.has(libc::NLM_F_DUMP);
+        let reply = match self.kind {
+            _ if !self.has(libc::NLM_F_REQUEST) => Ok(None),
+            ..libc::RTM_NEWLINK => Ok(None),
+            kind if kind > LAST_KIND => Err(Errno::OPNOTSUPP),
+            _ if self.body.is_empty() => Ok(None),
             libc::RTM_GETLINK if is_dump => {
-                (libc::RTM_NEWLINK, interfaces.iter().map(link).collect())
+                return self.listing(client, libc::RTM_NEWLINK, interfaces.iter().map(link));
             }
-            libc::RTM_GETADDR if is_dump => (libc::RTM_NEWADDR, self.addresses(interfaces)),
-            _ => return vec![self.refusal(port)],
+            libc::RTM_GETADDR if is_dump => {
+                return self.listing(client, libc::RTM_NEWADDR, self.addresses(interfaces));
+            }
+            libc::RTM_GETLINK => self.one_link(interfaces).map(Some),
+            // The kinds come in fours: new, delete, get and set.
+            kind if kind % 4 != libc::RTM_GETLINK % 4 => Err(Errno::PERM),
+            _ => Err(Errno::OPNOTSUPP),
         };
-        let part = |kind, body: &[u8]| self.message(port, kind, libc::NLM_F_MULTI as u16, body);
-        let messages = bodies.iter().map(|body| part(kind, body));
+        let (body, error) = match reply {
+            Ok(body) => (body, None),
+            Err(errno) => (None, Some(errno)),
+        };
+        let reply = body.map(|body| self.message(client.port, libc::RTM_NEWLINK, 0, &body));
+        let is_acknowledged = error.is_some() || self.has(libc::NLM_F_ACK);
+        let outcome = is_acknowledged.then(|| self.outcome(client, error));
+        reply.into_iter().chain(outcome).collect()
+    }
+
+    /// A message of many parts, in as few packets as will do.
+    fn listing(
+        self,
+        client: Client,
+        kind: u16,
+        bodies: impl Iterator<Item = Vec<u8>>,
+    ) -> Vec<Vec<u8>> {
+        let part =
+            |kind, body: &[u8]| self.message(client.port, kind, libc::NLM_F_MULTI as u16, body);
+        let messages = bodies.map(|body| part(kind, &body));
         let mut packets: Vec<Vec<u8>> = Vec::new();
         for message in messages.chain([part(libc::NLMSG_DONE as u16, &[0; 4])]) {
             match packets.last_mut() {
@@ -65,21 +116,41 @@ impl Request {
         packets
     }
 
-    fn addresses(self, interfaces: &[Interface]) -> Vec<Vec<u8>> {
-        let mut bodies = Vec::new();
-        for interface in interfaces {
-            let all = interface.addresses.iter();
-            bodies.extend(all.map(|&(ip, prefix)| address(interface, ip, prefix)));
-        }
-        bodies.retain(|body| [libc::AF_UNSPEC, body[0].into()].contains(&self.family));
-        bodies
+    fn addresses(self, interfaces: &[Interface]) -> impl Iterator<Item = Vec<u8>> {
+        let family = self.body[0];
+        let all = interfaces.iter().flat_map(|interface| {
+            let addresses = interface.addresses.iter();
+            addresses.map(move |&(ip, prefix)| address(interface, ip, prefix))
+        });
+        all.filter(move |body| [libc::AF_UNSPEC as u8, body[0]].contains(&family))
     }
 
-    /// A `struct nlmsgerr`.
-    fn refusal(self, port: u32) -> Vec<u8> {
-        let error = (-Errno::OPNOTSUPP.raw_os_error()).to_ne_bytes();
-        let body = [&error[..], &self.message(port, self.kind, self.flags, &[])].concat();
-        self.message(port, libc::NLMSG_ERROR as u16, 0, &body)
+    /// The interface that this names by its index, or else by its name.
+    fn one_link(self, interfaces: &[Interface]) -> Result<Vec<u8>> {
+        let attributes = self.body.get(LINK_HEADER..).ok_or(Errno::INVAL)?;
+        let mut interfaces = interfaces.iter();
+        let found = match i32::from_ne_bytes(field(self.body, 4)?) {
+            index @ 1.. => interfaces.find(|it| it.index == index as u32),
+            _ => {
+                let value = value_of(libc::IFLA_IFNAME, attributes).ok_or(Errno::INVAL)?;
+                let name = value.split(|byte| *byte == 0).next();
+                interfaces.find(|it| Some(it.name.as_bytes()) == name)
+            }
+        };
+        found.map(link).ok_or(Errno::NODEV)
+    }
+
+    /// A `struct nlmsgerr`, which with no error is an acknowledgement.
+    fn outcome(self, client: Client, error: Option<Errno>) -> Vec<u8> {
+        let mut repeated = self.message(self.sender, self.kind, self.flags, self.body);
+        let (flags, length) = match error.is_none() || client.caps_errors {
+            true => (libc::NLM_F_CAPPED as u16, HEADER),
+            false => (0, repeated.len().next_multiple_of(4)),
+        };
+        repeated.resize(length, 0);
+        let code = -error.map_or(0, Errno::raw_os_error);
+        let body = [&code.to_ne_bytes()[..], &repeated].concat();
+        self.message(client.port, libc::NLMSG_ERROR as u16, flags, &body)
     }
 
     fn message(self, port: u32, kind: u16, flags: u16, body: &[u8]) -> Vec<u8> {
@@ -92,6 +163,19 @@ impl Request {
             body,
         ]
         .concat()
+    }
+}
+
+/// The value of the first attribute of this kind.
+fn value_of(kind: u16, mut attributes: &[u8]) -> Option<&[u8]> {
+    loop {
+        let half = |start| field(attributes, start).map(u16::from_ne_bytes).ok();
+        let length = usize::from(half(0)?);
+        let value = attributes.get(4..length)?;
+        if half(2)? == kind {
+            return Some(value);
+        }
+        attributes = attributes.get(length.next_multiple_of(4)..)?;
     }
 }
 

@@ -8,7 +8,6 @@ pub(crate) mod stand_in;
 use std::net::IpAddr;
 
 use ancho_policy::{Network, Rights};
-use ancho_sys::Errno;
 use if_addrs::IfAddr;
 
 use crate::Result;
@@ -62,8 +61,7 @@ fn is_shown(network: &Network, address: IpAddr) -> bool {
 
 /// Asks the host, and keeps what `network` lets the sandbox see.
 fn shown(network: &Network) -> Result<Vec<Interface>> {
-    let found = if_addrs::get_if_addrs();
-    let found = found.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
+    let found = if_addrs::get_if_addrs().map_err(super::errno)?;
     let mut interfaces: Vec<Interface> = Vec::new();
     for host in found {
         let Some(index) = host.index.filter(|_| is_shown(network, host.ip())) else {

@@ -61,6 +61,11 @@ static void naming(void) {
     CASE(bind_to(server, "again"));
     CASE(access("again", F_OK));
     CASE(bind_to(client, "server"));
+    int wordy = local(SOCK_STREAM);
+    CASE(bind_to(wordy, repeated('n', 107)) ?: listen(wordy, 1) ?: name_length(wordy, 110));
+    CASE(connect_to(local(SOCK_STREAM), repeated('n', 107)));
+    CASE(bind_to(client, repeated('n', 107)));
+    CASE(system("ls -A"));
     CASE(name_length(server, 4));
     CASE(name_length(server, -1));
     CASE(SYS(getsockname, server, buffer, BAD));
@@ -107,6 +112,8 @@ static void sending(void) {
     CASE(send_control(ends[0], 8, SOL_SOCKET, SCM_RIGHTS, sender));
     CASE(send_control(ends[0], 99, SOL_SOCKET, SCM_RIGHTS, sender));
     CASE(send_control(ends[0], CMSG_LEN(4), SOL_SOCKET, SCM_CREDENTIALS, 0));
+    CASE(send_control(ends[0], CMSG_LEN(4), SOL_SOCKET, 999, 0));
+    CASE(send_control(ends[0], CMSG_LEN(4), SOL_IP, 999, 0));
     CASE(send_credentials(ends[0], getpid()));
     CASE(send_credentials(ends[0], getppid()));
     struct iovec large = {calloc(1, 1 << 24), 1 << 24};
@@ -153,7 +160,21 @@ static void internet(void) {
     CASE(SYS(sendto, datagrams, "x", 1L, 0, &own, 15));
     CASE(send_message(datagrams, &own, 200, &(struct iovec){"xy", 2}, 1));
     CASE(recv(datagrams, buffer, 9, MSG_DONTWAIT));
-    CASE(SYS(connect, datagrams, &own, 16) ?: SYS(connect, datagrams, &(struct sockaddr){AF_UNSPEC}, 2));
+    struct sockaddr_in unspecified = {AF_UNSPEC, own.address.sin_port, own.address.sin_addr};
+    CASE(SYS(sendto, datagrams, "xyz", 3L, 0, &unspecified, 16) < 0 ? -1 : recv(datagrams, buffer, 9, 0));
+    CASE(SYS(sendto, datagrams, "xyz", 3L, 0, &unspecified, 15));
+    CASE(SYS(bind, socket(AF_INET, SOCK_DGRAM, 0), &unspecified, 16));
+    CASE(SYS(bind, socket(AF_INET, SOCK_DGRAM, 0), &(struct sockaddr){AF_UNSPEC}, 16));
+    CASE(SYS(connect, datagrams, &own, 16));
+    CASE(send_control(datagrams, CMSG_LEN(4), SOL_SOCKET, SO_TIMESTAMPING, 0));
+    CASE(send_control(datagrams, CMSG_LEN(4), SOL_SOCKET, SO_PRIORITY, 1));
+    CASE(send_control(datagrams, CMSG_LEN(4), SOL_SOCKET, SO_MARK, 1));
+    CASE(send_control(datagrams, CMSG_LEN(4), SOL_SOCKET, 999, 0));
+    CASE(send_control(datagrams, CMSG_LEN(4), SOL_IP, 999, 0));
+    CASE(send_control(datagrams, CMSG_LEN(4), 999, 999, 0));
+    CASE(SYS(connect, datagrams, &(struct sockaddr){AF_UNSPEC}, 2));
+    int of_six_too = socket(AF_INET6, SOCK_DGRAM, 0);
+    if (of_six_too >= 0) CASE(SYS(sendto, of_six_too, "x", 1L, 0, &unspecified, 16));
 }
 
 // The first two words of the answer, which hold any number and any IPv4 address.
