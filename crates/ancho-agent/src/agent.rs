@@ -47,6 +47,8 @@ pub struct Agent {
     pub(crate) view: Option<Arc<OwnedFd>>,
     /// Whether `view` is the sandbox's own root. If not, Landlock confines the agent.
     pub(crate) is_in_view: bool,
+    /// The host's root, once a lookup has needed it.
+    pub(crate) host_root: OnceLock<Option<OwnedFd>>,
     pub(crate) created: Created,
     pub(crate) staging: Staging,
     pub(crate) ptys: Ptys,
@@ -74,6 +76,7 @@ impl Agent {
             setup,
             family,
             listener: confined.listener,
+            host_root: OnceLock::new(),
             created: Created::default(),
             staging: Staging::default(),
             ptys: Ptys::default(),

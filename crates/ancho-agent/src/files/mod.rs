@@ -1,5 +1,6 @@
 //! The sandbox's files: what is at each path, and how a call's arguments become descriptors.
 
+mod absent;
 mod created;
 mod descriptor;
 mod entry;

@@ -1,8 +1,8 @@
 //! Path resolution in the sandbox's namespace.
 //!
-//! The kernel is never handed a `..` or left to follow a symbolic link. Every lookup starts at
-//! the root and spells out the whole path, so the file that it yields was at exactly the path that
-//! the policy is asked about, however directories are moved or swapped meanwhile.
+//! No file is opened by way of a `..` or a symbolic link. Every lookup starts at the root and
+//! spells out the whole path, so the file that it yields was at exactly the path that the policy
+//! is asked about, however directories are moved or swapped meanwhile.
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
@@ -61,11 +61,15 @@ impl Call<'_> {
         let path = match target.path.first() {
             None if target.is_held() => return self.held(target.start),
             None => return Err(Errno::NOENT),
+            Some(b'/') if self.is_absent(Path::new("/"), target) => return Err(Errno::NOENT),
             Some(b'/') if !target.resolve.contains(ResolveFlags::IN_ROOT) => {
                 PathBuf::with_capacity(USUAL_PATH)
             }
             Some(_) => {
                 let start = self.name_of(target.start)?;
+                if self.is_absent(&start, target) {
+                    return Err(Errno::NOENT);
+                }
                 if let Some(removed) = self.check_start(target, &start)? {
                     return Ok(removed);
                 }

@@ -65,6 +65,49 @@ for path in 'door/hidden door/absent folder folder/ folder/file folder/file/x fo
     assert_eq!(inside, format!("ENOENT {rest}"));
 }
 
+#[apply(each_engine)]
+fn a_path_that_climbs_finds_what_the_host_has_elsewhere_or_not_at_all(t: &Scene) {
+    t.put("$O/file", "mapped ");
+    t.put("$O/dir/inner", "");
+    t.put("real/file", "real ");
+    let script = "echo private >/tmp/only-inside; ln -s /tmp/only-inside real/door; cd real
+        cat ../real/file ../shown/file ../shown/dir/../../real/file ../real/door
+        cd ../shown/dir && cat ../../real/file /usr/../tmp/only-inside
+        for path in ../absent ../../real/absent ../absent/../file; do test ! -e $path; done";
+    let flags = format!("{DELEGATED} --map $W/shown=$O");
+    assert_eq!(
+        t.run_sh(&flags, &format!("set -e; {script}")).succeeds(),
+        "real mapped real private\nreal private\n"
+    );
+}
+
+/// Says whether a file was ever missed, on a way there whose folder is exchanged with a higher one.
+const CLIMBER: &str = r#"
+import os, sys
+for _ in range(int(sys.argv[1])):
+    try: os.close(os.open("a/lower/" + "deep/../" * 8 + "../../file", os.O_RDONLY))
+    except FileNotFoundError: sys.exit(1)
+"#;
+const EXCHANGER: &str = r#"
+import ctypes, os
+exchange = ctypes.CDLL(None).renameat2
+print(flush=True)
+while exchange(-100, b"a/lower", -100, b"upper", 2) == 0: os.sched_yield()
+"#;
+
+#[apply(each_engine)]
+fn a_rename_cannot_make_a_path_that_climbs_tell_what_a_hidden_folder_lacks(t: &Scene) {
+    t.put("file", "");
+    t.put("climb.py", CLIMBER);
+    t.mkdir("a/lower/deep");
+    t.mkdir("upper/deep");
+    let mut exchanger = t.command("python3 -c").arg(EXCHANGER).spawn();
+    exchanger.read_line();
+    t.run(&format!("{DELEGATED} -- python3 climb.py 2000"))
+        .succeeds();
+    t.command("python3 climb.py 1000000000").exits(1);
+}
+
 /// Counts the ways in which standard input opens for writing: by either call, with any two flags.
 const REOPENER: &str = r#"
 import ctypes, fcntl, itertools, os, stat

@@ -1,0 +1,79 @@
+//! A quick "not found" for a path with `..`, which is most of a compiler's search for its headers.
+//!
+//! A walk takes such a path in several steps. Here the kernel is handed all of it, with flags that
+//! can open nothing, and the only answer that is used is `ENOENT`.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use ancho_sys::Errno;
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+
+use super::{MountKind, Node, Root, Target};
+use crate::call::Call;
+
+impl Call<'_> {
+    /// Whether it is certain that a walk from `start` would find nothing at `target`.
+    pub(super) fn is_absent(&self, start: &Path, target: &Target) -> bool {
+        let names = target.path.split(|byte| *byte == b'/');
+        // A watcher is told what was wanted, and a removed directory still has a parent.
+        if !names.clone().any(|name| name == b"..")
+            || !target.resolve.is_empty()
+            || self.trail.is_kept()
+            || start.as_os_str().as_bytes().ends_with(b" (deleted)")
+        {
+            return false;
+        }
+        let (mut path, mut has_descended) = (start.to_owned(), true);
+        let mut tree = None;
+        let mut is_in_tree = |path: &Path| {
+            self.tree_with(path)
+                .is_some_and(|root| *tree.get_or_insert(root) == root)
+        };
+        for name in names {
+            match name {
+                b"" | b"." => {}
+                b".." if std::mem::take(&mut has_descended) && !is_in_tree(&path) => return false,
+                b".." => _ = path.pop(),
+                _ => {
+                    path.push(OsStr::from_bytes(name));
+                    has_descended = true;
+                }
+            }
+        }
+        let (true, Some(root)) = (is_in_tree(&path), tree) else {
+            return false;
+        };
+        let whole = start.join(OsStr::from_bytes(&target.path));
+        self.lacks(root, &whole)
+    }
+
+    /// A rename could lead a `..` to a hidden directory, and the answer would then tell what is
+    /// not in that. With `IN_ROOT` the kernel gives up instead.
+    fn lacks(&self, root: Root, path: &Path) -> bool {
+        let agent = self.agent;
+        let open_host = || agent.open_exactly(root, Path::new("/"), OFlags::PATH).ok();
+        let top = match root {
+            Root::Host => agent.host_root.get_or_init(open_host).as_ref(),
+            Root::View => agent.view.as_deref(),
+        };
+        let flags = OFlags::WRONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT;
+        let open = |top| rustix::fs::openat2(top, path, flags, Mode::empty(), resolve);
+        top.is_some_and(|top| open(top).err() == Some(Errno::NOENT))
+    }
+
+    /// The tree that has, at the same path, just what the sandbox sees at `path`.
+    fn tree_with(&self, path: &Path) -> Option<Root> {
+        let located = self.agent.setup.namespace.locate(path);
+        let Node::Mount(mount) = located.node else {
+            return None;
+        };
+        let is_same = mount.kind == MountKind::Plain
+            && mount.source_of(path, located.rest).as_os_str() == path.as_os_str()
+            && self.agent.place(path).is_visible()
+            && self.agent.staging.find(path).is_none();
+        is_same.then_some(mount.root)
+    }
+}
