@@ -33,6 +33,9 @@ const ANONYMOUS: Rights = Rights::FILE
     .difference(Rights::CHMOD)
     .difference(Rights::LINK);
 
+/// How the kernel's name for a memory file starts.
+const MEMORY_FILE: &[u8] = b"/memfd:";
+
 impl Agent {
     pub(super) fn inherited_rights(&self, identity: Identity) -> Option<Rights> {
         let same = self
@@ -41,6 +44,17 @@ impl Agent {
             .iter()
             .filter(|inherited| inherited.identity == identity);
         same.map(|inherited| inherited.rights).reduce(Rights::union)
+    }
+
+    /// Whether `file` is a memory file, and not one that the program was handed.
+    pub(crate) fn is_own_memory_file(&self, file: &Object) -> bool {
+        file.stat.st_nlink == 0
+            && file
+                .path
+                .as_os_str()
+                .as_encoded_bytes()
+                .starts_with(MEMORY_FILE)
+            && self.inherited_rights(file.identity()).is_none()
     }
 
     /// The sandbox's name for the path in a link of `/proc`.
@@ -146,7 +160,7 @@ impl Call<'_> {
             .map(<[u8]>::len);
         text.truncate(deleted.unwrap_or(text.len()));
         let is_anonymous =
-            !text.starts_with(b"/") || deleted.is_some() && text.starts_with(b"/memfd:");
+            !text.starts_with(b"/") || deleted.is_some() && text.starts_with(MEMORY_FILE);
         object.path = agent.inside(text);
         let inherited = agent.inherited_rights(object.identity());
         object.rights |= inherited.unwrap_or_default();

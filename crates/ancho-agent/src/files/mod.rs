@@ -2,6 +2,7 @@
 
 mod absent;
 mod created;
+mod crossing;
 mod descriptor;
 mod entry;
 mod listing;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use ancho_sys::Errno;
-use rustix::fs::{Access, FileType, Mode, OFlags, StatVfsMountFlags};
+use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, StatVfsMountFlags};
 
 use super::{Node, Object, own_path};
 use crate::Result;
@@ -61,6 +61,17 @@ impl Object {
         match Mode::from_raw_mode(self.stat.st_mode).contains(enough) {
             true => Ok(()),
             false => rustix::fs::access(own_path(&self.fd), Access::EXEC_OK),
+        }
+    }
+
+    /// Checks that this directory may be left by so many `..`, each of which is looked up in the
+    /// directory before it. What the kernel finds up there is not used.
+    pub(super) fn require_climb(&self, levels: usize) -> Result<()> {
+        self.require_search()?;
+        let climb = || rustix::fs::statat(&self.fd, "../".repeat(levels), AtFlags::empty());
+        match levels > 1 && climb().err() == Some(Errno::ACCESS) {
+            true => Err(Errno::ACCESS),
+            false => Ok(()),
         }
     }
 }

@@ -52,6 +52,14 @@ impl Object {
         self.is_device(5, 0)
     }
 
+    /// Whether opening this could give a session its terminal. The usual devices, such as
+    /// `/dev/null`, are no terminals, and those that stand for another never do.
+    pub(crate) fn may_become_controlling(&self) -> bool {
+        self.kind() == FileType::CharacterDevice
+            && !matches!(rustix::fs::major(self.stat.st_rdev), 1 | 5)
+            && !self.is_device(4, 0)
+    }
+
     /// Whether this is `/dev/ptmx`, which makes a pty when opened.
     pub(crate) fn is_pty_factory(&self) -> bool {
         self.is_device(5, 2)
@@ -76,6 +84,11 @@ impl Call<'_> {
             pty.rights &= inherited | Rights::LOOK;
         }
         Ok(Found::Object(pty))
+    }
+
+    pub(crate) fn leads_session(&self) -> Result<bool> {
+        let status = self.status()?;
+        Ok(status.number::<i32>("NSsid") == status.number("Tgid"))
     }
 
     /// The caller's controlling terminal, given `/dev/tty`, which would open the agent's.

@@ -23,6 +23,9 @@ const MOST_LINKS: u32 = 40;
 /// The room that spares most paths from growing.
 pub(super) const USUAL_PATH: usize = 128;
 
+/// The flags that keep a lookup beneath its start.
+const SCOPED: ResolveFlags = ResolveFlags::IN_ROOT.union(ResolveFlags::BENEATH);
+
 struct Walk<'a, 'c> {
     call: &'a Call<'c>,
     target: &'a Target,
@@ -76,9 +79,7 @@ impl Call<'_> {
                 start
             }
         };
-        let scoped = target
-            .resolve
-            .intersects(ResolveFlags::IN_ROOT | ResolveFlags::BENEATH);
+        let scoped = target.resolve.intersects(SCOPED);
         let mut walk = Walk {
             call: self,
             target,
@@ -102,21 +103,33 @@ impl Call<'_> {
     /// Looks at where a relative path starts, if a walk from its `name` would not: `..` drops the
     /// name unseen, and what was removed has none. Gives a removed directory that is the target.
     fn check_start(&self, target: &Target, name: &Path) -> Result<Option<Object>> {
-        let mut names = target.path.split(|byte| *byte == b'/');
-        let first = names.find(|name| !is_here(name));
+        let names = target.path.split(|byte| *byte == b'/');
+        let names = names.filter(|name| !is_here(name));
+        let first = names.clone().next();
         let climbs = first.is_some_and(|name| name == b"..");
         if !climbs && !name.as_os_str().as_bytes().ends_with(b" (deleted)") {
             return Ok(None);
         }
         let start =
             Object::new(PathBuf::new(), Rights::empty(), self.pin(target.start)?)?.directory()?;
-        start.require_search()?;
+        let levels = names.take_while(|name| *name == b"..").count();
+        let is_scoped = target.resolve.intersects(SCOPED);
+        start.require_climb(if is_scoped {
+            0
+        } else {
+            levels.min(depth(name))
+        })?;
         match first {
             _ if climbs || start.stat.st_nlink > 0 => Ok(None),
             Some(_) => Err(Errno::NOENT),
             None => self.held(target.start)?.directory().map(Some),
         }
     }
+}
+
+/// How many names an absolute path has.
+fn depth(path: &Path) -> usize {
+    path.iter().skip(1).count()
 }
 
 fn is_here(name: &[u8]) -> bool {
@@ -184,14 +197,19 @@ impl Walk<'_, '_> {
                 Found::Link(text) => self.follow(&text)?,
                 Found::Held(object) => {
                     self.count_link(ResolveFlags::NO_MAGICLINKS)?;
-                    self.refuse_if(ResolveFlags::IN_ROOT | ResolveFlags::BENEATH, Errno::XDEV)?;
+                    self.refuse_if(SCOPED, Errno::XDEV)?;
+                    if self.target.resolve.contains(ResolveFlags::NO_XDEV)
+                        && !object.is_in_proc()?
+                    {
+                        return Err(Errno::XDEV);
+                    }
                     match is_last {
                         true => return self.arrive(object),
-                        false => self.path = self.cross(object)?,
+                        false => self.path = self.jump(object)?,
                     }
                 }
                 Found::Object(object) if is_last => return self.arrive(object),
-                Found::Object(object) => drop(self.cross(object)?),
+                Found::Object(object) => self.cross(object)?,
             }
         }
     }
@@ -215,6 +233,7 @@ impl Walk<'_, '_> {
             if self.path == *self.top {
                 self.refuse_if(ResolveFlags::BENEATH, Errno::XDEV)?;
             } else {
+                self.require_one_mount(|| 1)?;
                 self.path.pop();
             }
         }
@@ -226,6 +245,7 @@ impl Walk<'_, '_> {
             self.path.push(name);
             taken += 1;
         }
+        self.require_one_mount(|| taken)?;
         Ok(taken)
     }
 
@@ -261,31 +281,42 @@ impl Walk<'_, '_> {
             self.call.trail.allowed(&named, Rights::READ_SYMLINK);
         }
         self.path.pop();
+        if text.starts_with(b"/") {
+            self.require_one_mount(|| depth(&self.path).saturating_sub(depth(&self.top)))?;
+        }
         self.push(text)
     }
 
-    /// Checks a directory on the way, and gives its path. The kernel checks that it may be
+    /// Checks a directory on the way. The kernel checks that it may be
     /// searched, unless it is left by `..`.
-    fn cross(&self, object: Object) -> Result<PathBuf> {
+    fn cross(&self, object: Object) -> Result<()> {
         let directory = object.directory()?;
-        self.require_same_device(&directory)?;
         if self.pending.last().is_some_and(|name| name == "..") {
             directory.require_search()?;
-        }
-        Ok(directory.path)
-    }
-
-    fn require_same_device(&self, object: &Object) -> Result<()> {
-        if self.target.resolve.contains(ResolveFlags::NO_XDEV)
-            && self.origin()?.st_dev != object.stat.st_dev
-        {
-            return Err(Errno::XDEV);
         }
         Ok(())
     }
 
+    /// Likewise for one that a process holds, whose parents no lookup has been through.
+    fn jump(&self, object: Object) -> Result<PathBuf> {
+        let directory = object.directory()?;
+        let climbing = self.pending.iter().rev().take_while(|name| *name == "..");
+        directory.require_climb(climbing.count().min(depth(&directory.path)))?;
+        Ok(directory.path)
+    }
+
+    /// Under `RESOLVE_NO_XDEV`, checks that none of the path's last `names` is a mount point.
+    fn require_one_mount(&self, names: impl FnOnce() -> usize) -> Result<()> {
+        let is_mount_point = |path| self.call.agent.is_mount_point(path);
+        match self.target.resolve.contains(ResolveFlags::NO_XDEV)
+            && self.path.ancestors().take(names()).any(is_mount_point)
+        {
+            true => Err(Errno::XDEV),
+            false => Ok(()),
+        }
+    }
+
     fn arrive(&self, object: Object) -> Result<Object> {
-        self.require_same_device(&object)?;
         if self.ends_in_dot && object.is_directory() {
             object.require_search()?;
         }
@@ -294,15 +325,6 @@ impl Walk<'_, '_> {
             object.directory()
         } else {
             Ok(object)
-        }
-    }
-
-    /// The directory in which the kernel would have started.
-    fn origin(&self) -> Result<rustix::fs::Stat> {
-        let is_scoped = self.target.resolve.contains(ResolveFlags::IN_ROOT);
-        match self.target.path.starts_with(b"/") && !is_scoped {
-            true => rustix::fs::stat("/"),
-            false => rustix::fs::fstat(self.call.pin(self.target.start)?),
         }
     }
 

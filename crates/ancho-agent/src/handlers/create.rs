@@ -6,27 +6,22 @@ use ancho_policy::Rights;
 use ancho_sys::Errno;
 use rustix::fs::{FileType, Mode, OFlags};
 
-use super::open::{PASSED, open_existing, wanted};
+use super::open::{Opening, PASSED, open_existing, wanted};
 use crate::Result;
-use crate::call::Call;
-use crate::files::{Entry, NewFile, Target, reopen};
+use crate::call::{Call, Reply};
+use crate::files::{Entry, Target, reopen};
 
 /// How often a name may turn out to be a dangling link, or to come and go, while it is created.
 const MOST_ATTEMPTS: usize = 40;
 
-/// Also says where the file is, if it is new.
-pub(super) fn open_or_create(
-    call: &Call,
-    mut target: Target,
-    flags: OFlags,
-    mode: Mode,
-) -> Result<(OwnedFd, Option<NewFile>)> {
+pub(super) fn open_or_create(call: &Call, mut target: Target, opening: Opening) -> Result<Reply> {
+    let Opening { flags, mode, .. } = opening;
     if flags.contains(OFlags::DIRECTORY) {
         return Err(Errno::INVAL);
     }
     let as_mkstemp = flags.contains(OFlags::EXCL | OFlags::RDWR);
     call.trail.opening(wanted(flags), as_mkstemp);
-    let settle_for = |object| Ok((open_existing(call, object, flags)?, None));
+    let settle_for = |object| open_existing(call, object, opening);
     for _ in 0..MOST_ATTEMPTS {
         let entry = call.entry(&target, Rights::CREATE_FILE)?;
         if entry.has_trailing_slash && entry.has_name() {
@@ -38,7 +33,13 @@ pub(super) fn open_or_create(
         }
         match create(call, &entry, flags, mode) {
             Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => {}
-            result => return Ok((result?, Some(entry.into()))),
+            result => {
+                return Ok(Reply::Created {
+                    fd: result?,
+                    close_on_exec: opening.closes_on_exec(),
+                    file: entry.into(),
+                });
+            }
         }
         match call.find(&target.clone().creating(), wanted(flags)) {
             Ok(object) if object.is_directory() => return Err(Errno::ISDIR),

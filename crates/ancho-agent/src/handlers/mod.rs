@@ -12,4 +12,5 @@ pub(crate) mod process;
 pub(crate) mod rename;
 mod size;
 pub(crate) mod supervisor;
+pub(crate) mod terminal;
 pub(crate) mod xattr;

@@ -1,6 +1,7 @@
 //! Opening files.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::LazyLock;
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
@@ -9,9 +10,9 @@ use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use rustix::pipe::{PipeFlags, SpliceFlags};
 
 use super::create::{create_unnamed, open_or_create};
-use crate::Result;
 use crate::call::{Call, Reply};
 use crate::files::{Object, Target, reopen};
+use crate::{Result, Status};
 
 /// `O_TMPFILE` without the `O_DIRECTORY` that is part of it.
 const UNNAMED: OFlags = OFlags::TMPFILE.difference(OFlags::DIRECTORY);
@@ -21,11 +22,47 @@ pub(super) const PASSED: OFlags = OFlags::ACCMODE
     .union(OFlags::DIRECT)
     .union(OFlags::DIRECTORY)
     .union(OFlags::NOATIME)
+    .union(OFlags::NOFOLLOW)
     .union(OFlags::NONBLOCK)
     .union(OFlags::SYNC)
     .union(OFlags::TRUNC);
 
-pub(crate) fn openat2(call: &Call) -> Result<Reply> {
+/// `OPENAT2_REGULAR`, and the error of a file that is not.
+const REGULAR: u64 = 1 << 32;
+const WRONG_TYPE: Errno = Errno::from_raw_os_error(134);
+
+/// What an open asks for, besides its file.
+#[derive(Clone, Copy)]
+pub(super) struct Opening {
+    pub(super) flags: OFlags,
+    pub(super) mode: Mode,
+    only_regular: bool,
+}
+
+impl Opening {
+    pub(super) fn new(flags: u32, mode: Mode) -> Opening {
+        Opening {
+            flags: OFlags::from_bits_retain(flags),
+            mode,
+            only_regular: false,
+        }
+    }
+
+    pub(super) fn closes_on_exec(self) -> bool {
+        self.flags.contains(OFlags::CLOEXEC)
+    }
+
+    fn reply(self, fd: OwnedFd) -> Reply {
+        let close_on_exec = self.closes_on_exec();
+        match self.flags.intersects(OFlags::ACCMODE) {
+            true => Reply::Writer { fd, close_on_exec },
+            false => Reply::Descriptor { fd, close_on_exec },
+        }
+    }
+}
+
+/// The three words of the caller's `struct open_how`.
+fn read_how(call: &Call) -> Result<[u64; 3]> {
     const KNOWN: usize = 24;
     const LARGEST: usize = 4096;
     let size = call.args[3] as usize;
@@ -39,69 +76,48 @@ pub(crate) fn openat2(call: &Call) -> Result<Reply> {
     if how[KNOWN..].iter().any(|byte| *byte != 0) {
         return Err(Errno::TOOBIG);
     }
-    let [flags, mode, resolve] = [0, 1, 2].map(|word| u64::from_ne_bytes(how.as_chunks().0[word]));
-    let flags = OFlags::from_bits_retain(u32::try_from(flags).map_err(|_| Errno::INVAL)?);
-    let (mode, resolve) = (
-        Mode::from_bits_retain(u32::try_from(mode).map_err(|_| Errno::INVAL)?),
-        ResolveFlags::from_bits_retain(resolve),
-    );
-    // The kernel checks the three against each other before it finds that the path is empty.
-    // With `O_EMPTYPATH`, which the agent lacks, it would open the directory, so there is none.
-    match rustix::fs::openat2(rustix::fs::ABS, c"", flags, mode, resolve) {
-        Err(Errno::NOENT) if resolve.bits() < 0x20 => {}
-        Err(Errno::NOENT | Errno::AGAIN) if resolve.contains(ResolveFlags::CACHED) => {
+    Ok([0, 1, 2].map(|word| u64::from_ne_bytes(how.as_chunks().0[word])))
+}
+
+pub(crate) fn openat2(call: &Call) -> Result<Reply> {
+    let how @ [flags, mode, resolve] = read_how(call)?;
+    let resolve = ResolveFlags::from_bits_retain(resolve);
+    let known = u32::try_from(flags & !REGULAR).map_err(|_| Errno::INVAL)?;
+    // With `O_EMPTYPATH`, which the agent lacks, the kernel's error would be `EBADF`.
+    match ancho_sys::file::judge_open_how(how) {
+        Errno::NOENT if resolve.bits() < ResolveFlags::CACHED.bits() => {}
+        Errno::NOENT | Errno::AGAIN if resolve.contains(ResolveFlags::CACHED) => {
             return Err(Errno::AGAIN);
         }
         _ => return Err(Errno::INVAL),
     }
-    open(
-        call,
-        call.path_at(0, 1)?.resolving(resolve),
-        flags.bits(),
-        mode,
-    )
+    let opening = Opening {
+        only_regular: flags & REGULAR != 0,
+        ..Opening::new(known, Mode::from_raw_mode(mode as u32))
+    };
+    open_as(call, call.path_at(0, 1)?.resolving(resolve), opening)
 }
 
 pub(crate) fn open(call: &Call, target: Target, flags: u32, mode: Mode) -> Result<Reply> {
-    call.ruling.opening(flags, mode);
-    let flags = OFlags::from_bits_retain(flags);
-    let close_on_exec = flags.contains(OFlags::CLOEXEC);
-    let target = target.following(!flags.contains(OFlags::NOFOLLOW));
-    let may_control = !flags.contains(OFlags::NOCTTY) && target.path.starts_with(b"/dev/pts/");
-    let fd = if flags.contains(OFlags::PATH) {
-        return open_path(call, &target, flags);
-    } else if flags.contains(UNNAMED) {
-        create_unnamed(call, &target, flags, mode)?
-    } else if flags.contains(OFlags::CREATE) {
-        match open_or_create(call, target, flags, mode)? {
-            (fd, Some(file)) => {
-                return Ok(Reply::Created {
-                    fd,
-                    close_on_exec,
-                    file,
-                });
-            }
-            (fd, None) => fd,
-        }
-    } else if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC) {
-        open_existing(call, call.find(&target, wanted(flags))?, flags)?
-    } else {
-        open_existing(
-            call,
-            call.find(&target.opening(flags & PASSED), Rights::READ)?,
-            flags,
-        )?
-    };
-    Ok(match flags.intersects(OFlags::ACCMODE) {
-        _ if may_control && leads_session(call)? => Reply::Terminal { fd, close_on_exec },
-        true => Reply::Writer { fd, close_on_exec },
-        false => Reply::Descriptor { fd, close_on_exec },
-    })
+    open_as(call, target, Opening::new(flags, mode))
 }
 
-fn leads_session(call: &Call) -> Result<bool> {
-    let status = call.status()?;
-    Ok(status.number::<i32>("NSsid") == status.number("Tgid"))
+fn open_as(call: &Call, target: Target, opening: Opening) -> Result<Reply> {
+    let Opening { flags, mode, .. } = opening;
+    call.ruling.opening(flags.bits(), mode);
+    let target = target.following(!flags.contains(OFlags::NOFOLLOW));
+    if flags.contains(OFlags::PATH) {
+        open_path(call, &target, flags)
+    } else if flags.contains(UNNAMED) {
+        create_unnamed(call, &target, flags, mode).map(|fd| opening.reply(fd))
+    } else if flags.contains(OFlags::CREATE) {
+        open_or_create(call, target, opening)
+    } else if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC) || opening.only_regular {
+        open_existing(call, call.find(&target, wanted(flags))?, opening)
+    } else {
+        let target = target.opening(flags & PASSED);
+        open_existing(call, call.find(&target, Rights::READ)?, opening)
+    }
 }
 
 /// The rights that opening a regular file with `flags` takes.
@@ -134,21 +150,53 @@ fn open_path(call: &Call, target: &Target, flags: OFlags) -> Result<Reply> {
     {
         return Err(call.refuse(&object.path, Rights::READ, Errno::ACCESS));
     }
-    // A directory that may be read is far cheaper to hand over open.
+    // A directory that may be read serves as well when it is open, which takes no stop.
     if object.is_directory()
         && object.rights.contains(Rights::CONTENTS)
+        && !can_be_stopped(call)?
         && let Ok(fd) = reopen(&object.fd, OFlags::RDONLY)
     {
         return Ok(Reply::Descriptor { fd, close_on_exec });
     }
     Ok(Reply::PathDescriptor {
-        fd: reopen(&object.fd, OFlags::PATH)?,
+        fd: reopen(&object.fd, OFlags::PATH | flags & OFlags::DIRECTORY)?,
         close_on_exec,
     })
 }
 
-pub(super) fn open_existing(call: &Call, mut object: Object, flags: OFlags) -> Result<OwnedFd> {
-    let mut flags = flags & PASSED;
+/// Whether the caller can be made to receive an `O_PATH` descriptor. It cannot if it has a tracer
+/// of its own, and a rule or a filter of its own may refuse the calls that this takes.
+fn can_be_stopped(call: &Call) -> Result<bool> {
+    static OWN_FILTERS: LazyLock<u32> = LazyLock::new(|| {
+        let own = Status::of(rustix::thread::gettid().as_raw_pid());
+        own.ok()
+            .and_then(|own| own.number("Seccomp_filters"))
+            .unwrap_or(0)
+    });
+    let table = &call.agent.setup.table;
+    if table.is_traced() {
+        return Ok(true);
+    }
+    let status = call.status()?;
+    Ok(!table.has_rules()
+        && status.number("TracerPid") == Some(0)
+        && status.number("Seccomp_filters") == Some(*OWN_FILTERS + 1))
+}
+
+pub(super) fn open_existing(call: &Call, object: Object, opening: Opening) -> Result<Reply> {
+    if opening.only_regular && object.kind() != FileType::RegularFile {
+        return Err(WRONG_TYPE);
+    }
+    let may_control = !opening.flags.contains(OFlags::NOCTTY) && object.may_become_controlling();
+    let fd = open_object(call, object, opening.flags & PASSED)?;
+    if may_control && rustix::termios::isatty(&fd) && call.leads_session()? {
+        let close_on_exec = opening.closes_on_exec();
+        return Ok(Reply::Terminal { fd, close_on_exec });
+    }
+    Ok(opening.reply(fd))
+}
+
+fn open_object(call: &Call, mut object: Object, mut flags: OFlags) -> Result<OwnedFd> {
     let rights = match object.kind() {
         FileType::Directory if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC) => {
             return Err(Errno::ISDIR);

@@ -6,7 +6,7 @@ use ancho_sys::file::{AGENT_COMMAND, InodeFlags};
 use ancho_sys::seccomp::Condition;
 
 use super::{ALWAYS, Needs as N, Row, allow, delegate, refuse};
-use crate::handlers::{guard, metadata, process, supervisor};
+use crate::handlers::{guard, metadata, process, supervisor, terminal};
 use crate::net::interfaces;
 
 /// The bits of `memfd_create`'s flags that are neither a flag nor a huge page's size.
@@ -31,8 +31,8 @@ pub(super) const ROWS: &[Row] = &[
     refuse(ioctl, Errno::PERM).only(&is(libc::TIOCSTI)),
     refuse(ioctl, Errno::PERM).only(&is(libc::TIOCLINUX)),
     refuse(ioctl, Errno::PERM).only(&is(libc::TIOCSETD)),
-    // This opens a file behind the agent's back. `openpty` falls back to the pty's name.
-    refuse(ioctl, Errno::PERM).only(&is(libc::TIOCGPTPEER)).when(N::PTYS),
+    // This opens a pty, which Landlock cannot tell from the host's.
+    delegate(ioctl, N::PTYS, terminal::open_peer).only(&is(libc::TIOCGPTPEER)),
     delegate(ioctl, N::GROUP_SIGNALS, guard::set_signalling).only(&is(libc::FIOASYNC)),
     // Terminals, and what every descriptor has: FIONREAD, FIONBIO, FIOCLEX.
     allow(ioctl).only(&of_type(b'T')),

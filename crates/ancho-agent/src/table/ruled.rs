@@ -65,6 +65,10 @@ impl Table {
         table
     }
 
+    pub(crate) fn has_rules(&self) -> bool {
+        !self.ruled.cases.is_empty()
+    }
+
     pub(crate) fn chain(&self) -> &Chain {
         &self.ruled.chain
     }

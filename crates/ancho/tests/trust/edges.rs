@@ -54,6 +54,44 @@ fn calls_on_netlink(t: &Scene) {
     assert_same_as_bare(t, &program!("netlink"));
 }
 
+#[apply(each_engine_and_lean)]
+fn calls_on_terminals(t: &Scene) {
+    assert_same_as_bare(t, &program!("terminals"));
+}
+
+/// A bind mount has the device of its source. The pattern sends opens to the agent.
+#[apply(each_engine_and_lean)]
+fn lookups_that_may_cross_no_mount(t: &Scene) {
+    if !Host::allows_views() {
+        skip!("this host allows no user and mount namespaces");
+    }
+    t.define("CASES", program!("mounts").display());
+    t.put("real/inner/file", "");
+    t.mkdir("bound");
+    let [bare, confined] = ["", "$RUN -w $W --deny '**/.env' --"].map(|launcher| {
+        let script = format!("mount --bind real bound; {launcher} $CASES");
+        let command = t.command("unshare -Urm sh -ec");
+        command.arg(t.expand(&script)).succeeds()
+    });
+    assert_eq!(bare.matches("EXDEV").count(), 8, "{bare}");
+    assert_eq!(bare, confined);
+}
+
+/// A debugger's process cannot be stopped to take `O_PATH`, and gets the folder open.
+#[test]
+fn a_traced_program_can_hold_a_folder_by_its_path() {
+    let t = scene!(Variant::AGENT);
+    t.put("file", "text");
+    let script = "
+import ctypes, os
+TRACE_ME = 0
+if os.fork(): os.wait()
+elif ctypes.CDLL(None).ptrace(TRACE_ME, 0, 0, 0) == 0:
+    print(os.stat('file', dir_fd=os.open('.', os.O_PATH)).st_size)";
+    let traced = t.run("-r $W -- python3 -ISc");
+    assert_eq!(traced.arg(script).succeeds(), "4\n");
+}
+
 /// The kernel looks for the descriptor first, so only the filter can call the command invalid.
 #[apply(each_engine_and_lean)]
 fn delegations_and_unknown_commands_of_fcntl_are_refused(t: &Scene) {

@@ -6,9 +6,9 @@
 #include <sys/ioctl.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>
-#include <termios.h>
 
 #define HERE ((long)AT_FDCWD)
+#define REGULAR (1L << 32)
 
 static int file, readable, pinned, folder, link_itself;
 static struct stat status;
@@ -25,15 +25,6 @@ static long flags_of(int fd) {
 
 static long mode_of(const char *path) { return lstat(path, &status) ?: (int)status.st_mode; }
 static long time_of(const char *path) { return lstat(path, &status) ?: status.st_mtime; }
-
-// Whether opening a pty makes it the controlling terminal.
-static long acquires_terminal(int leads, int flags) {
-    int master = posix_openpt(O_RDWR | O_NOCTTY);
-    unlockpt(master);
-    signal(SIGHUP, SIG_IGN);
-    if (leads) setsid();
-    return tcgetsid(open(ptsname(master), flags)) == getpid();
-}
 
 // Leaves the process no free descriptor, or two if some are to be `spare`.
 static int crowded(int spare) {
@@ -73,6 +64,15 @@ static void searching(void) {
     CASE(fstatat(shut, "../file", &status, 0));
     CASE(open("shut/../never", O_CREAT | O_WRONLY, 0600));
     CASE(rmdir("shut/."));
+    CASE(mkdir("between", 0700) ?: mkdir("between/deep", 0700));
+    int deep = dup2(open("between/deep", O_RDONLY), 70);
+    CASE(fstatat(deep, "../../file", &status, 0) ?: stat("/proc/self/fd/70/../../file", &status));
+    CASE(chmod("between", 0600) ?: fstatat(deep, "../../file", &status, 0));
+    CASE(fstatat(deep, "./.././..", &status, 0));
+    CASE(fstatat(deep, "..", &status, 0));
+    CASE(stat("/proc/self/fd/70/../../file", &status));
+    CASE(stat("between/deep/../../file", &status));
+    CASE(chmod("between", 0700));
 }
 
 // A default ACL takes the place of the umask, except for a socket that is bound.
@@ -129,10 +129,10 @@ static void opening(void) {
     APART(interrupting() ?: open("fifo", O_RDONLY));
     APART(interrupting() ?: open("fifo", O_WRONLY));
     APART(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}) ?: open("file", O_RDONLY));
-    APART(acquires_terminal(1, O_RDWR));
-    APART(acquires_terminal(1, O_RDWR | O_CREAT));
-    APART(acquires_terminal(1, O_RDWR | O_NOCTTY));
-    APART(acquires_terminal(0, O_RDWR));
+    CASE(fcntl(open("folder", O_PATH | O_DIRECTORY), F_GETFL));
+    CASE(SYS(getdents64, open("folder", O_PATH), buffer, 999L));
+    CASE(fchmod(open("folder", O_PATH), 0755));
+    CASE(fcntl(open("fresh", O_CREAT | O_NOFOLLOW | O_WRONLY, 0600), F_GETFL));
 }
 
 static void opening_with_how(void) {
@@ -151,6 +151,14 @@ static void opening_with_how(void) {
     CASE(open2(HERE, "file", 0, 0, 1L << 40));
     CASE(open2(HERE, "file", 0, 0, RESOLVE_BENEATH | RESOLVE_IN_ROOT));
     CASE(open2(HERE, "file", O_CREAT, 0600, RESOLVE_CACHED));
+    CASE(open2(HERE, "link", REGULAR, 0, 0));
+    CASE(open2(HERE, "link", REGULAR | O_NOFOLLOW, 0, 0));
+    CASE(open2(HERE, "fifo", REGULAR, 0, 0));
+    CASE(open2(HERE, "folder", REGULAR | O_WRONLY, 0, 0));
+    CASE(open2(HERE, "folder", REGULAR | O_CREAT, 0, 0));
+    CASE(open2(HERE, "folder", REGULAR | O_DIRECTORY, 0, 0));
+    CASE(open2(HERE, "/dev/null", REGULAR | O_CREAT, 0, 0));
+    CASE(open2(HERE, "regular", REGULAR | O_CREAT, 0600, 0));
     CASE(open2(HERE, "link", 0, 0, RESOLVE_NO_SYMLINKS));
     CASE(open2(HERE, "link", O_PATH | O_NOFOLLOW, 0, RESOLVE_NO_SYMLINKS));
     CASE(open2(folder, "../file", 0, 0, RESOLVE_BENEATH));
@@ -263,6 +271,11 @@ static void metadata(void) {
 #endif
     CASE(ioctl(pinned, FS_IOC_SETFLAGS, &flags));
     CASE(ioctl(file, FS_IOC_SETFLAGS, BAD));
+    CASE(ioctl(readable, FS_IOC_GETFLAGS, &flags) ?: ioctl(readable, FS_IOC_SETFLAGS, at_edge(&(int){flags | FS_NODUMP_FL}, 4)));
+    CASE(ioctl(readable, FS_IOC_GETFLAGS, &flags) ?: flags & FS_NODUMP_FL);
+    CASE(ioctl(file, FS_IOC_SETFLAGS, &(int){flags | FS_IMMUTABLE_FL}));
+    CASE(ioctl(folder, FS_IOC_FSGETXATTR, buffer) ?: ioctl(folder, FS_IOC_FSSETXATTR, at_edge(buffer, sizeof(struct fsxattr))));
+    CASE(ioctl(ends[0], FS_IOC_SETFLAGS, &flags));
     CASE(ioctl(file, FIOASYNC, &(int){1}));
     CASE(setxattr("file", "user.a", "value", 5, XATTR_REPLACE));
     CASE(SYS(setxattr, "file", "user.a", "value", 5L, NOISY(XATTR_CREATE)));
@@ -321,6 +334,8 @@ static void sizes_and_locks(void) {
     CASE(memfd_create(repeated('a', 250), 0));
     CASE(flags_of(SYS(memfd_create, repeated('a', 249), NOISY(MFD_CLOEXEC))));
     CASE(memfd_create(BAD, 0));
+    int memory = memfd_create("memory", 0);
+    CASE(fchmod(memory, 0440) ?: fstat(memory, &status) ?: status.st_mode);
 }
 
 static void cases(void) {
