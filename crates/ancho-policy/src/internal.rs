@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+pub use crate::file::source::near_miss;
+
 /// A time above zero. A bare number is seconds, as it is to timeout(1).
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok();

@@ -26,6 +26,7 @@ pub(crate) use self::entry::{Entry, EntryKind};
 pub use self::namespace::{Mount, MountKind, Namespace, Node, Root};
 pub use self::object::Identity;
 pub(crate) use self::object::{Object, own_path, reopen};
+pub use self::protected::{follows_no_links, is_planted_link};
 pub(crate) use self::ptys::Ptys;
 pub(crate) use self::room::NewFile;
 pub use self::shebang::Shebang;

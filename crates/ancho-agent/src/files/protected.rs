@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use ancho_sys::Errno;
-use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, StatVfsMountFlags};
+use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, Stat, StatVfs, StatVfsMountFlags};
 
 use super::{Node, Object, own_path};
 use crate::Result;
@@ -51,6 +51,18 @@ impl Act {
     }
 }
 
+/// Whether the kernel would refuse to end a path with a link that `owner` has in `directory`.
+pub fn is_planted_link(owner: u32, directory: &Stat) -> bool {
+    owner != rustix::process::geteuid().as_raw()
+        && owner != directory.st_uid
+        && Act::Follow.is_refused_in(Mode::from_raw_mode(directory.st_mode), setting)
+}
+
+/// Whether a file system is mounted with `nosymfollow`.
+pub fn follows_no_links(mount: &StatVfs) -> bool {
+    mount.f_flag.contains(NO_SYMFOLLOW)
+}
+
 impl Object {
     /// Checks that names may be looked up in this directory. Its mode nearly always says so.
     pub(super) fn require_search(&self) -> Result<()> {
@@ -82,10 +94,10 @@ impl Call<'_> {
         if is_trailing {
             self.require_unplanted(link, Act::Follow)?;
         }
-        let mount = rustix::fs::fstatvfs(&link.fd)?.f_flag;
+        let mount = rustix::fs::fstatvfs(&link.fd)?;
         // A link of the namespace itself has only a stand-in on that mount.
         let is_real = || !matches!(self.node_at(&link.path), Node::Link(_));
-        match mount.contains(NO_SYMFOLLOW) && is_real() {
+        match follows_no_links(&mount) && is_real() {
             true => Err(Errno::LOOP),
             false => self.read_link(link),
         }

@@ -15,7 +15,7 @@ mod rules;
 mod schema;
 mod section;
 mod shill;
-mod source;
+pub(crate) mod source;
 mod values;
 
 pub use error::LoadError;

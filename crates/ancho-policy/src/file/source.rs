@@ -131,7 +131,7 @@ fn unreadable(name: &Path, path: &Path, error: &io::Error) -> LoadError {
 }
 
 /// Asks after the entry beside `path` that is most like it.
-pub(super) fn near_miss(path: &Path) -> Option<String> {
+pub fn near_miss(path: &Path) -> Option<String> {
     let entries = Path::new(".").join(path.parent()?).read_dir().ok()?;
     let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
     let name = path.file_name()?.to_str()?;

@@ -26,14 +26,10 @@ pub struct Spawn<'a> {
 impl Spawn<'_> {
     /// Starts it, and returns its id once the program has replaced the child.
     pub fn start(&self, hook: Hook<'_>) -> Result<i32, Errno> {
-        let pointers = |strings: &[CString]| -> Vec<usize> {
-            strings
-                .iter()
-                .map(|string| input(string.as_c_str()))
-                .chain([0])
-                .collect()
-        };
-        let (arguments, environment) = (pointers(self.arguments), pointers(self.environment));
+        let (arguments, environment) = (
+            raw::pointers(self.arguments),
+            raw::pointers(self.environment),
+        );
         let sources = self.descriptors.iter().chain([&self.program]);
         let mut sources: Vec<RawFd> = sources.map(AsRawFd::as_raw_fd).collect();
         let kept: Vec<RawFd> = (0..sources.len() as RawFd).collect();
