@@ -7,8 +7,9 @@ mod puppet;
 mod traced;
 mod waiting;
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::time::{Duration, Instant};
 
 use ancho_sys::notify::{Notification, Placement};
 use ancho_sys::{Errno, Sysno};
@@ -57,6 +58,21 @@ fn take_by_pidfd(thread: i32, fd: RawFd) -> Result<OwnedFd> {
         result => result,
     }?;
     rustix::process::pidfd_getfd(pidfd, fd, PidfdGetfdFlags::empty())
+}
+
+/// Whether this worker handed over a descriptor only a moment ago. Notes that it does so now.
+///
+/// Giving the descriptor as the call's result saves a round trip, but wakes the caller on another
+/// processor. One that computes between its opens loses far more by that move, so it gets a
+/// separate answer, which wakes it where it was.
+fn is_in_burst() -> bool {
+    const PAUSE: Duration = Duration::from_millis(1);
+    thread_local! {
+        static LAST: Cell<Option<Instant>> = const { Cell::new(None) };
+    }
+    let now = Instant::now();
+    LAST.replace(Some(now))
+        .is_none_or(|last| now - last < PAUSE)
 }
 
 /// Serves one notification from start to end.
@@ -156,10 +172,13 @@ impl<'a> Call<'a> {
                 Link::Stopped(_) => Ok(None),
                 _ => Err(Errno::NOSYS),
             },
-            (Reply::Descriptor { fd, close_on_exec }, Some(id)) => listener
+            (Reply::Descriptor { fd, close_on_exec }, Some(id)) if is_in_burst() => listener
                 .add_descriptor(id, fd.as_fd(), Placement::AsResult, close_on_exec)
                 .map(|_| None),
-            (Reply::Writer { fd, close_on_exec }, Some(id)) => listener
+            (
+                Reply::Descriptor { fd, close_on_exec } | Reply::Writer { fd, close_on_exec },
+                Some(id),
+            ) => listener
                 .add_descriptor(id, fd.as_fd(), Placement::Anywhere, close_on_exec)
                 .map(|number| Some(number.into())),
             (
