@@ -33,12 +33,20 @@ impl User {
         }
     }
 
-    /// Whoever runs the tests or, in root's place, an unprivileged account.
+    /// Whoever runs the tests or, in root's place, an unprivileged account, which
+    /// `ANCHO_TEST_USER=UID:GID` may name.
     pub fn ordinary() -> User {
-        match User::current() {
-            user if user.is_root() => User::STAND_IN,
-            user => user,
+        match (User::current(), std::env::var("ANCHO_TEST_USER")) {
+            (user, _) if !user.is_root() => user,
+            (_, Ok(ids)) => User::parse(&ids).expect("ANCHO_TEST_USER to be UID:GID, not root's"),
+            _ => User::STAND_IN,
         }
+    }
+
+    fn parse(ids: &str) -> Option<User> {
+        let (uid, gid) = ids.split_once(':')?;
+        let (uid, gid) = (uid.parse().ok()?, gid.parse().ok()?);
+        (uid != 0).then_some(User { uid, gid })
     }
 
     /// Whether this is the superuser.
