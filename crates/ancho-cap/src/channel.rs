@@ -142,13 +142,9 @@ impl Channel {
     fn descriptors(&self, count: usize) -> Result<Vec<OwnedFd>, Errno> {
         let flags = libc::MSG_CMSG_CLOEXEC | self.waiting_flag() as i32;
         let received = self.when_ready(PollFlags::IN, || {
-            message::receive(self.as_fd(), &mut [0], 16 + 4 * count, flags)
+            message::receive(self.as_fd(), &mut [0], message::room_for(count), flags)
         })?;
-        let descriptors: Vec<OwnedFd> = received
-            .control
-            .into_iter()
-            .flat_map(|control| control.descriptors)
-            .collect();
+        let descriptors: Vec<OwnedFd> = received.descriptors().collect();
         if descriptors.len() != count {
             return Err(Errno::BADMSG);
         }

@@ -2,6 +2,8 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use rustix::io::DupFlags;
+
 use crate::installed::{self, Installed};
 use crate::limit::{MOST_IOCTLS, Narrowing};
 use crate::{Errno, Fcntls, Limit, Rights, envelope};
@@ -66,8 +68,13 @@ pub fn adopt(fd: &mut OwnedFd) -> Result<(), Errno> {
         return Ok(());
     }
     let flags = rustix::io::fcntl_getfd(&*fd)?;
+    let sealed = rustix::io::fcntl_dupfd_cloexec(&*fd, 0)?;
     let (inside, limit) = envelope::open(rustix::io::fcntl_dupfd_cloexec(&*fd, 0)?)?;
-    rustix::io::dup3(inside, fd, rustix::io::DupFlags::CLOEXEC)?;
-    Installed::get().apply(fd.as_fd(), &limit)?;
-    rustix::io::fcntl_setfd(fd, flags)
+    rustix::io::dup3(inside, fd, DupFlags::CLOEXEC)?;
+    let applied = Installed::get().apply(fd.as_fd(), &limit);
+    if applied.is_err() {
+        // The caller must not be left with more than it was sent.
+        rustix::io::dup3(sealed, fd, DupFlags::CLOEXEC)?;
+    }
+    applied.and(rustix::io::fcntl_setfd(fd, flags))
 }

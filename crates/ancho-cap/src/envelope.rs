@@ -56,14 +56,10 @@ pub(crate) fn open(mut fd: OwnedFd) -> Result<(OwnedFd, Limit), Errno> {
         let mut label = [0; 2048];
         // Peeking leaves it whole for a receiver that only peeked at the outer message.
         let flags = libc::MSG_PEEK | libc::MSG_DONTWAIT | libc::MSG_CMSG_CLOEXEC;
-        let received = message::receive(fd.as_fd(), &mut label, 24, flags)?;
+        let received = message::receive(fd.as_fd(), &mut label, message::room_for(1), flags)?;
         let stated = postcard::from_bytes(&label[..received.length]).map_err(|_| Errno::BADMSG)?;
         limit = limit.intersection(&stated);
-        let mut inside = received
-            .control
-            .into_iter()
-            .flat_map(|control| control.descriptors);
-        fd = inside.next().ok_or(Errno::BADMSG)?;
+        fd = received.descriptors().next().ok_or(Errno::BADMSG)?;
     }
     Err(Errno::BADMSG)
 }

@@ -2,31 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ancho_sys::cap::process;
 use ancho_sys::seccomp::{Filter, Threads};
 
 use crate::calls::GUARDABLE;
+use crate::entrance::{self, Entrance, MOST_GUARDS};
 use crate::filter::{self, Guard};
 use crate::limit::Narrowing;
-use crate::monitor::{self, Entry, Process, Start};
+use crate::monitor::{self, Start};
 use crate::request::{self, Request};
 use crate::{ECAPMODE, Errno, Fcntls, Limit, Rights};
-
-/// Each guard slows the calls that it inspects, so beyond this many only those that enforce
-/// something are installed, and not those that turn an `EBADF` into `ENOTCAPABLE`.
-const COURTESY_GUARDS: usize = 32;
-const TRANSFERS: Rights = Rights::READ.union(Rights::WRITE);
 
 /// What a process has installed.
 pub(crate) struct Installed {
     enforcer: Enforcer,
     /// The rights that are guarded on each number.
     guards: BTreeMap<RawFd, Rights>,
-    /// If the process has borrowed its parent's memory, and is about to run a program: whether that
-    /// parent has one thread.
-    lender_is_alone: Option<bool>,
 }
 
 enum Enforcer {
@@ -40,12 +34,21 @@ pub(crate) fn is_monitored() -> bool {
     Request::Hello.ask([]).is_ok()
 }
 
+/// Whether filters alone enforce this process's limits.
+static STANDALONE: AtomicBool = AtomicBool::new(false);
+
+/// Whether any descriptor can have a limit. Unlike [`Installed::get`] this writes no memory, which
+/// after a fork is a fault.
+pub(crate) fn may_have_limits() -> bool {
+    STANDALONE.load(Ordering::Acquire) || is_monitored()
+}
+
 pub(crate) fn is_sandboxed() -> bool {
     Request::Mode.ask([]) == Err(ECAPMODE)
 }
 
 /// Programs take `ENOSYS` to mean that they may go on unconfined, so it is never returned.
-fn install(filter: &Filter) -> Result<(), Errno> {
+pub(crate) fn install(filter: &Filter) -> Result<(), Errno> {
     match filter.install(Threads::All) {
         Err(Errno::NOSYS) => Err(Errno::OPNOTSUPP),
         result => result,
@@ -53,31 +56,13 @@ fn install(filter: &Filter) -> Result<(), Errno> {
 }
 
 impl Installed {
-    const fn new(lender_is_alone: Option<bool>) -> Installed {
-        Installed {
-            enforcer: Enforcer::Unknown,
-            guards: BTreeMap::new(),
-            lender_is_alone,
-        }
-    }
-
     /// This process's.
     pub fn get() -> MutexGuard<'static, Installed> {
-        static INSTALLED: Mutex<Installed> = Mutex::new(Installed::new(None));
+        static INSTALLED: Mutex<Installed> = Mutex::new(Installed {
+            enforcer: Enforcer::Unknown,
+            guards: BTreeMap::new(),
+        });
         INSTALLED.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// That of a child which will borrow this memory.
-    pub fn for_borrower() -> Installed {
-        Installed::new(Some(process::is_single_threaded()))
-    }
-
-    fn is_borrowing(&self) -> bool {
-        self.lender_is_alone.is_some()
-    }
-
-    fn is_alone(&self) -> bool {
-        self.is_borrowing() || process::is_single_threaded()
     }
 
     fn is_blank(&mut self) -> bool {
@@ -88,41 +73,31 @@ impl Installed {
     }
 
     /// Starts a monitor, and installs the filter that shows it calls. Tells whether one could start.
-    fn start(
-        &mut self,
-        process: Process,
-        alone: bool,
-        filter: impl FnOnce(bool) -> Filter,
-    ) -> Result<bool, Errno> {
-        // Any other program might wait until it has no child of any kind.
-        let as_child = process.compartment.is_some() && self.lender_is_alone != Some(false);
-        let start = Start {
-            process,
-            alone,
-            owns_memory: !self.is_borrowing(),
-            as_child,
-        };
-        if self.is_borrowing() {
-            // No program can be run without a monitor, so there is no need to wait and see.
-            start.run(|reporting| install(&filter(reporting)))?.0?;
-        } else {
-            match start.run(filter) {
-                Ok((filter, _ready)) => install(&filter)?,
-                Err(cause) => {
-                    monitor::report_absence(cause);
-                    self.enforcer = Enforcer::Filters(BTreeMap::new());
-                    return Ok(false);
-                }
+    fn start(&mut self, start: Start, filter: impl FnOnce() -> Filter) -> Result<bool, Errno> {
+        match start.run(filter) {
+            Ok((filter, _ready)) => {
+                install(&filter)?;
+                self.enforcer = Enforcer::Monitor;
+                Ok(true)
+            }
+            Err(cause) => {
+                monitor::report_absence(cause);
+                self.enforcer = Enforcer::Filters(BTreeMap::new());
+                STANDALONE.store(true, Ordering::Release);
+                Ok(false)
             }
         }
-        self.enforcer = Enforcer::Monitor;
-        Ok(true)
     }
 
     /// Afterwards the process has a monitor, or is known to be unable to have one.
     pub fn prepare(&mut self) -> Result<(), Errno> {
         if self.is_blank() {
-            self.start(Process::default(), self.is_alone(), |_| filter::watch())?;
+            let start = Start {
+                alone: process::is_single_threaded(),
+                reporting: monitor::is_report_wanted(),
+                ..Start::default()
+            };
+            self.start(start, filter::watch)?;
         }
         Ok(())
     }
@@ -134,15 +109,11 @@ impl Installed {
         limits: &[(BorrowedFd<'_>, Rights)],
         compartment: bool,
     ) -> Result<(), Errno> {
-        let limits: Vec<_> = limits
-            .iter()
-            .filter(|(_, rights)| !rights.is_all())
-            .collect();
-        let at_once = limits.len() <= COURTESY_GUARDS
+        let at_once = limits.len() <= MOST_GUARDS
             && self.is_blank()
             && !is_sandboxed()
-            && self.is_alone();
-        if at_once && self.enter_at_once(&limits, compartment)? {
+            && process::is_single_threaded();
+        if at_once && self.enter_at_once(limits, compartment)? {
             return Ok(());
         }
         for (fd, rights) in limits {
@@ -164,32 +135,26 @@ impl Installed {
     /// The same with one filter and no request, for a monitor that is born knowing it all.
     fn enter_at_once(
         &mut self,
-        limits: &[&(BorrowedFd<'_>, Rights)],
+        limits: &[(BorrowedFd<'_>, Rights)],
         compartment: bool,
     ) -> Result<bool, Errno> {
-        let mut process = Process {
-            sandboxed: true,
-            compartment: compartment.then(|| std::process::id() as i32),
-            ..Process::default()
-        };
-        let mut guarded = BTreeMap::new();
+        let mut entrance = Entrance::default();
         for (fd, rights) in limits {
-            let (limit, exposure) = (Limit::from(*rights), monitor::exposure(*fd));
-            let entry = Entry {
-                limit,
-                exposure,
-                unguarded: Rights::empty(),
-            };
-            process.table.set(fd.as_raw_fd(), Some(entry));
-            guarded.insert(fd.as_raw_fd(), (exposure | TRANSFERS) - *rights);
+            entrance.limit(fd.as_raw_fd(), *fd, *rights);
         }
-        let guards = guarded
-            .iter()
-            .map(|(number, rights)| Guard::new(*number, *rights));
-        let filter = |reporting| filter::mode::filter(&guards.collect::<Vec<_>>(), reporting);
-        let started = self.start(process, true, filter)?;
+        let reporting = monitor::is_report_wanted();
+        let start = Start {
+            table: entrance.table(),
+            sandboxed: true,
+            compartment,
+            alone: true,
+            reporting,
+            // Any other program might wait until it has no child of any kind.
+            as_child: compartment,
+        };
+        let started = self.start(start, || entrance.filter(reporting))?;
         if started {
-            self.guards = guarded;
+            self.guards = entrance.guards().collect();
         }
         Ok(started)
     }
@@ -227,10 +192,7 @@ impl Installed {
         let ask = |request: Request, guarded: Rights| {
             request.ask([number as u64, low, high, guarded.words()[0]])
         };
-        let courtesy = match self.guards.len() {
-            ..COURTESY_GUARDS => TRANSFERS - rights,
-            _ => Rights::empty(),
-        };
+        let courtesy = entrance::courtesy(rights, self.guards.len());
         match ask(Request::TryLimitRights, self.guard(number, courtesy))? {
             0 => Ok(0),
             wanted => {

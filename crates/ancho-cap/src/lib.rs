@@ -21,6 +21,7 @@ pub mod casper;
 mod channel;
 pub mod compartment;
 mod confine;
+mod entrance;
 mod envelope;
 mod filter;
 mod inspect;

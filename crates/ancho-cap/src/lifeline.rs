@@ -1,6 +1,6 @@
 //! Ties a child's life to a descriptor, with no process to watch over it.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use ancho_sys::cap::file;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
@@ -27,14 +27,18 @@ impl Lifeline {
         Ok(Lifeline { near, far })
     }
 
-    /// Makes both ends name the child, and if `armed`, kill it.
-    pub fn tie(&self, pid: i32, armed: bool) -> Result<(), Errno> {
-        for end in [self.near.as_fd(), self.far.as_fd()] {
-            file::set_owner(end, pid)?;
-            if armed {
-                file::kill_owner_on_event(end)?;
-            }
-        }
-        Ok(())
+    pub fn ends(&self) -> [BorrowedFd<'_>; 2] {
+        [self.near.as_fd(), self.far.as_fd()]
     }
+}
+
+/// Makes both ends of a lifeline name the child, and if `armed`, kill it. This takes raw calls only.
+pub(crate) fn tie(ends: &[BorrowedFd<'_>], pid: i32, armed: bool) -> Result<(), Errno> {
+    for end in ends {
+        file::set_owner(*end, pid)?;
+        if armed {
+            file::kill_owner_on_event(*end)?;
+        }
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ use crate::Errno;
 /// The second argument of the `prctl` that carries a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Request {
-    /// Succeeds if there is a monitor.
+    /// Succeeds if there is a monitor, and tells whether that reports refusals.
     Hello,
     /// Fails with `ECAPMODE` in capability mode. The filter answers it.
     Mode,

@@ -40,6 +40,15 @@ pub fn descriptor<'a>(number: c_int) -> Result<BorrowedFd<'a>, Errno> {
         .ok_or(Errno::BADF)
 }
 
+/// The same, for a call that opens others first: one of those could take a closed one's number.
+pub fn open_descriptor<'a>(number: c_int) -> Result<BorrowedFd<'a>, Errno> {
+    // SAFETY: the command takes no argument.
+    match unsafe { libc::fcntl(number, libc::F_GETFD) } {
+        ..0 => Err(Errno::BADF),
+        _ => descriptor(number),
+    }
+}
+
 /// Gives a descriptor to C, where one survives `exec` unless that is asked otherwise.
 pub fn release(fd: OwnedFd, close_on_exec: bool) -> c_int {
     // SAFETY: the command takes a number.

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use ancho_cap::compartment::Options;
 use ancho_cap::{Errno, Rights};
 
-use crate::convert::{Out, Text, descriptor, given, status, store};
+use crate::convert::{Out, Text, descriptor, given, open_descriptor, status, store};
 use crate::rights;
 
 #[derive(Clone)]
@@ -25,7 +25,7 @@ const SEPARATOR: char = '\t';
 impl FdList {
     pub fn add_to<'a>(&self, mut options: Options<'a>) -> Result<Options<'a>, Errno> {
         for (index, entry) in self.0.iter().enumerate() {
-            let fd = descriptor(entry.fd)?;
+            let fd = open_descriptor(entry.fd)?;
             options = match entry
                 .names
                 .each_ref()

@@ -1,18 +1,19 @@
 //! The `lch_` functions of `<libcapsicum.h>`, with which a host runs a sandbox.
 
-use std::ffi::{OsStr, c_int, c_uint};
+use std::ffi::{CStr, OsStr, c_int, c_uint};
 use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use ancho_cap::compartment::{self, Channel, Error, Options, Sandbox};
+use ancho_cap::compartment::{self, Error, Options, Sandbox};
 use ancho_cap::{Errno, Rights};
 use libc::iovec;
 
-use crate::convert::{Out, Text, descriptor, fill, given, or, release, slice, status, store};
+use crate::convert::{Out, Text, fill, given, open_descriptor, or, slice, status, store};
 use crate::fdlist::FdList;
+use crate::messages::{gather, hand_over, passed, receive, send};
 
 const PERMIT_STDERR: c_uint = 1;
 
@@ -30,106 +31,40 @@ fn errno(error: Error) -> Errno {
     }
 }
 
-/// # Safety
-///
-/// There must be `count` descriptors at `fds`.
-pub unsafe fn passed<'a>(
-    fds: *const c_int,
-    count: c_int,
-) -> Result<Vec<(BorrowedFd<'a>, Rights)>, Errno> {
-    // SAFETY: the caller vouches for them.
-    let numbers = unsafe { slice(fds, usize::try_from(count).map_err(|_| Errno::INVAL)?) }?;
-    numbers
-        .iter()
-        .map(|number| Ok((descriptor(*number)?, Rights::all())))
-        .collect()
-}
-
-/// Hands C as many descriptors as `count` has room for, closes the rest, and sets `count`.
-///
-/// # Safety
-///
-/// There must be room for `count` descriptors at `fds`.
-pub unsafe fn hand_over(descriptors: Vec<OwnedFd>, fds: *mut c_int, count: Option<&mut c_int>) {
-    let Some(count) = count else { return };
-    let room = if fds.is_null() {
-        0
-    } else {
-        usize::try_from(*count).unwrap_or(0)
+fn options<'a>(flags: c_uint, list: Option<&FdList>) -> Result<Options<'a>, Errno> {
+    const ERRORS: Rights = Rights::WRITE.union(Rights::FSTAT).union(Rights::EVENT);
+    let options = match flags {
+        0 => Options::new(),
+        PERMIT_STDERR => Options::new().descriptor("stderr", open_descriptor(2)?, ERRORS),
+        _ => return Err(Errno::INVAL),
     };
-    let numbers: Vec<c_int> = descriptors
-        .into_iter()
-        .take(room)
-        .map(|fd| release(fd, false))
-        .collect();
-    // SAFETY: the caller vouches for the room.
-    *count = unsafe { fill(fds, room, &numbers) } as c_int;
-}
-
-/// A call's or a reply's message: its operation, its sequence number and its pieces.
-///
-/// # Safety
-///
-/// There must be `count` valid buffers at `pieces`.
-pub unsafe fn gather(
-    operation: u32,
-    sequence: u32,
-    pieces: *const iovec,
-    count: c_int,
-) -> Result<Vec<u8>, Errno> {
-    let mut bytes = [operation.to_ne_bytes(), sequence.to_ne_bytes()].concat();
-    // SAFETY: the caller vouches for them.
-    unsafe {
-        for piece in slice(pieces, usize::try_from(count).map_err(|_| Errno::INVAL)?)? {
-            bytes.extend(slice(piece.iov_base.cast::<u8>(), piece.iov_len)?);
-        }
+    match list {
+        Some(list) => list.add_to(options),
+        None => Ok(options),
     }
-    Ok(bytes)
 }
 
 /// # Safety
 ///
-/// The contract of `lch_send_rights`.
-pub unsafe fn send(
-    channel: &Channel,
-    bytes: *const u8,
-    length: usize,
-    flags: c_int,
-    fds: *const c_int,
-    count: c_int,
-) -> Result<isize, Errno> {
-    if flags & !libc::MSG_NOSIGNAL != 0 {
-        return Err(Errno::INVAL);
+/// `arguments` must be null, or a list that ends with a null pointer.
+unsafe fn start(
+    program: BorrowedFd<'_>,
+    name: Text,
+    arguments: *const Text,
+    options: &Options<'_>,
+) -> Result<Box<Running>, Errno> {
+    // SAFETY: the walk stops at the list's end.
+    let listed = (0..).map_while(|index| unsafe { arguments.wrapping_add(index).as_ref() }?.get());
+    let mut words: Vec<&CStr> = listed.collect();
+    if words.is_empty() {
+        words.push(name.required()?);
     }
-    // SAFETY: the caller vouches for both arrays.
-    unsafe { channel.send(slice(bytes, length)?, &passed(fds, count)?) }.map(|()| length as isize)
-}
-
-/// # Safety
-///
-/// The contract of `lch_recv_rights`.
-pub unsafe fn receive(
-    channel: &mut Channel,
-    buffer: *mut u8,
-    room: usize,
-    flags: c_int,
-    fds: *mut c_int,
-    count: Option<&mut c_int>,
-) -> Result<isize, Errno> {
-    if flags & !libc::MSG_WAITALL != 0 {
-        return Err(Errno::INVAL);
-    }
-    channel.takes_descriptors = count.is_some();
-    let message = match channel.receive() {
-        Err(Errno::PIPE) => Default::default(),
-        Ok(message) if message.bytes.len() > room => return Err(Errno::MSGSIZE),
-        message => message?,
-    };
-    // SAFETY: the caller vouches for both arrays.
-    unsafe {
-        hand_over(message.descriptors, fds, count);
-        Ok(fill(buffer, room, &message.bytes) as isize)
-    }
+    let words = Vec::from_iter(words.iter().map(|word| OsStr::from_bytes(word.to_bytes())));
+    let sandbox = Sandbox::start(program, &words, options).map_err(errno)?;
+    Ok(Box::new(Running {
+        sandbox,
+        sequence: 0,
+    }))
 }
 
 #[unsafe(no_mangle)]
@@ -145,11 +80,13 @@ unsafe extern "C" fn lch_start(
     list: Option<&FdList>,
     result: Out<'_, Box<Running>>,
 ) -> c_int {
-    or(-1, || {
+    status(|| {
+        let (options, result) = (options(flags, list)?, given(result)?);
         let program = File::open(OsStr::from_bytes(path.required()?.to_bytes()));
         let program = program.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
-        // SAFETY: the contract is the same.
-        Ok(unsafe { lch_startfd(program.as_raw_fd(), path, arguments, flags, list, result) })
+        // SAFETY: by the contract.
+        result.write(unsafe { start(program.as_fd(), path, arguments, &options) }?);
+        Ok(())
     })
 }
 
@@ -163,36 +100,9 @@ unsafe extern "C" fn lch_startfd(
     result: Out<'_, Box<Running>>,
 ) -> c_int {
     status(|| {
-        let result = given(result)?;
-        let mut options = match flags {
-            0 => Options::new(),
-            PERMIT_STDERR => Options::new().descriptor(
-                "stderr",
-                descriptor(2)?,
-                Rights::WRITE | Rights::FSTAT | Rights::EVENT,
-            ),
-            _ => return Err(Errno::INVAL),
-        };
-        if let Some(list) = list {
-            options = list.add_to(options)?;
-        }
-        let listed = (0..).map_while(|index| {
-            (!arguments.is_null())
-                // SAFETY: by the contract the list is null or ends with a null pointer.
-                .then(|| unsafe { *arguments.add(index) })?
-                .get()
-        });
-        let mut words: Vec<&OsStr> = listed
-            .map(|word| OsStr::from_bytes(word.to_bytes()))
-            .collect();
-        if words.is_empty() {
-            words.push(OsStr::from_bytes(name.required()?.to_bytes()));
-        }
-        let sandbox = Sandbox::start(descriptor(program)?, &words, &options).map_err(errno)?;
-        result.write(Box::new(Running {
-            sandbox,
-            sequence: 0,
-        }));
+        let (options, result) = (options(flags, list)?, given(result)?);
+        // SAFETY: by the contract.
+        result.write(unsafe { start(open_descriptor(program)?, name, arguments, &options) }?);
         Ok(())
     })
 }

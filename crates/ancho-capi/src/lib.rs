@@ -14,6 +14,7 @@ mod convert;
 mod fdlist;
 mod host;
 mod interpose;
+mod messages;
 mod procdesc;
 mod rights;
 mod sandbox;

@@ -1,7 +1,8 @@
 //! The `lcs_` functions of `<libcapsicum.h>`, with which a sandbox serves its host.
 
 use std::ffi::c_int;
-use std::os::fd::{AsFd, AsRawFd};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use ancho_cap::Errno;
@@ -10,10 +11,13 @@ use libc::iovec;
 
 use crate::convert::{Out, allocated, given, or, release, status, store};
 use crate::fdlist::FdList;
-use crate::host::{gather, hand_over, passed, receive, send};
+use crate::messages::{gather, hand_over, passed, receive, send};
 
 pub struct Host {
-    channel: Mutex<Channel>,
+    /// One socket with two locks, so that a thread can send while another waits to receive.
+    incoming: Mutex<Channel>,
+    outgoing: Mutex<ManuallyDrop<Channel>>,
+    socket: RawFd,
     descriptors: FdList,
 }
 
@@ -30,17 +34,22 @@ impl Host {
             named
                 .into_iter()
                 .for_each(|(name, fd)| descriptors.add_received(&name, release(fd, false)));
+            let socket = host.as_fd().as_raw_fd();
+            // SAFETY: the socket's owner is kept for ever, and this one is never dropped.
+            let outgoing = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(socket) }.into());
             Ok(Host {
-                channel: Mutex::new(host),
+                incoming: Mutex::new(host),
+                outgoing: Mutex::new(outgoing),
+                socket,
                 descriptors,
             })
         };
         HOST.get_or_init(take).as_ref().map_err(|errno| *errno)
     }
+}
 
-    fn channel(&self) -> MutexGuard<'_, Channel> {
-        self.channel.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[unsafe(no_mangle)]
@@ -60,7 +69,7 @@ extern "C" fn lc_fdlist_global() -> Option<&'static FdList> {
 
 #[unsafe(no_mangle)]
 extern "C" fn lcs_getsock(host: &Host, fd: Out<'_, c_int>) -> c_int {
-    store(fd, host.channel().as_fd().as_raw_fd());
+    store(fd, host.socket);
     0
 }
 
@@ -75,7 +84,7 @@ unsafe extern "C" fn lcs_send_rights(
 ) -> isize {
     // SAFETY: by the contract.
     or(-1, || unsafe {
-        send(&host.channel(), bytes, length, flags, fds, count)
+        send(&lock(&host.outgoing), bytes, length, flags, fds, count)
     })
 }
 
@@ -90,7 +99,7 @@ unsafe extern "C" fn lcs_recv_rights(
 ) -> isize {
     // SAFETY: by the contract.
     or(-1, || unsafe {
-        receive(&mut host.channel(), buffer, room, flags, fds, count)
+        receive(&mut lock(&host.incoming), buffer, room, flags, fds, count)
     })
 }
 
@@ -105,7 +114,7 @@ unsafe extern "C" fn lcs_recvrpc_rights(
     count: Option<&mut c_int>,
 ) -> c_int {
     status(|| {
-        let mut channel = host.channel();
+        let mut channel = lock(&host.incoming);
         channel.takes_descriptors = true;
         let message = channel.receive()?;
         let (&[a, b, c, d, e, f, g, h], body) =
@@ -132,7 +141,7 @@ unsafe extern "C" fn lcs_sendrpc_rights(
 ) -> c_int {
     // SAFETY: by the contract each array has the length beside it.
     status(|| unsafe {
-        host.channel().send(
+        lock(&host.outgoing).send(
             &gather(operation, sequence, pieces, piece_count)?,
             &passed(fds, count)?,
         )

@@ -1,6 +1,7 @@
 //! `system.pwd` and `system.grp`: the databases of users and groups.
 
 use std::ffi::{CStr, CString};
+use std::vec;
 
 use ancho_sys::cap::names::{self, Key};
 use serde::{Deserialize, Serialize};
@@ -87,6 +88,13 @@ impl Casper {
     }
 }
 
+/// The entries that a walk through a database has yet to reach. They are read once, at its start.
+#[derive(Clone, Default)]
+pub(super) struct Listing {
+    users: Option<vec::IntoIter<names::User>>,
+    groups: Option<vec::IntoIter<names::Group>>,
+}
+
 pub(super) fn answer(session: &mut Session, command: &str, query: &Query) -> Result<Answer, Errno> {
     let (key, for_users, for_groups): (_, &[&str], &[&str]) = match query {
         Query::Name(name) => (Key::Name(name), &["getpwnam"], &["getgrnam"]),
@@ -104,31 +112,32 @@ pub(super) fn answer(session: &mut Session, command: &str, query: &Query) -> Res
         suitable.contains(&command.trim_end_matches("_r"))
             && limits.allow_word(Aspect::Operations, command),
     )?;
-    let index = match query {
-        Query::Rewind => {
-            session.position = 0;
-            return Answer::value(None::<()>);
-        }
-        Query::Next => {
-            session.position += 1;
-            session.position - 1
-        }
-        Query::Name(_) | Query::Id(_) => 0,
-    };
+    if matches!(query, Query::Rewind) {
+        session.listing = Listing::default();
+        return Answer::value(None::<()>);
+    }
     let shown = |name: &CString, id: u32| {
         limits.allow_word(Aspect::Accounts, name.as_bytes())
             || limits.allow(Aspect::Accounts, &Item::Number(id.into()))
     };
-    if of_users {
-        let mut users = names::users(key)
-            .into_iter()
-            .filter(|([id, _], [name, ..])| shown(name, *id));
-        Answer::value(users.nth(index).map(|found| user(limits, found)))
+    let mut single = Listing::default();
+    let listing = if matches!(query, Query::Next) {
+        &mut session.listing
     } else {
-        let mut groups = names::groups(key)
-            .into_iter()
-            .filter(|(id, [name, _], _)| shown(name, *id));
-        Answer::value(groups.nth(index).map(|found| group(limits, found)))
+        &mut single
+    };
+    if of_users {
+        let users = listing
+            .users
+            .get_or_insert_with(|| names::users(key).into_iter());
+        let found = users.find(|([id, _], [name, ..])| shown(name, *id));
+        Answer::value(found.map(|found| user(limits, found)))
+    } else {
+        let groups = listing
+            .groups
+            .get_or_insert_with(|| names::groups(key).into_iter());
+        let found = groups.find(|(id, [name, _], _)| shown(name, *id));
+        Answer::value(found.map(|found| group(limits, found)))
     }
 }
 

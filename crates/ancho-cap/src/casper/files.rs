@@ -1,10 +1,10 @@
 //! `system.fileargs`: the files named on a command line.
 
 use std::ffi::{CStr, CString, OsStr};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use ancho_sys::cap::file;
+use ancho_sys::file::stat_bytes;
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
@@ -80,8 +80,7 @@ pub(super) fn answer(session: &mut Session, request: Request) -> Result<Answer, 
         }
         Request::Stat(name) => {
             require(listing(&name)?.lstat)?;
-            let object = rustix::fs::open(name, OFlags::PATH | OFlags::NOFOLLOW, Mode::empty())?;
-            Answer::value(file::stat_bytes(object.as_fd())?.to_vec())
+            Answer::value(stat_bytes(&rustix::fs::lstat(name)?))
         }
         Request::RealPath(name) => {
             require(listing(&name)?.realpath)?;

@@ -22,7 +22,7 @@ use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
 
-use ancho_sys::cap::process;
+use ancho_sys::cap::fork;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -86,7 +86,7 @@ impl Casper {
             return Err(ECAPMODE);
         }
         let (ours, theirs) = Channel::pair()?;
-        process::detach(vec![theirs.into()], false, server::run)?;
+        fork::detach(vec![theirs.into()], false, server::run)?;
         Ok(OwnedFd::from(ours).into())
     }
 

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, OwnedFd};
 
-use ancho_sys::cap::{file, message, names};
+use ancho_sys::cap::{file, names};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -216,7 +216,7 @@ pub(super) fn answer(
                         || limits.is_set(Aspect::Operations) && may("CONNECTDNS") && was_resolved),
             )?;
             give_address(socket, Rights::CONNECT, |socket| {
-                message::connect(socket.as_fd(), &address)
+                ancho_sys::socket::connect(socket.as_fd(), &address)
             })
         }
         Request::Bind(address) => {
@@ -226,7 +226,7 @@ pub(super) fn answer(
                     && limits.allow(Aspect::Bind, &Item::Address(address.clone())),
             )?;
             give_address(socket, Rights::BIND, |socket| {
-                message::bind(socket.as_fd(), &address)
+                ancho_sys::socket::bind(socket.as_fd(), &address)
             })
         }
     }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, OwnedFd};
 use std::thread::{self, Scope};
 
-use ancho_sys::cap::{names, process};
+use ancho_sys::cap::{fork, names};
 use serde::Serialize;
 
 use super::limits::{Limits, require};
@@ -41,8 +41,7 @@ pub(super) struct Session {
     /// The addresses that it has been told of, for `CONNECTDNS`, each with the aspect that it is
     /// compared as: one that came without a port allows any.
     pub resolved: Vec<(Item, Aspect)>,
-    /// Its position in the list of accounts.
-    pub position: usize,
+    pub listing: accounts::Listing,
     pub files: Option<Files>,
     log: (Option<CString>, i32, i32),
 }
@@ -63,7 +62,8 @@ impl Answer {
 }
 
 pub(super) fn run(sockets: Vec<OwnedFd>) {
-    process::leave_session();
+    fork::default_actions(fork::ALL_SIGNALS);
+    let _ = rustix::process::setsid();
     let _ = rustix::thread::set_name(c"ancho-casper");
     thread::scope(|scope| {
         for socket in sockets {

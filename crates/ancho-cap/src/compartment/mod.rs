@@ -17,13 +17,17 @@
 
 mod function;
 mod inside;
+mod launch;
+mod layout;
+mod options;
 mod sandbox;
 
 use std::process::ExitStatus;
 
 pub use function::{Compartment, Context, Function};
 pub use inside::{Inside, is_inside};
-pub use sandbox::{Options, Sandbox, is_isolation_enabled};
+pub use options::{Options, is_isolation_enabled};
+pub use sandbox::Sandbox;
 
 use crate::Errno;
 pub use crate::channel::{Channel, LONGEST, MOST_DESCRIPTORS, Message};

@@ -95,12 +95,23 @@ fn watching(call: Sysno) -> Action {
 }
 
 pub(crate) fn watch() -> Filter {
-    let rest = calls::known().map(|call| always(call, watching(call)));
-    let cases = EVASIONS.iter().chain(UNWATCHED).copied();
-    Filter::compile(
-        &cases.chain(rest).collect::<Vec<_>>(),
-        Action::Refuse(Errno::NOSYS),
-    )
+    of_every_call([EVASIONS, UNWATCHED].concat(), watching)
+}
+
+/// A filter in which the first of `cases` that matches decides, and else `otherwise`. A call that
+/// this build does not know gets `ENOSYS`.
+fn of_every_call(mut cases: Vec<Rule<'_>>, otherwise: impl Fn(Sysno) -> Action) -> Filter {
+    // Merged in order, the compiler need not copy and sort them all.
+    cases.sort_by_key(|case| case.call.id());
+    let mut rules = Vec::with_capacity(cases.len() + Sysno::count());
+    let mut cases = cases.into_iter().peekable();
+    for call in calls::known() {
+        rules.extend(std::iter::from_fn(|| {
+            cases.next_if(|case| case.call == call)
+        }));
+        rules.push(always(call, otherwise(call)));
+    }
+    Filter::compile(&rules, Action::Refuse(Errno::NOSYS))
 }
 
 /// The guardable right that `call` needs on its first argument.

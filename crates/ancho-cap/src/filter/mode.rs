@@ -4,7 +4,7 @@ use ancho_sys::Sysno;
 use ancho_sys::cap::process::REQUEST;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 
-use super::{EVASIONS, Guard, UNWATCHED, always, rule, watching};
+use super::{EVASIONS, Guard, UNWATCHED, of_every_call, rule, watching};
 use crate::calls::{self, Kind};
 use crate::request::Request;
 use crate::{ECAPMODE, Errno};
@@ -120,16 +120,12 @@ pub(crate) fn refuses(call: Sysno, args: &[u64; 6]) -> bool {
 /// The filter of capability mode, with `first` before its own rules and every action of those
 /// passed through `adapt`.
 pub(super) fn compile(first: &[Rule<'_>], adapt: impl Fn(Action) -> Action) -> Filter {
-    let own = CASES
-        .iter()
-        .copied()
-        .chain(calls::known().map(|call| always(call, ordinarily(call))));
-    let own = own.map(|rule| Rule {
+    let own = CASES.iter().map(|rule| Rule {
         action: adapt(rule.action),
-        ..rule
+        ..*rule
     });
-    let rules: Vec<Rule<'_>> = [QUERY].iter().chain(first).copied().chain(own).collect();
-    Filter::compile(&rules, Action::Refuse(Errno::NOSYS))
+    let cases = [QUERY].iter().chain(first).copied().chain(own);
+    of_every_call(cases.collect(), |call| adapt(ordinarily(call)))
 }
 
 /// The filter for a monitored process. With `reporting`, the monitor refuses in the kernel's place.
@@ -150,14 +146,13 @@ pub(crate) fn filter(guards: &[Guard], reporting: bool) -> Filter {
     let evasions = EVASIONS
         .iter()
         .filter(|rule| ordinarily(rule.call) != CLOSED);
-    let rest = calls::known().map(|call| match ordinarily(call) {
-        OPEN => always(call, watching(call)),
-        CLOSED => always(call, closed),
-        action => always(call, action),
-    });
     let mut rules = vec![QUERY];
     rules.extend(cases.chain(evasions.copied()));
     rules.extend(guards.iter().flat_map(Guard::rules));
-    rules.extend(UNWATCHED.iter().copied().chain(rest));
-    Filter::compile(&rules, Action::Refuse(Errno::NOSYS))
+    rules.extend(UNWATCHED);
+    of_every_call(rules, |call| match ordinarily(call) {
+        OPEN => watching(call),
+        CLOSED => closed,
+        action => action,
+    })
 }

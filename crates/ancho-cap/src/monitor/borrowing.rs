@@ -178,14 +178,8 @@ impl Monitor {
             return self.inject(thread, sending);
         }
         let Loan { number, socket } = sending.loan;
-        let received = message::receive(socket.as_fd(), &mut [0], 24, 0).ok();
-        let file = received.and_then(|received| {
-            received
-                .control
-                .into_iter()
-                .flat_map(|control| control.descriptors)
-                .next()
-        });
+        let received = message::receive(socket.as_fd(), &mut [0], message::room_for(1), 0).ok();
+        let file = received.and_then(|received| received.descriptors().next());
         let result = match (file, self.tasks.get_mut(&thread)) {
             (Some(file), Some(task)) => {
                 task.notes.borrowed.push((number, file));

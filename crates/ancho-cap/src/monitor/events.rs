@@ -7,6 +7,7 @@ use std::time::Instant;
 use ancho_sys::Sysno;
 use ancho_sys::cap::file;
 use ancho_sys::cap::tracer::{self, Stop, Tracee};
+use ancho_sys::signal::SignalQueue;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::caller::{Notes, Process, Turns};
@@ -31,13 +32,13 @@ pub(super) struct Monitor {
     pub parked: HashSet<Tracee>,
     /// New threads that reported before their parents did, and stay stopped until then.
     unclaimed: HashMap<Tracee, Stop>,
-    reports: OwnedFd,
+    reports: SignalQueue,
     inspectors: Option<OwnedFd>,
     patience: Patience,
 }
 
 impl Monitor {
-    pub fn new(host: Host, reports: OwnedFd) -> Monitor {
+    pub fn new(host: Host, reports: SignalQueue) -> Monitor {
         Monitor {
             host,
             tasks: HashMap::new(),
@@ -131,7 +132,7 @@ impl Monitor {
             self.wake(thread);
         }
         if !ready[0].is_empty() {
-            let _ = rustix::io::read(&self.reports, &mut [0; 128]);
+            self.reports.take();
         }
         if ready[1].contains(PollFlags::IN) {
             self.deliver();

@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ancho_sys::cap::{file, process};
+use ancho_sys::cap::process;
 use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 
 use super::host::Host;
@@ -178,7 +178,7 @@ fn from_system(caller: &Caller<'_>, path: &Path) -> Result<OwnedFd, Errno> {
 
 /// The loader stops searching a directory that it cannot `stat`, so every path seems to be one.
 pub(super) fn stat(caller: &Caller<'_>) -> Result<Verdict, Errno> {
-    let mut stat = [0; file::STAT_SIZE];
+    let mut stat = [0; size_of::<libc::stat>()];
     stat[std::mem::offset_of!(libc::stat, st_mode)..][..4]
         .copy_from_slice(&libc::S_IFDIR.to_ne_bytes());
     if caller.call != ancho_sys::Sysno::newfstatat {

@@ -3,8 +3,8 @@
 
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 
+use ancho_sys::cap::child;
 use ancho_sys::cap::message::{self, Control, Received};
-use ancho_sys::cap::process;
 use ancho_sys::{Sysno, memory};
 
 use super::table::{self, Entry};
@@ -129,7 +129,7 @@ impl Outgoing {
     /// The call's result, unless nothing has happened yet.
     pub fn result(&self) -> Option<Result<i64, Errno>> {
         if self.outcome == Some(Err(Errno::PIPE)) && self.header.flags & libc::MSG_NOSIGNAL == 0 {
-            let _ = process::signal(self.pid, libc::SIGPIPE);
+            let _ = child::signal(self.pid, libc::SIGPIPE);
         }
         Some(self.outcome?.and_then(|length| self.header.result(length)))
     }

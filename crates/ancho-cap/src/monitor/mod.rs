@@ -36,11 +36,10 @@ mod table;
 mod verdict;
 mod waiting;
 
-pub(crate) use caller::Process;
 pub(crate) use loader::HELD;
-pub(crate) use report::{Snapshot, address, report_absence};
-pub(crate) use start::Start;
-pub(crate) use table::{Entry, exposure};
+pub(crate) use report::{Snapshot, address, is_report_wanted, report_absence};
+pub(crate) use start::{Introduction, Start};
+pub(crate) use table::{Entry, Table, exposure};
 
 use caller::Caller;
 use verdict::Verdict;

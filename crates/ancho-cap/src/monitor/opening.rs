@@ -31,12 +31,33 @@ fn rights_to_open(flags: OFlags) -> Rights {
     when(!flags.contains(OFlags::PATH), rights)
 }
 
+/// `openat` ignores any other flag, but the monitor opens with `openat2`, which refuses it.
+const KNOWN_FLAGS: u64 = 0o37_777_703;
+
+/// The `struct open_how` of an `openat2`, unless the kernel would find fault with it.
+fn open_how(caller: &Caller<'_>) -> Result<[u64; 3], Errno> {
+    const KNOWN: usize = size_of::<libc::open_how>();
+    const LARGEST: usize = 4096;
+    let (address, size) = (caller.args[2], caller.args[3] as usize);
+    if size < KNOWN {
+        return Err(Errno::INVAL);
+    }
+    let is_zero = |rest: Vec<u8>| rest.iter().all(|byte| *byte == 0);
+    if size > LARGEST || !is_zero(caller.read(address.wrapping_add(KNOWN as u64), size - KNOWN)?) {
+        return Err(Errno::TOOBIG);
+    }
+    let how = caller.words(address)?;
+    match ancho_sys::file::judge_open_how(how) {
+        Errno::INVAL => Err(Errno::INVAL),
+        _ => Ok(how),
+    }
+}
+
 /// The flags, mode and resolution of `openat` or `openat2`.
 fn how(caller: &Caller<'_>) -> Result<(OFlags, Mode, ResolveFlags), Errno> {
     let [flags, mode, resolve] = match caller.call {
-        Sysno::openat2 if caller.args[3] < 24 => return Err(Errno::INVAL),
-        Sysno::openat2 => caller.words(caller.args[2])?,
-        _ => [caller.args[2], caller.args[3], 0],
+        Sysno::openat2 => open_how(caller)?,
+        _ => [caller.args[2] & KNOWN_FLAGS, caller.args[3], 0],
     };
     let mut flags = OFlags::from_bits_retain(flags as u32);
     if flags.contains(OFlags::PATH) {
@@ -107,6 +128,7 @@ pub(crate) fn open_by_name(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         // The kernel will find the same fault in the arguments, if the monitor can read them at all.
         _ => match how(caller) {
             Ok((flags, ..)) => (caller.int(0), 1, flags),
+            Err(errno @ (Errno::INVAL | Errno::TOOBIG)) => return Err(errno),
             Err(_) => return Ok(Verdict::Proceed),
         },
     };

@@ -1,10 +1,11 @@
-//! The `*at` calls other than opening. Beneath a limited directory, and beneath any in capability mode, the monitor
-//! makes them itself.
+//! The `*at` calls other than opening. Beneath a limited directory, and beneath any in capability
+//! mode, the monitor makes them itself.
 
 use std::os::fd::{AsFd, OwnedFd};
 
 use ancho_sys::Sysno;
 use ancho_sys::cap::file;
+use ancho_sys::file::{stat_bytes, statx_bytes};
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, RenameFlags, Timespec, Timestamps, Uid};
 
 use super::descriptors::when;
@@ -15,6 +16,14 @@ use crate::{ENOTCAPABLE, Errno, Rights};
 
 const DONE: Result<Verdict, Errno> = Ok(Verdict::Return(0));
 
+/// The flags that say which object a path names.
+const NAMING: i32 = libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH;
+
+/// The kernel does not see the flags of a call that the monitor makes, so it cannot refuse them.
+fn check_flags(flags: i32, known: i32) -> Result<(), Errno> {
+    (flags & !known == 0).then_some(()).ok_or(Errno::INVAL)
+}
+
 pub(crate) fn stat(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if !caller.is_confined(0) {
         return Ok(Verdict::Proceed);
@@ -24,6 +33,10 @@ pub(crate) fn stat(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     }
     let extended = caller.call == Sysno::statx;
     let flags = caller.int(if extended { 2 } else { 3 });
+    check_flags(
+        flags,
+        NAMING | libc::AT_NO_AUTOMOUNT | libc::AT_STATX_SYNC_TYPE,
+    )?;
     if flags & libc::AT_EMPTY_PATH != 0 && caller.int(0) >= 0 {
         // This is the C library's `fstat`, which must work even if the monitor cannot read.
         match caller.read(caller.args[1], 1).map(|path| path[0]) {
@@ -45,10 +58,10 @@ pub(crate) fn stat(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if extended {
         caller.write(
             caller.args[4],
-            &file::statx_bytes(object.as_fd(), flags, caller.args[3] as u32)?,
+            &statx_bytes(object.as_fd(), flags as u32, caller.args[3] as u32)?,
         )?;
     } else {
-        caller.write(caller.args[2], &file::stat_bytes(object.as_fd())?)?;
+        caller.write(caller.args[2], stat_bytes(&fs::fstat(object)?))?;
     }
     DONE
 }
@@ -59,8 +72,8 @@ fn answer_fstat(caller: &Caller<'_>) -> Result<(), Errno> {
     if caller.process.changed_identity {
         return Err(Errno::PERM);
     }
-    let stat = file::stat_bytes(caller.take(caller.int(0))?.as_fd())?;
-    caller.write(caller.args[2], &stat)
+    let stat = fs::fstat(caller.take(caller.int(0))?)?;
+    caller.write(caller.args[2], stat_bytes(&stat))
 }
 
 /// Does something, as the caller, to the object that its first two arguments name.
@@ -85,6 +98,7 @@ fn change(
     if !caller.is_confined(0) {
         return named::change_at(caller, flags, rights);
     }
+    check_flags(flags, NAMING)?;
     on_object(caller, flags, rights, act).and(DONE)
 }
 
@@ -97,7 +111,7 @@ pub(crate) fn access(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     } else {
         0
     };
-    change(caller, flags, Rights::FSTAT, |object| {
+    change(caller, flags & !libc::AT_EACCESS, Rights::FSTAT, |object| {
         file::access(object.as_fd(), caller.int(2), flags)
     })
 }
@@ -274,6 +288,7 @@ pub(crate) fn link(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         // A new name could be opened with every right.
         return named::change_at(caller, follow, Rights::all());
     }
+    check_flags(caller.int(4), libc::AT_SYMLINK_FOLLOW | libc::AT_EMPTY_PATH)?;
     let empty = caller.int(4) & libc::AT_EMPTY_PATH;
     // A name for the descriptor's own file could be opened with the directory's rights.
     let from = caller.place(

@@ -88,7 +88,8 @@ fn timeout(caller: &Caller<'_>) -> Result<Option<Duration>, Errno> {
         return Ok(None);
     };
     let [seconds, fraction] = caller.words(address)?;
-    if (seconds | fraction) >> 63 != 0 {
+    // Only `select` carries a fraction over into the seconds.
+    if (seconds | fraction) >> 63 != 0 || unit == 1 && fraction >= 1_000_000_000 {
         return Err(Errno::INVAL);
     }
     Ok(Duration::from_secs(seconds)

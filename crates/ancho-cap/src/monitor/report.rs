@@ -11,7 +11,7 @@ use super::Caller;
 use super::caller::Process;
 use crate::{ECAPMODE, Errno, Limit};
 
-pub(super) fn is_wanted() -> bool {
+pub(crate) fn is_report_wanted() -> bool {
     process::trusted_variable("ANCHO_CAP_TRACE")
         .is_some_and(|value| !value.is_empty() && value != "0")
 }
@@ -25,7 +25,7 @@ fn print(line: &str) {
 }
 
 pub(crate) fn report_absence(cause: Errno) {
-    if is_wanted() {
+    if is_report_wanted() {
         print(&format!(
             "no monitor, so refusals are not shown and fewer calls work: {cause}"
         ));

@@ -22,7 +22,7 @@ pub(crate) fn answer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let [_, operation, first, second, third, fourth] = caller.args;
     let request = Request::from_number(operation).ok_or(Errno::INVAL)?;
     let value = match request {
-        Request::Hello => 0,
+        Request::Hello => caller.host.reporting.into(),
         Request::Mode | Request::Deliver => return Err(Errno::INVAL),
         Request::Enter => {
             return Ok(Verdict::Change(Change::Enter {

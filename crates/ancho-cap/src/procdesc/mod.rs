@@ -9,12 +9,13 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use ancho_sys::cap::child::{self, USAGE_SIZE};
 use ancho_sys::cap::file;
-use ancho_sys::cap::process::{self, USAGE_SIZE};
+use ancho_sys::cap::fork::{self, Forked};
 
-use crate::lifeline::Lifeline;
+use crate::lifeline::{self, Lifeline};
 use crate::request::Request;
-use crate::{ECAPMODE, ENOTCAPABLE, Errno};
+use crate::{ECAPMODE, ENOTCAPABLE, Errno, Limit, installed};
 
 /// A process descriptor's `SO_RCVLOWAT` is this plus the child's id, which is less than [`IDS`].
 const MARK: i32 = i32::from_be_bytes(*b"a\xc0\0\0");
@@ -75,22 +76,26 @@ pub fn pdfork(flags: ForkFlags) -> Result<Fork, Errno> {
         return Err(ECAPMODE);
     }
     let reaper = reaper::start()?;
-    let lifeline = Lifeline::new(flags.contains(ForkFlags::CLOEXEC))?;
-    let Some((pid, pidfd)) = process::fork_quietly()? else {
+    let Lifeline { near, far } = Lifeline::new(flags.contains(ForkFlags::CLOEXEC))?;
+    let Some(Forked {
+        pid,
+        pidfd,
+        withheld: [near, far],
+    }) = fork::quietly([near, far])?
+    else {
         return Ok(Fork::Child);
     };
-    let tied = file::set_low_water_mark(lifeline.near.as_fd(), MARK + pid)
-        .and_then(|()| lifeline.tie(pid, armed));
-    match tied.and_then(|()| reaper.watch(pid, pidfd, lifeline.far, &lifeline.near)) {
-        Ok(()) => Ok(Fork::Parent(pid, lifeline.near)),
-        Err(errno) => {
-            drop(lifeline.near);
-            if process::signal(pid, libc::SIGKILL).is_ok() {
-                process::reap(pid)?;
-            }
-            Err(errno)
+    let watched = lifeline::tie(&[near.as_fd(), far.as_fd()], pid, armed)
+        .and_then(|()| file::set_low_water_mark(near.as_fd(), MARK + pid))
+        .and_then(|()| reaper.watch(pid, pidfd, far, &near));
+    if let Err(errno) = watched {
+        drop(near);
+        if child::signal(pid, libc::SIGKILL).is_ok() {
+            child::reap(pid)?;
         }
+        return Err(errno);
     }
+    Ok(Fork::Parent(pid, near))
 }
 
 /// The id that the descriptor was made with. Its holder could have changed this.
@@ -115,15 +120,13 @@ fn through<T>(
     directly: impl FnOnce() -> Result<T, Errno>,
     asking: impl FnOnce(u64) -> Result<T, Errno>,
 ) -> Result<T, Errno> {
-    let limited = crate::limit_of(fd)? != crate::Limit::NONE;
+    let limited = installed::may_have_limits() && crate::limit_of(fd)? != Limit::NONE;
     match if limited {
         Err(ENOTCAPABLE)
     } else {
         directly()
     } {
-        Err(ENOTCAPABLE | ECAPMODE) if crate::installed::is_monitored() => {
-            asking(fd.as_raw_fd() as u64)
-        }
+        Err(ENOTCAPABLE | ECAPMODE) if installed::is_monitored() => asking(fd.as_raw_fd() as u64),
         result => result,
     }
 }
@@ -143,7 +146,7 @@ pub fn pdkill(fd: impl AsFd, signal: i32) -> Result<(), Errno> {
     let fd = fd.as_fd();
     through(
         fd,
-        || process::signal(live_id(fd)?, signal),
+        || child::signal(live_id(fd)?, signal),
         |number| {
             Request::ProcessSignal
                 .ask([number, signal as u64])

@@ -4,10 +4,10 @@
 use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use ancho_sys::cap::process::{self, Outcome};
+use ancho_sys::cap::child::{self, Outcome};
+use ancho_sys::cap::fork;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::Shutdown;
@@ -18,6 +18,8 @@ pub(super) struct Reaper {
     pid: u32,
     events: OwnedFd,
     children: Mutex<HashMap<i32, Child>>,
+    /// The reaper of a process that was forked from this one's, in that process.
+    next: OnceLock<&'static Reaper>,
 }
 
 struct Child {
@@ -29,10 +31,19 @@ struct Child {
     hung_up: bool,
 }
 
-/// The reaper of this process, or of the one that it was forked from.
-static CURRENT: Mutex<Option<&'static Reaper>> = Mutex::new(None);
-/// The process whose reaper has let go of that lock.
-static STARTED: AtomicU32 = AtomicU32::new(0);
+/// The reapers of the processes that this one descends from, and last its own. Finding that writes
+/// nothing, so a child never meets a lock held by the thread that it lacks.
+static FIRST: OnceLock<&'static Reaper> = OnceLock::new();
+
+fn last() -> Option<&'static Reaper> {
+    std::iter::successors(FIRST.get(), |reaper| reaper.next.get())
+        .last()
+        .copied()
+}
+
+fn current() -> Option<&'static Reaper> {
+    last().filter(|reaper| reaper.pid == std::process::id())
+}
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -40,37 +51,30 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// This process's reaper, started if need be.
 pub(super) fn start() -> Result<&'static Reaper, Errno> {
-    let (mut current, pid) = (lock(&CURRENT), std::process::id());
-    if let Some(reaper) = current.filter(|reaper| reaper.pid == pid) {
+    static STARTING: Mutex<()> = Mutex::new(());
+    if let Some(reaper) = current() {
         return Ok(reaper);
     }
-    let events = epoll::create(CreateFlags::CLOEXEC)?;
-    process::start_quiet_thread(|| {
-        let reaper = *lock(&CURRENT);
-        if let Some(reaper) = reaper {
-            STARTED.store(reaper.pid, Ordering::Release);
-            reaper.run();
-        }
-    })?;
-    let children = Mutex::default();
-    let reaper = *current.insert(Box::leak(Box::new(Reaper {
-        pid,
-        events,
-        children,
-    })));
-    drop(current);
-    // A child forked now could find the lock held.
-    while STARTED.load(Ordering::Acquire) != pid {
-        std::thread::yield_now();
+    let _turn = lock(&STARTING);
+    if let Some(reaper) = current() {
+        return Ok(reaper);
     }
-    Ok(reaper)
+    let reaper = Reaper {
+        pid: std::process::id(),
+        events: epoll::create(CreateFlags::CLOEXEC)?,
+        children: Mutex::default(),
+        next: OnceLock::new(),
+    };
+    let reaper = fork::start_quiet_thread(reaper, Reaper::run)?;
+    Ok(last()
+        .map_or(&FIRST, |last| &last.next)
+        .get_or_init(|| reaper))
 }
 
 /// Reaps the child `pid`. A thread that waits does the reaper's work, which spares waking it.
 pub(super) fn wait(pid: i32, blocking: bool) -> Result<Option<Outcome>, Errno> {
-    let reaper = lock(&CURRENT).filter(|reaper| reaper.pid == std::process::id());
-    let taken = reaper.and_then(|reaper| Some((reaper, reaper.take(pid)?)));
-    let outcome = process::outcome_of_child(pid, blocking);
+    let taken = current().and_then(|reaper| Some((reaper, reaper.take(pid)?)));
+    let outcome = child::outcome(pid, blocking);
     if let Some((reaper, child)) = taken {
         match outcome {
             Ok(None) | Err(Errno::INTR) => reaper.add(pid, child)?,
@@ -185,7 +189,7 @@ impl Reaper {
         if child.is_held() && self.register(pid, child).is_ok() {
             return;
         }
-        let _ = process::bury(child.pidfd.as_fd());
+        let _ = child::bury(child.pidfd.as_fd());
         children.remove(&pid);
     }
 }

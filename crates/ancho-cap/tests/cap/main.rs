@@ -9,9 +9,12 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, thread};
 
-use ancho_cap::compartment::{Context, Error, Options};
-use ancho_cap::{ECAPMODE, ENOTCAPABLE, Rights};
+use ancho_cap::compartment::{Channel, Context, Error, Options};
+use ancho_cap::{ECAPMODE, ENOTCAPABLE, Errno, Rights};
 use ancho_policy::Rights as Privileges;
+use ancho_sys::Sysno;
+use ancho_sys::cap::message;
+use ancho_sys::seccomp::{Action, Filter, Rule, Threads};
 use ancho_testkit::{Scene, eventually, stage};
 use serde::{Deserialize, Serialize};
 
@@ -74,7 +77,7 @@ fn file(name: &str) -> File {
     File::options().read(true).write(true).open(name).unwrap()
 }
 
-fn refused(errno: ancho_cap::Errno) -> String {
+fn refused(errno: Errno) -> String {
     format!("{:?}", Some(errno.raw_os_error()))
 }
 
@@ -134,6 +137,28 @@ fn limit_of_the_host_cannot_be_widened_for_a_compartment() {
             worker.call_with(&Job::UseReceived, &passed).unwrap().0,
             expected
         );
+    });
+}
+
+#[test]
+fn descriptor_whose_limit_cannot_be_applied_stays_in_its_envelope() {
+    alone(|| {
+        let file = file("file");
+        let (sending, receiving) = Channel::pair().unwrap();
+        sending.send(&[], &[(file.as_fd(), Rights::READ)]).unwrap();
+        rustix::io::read(&receiving, &mut [0; 5]).unwrap();
+        let received = message::receive(receiving.as_fd(), &mut [0], message::room_for(1), 0);
+        let mut fd = received.unwrap().descriptors().next().unwrap();
+        let no_filters = Rule {
+            call: Sysno::seccomp,
+            conditions: &[],
+            action: Action::Refuse(Errno::PERM),
+        };
+        let filter = Filter::compile(&[no_filters], Action::Allow);
+        filter.install(Threads::All).unwrap();
+        assert_eq!(ancho_cap::adopt(&mut fd), Err(Errno::PERM));
+        let _ = rustix::io::pwrite(&fd, b"changed", 0);
+        assert_eq!(std::fs::read("file").unwrap(), b"content");
     });
 }
 

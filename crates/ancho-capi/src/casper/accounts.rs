@@ -12,7 +12,7 @@ use super::{Handle, casper, numbers, words};
 use crate::convert::{Out, Text, given, or, status, store};
 
 /// An account, and the structure that C knows it as.
-trait Account: Sized {
+trait Account: Sized + Send + 'static {
     type Entry;
 
     fn find(casper: &Casper, command: &str, query: Query) -> Result<Option<Self>, Errno>;
@@ -73,20 +73,25 @@ fn find<A: Account>(
     function: &str,
     query: Result<Query, Errno>,
 ) -> Result<Option<A>, Errno> {
-    A::find(
-        casper(channel)?,
-        function.trim_start_matches("cap_"),
-        query?,
-    )
+    let (channel, query) = (given(channel)?, query?);
+    if matches!(query, Query::Next | Query::Rewind)
+        && let Some(unread) = channel.unread().take()
+        && let (Query::Next, Ok(account)) = (&query, unread.downcast())
+    {
+        return Ok(Some(*account));
+    }
+    A::find(&channel.casper, function.trim_start_matches("cap_"), query)
 }
 
-/// Ends a reentrant function, whose result is the error's number.
+/// Ends a reentrant function, whose result is the error's number. An entry that does not fit stays
+/// the next of the channel that is `walking` the list, for a retry with more room.
 ///
 /// # Safety
 ///
 /// There must be `room` bytes at `buffer`.
 unsafe fn pack_into<A: Account>(
     found: Result<Option<A>, Errno>,
+    walking: Handle<'_>,
     entry: Out<'_, A::Entry>,
     buffer: *mut c_char,
     room: usize,
@@ -100,9 +105,11 @@ unsafe fn pack_into<A: Account>(
         let mut packer = Packer(given(unsafe {
             std::ptr::slice_from_raw_parts_mut(buffer.cast(), room).as_mut()
         })?);
-        Ok(std::ptr::from_mut(
-            given(entry)?.write(account.pack(&mut packer)?),
-        ))
+        let packed = account.pack(&mut packer);
+        if let (Err(_), Some(channel)) = (&packed, walking) {
+            *channel.unread() = Some(Box::new(account));
+        }
+        Ok(std::ptr::from_mut(given(entry)?.write(packed?)))
     });
     store(result, packed.unwrap_or(null_mut()));
     packed.err().map_or(0, Errno::raw_os_error)
@@ -130,9 +137,11 @@ macro_rules! lookups {
             room: usize,
             result: Out<'_, *mut <$account as Account>::Entry>,
         ) -> c_int {
-            let found = find::<$account>(channel, stringify!($reentrant), $query);
+            let query = $query;
+            let walking = channel.filter(|_| matches!(query, Ok(Query::Next)));
+            let found = find::<$account>(channel, stringify!($reentrant), query);
             // SAFETY: by the contract the buffer has that room.
-            unsafe { pack_into(found, entry, buffer, room, result) }
+            unsafe { pack_into(found, walking, entry, buffer, room, result) }
         }
     )+};
 }

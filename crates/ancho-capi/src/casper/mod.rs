@@ -6,14 +6,16 @@ mod lookup;
 mod net;
 mod packing;
 
+use std::any::Any;
 use std::ffi::c_int;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ancho_cap::Errno;
 use ancho_cap::casper::{Aspect, Casper, Item};
 
-use crate::convert::{Out, Text, boxed, given, slice, status, store};
+use crate::convert::{Out, Text, boxed, given, open_descriptor, slice, status, store};
 
 /// `cap_channel_t`.
 pub struct Channel {
@@ -21,6 +23,14 @@ pub struct Channel {
     log_mask: AtomicI32,
     /// What it was wrapped with.
     flags: c_int,
+    /// The next account of the list, if it was fetched and did not fit the caller's buffer.
+    unread: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Channel {
+    fn unread(&self) -> MutexGuard<'_, Option<Box<dyn Any + Send>>> {
+        self.unread.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl From<Casper> for Channel {
@@ -29,6 +39,7 @@ impl From<Casper> for Channel {
             casper,
             log_mask: AtomicI32::new(0xff),
             flags: 0,
+            unread: Mutex::default(),
         }
     }
 }
@@ -101,11 +112,9 @@ extern "C" fn cap_sock(channel: &Channel) -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cap_wrap(socket: c_int, flags: c_int) -> Option<Box<Channel>> {
     boxed(|| {
-        // SAFETY: the command takes no argument. By the contract the caller gives the socket up.
-        let socket = unsafe {
-            (libc::fcntl(socket, libc::F_GETFD) >= 0).then(|| OwnedFd::from_raw_fd(socket))
-        };
-        let channel = Casper::from(socket.ok_or(Errno::BADF)?).into();
+        open_descriptor(socket)?;
+        // SAFETY: it is open, and by the contract the caller gives it up.
+        let channel = Casper::from(unsafe { OwnedFd::from_raw_fd(socket) }).into();
         Ok(Channel { flags, ..channel })
     })
 }

@@ -38,6 +38,7 @@ cases!(mode:
     new_udp_socket_hears_nothing,
     at_calls_work_beneath_a_directory,
     at_calls_cannot_escape,
+    bad_flags_get_the_answers_of_the_kernel,
     proc_is_closed_beneath_a_directory,
     directory_received_later_works,
     racing_a_path_never_escapes,
@@ -101,6 +102,7 @@ cases!(procdesc:
     waiting_reaps_once,
     waiting_can_be_interrupted,
     closing_reaps,
+    child_makes_process_descriptors_of_its_own,
 );
 
 cases!(compartment:
@@ -110,6 +112,12 @@ cases!(compartment:
     descendants_die_with_it,
     descendants_cannot_outrun_its_end,
     starts_from_a_threaded_or_monitored_host,
+    child_does_not_allocate_in_the_memory_of_its_host,
+    stopping_leaves_no_process,
+    limits_more_descriptors_than_a_filter_holds,
+    closed_descriptor_is_refused,
+    waiting_outlasts_the_channel,
+    one_thread_sends_while_another_receives,
 );
 
 cases!(casper:
@@ -119,6 +127,7 @@ cases!(casper:
     fileargs_opens_only_its_files,
     fileargs_without_names_needs_no_service,
     accounts_are_filtered,
+    walking_accounts_with_too_little_room_skips_none,
     syslog_honours_its_mask,
     services_can_be_limited,
 );

@@ -1,39 +1,12 @@
-//! Calls on one descriptor that `rustix` lacks, or whose result is wanted as the kernel's bytes.
+//! Calls on one descriptor that `rustix` lacks.
 
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use crate::raw::{self, input, output};
 use crate::{Errno, Sysno};
 
-/// The size of `struct stat`.
-pub const STAT_SIZE: usize = size_of::<libc::stat>();
-
 fn number(fd: BorrowedFd<'_>) -> usize {
     fd.as_raw_fd() as usize
-}
-
-/// The file's `struct stat`.
-pub fn stat_bytes(fd: BorrowedFd<'_>) -> Result<[u8; STAT_SIZE], Errno> {
-    let mut bytes = [0; STAT_SIZE];
-    // SAFETY: the buffer has the structure's size.
-    unsafe { raw::syscall(Sysno::fstat, [number(fd), output(&mut bytes)]) }?;
-    Ok(bytes)
-}
-
-/// The file's `struct statx`.
-pub fn statx_bytes(fd: BorrowedFd<'_>, flags: i32, mask: u32) -> Result<[u8; 256], Errno> {
-    let mut bytes = [0; 256];
-    let flags = (flags | libc::AT_EMPTY_PATH) as usize;
-    let args = [
-        number(fd),
-        input(c""),
-        flags,
-        mask as usize,
-        output(&mut bytes),
-    ];
-    // SAFETY: the path is a string, and the buffer has the structure's size.
-    unsafe { raw::syscall(Sysno::statx, args) }?;
-    Ok(bytes)
 }
 
 /// `faccessat2` on the file itself.

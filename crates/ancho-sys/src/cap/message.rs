@@ -1,9 +1,8 @@
-//! Socket calls whose addresses and control data stay as the kernel's bytes.
+//! Messages whose control data may hold descriptors.
 
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use crate::raw::{self, input, output};
-use crate::{Errno, Sysno};
+use crate::{Errno, socket};
 
 const HEADER: usize = size_of::<libc::cmsghdr>();
 const SCM_PIDFD: i32 = 4;
@@ -82,6 +81,20 @@ pub struct Received {
     pub flags: i32,
 }
 
+impl Received {
+    /// All the descriptors that came.
+    pub fn descriptors(self) -> impl Iterator<Item = OwnedFd> {
+        self.control
+            .into_iter()
+            .flat_map(|control| control.descriptors)
+    }
+}
+
+/// Room for the control message of `count` descriptors.
+pub const fn room_for(count: usize) -> usize {
+    HEADER + 4 * count
+}
+
 /// `recvmsg` with `room` bytes for control data.
 pub fn receive(
     socket: BorrowedFd<'_>,
@@ -89,39 +102,22 @@ pub fn receive(
     room: usize,
     flags: i32,
 ) -> Result<Received, Errno> {
-    let (mut address, mut control) = (vec![0_u8; 128], vec![0_u8; room]);
-    let vector = [output(data), data.len()];
-    let mut header = [
-        output(&mut address[..]),
-        address.len(),
-        input(&vector),
-        1,
-        output(&mut control[..]),
-        room,
-        0,
-    ];
-    let args = [
-        socket.as_raw_fd() as usize,
-        output(&mut header),
-        flags as usize,
-    ];
-    // SAFETY: `header` has the layout of `struct msghdr`, and names buffers that outlive the call.
-    let length = unsafe { raw::syscall(Sysno::recvmsg, args) }?;
-    address.truncate(header[1] as u32 as usize);
-    control.truncate(header[5]);
+    let received = socket::receive(socket, data, room, flags)?;
     // SAFETY: the kernel made these descriptors just now. A negative one reports an error.
     let own = |fd: i32| (fd >= 0).then(|| unsafe { OwnedFd::from_raw_fd(fd) });
-    let control = parse(&control)?.into_iter().map(|message| Control {
-        level: message.level,
-        kind: message.kind,
-        bytes: message.bytes,
-        descriptors: message.descriptors.into_iter().filter_map(own).collect(),
-    });
+    let control = parse(&received.control)?
+        .into_iter()
+        .map(|message| Control {
+            level: message.level,
+            kind: message.kind,
+            bytes: message.bytes,
+            descriptors: message.descriptors.into_iter().filter_map(own).collect(),
+        });
     Ok(Received {
-        length,
-        address,
+        length: received.length,
+        address: received.sender,
         control: control.collect(),
-        flags: header[6] as i32,
+        flags: received.flags,
     })
 }
 
@@ -134,52 +130,5 @@ pub fn send(
     flags: i32,
 ) -> Result<usize, Errno> {
     let control = encode(control, AsRawFd::as_raw_fd);
-    let vector = [input(data), data.len()];
-    let name = if address.is_empty() {
-        0
-    } else {
-        input(address)
-    };
-    let header = [
-        name,
-        address.len(),
-        input(&vector),
-        1,
-        input(&control[..]),
-        control.len(),
-        0,
-    ];
-    // The kernel would go on reading the buffer after the call.
-    let flags = flags & !libc::MSG_ZEROCOPY;
-    // SAFETY: `header` has the layout of `struct msghdr`, and the kernel only reads.
-    unsafe {
-        raw::syscall(
-            Sysno::sendmsg,
-            [socket.as_raw_fd() as usize, input(&header), flags as usize],
-        )
-    }
-}
-
-/// `bind` to a `struct sockaddr`.
-pub fn bind(socket: BorrowedFd<'_>, address: &[u8]) -> Result<(), Errno> {
-    // SAFETY: the kernel only reads the address.
-    unsafe {
-        raw::syscall(
-            Sysno::bind,
-            [socket.as_raw_fd() as usize, input(address), address.len()],
-        )
-    }
-    .map(drop)
-}
-
-/// `connect` to a `struct sockaddr`.
-pub fn connect(socket: BorrowedFd<'_>, address: &[u8]) -> Result<(), Errno> {
-    // SAFETY: the kernel only reads the address.
-    unsafe {
-        raw::syscall(
-            Sysno::connect,
-            [socket.as_raw_fd() as usize, input(address), address.len()],
-        )
-    }
-    .map(drop)
+    socket::send(socket, address, data, &control, flags)
 }

@@ -1,6 +1,8 @@
 //! What the Capsicum library needs of the kernel and the C library.
 
+pub mod child;
 pub mod file;
+pub mod fork;
 pub mod message;
 pub mod names;
 pub mod process;

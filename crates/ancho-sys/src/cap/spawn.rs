@@ -3,13 +3,17 @@
 use std::ffi::CString;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
-use super::process;
+use super::{child, fork};
 use crate::raw::{self, input};
+use crate::signal::SignalSet;
 use crate::{Errno, Sysno};
 
-/// What runs in the child just before the program, given the child's descriptors. It shares the
-/// parent's memory, so it must leave nothing there that describes the child, and no descriptor.
-pub type Hook<'a> = &'a mut dyn FnMut(&[BorrowedFd<'_>]) -> Result<(), Errno>;
+/// What runs in the child just before the program, given the child's private descriptors. It shares
+/// the parent's memory and local storage, so it makes raw calls only: no allocation and no lock.
+pub type Hook<'a> = &'a dyn Fn(&[BorrowedFd<'_>]) -> Result<(), Errno>;
+
+/// The child does not recurse, and needs a small part of this.
+const STACK_SIZE: usize = 64 << 10;
 
 /// A program to start.
 pub struct Spawn<'a> {
@@ -21,6 +25,8 @@ pub struct Spawn<'a> {
     pub environment: &'a [CString],
     /// Its descriptors 0, 1, 2 and so on.
     pub descriptors: &'a [BorrowedFd<'a>],
+    /// Descriptors for the hook, which the program does not get.
+    pub private: &'a [BorrowedFd<'a>],
 }
 
 impl Spawn<'_> {
@@ -30,41 +36,45 @@ impl Spawn<'_> {
             raw::pointers(self.arguments),
             raw::pointers(self.environment),
         );
-        let sources = self.descriptors.iter().chain([&self.program]);
+        let sources = self
+            .descriptors
+            .iter()
+            .chain([&self.program])
+            .chain(self.private);
         let mut sources: Vec<RawFd> = sources.map(AsRawFd::as_raw_fd).collect();
         let kept: Vec<RawFd> = (0..sources.len() as RawFd).collect();
+        // SAFETY: only the hook uses these, and by then they are open.
+        let borrow = |number: &RawFd| unsafe { BorrowedFd::borrow_raw(*number) };
+        let private: Vec<_> = kept[self.descriptors.len() + 1..]
+            .iter()
+            .map(borrow)
+            .collect();
         let mut result = Ok(());
         let mut child = || {
             // SAFETY: this runs only in the child, which ends in `exec` or `exit`.
             result = unsafe {
                 arrange(&mut sources, self.descriptors.len())
-                    .and_then(|()| process::close_all_but(&kept))
-                    .and_then(|()| self.execute(&arguments, &environment, hook))
+                    .and_then(|()| fork::close_all_but(&kept))
+                    .map(|()| fork::default_actions(fork::ALL_SIGNALS))
+                    .and_then(|()| hook(&private))
+                    .and_then(|()| self.execute(&arguments, &environment))
             };
             127
         };
-        // SAFETY: the child makes raw calls, and calls the hook as this thread could have done.
-        let pid = unsafe { process::in_borrowed_memory(&mut child) }?;
-        result.map(|()| pid).inspect_err(|_| _ = process::reap(pid))
+        let mut stack = Box::<[u128]>::new_uninit_slice(STACK_SIZE / size_of::<u128>());
+        // SAFETY: nothing else uses the stack, and the child makes raw calls only.
+        let pid =
+            unsafe { fork::in_borrowed_memory(stack.as_mut_ptr_range().end.cast(), &mut child) }?;
+        result.map(|()| pid).inspect_err(|_| _ = child::reap(pid))
     }
 
     /// # Safety
     ///
     /// The descriptors must have been arranged, and both lists must end with a null pointer.
-    unsafe fn execute(
-        &self,
-        arguments: &[usize],
-        environment: &[usize],
-        hook: Hook<'_>,
-    ) -> Result<(), Errno> {
-        let count = self.descriptors.len();
-        process::default_signal_actions();
-        // SAFETY: these numbers are open until the `exec`.
-        let borrow = |number| unsafe { BorrowedFd::borrow_raw(number as RawFd) };
-        hook(&(0..count).map(borrow).collect::<Vec<_>>())?;
-        process::set_signal_mask(0);
+    unsafe fn execute(&self, arguments: &[usize], environment: &[usize]) -> Result<(), Errno> {
+        SignalSet::default().set_mask();
         let args = [
-            count,
+            self.descriptors.len(),
             input(c""),
             input(arguments),
             input(environment),

@@ -1,9 +1,7 @@
 //! What a monitor of many threads needs of ptrace, beyond [`crate::ptrace`].
 
-use std::os::fd::OwnedFd;
-
 pub use crate::ptrace::{Registers, Tracee};
-use crate::raw::{self, input, output};
+use crate::raw::{self, output};
 use crate::{Errno, Sysno};
 
 const OPTIONS: i32 = libc::PTRACE_O_EXITKILL
@@ -145,12 +143,4 @@ fn decode(status: i32) -> Stop {
         libc::PTRACE_EVENT_STOP => Stop::Group,
         _ => Stop::Birth,
     }
-}
-
-/// A descriptor that turns readable when a tracee reports. `SIGCHLD` must be blocked.
-pub fn reports() -> Result<OwnedFd, Errno> {
-    let mask = 1_u64 << (libc::SIGCHLD - 1);
-    let flags = (libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) as usize;
-    // SAFETY: the kernel reads the mask and returns a new descriptor.
-    unsafe { raw::descriptor(Sysno::signalfd4, [usize::MAX, input(&mask), 8, flags]) }
 }

@@ -145,6 +145,20 @@ CASE(accounts_are_filtered) {
     CHECK(!cap_getgrnam(groups, "daemon") && !strcmp(cap_getgrgid(groups, 0)->gr_name, "root"));
 }
 
+CASE(walking_accounts_with_too_little_room_skips_none) {
+    cap_channel_t *users = service("system.pwd");
+    struct passwd entry, *user, *expected;
+    char buffer[4096];
+    for (int round = 0; round < 2; round++, setpwent(), cap_setpwent(users)) {
+        while ((expected = getpwent())) {
+            CHECK(cap_getpwent_r(users, &entry, buffer, 4, &user) == ERANGE);
+            CHECK(cap_getpwent_r(users, &entry, buffer, sizeof buffer, &user) == 0);
+            CHECK(user && !strcmp(user->pw_name, expected->pw_name));
+        }
+        CHECK(!cap_getpwent(users));
+    }
+}
+
 /* Masked lines are never sent, and the one that is has the least priority. */
 CASE(syslog_honours_its_mask) {
     cap_channel_t *log = service("system.syslog");

@@ -1,10 +1,19 @@
 /* libcapsicum: this program is both the host and its sandbox. */
 #include "check.h"
 #include <libcapsicum.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <time.h>
 
 enum { ECHO, CRASH, HANG, LIE, FLOOD, FORK, FLEE };
+
+/* Counts the allocator's calls in any process that borrows the memory of the host. */
+static pid_t host_id;
+static volatile int foreign_calls;
+void *__libc_malloc(size_t), __libc_free(void *);
+static void count_call(void) { foreign_calls += host_id && getpid() != host_id; }
+void *malloc(size_t size) { return count_call(), __libc_malloc(size); }
+void free(void *memory) { count_call(), __libc_free(memory); }
 
 CASE(serve) {
     struct lc_host *host;
@@ -152,4 +161,125 @@ CASE(starts_from_a_threaded_or_monitored_host) {
             pthread_join(threads[i], NULL);
         CHECK(!cap_sandboxed() && (write(fd, "x", 1) < 0) == monitored);
     }
+}
+
+static void *sleeps(void *unused) { return pause(), unused; }
+
+CASE(child_does_not_allocate_in_the_memory_of_its_host) {
+    int fd = file("file"), program = OK(open(arguments[0], O_RDONLY));
+    struct lc_fdlist *list = lc_fdlist_new();
+    OK(lc_fdlist_addcap(list, "test", "input", "first", fd, CAP_READ));
+    host_id = getpid();
+    pid_t borrower = OK(vfork());
+    if (borrower == 0)
+        _exit(!strdup(arguments[0]));
+    succeeds(borrower);
+    CHECK(foreign_calls-- == 1);
+    /* Alone, threaded, monitored, and in capability mode. */
+    for (int stage = 0; stage < 4; stage++) {
+        struct lc_sandbox *sandbox;
+        if (stage == 1)
+            pthread_create(&(pthread_t){0}, NULL, sleeps, NULL);
+        if (stage == 2)
+            LIMIT(fd, CAP_READ, CAP_WRITE);
+        if (stage == 3)
+            OK(cap_enter());
+        OK(lch_startfd(program, "", (char *[]){"sandbox", "serve", NULL}, LCH_PERMIT_STDERR, list, &sandbox));
+        OK(lch_rpc(sandbox, ECHO, &request, 1, &reply, 1, NULL));
+        lch_stop(sandbox);
+        CHECK(foreign_calls == 0);
+    }
+}
+
+CASE(stopping_leaves_no_process) {
+    struct lc_sandbox *sandbox;
+    OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
+    /* Where the host cannot tell that it has one thread, the monitor is an orphan. */
+    int expected = unshare(CLONE_THREAD) == 0 ? -1 : 1;
+    close(file("plain"));
+    FAILS(lch_start("plain", NULL, 0, NULL, &sandbox), ECAPMODE);
+    CHECK((waitpid(-1, NULL, __WALL) < 0 ? -1 : 1) == expected);
+    lch_stop(start(NULL));
+    CHECK((waitpid(-1, NULL, __WALL) < 0 ? -1 : 1) == expected);
+    FAILS(waitpid(-1, NULL, __WALL | WNOHANG), ECHILD);
+}
+
+enum { MANY = 200 };
+
+CASE(tries_to_write_to_each) {
+    int fd, position = 0, count = 0;
+    while (lc_fdlist_lookup(lc_fdlist_global(), "test", NULL, NULL, &fd, &position) == 0) {
+        DENIED(write(fd, "x", 1));
+        OK(read(fd, answer.text, 1));
+        count++;
+    }
+    CHECK(count == MANY);
+}
+
+CASE(limits_more_descriptors_than_a_filter_holds) {
+    int fd = file("file");
+    struct lc_fdlist *list = lc_fdlist_new();
+    for (int i = 0; i < MANY; i++)
+        OK(lc_fdlist_addcap(list, "test", "input", "", fd, CAP_READ));
+    for (int monitored = 0; monitored < 2; monitored++, LIMIT(0, CAP_READ))
+        CHECK(exit_code(arguments[0], (char *[]){"sandbox", "tries_to_write_to_each", NULL}, list) == 0);
+    CHECK(pread(fd, answer.text, 9, 0) == 7 && !strcmp(answer.text, "content"));
+}
+
+CASE(closed_descriptor_is_refused) {
+    struct lc_sandbox *sandbox = start(NULL);
+    struct lc_fdlist *list = lc_fdlist_new();
+    int fds[] = {file("file"), OK(dup(0))};
+    close(fds[1]);
+    /* The library's own descriptors would take its number. */
+    FAILS(lch_send_rights(sandbox, "x", 1, 0, fds, 2), EBADF);
+    OK(lc_fdlist_add(list, "test", "closed", "", fds[1]));
+    FAILS(lch_start(arguments[0], NULL, 0, list, &sandbox), EBADF);
+    FAILS(lch_startfd(fds[1], "closed", NULL, 0, NULL, &sandbox), EBADF);
+}
+
+CASE(outlives_its_channel) {
+    OK(close(3));
+    while (read(0, answer.text, 1) > 0) {}
+    exit(7);
+}
+
+CASE(waiting_outlasts_the_channel) {
+    for (int ends_in_time = 0; ends_in_time < 2; ends_in_time++) {
+        struct lc_sandbox *sandbox;
+        struct lc_fdlist *list = lc_fdlist_new();
+        int status, input[2];
+        OK(pipe(input));
+        OK(lc_fdlist_add(list, "stdio", "stdin", "", input[0]));
+        OK(lch_start(arguments[0], (char *[]){"sandbox", "outlives_its_channel", NULL}, 0, list, &sandbox));
+        CHECK(lch_recv(sandbox, answer.text, 1, 0) == 0);
+        if (ends_in_time) {
+            close(input[1]);
+            CHECK(lch_wait(sandbox, &status) == 0 && WEXITSTATUS(status) == 7);
+        } else {
+            lch_settimeout(sandbox, 20);
+            FAILS(lch_wait(sandbox, &status), ETIMEDOUT);
+        }
+        lch_stop(sandbox);
+    }
+}
+
+static void *chatters(void *host) {
+    for (;;)
+        OK(lcs_send(host, "x", 1, 0));
+}
+
+CASE(sends_while_it_receives) {
+    struct lc_host *host;
+    OK(lcs_get(&host));
+    pthread_create(&(pthread_t){0}, NULL, chatters, host);
+    OK(lcs_recv(host, answer.text, 1, 0));
+}
+
+CASE(one_thread_sends_while_another_receives) {
+    struct lc_sandbox *sandbox;
+    OK(lch_start(arguments[0], (char *[]){"sandbox", "sends_while_it_receives", NULL}, 0, NULL, &sandbox));
+    for (int i = 0; i < 5000; i++)
+        CHECK(lch_recv(sandbox, answer.text, 1, 0) == 1);
+    lch_stop(sandbox);
 }

@@ -245,6 +245,24 @@ CASE(at_calls_cannot_escape) {
     CHECK(fstat(secret, &status) == 0 && status.st_size == 7 && status.st_nlink == 1);
 }
 
+CASE(bad_flags_get_the_answers_of_the_kernel) {
+    const int unknown = 1 << 30;
+    int top = folder("top"), fd = file("top/file");
+    for (int confined = 0; confined < 2; confined++, LIMIT(fd, CAP_READ), OK(cap_enter())) {
+        FAILS(fstatat(top, "file", &(struct stat){0}, unknown), EINVAL);
+        FAILS(fchownat(top, "file", -1, -1, unknown), EINVAL);
+        FAILS(utimensat(top, "file", NULL, unknown), EINVAL);
+        FAILS(linkat(top, "file", top, "link", unknown), EINVAL);
+        OK(faccessat(top, "file", R_OK, AT_EACCESS));
+        OK(openat(top, "file", O_RDONLY | 1 << 29));
+        OK(syscall(SYS_openat2, top, "file", (uint64_t[4]){O_RDONLY}, 32));
+        FAILS(syscall(SYS_openat2, top, "file", (uint64_t[4]){O_RDONLY, 0, 0, 1}, 32), E2BIG);
+        FAILS(syscall(SYS_openat2, top, "file", (uint64_t[3]){O_RDONLY, 0600}, 24), EINVAL);
+        FAILS(syscall(SYS_openat2, top, "file", (uint64_t[3]){1ULL << 62}, 24), EINVAL);
+        FAILS(ppoll(&(struct pollfd){top, POLLIN}, 1, &(struct timespec){0, 1000000000}, NULL), EINVAL);
+    }
+}
+
 CASE(proc_is_closed_beneath_a_directory) {
     int root = OK(open("/", O_RDONLY));
     OK(openat(root, "proc/self/status", O_RDONLY));

@@ -129,3 +129,20 @@ CASE(closing_reaps) {
     }
     CHECK(dup(0) < 10);
 }
+
+static void descend(int generations) {
+    int fd, status;
+    if (generations == 0)
+        return;
+    if (OK(pdfork(&fd, 0)) == 0) {
+        descend(generations - 1);
+        _exit(generations);
+    }
+    CHECK(events(fd, -1) & POLLHUP);
+    CHECK(pdwait4(fd, &status, 0, NULL) > 0 && WEXITSTATUS(status) == generations);
+}
+
+CASE(child_makes_process_descriptors_of_its_own) {
+    descend(3);
+    succeeds(IN_CHILD(descend(2)));
+}

@@ -1,0 +1,84 @@
+//! Where a compartment finds what it is given: the numbers of its descriptors, and its variables.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use ancho_sys::cap::process;
+
+use super::Options;
+use super::inside::{CHANNEL, DESCRIPTORS};
+use crate::{Errno, Rights, monitor};
+
+const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
+/// What a compartment may do beneath a directory of libraries.
+const LIBRARIES: Rights = Rights::MMAP_RX.union(Rights::FSTATAT).union(Rights::EVENT);
+/// The variables that a compartment inherits.
+const INHERITED: [&str; 3] = ["LD_LIBRARY_PATH", "ANCHO_CAP_TRACE", "RUST_BACKTRACE"];
+
+/// The descriptors of a new compartment in the order of their numbers, and its environment.
+pub(super) struct Layout<'a> {
+    pub slots: Vec<(BorrowedFd<'a>, Rights)>,
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(
+        options: &Options<'a>,
+        channel: BorrowedFd<'a>,
+        nowhere: BorrowedFd<'a>,
+    ) -> Result<Layout<'a>, Errno> {
+        let mut slots = vec![(nowhere, Rights::all()); CHANNEL as usize];
+        slots.push((channel, Rights::all()));
+        let mut list = String::new();
+        for (name, fd, rights) in &options.descriptors {
+            if name.contains('\n') {
+                return Err(Errno::INVAL);
+            }
+            let number = STREAMS
+                .iter()
+                .position(|stream| stream == name)
+                .unwrap_or(slots.len());
+            slots.resize(slots.len().max(number + 1), (*fd, *rights));
+            slots[number] = (*fd, *rights);
+            list += &format!("{number} {:x} {name}\n", rights.bits());
+        }
+        let inherited = INHERITED
+            .iter()
+            .filter_map(|name| Some((name.into(), process::trusted_variable(name)?)));
+        let mut layout = Layout {
+            slots,
+            environment: inherited.collect(),
+        };
+        layout.environment.push((DESCRIPTORS.into(), list.into()));
+        Ok(layout)
+    }
+
+    /// Lets the loader find libraries beneath `directory`, before it looks anywhere else.
+    pub fn search(&mut self, directory: BorrowedFd<'a>) {
+        let held = format!("{}{}", monitor::HELD, self.slots.len());
+        self.slots.push((directory, LIBRARIES));
+        match self
+            .environment
+            .iter_mut()
+            .find(|(name, _)| name == INHERITED[0])
+        {
+            Some((_, path)) => *path = [OsStr::new(&held), path].join(OsStr::new(":")),
+            None => self.environment.push((INHERITED[0].into(), held.into())),
+        }
+    }
+}
+
+/// Stands in for a stream that is not given: it is at its end, and takes writes unseen.
+pub(super) fn nowhere() -> Result<OwnedFd, Errno> {
+    let null = rustix::fs::open(
+        "/dev/null",
+        rustix::fs::OFlags::RDWR | rustix::fs::OFlags::CLOEXEC,
+        rustix::fs::Mode::empty(),
+    );
+    // Root could change the mode of the real one.
+    let null = null.ok().filter(|_| !rustix::process::geteuid().is_root());
+    null.map_or_else(
+        || rustix::fs::memfd_create("nowhere", rustix::fs::MemfdFlags::CLOEXEC),
+        Ok,
+    )
+}

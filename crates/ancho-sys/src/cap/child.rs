@@ -1,0 +1,61 @@
+//! Signalling and reaping children, whatever signal they send when they end.
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use crate::raw::{self, output};
+use crate::{Errno, Sysno};
+
+/// Waits for the child `pid`, whatever its exit signal, and gives its wait status.
+pub fn reap(pid: i32) -> Result<i32, Errno> {
+    let mut status = 0_i32;
+    let args = [pid as usize, output(&mut status), libc::__WALL as usize];
+    // SAFETY: the kernel writes one int.
+    rustix::io::retry_on_intr(|| unsafe { raw::syscall(Sysno::wait4, args) })?;
+    Ok(status)
+}
+
+/// The size of `struct rusage`.
+pub const USAGE_SIZE: usize = size_of::<libc::rusage>();
+
+/// A wait status and a `struct rusage`.
+pub type Outcome = (i32, [u8; USAGE_SIZE]);
+
+/// Reaps the child behind `pidfd`, if it has ended.
+pub fn bury(pidfd: BorrowedFd<'_>) -> Result<(), Errno> {
+    wait(libc::P_PIDFD, pidfd.as_raw_fd(), libc::WNOHANG).map(drop)
+}
+
+/// Reaps the child `pid` and tells how it ended. Unless `blocking`, that is `None` while it runs.
+pub fn outcome(pid: i32, blocking: bool) -> Result<Option<Outcome>, Errno> {
+    wait(libc::P_PID, pid, if blocking { 0 } else { libc::WNOHANG })
+}
+
+fn wait(kind: libc::idtype_t, id: i32, flags: i32) -> Result<Option<Outcome>, Errno> {
+    let (mut information, mut usage) = ([0_i32; 32], [0_u8; USAGE_SIZE]);
+    let flags = flags | libc::WEXITED | libc::__WALL;
+    let args = [
+        kind as usize,
+        id as usize,
+        output(&mut information),
+        flags as usize,
+        output(&mut usage),
+    ];
+    // SAFETY: the buffers have the sizes of `siginfo_t` and `struct rusage`.
+    unsafe { raw::syscall(Sysno::waitid, args) }?;
+    let (code, value) = (information[2], information[6]);
+    let status = match code {
+        libc::CLD_EXITED => value << 8,
+        libc::CLD_DUMPED => value | 0x80,
+        _ => value,
+    };
+    Ok((code != 0).then_some((status, usage)))
+}
+
+/// Sends any signal, or with zero none, to the one process `pid`.
+pub fn signal(pid: i32, signal: i32) -> Result<(), Errno> {
+    if pid <= 0 {
+        return Err(Errno::SRCH);
+    }
+    // SAFETY: no pointer is passed.
+    unsafe { raw::syscall(Sysno::kill, [pid as usize, signal as usize]) }.map(drop)
+}
