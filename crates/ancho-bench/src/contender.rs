@@ -86,8 +86,9 @@ impl Contender {
     }
 }
 
+/// `$W` is in `/var/tmp`, which firejail would otherwise empty, and where it would execute nothing.
 const FIREJAIL_FLAGS: &str = "--quiet --noprofile --net=none --seccomp --caps.drop=all --nonewprivs \
-    --private-tmp --private-dev --whitelist=$W --read-write=$W";
+    --private-tmp --private-dev --keep-var-tmp --writable-var --whitelist=$W --read-write=$W";
 
 const SYSTEM_ALIASES: [&str; 4] = ["/bin", "/sbin", "/lib", "/lib64"];
 
