@@ -136,6 +136,9 @@ impl Monitor {
         }
         if ready[1].contains(PollFlags::IN) {
             self.deliver();
+        } else if ready[1].contains(PollFlags::HUP) {
+            // The last thread is on its way out, which polling in a loop would only delay.
+            self.host.listener = None;
         }
         if let Some(inspectors) = self.inspectors.as_ref().filter(|_| !ready[2].is_empty()) {
             let _ = report::answer(
