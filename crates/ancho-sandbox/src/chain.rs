@@ -22,11 +22,29 @@ pub(crate) struct Chain {
     pub(crate) links: Vec<(PathBuf, PathBuf)>,
 }
 
+impl Chain {
+    fn existing(self) -> Result<Chain, Errno> {
+        self.kind.map(|_| self).ok_or(Errno::NOENT)
+    }
+}
+
 #[derive(Clone, Debug)]
 enum Seen {
     Missing,
-    Link(PathBuf),
+    /// With its text and its owner.
+    Link(PathBuf, u32),
     Other(FileType),
+}
+
+/// How links are treated.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Following {
+    /// All are followed.
+    Always,
+    /// As the kernel does on the way to the last name of a path.
+    Within,
+    /// As the kernel does with a whole path.
+    ToTheEnd,
 }
 
 /// Resolves paths, looking at each file once.
@@ -56,24 +74,44 @@ impl Resolver {
         }
     }
 
+    /// Where `path` leads, even through a link that the kernel would not follow.
     pub(crate) fn resolve(&mut self, path: &Path) -> Result<Chain, Errno> {
+        self.walk(path, Following::Always)
+    }
+
+    /// Where `path` leads, unless `nosymfollow` or `fs.protected_symlinks` stands in the way.
+    pub(crate) fn follow(&mut self, path: &Path) -> Result<Chain, Errno> {
+        self.walk(path, Following::ToTheEnd)
+    }
+
+    /// Like [`Resolver::resolve`], for a path that must exist.
+    pub(crate) fn existing(&mut self, path: &Path) -> Result<Chain, Errno> {
+        self.resolve(path).and_then(Chain::existing)
+    }
+
+    /// Like [`Resolver::follow`], for a path that must exist.
+    pub(crate) fn follow_existing(&mut self, path: &Path) -> Result<Chain, Errno> {
+        self.follow(path).and_then(Chain::existing)
+    }
+
+    fn walk(&mut self, path: &Path, following: Following) -> Result<Chain, Errno> {
         let mut chain = Chain {
             path: self.directory.clone(),
             kind: Some(FileType::Directory),
             has_parent: true,
             links: Vec::new(),
         };
-        self.extend(&mut chain, path).map(|()| chain)
+        self.extend(&mut chain, path, following).map(|()| chain)
     }
 
-    /// Like [`Resolver::resolve`], for a path that must exist.
-    pub(crate) fn existing(&mut self, path: &Path) -> Result<Chain, Errno> {
-        self.resolve(path)
-            .and_then(|chain| chain.kind.map(|_| chain).ok_or(Errno::NOENT))
-    }
-
-    fn extend(&mut self, chain: &mut Chain, path: &Path) -> Result<(), Errno> {
-        for component in path.components() {
+    fn extend(
+        &mut self,
+        chain: &mut Chain,
+        path: &Path,
+        following: Following,
+    ) -> Result<(), Errno> {
+        let mut components = path.components().peekable();
+        while let Some(component) = components.next() {
             if chain.kind.is_some_and(|kind| kind != FileType::Directory) {
                 return Err(Errno::NOTDIR);
             }
@@ -83,7 +121,12 @@ impl Resolver {
                 Component::ParentDir => drop(chain.path.pop()),
                 Component::Normal(name) => {
                     chain.path.push(name);
-                    self.step(chain)?;
+                    match following {
+                        Following::ToTheEnd if components.peek().is_some() => {
+                            self.step(chain, Following::Within)?
+                        }
+                        _ => self.step(chain, following)?,
+                    }
                 }
                 _ => {}
             }
@@ -91,7 +134,7 @@ impl Resolver {
         Ok(())
     }
 
-    fn step(&mut self, chain: &mut Chain) -> Result<(), Errno> {
+    fn step(&mut self, chain: &mut Chain, following: Following) -> Result<(), Errno> {
         match if chain.has_parent {
             self.look(&chain.path)?
         } else {
@@ -99,11 +142,15 @@ impl Resolver {
         } {
             Seen::Missing => chain.kind = None,
             Seen::Other(kind) => chain.kind = Some(kind),
-            Seen::Link(_) if chain.links.len() >= MOST_LINKS => return Err(Errno::LOOP),
-            Seen::Link(text) => {
+            Seen::Link(..) if chain.links.len() >= MOST_LINKS => return Err(Errno::LOOP),
+            Seen::Link(text, owner) => {
                 chain.links.push((chain.path.clone(), text.clone()));
                 chain.path.pop();
-                self.extend(chain, &text)?;
+                if following != Following::Always {
+                    let is_trailing = following == Following::ToTheEnd;
+                    check_link(&chain.path, owner, is_trailing)?;
+                }
+                self.extend(chain, &text, following)?;
             }
         }
         Ok(())
@@ -113,14 +160,26 @@ impl Resolver {
         if let Some(seen) = self.seen.get(path.as_os_str()) {
             return Ok(seen.clone());
         }
-        let seen = match rustix::fs::lstat(path).map(|stat| FileType::from_raw_mode(stat.st_mode)) {
+        let found = rustix::fs::lstat(path);
+        let seen = match found.map(|stat| (FileType::from_raw_mode(stat.st_mode), stat.st_uid)) {
             Err(Errno::NOENT) => Seen::Missing,
-            Ok(FileType::Symlink) => {
-                Seen::Link(std::fs::read_link(path).map_err(|_| Errno::NOENT)?)
+            Ok((FileType::Symlink, owner)) => {
+                Seen::Link(std::fs::read_link(path).map_err(|_| Errno::NOENT)?, owner)
             }
-            kind => Seen::Other(kind?),
+            found => Seen::Other(found?.0),
         };
         self.seen.insert(path.into(), seen.clone());
         Ok(seen)
+    }
+}
+
+/// Checks that the kernel would follow a link that `owner` has in `directory`.
+fn check_link(directory: &Path, owner: u32, is_trailing: bool) -> Result<(), Errno> {
+    if is_trailing && ancho_agent::is_planted_link(owner, &rustix::fs::stat(directory)?) {
+        return Err(Errno::ACCESS);
+    }
+    match ancho_agent::follows_no_links(&rustix::fs::statvfs(directory)?) {
+        true => Err(Errno::LOOP),
+        false => Ok(()),
     }
 }

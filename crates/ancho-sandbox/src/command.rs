@@ -6,7 +6,6 @@ use std::os::fd::{OwnedFd, RawFd};
 use std::path::PathBuf;
 
 use ancho_policy::{Policy, Rights};
-use ancho_sys::signal::SignalSet;
 
 use crate::foreground::Foreground;
 use crate::{Child, Error, Report};
@@ -115,8 +114,7 @@ impl Command {
                     .with_help("only `ancho run` nests; run this outside the sandbox"),
             );
         }
-        // The caller may be long in waiting for it.
-        Child::start(self, SignalSet::default()).inspect(Child::claim_scratch)
+        Child::start(self)
     }
 
     /// Runs the program in this process's place, as `ancho run` does: signals for this process go
@@ -126,7 +124,7 @@ impl Command {
             return crate::nest::run(&self, supervisor);
         }
         let foreground = Foreground::take()?;
-        let child = Child::start(self, foreground.original_mask())?;
+        let child = Child::start_unattended(self, foreground.original_mask())?;
         foreground.attend(child)
     }
 }

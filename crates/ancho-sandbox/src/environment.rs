@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use ancho_policy::Policy;
 
@@ -78,10 +79,13 @@ impl Environment {
         self.0.entry(name.into()).or_insert(value.into());
     }
 
-    pub(crate) fn entries(&self) -> Result<Vec<CString>, Error> {
-        let entry = |(name, value): (&OsString, &OsString)| {
-            crate::plan::c_string([name.as_os_str(), value].join(OsStr::new("=")))
-        };
-        self.0.iter().map(entry).collect()
+    /// The variables as `NAME=VALUE`, with `temporary` as `TMPDIR` unless the policy sets that.
+    pub(crate) fn entries(&self, temporary: Option<&Path>) -> Result<Vec<CString>, Error> {
+        let name = OsStr::new("TMPDIR");
+        let temporary = temporary.filter(|_| !self.0.contains_key(name));
+        let pairs = self.0.iter().map(|(name, value)| [&**name, value]);
+        let pairs = pairs.chain(temporary.map(|path| [name, path.as_os_str()]));
+        let entries = pairs.map(|pair| crate::plan::c_string(pair.join(OsStr::new("="))));
+        entries.collect()
     }
 }

@@ -29,7 +29,8 @@ pub(crate) const PASSED_ON: [Signal; 12] = [
     Signal::TTOU,
     Signal::CONT,
 ];
-/// A program that ends sooner than this, with no signal or stop, is spared the cost of a witness.
+/// A program that ends sooner than this, with no signal or stop, is spared the cost of a witness,
+/// and of any thread that it has no use for.
 const WITNESS_DELAY: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 5_000_000,
@@ -44,6 +45,16 @@ pub(crate) struct Foreground {
     strangers: Vec<Pid>,
     /// Whether Ctrl-C has been typed.
     interrupted: bool,
+}
+
+/// What one wait has found.
+struct Events {
+    has_ended: bool,
+    has_news: bool,
+    is_signalled: bool,
+    is_late: bool,
+    wants_threads: bool,
+    has_hung_up: bool,
 }
 
 impl Foreground {
@@ -81,23 +92,27 @@ impl Foreground {
 
     /// Attends the program until it has ended.
     pub(crate) fn attend(mut self, mut child: Child) -> Result<Report, Error> {
-        let mut delay = Some(WITNESS_DELAY);
+        let (mut delay, mut has_hung_up) = (Some(WITNESS_DELAY), false);
         loop {
-            let launched = &child.launched;
-            let mut ready = [launched.ended(), launched.news(), self.signals.as_fd()]
-                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-            let count = rustix::event::poll(&mut ready, delay.as_ref());
-            let [ended, news, signalled] = ready.map(|fd| !fd.revents().is_empty());
-            if ended {
+            let events = self.next_events(&child, has_hung_up, delay);
+            if events.has_ended {
                 break;
             }
-            let stop = news.then(|| launched.take_stop()).flatten();
+            has_hung_up |= events.has_hung_up;
+            let stop = events
+                .has_news
+                .then(|| child.launched.take_stop())
+                .flatten();
+            let lasts = events.is_late || events.is_signalled || stop.is_some();
+            if lasts || events.wants_threads {
+                child.start_threads()?;
+            }
             // Before stopping above all, since a shell continues the whole group.
-            if (count == Ok(0) || signalled || stop.is_some()) && delay.take().is_some() {
+            if lasts && delay.take().is_some() {
                 self.witness = Witness::start().ok();
                 child.publish();
             }
-            if signalled {
+            if events.is_signalled {
                 self.pass_on(&child);
             }
             if let Some(signal) = stop {
@@ -105,7 +120,9 @@ impl Foreground {
             }
         }
         self.witness = None;
-        self.strangers.push(child.launched.keeper());
+        // With the keeper reaped there is as a rule no child left, and nothing to look for.
+        let _ = child.launched.wait();
+        self.strangers.extend(child.janitors());
         launch::sweep(&self.strangers);
         self.take_signals();
         let interrupted = self.interrupted;
@@ -114,6 +131,31 @@ impl Foreground {
             interrupted,
             ..report
         })
+    }
+
+    /// A pipe that has hung up would end every wait. As a rule the program has then ended, and if
+    /// it has not, its threads start with the end of `delay`.
+    fn next_events(&self, child: &Child, has_hung_up: bool, delay: Option<Timespec>) -> Events {
+        let launched = &child.launched;
+        let own = [launched.ended(), launched.news(), self.signals.as_fd()];
+        let all = own
+            .into_iter()
+            .chain(child.unattended().filter(|_| !has_hung_up));
+        let mut ready: Vec<_> = all
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+            .collect();
+        let count = rustix::event::poll(&mut ready, delay.as_ref());
+        let is_ready = |index: usize| !ready[index].revents().is_empty();
+        let unattended = ready[own.len()..].iter().map(PollFd::revents);
+        let unattended: PollFlags = unattended.collect();
+        Events {
+            has_ended: is_ready(0),
+            has_news: is_ready(1),
+            is_signalled: is_ready(2),
+            is_late: count == Ok(0),
+            wants_threads: unattended.contains(PollFlags::IN),
+            has_hung_up: !(unattended - PollFlags::IN).is_empty(),
+        }
     }
 
     fn take_signals(&mut self) -> Vec<Received> {

@@ -36,6 +36,7 @@ mod plan;
 mod plugin;
 mod relay;
 mod report;
+mod thread;
 pub mod watch;
 
 pub use child::Child;

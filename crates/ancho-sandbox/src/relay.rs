@@ -1,25 +1,25 @@
 //! Copies from a pipe of the sandbox's own to one that it shares with others.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use ancho_sys::Errno;
+use ancho_sys::signal::{Signal, SignalQueue, SignalSet};
 use rustix::event::{PollFd, PollFlags};
 use rustix::pipe::PipeFlags;
 
+use crate::{Error, thread};
+
 /// As much as a pipe holds.
 const CHUNK: usize = 64 * 1024;
+/// How long output may wait for its reader once the run's time is up.
+const LAST_OUTPUT: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(crate) struct Relay {
     from: OwnedFd,
     to: OwnedFd,
-}
-
-/// Readable once the program has written.
-impl AsFd for Relay {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.from.as_fd()
-    }
 }
 
 impl Relay {
@@ -39,7 +39,7 @@ impl Relay {
     /// its own pipe break. `SIGPIPE` must be blocked.
     ///
     /// `splice` would put each small write in a slot of its own, and fill the pipe after sixteen.
-    pub(crate) fn run(self) -> Result<(), Errno> {
+    fn run(self) -> Result<(), Errno> {
         let mut chunk = Vec::with_capacity(CHUNK);
         loop {
             let mut ready = [
@@ -66,6 +66,63 @@ impl Relay {
                 )),
                 written => rest = &rest[written?..],
             }
+        }
+        Ok(())
+    }
+}
+
+/// A run's relays. They get threads only when told, so that a short run may do without.
+#[derive(Debug)]
+pub(crate) struct Output {
+    waiting: Vec<Relay>,
+    /// Disconnects when every relay that has a thread has delivered the last of its output.
+    delivered: Option<mpsc::Receiver<()>>,
+}
+
+impl Output {
+    pub(crate) fn new(relays: Vec<Relay>) -> Output {
+        Output {
+            waiting: relays,
+            delivered: None,
+        }
+    }
+
+    /// The pipes that no thread reads. Each is readable once the program has written.
+    pub(crate) fn unattended(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.waiting.iter().map(|relay| relay.from.as_fd())
+    }
+
+    pub(crate) fn start_threads(&mut self) -> Result<(), Error> {
+        if self.waiting.is_empty() {
+            return Ok(());
+        }
+        let (running, delivered) = mpsc::channel();
+        self.delivered = Some(delivered);
+        self.waiting.drain(..).try_for_each(|relay| {
+            let running = running.clone();
+            thread::spawn(move || drop((relay.run(), running)))
+        })
+    }
+
+    /// Delivers the rest, once nothing can write any more.
+    pub(crate) fn finish(&mut self, time_left: Option<Duration>) -> Result<(), Error> {
+        self.waiting
+            .retain(|relay| rustix::io::ioctl_fionread(&relay.from) != Ok(0));
+        if time_left.is_some() {
+            self.start_threads()?;
+        }
+        for relay in self.waiting.drain(..) {
+            let broken = SignalSet::of(&[Signal::PIPE]);
+            let mask = broken.block();
+            if relay.run().is_err() {
+                let _ = SignalQueue::open(broken).map(|queue| queue.take());
+            }
+            mask.set_mask();
+        }
+        match (&self.delivered, time_left) {
+            (Some(delivered), Some(left)) => drop(delivered.recv_timeout(left.max(LAST_OUTPUT))),
+            (Some(delivered), None) => drop(delivered.recv()),
+            (None, _) => {}
         }
         Ok(())
     }

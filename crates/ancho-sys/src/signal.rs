@@ -148,9 +148,15 @@ extern "C" fn note_pipe() {
     PIPE_WAS_IGNORED.store(handler(Signal::PIPE) == Ok(libc::SIG_IGN), Relaxed);
 }
 
-/// Whether this process was started with `SIGPIPE` ignored. Rust ignores it either way.
-pub(crate) fn pipe_was_ignored() -> bool {
-    PIPE_WAS_IGNORED.load(Relaxed)
+/// Drops the host's handlers, which would run on the host's memory once signals are unblocked, and
+/// treats `SIGPIPE` as the host did before Rust had it ignored.
+pub(crate) fn drop_handlers() -> Result<(), Errno> {
+    for signal in (1..=64).filter_map(numbered) {
+        if handler(signal)? > libc::SIG_IGN {
+            set_ignored(signal, false)?;
+        }
+    }
+    set_ignored(Signal::PIPE, PIPE_WAS_IGNORED.load(Relaxed)).map(drop)
 }
 
 /// The address of `signal`'s handler, `SIG_DFL` or `SIG_IGN`.

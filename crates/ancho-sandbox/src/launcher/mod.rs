@@ -3,7 +3,7 @@
 mod attend;
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ancho_agent::Needs;
 use ancho_sys::launch::reuse::Reusable;
@@ -73,7 +73,7 @@ impl Launcher {
     }
 
     fn stock(&self) -> MutexGuard<'_, Stock> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0)
     }
 
     /// Gives `None` if the program has not been executed, for whatever reason. A sandbox of its

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ancho_policy::Limits;
-use ancho_sys::launch::CgroupFiles;
+use ancho_sys::launch::{CgroupFiles, Janitor};
 
 const ROOT: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "ancho-run-";
@@ -20,7 +20,10 @@ const LEAST_MEMORY: u64 = 16 << 20;
 
 /// Dropping this removes the cgroup, which must be empty by then.
 #[derive(Debug)]
-pub(super) struct Cgroup(PathBuf);
+pub(super) struct Cgroup {
+    path: PathBuf,
+    pub(super) janitor: Janitor,
+}
 
 impl Cgroup {
     pub(super) fn make(limits: &Limits) -> Option<Cgroup> {
@@ -35,17 +38,19 @@ impl Cgroup {
         remove_abandoned(parent);
         let (process, count) = (std::process::id(), COUNT.fetch_add(1, Relaxed));
         let path = parent.join(format!("{PREFIX}{process}-{count}"));
-        let cgroup = fs::create_dir(&path).map(|()| Cgroup(path)).ok()?;
+        let janitor = Janitor::start(crate::plan::c_string(&path).ok()?).ok()?;
+        fs::create_dir(&path).ok()?;
+        let cgroup = Cgroup { path, janitor };
         cgroup.limit(limits).ok().map(|()| cgroup)
     }
 
     fn limit(&self, limits: &Limits) -> io::Result<()> {
-        let set = |name, value: String| fs::write(self.0.join(name), value);
+        let set = |name, value: String| fs::write(self.path.join(name), value);
         let most = |most: Option<u64>| most.map_or("max".to_owned(), |most| most.to_string());
         let memory = limits.memory.map(|size| size.0.max(LEAST_MEMORY));
         set("memory.max", most(memory))?;
         set("pids.max", most(limits.processes.map(|it| it.get().into())))?;
-        if memory.is_some() && self.0.join("memory.swap.max").exists() {
+        if memory.is_some() && self.path.join("memory.swap.max").exists() {
             set("memory.swap.max", most(Some(0)))?;
         }
         Ok(())
@@ -54,18 +59,18 @@ impl Cgroup {
     pub(super) fn descriptors(&self) -> io::Result<CgroupFiles> {
         let members = File::options()
             .write(true)
-            .open(self.0.join("cgroup.procs"));
+            .open(self.path.join("cgroup.procs"));
         Ok(CgroupFiles {
             members: members?.into(),
-            cpu: File::open(self.0.join("cpu.stat"))?.into(),
-            events: File::open(self.0.join("memory.events"))?.into(),
+            cpu: File::open(self.path.join("cpu.stat"))?.into(),
+            events: File::open(self.path.join("memory.events"))?.into(),
         })
     }
 }
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        let _ = fs::remove_dir(&self.0);
+        let _ = fs::remove_dir(&self.path);
     }
 }
 
@@ -103,7 +108,7 @@ fn is_limited(cgroup: &Path) -> bool {
     })
 }
 
-/// Removes the empty cgroups of runs whose host was killed.
+/// Removes the empty cgroups of runs whose janitor was killed with the host, as for want of memory.
 fn remove_abandoned(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let name = entry.file_name();

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use ancho_agent::Needs;
 use ancho_policy::{Engine, Limits};
-use ancho_sys::launch::{Bounds, Breach, Usage};
+use ancho_sys::launch::{Bounds, Breach, Janitor, Usage};
 use rustix::process::Resource;
 
 use self::cgroup::Cgroup;
@@ -93,6 +93,11 @@ impl Enforcement {
             file_systems: private.map(c_string).collect::<Result<_, _>>()?,
             folder: scratch.map(c_string).transpose()?,
         }))
+    }
+
+    /// What removes the run's cgroup, should this process be killed.
+    pub(crate) fn janitor(&self) -> Option<&Janitor> {
+        self.cgroup.as_ref().map(|cgroup| &cgroup.janitor)
     }
 
     fn kernel_process_limit(&self, most: u64) -> u64 {

@@ -1,8 +1,8 @@
 //! What an ELF file tells the loader.
 
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -10,11 +10,9 @@ use elf::abi;
 use elf::dynamic::DynamicTable;
 use elf::endian::AnyEndian;
 use elf::file::FileHeader;
-use elf::segment::SegmentTable;
+use elf::segment::{ProgramHeader, SegmentTable};
 
-/// The most that is read of any one table. Real ones are a few kilobytes.
-const LARGEST_TABLE: u64 = 64 * 1024;
-const LONGEST_STRING: u64 = 4096;
+use super::effort::{Effort, Excess, LARGEST_TABLE};
 
 #[derive(Debug, Default)]
 pub(super) struct Binary {
@@ -34,66 +32,102 @@ pub(super) fn open(path: &Path) -> std::io::Result<File> {
         .open(path)
 }
 
-fn bytes(file: &File, offset: u64, length: u64) -> Option<Vec<u8>> {
-    let mut bytes = vec![0; length.min(LARGEST_TABLE) as usize];
-    let read = file.read_at(&mut bytes, offset).ok()?;
-    bytes.truncate(read);
-    Some(bytes)
+struct Reader<'a> {
+    file: &'a File,
+    effort: &'a mut Effort,
 }
 
-fn string(file: &File, offset: u64) -> Option<OsString> {
-    let bytes = bytes(file, offset, LONGEST_STRING)?;
-    Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes()).to_owned())
+impl Reader<'_> {
+    /// As many of `length` bytes as the file has.
+    fn bytes(&mut self, offset: u64, length: u64) -> Result<Vec<u8>, Excess> {
+        self.effort.spend(length as usize)?;
+        let mut bytes = vec![0; length as usize];
+        let read = self.file.read_at(&mut bytes, offset).unwrap_or(0);
+        bytes.truncate(read);
+        Ok(bytes)
+    }
+
+    /// `None` if the file ends before the string does.
+    fn string(&mut self, offset: u64) -> Result<Option<OsString>, Excess> {
+        let mut length = 256;
+        loop {
+            let mut bytes = self.bytes(offset, length)?;
+            match bytes.iter().position(|byte| *byte == 0) {
+                Some(end) => bytes.truncate(end),
+                None if (bytes.len() as u64) < length => return Ok(None),
+                None => {
+                    length *= 4;
+                    continue;
+                }
+            }
+            return Ok(Some(OsString::from_vec(bytes)));
+        }
+    }
+}
+
+fn parse_header(start: &[u8]) -> Option<FileHeader<AnyEndian>> {
+    let (identity, tail) = start.split_at_checked(abi::EI_NIDENT)?;
+    FileHeader::parse_tail(elf::file::parse_ident(identity).ok()?, tail).ok()
+}
+
+/// Where in the file `address` is loaded from.
+fn offset_of(address: u64, segments: &[ProgramHeader]) -> Option<u64> {
+    let mut loaded = segments.iter().filter(|it| it.p_type == abi::PT_LOAD);
+    loaded.find_map(|segment| {
+        let within = address.checked_sub(segment.p_vaddr)?;
+        segment
+            .p_offset
+            .checked_add(within)
+            .filter(|_| within < segment.p_filesz)
+    })
 }
 
 impl Binary {
     /// Reads the program headers alone, as the loader does. `None` if `file` is not ELF.
-    pub(super) fn read(file: &File) -> Option<Binary> {
-        let start = bytes(file, 0, 64)?;
-        let (identity, tail) = start.split_at_checked(abi::EI_NIDENT)?;
-        let header =
-            FileHeader::parse_tail(elf::file::parse_ident::<AnyEndian>(identity).ok()?, tail)
-                .ok()?;
-        let table = bytes(
-            file,
-            header.e_phoff,
-            u64::from(header.e_phnum) * u64::from(header.e_phentsize),
-        )?;
-        let segments = SegmentTable::new(header.endianness, header.class, &table);
+    pub(super) fn read(file: &File, effort: &mut Effort) -> Result<Option<Binary>, Excess> {
+        let mut reader = Reader { file, effort };
+        let Some(header) = parse_header(&reader.bytes(0, 64)?) else {
+            return Ok(None);
+        };
+        let length = u64::from(header.e_phnum) * u64::from(header.e_phentsize);
+        if length > LARGEST_TABLE {
+            return Err(Excess::Table);
+        }
+        let table = reader.bytes(header.e_phoff, length)?;
+        let segments: Vec<_> = SegmentTable::new(header.endianness, header.class, &table)
+            .iter()
+            .collect();
         let segment = |kind| segments.iter().find(|segment| segment.p_type == kind);
+        let interpreter = segment(abi::PT_INTERP).map(|it| reader.string(it.p_offset));
         let mut binary = Binary {
             machine: header.e_machine,
             is_shared: header.e_type == abi::ET_DYN,
-            interpreter: segment(abi::PT_INTERP).and_then(|segment| string(file, segment.p_offset)),
+            interpreter: interpreter.transpose()?.flatten(),
             ..Binary::default()
         };
         let Some(dynamic) = segment(abi::PT_DYNAMIC) else {
-            return Some(binary);
+            return Ok(Some(binary));
         };
-        let table = bytes(file, dynamic.p_offset, dynamic.p_filesz)?;
-        let table = DynamicTable::new(header.endianness, header.class, &table);
+        let bytes = reader.bytes(dynamic.p_offset, dynamic.p_filesz.min(LARGEST_TABLE))?;
+        let table = DynamicTable::new(header.endianness, header.class, &bytes);
         let entries = || table.iter().take_while(|entry| entry.d_tag != abi::DT_NULL);
-        let address = entries()
-            .find(|entry| entry.d_tag == abi::DT_STRTAB)?
-            .d_ptr();
-        let strings = segments
-            .iter()
-            .filter(|segment| segment.p_type == abi::PT_LOAD)
-            .find_map(|segment| {
-                let within = address
-                    .checked_sub(segment.p_vaddr)
-                    .filter(|within| *within < segment.p_filesz)?;
-                segment.p_offset.checked_add(within)
-            })?;
+        if dynamic.p_filesz > LARGEST_TABLE && entries().count() == table.len() {
+            return Err(Excess::Table);
+        }
+        let strings = entries().find(|entry| entry.d_tag == abi::DT_STRTAB);
+        let Some(strings) = strings.and_then(|it| offset_of(it.d_ptr(), &segments)) else {
+            return Ok(None);
+        };
         for entry in entries() {
-            let text = || string(file, strings.checked_add(entry.d_val())?);
-            match entry.d_tag {
-                abi::DT_NEEDED => binary.needed.extend(text()),
-                abi::DT_RPATH => binary.rpath = text(),
-                abi::DT_RUNPATH => binary.runpath = text(),
+            let tag = entry.d_tag;
+            let mut text = || reader.string(strings.saturating_add(entry.d_val()));
+            match tag {
+                abi::DT_NEEDED => binary.needed.extend(text()?),
+                abi::DT_RPATH => binary.rpath = text()?,
+                abi::DT_RUNPATH => binary.runpath = text()?,
                 _ => {}
             }
         }
-        Some(binary)
+        Ok(Some(binary))
     }
 }

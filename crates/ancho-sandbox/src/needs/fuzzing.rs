@@ -9,6 +9,7 @@ use ancho_agent::Shebang;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::binary::Binary;
+use super::effort::Effort;
 use super::{cache, command_of_env, libraries};
 
 /// Reads `input` as a script, as an ELF file and as the loader's cache. Opens nothing that it names.
@@ -18,9 +19,13 @@ pub fn fuzz(input: &[u8]) {
     if let Some(line) = Shebang::read(&file).and_then(|shebang| shebang.argument) {
         command_of_env(&line);
     }
-    let binary = Binary::read(&file).unwrap_or_default();
+    let effort = &mut Effort::default();
+    let binary = Binary::read(&file, effort)
+        .ok()
+        .flatten()
+        .unwrap_or_default();
     for list in [binary.rpath, binary.runpath] {
-        libraries::folders(list.as_deref(), Path::new("/origin"));
+        let _ = libraries::folders(list.as_deref(), Path::new("/origin"), effort);
     }
     let needed = binary.needed.iter().map(OsStr::new);
     for name in needed.take(4).chain([OsStr::new("libc.so.6")]) {

@@ -5,6 +5,7 @@
 
 mod binary;
 pub(crate) mod cache;
+mod effort;
 #[cfg(fuzzing)]
 mod fuzzing;
 mod libraries;
@@ -19,12 +20,12 @@ use ancho_policy::Map;
 use ancho_sys::Errno;
 use rustix::fs::{Access, FileType};
 
-use self::binary::Binary;
 #[cfg(fuzzing)]
 pub use self::fuzzing::fuzz;
 use crate::chain::Resolver;
 use crate::environment::Environment;
 use crate::error::shown;
+use crate::plan::on_host;
 use crate::{Error, ErrorKind};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -86,7 +87,7 @@ impl<'a> Finder<'a> {
             .environment
             .get("PATH")
             .unwrap_or(DEFAULT_PATH.as_ref());
-        let on_host = |candidate: &PathBuf| self.on_host(&directory.join(candidate));
+        let on_host = |candidate: &PathBuf| on_host(self.maps, &directory.join(candidate));
         let files = || {
             std::env::split_paths(path)
                 .map(|folder| folder.join(name))
@@ -97,16 +98,10 @@ impl<'a> Finder<'a> {
             .or_else(|| files().next())
     }
 
-    /// The host's name for what the sandbox will find at `path`.
-    fn on_host(&self, path: &Path) -> PathBuf {
-        let mapped = self
-            .maps
-            .iter()
-            .filter_map(|map| Some((map, path.strip_prefix(&map.inside).ok()?)));
-        match mapped.max_by_key(|(map, _)| map.inside.as_os_str().len()) {
-            Some((map, rest)) => map.outside.iter().chain(rest).collect(),
-            None => path.to_owned(),
-        }
+    /// `path` for a message, from the working directory if it is beneath that.
+    fn shown(&self, path: &Path) -> String {
+        let within = path.strip_prefix(self.resolver.directory());
+        shown(within.map_or(path.to_owned(), |name| Path::new(".").join(name)))
     }
 
     fn add_program(&mut self, path: &Path, depth: usize) -> Result<(), Error> {
@@ -116,17 +111,21 @@ impl<'a> Finder<'a> {
                 0 => ("run", ErrorKind::NotExecutable),
                 _ => ("run the interpreter", ErrorKind::NotExecutable),
             };
-            let name = path
-                .strip_prefix(self.resolver.directory())
-                .map_or(path.to_owned(), |name| Path::new(".").join(name));
-            Error::cannot(format_args!("{what} {}", shown(name)), errno)
+            Error::cannot(format_args!("{what} {}", self.shown(path)), errno)
                 .of_kind(kind)
                 .with_help(remedy(path, errno))
         };
-        let host = self.on_host(path);
+        if depth > MOST_INTERPRETERS {
+            let message = format!(
+                "cannot run the interpreter {}: a script may go through {MOST_INTERPRETERS} of them",
+                self.shown(path)
+            );
+            return Err(Error::new(ErrorKind::NotExecutable, message)
+                .with_help("check that no #! line leads back to its own script"));
+        }
+        let host = on_host(self.maps, path);
         let checked =
             rustix::fs::stat(&host).and_then(|stat| match FileType::from_raw_mode(stat.st_mode) {
-                _ if depth > MOST_INTERPRETERS => Err(Errno::LOOP),
                 FileType::RegularFile => rustix::fs::access(&host, Access::EXEC_OK),
                 FileType::Directory => Err(Errno::ISDIR),
                 _ => Err(Errno::ACCESS),
@@ -156,10 +155,11 @@ impl<'a> Finder<'a> {
             argument,
         }) = Shebang::read(&file)
         else {
-            Binary::read(&file)
-                .into_iter()
-                .for_each(|binary| self.add_libraries(program, binary));
-            return Ok(());
+            return self.add_libraries(program, &file).map_err(|excess| {
+                Error::refused(format!("cannot run {}: {excess}", self.shown(program))).with_help(
+                    "if you trust it that far, grant its files with -r and run it as `env PROGRAM`",
+                )
+            });
         };
         let directory = self.resolver.directory().to_owned();
         let interpreter = directory.join(OsStr::from_bytes(&interpreter));

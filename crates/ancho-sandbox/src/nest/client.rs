@@ -1,6 +1,6 @@
 //! The inner ancho: asks for a run, passes signals on, and waits.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
@@ -67,8 +67,11 @@ pub(crate) fn run(command: &Command, supervisor: UnixStream) -> Result<Report, E
     };
     let passed_on = SignalSet::of(&PASSED_ON);
     let mask = passed_on.block();
-    let outcome = wire::send(&supervisor, &wish, &fds)
-        .and_then(|()| attend(&supervisor, &SignalQueue::open(passed_on)?));
+    let outcome = match wire::send(&supervisor, &wish, &fds) {
+        // A supervisor that has hung up unasked has said why.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+        _ => attend(&supervisor, passed_on),
+    };
     mask.set_mask();
     let enforced = |(limit, mechanism, ended_the_run): (Limit, _, _)| {
         Some(Enforced {
@@ -94,7 +97,8 @@ pub(crate) fn run(command: &Command, supervisor: UnixStream) -> Result<Report, E
     }
 }
 
-fn attend(mut supervisor: &UnixStream, signals: &SignalQueue) -> std::io::Result<Outcome> {
+fn attend(mut supervisor: &UnixStream, passed_on: SignalSet) -> io::Result<Outcome> {
+    let signals = SignalQueue::open(passed_on)?;
     loop {
         let mut ready = [supervisor.as_fd(), signals.as_fd()]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));

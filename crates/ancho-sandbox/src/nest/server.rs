@@ -11,17 +11,16 @@ use std::time::Duration;
 use ancho_agent::{Needs, Petition};
 use ancho_policy::{Engine, Policy, Rights, Size};
 use ancho_sys::Errno;
-use ancho_sys::signal::{self, SignalSet};
+use ancho_sys::signal;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{FileType, OFlags};
 use rustix::net::AddressFamily;
 use rustix::net::sockopt::socket_domain;
 
 use super::wire::{self, Wish};
-use crate::child::spawn_thread;
 use crate::plan::Outer;
 use crate::watch::Audience;
-use crate::{Child, Command, Error, Report, lock};
+use crate::{Child, Command, Error, Report, lock, thread};
 
 /// How many nested sandboxes one process runs at once, at all depths.
 const MOST_NESTED: usize = 64;
@@ -83,7 +82,16 @@ impl Nest {
             let _ = wire::send(&own, &wire::outcome(nest.run(&petition)), &[]);
             nest.dismiss(&own);
         };
-        if NESTED.fetch_add(1, SeqCst) >= MOST_NESTED || spawn_thread(serve).is_err() {
+        let admitted = match NESTED.fetch_add(1, SeqCst) < MOST_NESTED {
+            true => thread::spawn(serve),
+            false => Err(Error::refused(format!(
+                "cannot nest another sandbox: {MOST_NESTED} are running within this one"
+            ))
+            .with_help("start it once one of those has ended")),
+        };
+        if let Err(error) = admitted {
+            // The socket is new, so this cannot block.
+            let _ = wire::send(&client, &wire::outcome(Err(error)), &[]);
             self.dismiss(&client);
         }
         Ok(())
@@ -99,8 +107,7 @@ impl Nest {
         let mut client = &petition.socket;
         let (wish, fds) = wire::receive(client)
             .map_err(|cause| Error::cannot("read the inner ancho's request", cause))?;
-        let child = Child::start(self.command(&wish, fds, petition)?, SignalSet::default())?;
-        child.claim_scratch();
+        let child = Child::start(self.command(&wish, fds, petition)?)?;
         loop {
             let mut ready = [child.launched.ended(), client.as_fd()]
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));

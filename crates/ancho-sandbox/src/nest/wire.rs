@@ -81,19 +81,27 @@ pub(super) fn outcome(result: Result<Report, Error>) -> Outcome {
     })
 }
 
+fn within_limit(length: usize) -> io::Result<u32> {
+    let length = u32::try_from(length)
+        .ok()
+        .filter(|it| *it <= LARGEST_MESSAGE);
+    length.ok_or_else(|| io::Error::other("the policy and arguments exceed 4 MiB"))
+}
+
 pub(super) fn send(
     mut socket: &UnixStream,
     message: &impl Serialize,
     fds: &[BorrowedFd<'_>],
 ) -> io::Result<()> {
     let bytes = postcard::to_allocvec(message).map_err(io::Error::other)?;
-    let length = u32::try_from(bytes.len())
-        .map_err(io::Error::other)?
-        .to_ne_bytes();
+    let length = within_limit(bytes.len())?.to_ne_bytes();
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
     let mut control = SendAncillaryBuffer::new(&mut space);
-    if !fds.is_empty() && !control.push(SendAncillaryMessage::ScmRights(fds)) {
-        return Err(io::Error::other("too many descriptors"));
+    let rights = SendAncillaryMessage::ScmRights(fds);
+    if fds.len() > MOST_DESCRIPTORS || !fds.is_empty() && !control.push(rights) {
+        return Err(io::Error::other(format!(
+            "it has more than {MOST_DESCRIPTORS} descriptors"
+        )));
     }
     rustix::net::sendmsg(
         socket,
@@ -121,10 +129,7 @@ pub(super) fn receive<T: DeserializeOwned>(
         RecvAncillaryMessage::ScmRights(fds) => fds.collect(),
         _ => Vec::new(),
     });
-    let length = u32::from_ne_bytes(length);
-    if length > LARGEST_MESSAGE {
-        return Err(io::Error::other("the policy and arguments exceed 4 MiB"));
-    }
+    let length = within_limit(u32::from_ne_bytes(length) as usize)?;
     let mut bytes = vec![0; length as usize];
     socket.read_exact(&mut bytes)?;
     Ok((

@@ -8,9 +8,11 @@ use ancho_sys::landlock::Ruleset;
 use rustix::fs::{Mode, OFlags};
 
 use super::layout::{Fit, Layout, Surroundings};
+use super::namespace::namespace;
 use super::survey::{Source, Survey};
-use super::{Planner, floor, namespace};
+use super::{Planner, floor};
 use crate::chain::Resolver;
+use crate::descriptors::Descriptors;
 use crate::watch::Watcher;
 use crate::{Command, Error};
 
@@ -129,14 +131,8 @@ impl Planner<'_> {
 impl Command {
     /// The rights that the program would have on files, with what it gets unasked.
     pub fn authority(&self) -> Result<Authority, Error> {
-        let planner = Planner::new(self)?;
-        let surroundings = Surroundings {
-            engine: Engine::Agent,
-            directory: &planner.directory,
-            terminal: None,
-            temporary: None,
-            bare: self.policy.bare,
-        };
+        let planner = Planner::new(self, Descriptors::gather(self)?)?;
+        let surroundings = planner.surroundings(Engine::Agent, None, None);
         let layout = Layout::new(&planner.survey, &surroundings);
         Ok(completed(layout.authority, &planner.survey, None))
     }

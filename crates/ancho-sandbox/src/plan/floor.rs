@@ -53,23 +53,27 @@ pub(super) fn access(rights: Rights) -> FileAccess {
         .fold(BitFlags::EMPTY, |all, (_, access)| all | access)
 }
 
-fn create(features: &Features) -> Result<Ruleset, Error> {
+pub(super) fn create(features: &Features) -> Result<Ruleset, Error> {
     Ruleset::new(features).map_err(|cause| Error::cannot("make a Landlock ruleset", cause))
 }
 
+/// Adds a rule for `path` to each ruleset that is given any access.
 fn allow(
-    ruleset: &Ruleset,
     path: &Path,
     is_directory: bool,
-    access: FileAccess,
+    rules: [(Option<&Ruleset>, FileAccess); 2],
 ) -> Result<(), Error> {
-    if access.is_empty() {
+    let rules =
+        rules.map(|(ruleset, access)| ruleset.zip(Some(access).filter(|it| !it.is_empty())));
+    if rules.iter().all(Option::is_none) {
         return Ok(());
     }
-    let opened = super::nested::open_source(path);
-    let allowed = opened.and_then(|fd| match is_directory {
-        true => ruleset.allow_beneath(fd.as_fd(), access),
-        false => ruleset.allow_file(fd.as_fd(), access),
+    let allowed = super::nested::open_source(path).and_then(|fd| {
+        let mut rules = rules.into_iter().flatten();
+        rules.try_for_each(|(ruleset, access)| match is_directory {
+            true => ruleset.allow_beneath(fd.as_fd(), access),
+            false => ruleset.allow_file(fd.as_fd(), access),
+        })
     });
     match allowed {
         // What has gone since the survey is not granted.
@@ -78,16 +82,14 @@ fn allow(
     }
 }
 
-/// Allows `access` on an item's files on the host. For a file that may be replaced, only a rule
-/// on its directory can.
-fn allow_item(ruleset: &Ruleset, item: &Item, access: FileAccess) -> Result<(), Error> {
+/// Where on the host an item's rules go, and whether that is a directory. For a file that may be
+/// replaced, only a rule on its directory will do.
+fn place_of(item: &Item) -> Option<(&Path, bool)> {
     match &item.source {
-        Source::Host(source) if item.is_slot => {
-            allow(ruleset, source.parent().unwrap_or(source), true, access)
-        }
-        Source::Host(source) => allow(ruleset, source, item.is_directory(), access),
-        Source::Proc | Source::Ptys => allow(ruleset, &item.path, true, access),
-        _ => Ok(()),
+        Source::Host(source) if item.is_slot => Some((source.parent().unwrap_or(source), true)),
+        Source::Host(source) => Some((source, item.is_directory())),
+        Source::Proc | Source::Ptys => Some((&item.path, true)),
+        _ => None,
     }
 }
 
@@ -114,76 +116,84 @@ pub(super) fn reads_everything(layout: &Layout) -> bool {
     layout.items.iter().all(is_readable)
 }
 
-/// The program's ruleset. It refuses every port, and every socket and process outside itself.
-pub(super) fn of_program(
+/// What the kernel is to let the program do with an item, beyond the `blanket` on a view's root.
+fn of_program(engine: Engine, item: &Item, blanket: Rights) -> Rights {
+    let rights = match (engine, item.fit, &item.source) {
+        (Engine::Agent, ..) | (_, Fit::Served, _) => item.reach & Rights::EXEC,
+        // The view's own file systems get their rules when they are made.
+        (Engine::View, _, Source::Proc | Source::Ptys) | (_, _, Source::Ptys) => Rights::empty(),
+        (_, Fit::Shown, _) => item.reach & Rights::READ_ONLY,
+        _ if item.path.as_os_str() == "/dev/ptmx" => Rights::empty(),
+        _ => item.reach,
+    };
+    // Landlock walks up from each file that is opened to the nearest rule, and most are in `/usr`.
+    match item.fit == Fit::Served || !blanket.contains(rights) || item.path.as_os_str() == "/usr" {
+        true => rights,
+        false => Rights::empty(),
+    }
+}
+
+fn of_agent(item: &Item) -> Rights {
+    // A new file is opened as it is made, whatever its creator may do with it afterwards.
+    match item.is_slot {
+        true => Rights::READ_WRITE,
+        false => item.reach,
+    }
+}
+
+/// Fills the `program`'s ruleset, which refuses every port, and every socket and process outside
+/// itself.
+///
+/// Without a view, also returns the ruleset of the agent and the keeper, which bounds the harm of a
+/// mistake in a handler. The program's is nested in it, which is what lets the agent read the
+/// program and not the reverse.
+pub(super) fn lay(
+    program: &Ruleset,
     host: &Host,
     engine: Engine,
     layout: &Layout,
     descriptors: &Descriptors,
     scratch: Option<&Path>,
-) -> Result<Ruleset, Error> {
-    let ruleset = create(&host.landlock)?;
-    let blanket = if engine == Engine::View && reads_everything(layout) {
-        Rights::READ_ONLY
-    } else {
-        Rights::empty()
-    };
-    for item in &layout.items {
-        let rights = match (engine, item.fit, &item.source) {
-            (Engine::Agent, ..) | (_, Fit::Served, _) => item.reach & Rights::EXEC,
-            // The view's own file systems get their rules when they are made.
-            (Engine::View, _, Source::Proc | Source::Ptys) | (_, _, Source::Ptys) => continue,
-            (_, Fit::Shown, _) => item.reach & Rights::READ_ONLY,
-            _ if item.path == Path::new("/dev/ptmx") => continue,
-            _ => item.reach,
-        };
-        // Landlock walks up from each file that is opened to the nearest rule, and most are in `/usr`.
-        if item.fit == Fit::Served || !blanket.contains(rights) || item.path.as_os_str() == "/usr" {
-            allow_item(&ruleset, item, access(rights))?;
-        }
-    }
-    if engine == Engine::Agent {
-        scratch.map_or(Ok(()), |scratch| allow(&ruleset, scratch, true, EXECUTE))?;
-    } else {
-        allow_descriptors(&ruleset, descriptors, Rights::READ | Rights::OVERWRITE);
-    }
-    Ok(ruleset)
-}
-
-/// The ruleset of the agent and the keeper, which bounds the harm of a mistake in a handler. The
-/// program's is nested in it, which is what lets the agent read the program and not the reverse.
-pub(super) fn of_agent(
-    host: &Host,
-    layout: &Layout,
-    descriptors: &Descriptors,
-    scratch: &Path,
-) -> Result<Ruleset, Error> {
-    let files = host.landlock.files & !AccessFs::ResolveUnix;
-    let ruleset = create(&Features {
-        files,
+) -> Result<Option<Ruleset>, Error> {
+    let of_files = Features {
+        files: host.landlock.files & !AccessFs::ResolveUnix,
         network: BitFlags::EMPTY,
         scopes: BitFlags::EMPTY,
         ..host.landlock
-    })?;
+    };
+    let agent = (engine != Engine::View)
+        .then(|| create(&of_files))
+        .transpose()?;
+    let both = |of_program, of_agent| [(Some(program), of_program), (agent.as_ref(), of_agent)];
+    let blanket = match engine == Engine::View && reads_everything(layout) {
+        true => Rights::READ_ONLY,
+        false => Rights::empty(),
+    };
     for item in &layout.items {
-        // A new file is opened as it is made, whatever its creator may do with it afterwards.
-        let rights = if item.is_slot {
-            Rights::READ_WRITE
-        } else {
-            item.reach
-        };
-        allow_item(&ruleset, item, access(rights))?;
+        if let Some((path, is_directory)) = place_of(item) {
+            let rules = both(
+                access(of_program(engine, item, blanket)),
+                access(of_agent(item)),
+            );
+            allow(path, is_directory, rules)?;
+        }
     }
-    allow_descriptors(&ruleset, descriptors, Rights::all());
-    descriptors
-        .appended()
-        .for_each(|fd| _ = ruleset.allow_file(fd, access(Rights::APPEND)));
-    allow(&ruleset, scratch, true, access(Rights::READ_WRITE))?;
-    allow(
-        &ruleset,
-        scratch.parent().unwrap_or(scratch),
-        true,
-        AccessFs::RemoveDir.into(),
-    )?;
-    Ok(ruleset)
+    if engine != Engine::Agent {
+        allow_descriptors(program, descriptors, Rights::READ | Rights::OVERWRITE);
+    }
+    if let Some((agent, scratch)) = agent.as_ref().zip(scratch) {
+        allow_descriptors(agent, descriptors, Rights::all());
+        for fd in descriptors.appended() {
+            let _ = agent.allow_file(fd, access(Rights::APPEND));
+        }
+        let (none, parent) = (BitFlags::EMPTY, scratch.parent().unwrap_or(scratch));
+        let executes = if engine == Engine::Agent {
+            EXECUTE
+        } else {
+            none
+        };
+        allow(scratch, true, both(executes, access(Rights::READ_WRITE)))?;
+        allow(parent, true, both(none, AccessFs::RemoveDir.into()))?;
+    }
+    Ok(agent)
 }

@@ -10,7 +10,7 @@ use ancho_sys::Errno;
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
-use super::survey::{Survey, rebased};
+use super::survey::{Survey, on_host};
 use crate::Error;
 use crate::error::shown;
 use crate::host::Host;
@@ -55,7 +55,7 @@ pub(super) fn setup(
         .try_for_each(|filter| check_filter(network, filter))?;
     let hosts = network
         .uses_names()
-        .then(|| std::fs::read(outside(survey, Path::new("/etc/hosts"))));
+        .then(|| std::fs::read(on_host(&survey.maps, Path::new("/etc/hosts"))));
     let resolver = network.uses_names().then(Resolver::open).transpose();
     Ok(NetworkSetup {
         resolver: resolver.map_err(|cause| {
@@ -78,18 +78,10 @@ pub(super) fn setup(
     })
 }
 
-/// The host's path for what the sandbox finds at `path`.
-fn outside(survey: &Survey, path: &Path) -> PathBuf {
-    match survey.map_over(path) {
-        Some(map) => rebased(path, &map.inside, &map.outside),
-        None => path.to_owned(),
-    }
-}
-
 fn open_socket(survey: &Survey, path: &Path) -> Result<(PathBuf, OwnedFd), Error> {
     let open = || -> std::io::Result<_> {
         let inside = std::path::absolute(path)?;
-        let real = outside(survey, &inside).canonicalize()?;
+        let real = on_host(&survey.maps, &inside).canonicalize()?;
         let file = rustix::fs::open(&real, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         let kind = FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode);
         Ok((

@@ -7,24 +7,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ancho_agent::{Needs, Table};
+use ancho_agent::{Needs, Setup, Table};
 use ancho_policy::{Engine, Grant, Intercept, Rights};
 use ancho_sys::landlock::Ruleset;
 use ancho_sys::launch::Step;
 use ancho_sys::launch::reuse::{Frame, Run};
-use ancho_sys::signal::SignalSet;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::Resource;
 
 use super::layout::{Fit, Item, Layout, Surroundings};
 use super::survey::{Source, Survey};
-use super::{Plan, Planner, Terms, c_string, floor, traps, view, working_directory};
+use super::{Planner, Terms, c_string, floor, traps, view, working_directory};
 use crate::chain::Resolver;
 use crate::descriptors::Descriptors;
 use crate::environment::Environment;
 use crate::host::Host;
 use crate::limits::{self, Enforcement};
+use crate::nest::Nesting;
 use crate::relay::Relay;
 use crate::{Command, Error};
 
@@ -137,7 +137,7 @@ impl Base {
             stamps: stamps.chain([program]).collect(),
             paths: items.map(|item| item.path.clone()).zip(0..).collect(),
             needs: traps::needed(Engine::View, &host, &survey, &layout),
-            entries: environment.entries().ok()?.into(),
+            entries: environment.entries(None).ok()?.into(),
             made: Instant::now(),
             host,
             survey,
@@ -158,7 +158,7 @@ impl Base {
     /// What to build for runs that have these needs.
     pub(crate) fn frame(&self, needs: Needs) -> Option<Frame> {
         let mut frame = Frame {
-            view: Vec::new(),
+            view: view::identity(),
             entry: Vec::new(),
             private: Vec::new(),
             rules: Vec::new(),
@@ -236,7 +236,7 @@ impl Base {
         let limits = &command.policy.limits;
         let mut resolver = Resolver::new(working_directory().ok()?);
         let directory = match &command.directory {
-            Some(path) => resolver.existing(path).ok()?.path,
+            Some(path) => resolver.follow_existing(path).ok()?.path,
             None => resolver.directory().to_owned(),
         };
         let survey = self.survey(&command.policy.grants, &mut resolver)?;
@@ -262,11 +262,20 @@ impl Base {
         }
         let handed = descriptors.hand_over(true).ok()?;
         let arguments = command.arguments.iter().map(c_string);
+        let ruleset = floor::create(&self.host.landlock).ok()?;
+        floor::lay(
+            &ruleset,
+            &self.host,
+            Engine::View,
+            &layout,
+            &descriptors,
+            None,
+        )
+        .ok()?;
         let run = Run {
             points: points.into(),
             mounts,
-            ruleset: floor::of_program(&self.host, Engine::View, &layout, &descriptors, None)
-                .ok()?,
+            ruleset,
             descriptors: handed.descriptors,
             directory: c_string(&directory).ok()?,
             program: c_string(&command.program).ok()?,
@@ -296,8 +305,8 @@ pub(crate) struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    /// The plan of the same sandbox as a whole, for its agent and for whoever inspects it.
-    pub(crate) fn whole(&mut self) -> Result<(Plan, Terms), Error> {
+    /// The same sandbox as a whole, for its agent and for whoever inspects it.
+    pub(crate) fn whole(&mut self) -> Result<(Setup, Nesting, Terms), Error> {
         let changed = || Error::refused("the run was ended: its grants changed as it started");
         let (resolver, added, descriptors, directory) = self.rest.take().ok_or_else(changed)?;
         let mut survey = self.base.survey.clone();
@@ -313,10 +322,13 @@ impl Visit<'_> {
             directory,
             program: self.command.program.clone().into(),
         };
-        let plan = planner.plan(Engine::View, false, SignalSet::default())?;
-        match plan.engine == Engine::View && plan.agent.table.needs() == self.needs {
-            true => Ok((plan, planner.into_terms())),
-            false => Err(changed()),
+        let draft = planner.draft(Engine::View)?;
+        let table = planner.table(&draft, false);
+        if draft.serves_files() || table.needs() != self.needs {
+            return Err(changed());
         }
+        let inherited = planner.descriptors.hand_over(false)?.inherited;
+        let (agent, nesting, _) = planner.agent(draft, table, inherited)?;
+        Ok((agent, nesting, planner.into_terms()))
     }
 }

@@ -1,12 +1,10 @@
 //! The host directory that holds what a sandbox has no mounts for.
 
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Once;
-use std::time::Duration;
 
 use ancho_sys::Errno;
-use rustix::fs::{AtFlags, Mode, OFlags};
+use ancho_sys::launch::Janitor;
+use rustix::fs::Mode;
 use rustix::rand::GetRandomFlags;
 
 use super::c_string;
@@ -14,116 +12,57 @@ use crate::Error;
 use crate::chain::Resolver;
 use crate::error::shown;
 
-const PREFIX: &str = "ancho-";
-/// The mode of a directory whose run has not got going. Until the keeper has started, a `SIGKILL`
-/// leaves nobody to remove it.
-const UNCLAIMED: Mode = Mode::RWXU.union(Mode::SVTX);
-/// No start takes this long.
-const ABANDONED: Duration = Duration::from_secs(600);
-/// How much of a crowded temporary directory is searched.
-const MOST_ENTRIES: usize = 4096;
-
 /// A new private directory. Dropping this removes it, unless the keeper has already.
 #[derive(Debug)]
-pub(crate) struct Scratch(PathBuf);
+pub(crate) struct Scratch {
+    path: PathBuf,
+    /// There is one from before the directory is made, until a keeper takes its place.
+    pub(crate) janitor: Option<Janitor>,
+}
 
 impl Scratch {
     pub(super) fn make(resolver: &mut Resolver, within: Option<&Path>) -> Result<Scratch, Error> {
         let preferred = within.map_or_else(std::env::temp_dir, Path::to_owned);
-        let mut make_in = |parent: &Path| -> Result<Scratch, Errno> {
-            let mut random = [0; 6];
-            rustix::rand::getrandom(&mut random, GetRandomFlags::empty())?;
-            let suffix = random
-                .iter()
-                .fold(0u64, |number, byte| number << 8 | u64::from(*byte));
-            let path = resolver
-                .existing(parent)?
-                .path
-                .join(format!("{PREFIX}{suffix:012x}"));
-            rustix::fs::mkdir(&path, UNCLAIMED).map(|()| Scratch(path))
+        Scratch::make_in(resolver, &preferred)
+            .or_else(|error| Scratch::make_in(resolver, "/dev/shm".as_ref()).map_err(|_| error))
+    }
+
+    fn make_in(resolver: &mut Resolver, parent: &Path) -> Result<Scratch, Error> {
+        let cannot = |errno| {
+            Error::cannot(
+                format_args!("make a private folder in {}", shown(parent)),
+                errno,
+            )
+            .with_help("set TMPDIR to a folder that you can write")
         };
-        make_in(&preferred)
-            .or_else(|errno| make_in("/dev/shm".as_ref()).map_err(|_| errno))
-            .map_err(|errno| {
-                Error::cannot(
-                    format_args!("make a private folder in {}", shown(&preferred)),
-                    errno,
-                )
-                .with_help("set TMPDIR to a folder that you can write")
-            })
+        let parent = resolver.existing(parent).map_err(cannot)?.path;
+        let path = parent.join(random_name().map_err(cannot)?);
+        let janitor = Janitor::start(c_string(&path)?)
+            .map_err(|errno| Error::cannot("start a process", errno))?;
+        rustix::fs::mkdir(&path, Mode::RWXU).map_err(cannot)?;
+        let janitor = Some(janitor);
+        Ok(Scratch { path, janitor })
     }
 
     pub(crate) fn path(&self) -> &Path {
-        &self.0
-    }
-
-    /// Marks the directory as in use. A run that may last must do so.
-    pub(crate) fn claim(&self) {
-        if let Some(directory) = open_unclaimed(&self.0) {
-            let _ = rustix::fs::fchmod(directory, Mode::RWXU);
-        }
-    }
-
-    /// Once in a process, removes the directories beside this one whose runs were killed as they
-    /// started.
-    pub(crate) fn remove_abandoned(&self) {
-        static ONCE: Once = Once::new();
-        ONCE.call_once(|| {
-            let entries = self.0.parent().and_then(|parent| parent.read_dir().ok());
-            let entries = entries.into_iter().flatten().take(MOST_ENTRIES).flatten();
-            for entry in entries.filter(|entry| is_abandoned(entry).unwrap_or(false)) {
-                if let Some(directory) = open_unclaimed(&entry.path()) {
-                    // This is all that a launch makes before its program starts.
-                    let _ = rustix::fs::unlinkat(directory, "tmp", AtFlags::REMOVEDIR);
-                    let _ = rustix::fs::rmdir(entry.path());
-                }
-            }
-        });
+        &self.path
     }
 }
 
-/// A sandbox that may write beside the directory could have put a link, or another, in its place.
-fn open_unclaimed(path: &Path) -> Option<OwnedFd> {
-    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let directory = rustix::fs::open(path, flags, Mode::empty()).ok()?;
-    let found = rustix::fs::fstat(&directory).ok()?;
-    let is_unclaimed = Mode::from_raw_mode(found.st_mode) - Mode::SGID == UNCLAIMED
-        && found.st_uid == rustix::process::geteuid().as_raw();
-    is_unclaimed.then_some(directory)
-}
-
-fn is_abandoned(entry: &std::fs::DirEntry) -> Option<bool> {
-    entry.file_name().to_str()?.strip_prefix(PREFIX)?;
-    Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > ABANDONED)
+fn random_name() -> Result<String, Errno> {
+    let mut random = [0; 8];
+    rustix::rand::getrandom(&mut random, GetRandomFlags::empty())?;
+    Ok(format!("ancho-{:012x}", u64::from_ne_bytes(random) >> 16))
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let Ok(path) = c_string(&self.0)
+        if let Ok(path) = c_string(&self.path)
             && let Err(Errno::MFILE | Errno::NFILE) = ancho_sys::launch::remove_tree(&path)
         {
             // A launch that ran out of descriptors has made only these, which go without one.
-            let _ = rustix::fs::rmdir(self.0.join("tmp"));
-            let _ = rustix::fs::rmdir(&self.0);
+            let _ = rustix::fs::rmdir(self.path.join("tmp"));
+            let _ = rustix::fs::rmdir(&self.path);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::os::unix::fs::{PermissionsExt, symlink};
-
-    use super::*;
-
-    #[test]
-    fn claiming_follows_no_link_that_has_taken_the_folders_place() {
-        let mut resolver = Resolver::new("/".into());
-        let [own, swapped, target] = [(); 3].map(|()| Scratch::make(&mut resolver, None).unwrap());
-        std::fs::remove_dir(swapped.path()).unwrap();
-        symlink(target.path(), swapped.path()).unwrap();
-        own.claim();
-        swapped.claim();
-        let mode = |it: &Scratch| it.path().metadata().unwrap().permissions().mode() & 0o1777;
-        assert_eq!([mode(&own), mode(&target)], [0o700, 0o1700]);
     }
 }

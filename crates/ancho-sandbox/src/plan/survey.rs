@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use ancho_policy::internal::near_miss;
 use ancho_policy::{Grant, Map, Pattern, Policy, Privileges, Rights};
 use ancho_sys::Errno;
 use rustix::fs::FileType;
@@ -88,7 +89,7 @@ impl Survey {
         let mut survey = Survey::default();
         for Map { inside, outside } in &policy.maps {
             let chain = resolver
-                .existing(outside)
+                .follow_existing(outside)
                 .map_err(|errno| not_there("map", outside, errno))?;
             let inside = in_real_directory(resolver, inside);
             if [&inside, &chain.path]
@@ -199,10 +200,7 @@ impl Survey {
     }
 
     pub(super) fn map_over(&self, path: &Path) -> Option<&Map> {
-        self.maps
-            .iter()
-            .filter(|map| path.starts_with(&map.inside))
-            .max_by_key(|map| map.inside.as_os_str().len())
+        map_over(&self.maps, path)
     }
 
     fn add(&mut self, path: PathBuf, request: Request) {
@@ -241,7 +239,7 @@ impl Survey {
         });
         let may_create = grant.privileges.rights().contains(Rights::APPEND)
             && !grant.path.as_os_str().as_bytes().ends_with(b"/");
-        let chain = match resolver.resolve(&outside) {
+        let chain = match resolver.follow(&outside) {
             Ok(chain)
                 if chain.kind.is_some() || may_create && chain.has_parent && !grant.optional =>
             {
@@ -310,6 +308,19 @@ impl Survey {
     }
 }
 
+fn map_over<'a>(maps: &'a [Map], path: &Path) -> Option<&'a Map> {
+    let over = maps.iter().filter(|map| path.starts_with(&map.inside));
+    over.max_by_key(|map| map.inside.as_os_str().len())
+}
+
+/// The host's path for what the sandbox finds at `path`.
+pub(crate) fn on_host(maps: &[Map], path: &Path) -> PathBuf {
+    match map_over(maps, path) {
+        Some(map) => rebased(path, &map.inside, &map.outside),
+        None => path.to_owned(),
+    }
+}
+
 /// `path`, which is beneath `from`, as the same path beneath `to`.
 pub(super) fn rebased(path: &Path, from: &Path, to: &Path) -> PathBuf {
     to.iter()
@@ -331,27 +342,9 @@ fn in_real_directory(resolver: &mut Resolver, path: &Path) -> PathBuf {
 
 fn not_there(verb: &str, path: &Path, errno: Errno) -> Error {
     let help = match near_miss(path).filter(|_| errno == Errno::NOENT) {
-        Some(near) => format!("did you mean {}?", shown(near)),
+        Some(question) => shown(question),
         None if errno == Errno::NOENT => "check the path, or create it first".to_owned(),
         None => "check the path, and that you can reach it yourself".to_owned(),
     };
     Error::cannot(format_args!("{verb} {}", shown(path)), errno).with_help(help)
-}
-
-/// The entry beside `path` whose name is most like its own.
-fn near_miss(path: &Path) -> Option<PathBuf> {
-    let name = path.file_name()?.to_string_lossy();
-    let entries = std::fs::read_dir(Path::new(".").join(path.parent()?))
-        .ok()?
-        .flatten();
-    let distances = entries.map(|entry| {
-        (
-            strsim::osa_distance(&name, &entry.file_name().to_string_lossy()),
-            entry.file_name(),
-        )
-    });
-    let (distance, nearest) = distances.min()?;
-    (1..=name.len().div_ceil(4))
-        .contains(&distance)
-        .then(|| path.with_file_name(nearest))
 }

@@ -33,14 +33,13 @@ pub(super) fn steps(layout: &Layout, served: Option<&Path>) -> Result<Vec<Step>,
     } else {
         Rights::CONTENTS
     };
-    let mut all = identity()?;
-    all.push(if is_empty_root {
+    let mut all = vec![if is_empty_root {
         Step::EmptyRoot
     } else {
         Step::HostRoot {
             attributes: attributes(root),
         }
-    });
+    }];
     all.extend(steps.early);
     all.extend(is_empty_root.then(|| Step::Seal {
         target: here(),
@@ -85,23 +84,21 @@ pub(super) fn without_loader() -> Error {
 }
 
 /// Maps the user and group to themselves, and no other.
-fn identity() -> Result<Vec<Step>, Error> {
+pub(super) fn identity() -> Vec<Step> {
     let (user, group) = (
         rustix::process::geteuid().as_raw(),
         rustix::process::getegid().as_raw(),
     );
     let files = [
-        ("setgroups", "deny".to_owned()),
-        ("uid_map", format!("{user} {user} 1")),
-        ("gid_map", format!("{group} {group} 1")),
+        (c"/proc/self/setgroups", "deny".to_owned()),
+        (c"/proc/self/uid_map", format!("{user} {user} 1")),
+        (c"/proc/self/gid_map", format!("{group} {group} 1")),
     ];
-    let write = |(name, content): (&str, String)| {
-        Ok(Step::Write {
-            path: c_string(format!("/proc/self/{name}"))?,
-            content: content.into(),
-        })
+    let write = |(path, content): (&CStr, String)| Step::Write {
+        path: path.into(),
+        content: content.into(),
     };
-    files.into_iter().map(write).collect()
+    files.map(write).into()
 }
 
 fn attributes(item: &Item) -> Attributes {

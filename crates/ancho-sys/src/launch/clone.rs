@@ -4,13 +4,17 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use rustix::process::{Pid, WaitId, WaitIdOptions};
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, WaitOptions};
 
 use crate::signal::SignalSet;
 use crate::{Errno, Sysno, raw};
 
 /// The code that runs on these stacks does not recurse, and needs a small part of this.
 const STACK_SIZE: usize = 64 * 1024;
+
+/// Waits for children that raise no `SIGCHLD` too.
+pub(super) const EVERY_KIND: WaitOptions = WaitOptions::from_bits_retain(libc::__WALL as u32);
 
 /// The stack of one such process.
 #[derive(Debug)]
@@ -107,8 +111,12 @@ impl Process {
         self.pid
     }
 
+    pub(super) fn signal(&self, signal: Signal) {
+        let _ = rustix::process::pidfd_send_signal(&self.fd, signal);
+    }
+
     pub(super) fn wait(&self) {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::from_bits_retain(libc::__WALL as u32);
+        let options = WaitIdOptions::EXITED | WaitIdOptions::from_bits_retain(EVERY_KIND.bits());
         // Any other error means that it has been waited for already.
         let _ = rustix::io::retry_on_intr(|| {
             rustix::process::waitid(WaitId::PidFd(self.fd.as_fd()), options)
@@ -126,6 +134,17 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.wait();
     }
+}
+
+/// A descriptor that is readable once this process has ended.
+pub(super) fn own_pidfd() -> Result<OwnedFd, Errno> {
+    rustix::process::pidfd_open(rustix::process::getpid(), PidfdFlags::empty())
+}
+
+/// Waits until the process of `pidfd`, which need not be a child, has ended.
+pub(super) fn await_end(pidfd: BorrowedFd<'_>) -> Result<(), Errno> {
+    let mut ended = [PollFd::new(&pidfd, PollFlags::IN)];
+    rustix::io::retry_on_intr(|| rustix::event::poll(&mut ended, None)).map(drop)
 }
 
 /// Closes, or with `CLOSE_RANGE_CLOEXEC` marks, the descriptors from `first` to `last`.

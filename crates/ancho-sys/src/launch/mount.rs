@@ -4,12 +4,13 @@
 //! [`Step::Enter`], absolute paths therefore name the host's files, and relative ones the view's.
 
 use std::ffi::{CStr, CString};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 pub use rustix::mount::MountAttrFlags as Attributes;
 use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountFlags, MoveMountFlags, OpenTreeFlags};
 
+use super::cells::Slot;
 use crate::landlock::{FileAccess, Ruleset};
 use crate::raw::{self, input};
 use crate::{Errno, Sysno};
@@ -58,8 +59,24 @@ pub enum Step {
     Enter { outside: Option<CString> },
 }
 
+/// Takes `steps` in order. Without a `ruleset`, one that makes a rule is an error.
+pub(super) fn take(steps: &[Step], ruleset: Option<&Ruleset>) -> Result<(), Errno> {
+    steps.iter().try_for_each(|step| step.take(ruleset))
+}
+
+/// Gives the host a descriptor of the view's root, once that has been entered.
+pub(super) fn open_root(slot: &Slot) -> Result<(), Errno> {
+    let root = rustix::fs::open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    slot.set(root.into_raw_fd());
+    Ok(())
+}
+
 impl Step {
-    pub(super) fn take(&self, ruleset: &Ruleset) -> Result<(), Errno> {
+    pub(super) fn take(&self, ruleset: Option<&Ruleset>) -> Result<(), Errno> {
+        let allow = |target: &CStr, access| {
+            let ruleset = ruleset.ok_or(Errno::INVAL)?;
+            ruleset.allow_beneath(open(target)?.as_fd(), access)
+        };
         let (file_mode, directory_mode) = (Mode::from_raw_mode(0o644), Mode::from_raw_mode(0o755));
         match self {
             Step::Write { path, content } => {
@@ -104,13 +121,13 @@ impl Step {
                 access,
             } => {
                 mount::mount(*kind, target.as_c_str(), *kind, *flags, *options)?;
-                ruleset.allow_beneath(open(target)?.as_fd(), *access)
+                allow(target, *access)
             }
             Step::Seal { target, recursive } => {
                 let attributes = Attributes::MOUNT_ATTR_RDONLY | Attributes::MOUNT_ATTR_NOSUID;
                 restrict(open(target)?.as_fd(), attributes, *recursive)
             }
-            Step::Allow { target, access } => ruleset.allow_beneath(open(target)?.as_fd(), *access),
+            Step::Allow { target, access } => allow(target, *access),
             // Unmounting the old root would cost an RCU grace period. Leaving a changed root takes
             // a capability, a namespace or a directory outside it, and the program has none
             // that the kernel would resolve a path from.
@@ -157,12 +174,38 @@ fn restrict(mount: BorrowedFd<'_>, attributes: Attributes, recursive: bool) -> R
         userns_fd: 0,
     };
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    set_attributes(mount, flags, &change)
+}
+
+/// Makes the mount of the working directory read-only, or writable again.
+pub(super) fn set_read_only_here(is_read_only: bool) -> Result<(), Errno> {
+    let only_if = |condition| {
+        if condition {
+            libc::MOUNT_ATTR_RDONLY
+        } else {
+            0
+        }
+    };
+    let change = libc::mount_attr {
+        attr_set: only_if(is_read_only),
+        attr_clr: only_if(!is_read_only),
+        propagation: 0,
+        userns_fd: 0,
+    };
+    set_attributes(CWD, libc::AT_EMPTY_PATH, &change)
+}
+
+fn set_attributes(
+    mount: BorrowedFd<'_>,
+    flags: i32,
+    change: &libc::mount_attr,
+) -> Result<(), Errno> {
     let args = [
         mount.as_raw_fd() as usize,
         input(c""),
         flags as usize,
-        input(&change),
-        size_of_val(&change),
+        input(change),
+        size_of_val(change),
     ];
     // SAFETY: the kernel reads one `mount_attr` of the size given.
     unsafe { raw::syscall(Sysno::mount_setattr, args) }.map(drop)

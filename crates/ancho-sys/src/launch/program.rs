@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::process::Signal;
 
-use super::{Failure, LAUNCHING, Shared, Stage};
+use super::shared::{Orders, Shared};
+use super::{Failure, LAUNCHING, Stage};
 use crate::raw::input;
 use crate::seccomp::Threads;
 use crate::{Errno, Sysno, privilege, signal};
@@ -19,54 +20,71 @@ pub(super) extern "C" fn main(shared: &Shared) -> c_int {
 }
 
 fn execute(shared: &Shared) -> Result<Infallible, Failure> {
-    let plan = &shared.plan;
-    if plan.view.is_empty() {
-        enter_directory(shared)?;
-    }
-    let listener = confine(shared);
+    let prepared = prepare(shared);
+    let orders = loop {
+        match shared.orders.get() {
+            Some(orders) => break orders,
+            None => shared.ordered.wait(0),
+        }
+    };
+    let plan = &orders.plan;
+    let listener = prepared.and_then(|()| confine(shared, orders));
     // Even after a failure, since the view's own must be the one that is told.
-    shared.built.pass(shared);
+    if shared.has_view() {
+        shared.built.wait(plan.pass);
+    }
     let listener = listener?;
     // Only now does the ruleset hold the rules for the view's own file systems.
     let args = [plan.ruleset.as_raw_fd() as usize, 0, LAUNCHING as usize];
     // SAFETY: the call passes no memory.
-    unsafe { shared.own_call(Sysno::landlock_restrict_self, args) }
+    unsafe { orders.own_call(Sysno::landlock_restrict_self, args) }
         .map_err(Stage::Confine.failed())?;
-    arrange_descriptors(shared, listener).map_err(Stage::Descriptors.failed())?;
-    start_signals(shared);
+    arrange_descriptors(shared, orders, listener).map_err(Stage::Descriptors.failed())?;
+    start_signals(shared, orders);
     let args = [
         input(plan.program.as_c_str()),
-        input(&*shared.arguments),
-        input(&*shared.environment),
+        input(&*orders.arguments),
+        input(&*orders.environment),
     ];
     // SAFETY: the strings are the plan's, and both arrays of them end with a null pointer.
-    let executed = unsafe { shared.own_call(Sysno::execve, args) };
+    let executed = unsafe { orders.own_call(Sysno::execve, args) };
     Err(Stage::Execute.failed()(
         executed.err().unwrap_or(Errno::NOEXEC),
     ))
 }
 
-pub(super) fn enter_directory(shared: &Shared) -> Result<(), Failure> {
-    let directory = shared.plan.directory.as_deref();
+pub(super) fn enter_directory(orders: &Orders) -> Result<(), Failure> {
+    let directory = orders.plan.directory.as_deref();
     directory
         .map_or(Ok(()), rustix::process::chdir)
         .map_err(Stage::Directory.failed())
 }
 
+/// Does what needs no plan.
+fn prepare(shared: &Shared) -> Result<(), Failure> {
+    let children_were_ignored = shared.children_were_ignored.load(SeqCst);
+    signal::drop_handlers()
+        .and_then(|()| signal::set_ignored(Signal::CHILD, children_were_ignored))
+        .map_err(Stage::Process.failed())?;
+    privilege::forgo_capabilities().map_err(Stage::Confine.failed())
+}
+
 /// Does all the confining that needs no view, and returns the filter's listener.
-fn confine(shared: &Shared) -> Result<Option<c_int>, Failure> {
-    reset_signals(shared).map_err(Stage::Process.failed())?;
-    if let Some(meter) = &shared.meter {
+fn confine(shared: &Shared, orders: &Orders) -> Result<Option<c_int>, Failure> {
+    if !shared.has_view() {
+        enter_directory(orders)?;
+    }
+    if let Some(meter) = &orders.meter {
         meter.enter().map_err(Stage::Limit.failed())?;
     }
-    privilege::drop_capabilities().map_err(Stage::Confine.failed())?;
-    install_filter(shared).map_err(Stage::Filter.failed())
+    privilege::shed_capabilities().map_err(Stage::Confine.failed())?;
+    install_filter(shared, orders).map_err(Stage::Filter.failed())
 }
 
 /// Installs the filter, and returns its listener. A traced program needs none, but whether it can
 /// have one tells whether there is another.
-fn install_filter(shared: &Shared) -> Result<Option<c_int>, Errno> {
-    let plan = &shared.plan;
+fn install_filter(shared: &Shared, orders: &Orders) -> Result<Option<c_int>, Errno> {
+    let plan = &orders.plan;
     match plan.filter.install_with_listener(Threads::Calling) {
         Ok(listener) => {
             let listener = listener.into_raw_fd();
@@ -84,47 +102,39 @@ fn install_filter(shared: &Shared) -> Result<Option<c_int>, Errno> {
 }
 
 /// Unblocks signals, but not before the program has the tracer that it is to have.
-fn start_signals(shared: &Shared) {
-    shared.released.pass(shared);
-    let (how, mask) = (libc::SIG_SETMASK as usize, &shared.plan.signal_mask.0);
+fn start_signals(shared: &Shared, orders: &Orders) {
+    if orders.plan.is_traced {
+        shared.released.wait(orders.plan.pass);
+    }
+    let (how, mask) = (libc::SIG_SETMASK as usize, &orders.plan.signal_mask.0);
     // SAFETY: the kernel reads one set of the size given.
     let _ = unsafe {
-        shared.own_call(
+        orders.own_call(
             Sysno::rt_sigprocmask,
             [how, input(mask), 0, size_of::<u64>()],
         )
     };
 }
 
-/// Drops the host's handlers, which would run on the host's memory once signals are unblocked.
-fn reset_signals(shared: &Shared) -> Result<(), Errno> {
-    for signal in (1..=64).filter_map(signal::numbered) {
-        if signal::handler(signal)? > libc::SIG_IGN {
-            signal::set_ignored(signal, false)?;
-        }
-    }
-    signal::set_ignored(Signal::PIPE, signal::pipe_was_ignored())?;
-    signal::set_ignored(
-        Signal::CHILD,
-        shared.children_were_ignored.load(SeqCst) != 0,
-    )
-    .map(drop)
-}
-
-fn arrange_descriptors(shared: &Shared, listener: Option<c_int>) -> Result<(), Errno> {
+fn arrange_descriptors(
+    shared: &Shared,
+    orders: &Orders,
+    listener: Option<c_int>,
+) -> Result<(), Errno> {
     // SAFETY: the first call unshares the table, so the rest affect this process alone, and it
     // uses none of the numbers that it closes or replaces.
     unsafe {
         let flags = libc::CLOSE_RANGE_UNSHARE | libc::CLOSE_RANGE_CLOEXEC;
-        shared.own_call(Sysno::close_range, [0, u32::MAX as usize, flags as usize])?;
+        orders.own_call(Sysno::close_range, [0, u32::MAX as usize, flags as usize])?;
         // With a copy here, a trapped `execve` would wait for good if the host died.
         if let Some(listener) = listener {
-            shared.own_call(Sysno::close, [listener as usize])?;
+            orders.own_call(Sysno::close, [listener as usize])?;
         }
-        for (number, source) in &shared.plan.descriptors {
-            shared.own_call(Sysno::dup3, [source.as_raw_fd() as usize, *number as usize])?;
+        // Before the number by which that is done may be replaced.
+        shared.announce_detached(orders);
+        for (number, source) in &orders.plan.descriptors {
+            orders.own_call(Sysno::dup3, [source.as_raw_fd() as usize, *number as usize])?;
         }
     }
-    shared.announce_detached();
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Removing a tree that a sandbox has filled. Raw calls only.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
@@ -9,44 +9,15 @@ use rustix::path::DecInt;
 
 use crate::Errno;
 
-/// A directory that can be removed from within a view, where its path leads nowhere.
-#[derive(Debug)]
-pub(super) struct Outside {
-    pub(super) parent: OwnedFd,
-    name: CString,
-}
-
-impl Outside {
-    /// For the host to call, since it allocates. `path` is absolute.
-    pub(super) fn open(path: &CStr) -> Result<Outside, Errno> {
-        let bytes = path.to_bytes();
-        let slash = bytes.iter().rposition(|byte| *byte == b'/');
-        let start = slash.ok_or(Errno::INVAL)? + 1;
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        Ok(Outside {
-            parent: rustix::fs::open(&bytes[..start], flags, Mode::empty())?,
-            name: path[start..].to_owned(),
-        })
-    }
-
-    pub(super) fn remove(&self) -> Result<(), Errno> {
-        remove_tree_at(self.parent.as_fd(), &self.name)
-    }
-}
-
 /// Removes the directory `path` and all beneath it, at any depth and whatever the modes. Does not
 /// allocate.
 ///
 /// Deep directories are moved to the top rather than descended into. That needs no stack, and no
 /// `..`, which a directory moved meanwhile could make lead anywhere.
 pub fn remove_tree(path: &CStr) -> Result<(), Errno> {
-    remove_tree_at(CWD, path)
-}
-
-fn remove_tree_at(parent: BorrowedFd<'_>, path: &CStr) -> Result<(), Errno> {
     let mut names = 0u64..;
-    while !remove(parent, path)? {
-        let top = enter(parent, path)?;
+    while !remove(CWD, path)? {
+        let top = enter(CWD, path)?;
         each_full_directory(top.as_fd(), |name| {
             let directory = enter(top.as_fd(), name)?;
             each_full_directory(directory.as_fd(), |name| {
@@ -79,6 +50,7 @@ fn remove(directory: BorrowedFd<'_>, name: &CStr) -> Result<bool, Errno> {
     };
     match removed {
         Err(Errno::NOTEMPTY) => Ok(false),
+        Err(Errno::NOENT) => Ok(true),
         result => result.map(|()| true),
     }
 }
@@ -94,7 +66,11 @@ fn each_full_directory(
         let entry = entry?;
         let name = entry.file_name();
         if name != c"." && name != c".." && !remove(directory, name)? {
-            visit(name)?;
+            match visit(name) {
+                // A nested sandbox's keeper removes its own folder meanwhile.
+                Err(Errno::NOENT) => {}
+                visited => visited?,
+            }
         }
     }
     Ok(())

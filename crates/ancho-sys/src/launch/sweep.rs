@@ -2,6 +2,7 @@
 
 use rustix::process::{Pid, Signal, WaitOptions};
 
+use super::clone::EVERY_KIND;
 use super::procfs;
 
 /// Kills and reaps the calling thread's children, but for `spared`, until none is left. In a
@@ -10,11 +11,10 @@ use super::procfs;
 ///
 /// A child's number cannot be reused before its parent reaps it, so no stranger is ever hit.
 pub fn sweep(spared: &[Pid]) {
-    let every_kind = WaitOptions::from_bits_retain(libc::__WALL as u32);
     let kill = |pid| rustix::process::kill_process(pid, Signal::KILL).is_ok();
     let reap = |pid| {
         matches!(
-            rustix::process::waitpid(Some(pid), every_kind | WaitOptions::NOHANG),
+            rustix::process::waitpid(Some(pid), EVERY_KIND | WaitOptions::NOHANG),
             Ok(Some(_))
         )
     };
@@ -51,7 +51,7 @@ fn has_children() -> bool {
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     rustix::process::waitid(
         WaitId::All,
-        options | WaitIdOptions::from_bits_retain(libc::__WALL as u32),
+        options | WaitIdOptions::from_bits_retain(EVERY_KIND.bits()),
     )
     .is_ok()
 }

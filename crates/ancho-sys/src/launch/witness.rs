@@ -93,6 +93,6 @@ extern "C" fn main(Post(host, socket): &Post) -> c_int {
 
 impl Drop for Witness {
     fn drop(&mut self) {
-        let _ = rustix::process::pidfd_send_signal(&self.process, Signal::KILL);
+        self.process.signal(Signal::KILL);
     }
 }

@@ -29,13 +29,80 @@ fn needing(interpreter: &str, names: &[String]) -> Vec<u8> {
 
 /// Read in full, each of its 2,000 names would add 8 MB of further names.
 #[test]
-fn a_program_that_needs_itself_under_many_names_is_not_followed_for_long() {
+fn a_program_that_needs_itself_under_many_names_is_refused() {
     let t = scene!();
     let spelling = |cut: usize| format!(".{}app", "/".repeat(4000 - cut));
     let names: Vec<String> = (0..2000).map(spelling).collect();
     t.put_program("app", needing("/bin/true", &names));
-    let run = t.sh(&format!("{CAPPED} $RUN -- ./app")).output();
-    assert!(matches!(run.code(), Some(126 | 139)), "{run}");
+    let refused = t.sh(&format!("{CAPPED} $RUN -- ./app")).exits(125);
+    refused.complains("cannot run ./app: the search for its libraries takes more than 64 MiB");
+}
+
+#[test]
+fn libraries_and_tables_stop_at_their_stated_limits() {
+    let t = scene!();
+    let run = |names: Vec<String>| {
+        t.put_program("app", needing("/bin/true", &names));
+        t.sh(&format!("{CAPPED} $RUN -- ./app")).output()
+    };
+    // The loader is one of the libraries. The table also has `DT_STRTAB` and `DT_NULL`.
+    let distinct: fn(usize) -> Vec<String> = |count| (1..count).map(|n| format!("/{n}")).collect();
+    let repeated: fn(usize) -> Vec<String> = |count| vec!["/absent".to_owned(); count - 2];
+    for (names, most, cause) in [
+        (distinct, 2048, "more than 2048 libraries"),
+        (repeated, 4096, "table of more than 64 KiB"),
+    ] {
+        // It is handed to the kernel, which cannot make sense of it.
+        let within = run(names(most));
+        assert!(matches!(within.code(), Some(126 | 139)), "{within}");
+        let beyond = run(names(most + 1));
+        assert_eq!(beyond.code(), Some(125), "{beyond}");
+        beyond.complains(cause);
+    }
+}
+
+#[test]
+fn a_long_search_path_is_searched_to_its_end() {
+    let t = scene!();
+    t.put("lib.c", "int answer(void) { return 42; }");
+    t.put(
+        "app.c",
+        "int answer(void); int main(void) { return answer(); }",
+    );
+    let absent: String = (0..600).map(|n| format!("/absent/{n}:")).collect();
+    t.sh(&format!(
+        "cc -shared -fPIC -o $O/libanswer.so lib.c && cc -o app app.c -L$O -lanswer -Wl,-rpath,{absent}$O"
+    ))
+    .succeeds();
+    t.run("-- ./app").exits(42);
+}
+
+#[test]
+fn nested_sandboxes_stop_at_their_stated_number() {
+    let t = scene!();
+    // Each says that it runs, and then waits on a FIFO that nobody writes.
+    let script = "mkfifo /tmp/never /tmp/up; exec 3<>/tmp/never 4<>/tmp/up
+        for run in $(seq 64); do
+            $ANCHO run -- sh -c 'echo; read line' <&3 >&4 & read line <&4
+        done; echo full; $ANCHO run -- true";
+    let refused = t.run_sh("-r $ANCHO", script).exits(125);
+    assert_eq!(refused.stdout, "full\n");
+    refused.complains("64 are running within this one");
+}
+
+#[test]
+fn a_nested_request_stops_at_its_stated_size() {
+    let t = scene!();
+    let script = "word=$(printf %0100000d 0); for n in $(seq $1); do set -- \"$@\" $word; done
+        exec $ANCHO run -- true \"$@\"";
+    t.put("nest", t.expand(script));
+    let nested = |words| {
+        t.sh(&format!(
+            "ulimit -s 65536; exec $RUN -r $ANCHO -r nest -- sh nest {words}"
+        ))
+    };
+    nested(41).succeeds();
+    nested(42).exits(125).complains("exceed 4 MiB");
 }
 
 #[test]
@@ -43,7 +110,7 @@ fn interpreters_stop_at_their_stated_limit() {
     let t = scene!();
     t.put_program("loop", "#!./loop\n");
     let refused = t.sh(&format!("{CAPPED} $RUN -- ./loop")).exits(126);
-    refused.complains("cannot run the interpreter ./loop");
+    refused.complains("cannot run the interpreter ./loop: a script may go through 8");
 }
 
 #[test]

@@ -77,22 +77,23 @@ fn too_few_processes(t: &Scene) {
     starve(t, 1, |limit| format!("unshare -c prlimit --nproc={limit}"));
 }
 
-/// Sends `signal` at one system call after another, from ancho's first to its last.
-fn interrupt(t: &Scene, signal: Signal, check: impl Fn(&Output)) {
+/// Sends the signal of this number, or with a minus sign sends it to the whole process group, at
+/// every `stride`th system call of ancho and its helpers.
+fn interrupt(t: &Scene, signal: i32, stride: usize, flags: &str) {
     prepare(t);
     let interrupt = compile("interrupt", include_str!("interrupt.c"));
     t.define("INTERRUPT", interrupt.display());
-    let (signal, engine) = (signal.as_raw(), t.engine_flags());
+    let engine = t.engine_flags();
     let mut interrupted = 0;
-    for calls in (0..).step_by(13usize.div_ceil(crate::effort())) {
-        let line = format!("$INTERRUPT {calls} {signal} $ANCHO run {engine} {RUN}");
+    for calls in (0..).step_by(stride.div_ceil(crate::effort())) {
+        let line = format!("$INTERRUPT {calls} {signal} $ANCHO run {engine} {flags} {RUN}");
         let output = attempt(t, t.on_host(&line));
-        check(&output);
+        assert_no_folder_is_left(t, &output);
         match output.code() {
             Some(TOO_LATE) => break,
             Some(0) => assert_eq!(output.stdout, "confined\n", "{output}"),
             code => {
-                assert_eq!(code, Some(128 + signal), "{output}");
+                assert_eq!(code, Some(128 + signal.abs()), "{output}");
                 interrupted += 1;
             }
         }
@@ -103,27 +104,28 @@ fn interrupt(t: &Scene, signal: Signal, check: impl Fn(&Output)) {
 
 #[apply(each_engine_and_lean)]
 fn terminated_at_any_point(t: &Scene) {
-    interrupt(t, Signal::TERM, |output| {
-        assert_no_folder_is_left(t, output)
-    });
-}
-
-/// Until the keeper has started nobody is there to remove the folder, so a later run does.
-#[apply(each_engine_and_lean)]
-fn killed_at_any_point(t: &Scene) {
-    interrupt(t, Signal::KILL, |_| ());
-    let files = t.command(&format!("find {TEMPORARY} -type f"));
-    assert_eq!(files.succeeds(), "");
-    age_folders(t);
-    let later = hold_folder(t, "agent");
-    eventually("the later run's folder is the only one", || {
-        t.list(TEMPORARY).len() == 1
-    });
-    later.send("\n");
-    assert_no_folder_is_left(t, &later.wait());
+    interrupt(t, Signal::TERM.as_raw(), 23, "");
 }
 
 /// The grant of one file gives a view a folder too.
+#[apply(each_engine_and_lean)]
+fn killed_at_any_point(t: &Scene) {
+    t.put("$H/file", "");
+    interrupt(t, Signal::KILL.as_raw(), 23, "-w $H/file");
+}
+
+#[apply(each_engine)]
+fn killed_with_its_group_at_any_point(t: &Scene) {
+    t.put("$H/file", "");
+    interrupt(t, -Signal::KILL.as_raw(), 23, "-w $H/file");
+}
+
+/// This engine makes the most before its keeper starts. `--bare` leaves out calls that make nothing.
+fn killed_with_its_group_at_every_call(t: &Scene) {
+    interrupt(t, -Signal::KILL.as_raw(), 1, "--bare");
+}
+variants!(killed_with_its_group_at_every_call: lean = Variant::LEAN);
+
 #[apply(each_engine)]
 fn killed_while_the_program_runs(t: &Scene) {
     t.mkdir(TEMPORARY);
@@ -134,53 +136,6 @@ fn killed_while_the_program_runs(t: &Scene) {
     assert_eq!(t.list(TEMPORARY).len(), 1);
     running.signal(Signal::KILL);
     eventually("the folder has gone", || t.list(TEMPORARY).is_empty());
-}
-
-fn age_folders(t: &Scene) {
-    t.command(&format!(
-        "find {TEMPORARY} -maxdepth 1 -ignore_readdir_race -exec touch -c -d -1hour {{}} +"
-    ))
-    .succeeds();
-}
-
-/// A run that has a private folder, and uses it once it is sent a line.
-fn hold_folder(t: &Scene, engine: &str) -> Running {
-    let script = r#"echo ready; read line; : >"${TMPDIR:-/tmp}/file""#;
-    let run = t
-        .ancho(&format!("run --engine {engine} -- sh -c"))
-        .arg(script);
-    let mut running = run.env("TMPDIR", t.path(TEMPORARY)).spawn();
-    assert_eq!(running.read_line(), "ready");
-    running
-}
-
-#[test]
-fn a_later_run_removes_no_folder_that_is_in_use_or_holds_a_file() {
-    let t = &scene!();
-    t.mkdir(TEMPORARY);
-    let idle = hold_folder(t, "lean");
-    let claimed = format!("find {TEMPORARY} -maxdepth 1 -name ancho-* -perm 700");
-    eventually("it is under way", || {
-        !t.command(&claimed).succeeds().is_empty()
-    });
-    let make = |names| {
-        t.sh(&format!("cd {TEMPORARY}; mkdir -m 1700 {names}"))
-            .succeeds()
-    };
-    make("ancho-abandoned ancho-full other");
-    t.put(&format!("{TEMPORARY}/ancho-full/tmp/file"), "");
-    age_folders(t);
-    make("ancho-starting");
-    let later = hold_folder(t, "agent");
-    eventually("one has gone", || {
-        !t.exists(&format!("{TEMPORARY}/ancho-abandoned"))
-    });
-    for running in [later, idle] {
-        running.send("\n");
-        let output = running.wait();
-        assert!(output.status.success(), "{output}");
-    }
-    assert_eq!(t.list(TEMPORARY), ["ancho-full", "ancho-starting", "other"]);
 }
 
 #[apply(each_engine_and_lean)]

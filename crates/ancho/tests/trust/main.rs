@@ -6,6 +6,7 @@ mod bounds;
 mod edges;
 mod faults;
 mod full_disk;
+mod granted_links;
 mod kernel;
 mod library;
 mod programs;

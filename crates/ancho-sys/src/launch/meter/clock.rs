@@ -45,11 +45,12 @@ pub(super) fn used_by(who: i32) -> (Duration, u64) {
 /// The processor time of every program that descends from one thread. Unlike
 /// `getrusage`, it keeps the time of children that nobody waited for.
 #[derive(Debug)]
-pub(super) struct Counter(pub(super) OwnedFd);
+pub(in crate::launch) struct Counter(pub(super) OwnedFd);
 
 impl Counter {
-    /// Containers refuse this, and so do Debian and Ubuntu to ordinary users.
-    pub(super) fn open(parent: Option<Pid>) -> Result<Counter, Errno> {
+    /// Counts what `parent`, or else the calling thread, starts from now on. Containers refuse
+    /// this, and so do Debian and Ubuntu to ordinary users.
+    pub(in crate::launch) fn open(parent: Option<Pid>) -> Result<Counter, Errno> {
         /// The first version of `perf_event_attr`.
         #[repr(C)]
         struct Attributes {

@@ -18,7 +18,7 @@ use rustix::fs::CWD;
 use rustix::process::{Pid, Resource, Rlimit};
 
 use self::census::Census;
-use self::clock::Counter;
+pub(super) use self::clock::Counter;
 use self::memory::{Ledger, Precision};
 use super::procfs;
 use crate::Errno;
@@ -107,19 +107,17 @@ struct Tables(UnsafeCell<(Census, Ledger)>);
 unsafe impl Sync for Tables {}
 
 impl Meter {
-    /// Call this on the thread that will start the keeper.
-    pub(super) fn new(bounds: Bounds) -> Result<Meter, Errno> {
-        Meter::beneath(bounds, None)
-    }
-
-    /// A meter for what `parent` starts from now on, or else the calling thread.
-    pub(super) fn beneath(bounds: Bounds, parent: Option<Pid>) -> Result<Meter, Errno> {
+    /// `counter` is asked for one that the program has inherited or will, if that is of use.
+    pub(super) fn new(
+        bounds: Bounds,
+        counter: impl FnOnce() -> Option<Counter>,
+    ) -> Result<Meter, Errno> {
         let folder = bounds.folder.as_deref();
         let wants_counter = bounds.cpu.is_some() && bounds.cgroup.is_none();
         Ok(Meter {
             proc: procfs::directory(CWD, c"/proc")?,
             folder: folder.map(|at| procfs::directory(CWD, at)).transpose()?,
-            counter: wants_counter.then(|| Counter::open(parent).ok()).flatten(),
+            counter: wants_counter.then(counter).flatten(),
             tables: Tables(UnsafeCell::new((Census::new(), Ledger::new()))),
             usage: OnceLock::new(),
             bounds,

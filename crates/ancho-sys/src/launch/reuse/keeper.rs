@@ -2,34 +2,32 @@
 
 use std::convert::Infallible;
 use std::ffi::{CStr, c_int};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::fs::{AtFlags, CWD};
 use rustix::mount::UnmountFlags;
-use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
+use rustix::process::{Pid, PidfdFlags, Signal};
 
 use super::private::Private;
 use super::{Shared, Step, starter};
-use crate::landlock::Ruleset;
-use crate::launch::clone::clone;
-use crate::raw::{self, input};
-use crate::{Errno, Sysno};
+use crate::Errno;
+use crate::launch::clone::{EVERY_KIND, clone};
+use crate::launch::mount::{set_read_only_here, take};
 
 pub(super) extern "C" fn main(shared: &Shared) -> c_int {
     let _ = keep(shared);
     if let Some(&starter) = shared.starter.get() {
         // Its number is not free for another until it has been waited for here.
         let _ = rustix::process::kill_process(starter, Signal::KILL);
-        let every_kind = WaitOptions::from_bits_retain(libc::__WALL as u32);
-        let _ = rustix::process::waitpid(Some(starter), every_kind);
+        let _ = rustix::process::waitpid(Some(starter), EVERY_KIND);
     }
     0
 }
 
 fn keep(shared: &Shared) -> Result<Infallible, Errno> {
     let frame = &shared.frame;
-    take(&frame.view, &frame.spare_ruleset)?;
+    take(&frame.view, Some(&frame.spare_ruleset))?;
     let mut private = Private::mount(frame)?;
     let _ = rustix::thread::set_name(c"sandbox-keeper");
     let starter = start_starter(shared)?;
@@ -40,9 +38,9 @@ fn keep(shared: &Shared) -> Result<Infallible, Errno> {
         let run = unsafe { &(*shared.job.load(SeqCst)).run };
         // SAFETY: it keeps the points until the next job is finished, which is after their removal.
         let points = unsafe { &*std::sync::Arc::as_ptr(&run.points) };
-        with_writable_root(points, || take(points, &run.ruleset))?;
-        take(&run.mounts, &run.ruleset)?;
-        take(&frame.rules, &run.ruleset)?;
+        with_writable_root(points, || take(points, Some(&run.ruleset)))?;
+        take(&run.mounts, Some(&run.ruleset))?;
+        take(&frame.rules, Some(&run.ruleset))?;
         shared.mounted.ring()?;
         shared.vacated.wait_unless(others)?;
         with_writable_root(points, || points.iter().rev().try_for_each(remove))?;
@@ -50,13 +48,9 @@ fn keep(shared: &Shared) -> Result<Infallible, Errno> {
     }
 }
 
-pub(super) fn take(steps: &[Step], ruleset: &Ruleset) -> Result<(), Errno> {
-    steps.iter().try_for_each(|step| step.take(ruleset))
-}
-
 /// Returns a pidfd of the starter.
 fn start_starter(shared: &Shared) -> Result<OwnedFd, Errno> {
-    let (stack, pidfd) = (&shared.starter_stack, shared.starter_fd.0.as_ptr());
+    let (stack, pidfd) = (&shared.starter_stack, shared.starter_fd.as_ptr());
     // SAFETY: `starter::main` makes raw calls only, the keeper blocks all signals, and the host
     // keeps `shared`, with the stack, until the starter has ended.
     let starter: Pid = unsafe { clone(libc::CLONE_NEWPID, stack, starter::main, shared, pidfd) }?;
@@ -74,27 +68,9 @@ fn with_writable_root(
     if points.is_empty() {
         return Ok(());
     }
-    set_root_attributes(0, libc::MOUNT_ATTR_RDONLY)?;
+    set_read_only_here(false)?;
     change()?;
-    set_root_attributes(libc::MOUNT_ATTR_RDONLY, 0)
-}
-
-fn set_root_attributes(set: u64, clear: u64) -> Result<(), Errno> {
-    let change = libc::mount_attr {
-        attr_set: set,
-        attr_clr: clear,
-        propagation: 0,
-        userns_fd: 0,
-    };
-    let args = [
-        CWD.as_raw_fd() as usize,
-        input(c"."),
-        0,
-        input(&change),
-        size_of_val(&change),
-    ];
-    // SAFETY: the kernel reads a string, and one `mount_attr` of the size given.
-    unsafe { raw::syscall(Sysno::mount_setattr, args) }.map(drop)
+    set_read_only_here(true)
 }
 
 /// Removes a point, with all that is mounted on it. No program could change the way to it.

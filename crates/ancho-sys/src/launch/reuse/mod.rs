@@ -22,16 +22,16 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags};
-use rustix::process::{Pid, PidfdFlags, Signal};
-use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
+use rustix::process::{Pid, Signal};
 
-use super::clone::{Process, Stack};
-use super::meter::Meter;
-use super::{Bounds, Confined, Slot, Step, Usage};
-use crate::Errno;
+use super::cells::{Bell, Slot};
+use super::clone::{Process, Stack, await_end, own_pidfd};
+use super::meter::{Counter, Meter};
+use super::vigil::{self, Outcome};
+use super::{Bounds, Confined, Step, Usage};
 use crate::landlock::Ruleset;
 use crate::seccomp::Filter;
+use crate::{Errno, raw};
 
 /// The name of the starter's process.
 pub const STARTER: &std::ffi::CStr = c"sandbox-starter";
@@ -97,36 +97,7 @@ struct Job {
     timer: Option<OwnedFd>,
     /// Whether the program may have been executed.
     has_started: AtomicBool,
-    status: Slot,
-}
-
-/// An event on which one process waits for another.
-#[derive(Debug)]
-struct Bell(OwnedFd);
-
-impl Bell {
-    fn new() -> Result<Bell, Errno> {
-        rustix::event::eventfd(0, EventfdFlags::CLOEXEC).map(Bell)
-    }
-
-    fn ring(&self) -> Result<(), Errno> {
-        rustix::io::write(&self.0, &1u64.to_ne_bytes()).map(drop)
-    }
-
-    fn wait(&self) -> Result<(), Errno> {
-        rustix::io::retry_on_intr(|| rustix::io::read(&self.0, &mut [0; 8])).map(drop)
-    }
-
-    /// Waits, unless one of two processes ends first.
-    fn wait_unless(&self, [one, other]: [BorrowedFd<'_>; 2]) -> Result<(), Errno> {
-        let mut ready =
-            [self.0.as_fd(), one, other].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, None))?;
-        match ready.map(|fd| fd.revents().is_empty()) {
-            [false, true, true] => self.wait(),
-            _ => Err(Errno::SRCH),
-        }
-    }
+    outcome: Slot,
 }
 
 /// What host, keeper and starter share. A run rings the bells in their order here.
@@ -179,12 +150,11 @@ impl Processes {
             let _ = rustix::process::pidfd_send_signal(starter, Signal::KILL);
         }
         // A stopped keeper would never finish.
-        let _ = rustix::process::pidfd_send_signal(&self.keeper, Signal::CONT);
+        self.keeper.signal(Signal::CONT);
         self.keeper.wait();
         // The keeper has waited for it, unless the keeper was killed.
         if let Some(starter) = &self.starter {
-            let mut ended = [PollFd::new(starter, PollFlags::IN)];
-            let _ = rustix::io::retry_on_intr(|| rustix::event::poll(&mut ended, None));
+            let _ = await_end(starter.as_fd());
         }
     }
 }
@@ -195,7 +165,7 @@ impl Frame {
         let shared = Arc::new(Shared {
             frame: self,
             starter_stack: Stack::new(),
-            host: rustix::process::pidfd_open(rustix::process::getpid(), PidfdFlags::empty())?,
+            host: own_pidfd()?,
             job: AtomicPtr::default(),
             posted: [Bell::new()?, Bell::new()?],
             mounted: Bell::new()?,
@@ -212,7 +182,7 @@ impl Frame {
         let keeper = unsafe { Process::start(namespaces, keeper::main, &*shared) }?;
         let ready = shared.finished.wait_unless([keeper.as_fd(); 2]);
         if ready.is_err() {
-            let _ = rustix::process::pidfd_send_signal(&keeper, Signal::KILL);
+            keeper.signal(Signal::KILL);
             keeper.wait();
         }
         let starter = shared.starter_fd.take_descriptor();
@@ -238,20 +208,16 @@ impl Frame {
 impl Reusable {
     /// Starts `run`.
     pub fn start(mut self, mut run: Run) -> Result<Running, Errno> {
-        let pointers = |strings: &[CString]| {
-            let pointers = strings.iter().map(|it| crate::raw::input(it.as_c_str()));
-            pointers.chain([0]).collect()
-        };
         let starter = self.starter()?;
-        let meter = |bounds| Meter::beneath(bounds, Some(starter));
+        let meter = |bounds| Meter::new(bounds, || Counter::open(Some(starter)).ok());
         self.points = [self.points[1].take(), Some(Arc::clone(&run.points))];
         let job = Arc::new(Job {
-            arguments: pointers(&run.arguments),
-            environment: pointers(&run.environment),
+            arguments: raw::pointers(&run.arguments),
+            environment: raw::pointers(&run.environment),
             meter: run.bounds.take().map(meter).transpose()?,
-            timer: run.timeout.map(timer).transpose()?,
+            timer: run.timeout.map(vigil::timer).transpose()?,
             has_started: AtomicBool::new(false),
-            status: Slot::default(),
+            outcome: Slot::default(),
             run,
         });
         self.shared.job.store(Arc::as_ptr(&job).cast_mut(), SeqCst);
@@ -263,17 +229,6 @@ impl Reusable {
     fn starter(&self) -> Result<Pid, Errno> {
         self.shared.starter.get().copied().ok_or(Errno::SRCH)
     }
-}
-
-fn timer(timeout: Duration) -> Result<OwnedFd, Errno> {
-    let timer = rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
-    // A zero would disarm the timer.
-    let it_value = timeout.max(Duration::from_nanos(1)).try_into();
-    let once = Itimerspec {
-        it_value: it_value.map_err(|_| Errno::RANGE)?,
-        it_interval: Default::default(),
-    };
-    rustix::time::timerfd_settime(&timer, TimerfdTimerFlags::empty(), &once).map(|_| timer)
 }
 
 /// A run under way. Dropping it ends the run and the frame, and waits until nothing is left.
@@ -289,7 +244,7 @@ impl Running {
     pub fn ended(&self) -> [BorrowedFd<'_>; 2] {
         let frame = &self.frame;
         [
-            frame.shared.finished.0.as_fd(),
+            frame.shared.finished.as_fd(),
             frame.processes.keeper.as_fd(),
         ]
     }
@@ -323,10 +278,9 @@ impl Running {
         let is_vacant = frame.shared.finished.wait_unless([keeper; 2]).is_ok();
         let frame = Some(frame).filter(|_| is_vacant);
         let usage = job.meter.as_ref().and_then(Meter::usage);
-        let ending = match job.status.take() {
+        let ending = match job.outcome.take() {
             _ if !job.has_started.load(SeqCst) => Ending::NotStarted,
-            Some(starter::TIMED_OUT) => Ending::Ended(None, usage),
-            Some(status) => Ending::Ended(Some(status), usage),
+            Some(code) => Ending::Ended(Outcome::status_of(code), usage),
             None => Ending::Killed,
         };
         (ending, frame)

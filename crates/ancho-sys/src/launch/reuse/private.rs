@@ -76,7 +76,7 @@ impl Private<'_> {
                 }
                 unmount(target)?;
             }
-            step.take(&self.frame.spare_ruleset)?;
+            step.take(Some(&self.frame.spare_ruleset))?;
             *new = Some(State::of(target)?);
         }
         Ok(())

@@ -6,25 +6,19 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, IntoRawFd};
 use std::sync::atomic::Ordering::SeqCst;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use super::{Bell, Job, STARTER, Shared, keeper};
-use crate::launch::LAUNCHING;
-use crate::launch::clone::close_range;
-use crate::launch::meter::Gauge;
+use super::{Bell, Job, STARTER, Shared};
+use crate::launch::clone::{EVERY_KIND, close_range};
+use crate::launch::vigil::{Outcome, Vigil};
+use crate::launch::{LAUNCHING, mount};
 use crate::raw::{self, input};
 use crate::seccomp::Threads;
-use crate::signal::{self, SignalQueue, SignalSet};
+use crate::signal::{self, SignalSet};
 use crate::{Errno, Sysno};
 
-/// In place of a wait status, which it cannot be.
-pub(super) const TIMED_OUT: i32 = -2;
-const ORPHANS_AT_ONCE: usize = 16;
 /// The program's stack until it executes, which is part of the starter's own.
 const STACK_SIZE: usize = 16 * 1024;
-const EVERY_KIND: WaitOptions = WaitOptions::from_bits_retain(libc::__WALL as u32);
 
 pub(super) extern "C" fn main(shared: &Shared) -> c_int {
     let _ = serve(shared);
@@ -71,15 +65,9 @@ fn prepare(shared: &Shared) -> Result<bool, Errno> {
     let frame = &shared.frame;
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     let _ = rustix::thread::set_name(STARTER);
-    keeper::take(&frame.entry, &frame.spare_ruleset)?;
-    let root = rustix::fs::open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    shared.root.set(root.into_raw_fd());
-    for signal in (1..=64).filter_map(signal::numbered) {
-        if signal::handler(signal)? > libc::SIG_IGN {
-            signal::set_ignored(signal, false)?;
-        }
-    }
-    signal::set_ignored(Signal::PIPE, signal::pipe_was_ignored())?;
+    mount::take(&frame.entry, Some(&frame.spare_ruleset))?;
+    mount::open_root(&shared.root)?;
+    signal::drop_handlers()?;
     let children_were_ignored = signal::set_ignored(Signal::CHILD, false)?;
     // The starter keeps the capabilities that it has, which put it out of every program's reach.
     crate::privilege::forgo_capabilities()?;
@@ -165,60 +153,20 @@ fn execute(start: &Start<'_>) -> Result<Infallible, Errno> {
     unsafe { raw::syscall(Sysno::execve, args) }.and(Err(Errno::NOEXEC))
 }
 
-/// Waits for the program, and records its status. It is an error if the program may be left.
+/// Waits for the program, and records the outcome. It is an error if the program may be left.
 fn attend(job: &Job, program: Pid) -> Result<(), Errno> {
-    if job.meter.is_none() && job.timer.is_none() {
-        while !reap(job, program, EVERY_KIND)?.is_some_and(|is_program| is_program) {}
-        return Ok(());
-    }
+    let vigil = Vigil {
+        program,
+        deadlines: [job.timer.as_ref().map(AsFd::as_fd), None],
+        meter: job.meter.as_ref(),
+        on_stop: &|_| (),
+    };
     // SAFETY: a job gets here once.
-    let mut gauge = job.meter.as_ref().map(|it| unsafe { it.start(program) });
-    let watched = watch(job, program, &mut gauge);
-    gauge.into_iter().for_each(Gauge::finish);
-    watched
-}
-
-/// Reaps a child, if one has ended, and says whether it was the program.
-fn reap(job: &Job, program: Pid, options: WaitOptions) -> Result<Option<bool>, Errno> {
-    let ended = rustix::io::retry_on_intr(|| rustix::process::wait(options))?;
-    Ok(ended.map(|(child, status)| {
-        // A child that has asked its parent to trace it is reported when it stops, too.
-        let is_program = child == program && !status.stopped();
-        if is_program {
-            job.status.set(status.as_raw());
-        }
-        is_program
-    }))
-}
-
-/// Reaps orphans until the program ends, or fails once the run goes past a limit.
-fn watch(job: &Job, program: Pid, gauge: &mut Option<Gauge<'_>>) -> Result<(), Errno> {
-    let children = SignalQueue::open(SignalSet::of(&[Signal::CHILD]))?;
-    let mut is_behind = false;
-    loop {
-        let timer = job.timer.as_ref().map(AsFd::as_fd);
-        let mut ready = [children.as_fd(), timer.unwrap_or(children.as_fd())]
-            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        let wait = gauge.as_ref().and_then(|it| it.wait().try_into().ok());
-        let wait = is_behind.then(Timespec::default).or(wait);
-        rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, wait.as_ref()))?;
-        let timed_out = timer.is_some() && !ready[1].revents().is_empty();
-        if timed_out || gauge.as_mut().is_some_and(Gauge::is_breached) {
-            let killed = Signal::KILL.as_raw();
-            job.status.set(if timed_out { TIMED_OUT } else { killed });
-            return Err(Errno::TIME);
-        }
-        children.take();
-        // Orphans can die faster than they are reaped, and must hold off no limit.
-        for _ in 0..ORPHANS_AT_ONCE {
-            let reaped = reap(job, program, EVERY_KIND | WaitOptions::NOHANG)?;
-            is_behind = reaped.is_some();
-            match reaped {
-                Some(true) => return Ok(()),
-                Some(false) => {}
-                None => break,
-            }
-        }
+    let outcome = unsafe { vigil.keep() }?;
+    job.outcome.set(outcome.code());
+    match outcome {
+        Outcome::Ended(_) => Ok(()),
+        Outcome::Late | Outcome::Breached => Err(Errno::TIME),
     }
 }
 

@@ -1,0 +1,45 @@
+//! Why a launch failed, in words.
+
+use std::ffi::OsStr;
+
+use ancho_policy::Engine;
+use ancho_sys::Errno;
+use ancho_sys::launch::{Failure, Stage};
+
+use crate::error::{describe, shown};
+use crate::{Error, ErrorKind};
+
+pub(crate) fn keeper_was_killed() -> Error {
+    Error::refused("the run was ended: the process that kept it was killed")
+}
+
+pub(super) fn explain(
+    Failure { stage, errno }: Failure,
+    asked: Option<Engine>,
+    program: &OsStr,
+) -> Error {
+    match (stage, errno) {
+        (Stage::Process, Errno::SRCH) => keeper_was_killed(),
+        (Stage::Process | Stage::View, _) if asked == Some(Engine::View) => Error::cannot("build the view engine's namespaces", errno)
+            .with_help("this host restricts user namespaces or mounts; leave out --engine, and the agent engine keeps the same promise"),
+        (Stage::Process | Stage::View, _) => Error::cannot("start the program's process", errno),
+        (Stage::Directory, _) => Error::cannot("enter the working directory", errno),
+        (Stage::Limit, _) => Error::cannot("put the program under its limits", errno),
+        (Stage::Confine, Errno::TOOBIG) => Error::refused("cannot confine the program: 16 Landlock layers are stacked already"),
+        (Stage::Confine, _) => Error::cannot("confine the program with Landlock", errno),
+        (Stage::Filter, Errno::BUSY) => Error::refused("cannot intercept the program's calls: a seccomp listener is already installed above ancho")
+            .with_help("leave out --intercept notify, and ancho uses ptrace instead"),
+        (Stage::Filter, _) => Error::cannot("install the seccomp filter", errno).with_help("ancho needs Linux 5.19 or later, built with CONFIG_SECCOMP_FILTER"),
+        (Stage::Trace, _) => Error::cannot("intercept the program's calls with ptrace", errno)
+            .with_help("this host forbids ptrace, or a tracer already follows ancho's children; run ancho outside it, or where a seccomp listener can be had"),
+        (Stage::Descriptors, _) => Error::cannot("pass the program its descriptors", errno),
+        (Stage::Execute, _) => {
+            let help = match errno {
+                Errno::NOEXEC => "a script needs a #! line as its very first bytes, with no byte-order mark",
+                Errno::NOENT => "the loader or interpreter that it names is missing",
+                _ => "check that no --deny or --grant covers it or its interpreter",
+            };
+            Error::new(ErrorKind::NotExecutable, format!("cannot run {}: {}", shown(program), describe(errno))).with_help(help)
+        }
+    }
+}

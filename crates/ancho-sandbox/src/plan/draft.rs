@@ -1,0 +1,258 @@
+//! From a survey to the plan for one engine.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ancho_agent::{Inherited, Needs, Setup, Table};
+use ancho_policy::{Engine, Limits};
+use ancho_sys::launch::{self, Bounds, Failure, Site};
+use ancho_sys::signal::SignalSet;
+
+use super::layout::{Fit, Layout, Surroundings};
+use super::namespace::namespace;
+use super::survey::{Source, rebased};
+use super::{
+    Outer, Plan, Planner, Scratch, blueprint, c_string, floor, nested, network, traps, view,
+};
+use crate::Error;
+use crate::error::shown;
+use crate::limits::{self, Enforcement};
+use crate::nest::{Nest, Nesting};
+
+/// An engine, with its namespaces if it is the view's.
+pub(crate) struct Ground {
+    engine: Engine,
+    site: Option<Site>,
+}
+
+impl Ground {
+    /// The sooner this is done the better, since a view's keeper works beside the planner.
+    pub(crate) fn prepare(engine: Engine, limits: &Limits) -> Result<Ground, Failure> {
+        let open = || Site::open(view::identity(), limits.cpu.is_some());
+        let site = (engine == Engine::View).then(open).transpose()?;
+        Ok(Ground { engine, site })
+    }
+}
+
+/// The sandbox's tree under one engine.
+pub(super) struct Draft {
+    engine: Engine,
+    layout: Layout,
+    terminal: Option<PathBuf>,
+    scratch: Option<Scratch>,
+    /// The `lean` engine's `TMPDIR`.
+    temporary: Option<PathBuf>,
+}
+
+impl Draft {
+    fn scratch_path(&self) -> Option<&Path> {
+        self.scratch.as_ref().map(Scratch::path)
+    }
+
+    pub(super) fn serves_files(&self) -> bool {
+        self.layout.items.iter().any(|item| item.fit == Fit::Served)
+    }
+}
+
+impl Planner<'_> {
+    pub(crate) fn plan(
+        &mut self,
+        Ground { engine, site }: Ground,
+        is_traced: bool,
+        signal_mask: SignalSet,
+    ) -> Result<Plan, Error> {
+        let mut draft = self.draft(engine)?;
+        if engine == Engine::View && !view::holds_loader(&draft.layout) {
+            drop(site);
+            let (engine, site) = (Engine::Agent, None);
+            return match self.command.policy.engine {
+                None => self.plan(Ground { engine, site }, is_traced, signal_mask),
+                Some(_) => Err(view::without_loader()),
+            };
+        }
+        let ruleset = Arc::new(floor::create(&self.host.landlock)?);
+        let build = |site: Site| {
+            let steps = view::steps(&draft.layout, self.served_directory(&draft.layout));
+            steps.map(|steps| site.build(steps, Arc::clone(&ruleset)))
+        };
+        let view = site.map(build).transpose()?;
+        let asks = self.command.audience.asks();
+        if draft.scratch.is_none() && (asks || draft.serves_files()) {
+            draft.scratch = Some(self.scratch()?);
+        }
+        let (layout, scratch) = (&draft.layout, draft.scratch_path());
+        let agent_ruleset = floor::lay(
+            &ruleset,
+            &self.host,
+            engine,
+            layout,
+            &self.descriptors,
+            scratch,
+        )?;
+        if asks {
+            blueprint::make_room(&ruleset, agent_ruleset.as_ref())?;
+        }
+        let table = self.table(&draft, is_traced);
+        let handed = self
+            .descriptors
+            .hand_over(!table.needs().contains(Needs::OPEN))?;
+        let enforcement = Enforcement::new(&self.command.policy.limits, engine)?;
+        let arguments = self.command.arguments.iter().map(c_string);
+        let launch = launch::Plan {
+            ruleset,
+            filter: table.filter(),
+            is_traced,
+            pass: self.chain.pass(),
+            descriptors: handed.descriptors,
+            directory: self.starting_directory(&draft).map(c_string).transpose()?,
+            program: c_string(&self.program)?,
+            arguments: arguments.collect::<Result<_, _>>()?,
+            environment: self.environment.entries(draft.temporary.as_deref())?,
+            signal_mask,
+            timeout: self.command.policy.limits.timeout,
+            bounds: self.bounds(&draft, &enforcement)?,
+            scratch: scratch.map(c_string).transpose()?,
+        };
+        let (agent, nesting, scratch) = self.agent(draft, table, handed.inherited)?;
+        Ok(Plan {
+            engine,
+            view,
+            launch,
+            agent,
+            agent_ruleset,
+            nesting,
+            relays: handed.relays,
+            enforcement,
+            scratch,
+        })
+    }
+
+    fn scratch(&mut self) -> Result<Scratch, Error> {
+        let nested = self.command.nested.as_ref();
+        Scratch::make(
+            &mut self.resolver,
+            nested.and_then(|it| it.scratch.as_deref()),
+        )
+    }
+
+    pub(super) fn draft(&mut self, engine: Engine) -> Result<Draft, Error> {
+        let scratch = (engine != Engine::View)
+            .then(|| self.scratch())
+            .transpose()?;
+        let temporary = scratch.as_ref().filter(|_| engine == Engine::Lean);
+        let temporary = temporary.map(|scratch| scratch.path().join("tmp"));
+        if let Some(temporary) = &temporary {
+            std::fs::create_dir(temporary)
+                .map_err(|cause| Error::cannot(format_args!("make {}", shown(temporary)), cause))?;
+        }
+        let terminal = self.descriptors.terminal();
+        let surroundings = self.surroundings(engine, terminal.as_deref(), temporary.as_deref());
+        Ok(Draft {
+            engine,
+            layout: Layout::new(&self.survey, &surroundings),
+            terminal,
+            scratch,
+            temporary,
+        })
+    }
+
+    pub(super) fn surroundings<'a>(
+        &'a self,
+        engine: Engine,
+        terminal: Option<&'a Path>,
+        temporary: Option<&'a Path>,
+    ) -> Surroundings<'a> {
+        Surroundings {
+            engine,
+            directory: &self.directory,
+            terminal,
+            temporary,
+            bare: self.command.policy.bare,
+        }
+    }
+
+    pub(super) fn table(&self, draft: &Draft, is_traced: bool) -> Table {
+        let mut needs = traps::needed(draft.engine, &self.host, &self.survey, &draft.layout)
+            | traps::of_descriptors(&self.descriptors, &draft.layout)
+            | network::needs(&self.command.policy.network)
+            | self.chain.needs()
+            | limits::needs(&self.command.policy.limits)
+            | blueprint::needs(self.command);
+        needs.set(Needs::TRACED, is_traced);
+        Table::with_rules(needs, self.chain.clone())
+    }
+
+    fn bounds(&self, draft: &Draft, enforcement: &Enforcement) -> Result<Option<Bounds>, Error> {
+        let mounted = draft.layout.items.iter().filter(|item| {
+            draft.engine == Engine::View && item.source == Source::Private && item.fit == Fit::Exact
+        });
+        let mounted = mounted.map(|item| item.path.as_path());
+        enforcement.bounds(self.command.is_measured, mounted, draft.scratch_path())
+    }
+
+    /// What the agent is handed, the nest that it admits to, and the folder that it works in.
+    pub(super) fn agent(
+        &self,
+        draft: Draft,
+        table: Table,
+        inherited: Vec<Inherited>,
+    ) -> Result<(Setup, Nesting, Option<Scratch>), Error> {
+        let (engine, layout) = (draft.engine, draft.layout);
+        let scratch = draft.scratch.as_ref().map(Scratch::path);
+        let surroundings = self.surroundings(
+            engine,
+            draft.terminal.as_deref(),
+            draft.temporary.as_deref(),
+        );
+        let namespace = namespace(engine, &layout, scratch);
+        let outer = Outer {
+            items: layout.items,
+            has_view: engine == Engine::View,
+            denials: self.survey.denials.clone(),
+            aliases: self.survey.aliases.clone(),
+            scratch: scratch.map(Path::to_owned),
+        };
+        let (nesting, supervisor) = Nest::open(self.command, outer, table.needs());
+        let agent = Setup {
+            supervisor,
+            outer_view: self.command.nested.as_ref().and_then(|it| it.view.clone()),
+            table,
+            authority: blueprint::completed(layout.authority, &self.survey, scratch).into(),
+            namespace: namespace.into(),
+            watch: self.watch(&surroundings, scratch),
+            network: network::setup(&self.command.policy.network, &self.host, &self.survey)?,
+            inherited,
+            receive_ends: self.host.scopes_signals(),
+        };
+        Ok((agent, nesting, draft.scratch))
+    }
+
+    /// The directory that the program must enter, as the kernel names it.
+    fn starting_directory(&self, Draft { engine, layout, .. }: &Draft) -> Option<PathBuf> {
+        if self.command.nested.is_some() {
+            let holder = layout
+                .items
+                .iter()
+                .rfind(|item| self.directory.starts_with(&item.path))?;
+            if let Source::Host(source) = &holder.source {
+                let directory = rebased(&self.directory, &holder.path, source);
+                return nested::open_source(&directory).ok().map(|_| directory);
+            }
+        }
+        let must_enter = match engine {
+            Engine::View => self.served_directory(layout).is_none(),
+            _ => {
+                self.command.directory.is_some()
+                    || self.command.nested.is_some() && self.directory.is_dir()
+            }
+        };
+        must_enter.then(|| self.directory.clone())
+    }
+
+    /// The working directory, if the agent makes every call that names it.
+    fn served_directory(&self, layout: &Layout) -> Option<&Path> {
+        let mut items = layout.items.iter();
+        let holder = items.rfind(|item| self.directory.starts_with(&item.path))?;
+        (holder.fit == Fit::Served).then_some(&self.directory)
+    }
+}

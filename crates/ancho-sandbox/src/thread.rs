@@ -1,0 +1,33 @@
+//! The threads that serve a sandbox.
+
+use std::sync::Arc;
+
+use ancho_agent::Agent;
+use ancho_sys::signal::SignalSet;
+
+use crate::Error;
+
+const STACK_SIZE: usize = 256 * 1024;
+
+/// Starts a thread that takes none of the process's signals.
+pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    let mask = SignalSet::ALL.set_mask();
+    let spawned = std::thread::Builder::new()
+        .stack_size(STACK_SIZE)
+        .spawn(work);
+    mask.set_mask();
+    spawned
+        .map(drop)
+        .map_err(|cause| Error::cannot("start a thread", cause))
+}
+
+/// Starts the first thread of a view's agent.
+pub(crate) fn serve(agent: &Arc<Agent>) -> Result<(), Error> {
+    let agent = Arc::clone(agent);
+    spawn(move || {
+        // A privileged agent must never serve.
+        if ancho_sys::privilege::drop_capabilities().is_ok() {
+            agent.serve();
+        }
+    })
+}
