@@ -51,7 +51,9 @@ impl Authority {
     /// Adds a grant. Grants of one path are united.
     pub fn grant(&mut self, grant: &Grant) {
         let node = self.node(&grant.path);
-        node.granted.push(grant.privileges.clone());
+        if node.granted.last() != Some(&grant.privileges) {
+            node.granted.push(grant.privileges.clone());
+        }
         node.replaces |= !grant.additive;
     }
 

@@ -4,8 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use globset::{GlobBuilder, GlobMatcher};
+use regex::Regex;
 
 /// The most bytes in a path, as in the kernel.
 pub(crate) const LONGEST_PATH: usize = 4095;
@@ -41,7 +43,54 @@ pub enum PatternError {
 #[derive(Clone, Debug)]
 pub(crate) enum Segment {
     AnyDepth,
-    Name(OsString, Option<GlobMatcher>),
+    Name(OsString, Option<Arc<Glob>>),
+}
+
+/// A glob for one name. `?` and `[...]` stand for a byte, or for a character as in a shell.
+#[derive(Debug)]
+pub(crate) struct Glob {
+    by_bytes: GlobMatcher,
+    /// Compiled for the first name that needs it.
+    by_characters: OnceLock<Option<Regex>>,
+}
+
+impl Glob {
+    fn matches(&self, name: &OsStr) -> bool {
+        let glob = self.by_bytes.glob();
+        let by_characters = |name| {
+            let compiled = self
+                .by_characters
+                .get_or_init(|| Regex::new(&with_characters(glob.regex())).ok());
+            compiled.as_ref().is_some_and(|regex| regex.is_match(name))
+        };
+        self.by_bytes.is_match(name)
+            || !name.is_ascii()
+                && glob.glob().contains(['?', '['])
+                && name.to_str().is_some_and(by_characters)
+    }
+}
+
+/// The regular expression of a glob, which spells out bytes as `\xNN`, as one of characters.
+fn with_characters(expression: &str) -> String {
+    let mut bytes = b"(?s)".to_vec();
+    let mut rest = expression.trim_start_matches("(?-u)");
+    while let Some((before, after)) = rest.split_once('\\') {
+        bytes.extend(before.bytes());
+        let digits = after.strip_prefix('x').and_then(|digits| digits.get(..2));
+        let length = match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte) => {
+                bytes.push(byte);
+                3
+            }
+            None => {
+                bytes.extend(b"\\".iter().chain(after.as_bytes().first()));
+                1
+            }
+        };
+        rest = after.get(length..).unwrap_or_default();
+    }
+    bytes.extend(rest.bytes());
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 impl Pattern {
@@ -135,14 +184,18 @@ impl Segment {
         let glob = GlobBuilder::new(name.to_str().ok_or_else(not_text)?)
             .build()
             .map_err(|error| PatternError::Malformed(error.kind().to_string()))?;
-        Ok(Segment::Name(name.to_owned(), Some(glob.compile_matcher())))
+        let glob = Glob {
+            by_bytes: glob.compile_matcher(),
+            by_characters: OnceLock::new(),
+        };
+        Ok(Segment::Name(name.to_owned(), Some(Arc::new(glob))))
     }
 
     pub(crate) fn matches(&self, name: &OsStr) -> bool {
         match self {
             Segment::AnyDepth => true,
             Segment::Name(text, glob) => {
-                text == name || glob.as_ref().is_some_and(|glob| glob.is_match(name))
+                text == name || glob.as_ref().is_some_and(|glob| glob.matches(name))
             }
         }
     }

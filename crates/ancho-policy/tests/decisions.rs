@@ -98,6 +98,18 @@ fn a_denial_wins_and_covers_what_is_beneath() {
 }
 
 #[test]
+fn a_wildcard_stands_for_a_whole_character() {
+    let authority = authority(&[], &["?.key", "caf[éè]", "[а-я].pem", r"?\\xc3"]);
+    let is_denied = |name: &str| authority.at(&Path::new("/w").join(name)).is_denied();
+    for name in ["a.key", "é.key", "鍵.key", "café", "ж.pem", r"é\xc3"] {
+        assert!(is_denied(name), "{name}");
+    }
+    for name in ["éé.key", "é-key", "cafê", "é.pem"] {
+        assert!(!is_denied(name), "{name}");
+    }
+}
+
+#[test]
 fn a_directory_cannot_move_out_from_under_a_denial() {
     let authority = authority(&[Grant::write("/w")], &["**/.env", "keys/*.pem"]);
     let harmless = |from: &str, to: &str| {

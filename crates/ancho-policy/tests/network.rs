@@ -17,6 +17,7 @@ fn grants_print_in_one_form_that_reads_back() {
         ("udp:10.1.2.3/8:53", "udp:10.0.0.0/8:53"),
         ("[fd00::/8]:*", "[fd00::]/8:*"),
         ("[::ffff:192.0.2.1]:80", "192.0.2.1:80"),
+        ("[::ffff:10.0.0.0]/104:80", "10.0.0.0/8:80"),
         ("unix:@a:b", "unix:@a:b"),
     ] {
         let target: Target = typed.parse().unwrap();

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use super::allowance::Allowance;
 use super::{LoadError, find};
 
 /// How deep `${...}` may nest.
@@ -14,11 +15,12 @@ pub(super) enum Expanded {
     Lacks(String),
 }
 
-pub(super) fn expand(text: &str) -> Result<Expanded, LoadError> {
-    expand_at(text, 0)
+pub(super) fn expand(text: &str, allowance: &Allowance) -> Result<Expanded, LoadError> {
+    allowance.text.spend(text.len())?;
+    expand_at(text, 0, allowance)
 }
 
-fn expand_at(text: &str, depth: usize) -> Result<Expanded, LoadError> {
+fn expand_at(text: &str, depth: usize, allowance: &Allowance) -> Result<Expanded, LoadError> {
     if depth > DEEPEST {
         let message = format!("variables nest more than {DEEPEST} deep");
         return Err(LoadError::new(message).with_help("write fewer defaults"));
@@ -31,7 +33,10 @@ fn expand_at(text: &str, depth: usize) -> Result<Expanded, LoadError> {
     }
     while let Some((before, after)) = rest.split_once('$') {
         parts.push(Expanded::Text(before.into()));
-        let (part, length) = reference(after, depth)?;
+        let (part, length) = reference(after, depth, allowance)?;
+        if let Expanded::Text(text) = &part {
+            allowance.text.spend(text.len())?;
+        }
         parts.push(part);
         rest = &after[length..];
     }
@@ -47,7 +52,11 @@ fn expand_at(text: &str, depth: usize) -> Result<Expanded, LoadError> {
 }
 
 /// The value of what follows a `$`, and how many bytes that takes up.
-fn reference(text: &str, depth: usize) -> Result<(Expanded, usize), LoadError> {
+fn reference(
+    text: &str,
+    depth: usize,
+    allowance: &Allowance,
+) -> Result<(Expanded, usize), LoadError> {
     if text.starts_with('$') {
         return Ok((Expanded::Text("$".into()), 1));
     }
@@ -58,10 +67,10 @@ fn reference(text: &str, depth: usize) -> Result<(Expanded, usize), LoadError> {
         };
     }
     let end = closing_brace(text).ok_or_else(malformed)?;
-    Ok((braced(&text[1..end], depth)?, end + 1))
+    Ok((braced(&text[1..end], depth, allowance)?, end + 1))
 }
 
-fn braced(text: &str, depth: usize) -> Result<Expanded, LoadError> {
+fn braced(text: &str, depth: usize, allowance: &Allowance) -> Result<Expanded, LoadError> {
     let (name, rest) = split_name(text);
     if name.is_empty() {
         return Err(malformed());
@@ -71,15 +80,19 @@ fn braced(text: &str, depth: usize) -> Result<Expanded, LoadError> {
     }
     if let Some(default) = rest.strip_prefix(":-") {
         return match variable(name) {
-            Expanded::Lacks(_) => expand_at(default, depth + 1),
+            Expanded::Lacks(_) => expand_at(default, depth + 1, allowance),
             value => Ok(value),
         };
     }
     let argument = rest.strip_prefix(':').ok_or_else(malformed)?;
     let finder = find::finder(name)?;
-    Ok(match expand_at(argument, depth + 1)? {
+    Ok(match expand_at(argument, depth + 1, allowance)? {
         Expanded::Text(argument) => {
-            finder(&argument).map_or(Expanded::Lacks(format!("${{{text}}}")), Expanded::Text)
+            allowance.questions.spend(1)?;
+            let found = finder(&argument, &allowance.entries);
+            // A search that was cut short has found nothing out.
+            allowance.entries.spend(0)?;
+            found.map_or(Expanded::Lacks(format!("${{{text}}}")), Expanded::Text)
         }
         lacking => lacking,
     })

@@ -4,21 +4,23 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::allowance::Meter;
 use super::{LoadError, git, source};
 
-pub(super) type Finder = fn(&OsStr) -> Option<OsString>;
+/// Takes its argument, and what it may read of folders.
+pub(super) type Finder = fn(&OsStr, &Meter) -> Option<OsString>;
 
 #[rustfmt::skip]
 const FINDERS: [(&str, Finder); 9] = [
-    ("program",   |name| Some(program(name)?.into())),
-    ("root",      |argument| Some(root(argument.to_str()?)?.into())),
-    ("setting",   |argument| setting(argument.to_str()?)),
-    ("real",      |path| is_real(path.as_ref()).then(|| path.into())),
-    ("public",    |path| is_public(path.as_ref()).then(|| path.into())),
-    ("present",   |path| is_present(path.as_ref()).then(|| path.into())),
-    ("absent",    |path| (!is_present(path.as_ref())).then(|| path.into())),
-    ("git",       |part| git::find(part.to_str()?)),
-    ("gitconfig", |names| Some(git::parameters(names.to_str()?))),
+    ("program",   |name, _| Some(program(name)?.into())),
+    ("root",      |argument, _| Some(root(argument.to_str()?)?.into())),
+    ("setting",   |argument, _| setting(argument.to_str()?)),
+    ("real",      |path, _| is_real(path.as_ref()).then(|| path.into())),
+    ("public",    |path, _| is_public(path.as_ref()).then(|| path.into())),
+    ("present",   |path, read| is_present(path.as_ref(), read).then(|| path.into())),
+    ("absent",    |path, read| (!is_present(path.as_ref(), read)).then(|| path.into())),
+    ("git",       |part, _| git::find(part.to_str()?)),
+    ("gitconfig", |names, _| Some(git::parameters(names.to_str()?))),
 ];
 
 /// Words that mark a line of configuration as one that may hold a credential.
@@ -31,7 +33,7 @@ const SECRET_WORDS: &[&str] = &[
 pub(super) fn finder(name: &str) -> Result<Finder, LoadError> {
     let known = FINDERS.iter().find(|(known, _)| *known == name);
     if cfg!(fuzzing) && known.is_some() {
-        return Ok(|argument| Some(argument.into()));
+        return Ok(|argument, _| Some(argument.into()));
     }
     known.map(|(_, finder)| *finder).ok_or_else(|| {
         LoadError::new(format_args!("there is no finder called `{name}`"))
@@ -75,14 +77,15 @@ pub(super) fn is_real(path: &Path) -> bool {
 }
 
 /// Whether anything is at `path`, in which a `*` stands for any one name.
-fn is_present(path: &Path) -> bool {
+fn is_present(path: &Path, read: &Meter) -> bool {
     let Some(star) = path.iter().position(|name| name == "*") else {
         return path.exists();
     };
     let folder: PathBuf = path.iter().take(star).collect();
     let rest: PathBuf = path.iter().skip(star + 1).collect();
-    let mut entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.any(|entry| is_present(&entry.path().join(&rest)))
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut entries = entries.take_while(|_| read.spend(1).is_ok());
+    entries.any(|entry| is_present(&entry.path().join(&rest), read))
 }
 
 /// For `NAME:FILE`, what follows `NAME=` on a line of that file.

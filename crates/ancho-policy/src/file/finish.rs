@@ -1,5 +1,6 @@
 //! What can be settled only once every layer of a policy has been read.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::layers::{Conditional, Draft, real};
@@ -57,7 +58,7 @@ impl Draft {
     /// The launcher would refuse these paths too, but could not name the line.
     fn check_paths(&self) -> Result<(), LoadError> {
         let maps = &self.loaded.policy.maps;
-        let mapped: Vec<_> = maps.iter().map(|map| real(&map.inside)).collect();
+        let mapped: BTreeSet<_> = maps.iter().map(|map| real(&map.inside)).collect();
         for (grant, location) in &self.required {
             let Err(error) = grant.path.metadata() else {
                 continue;
@@ -67,7 +68,7 @@ impl Draft {
                 && grant.privileges.rights().contains(Rights::APPEND)
                 && !grant.path.as_os_str().as_encoded_bytes().ends_with(b"/")
                 && path.parent().is_some_and(Path::is_dir);
-            if may_create || mapped.iter().any(|inside| path.starts_with(inside)) {
+            if may_create || path.ancestors().any(|inside| mapped.contains(inside)) {
                 continue;
             }
             let cause = match error.kind() {

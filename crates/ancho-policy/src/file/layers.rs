@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::source::Source;
 use super::{LoadError, section, shill};
@@ -45,6 +46,8 @@ pub(super) struct Draft {
     pub(super) conditionals: Vec<Conditional>,
     /// The grants whose paths must exist, each with the line that made it.
     pub(super) required: Vec<(Grant, String)>,
+    /// The paths at which a map shows something already.
+    pub(super) mapped: BTreeSet<PathBuf>,
     /// The files that include the one being read.
     chain: Vec<PathBuf>,
 }
@@ -67,10 +70,15 @@ impl Policy {
         if names.is_empty() {
             return Ok(draft.loaded);
         }
-        let above = granted(&draft.loaded.policy.grants);
+        let policy = &draft.loaded.policy;
+        let (above, allowance) = (granted(&policy.grants), Rc::default());
+        draft.mapped = policy.maps.iter().map(|map| map.inside.clone()).collect();
+        draft.reverse_ordered_lists();
         for name in names.iter().rev() {
-            draft.add(&Source::open(name.as_ref(), Path::new(""))?, &above)?;
+            let source = Source::open(name.as_ref(), Path::new(""))?;
+            draft.add(&source.sharing(&allowance), &above)?;
         }
+        draft.reverse_ordered_lists();
         draft.finish()
     }
 }
@@ -80,6 +88,16 @@ impl Draft {
     pub(super) fn require(&mut self, grant: Grant, location: String) {
         self.loaded.policy.grants.push(grant.clone());
         self.required.push((grant, location));
+    }
+
+    /// The lists whose order means something are last first while the stack is read.
+    fn reverse_ordered_lists(&mut self) {
+        let policy = &mut self.loaded.policy;
+        policy.env.reverse();
+        policy.network.connect.reverse();
+        policy.network.listen.reverse();
+        policy.rules.declared.reverse();
+        policy.rules.plugins.reverse();
     }
 
     /// Adds `source`, but for its grants of the paths `above`.
@@ -106,7 +124,7 @@ impl Draft {
         self.chain.push(source.identity.clone());
         for (name, location) in includes {
             Source::open(&name, &source.folder)
-                .and_then(|included| self.add(&included, &above))
+                .and_then(|included| self.add(&included.sharing(&source.allowance), &above))
                 .map_err(|error| error.at(location))?;
         }
         self.chain.pop();
@@ -137,7 +155,12 @@ fn granted(grants: &[Grant]) -> BTreeSet<PathBuf> {
 /// `path` made absolute, with links resolved as far as it exists.
 pub(super) fn real(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_default();
-    let resolved = path.ancestors().find_map(|start| {
+    if let Ok(resolved) = path.canonicalize() {
+        return resolved;
+    }
+    let starts: Vec<&Path> = path.ancestors().collect();
+    let missing = starts.partition_point(|start| !start.exists());
+    let resolved = starts[missing..].iter().find_map(|start| {
         let rest = path.strip_prefix(start).ok()?;
         Some(start.canonicalize().ok()?.iter().chain(rest).collect())
     });

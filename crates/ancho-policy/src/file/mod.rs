@@ -1,5 +1,6 @@
 //! Policy files and built-in profiles.
 
+mod allowance;
 mod error;
 mod expand;
 mod find;

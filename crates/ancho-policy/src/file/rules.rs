@@ -13,16 +13,6 @@ use crate::rule::{Access, Action, Declared, Plugin, call_names, cover};
 pub(super) const ACCESSES: &[&str] = &["read", "write", "both"];
 pub(super) const ACTIONS: &[&str] = &["deny", "warn", "kill"];
 
-/// The one of `values` that stands where the entry's text does in `names`.
-fn choose<T: Copy>(entry: &Entry<'_>, names: &[&str], values: [T; 3]) -> Result<T, LoadError> {
-    let text = entry.text()?;
-    let position = names.iter().position(|name| *name == text);
-    position.map(|index| values[index]).ok_or_else(|| {
-        LoadError::new(format_args!("`{text}` is not one of {}", names.join(", ")))
-            .suggesting(text, names)
-    })
-}
-
 pub(super) fn plugin(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let text = entry.text().map_err(|error| {
         error.with_help("write rule = \"FILE.so\" for a plug-in, or [[rules]] to declare a rule")
@@ -31,7 +21,7 @@ pub(super) fn plugin(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let mut plugin = Plugin::parse(text);
     if let Some(path) = entry.path(&plugin.path.to_string_lossy())? {
         plugin.path = path;
-        draft.loaded.policy.rules.plugins.insert(0, plugin);
+        draft.loaded.policy.rules.plugins.push(plugin);
     }
     Ok(())
 }
@@ -44,7 +34,7 @@ pub(super) fn declare(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     rule.complete().map_err(|message| {
         LoadError::new(message).with_help("a rule looks like: calls = [\"open\"], path = '\\.pem$'")
     })?;
-    draft.loaded.policy.rules.declared.insert(0, rule);
+    draft.loaded.policy.rules.declared.push(rule);
     Ok(())
 }
 
@@ -70,14 +60,27 @@ pub(super) fn call(table: &mut Draft, entry: &Entry<'_>) -> Applied {
 
 /// `.` matches every byte, so that no odd name gets past a rule.
 fn regex(entry: &Entry<'_>) -> Result<Option<Regex>, LoadError> {
+    // A compiled expression does not tell its size, so it is tried against ever larger bounds.
+    const SIZES: [usize; 4] = [8 << 10, 64 << 10, 1 << 20, 10 << 20];
     let mut builder = RegexBuilder::new(entry.text()?);
-    let built = builder.unicode(false).dot_matches_new_line(true).build();
-    built.map(Some).map_err(|error| {
-        let report = error.to_string();
-        let cause = report.rsplit("error: ").next().unwrap_or_default();
+    builder.unicode(false).dot_matches_new_line(true);
+    let mut cause = String::new();
+    for size in SIZES {
+        entry.source.allowance.expressions.spend(size)?;
+        match builder.size_limit(size).build() {
+            Ok(regex) => return Ok(Some(regex)),
+            Err(error @ regex::Error::CompiledTooBig(_)) => cause = error.to_string(),
+            Err(error) => {
+                cause = error.to_string();
+                break;
+            }
+        }
+    }
+    let cause = cause.rsplit("error: ").next().unwrap_or_default();
+    Err(
         LoadError::new(format_args!("bad regular expression: {cause}"))
-            .with_help("write one such as '\\.pem$', in single quotes; it is not a glob")
-    })
+            .with_help("write one such as '\\.pem$', in single quotes; it is not a glob"),
+    )
 }
 
 pub(super) fn path(table: &mut Draft, entry: &Entry<'_>) -> Applied {
@@ -94,12 +97,14 @@ pub(super) fn argv(table: &mut Draft, entry: &Entry<'_>) -> Applied {
 
 pub(super) fn access(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     let values = [Access::Read, Access::Write, Access::Both];
-    choose(entry, ACCESSES, values).map(|access| current(table).access = access)
+    current(table).access = entry.choice("access", ACCESSES, &values)?;
+    Ok(())
 }
 
 pub(super) fn action(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     let values = [Action::Deny, Action::Warn, Action::Kill];
-    choose(entry, ACTIONS, values).map(|action| current(table).action = action)
+    current(table).action = entry.choice("action", ACTIONS, &values)?;
+    Ok(())
 }
 
 pub(super) fn address(table: &mut Draft, entry: &Entry<'_>) -> Applied {

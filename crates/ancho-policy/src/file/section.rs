@@ -1,7 +1,7 @@
 //! Reads a TOML policy: walks its tables, and hands each value to its key.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -61,7 +61,8 @@ impl Entry<'_> {
 
     fn apply(&self, key: &Key, draft: &mut Draft) -> Result<(), LoadError> {
         let apply = |entry: Entry<'_>, draft: &mut Draft| {
-            let applied = (key.apply)(draft, &entry);
+            let counted = self.source.allowance.values.spend(1);
+            let applied = counted.and_then(|()| (key.apply)(draft, &entry));
             applied.map_err(|error| error.at(entry.location()))
         };
         match (key.shape, self.value.get_ref()) {
@@ -111,6 +112,20 @@ impl Entry<'_> {
         }
     }
 
+    /// The one of `values` that stands where this text does in `names`. `what` is for the error.
+    pub(super) fn choice<T: Copy>(
+        &self,
+        what: &str,
+        names: &[&str],
+        values: &[T],
+    ) -> Result<T, LoadError> {
+        let text = self.text()?;
+        let position = names.iter().position(|name| *name == text);
+        position.map(|index| values[index]).ok_or_else(|| {
+            LoadError::new(format_args!("unknown {what} `{text}`")).suggesting(text, names)
+        })
+    }
+
     pub(super) fn switch(&self) -> Result<bool, LoadError> {
         let switch = self.value.get_ref().as_bool();
         switch.ok_or_else(|| self.expected("true or false"))
@@ -123,7 +138,7 @@ impl Entry<'_> {
 
     /// `text` with its variables filled in, or `None` if an optional entry lacks one.
     pub(super) fn expand(&self, text: &str) -> Result<Option<OsString>, LoadError> {
-        match expand(text)? {
+        match expand(text, &self.source.allowance)? {
             Expanded::Text(text) => Ok(Some(text)),
             Expanded::Lacks(_) if self.is_optional() || self.table == Table::When => Ok(None),
             Expanded::Lacks(name) => Err(LoadError::new(format_args!("{name} has no value"))
@@ -134,7 +149,7 @@ impl Entry<'_> {
     }
 
     /// The folder that relative paths start at.
-    pub(super) fn folder(&self) -> &std::path::Path {
+    pub(super) fn folder(&self) -> &Path {
         &self.source.folder
     }
 

@@ -36,7 +36,9 @@ pub(super) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> 
             word if word.is_empty() || STREAMS.contains(&word) => {}
             PIPE_FACTORY if pipes.get_or_insert(privileges.clone()).covers(&privileges) => {}
             word if word.starts_with('&') => return Err(fault(bad_target(word))),
+            word if word.starts_with('#') && !Path::new(line).exists() => {}
             word => {
+                source.allowance.values.spend(1).map_err(fault)?;
                 // A path is the whole line, but spaces around one that is not there are a slip.
                 let path = if Path::new(line).exists() { line } else { word };
                 let path = bounded(path.into()).map_err(fault)?;

@@ -1,10 +1,11 @@
 //! The text of one policy, and where it came from.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
+use super::allowance::{Allowance, Meter};
 use super::error::nearest;
 use super::{LoadError, Profile};
 use crate::Pattern;
@@ -12,7 +13,7 @@ use crate::pattern::LONGEST_PATH;
 
 /// The most bytes that a policy file may hold.
 const LARGEST_FILE: u64 = 1 << 20;
-/// The most bytes of wildcards in one file. Each takes up to a kilobyte once it is compiled.
+/// The most bytes of wildcards in one file.
 const MOST_WILDCARDS: usize = 16 << 10;
 
 #[derive(Debug)]
@@ -26,8 +27,9 @@ pub(super) struct Source {
     pub(super) identity: PathBuf,
     /// The offset of each line feed.
     line_ends: Vec<usize>,
-    /// The bytes of wildcards that have been read.
-    wildcards: Cell<usize>,
+    wildcards: Meter,
+    /// Shared with the policy's other files.
+    pub(super) allowance: Rc<Allowance>,
 }
 
 impl Source {
@@ -59,21 +61,28 @@ impl Source {
             text,
             folder,
             identity,
-            wildcards: Cell::new(0),
+            wildcards: Meter::new(
+                MOST_WILDCARDS,
+                "this file has more than 16 KiB of wildcards",
+                "write fewer and wider patterns",
+            ),
+            allowance: Rc::default(),
+        }
+    }
+
+    /// The same, as one more file of the policy that has `allowance`.
+    pub(super) fn sharing(self, allowance: &Rc<Allowance>) -> Source {
+        Source {
+            allowance: Rc::clone(allowance),
+            ..self
         }
     }
 
     /// Fails if `pattern` is more than this file has room for.
     pub(super) fn count(&self, pattern: &Pattern) -> Result<(), LoadError> {
         let length = pattern.wildcards().as_os_str().len();
-        self.wildcards.update(|bytes| bytes + length);
-        if self.wildcards.get() > MOST_WILDCARDS {
-            return Err(
-                LoadError::new("this file has more than 16 KiB of wildcards")
-                    .with_help("write fewer and wider patterns"),
-            );
-        }
-        Ok(())
+        self.wildcards.spend(length)?;
+        self.allowance.wildcards.spend(length)
     }
 
     /// `FILE:LINE` for a byte of the text.

@@ -34,7 +34,7 @@ pub(super) fn parsed<T: FromStr<Err: Display>>(entry: &Entry<'_>) -> Result<T, L
 }
 
 pub(super) fn push<T>(list: &mut Vec<T>, item: T) -> Applied {
-    list.insert(0, item);
+    list.push(item);
     Ok(())
 }
 
@@ -117,8 +117,8 @@ pub(super) fn map(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     })?;
     let maps = &mut draft.loaded.policy.maps;
     if let Some((inside, outside)) = entry.path(inside)?.zip(entry.path(outside)?)
-        && maps.iter().all(|map| map.inside != inside)
         && (!entry.is_optional() || outside.exists())
+        && draft.mapped.insert(inside.clone())
     {
         maps.push(Map { inside, outside });
     }
@@ -138,9 +138,7 @@ pub(super) fn env(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
         let message = format!("`{name}` cannot name a variable");
         return Err(LoadError::new(message).with_help("write \"NAME\" or \"NAME=VALUE\""));
     }
-    // The last entry for a name decides.
-    draft.loaded.policy.env.insert(0, (name.into(), value));
-    Ok(())
+    push(&mut draft.loaded.policy.env, (name.into(), value))
 }
 
 pub(super) fn keep_fd(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
@@ -154,30 +152,22 @@ pub(super) fn keep_fd(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
 }
 
 pub(super) fn engine(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let engine = match entry.text()? {
-        "auto" => return Ok(()),
-        "view" => Engine::View,
-        "agent" => Engine::Agent,
-        "lean" => Engine::Lean,
-        other => {
-            let error = LoadError::new(format_args!("unknown engine `{other}`"));
-            return Err(error.suggesting(other, ENGINES));
-        }
-    };
-    set(&mut draft.loaded.policy.engine, engine)
+    let values = [
+        None,
+        Some(Engine::View),
+        Some(Engine::Agent),
+        Some(Engine::Lean),
+    ];
+    let slot = &mut draft.loaded.policy.engine;
+    *slot = slot.or(entry.choice("engine", ENGINES, &values)?);
+    Ok(())
 }
 
 pub(super) fn intercept(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let intercept = match entry.text()? {
-        "auto" => return Ok(()),
-        "notify" => Intercept::Notify,
-        "ptrace" => Intercept::Ptrace,
-        other => {
-            let error = LoadError::new(format_args!("unknown way to intercept `{other}`"));
-            return Err(error.suggesting(other, INTERCEPTS));
-        }
-    };
-    set(&mut draft.loaded.policy.intercept, intercept)
+    let values = [None, Some(Intercept::Notify), Some(Intercept::Ptrace)];
+    let slot = &mut draft.loaded.policy.intercept;
+    *slot = slot.or(entry.choice("way to intercept", INTERCEPTS, &values)?);
+    Ok(())
 }
 
 pub(super) fn duration(entry: &Entry<'_>) -> Result<Duration, LoadError> {
@@ -189,6 +179,7 @@ pub(super) fn duration(entry: &Entry<'_>) -> Result<Duration, LoadError> {
 }
 
 pub(super) fn when(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    entry.source.allowance.questions.spend(1)?;
     let mut then = Draft::default();
     entry.read_table(Table::When, &mut then)?;
     if then.settled.len() != 1 {

@@ -156,7 +156,12 @@ impl FromStr for Host {
             return Ok(address.into());
         }
         if let Ok(block) = bare.parse::<IpNet>() {
-            return Ok(Host::Addresses(block.trunc()));
+            // Addresses are compared as IPv4 if they are IPv4-mapped, so their blocks must be.
+            let length = block.prefix_len().checked_sub(96);
+            let mapped = length.filter(|_| block.addr().to_canonical().is_ipv4());
+            let mapped =
+                mapped.and_then(|length| IpNet::new(block.addr().to_canonical(), length).ok());
+            return Ok(Host::Addresses(mapped.unwrap_or(block).trunc()));
         }
         match text.strip_prefix("*.") {
             _ if text == "*" => Ok(Host::Any),

@@ -88,3 +88,40 @@ fn paths_and_patterns_are_bounded() {
         check(many(count)).exits(125).complains("16 KiB");
     }
 }
+
+#[test]
+fn the_cost_of_a_whole_policy_is_bounded() {
+    let t = scene!();
+    let list = |key: &str, item: &str, count| format!("{key} = [{}]", item.repeat(count));
+    t.put("half", list("listen", "1,", 33_000));
+    t.put(
+        "wide",
+        list("deny", &format!("'*{}',", "a".repeat(3999)), 4),
+    );
+    for number in 0..4 {
+        std::os::unix::fs::symlink(".", t.path(&format!("loop{number}"))).unwrap();
+    }
+    for (text, bound) in [
+        (list("include", "'half',", 2), "65,536 values"),
+        (
+            format!("{{ +read }}\n{}", ".\n".repeat(66_000)),
+            "65,536 values",
+        ),
+        (format!("env = 'A={}'", "$LONG".repeat(200)), "16 MiB"),
+        (list("include", "'wide',", 5), "64 KiB"),
+        (list("rules", "{ path = 'a{999}{33}' },", 99), "64 MiB"),
+        (list("when", "{ readable = '.' },", 1025), "1,024 finders"),
+        (list("read", "'${real:.}',", 1025), "1,024 finders"),
+        (
+            format!("read = '${{absent:.{}/x}}'", "/*".repeat(12)),
+            "65,536 names",
+        ),
+    ] {
+        t.put("p", text);
+        let check = t.sh("ulimit -t 20 -v 2000000; exec $ANCHO check p");
+        check
+            .env("LONG", "a".repeat(100_000))
+            .exits(125)
+            .complains(bound);
+    }
+}

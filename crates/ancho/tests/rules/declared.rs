@@ -276,7 +276,7 @@ fn a_bad_rule_is_refused_with_its_line() {
         ),
         (
             "calls = 'open'\naction = 'wran'",
-            ":3: `wran` is not one of",
+            ":3: unknown action `wran`",
             "warn",
         ),
         (

@@ -1,0 +1,68 @@
+//! What one policy may cost to read, over all of its files.
+
+use std::cell::Cell;
+
+use super::LoadError;
+
+/// How much of one thing has been used.
+#[derive(Debug)]
+pub(super) struct Meter {
+    used: Cell<usize>,
+    most: usize,
+    /// What it means to pass the bound, and the remedy.
+    complaint: (&'static str, &'static str),
+}
+
+impl Meter {
+    pub(super) fn new(most: usize, fault: &'static str, help: &'static str) -> Meter {
+        Meter {
+            used: Cell::new(0),
+            most,
+            complaint: (fault, help),
+        }
+    }
+
+    /// Fails from the moment that the bound is passed.
+    pub(super) fn spend(&self, amount: usize) -> Result<(), LoadError> {
+        self.used.update(|used| used.saturating_add(amount));
+        match self.used.get() > self.most {
+            true => Err(LoadError::new(self.complaint.0).with_help(self.complaint.1)),
+            false => Ok(()),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Allowance {
+    pub(super) values: Meter,
+    /// Bytes, once variables are filled in.
+    pub(super) text: Meter,
+    /// Bytes of globs. Each takes up to a kilobyte once it is compiled.
+    pub(super) wildcards: Meter,
+    /// Bytes of compiled regular expressions.
+    pub(super) expressions: Meter,
+    /// Finders and `[[when]]` tables, each of which looks at the host or at the whole policy.
+    pub(super) questions: Meter,
+    /// The entries of folders that a finder's `*` has stood for.
+    pub(super) entries: Meter,
+}
+
+impl Default for Allowance {
+    #[rustfmt::skip]
+    fn default() -> Allowance {
+        Allowance {
+            values: Meter::new(1 << 16,
+                "the policy has more than 65,536 values", "grant folders rather than each file in them"),
+            text: Meter::new(16 << 20,
+                "the policy's values come to more than 16 MiB", "use long variables less often"),
+            wildcards: Meter::new(64 << 10,
+                "the policy has more than 64 KiB of wildcards", "write fewer and wider patterns"),
+            expressions: Meter::new(64 << 20,
+                "the policy's regular expressions take more than 64 MiB", "write fewer or simpler ones"),
+            questions: Meter::new(1 << 10,
+                "the policy has more than 1,024 finders and conditions", "write the paths out"),
+            entries: Meter::new(1 << 16,
+                "a finder's `*` stands for more than 65,536 names in all", "spell out more of the path"),
+        }
+    }
+}
