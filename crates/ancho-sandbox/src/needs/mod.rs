@@ -47,6 +47,8 @@ pub(crate) struct Finder<'a> {
     resolver: &'a mut Resolver,
     environment: &'a mut Environment,
     maps: &'a [Map],
+    /// Whether libraries are looked for.
+    pub(crate) wants_libraries: bool,
     /// The host paths that are needed.
     pub(crate) found: Vec<PathBuf>,
 }
@@ -61,6 +63,7 @@ impl<'a> Finder<'a> {
             resolver,
             environment,
             maps,
+            wants_libraries: true,
             found: Vec::new(),
         }
     }
@@ -155,6 +158,9 @@ impl<'a> Finder<'a> {
             argument,
         }) = Shebang::read(&file)
         else {
+            if !self.wants_libraries {
+                return Ok(());
+            }
             return self.add_libraries(program, &file).map_err(|excess| {
                 Error::refused(format!("cannot run {}: {excess}", self.shown(program))).with_help(
                     "if you trust it that far, grant its files with -r and run it as `env PROGRAM`",

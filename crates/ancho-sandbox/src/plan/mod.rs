@@ -132,6 +132,8 @@ impl<'a> Planner<'a> {
         let mut environment = Environment::new(policy)?;
         let mut survey = Survey::of_maps(policy, resolver)?;
         let mut finder = Finder::new(resolver, &mut environment, &survey.maps);
+        // An exact command gets only the system's libraries, and unless it is bare, all of those.
+        finder.wants_libraries = !command.is_exact || policy.bare;
         let program = finder.add_command(&command.program, &directory);
         let mut needs = finder.found;
         let narrowed = command
