@@ -5,6 +5,7 @@ use ancho_sys::Sysno::*;
 use ancho_sys::file::{AGENT_COMMAND, InodeFlags};
 use ancho_sys::seccomp::Condition;
 
+use super::files::ATTRIBUTES;
 use super::{ALWAYS, Needs as N, Row, allow, delegate, refuse};
 use crate::handlers::{guard, metadata, process, supervisor, terminal};
 use crate::net::interfaces;
@@ -36,8 +37,8 @@ pub(super) const ROWS: &[Row] = &[
     delegate(ioctl, N::GROUP_SIGNALS, guard::set_signalling).only(&is(libc::FIOASYNC)),
     // Terminals, and what every descriptor has: FIONREAD, FIONBIO, FIOCLEX.
     allow(ioctl).only(&of_type(b'T')),
-    delegate(ioctl, N::METADATA, metadata::set_flags).only(&is(InodeFlags::BASIC as u64)),
-    delegate(ioctl, N::METADATA, metadata::set_flags).only(&is(InodeFlags::EXTENDED as u64)),
+    delegate(ioctl, ATTRIBUTES, metadata::set_flags).only(&is(InodeFlags::BASIC as u64)),
+    delegate(ioctl, ATTRIBUTES, metadata::set_flags).only(&is(InodeFlags::EXTENDED as u64)),
     allow(ioctl).only(&is(InodeFlags::BASIC as u64)),
     allow(ioctl).only(&is(InodeFlags::EXTENDED as u64)),
     allow(ioctl).only(&is(0x8008_6601)), // FS_IOC_GETFLAGS

@@ -19,6 +19,8 @@ pub(super) const ANY_OPEN: N = N::OPEN.union(N::OPEN_WRITE).union(N::PTYS).union
 pub(super) const MOVE: N = N::CHANGE.union(N::SOCKETS);
 const EXEC: N = N::LOOK.union(N::IMAGE);
 const ENTER: N = N::LOOK.union(N::ENTER);
+pub(super) const LINKS: N = N::LOOK.union(N::LINKS);
+pub(super) const ATTRIBUTES: N = N::METADATA.union(N::ATTRIBUTES);
 const NO_MORE: AtFlags = AtFlags::empty();
 
 /// The flags of an open that are known to leave its lookup alone. `O_EMPTYPATH` is not one.
@@ -76,8 +78,10 @@ pub(super) const ROWS: &[Row] = &[
     delegate(faccessat2,   N::LOOK,       FACCESSAT2),
     // git gives up if a configuration file that it was told it could read cannot be opened.
     delegate(faccessat,    N::READABLE,   |c| look::access(c, c.path_at(0, 1)?, c.flags(2))).only(&[Condition::is(2, libc::R_OK as u32)]),
+    delegate(faccessat,    N::PERMISSIONS, |c| look::access(c, c.path_at(0, 1)?, c.flags(2))).only(&[Condition::has_any(2, u32::MAX)]),
     delegate(faccessat2,   N::READABLE,   FACCESSAT2).only(&[Condition::is(2, libc::R_OK as u32)]),
-    delegate(readlinkat,   N::LOOK,       |c| look::readlink(c, c.path_at(0, 1)?, c.args[2], c.int(3))),
+    delegate(faccessat2,   N::PERMISSIONS, FACCESSAT2).only(&[Condition::has_any(2, u32::MAX)]),
+    delegate(readlinkat,   LINKS,         |c| look::readlink(c, c.path_at(0, 1)?, c.args[2], c.int(3))),
     delegate(chdir,        ENTER,         |c| directory::chdir(c, c.path(0)?)),
     delegate(fchdir,       ENTER,         directory::fchdir),
     delegate(getcwd,       N::LOOK,       directory::getcwd),
@@ -104,15 +108,15 @@ pub(super) const ROWS: &[Row] = &[
     delegate(fchmod,       N::METADATA,   |c| metadata::chmod(c, c.open_fd(0)?, c.mode(1))),
     delegate(fchmodat,     N::METADATA,   |c| metadata::chmod(c, c.path_at(0, 1)?, c.mode(2))),
     delegate(fchmodat2,    N::METADATA,   |c| metadata::chmod(c, c.path_at(0, 1)?.with_flags(c.flags(3), NO_MORE)?, c.mode(2))),
-    delegate(fchown,       N::METADATA,   |c| metadata::chown(c, c.open_fd(0)?, c.flags(1), c.flags(2))),
-    delegate(fchownat,     N::METADATA,   |c| metadata::chown(c, c.path_at(0, 1)?.with_flags(c.flags(4), NO_MORE)?, c.flags(2), c.flags(3))),
+    delegate(fchown,       ATTRIBUTES,    |c| metadata::chown(c, c.open_fd(0)?, c.flags(1), c.flags(2))),
+    delegate(fchownat,     ATTRIBUTES,    |c| metadata::chown(c, c.path_at(0, 1)?.with_flags(c.flags(4), NO_MORE)?, c.flags(2), c.flags(3))),
     delegate(utimensat,    N::METADATA,   |c| metadata::utimes(c, metadata::timed_target(c, c.flags(3))?, c.args[2], Precision::Nanoseconds)),
-    delegate(setxattr,     N::METADATA,   |c| xattr::set(c, c.path(0)?)),
-    delegate(lsetxattr,    N::METADATA,   |c| xattr::set(c, c.path(0)?.following(false))),
-    delegate(fsetxattr,    N::METADATA,   |c| xattr::set(c, c.open_fd(0)?)),
-    delegate(removexattr,  N::METADATA,   |c| xattr::remove(c, c.path(0)?)),
-    delegate(lremovexattr, N::METADATA,   |c| xattr::remove(c, c.path(0)?.following(false))),
-    delegate(fremovexattr, N::METADATA,   |c| xattr::remove(c, c.open_fd(0)?)),
+    delegate(setxattr,     ATTRIBUTES,    |c| xattr::set(c, c.path(0)?)),
+    delegate(lsetxattr,    ATTRIBUTES,    |c| xattr::set(c, c.path(0)?.following(false))),
+    delegate(fsetxattr,    ATTRIBUTES,    |c| xattr::set(c, c.open_fd(0)?)),
+    delegate(removexattr,  ATTRIBUTES,    |c| xattr::remove(c, c.path(0)?)),
+    delegate(lremovexattr, ATTRIBUTES,    |c| xattr::remove(c, c.path(0)?.following(false))),
+    delegate(fremovexattr, ATTRIBUTES,    |c| xattr::remove(c, c.open_fd(0)?)),
 
     // So new that every caller falls back to the forms above.
     refuse(getxattrat,     Errno::NOSYS),

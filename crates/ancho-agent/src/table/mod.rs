@@ -62,6 +62,12 @@ bitflags::bitflags! {
         const READABLE = 1 << 15;
         /// Opens that could write to a pipe through its link in `/proc`.
         const REOPEN = 1 << 16;
+        /// The rarer part of [`Needs::METADATA`]: changing owners, flags and attributes.
+        const ATTRIBUTES = 1 << 19;
+        /// Asking whether a file can be read, written or executed.
+        const PERMISSIONS = 1 << 20;
+        /// Reading links: a mount keeps the kernel only from following them.
+        const LINKS = 1 << 21;
         /// Changing directory: the kernel would enter one that the sandbox may not.
         const ENTER = 1 << 22;
         /// TCP and UDP sockets.

@@ -4,7 +4,9 @@ use ancho_sys::Errno;
 use ancho_sys::Sysno::{self, *};
 use ancho_sys::seccomp::Condition;
 
-use super::files::{ANY_OPEN, EXCLUSIVE, MOVE, READ_WRITE, UNFOLLOWED, WRITING, opens_with};
+use super::files::{
+    ANY_OPEN, ATTRIBUTES, EXCLUSIVE, LINKS, MOVE, READ_WRITE, UNFOLLOWED, WRITING, opens_with,
+};
 use super::{Needs as N, Row, allow, delegate};
 use crate::handlers::metadata::Precision;
 use crate::handlers::{change, look, metadata, open as opening, rename as renaming};
@@ -48,7 +50,8 @@ pub(super) const ROWS: &[Row] = &[
     delegate(lstat,     N::LOOK,       |c| look::stat(c, c.path(0)?.following(false), c.args[1])),
     delegate(access,    N::LOOK,       |c| look::access(c, c.path(0)?, c.flags(1))),
     delegate(access,    N::READABLE,   |c| look::access(c, c.path(0)?, c.flags(1))).only(&[Condition::is(1, libc::R_OK as u32)]),
-    delegate(readlink,  N::LOOK,       |c| look::readlink(c, c.path(0)?, c.args[1], c.int(2))),
+    delegate(access,    N::PERMISSIONS, |c| look::access(c, c.path(0)?, c.flags(1))).only(&[Condition::has_any(1, u32::MAX)]),
+    delegate(readlink,  LINKS,         |c| look::readlink(c, c.path(0)?, c.args[1], c.int(2))),
 
     delegate(mkdir,     N::CHANGE,     |c| change::mkdir(c, c.path(0)?, c.mode(1))),
     delegate(mknod,     N::CHANGE,     |c| change::mknod(c, c.path(0)?, c.flags(1))),
@@ -59,8 +62,8 @@ pub(super) const ROWS: &[Row] = &[
     delegate(rename,    MOVE,          |c| renaming::rename(c, c.path(0)?, c.path(1)?, 0)),
 
     delegate(chmod,     N::METADATA,   |c| metadata::chmod(c, c.path(0)?, c.mode(1))),
-    delegate(chown,     N::METADATA,   |c| metadata::chown(c, c.path(0)?, c.flags(1), c.flags(2))),
-    delegate(lchown,    N::METADATA,   |c| metadata::chown(c, c.path(0)?.following(false), c.flags(1), c.flags(2))),
+    delegate(chown,     ATTRIBUTES,    |c| metadata::chown(c, c.path(0)?, c.flags(1), c.flags(2))),
+    delegate(lchown,    ATTRIBUTES,    |c| metadata::chown(c, c.path(0)?.following(false), c.flags(1), c.flags(2))),
     delegate(utime,     N::METADATA,   |c| metadata::utimes(c, c.path(0)?, c.args[1], Precision::Seconds)),
     delegate(utimes,    N::METADATA,   |c| metadata::utimes(c, c.path(0)?, c.args[1], Precision::Microseconds)),
     delegate(futimesat, N::METADATA,   |c| metadata::utimes(c, metadata::timed_target(c, 0)?, c.args[2], Precision::Microseconds)),

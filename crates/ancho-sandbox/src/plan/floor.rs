@@ -112,17 +112,22 @@ fn allow_descriptors(ruleset: &Ruleset, descriptors: &Descriptors, mask: Rights)
 
 /// Whether one rule on a view's root can allow reading all that is in it.
 pub(super) fn reads_everything(layout: &Layout) -> bool {
-    let is_readable = |item: &Item| item.fit != Fit::Shown || item.reach.contains(Rights::READ);
+    let is_readable = |item: &Item| match item.fit {
+        Fit::Shown => item.reach.contains(Rights::READ),
+        Fit::Searchable => layout.is_readable_throughout(item),
+        Fit::Exact | Fit::Served => true,
+    };
     layout.items.iter().all(is_readable)
 }
 
 /// What the kernel is to let the program do with an item, beyond the `blanket` on a view's root.
-fn of_program(engine: Engine, item: &Item, blanket: Rights) -> Rights {
+fn of_program(engine: Engine, layout: &Layout, item: &Item, blanket: Rights) -> Rights {
     let rights = match (engine, item.fit, &item.source) {
         (Engine::Agent, ..) | (_, Fit::Served, _) => item.reach & Rights::EXEC,
         // The view's own file systems get their rules when they are made.
         (Engine::View, _, Source::Proc | Source::Ptys) | (_, _, Source::Ptys) => Rights::empty(),
-        (_, Fit::Shown, _) => item.reach & Rights::READ_ONLY,
+        (_, Fit::Searchable, _) if !layout.is_readable_throughout(item) => Rights::empty(),
+        (_, Fit::Shown | Fit::Searchable, _) => item.reach & Rights::READ_ONLY,
         _ if item.path.as_os_str() == "/dev/ptmx" => Rights::empty(),
         _ => item.reach,
     };
@@ -172,7 +177,7 @@ pub(super) fn lay(
     for item in &layout.items {
         if let Some((path, is_directory)) = place_of(item) {
             let rules = both(
-                access(of_program(engine, item, blanket)),
+                access(of_program(engine, layout, item, blanket)),
                 access(of_agent(item)),
             );
             allow(path, is_directory, rules)?;

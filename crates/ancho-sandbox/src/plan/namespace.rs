@@ -15,7 +15,7 @@ pub(super) fn namespace(engine: Engine, layout: &Layout, scratch: Option<&Path>)
         .into_iter()
         .for_each(|scratch| namespace.set_skeleton(scratch.join("root")));
     let root_of = |fit| {
-        if engine == Engine::View && fit == Fit::Exact {
+        if engine == Engine::View && matches!(fit, Fit::Exact | Fit::Searchable) {
             Root::View
         } else {
             Root::Host

@@ -36,6 +36,7 @@ const POSSIBLE: Needs = Needs::OPEN_WRITE
     .union(Needs::REOPEN)
     .union(Needs::CHANGE)
     .union(Needs::METADATA)
+    .union(Needs::ATTRIBUTES)
     .union(Needs::INSPECT)
     .union(Needs::APPEND)
     .union(Needs::SOCKETS)

@@ -5,7 +5,7 @@ use ancho_agent::Needs;
 use ancho_policy::{Engine, Rights};
 use rustix::fs::FileType;
 
-use super::layout::{Fit, Holder, Item, Layout, METADATA};
+use super::layout::{ATTRIBUTES, Fit, Holder, Item, Layout, MODE_AND_TIMES};
 use super::survey::{Source, Survey};
 use crate::descriptors::Descriptors;
 use crate::host::Host;
@@ -67,58 +67,80 @@ fn of_host(engine: Engine, host: &Host) -> Needs {
         .collect()
 }
 
+fn when(condition: bool, needs: Needs) -> Needs {
+    if condition { needs } else { Needs::empty() }
+}
+
 fn of_item(engine: Engine, item: &Item, layout: &Layout) -> Needs {
-    let when = |condition: bool, needs: Needs| if condition { needs } else { Needs::empty() };
-    let place = layout.authority.at(&item.path);
-    let is_host = matches!(item.source, Source::Host(_));
-    let surplus = (item.above - item.reach) & item.relevant();
-    let is_device = matches!(
-        item.kind,
-        Some(FileType::CharacterDevice | FileType::BlockDevice)
-    );
-    let is_in_dev = matches!(&item.source, Source::Host(source) if source.starts_with("/dev") && !source.starts_with("/dev/shm"));
-    let has_devices = is_host && !item.is_system && (is_device || item.is_directory() && is_in_dev);
     let is_mixed = |right| {
-        item.is_directory()
-            && item.reach.contains(right)
-            && !place.covers(&(Rights::LOOKUP | right).into())
+        item.is_directory() && item.reach.contains(right) && !layout.holds_throughout(item, right)
     };
     let only_appends = item.reach.contains(Rights::APPEND)
         && (!item.reach.contains(Rights::WRITE) || is_mixed(Rights::OVERWRITE));
-    let executes_too_much = is_host
+    // A view mounts what it shows without execute permission.
+    let is_mounted = engine == Engine::View && item.fit != Fit::Served;
+    let executes_too_much = matches!(item.source, Source::Host(_))
         && !item.is_system
-        && (surplus.contains(Rights::EXEC) || is_mixed(Rights::EXEC) || item.is_slot);
-    // Landlock lets a program be read in order to let it be executed.
-    let reads_too_much = surplus.contains(Rights::READ)
-        || item.reach & (Rights::EXEC | Rights::READ) == Rights::EXEC;
+        && !is_mounted
+        && (surplus(item).contains(Rights::EXEC) || is_mixed(Rights::EXEC) || item.is_slot);
     let is_moved = matches!(&item.source, Source::Host(source) if *source != item.path);
     let shape = match item.fit {
         Fit::Served => Needs::PATHS,
         _ if engine == Engine::Lean && is_moved => Needs::PATHS,
-        Fit::Shown => CHANGES | Needs::INSPECT | when(reads_too_much, Needs::OPEN),
-        Fit::Exact if !surplus.intersects(Rights::READ_WRITE - Rights::READ_ONLY) => Needs::empty(),
+        Fit::Searchable => of_searchable(item, layout),
+        Fit::Shown => of_shown(item),
+        Fit::Exact => of_exact(engine, item) | of_withheld(item),
+    };
+    shape
+        | when(item.has_devices(), Needs::DEVICES)
+        | when(only_appends, Needs::APPEND)
+        | when(executes_too_much, Needs::IMAGE)
+}
+
+/// What Landlock allows on `item` for the sake of those above it.
+fn surplus(item: &Item) -> Rights {
+    (item.above - item.reach) & item.relevant()
+}
+
+fn of_searchable(item: &Item, layout: &Layout) -> Needs {
+    CHANGES
+        | Needs::SOCKETS
+        | Needs::INSPECT
+        | Needs::PERMISSIONS
+        | when(!layout.is_readable_throughout(item), Needs::OPEN)
+        | when(!layout.holds_throughout(item, Rights::CHDIR), Needs::ENTER)
+        | when(item.hides_links(), Needs::LINKS)
+}
+
+fn of_shown(item: &Item) -> Needs {
+    // Landlock lets a program be read in order to let it be executed.
+    let reads_too_much = surplus(item).contains(Rights::READ)
+        || item.reach & (Rights::EXEC | Rights::READ) == Rights::EXEC;
+    CHANGES | Needs::INSPECT | when(reads_too_much, Needs::OPEN)
+}
+
+fn of_exact(engine: Engine, item: &Item) -> Needs {
+    match engine {
+        _ if !surplus(item).intersects(Rights::READ_WRITE - Rights::READ_ONLY) => Needs::empty(),
         // A read-only mount does not keep a FIFO or a device from being opened for writing.
-        Fit::Exact if engine == Engine::View => when(
-            is_host && item.kind != Some(FileType::RegularFile) && surplus.contains(Rights::WRITE),
+        Engine::View => when(
+            matches!(item.source, Source::Host(_))
+                && item.kind != Some(FileType::RegularFile)
+                && surplus(item).contains(Rights::WRITE),
             Needs::OPEN_WRITE,
         ),
-        Fit::Exact => when(item.holder == Holder::Same, CHANGES | Needs::SOCKETS),
-    };
-    // A view mounts what it shows without execute permission.
-    let is_mounted = engine == Engine::View && item.fit != Fit::Served;
-    shape
-        | when(is_host && item.fit == Fit::Exact, of_withheld(item))
-        | when(has_devices, Needs::DEVICES)
-        | when(only_appends, Needs::APPEND)
-        | when(executes_too_much && !is_mounted, Needs::IMAGE)
+        _ => when(item.holder == Holder::Same, CHANGES | Needs::SOCKETS),
+    }
 }
 
 /// The calls that take a right which a mounted directory lacks, and which its mount would allow.
 fn of_withheld(item: &Item) -> Needs {
-    let lacks = |rights| !item.is_system && item.is_directory() && !item.reach.contains(rights);
-    let mut needs = Needs::empty();
-    needs.set(Needs::METADATA, item.is_writable() && lacks(METADATA));
-    needs.set(Needs::INSPECT, lacks(Rights::READ_EXTATTR));
-    needs.set(Needs::ENTER, lacks(Rights::CHDIR));
-    needs
+    if item.is_system || !item.is_directory() || !matches!(item.source, Source::Host(_)) {
+        return Needs::empty();
+    }
+    let lacks = |rights| !item.reach.contains(rights);
+    when(item.is_writable() && lacks(MODE_AND_TIMES), Needs::METADATA)
+        | when(item.is_writable() && lacks(ATTRIBUTES), Needs::ATTRIBUTES)
+        | when(lacks(Rights::READ_EXTATTR), Needs::INSPECT)
+        | when(lacks(Rights::CHDIR), Needs::ENTER)
 }

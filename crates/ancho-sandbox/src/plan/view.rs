@@ -103,8 +103,10 @@ pub(super) fn identity() -> Vec<Step> {
 
 fn attributes(item: &Item) -> Attributes {
     let mut attributes = Attributes::MOUNT_ATTR_NOSUID;
-    let is_writable =
-        item.fit == Fit::Exact && item.reach.intersects(Rights::CHMOD | Rights::CREATE_FILE);
+    // The agent makes its changes to a searchable tree through the mount.
+    let is_writable = item.fit == Fit::Searchable
+        || item.fit == Fit::Exact && item.reach.intersects(Rights::CHMOD | Rights::CREATE_FILE);
+    attributes.set(Attributes::MOUNT_ATTR_NOSYMFOLLOW, item.hides_links());
     attributes.set(Attributes::MOUNT_ATTR_RDONLY, !is_writable);
     attributes.set(
         Attributes::MOUNT_ATTR_NOEXEC,
@@ -169,6 +171,8 @@ impl Steps {
             }
         };
         match &item.source {
+            // A mount of its own could not be removed.
+            _ if parent.fit == Fit::Searchable => {}
             // A directory on the way to a grant needs pinning only where it could be moved.
             Source::Host(_)
                 if item.holder == Holder::Same

@@ -14,6 +14,7 @@ mod network;
 mod privileges;
 mod programs;
 mod sandboxes;
+mod searchable;
 
 use ancho_testkit::{Cmd, Output, Scene};
 

@@ -109,7 +109,7 @@ const COMMANDS: &[(&str, &str, &str, &str)] = &[
     ("+chdir", "+stat", "cd d", ""),
 ];
 
-fn prepare(t: &Scene) {
+pub fn prepare(t: &Scene) {
     fill(t);
     t.sh("mkdir d/empty; cp /bin/true d/sub; setfattr -n user.old -v 1 d/file")
         .succeeds();
@@ -131,7 +131,7 @@ fn shell(t: &Scene, contracts: &[&str], command: &str) -> Cmd {
     )
 }
 
-fn works(t: &Scene, contracts: &[&str], command: &str) -> bool {
+pub fn works(t: &Scene, contracts: &[&str], command: &str) -> bool {
     let output = shell(t, contracts, command).exits(0);
     println!("{contracts:?}: {command}: {}", output.stderr);
     output.stdout == "0\n"

@@ -1,7 +1,9 @@
 //! The sandbox's tree under one engine: what is at each path, and how much of it the kernel can
 //! enforce alone.
 
+mod fit;
 mod own;
+mod searchable;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,34 +11,9 @@ use std::path::{Path, PathBuf};
 use ancho_policy::{Authority, Engine, Grant, Rights};
 use rustix::fs::FileType;
 
+pub(super) use self::fit::{ATTRIBUTES, Fit, MODE_AND_TIMES};
 use self::own::own_requests;
 use super::survey::{Request, Source, Survey, rebased};
-
-/// The rights to change what is known of a file, in which Landlock has no say.
-pub(super) const METADATA: Rights = Rights::CHMOD
-    .union(Rights::CHOWN)
-    .union(Rights::CHTIMES)
-    .union(Rights::CHFLAGS)
-    .union(Rights::WRITE_EXTATTR);
-/// The rights that a view can withhold while the kernel makes every lookup, open and change of a
-/// name: by trapping a few other calls, by a mount's flag, or because no call takes them.
-const INCIDENTAL: Rights = METADATA
-    .union(Rights::READ_EXTATTR)
-    .union(Rights::CHDIR)
-    .union(Rights::EXEC)
-    .union(Rights::PATH)
-    .union(Rights::CLOSE);
-
-/// How closely mounts and Landlock can say what is allowed on an item.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fit {
-    /// It is read-only, or fully writable. In a view, a directory may lack the [`INCIDENTAL`] rights.
-    Exact,
-    /// The kernel can show the file, and the agent must make every change to it.
-    Shown,
-    /// Not at all. The agent makes every call that names it.
-    Served,
-}
 
 /// What holds an item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +53,28 @@ impl Item {
 
     pub(super) fn is_writable(&self) -> bool {
         !Rights::READ_ONLY.contains(self.reach)
+    }
+
+    /// Whether it is a part of a [`Fit::Searchable`] tree in which no link may be followed.
+    pub(super) fn hides_links(&self) -> bool {
+        self.fit == Fit::Searchable
+            && self.is_directory()
+            && !self.reach.contains(Rights::READ_SYMLINK)
+    }
+
+    /// Whether it is a device, or a directory of them, that the policy grants.
+    pub(super) fn has_devices(&self) -> bool {
+        let Source::Host(source) = &self.source else {
+            return false;
+        };
+        !self.is_system
+            && match self.kind {
+                Some(FileType::CharacterDevice | FileType::BlockDevice) => true,
+                Some(FileType::Directory) => {
+                    source.starts_with("/dev") && !source.starts_with("/dev/shm")
+                }
+                _ => false,
+            }
     }
 
     /// The rights that can matter to an item of this type.
@@ -155,30 +154,21 @@ impl Layout {
             .iter()
             .for_each(|pattern| layout.authority.deny(pattern));
         layout.serve_what_holds_served_programs();
+        layout.mount_what_is_searchable();
         layout
     }
 
-    /// The kernel executes a served file where it finds one, which a mount without execute
-    /// permission would refuse.
-    fn serve_what_holds_served_programs(&mut self) {
-        let items = &mut self.items;
-        for index in 0..items.len() {
-            let is_program = items[index].reach.contains(Rights::EXEC);
-            let mut above = items[index].parent;
-            while let Some(holder) = above.filter(|_| is_program && items[index].fit == Fit::Served)
-            {
-                let holder = &mut items[holder];
-                if !holder.is_system && !holder.reach.contains(Rights::EXEC) {
-                    holder.fit = Fit::Served;
-                }
-                above = holder.parent;
-            }
+    /// Whether `rights` hold on `item` and on all that is beneath it, short of other items.
+    pub(super) fn holds_throughout(&self, item: &Item, rights: Rights) -> bool {
+        match item.is_directory() {
+            true => (self.authority.at(&item.path)).covers(&(Rights::LOOKUP | rights).into()),
+            false => item.reach.contains(rights & Rights::FILE),
         }
-        for index in 0..items.len() {
-            if items[index].parent.map(|parent| items[parent].fit) == Some(Fit::Served) {
-                items[index].fit = Fit::Served;
-            }
-        }
+    }
+
+    /// Whether the kernel may be left to open all of a [`Fit::Searchable`] item for reading.
+    pub(super) fn is_readable_throughout(&self, item: &Item) -> bool {
+        self.holds_throughout(item, Rights::READ) && self.holds_throughout(item, Rights::CONTENTS)
     }
 
     /// The nearest item above `path`, which sorts after every item so far.
@@ -313,60 +303,13 @@ impl Layout {
                 .unwrap_or_default(),
             parent,
         };
-        item.reach = if item.is_directory() {
-            item.reach
-        } else {
-            place.rights()
-        } & item.relevant();
-        let is_plain = |rights: Rights| {
-            item.reach == rights & item.relevant()
-                && (!item.is_directory() || place.covers(&rights.into()))
-        };
-        let is_nearly = |rights: Rights| {
-            self.is_view
-                && item.is_directory()
-                && rights.contains(item.reach)
-                && INCIDENTAL.contains(rights - item.reach)
-                && place.covers(&item.reach.into())
-        };
-        let is_exact = item.is_system
-            || [Rights::READ_ONLY, Rights::READ_WRITE]
-                .into_iter()
-                .any(|rights| is_plain(rights) || is_nearly(rights));
+        if !item.is_directory() {
+            item.reach = place.rights();
+        }
+        item.reach &= item.relevant();
         let directory = self.authority.at(path.parent().unwrap_or(path)).rights();
-        let is_replaceable =
-            item.kind == Some(FileType::RegularFile) && item.reach.contains(Rights::FILE);
-        let follows_its_directory =
-            holder == Holder::Same && directory.contains(Rights::CREATE_FILE | Rights::UNLINK_FILE);
-        item.is_slot = item.kind.is_none() || is_replaceable && !follows_its_directory;
-        let has_no_place = holder == Holder::Covered
-            && !parent
-                .and_then(|parent| self.on_host(parent, path))
-                .is_some_and(|covered| fits_over(&covered, &item));
-        let could_lose_its_name = directory.intersects(Rights::UNLINK_FILE | Rights::RENAME_FROM)
-            && item
-                .reach
-                .intersects(Rights::UNLINK | Rights::LINK | Rights::RENAME);
-        item.fit = if item.is_slot
-            || has_no_place
-            || holding.is_some_and(|item| item.fit == Fit::Served)
-        {
-            Fit::Served
-        } else if is_exact {
-            Fit::Exact
-        } else if !item.is_directory() && item.reach.contains(Rights::STAT) && !could_lose_its_name
-        {
-            Fit::Shown
-        } else {
-            Fit::Served
-        };
+        item.is_slot = fit::is_slot(&item, directory);
+        item.fit = self.fit_of(&item, &place, directory);
         self.items.push(item);
     }
-}
-
-/// Whether the kernel can mount `item` on the host's `covered`.
-fn fits_over(covered: &Path, item: &Item) -> bool {
-    let kind = rustix::fs::lstat(covered).map(|stat| FileType::from_raw_mode(stat.st_mode));
-    !matches!(item.source, Source::Link(_) | Source::Copy(_))
-        && kind.is_ok_and(|kind| kind.is_dir() == item.is_directory())
 }
