@@ -26,7 +26,7 @@ pub fn fuzz(input: &[u8]) {
     });
     *FILES.lock().unwrap() = others.chain([main]).collect();
     // A fuzzer's short inputs need no large stack, and a thread for each would halve its speed.
-    let described = Loader::default().file(Path::new("main")).map(describe);
+    let described = Loader::new().file(Path::new("main")).and_then(describe);
     if let Err(fault) = described {
         assert!(fault.render().starts_with("error"));
     }

@@ -4,6 +4,7 @@
 //! running it. A script's code and its top-level values stay in memory until the process ends.
 
 mod authority;
+mod budget;
 mod builtins;
 mod capability;
 mod contract;
@@ -48,7 +49,7 @@ pub struct Error(String);
 /// Runs the ambient script at `path`, and returns its exit status.
 pub fn run(path: &Path, options: Options) -> Result<u8, Error> {
     let outcome = on_large_stack(|| {
-        let module = Loader::default().file(path)?;
+        let module = Loader::new().file(path)?;
         if module.file.dialect == Dialect::Capability {
             return Err(Fault::new(format!(
                 "{} is a cap script, which has no authority of its own",
@@ -69,7 +70,7 @@ pub fn run(path: &Path, options: Options) -> Result<u8, Error> {
 ///
 /// Returns lines that describe what an ambient script hands over, or what a cap script asks for.
 pub fn check(path: &Path) -> Result<String, Error> {
-    let described = on_large_stack(|| Loader::default().file(path).map(authority::describe));
+    let described = on_large_stack(|| Loader::new().file(path).and_then(authority::describe));
     described.map_err(|fault| Error(fault.render()))
 }
 

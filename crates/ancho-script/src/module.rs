@@ -1,9 +1,10 @@
 //! Loads a script and everything that it requires, without running any of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use crate::budget::Budget;
 use crate::fault::{Fault, Result};
 #[cfg(fuzzing)]
 use crate::fuzzing::read;
@@ -39,7 +40,10 @@ pub struct Module {
     pub slot_count: usize,
     /// The modules that run before this one.
     pub requires: Vec<&'static Module>,
+    /// Sorted by name.
     pub imports: Vec<&'static Import>,
+    /// The code that gives each top-level name its value.
+    pub definitions: BTreeMap<Name, Span>,
     /// The value and the contract of each `provide`, once the module has run.
     pub exports: OnceLock<Vec<(Value, Value)>>,
 }
@@ -55,11 +59,11 @@ pub struct Import {
     pub value: OnceLock<Value>,
 }
 
-#[derive(Default)]
 pub struct Loader {
     /// Modules by canonical path or standard name. `None` marks one that is still loading.
     loaded: BTreeMap<PathBuf, Option<&'static Module>>,
     chain: usize,
+    budget: Budget,
 }
 
 /// What one module imports.
@@ -70,6 +74,12 @@ pub struct Imports<'a> {
 }
 
 impl Module {
+    pub fn import(&self, name: &str) -> Option<&'static Import> {
+        let first = self.imports.partition_point(|import| import.name < name);
+        let found = self.imports.get(first).copied();
+        found.filter(|import| import.name == name)
+    }
+
     pub fn export(&self, name: &str) -> Option<usize> {
         self.file
             .provides
@@ -79,6 +89,14 @@ impl Module {
 }
 
 impl Loader {
+    pub fn new() -> Loader {
+        Loader {
+            loaded: BTreeMap::new(),
+            chain: 0,
+            budget: Budget::for_loading(),
+        }
+    }
+
     pub fn file(&mut self, path: &Path) -> Result<&'static Module> {
         let name = path.display().to_string();
         let unreadable = |error: std::io::Error| Fault::new(format!("cannot read {name}: {error}"));
@@ -127,6 +145,7 @@ impl Loader {
 
     fn compile(&mut self, source: &'static Source, folder: &Path) -> Result<&'static Module> {
         let mut file = parse(source)?;
+        self.budget.allow_for(source.text.len());
         let mut imports = Imports {
             loader: self,
             requires: Vec::new(),
@@ -144,6 +163,7 @@ impl Loader {
         let imports = names.into_values().flatten().collect();
         Ok(Box::leak(Box::new(Module {
             source,
+            definitions: file.body.definitions().collect(),
             file,
             slot_count,
             requires,
@@ -178,6 +198,13 @@ impl Imports<'_> {
             Target::File(path) => self.loader.required_file(&folder.join(path))?,
         };
         self.requires.push(supplier);
+        self.spend(
+            supplier
+                .file
+                .provides
+                .len()
+                .saturating_mul(1 + require.renames.len()),
+        )?;
         for (export, alias) in &require.renames {
             let missing = || {
                 Fault::new(format!(
@@ -188,23 +215,31 @@ impl Imports<'_> {
             let index = supplier
                 .export(export.name)
                 .ok_or_else(|| missing().at(export.span))?;
-            self.bind(alias.name, supplier, index, require.span);
+            self.bind(alias.name, supplier, index, require.span)?;
         }
+        let renamed: BTreeSet<Name> = require.renames.iter().map(|(it, _)| it.name).collect();
         for (index, provide) in supplier.file.provides.iter().enumerate() {
-            let name = provide.variable.name;
-            if !require
-                .renames
-                .iter()
-                .any(|(export, _)| export.name == name)
-            {
-                self.bind(name, supplier, index, require.span);
+            if !renamed.contains(provide.variable.name) {
+                self.bind(provide.variable.name, supplier, index, require.span)?;
             }
         }
         Ok(())
     }
 
-    fn bind(&mut self, name: Name, supplier: &'static Module, index: usize, span: Span) {
+    /// Takes `steps` from what loading may take.
+    pub fn spend(&mut self, steps: usize) -> Result<()> {
+        self.loader.budget.spend(steps)
+    }
+
+    fn bind(
+        &mut self,
+        name: Name,
+        supplier: &'static Module,
+        index: usize,
+        span: Span,
+    ) -> Result<()> {
         let known = self.names.entry(name).or_default();
+        self.loader.budget.spend(known.len())?;
         if !known
             .iter()
             .any(|import| std::ptr::eq(import.supplier, supplier) && import.index == index)
@@ -218,6 +253,7 @@ impl Imports<'_> {
                 value: OnceLock::new(),
             })));
         }
+        Ok(())
     }
 
     /// The place of the import called `name`. A predefined name loads its module on first use.
@@ -227,10 +263,9 @@ impl Imports<'_> {
         {
             let supplier = self.loader.standard(module)?;
             self.requires.push(supplier);
-            supplier
-                .export(export)
-                .into_iter()
-                .for_each(|index| self.bind(name, supplier, index, span));
+            if let Some(index) = supplier.export(export) {
+                self.bind(name, supplier, index, span)?;
+            }
         }
         match self.names.get(name).map_or(&[][..], Vec::as_slice) {
             [] => Ok(None),

@@ -31,7 +31,7 @@ pub fn read(path: &std::path::Path) -> std::io::Result<Vec<u8>> {
 }
 
 impl Source {
-    /// Decodes a file, so that one saved with CRLF or a byte-order mark means the same.
+    /// Decodes a file, so that one saved with CRLF, CR or a byte-order mark means the same.
     pub fn decode(name: String, bytes: &[u8]) -> Result<&'static Source> {
         if bytes.len() > MAX_SIZE {
             return Err(Fault::new(format!("{name} is larger than 1 MiB"))
@@ -42,7 +42,11 @@ impl Source {
             Fault::new(format!("{name}:{}: this is not UTF-8 text", lines.count()))
                 .help("save the script in the UTF-8 encoding")
         })?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let mut text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        // Or the comment that `#lang` starts would run to the end, and the script would do nothing.
+        if !text.trim_end().contains('\n') {
+            text = text.replace('\r', "\n");
+        }
         Ok(Source::keep(name, text, false))
     }
 

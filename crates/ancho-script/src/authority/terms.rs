@@ -1,92 +1,93 @@
 //! The contracts under which authority is handed over.
 
+use std::collections::BTreeSet;
+
+use crate::budget::Budget;
+use crate::fault::Result;
 use crate::module::{Import, Module};
 use crate::source::Span;
 use crate::syntax::*;
 
 /// The text that an argument crosses: its spec, or else the whole contract.
-pub fn terms(import: Option<&Import>, spec: Option<&Spec>) -> String {
+pub fn terms(import: Option<&Import>, spec: Option<&Spec>, budget: &mut Budget) -> Result<String> {
     let Some(import) = import else {
-        return "whatever contract the function came with\n".to_owned();
+        return Ok("whatever contract the function came with\n".to_owned());
     };
     let whole = contract(import).span;
     let (shown, code) = spec.map_or((whole, whole), |spec| (spec.span, spec.contract.span));
-    format!(
-        "{}\n{}",
-        shown.condensed(),
-        definitions(import.supplier, code)
-    )
+    budget.spend(shown.text().len())?;
+    let definitions = definitions(import.supplier, code, budget)?;
+    Ok(format!("{}\n{definitions}", shown.condensed()))
 }
 
 /// One line for each name in `code` that `module` or another script defines, and for the names in
 /// those. A script can give `readonly` a meaning of its own, and its reader must see that.
-pub fn definitions(module: &'static Module, code: Span) -> String {
-    let (mut shown, mut lines) = (Vec::new(), String::new());
-    let mut pending: Vec<_> = uses(module, code).collect();
+pub fn definitions(module: &'static Module, code: Span, budget: &mut Budget) -> Result<String> {
+    let (mut shown, mut lines) = (BTreeSet::new(), String::new());
+    let mut pending = uses(module, code, budget)?;
     while let Some((module, name)) = pending.pop() {
-        let Some((owner, value)) =
-            definition(module, name).filter(|(_, value)| !shown.contains(value))
-        else {
-            continue;
-        };
-        shown.push(value);
-        lines += &format!("      where {name} = {}\n", value.condensed());
-        pending.extend(uses(owner, value));
+        if let Some((owner, value)) = definition(module, name, budget)?
+            && shown.insert((std::ptr::from_ref(owner), value.start))
+        {
+            pending.extend(uses(owner, value, budget)?);
+            lines += &format!("      where {name} = {}\n", value.condensed());
+        }
     }
-    lines
+    Ok(lines)
 }
 
 /// The names in `code`, last first.
-fn uses(module: &'static Module, code: Span) -> impl Iterator<Item = (&'static Module, Name)> {
-    code.names()
-        .collect::<Vec<_>>()
-        .into_iter()
-        .rev()
-        .map(move |name| (module, name))
+fn uses(
+    module: &'static Module,
+    code: Span,
+    budget: &mut Budget,
+) -> Result<Vec<(&'static Module, Name)>> {
+    // It is read for its names, and again to be shown.
+    budget.spend(2 * code.text().len())?;
+    Ok(code.names().rev().map(|name| (module, name)).collect())
 }
 
 /// Where the top-level `name` of `module` gets its value, unless the standard library gives it.
-fn definition(module: &'static Module, name: Name) -> Option<(&'static Module, Span)> {
+fn definition(
+    module: &'static Module,
+    name: Name,
+    budget: &mut Budget,
+) -> Result<Option<(&'static Module, Span)>> {
+    budget.spend(name.len())?;
     if module.source.is_standard {
-        return None;
+        return Ok(None);
     }
-    let own = module
-        .file
-        .body
-        .statements
-        .iter()
-        .find_map(|statement| match statement {
-            Statement::Define(definition)
-                if definition
-                    .variables
-                    .iter()
-                    .any(|variable| variable.name == name) =>
-            {
-                Some((module, definition.value.span))
-            }
-            _ => None,
-        });
-    own.or_else(|| {
-        let import = module.imports.iter().find(|import| import.name == name)?;
-        let export = &import.supplier.file.provides[import.index].variable;
-        let renamed = (export.name != name).then_some((import.supplier, export.span));
-        renamed.or_else(|| definition(import.supplier, name))
-    })
+    if let Some(value) = module.definitions.get(name) {
+        return Ok(Some((module, *value)));
+    }
+    let Some(import) = module.import(name) else {
+        return Ok(None);
+    };
+    match &import.supplier.file.provides[import.index].variable {
+        export if export.name == name => definition(import.supplier, name, budget),
+        renamed => Ok(Some((import.supplier, renamed.span))),
+    }
 }
 
 pub fn import_of(module: &Module, variable: &Variable) -> Option<&'static Import> {
     let Place::Global(global) = variable.place else {
         return None;
     };
-    module
-        .imports
-        .iter()
-        .copied()
-        .find(|import| std::ptr::eq(&import.value, global))
+    let import = module.import(variable.name);
+    import.filter(|import| std::ptr::eq(&import.value, global))
 }
 
-pub fn contract(import: &Import) -> &'static Expression {
+fn contract(import: &Import) -> &'static Expression {
     &import.supplier.file.provides[import.index].contract
+}
+
+/// The text of each bound, if the contract of `import` is polymorphic.
+pub fn seals(import: &Import) -> impl Iterator<Item = Span> + use<> {
+    let bounds = match &contract(import).form {
+        Form::Forall(forall) => &forall.bounds[..],
+        _ => &[],
+    };
+    bounds.iter().map(|(bound, _)| *bound)
 }
 
 /// The spec that each argument of `call` crosses, where the contract's text tells.

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 
 use super::Audience::Ambient;
 use super::{Builtin, Call, constant, function};
-use crate::capability::{Capability, Descriptor, Object, with_room};
+use crate::capability::{Capability, Descriptor, Object, duplicate, with_room};
 use crate::contract::Wallet;
 use crate::fault::{Fault, Result};
 use crate::value::Value;
@@ -60,8 +60,7 @@ fn whole(object: Object) -> Value {
 }
 
 fn stream(standard: impl AsFd) -> Result<Value> {
-    let copy = with_room(|| rustix::io::fcntl_dupfd_cloexec(&standard, 3))?;
-    Ok(whole(Object::Stream(Descriptor::new(copy))))
+    Ok(whole(Object::Stream(Descriptor::new(duplicate(standard)?))))
 }
 
 pub fn expand_home(path: &[u8]) -> Result<Vec<u8>> {

@@ -1,7 +1,6 @@
 //! Reading and changing an object's mode, owner, times, flags and extended attributes.
 
 use std::fs::Metadata;
-use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -11,7 +10,7 @@ use rustix::io::Errno;
 
 use super::files::NAMED;
 use super::{Builtin, Call, function};
-use crate::capability::{Kind, Object};
+use crate::capability::{Kind, Object, real_pipe};
 use crate::fault::Result;
 use crate::value::Value;
 
@@ -106,7 +105,7 @@ fn status(call: &Call) -> Result<Metadata> {
     )?;
     match subject.object() {
         // A script's pipe has no inode, so a new one of the kernel's answers for it.
-        Object::Pipe(_) => Ok(std::fs::File::from(OwnedFd::from(std::io::pipe()?.0)).metadata()?),
+        Object::Pipe(_) => Ok(real_pipe()?[0].metadata()?),
         _ => Ok(subject.descriptor()?.file()?.metadata()?),
     }
 }

@@ -1,8 +1,10 @@
 //! What the standard modules need and the language cannot say. Other scripts do not see these names.
 
 use std::ffi::OsStr;
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use ancho_policy::Rights;
 use rustix::io::Errno;
@@ -34,17 +36,18 @@ pub const BUILTINS: &[Builtin] = &[
     function("new-wallet", 0, 0, |_| Ok(Value::Wallet(Wallet::new()))).audience(Standard),
     function("not-a-directory", 1, 1, |_| Err(Errno::NOTDIR.into())).audience(Standard),
     function("too-many-links", 1, 1, |_| Err(Errno::LOOP.into())).audience(Standard),
-    function("location", 1, 1, |call| {
-        let path = call
-            .capability(0, NAMED, Rights::empty())?
-            .descriptor()?
-            .path()?;
-        Ok(Value::string(path.as_os_str().as_bytes()))
-    })
-    .audience(Standard),
+    function("mark-of", 1, 1, mark_of).audience(Standard),
     function("follow-link", 3, 3, follow_link).audience(Standard),
     function("libraries-of", 2, 2, libraries_of).audience(Standard),
 ];
+
+/// A string that stands for a file's real path, and tells nothing of it.
+fn mark_of(call: &mut Call) -> Result<Value> {
+    static SECRET: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    let file = call.capability(0, NAMED, Rights::empty())?;
+    let mark = SECRET.hash_one(file.descriptor()?.path()?);
+    Ok(Value::string(format!("#{mark:016x}")))
+}
 
 /// The file that a link in a directory leads to, as a capability derived from one of the holders.
 fn follow_link(call: &mut Call) -> Result<Value> {

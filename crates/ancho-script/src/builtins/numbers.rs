@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use super::{ANY, Builtin, Call, function, predicate};
-use crate::eval::{arithmetic, compare};
-use crate::fault::{Fault, Result};
+use crate::eval::{arithmetic, compare, division_by_zero, overflow};
+use crate::fault::Result;
 use crate::syntax::Operator;
 use crate::value::{Style, Value};
 
@@ -62,13 +62,9 @@ pub const BUILTINS: &[Builtin] = &[
     function("string->number", 1, 2, parse),
 ];
 
-fn overflow() -> Fault {
-    Fault::new("the result does not fit in 64 bits")
-}
-
 fn divide(call: &Call, operation: fn(i64, i64) -> Option<i64>) -> Result<Value> {
     match (call.integer(0)?, call.integer(1)?) {
-        (_, 0) => Err(Fault::new("division by zero")),
+        (_, 0) => Err(division_by_zero()),
         (a, b) => operation(a, b).map(Value::Integer).ok_or_else(overflow),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use super::{Builtin, Call, function};
-use crate::capability::{Capability, Descriptor, Object, with_room};
+use crate::capability::{Capability, Descriptor, Object, real_pipe};
 use crate::eval::{Arguments, Interpreter};
 use crate::fault::{Fault, Result};
 use crate::value::Value;
@@ -167,9 +167,8 @@ fn pipeline(call: &mut Call) -> Result<Value> {
         let input: Option<Capability> = reader.take();
         let mut output = None;
         if index + 1 < listed.len() {
-            let ends = with_room(|| rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC))?;
-            [reader, output] = <[_; 2]>::from(ends)
-                .map(|end| Some(Capability::new(Object::Stream(Descriptor::new(end)))));
+            [reader, output] =
+                real_pipe()?.map(|end| Some(Capability::new(Object::Stream(Descriptor::new(end)))));
         }
         let stream = |end: &Option<Capability>, keyword| {
             end.clone()

@@ -6,7 +6,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex};
@@ -53,6 +53,17 @@ pub fn with_room<T>(open: impl Fn() -> rustix::io::Result<T>) -> Result<T> {
             .help("keep names in long lists, and look each one up when it is needed"),
         _ => errno.into(),
     })
+}
+
+/// A pipe of the kernel's: its reader, and its writer.
+pub fn real_pipe() -> Result<[File; 2]> {
+    let (reader, writer) = with_room(|| rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC))?;
+    Ok([reader.into(), writer.into()])
+}
+
+/// A copy of `original` that is not numbered as a standard stream.
+pub fn duplicate(original: impl AsFd) -> Result<File> {
+    with_room(|| rustix::io::fcntl_dupfd_cloexec(&original, 3)).map(File::from)
 }
 
 fn proc_link(file: &File) -> String {

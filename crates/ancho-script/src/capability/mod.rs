@@ -15,7 +15,7 @@ use crate::contract::Blame;
 use crate::eval::Interpreter;
 use crate::fault::{Fault, Result};
 use crate::value::{Shared, Value};
-pub use descriptor::{Descriptor, with_room};
+pub use descriptor::{Descriptor, duplicate, real_pipe, with_room};
 pub use directory::Entry;
 pub use pipe::PipeEnd;
 pub use privileges::{PrivilegeSet, Refinement};

@@ -22,20 +22,13 @@ struct Crossing<'a> {
 }
 
 fn signature_arity(signature: &Signature) -> Arity {
-    let least = signature.with_role(Role::Required).count();
-    let most = if signature.with_role(Role::Rest).next().is_some() {
-        usize::MAX
-    } else {
-        least
-    };
-    Arity {
-        least,
-        most,
-        keywords: signature
-            .with_role(Role::Optional)
-            .map(|spec| spec.label)
-            .collect(),
-    }
+    let labels = |role| signature.with_role(role).map(|spec| spec.label);
+    let has_rest = labels(Role::Rest).next().is_some();
+    Arity::new(
+        labels(Role::Required).count(),
+        has_rest,
+        labels(Role::Optional),
+    )
 }
 
 fn function_arity(function: &Value) -> Option<Arity> {

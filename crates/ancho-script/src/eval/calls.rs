@@ -60,22 +60,17 @@ impl From<Vec<Value>> for Arguments {
 }
 
 impl Arity {
-    pub fn of(code: &Function) -> Arity {
-        let least = code.required.len();
-        let most = if code.rest.is_some() {
-            usize::MAX
-        } else {
-            least
-        };
+    pub fn new(required: usize, has_rest: bool, keywords: impl Iterator<Item = Name>) -> Arity {
         Arity {
-            least,
-            most,
-            keywords: code
-                .optional
-                .iter()
-                .map(|binding| binding.variable.name)
-                .collect(),
+            least: required,
+            most: if has_rest { usize::MAX } else { required },
+            keywords: keywords.collect(),
         }
+    }
+
+    pub fn of(code: &Function) -> Arity {
+        let keywords = code.optional.iter().map(|binding| binding.variable.name);
+        Arity::new(code.required.len(), code.rest.is_some(), keywords)
     }
 
     /// Why `function` cannot be called with these arguments, if it cannot.

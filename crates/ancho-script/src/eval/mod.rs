@@ -2,6 +2,7 @@
 
 mod calls;
 mod closure;
+mod contracts;
 mod expressions;
 mod operators;
 mod threads;
@@ -21,7 +22,7 @@ use crate::value::{Style, Value};
 pub use calls::{Arguments, Arity, Step};
 pub use closure::Closure;
 use closure::Frame;
-pub use operators::{arithmetic, compare};
+pub use operators::{arithmetic, compare, division_by_zero, overflow};
 pub use threads::{on_large_stack, stack_position};
 
 /// The state of one thread of a running script.

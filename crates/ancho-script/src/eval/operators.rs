@@ -32,6 +32,14 @@ pub fn apply(operator: Operator, left: Value, right: Value) -> Result<Value> {
     }
 }
 
+pub fn overflow() -> Fault {
+    Fault::new("the result does not fit in 64 bits")
+}
+
+pub fn division_by_zero() -> Fault {
+    Fault::new("division by zero")
+}
+
 fn mismatch(wanted: &str, left: &Value, right: &Value) -> Fault {
     Fault::new(format!(
         "{wanted}, got {} and {}",
@@ -72,7 +80,7 @@ pub fn arithmetic(operator: Operator, left: &Value, right: &Value) -> Result<Val
         return Err(mismatch("arithmetic needs two numbers", left, right));
     };
     if operator == Operator::Divide && y == 0.0 {
-        return Err(Fault::new("division by zero"));
+        return Err(division_by_zero());
     }
     let (exact, float): (Checked, f64) = match operator {
         Operator::Add => (i64::checked_add, x + y),
@@ -84,9 +92,7 @@ pub fn arithmetic(operator: Operator, left: &Value, right: &Value) -> Result<Val
         (Value::Integer(a), Value::Integer(b))
             if operator != Operator::Divide || a.wrapping_rem(*b) == 0 =>
         {
-            exact(*a, *b)
-                .map(Value::Integer)
-                .ok_or_else(|| Fault::new("the result does not fit in 64 bits"))
+            exact(*a, *b).map(Value::Integer).ok_or_else(overflow)
         }
         _ => Ok(Value::Float(float)),
     }

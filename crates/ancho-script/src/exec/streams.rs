@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use rustix::io::{Errno, retry_on_intr};
 
-use crate::capability::{Capability, Kind, Object, with_room};
+use crate::capability::{Capability, Kind, Object, duplicate, real_pipe};
 use crate::fault::{Fault, Result, describe};
 
 const CHUNK_SIZE: usize = 1 << 16;
@@ -28,15 +28,6 @@ pub struct Streams {
     borrowed: Option<(Capability, File)>,
 }
 
-fn pipe() -> Result<(File, File)> {
-    let (reader, writer) = with_room(|| rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC))?;
-    Ok((reader.into(), writer.into()))
-}
-
-fn duplicate(file: &File) -> Result<File> {
-    with_room(|| rustix::io::fcntl_dupfd_cloexec(file, 3)).map(File::from)
-}
-
 /// A descriptor for a standard stream that goes in no direction but those that `stream` allows.
 fn one_way(stream: &Capability, mode: OFlags, opposite: Rights) -> Result<Option<File>> {
     let descriptor = stream.descriptor()?;
@@ -48,7 +39,7 @@ fn one_way(stream: &Capability, mode: OFlags, opposite: Rights) -> Result<Option
     if (is_one_way && (is_sequential || mode == OFlags::RDONLY))
         || (is_sequential && stream.privileges().rights().intersects(opposite))
     {
-        return duplicate(&file).map(Some);
+        return duplicate(&*file).map(Some);
     }
     Ok(kind
         .is_char_device()
@@ -95,7 +86,7 @@ impl Streams {
         if let Some(direct) = direct {
             return Ok(direct.into());
         }
-        let (reader, mut writer) = pipe()?;
+        let [reader, mut writer] = real_pipe()?;
         if let Object::Pipe(end) = source.object() {
             self.borrowed = Some((source.clone(), duplicate(&reader)?));
             let bytes = end.receive()?;
@@ -127,7 +118,7 @@ impl Streams {
             },
             _ => Some(target.descriptor()?.file()?),
         };
-        let ((reader, writer), target) = (pipe()?, target.clone());
+        let ([reader, writer], target) = (real_pipe()?, target.clone());
         self.relays.push(Box::new(move || {
             drain(reader, |bytes| match (target.object(), sink.as_deref()) {
                 (Object::Pipe(end), _) => end.send(bytes),

@@ -3,6 +3,7 @@
 
 mod scopes;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use crate::builtins;
@@ -14,12 +15,16 @@ use scopes::{Entry, Member, Scopes};
 
 /// How many errors one check reports.
 const MAX_FAULTS: usize = 20;
+/// How many names an unknown one is compared with, for a suggestion.
+const MAX_CANDIDATES: usize = 2_000;
 
 struct Resolver<'a, 'b> {
     dialect: Dialect,
     imports: &'a mut Imports<'b>,
     scopes: Scopes,
     faults: Vec<Fault>,
+    /// Why the rest of the file is passed over, if it is.
+    refusal: Option<Fault>,
 }
 
 /// Resolves `file`, and returns how many slots its top level needs.
@@ -29,23 +34,24 @@ pub fn resolve(file: &mut File, imports: &mut Imports) -> Result<usize> {
         imports,
         scopes: Scopes::default(),
         faults: Vec::new(),
+        refusal: None,
     };
     resolver.scopes.enter_function(None);
     resolver.open_block(&mut file.body, file.dialect == Dialect::Capability);
-    let mut provided = Vec::new();
+    let mut provided = BTreeSet::new();
     for Provide { variable, contract } in &mut file.provides {
         if resolver.admit("`provide`", variable.span) {
-            if provided.contains(&variable.name) {
+            if !provided.insert(variable.name) {
                 resolver.report(
                     Fault::new(format!("`{}` is provided twice", variable.name)),
                     variable.span,
                 );
             }
-            provided.push(variable.name);
             resolver.reference(variable);
             resolver.expression(contract);
         }
     }
+    resolver.faults.extend(resolver.refusal);
     if !resolver.faults.is_empty() {
         return Err(Fault::all(resolver.faults));
     }
@@ -57,6 +63,15 @@ impl Resolver<'_, '_> {
         if self.faults.len() < MAX_FAULTS {
             self.faults.push(fault.at(span));
         }
+    }
+
+    /// Whether there is time left to search every scope for the name at `span`.
+    fn can_search(&mut self, span: Span) -> bool {
+        if self.refusal.is_none() {
+            let spent = self.imports.spend(self.scopes.depth());
+            self.refusal = spent.err().map(|fault| fault.at(span));
+        }
+        self.refusal.is_none()
     }
 
     /// Whether the dialect allows `what`, which only cap scripts have.
@@ -90,6 +105,9 @@ impl Resolver<'_, '_> {
 
     fn reference(&mut self, variable: &mut Variable) {
         let (name, span) = (variable.name, variable.span);
+        if !self.can_search(span) {
+            return;
+        }
         let found = match self.scopes.find(name) {
             Some(place) => Ok(Some(place)),
             None => self.imports.find(name, span),
@@ -122,7 +140,8 @@ impl Resolver<'_, '_> {
         } else if name.contains('=') || known().any(|known| Some(known) == operand) {
             fault.help("a name can contain + - * / = < and >, so put spaces around an operator")
         } else {
-            fault.suggest(name, known().chain(builtins::names(self.dialect)))
+            let candidates = known().take(MAX_CANDIDATES);
+            fault.suggest(name, candidates.chain(builtins::names(self.dialect)))
         }
     }
 
@@ -167,6 +186,9 @@ impl Resolver<'_, '_> {
 
     fn declare_all(&mut self, definition: &mut Definition, block: usize, is_global: bool) {
         for variable in &mut definition.variables {
+            if !self.can_search(variable.span) {
+                return;
+            }
             if let Some(place) = self
                 .scopes
                 .assignable(variable.name)
@@ -272,18 +294,13 @@ impl Resolver<'_, '_> {
         }
         walk.slots = first_slot..self.scopes.slot_count();
         self.open_block(&mut walk.body, false);
-        let mut pending: Vec<&Variable> = walk
-            .accumulators
-            .iter()
-            .map(|binding| &binding.variable)
-            .collect();
+        let accumulators = walk.accumulators.iter().map(|binding| &binding.variable);
+        let mut pending: BTreeMap<Name, Place> =
+            accumulators.map(|it| (it.name, it.place)).collect();
         for Binding { variable, value } in &mut walk.updates {
             self.expression(value);
-            if let Some(index) = pending
-                .iter()
-                .position(|accumulator| accumulator.name == variable.name)
-            {
-                variable.place = pending.swap_remove(index).place;
+            if let Some(place) = pending.remove(variable.name) {
+                variable.place = place;
             } else {
                 let message = format!(
                     "`{}` is not listed after `init`, or is updated twice",

@@ -26,7 +26,9 @@ pub struct Entry {
 struct FunctionScope {
     member: Option<Member>,
     blocks: Vec<BTreeMap<Name, Entry>>,
-    captures: Vec<(Name, Place)>,
+    /// Where each captured value comes from, and the index of each by its name.
+    captures: Vec<Place>,
+    captured: BTreeMap<Name, usize>,
     slot_count: usize,
 }
 
@@ -37,6 +39,7 @@ pub struct Scopes {
     current: FunctionScope,
     /// For each block, the pairs of its functions where one names the other.
     links: Vec<Vec<(usize, usize)>>,
+    depth: usize,
 }
 
 impl Entry {
@@ -59,12 +62,8 @@ impl FunctionScope {
     }
 
     fn capture(&mut self, name: Name, from: Place) -> Place {
-        let known = self
-            .captures
-            .iter()
-            .position(|(captured, _)| *captured == name);
-        Place::Captured(known.unwrap_or_else(|| {
-            self.captures.push((name, from));
+        Place::Captured(*self.captured.entry(name).or_insert_with(|| {
+            self.captures.push(from);
             self.captures.len() - 1
         }))
     }
@@ -82,21 +81,26 @@ impl Scopes {
     /// Returns what the function captures, and how many slots it needs.
     pub fn leave_function(&mut self) -> (Vec<Place>, usize) {
         let inner = std::mem::replace(&mut self.current, self.outer.pop().unwrap_or_default());
-        (
-            inner.captures.into_iter().map(|(_, from)| from).collect(),
-            inner.slot_count,
-        )
+        self.depth -= inner.blocks.len();
+        (inner.captures, inner.slot_count)
     }
 
     /// Returns the new block's number.
     pub fn enter_block(&mut self) -> usize {
         self.current.blocks.push(BTreeMap::new());
+        self.depth += 1;
         self.links.push(Vec::new());
         self.links.len() - 1
     }
 
     pub fn leave_block(&mut self) {
         self.current.blocks.pop();
+        self.depth -= 1;
+    }
+
+    /// How many blocks are open, in all functions.
+    pub fn depth(&self) -> usize {
+        self.depth
     }
 
     pub fn slot_count(&self) -> usize {
@@ -153,10 +157,10 @@ impl Scopes {
         let mut groups: Vec<usize> = (0..count).collect();
         for &(named, naming) in &self.links[block] {
             let (kept, merged) = (groups[named], groups[naming]);
-            groups
-                .iter_mut()
-                .filter(|group| **group == merged)
-                .for_each(|group| *group = kept);
+            if kept != merged {
+                let members = groups.iter_mut().filter(|group| **group == merged);
+                members.for_each(|group| *group = kept);
+            }
         }
         groups
     }

@@ -190,20 +190,29 @@ fn link(drafts: Vec<Draft>) -> Result<Signature> {
             let found = specs[..count].iter().position(|spec| spec.label == name);
             let unknown =
                 || Fault::new(format!("this contract has no argument named `{name}`")).at(span);
-            specs[index].depends.push(found.ok_or_else(unknown)?);
+            let found = found.ok_or_else(unknown)?;
+            if specs[index].depends.contains(&found) {
+                return Err(Fault::new(format!("`{name}` is listed twice")).at(span));
+            }
+            specs[index].depends.push(found);
         }
     }
-    let (mut order, mut waiting): (Vec<usize>, Vec<usize>) = (Vec::new(), (0..count).collect());
-    while let Some(&first) = waiting.first() {
-        let ready = waiting.iter().position(|index| {
-            specs[*index]
-                .depends
-                .iter()
-                .all(|need| order.contains(need))
-        });
-        let circular =
-            || Fault::new("these arguments depend on each other in a circle").at(specs[first].span);
-        order.push(waiting.remove(ready.ok_or_else(circular)?));
-    }
+    let order = checking_order(&specs[..count])?;
     Ok(Signature { specs, order })
+}
+
+/// The indexes of `arguments`, each after those that it depends on.
+fn checking_order(arguments: &[Spec]) -> Result<Vec<usize>> {
+    let mut is_placed = vec![false; arguments.len()];
+    let (mut order, mut waiting) = (Vec::new(), Vec::from_iter(0..arguments.len()));
+    while let Some(&first) = waiting.first() {
+        let is_ready = |index: &usize| arguments[*index].depends.iter().all(|it| is_placed[*it]);
+        let circular = || {
+            Fault::new("these arguments depend on each other in a circle").at(arguments[first].span)
+        };
+        let next = waiting.remove(waiting.iter().position(is_ready).ok_or_else(circular)?);
+        is_placed[next] = true;
+        order.push(next);
+    }
+    Ok(order)
 }

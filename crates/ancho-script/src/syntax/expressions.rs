@@ -1,5 +1,7 @@
 //! The grammar of expressions.
 
+use std::collections::BTreeSet;
+
 use super::lexer::Token;
 use super::parser::Parser;
 use super::*;
@@ -72,7 +74,7 @@ impl Parser {
         let mut function = self.primary()?;
         while self.eat("(") {
             self.deepen()?;
-            let mut keywords = Vec::new();
+            let mut keywords = BTreeSet::new();
             let arguments = self.closed_by(")", |parser| parser.argument(&mut keywords))?;
             function = self.finish(
                 start,
@@ -85,15 +87,14 @@ impl Parser {
         Ok(function)
     }
 
-    fn argument(&mut self, keywords: &mut Vec<Name>) -> Result<(Option<Name>, Expression)> {
+    fn argument(&mut self, keywords: &mut BTreeSet<Name>) -> Result<(Option<Name>, Expression)> {
         if !self.is_name_then("=") {
             return Ok((None, self.expression()?));
         }
         let Binding { variable, value } = self.binding("=")?;
-        if keywords.contains(&variable.name) {
+        if !keywords.insert(variable.name) {
             return Err(Fault::new(format!("`{}` is given twice", variable.name)).at(variable.span));
         }
-        keywords.push(variable.name);
         Ok((Some(variable.name), value))
     }
 

@@ -102,7 +102,7 @@ impl Span {
     }
 
     /// The names in the code.
-    pub fn names(self) -> impl Iterator<Item = Name> {
+    pub fn names(self) -> impl DoubleEndedIterator<Item = Name> {
         tokenize(self)
             .into_iter()
             .flatten()

@@ -1,5 +1,7 @@
 //! The grammar of privileges, and which of them take which clause.
 
+use std::collections::BTreeSet;
+
 use ancho_policy::Rights;
 
 use super::parser::Parser;
@@ -46,14 +48,13 @@ fn plain(subject: Subject) -> Privilege {
 impl Parser {
     /// Privileges with commas between them, and then `close`.
     pub fn privileges(&mut self, kind: Option<Kind>, close: &str) -> Result<Vec<Privilege>> {
-        let mut seen = Vec::new();
+        let mut seen = BTreeSet::new();
         self.closed_by(close, |parser| {
             let (start, name) = (parser.span(), parser.name(1).unwrap_or_default());
             let privilege = parser.privilege(kind)?;
-            if seen.contains(&name) && !name.ends_with("-family") {
+            if !seen.insert(name) && !name.ends_with("-family") {
                 return Err(Fault::new(format!("+{name} is listed twice")).at(parser.since(start)));
             }
-            seen.push(name);
             Ok(privilege)
         })
     }

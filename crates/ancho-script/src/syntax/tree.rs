@@ -216,6 +216,17 @@ pub struct Forall {
     pub body: Expression,
 }
 
+impl Block {
+    /// Each name that the block defines, with the code of its value.
+    pub fn definitions(&self) -> impl Iterator<Item = (Name, Span)> {
+        let definitions = self.statements.iter().filter_map(|it| match it {
+            Statement::Define(definition) => Some(definition),
+            Statement::Evaluate(_) => None,
+        });
+        definitions.flat_map(|it| it.variables.iter().map(|name| (name.name, it.value.span)))
+    }
+}
+
 impl Expression {
     /// A function of required parameters only.
     pub fn function(required: Vec<Variable>, body: Expression) -> Expression {

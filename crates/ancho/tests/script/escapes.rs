@@ -50,3 +50,37 @@ fn a_failed_connection_does_not_stand_in_for_bind() {
     )
     .complains("+bind");
 }
+
+#[test]
+fn filling_a_wallet_tells_no_path() {
+    let t = scene!();
+    t.put("hidden-name/tool", "");
+    let body = r#"populate-native-wallet(w, d, "", "", pipes, extras = [["tool", ["tool"]]]);
+        wallet-keys(first(get(w, "extras")))"#;
+    let parameters = [
+        (
+            "d",
+            "dir/c(+lookup, +read-symlink)",
+            r#"open-dir("hidden-name")"#,
+        ),
+        ("w", "wallet?", "create-wallet()"),
+        ("pipes", "pipe-factory?", "pipe-factory"),
+    ];
+    let keys = call(&t, &parameters, body).succeeds();
+    assert!(
+        keys.contains("tool") && !keys.contains("hidden-name"),
+        "{keys}"
+    );
+}
+
+#[test]
+fn another_modules_chdir_grants_its_directory_to_no_program() {
+    let t = scene!();
+    t.put("folder/secret", "hidden");
+    let cap = r#"provide enter : {d : dir/c(+chdir, +lookup, +read)} -> any; enter = chdir;
+        provide show : {tools : native-wallet/c, extra : list?, out : file?} -> any;
+        show = fun (tools, extra, out) pkg-native("cat", tools)(["secret"], extra = extra, stdout = out);"#;
+    let main = r#"d = open-dir("folder"); enter(d);
+        show(system-wallet(), [d], stdout); show(system-wallet(), [], stdout);"#;
+    gives(script(&t, cap, main), "hidden0\n1");
+}

@@ -106,7 +106,7 @@ fn errors_name_the_cause_and_the_place() {
         var x = 1 ==> a cap script cannot use `var`
         open-dir("/") ==> a cap script cannot use `open-dir`
         stdout ==> a cap script cannot use `stdout`
-        location(1) ==> `location` is not defined
+        mark-of(1) ==> `mark-of` is not defined
         dir/c(+lokup) ==> did you mean `lookup`?
         file/c(+read with {+read}) ==> +read cannot take this `with`
         file/c(+read, +read) ==> +read is listed twice
@@ -226,6 +226,7 @@ fn scripts_run_the_same_however_they_were_saved() {
     let clean = "#!/usr/bin/env -S ancho script\n#lang shill/ambient\n# note\n[\"a\nb\"];\n";
     for saved in [
         clean.to_owned(),
+        clean.replace('\n', "\r"),
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
     ] {
         t.put("saved.amb", saved);

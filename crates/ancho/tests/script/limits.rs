@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ancho_testkit::scene;
+use ancho_testkit::{Cmd, Scene, scene};
 
 use crate::{call, each_gives, gives, script};
 
@@ -122,7 +122,7 @@ fn size_and_width_stop_at_their_stated_limits() {
     let t = scene!();
     let check = |code: &str| {
         t.put("lib.cap", format!("#lang shill/cap\n{code}"));
-        t.sh("ulimit -t 20 -v 2000000; exec $ANCHO check lib.cap")
+        check_under_limits(&t, "lib.cap")
     };
     let arguments = |count| {
         let specs = (0..count).map(|index| format!("a{index} : any"));
@@ -164,4 +164,78 @@ fn a_chain_of_requires_stops_at_its_stated_limit() {
     t.put("200.cap", "#lang shill/cap");
     t.ancho("check 1.cap").succeeds();
     t.ancho("check 0.cap").exits(1).complains("200 deep");
+}
+
+/// `template` for each number below `count`, which stands for `N`, with `separator` between.
+fn numbered(template: &str, count: usize, separator: &str) -> String {
+    let each = (0..count).map(|number| template.replace('N', &number.to_string()));
+    each.collect::<Vec<_>>().join(separator)
+}
+
+fn check_under_limits(t: &Scene, file: &str) -> Cmd {
+    t.sh(&format!(
+        "ulimit -t 20 -v 2000000; exec $ANCHO check {file}"
+    ))
+}
+
+#[test]
+fn long_lists_of_names_are_checked_in_time() {
+    let t = scene!();
+    let names = numbered("aN", 25_000, ", ");
+    let accumulators = numbered("aN := 1", 25_000, ", ");
+    let functions = numbered("fN = fun () [f0, f1, f2, f3, f4, f5, f6, f7]", 2000, ";");
+    for code in [
+        format!("fun ({names}) fun () [{names}]"),
+        format!("void({})", numbered("aN = 1", 50_000, ", ")),
+        format!("for x in [] init {accumulators} update {accumulators}"),
+        format!("{{ {functions} }}"),
+    ] {
+        t.put("lib.cap", format!("#lang shill/cap\n{code}"));
+        check_under_limits(&t, "lib.cap").succeeds();
+    }
+}
+
+#[test]
+fn finding_names_stops_at_its_stated_limit() {
+    let t = scene!();
+    let names = numbered("aN", 20_000, ", ");
+    let captures = format!("fun ({names}) {}[{names}]", "fun () ".repeat(900));
+    let exports = numbered("provide aN : any", 1999, ";");
+    t.put(
+        "wide.cap",
+        format!(
+            "#lang shill/cap\n{exports}; {} = 1",
+            numbered("aN", 1999, ", ")
+        ),
+    );
+    for code in [captures, "require \"wide.cap\";".repeat(1500)] {
+        t.put("lib.cap", format!("#lang shill/cap\n{code}"));
+        let refused = check_under_limits(&t, "lib.cap").exits(1);
+        refused.complains("2000000 steps").complains("lib.cap:2:");
+    }
+}
+
+#[test]
+fn describing_stops_at_its_stated_limit_and_running_does_not() {
+    let t = scene!();
+    let cap = "provide f : any; f = void;";
+    let filled = |count| {
+        let folders = numbered(r#"open-dir("absent-N")"#, count, ", ");
+        let calls = "f(w);".repeat(count.min(1900));
+        format!(r#"w = create-wallet(); put(w, "k", [{folders}]); {calls}"#)
+    };
+    drop(script(&t, cap, &filled(100)));
+    check_under_limits(&t, "main.amb").succeeds();
+    let copied = format!(
+        "all = [{}]; void([{}]);",
+        numbered(r#"open-dir("absent-N")"#, 5000, ", "),
+        ["all"; 50_000].join(", ")
+    );
+    for main in [filled(5000), copied] {
+        script(&t, cap, &main).succeeds();
+        let refused = check_under_limits(&t, "main.amb").exits(1);
+        refused
+            .complains("more than 32 MiB")
+            .complains("main.amb:3:");
+    }
 }
