@@ -8,7 +8,7 @@ use ancho_policy::Policy;
 use clap::Args;
 
 use crate::failure::Failure;
-use crate::generate::print;
+use crate::output::print;
 use crate::script;
 
 mod words;
@@ -23,10 +23,10 @@ impl Check {
     pub fn run(self) -> Result<u8, Failure> {
         if !is_script(&self.file) {
             let loaded = Policy::default().including(&[&self.file])?;
-            return print(words::describe(&loaded));
+            return print(words::describe(&loaded)).map(|()| 0);
         }
         match ancho_script::check(&self.file) {
-            Ok(description) => print(description),
+            Ok(description) => print(description).map(|()| 0),
             Err(error) => Ok(script::report(error)),
         }
     }
@@ -36,9 +36,12 @@ impl Check {
 fn is_script(path: &Path) -> bool {
     let names_a_language = |file: File| {
         let lines = BufReader::new(file.take(4096)).lines().take(2);
-        lines
-            .map_while(Result::ok)
-            .any(|line| line.starts_with("#lang "))
+        lines.map_while(Result::ok).any(|line| {
+            line.trim_start_matches('\u{feff}')
+                .split_whitespace()
+                .next()
+                == Some("#lang")
+        })
     };
     path.extension()
         .is_some_and(|end| end == "amb" || end == "cap")

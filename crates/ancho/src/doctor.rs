@@ -11,7 +11,7 @@ use clap::Args;
 use serde_json::{Map, Value, json};
 
 use crate::failure::Failure;
-use crate::inspect::print;
+use crate::output::print;
 
 /// Raised when a field of the JSON is removed or changes its meaning.
 const VERSION: u32 = 1;
@@ -40,25 +40,20 @@ struct Findings {
 }
 
 impl Doctor {
-    pub fn run(self) -> Result<u8, Failure> {
+    pub fn run(self) -> Result<(), Failure> {
         let findings = Findings::gather();
         let page = match self.json {
             true => format!("{:#}\n", findings.json()),
             false => findings.page(),
         };
         print(&page)?;
-        findings.auto.map(|_| 0)
+        findings.auto.map(drop)
     }
 }
 
 /// Runs `ancho --version` in a sandbox.
 fn try_with(choose: impl FnOnce(&mut Policy)) -> Trial {
-    let failure = |message| Failure {
-        message,
-        help: None,
-        status: Failure::REFUSED,
-    };
-    let unprepared = |cause| failure(format!("cannot prepare a trial: {cause}"));
+    let unprepared = |cause| Failure::new(format!("cannot prepare a trial: {cause}"));
     let mut policy = Policy::default();
     policy.limits.timeout = Some(Duration::from_secs(30));
     choose(&mut policy);
@@ -75,7 +70,9 @@ fn try_with(choose: impl FnOnce(&mut Policy)) -> Trial {
     let report = command.spawn()?.wait()?;
     match report.exit_code {
         0 => Ok(report),
-        code => Err(failure(format!("a trial program ended with status {code}"))),
+        code => Err(Failure::new(format!(
+            "a trial program ended with status {code}"
+        ))),
     }
 }
 

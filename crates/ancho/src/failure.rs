@@ -1,6 +1,8 @@
 //! How ancho reports that it failed.
 
-use std::io::{self, Write};
+use std::io;
+
+use crate::output::say;
 
 /// What went wrong, what to do about it, and the status to exit with.
 #[derive(Debug)]
@@ -14,6 +16,20 @@ impl Failure {
     /// The status when ancho fails or refuses.
     pub const REFUSED: u8 = 125;
 
+    /// A failure of ancho's own.
+    pub fn new(message: impl Into<String>) -> Failure {
+        Failure {
+            message: message.into(),
+            help: None,
+            status: Failure::REFUSED,
+        }
+    }
+
+    pub fn with_help(self, help: &str) -> Failure {
+        let help = Some(help.to_owned());
+        Failure { help, ..self }
+    }
+
     /// A failure to write `what`. A full disk has its own remedy, in place of `help`.
     pub fn unwritable(what: &str, cause: &io::Error, help: &str) -> Failure {
         let help = match cause.kind() {
@@ -22,11 +38,7 @@ impl Failure {
             }
             _ => help,
         };
-        Failure {
-            message: format!("cannot write {what}: {cause}"),
-            help: Some(help.to_owned()),
-            status: Failure::REFUSED,
-        }
+        Failure::new(format!("cannot write {what}: {cause}")).with_help(help)
     }
 
     /// Prints the failure, and returns the status.
@@ -54,12 +66,4 @@ impl From<ancho_policy::LoadError> for Failure {
             status: Failure::REFUSED,
         }
     }
-}
-
-/// Writes to standard error, which may be closed.
-pub fn say(level: &str, message: &str, help: Option<&str>) {
-    let help = help
-        .map(|help| format!("  help: {help}\n"))
-        .unwrap_or_default();
-    let _ = io::stderr().write_all(format!("{level}: {message}\n{help}").as_bytes());
 }

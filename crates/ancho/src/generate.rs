@@ -1,6 +1,5 @@
 //! `ancho generate`: the files that describe ancho to other programs.
 
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, Args, Command, CommandFactory, Subcommand};
@@ -8,6 +7,7 @@ use clap_complete::Shell;
 
 use crate::Arguments;
 use crate::failure::Failure;
+use crate::output::print;
 
 const INTRODUCTION: &str = "\
 # The command line
@@ -53,7 +53,7 @@ enum Product {
 }
 
 impl Generate {
-    pub fn run(self) -> Result<u8, Failure> {
+    pub fn run(self) -> Result<(), Failure> {
         let mut command = Arguments::command().disable_help_subcommand(true);
         command.build();
         match self.product {
@@ -69,30 +69,14 @@ impl Generate {
     }
 }
 
-/// Writes a command's result to standard output, whose reader may have left.
-pub fn print(text: impl AsRef<[u8]>) -> Result<u8, Failure> {
-    let mut output = std::io::stdout();
-    match output
-        .write_all(text.as_ref())
-        .and_then(|()| output.flush())
-    {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure {
-            message: format!("cannot write to standard output: {}", error.kind()),
-            help: None,
-            status: Failure::REFUSED,
-        }),
-        _ => Ok(0),
-    }
-}
-
-fn write_pages(command: Command, folder: &Path) -> Result<u8, Failure> {
+fn write_pages(command: Command, folder: &Path) -> Result<(), Failure> {
     let made = std::fs::create_dir_all(folder);
     let written = made.and_then(|()| clap_mangen::generate_to(command, folder));
-    written.map(|()| 0).map_err(|error| Failure {
-        message: format!("cannot write man pages to {folder:?}: {}", error.kind()),
-        help: Some("name a folder that you can write".to_owned()),
-        status: Failure::REFUSED,
-    })
+    let (what, help) = (
+        format!("man pages to {folder:?}"),
+        "name a folder that you can write",
+    );
+    written.map_err(|cause| Failure::unwritable(&what, &cause, help))
 }
 
 /// A section for each command beneath `parent`.

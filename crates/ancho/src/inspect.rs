@@ -1,7 +1,5 @@
 //! `ancho inspect`.
 
-use std::io::{self, ErrorKind, Write};
-
 use ancho_policy::{Grant, Privileges, Rights};
 use ancho_sandbox::inspect::{self, Descriptor, Inspection};
 use ancho_sandbox::watch::text::plain;
@@ -9,6 +7,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
+use crate::output::print;
 
 /// Raised when a field of the JSON is removed or changes its meaning.
 const VERSION: u32 = 1;
@@ -24,37 +23,22 @@ pub struct Inspect {
 }
 
 impl Inspect {
-    pub fn run(self) -> Result<u8, Failure> {
+    pub fn run(self) -> Result<(), Failure> {
         let page = match (inspect::inspect(self.pid)?, self.json) {
             (Some(sandboxed), true) => format!("{:#}\n", sandbox_json(&sandboxed)),
             (Some(sandboxed), false) => sandbox_page(&sandboxed),
             (None, true) => format!("{:#}\n", capsicum_json(&self.capsicum()?)),
             (None, false) => self.capsicum()?.to_string(),
         };
-        print(&page).map(|()| 0)
+        print(page)
     }
 
     fn capsicum(&self) -> Result<ancho_cap::Inspection, Failure> {
-        ancho_cap::inspect(self.pid).map_err(|cause| Failure {
-            message: format!("cannot inspect {}: {cause}", self.pid),
-            help: Some(
-                "only root can inspect another user's process, or one that is not dumpable"
-                    .to_owned(),
-            ),
-            status: Failure::REFUSED,
+        ancho_cap::inspect(self.pid).map_err(|cause| {
+            Failure::new(format!("cannot inspect {}: {cause}", self.pid)).with_help(
+                "only root can inspect another user's process, or one that is not dumpable",
+            )
         })
-    }
-}
-
-/// Writes to standard output, whose reader may stop early.
-pub fn print(page: &str) -> Result<(), Failure> {
-    match io::stdout().write_all(page.as_bytes()) {
-        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(Failure {
-            message: format!("cannot write to standard output: {cause}"),
-            help: None,
-            status: Failure::REFUSED,
-        }),
-        _ => Ok(()),
     }
 }
 

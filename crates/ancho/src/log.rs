@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::SystemTime;
 
 use ancho_policy::Policy;
@@ -14,8 +14,10 @@ use ancho_sandbox::Report;
 use ancho_sandbox::watch::{Access, Act, Denial, Observer, text};
 use serde_json::{Value, json};
 
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
+use crate::output::say;
 use crate::own_file;
+use crate::util::lock;
 
 /// Changes when a field is removed or gets another meaning.
 const VERSION: u32 = 1;
@@ -76,13 +78,9 @@ impl Log {
         Ok(Log(Mutex::new(state)))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Writes the last record. Without a `report`, the program did not start.
     pub fn finish(&self, report: Option<&Report>) {
-        let mut state = self.state();
+        let mut state = lock(&self.0);
         let end = json!({
             "exit_code": report.map(|report| report.exit_code),
             "engine": report.map(|report| report.engine.to_string()),
@@ -160,7 +158,7 @@ impl Observer for Log {
             Ok(flag) => record["flag"] = flag.to_string().into(),
             Err(obstacle) => record["obstacle"] = obstacle.to_string().into(),
         }
-        let (line, mut state) = (line("deny", record), self.state());
+        let (line, mut state) = (line("deny", record), lock(&self.0));
         if state.denied.admits(&line) {
             state.write(&line);
         }
@@ -171,7 +169,7 @@ impl Observer for Log {
     }
 
     fn allowed(&self, access: &Access) {
-        let mut state = self.state();
+        let mut state = lock(&self.0);
         if state.seen.contains(&access.act) {
             return;
         }

@@ -11,12 +11,14 @@ mod inspect;
 mod learn;
 mod log;
 mod options;
+mod output;
 mod own_file;
 mod policy_text;
 mod report;
 mod rules;
 mod run;
 mod script;
+mod util;
 mod watching;
 
 use clap::{Parser, Subcommand};
@@ -68,9 +70,9 @@ fn main() -> u8 {
     let ended = match arguments.action {
         Action::Run(run) => run.run(),
         Action::Check(check) => check.run(),
-        Action::Generate(generate) => generate.run(),
-        Action::Doctor(doctor) => doctor.run(),
-        Action::Inspect(inspect) => inspect.run(),
+        Action::Generate(generate) => generate.run().map(|()| 0),
+        Action::Doctor(doctor) => doctor.run().map(|()| 0),
+        Action::Inspect(inspect) => inspect.run().map(|()| 0),
         Action::Learn(learn) => learn.run(),
         Action::Script(script) => Ok(script.run()),
     };

@@ -11,6 +11,7 @@ use ancho_sandbox::watch::text::plain;
 use rustix::fs::{Mode, OFlags};
 
 use crate::failure::Failure;
+use crate::util::real;
 
 /// Empties or makes `path`, and narrows `policy` so that the program can do nothing with it.
 pub fn create_hidden(path: &Path, policy: &mut Policy) -> io::Result<File> {
@@ -92,15 +93,4 @@ fn is_within_reach(path: &Path, policy: &Policy) -> bool {
     let whole = std::path::absolute(path).unwrap_or_default();
     let mut way = whole.ancestors().map(real);
     way.any(|step| roots.iter().any(|root| step.starts_with(root)))
-}
-
-/// `path` without links. Its last name need not exist.
-fn real(path: &Path) -> PathBuf {
-    let whole = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let in_folder = || {
-        let folder = whole.parent()?.canonicalize().ok()?;
-        Some(folder.join(whole.file_name()?))
-    };
-    let resolved = whole.canonicalize().ok().or_else(in_folder);
-    resolved.unwrap_or(whole)
 }

@@ -8,7 +8,8 @@ use ancho_policy::Policy;
 use ancho_sandbox::{Amount, Command, Enforced, Limit, Report};
 use serde_json::{Map, Value, json};
 
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
+use crate::output::say;
 use crate::own_file;
 
 /// Raised when a field is removed or changes its meaning.

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use ancho_sandbox::Command;
 use clap::Args;
 
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
 use crate::options::Options;
+use crate::output::say;
 use crate::report::{self, ReportFile};
 use crate::watching::Watching;
 

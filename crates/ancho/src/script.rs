@@ -1,12 +1,12 @@
 //! `ancho script`.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::Path;
 
 use clap::Args;
 
 use crate::options::EngineChoice;
+use crate::output::remark;
 
 /// The status of a script that has an error or is stopped by one.
 const FAILED: u8 = 1;
@@ -37,6 +37,6 @@ impl Script {
 
 /// Prints a script's error, and returns the status.
 pub fn report(error: ancho_script::Error) -> u8 {
-    let _ = writeln!(std::io::stderr(), "{error}");
+    remark(&format!("{error}\n"));
     FAILED
 }

@@ -1,7 +1,7 @@
 //! The flags that watch a run: `--explain`, `--log` and `--ask`.
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use clap::Args;
 use crate::ask::Asker;
 use crate::failure::Failure;
 use crate::log::Log;
+use crate::output::remark;
 
 #[derive(Args)]
 pub struct Watching {
@@ -87,7 +88,7 @@ impl Watchers {
             }
             _ => {}
         }
-        let _ = std::io::stderr().write_all(text.as_bytes());
+        remark(&text);
     }
 }
 

@@ -10,7 +10,7 @@ mod terminal;
 
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use ancho_policy::Policy;
 use ancho_sandbox::Command;
@@ -19,6 +19,7 @@ use ancho_sandbox::watch::{Access, Answer, Approver, Flag};
 use self::relay::Relay;
 use crate::failure::Failure;
 use crate::policy_text::PolicyText;
+use crate::util::lock;
 
 /// Past this many different answers, nothing more is asked.
 const MOST_ANSWERS: usize = 1000;
@@ -35,17 +36,12 @@ struct Answers {
     are_closed: bool,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Asker {
     /// Takes the terminal, which `policy` is made to deny.
     pub fn open(policy: &mut Policy) -> Result<Arc<Asker>, Failure> {
-        let relay = Relay::start(policy).map_err(|cause| Failure {
-            message: format!("cannot ask on a terminal: {cause}"),
-            help: Some("run it from a terminal, or use --explain or --log instead".to_owned()),
-            status: Failure::REFUSED,
+        let relay = Relay::start(policy).map_err(|cause| {
+            Failure::new(format!("cannot ask on a terminal: {cause}"))
+                .with_help("run it from a terminal, or use --explain or --log instead")
         })?;
         let answers = Mutex::default();
         Ok(Arc::new(Asker { relay, answers }))

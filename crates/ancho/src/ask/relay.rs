@@ -12,8 +12,8 @@ use ancho_sandbox::Command;
 use ancho_sys::signal::SignalSet;
 use rustix::event::PollFlags;
 
-use super::lock;
 use super::terminal::{CHUNK, Terminal, wait};
+use crate::util::lock;
 
 pub(super) struct Relay {
     terminal: Arc<Terminal>,

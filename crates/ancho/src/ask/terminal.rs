@@ -19,7 +19,7 @@ use rustix::termios::{
     Termios,
 };
 
-use super::lock;
+use crate::util::lock;
 
 /// How soon a change of the pty's settings or the window's size is noticed.
 const TICK: Timespec = Timespec {

@@ -8,6 +8,8 @@ use ancho_policy::internal::escape_controls;
 use ancho_policy::{Engine, Grant, Limits, Loaded, Network, Policy, Rights, Target};
 use humantime::format_duration;
 
+use crate::util::real;
+
 /// Headings, each with its lines.
 #[derive(Default)]
 struct Page(String);
@@ -61,12 +63,6 @@ pub fn describe(loaded: &Loaded) -> String {
     ];
     page.section("ancho itself", records.into_iter().flatten());
     page.0 + "Everything else is refused.\n"
-}
-
-/// The path as the sandbox will have it.
-fn real(path: &Path) -> PathBuf {
-    let real = path.canonicalize().or_else(|_| std::path::absolute(path));
-    real.unwrap_or(path.to_owned())
 }
 
 fn files(page: &mut Page, policy: &Policy) {

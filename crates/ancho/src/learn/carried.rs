@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use ancho_policy::Profile;
+use ancho_policy::{Profile, Target};
 use clap::parser::ValueSource;
 use clap::{ArgAction, Args, CommandFactory};
 
@@ -52,6 +52,18 @@ fn item(policy: &mut PolicyText, key: &str, value: &OsStr) -> Option<String> {
             let (file, privileges) = text.rsplit_once('=')?;
             Some(format!("{}={privileges}", path(file)?))
         }
+        // A plug-in's argument is not expanded, so its `$` is not doubled.
+        "rule" => {
+            let (file, argument) = text.split_at(text.find('=').unwrap_or(text.len()));
+            Some(path(file)? + argument)
+        }
+        "connect" => match text.parse() {
+            Ok(Target::Unix(socket)) => {
+                let target = Target::Unix(std::path::absolute(socket).ok()?);
+                policy.literal(target.to_string().as_ref())
+            }
+            _ => policy.literal(value),
+        },
         "map" => {
             let (inside, outside) = text.split_once('=')?;
             Some(format!("{}={}", path(inside)?, path(outside)?))

@@ -20,8 +20,9 @@ use rustix::io::Errno;
 
 use self::grants::Grants;
 use self::record::{Record, Recorder};
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
 use crate::options::Options;
+use crate::output::{remark, say};
 use crate::policy_text::PolicyText;
 
 /// How much of the command the policy's first line repeats.
@@ -71,7 +72,7 @@ impl Learn {
         }
         let file = text::shell_word(output);
         let advice = format!("ancho: wrote {file}; review it, then use: ancho run -p {file}\n");
-        let _ = io::stderr().write_all(advice.as_bytes());
+        remark(&advice);
         Ok(report.exit_code)
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use ancho_policy::{Authority, Host, NetworkAccess, Ports, Protocol, Rights, Target};
 use ancho_sandbox::watch::{Access, Act, Denial, Flag, Observer};
+
+use crate::util::lock;
 
 /// How many bytes of paths are remembered.
 const ROOM: usize = 64 << 20;
@@ -24,12 +26,8 @@ pub(super) struct Record {
 }
 
 impl Recorder {
-    fn record(&self) -> MutexGuard<'_, Record> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) fn take(&self) -> Record {
-        std::mem::take(&mut self.record())
+        std::mem::take(&mut lock(&self.0))
     }
 }
 
@@ -111,7 +109,7 @@ impl Observer for Recorder {
         if let Ok(flag) = &denial.remedy
             && (flag.path()).is_some_and(|path| path.starts_with("/dev") && !path.is_dir())
         {
-            self.record().add_flag(flag);
+            lock(&self.0).add_flag(flag);
         }
     }
 
@@ -120,7 +118,7 @@ impl Observer for Recorder {
     }
 
     fn allowed(&self, access: &Access) {
-        let mut record = self.record();
+        let mut record = lock(&self.0);
         if let Act::Network(access) = &access.act
             && *access != NetworkAccess::Socket
         {

@@ -133,3 +133,28 @@ fn a_bad_output_starts_nothing_and_a_missing_program_loses_nothing() {
         .exits(127);
     assert_eq!(t.read("policy.toml"), "kept");
 }
+
+#[test]
+fn a_socket_that_it_was_given_is_found_from_a_policy_elsewhere() {
+    let t = scene!();
+    let _listener = std::os::unix::net::UnixListener::bind(t.path("$ocket")).unwrap();
+    t.ancho("learn -o $O/policy.toml --connect unix:$ocket -- true")
+        .succeeds();
+    let described = t.ancho("check $O/policy.toml").succeeds();
+    assert!(
+        described.contains(&t.expand("unix:$W/$ocket\n")),
+        "{described}"
+    );
+}
+
+#[test]
+fn a_plug_in_that_it_was_given_is_kept_with_its_argument() {
+    let t = scene!();
+    t.put("rule.c", "const char *const ancho_rule_calls[] = {\"unlink\", 0};\nint ancho_rule_init(const char *a) { return 1; }\nint check_rule(void *c) { return 1; }");
+    t.command("cc -shared -fPIC -o rule.so rule.c").succeeds();
+    let host = ancho_testkit::stage(env!("CARGO_BIN_EXE_ancho-rule-host"));
+    let learn = t.ancho("learn -o $O/policy.toml --rule ./rule.so=a$ -- true");
+    learn.env("ANCHO_RULE_HOST", host).succeeds();
+    let policy = t.read("$O/policy.toml");
+    assert!(policy.contains(&t.expand("\"$W/rule.so=a$\"")), "{policy}");
+}

@@ -78,3 +78,11 @@ fn check_spells_out_contracts_that_a_script_names_for_itself() {
     let report = t.ancho("check main.amb").succeeds();
     assert!(report.ends_with(expected), "{report}");
 }
+
+#[test]
+fn check_knows_a_script_without_an_extension_by_its_first_line() {
+    let t = scene!();
+    t.put("tool", "\u{feff}#lang shill/ambient\r\n");
+    let report = t.ancho("check tool").succeeds();
+    assert_eq!(report, "tool hands over no authority\n");
+}
