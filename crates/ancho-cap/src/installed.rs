@@ -74,8 +74,11 @@ impl Installed {
 
     /// Starts a monitor, and installs the filter that shows it calls. Tells whether one could start.
     fn start(&mut self, start: Start, filter: impl FnOnce() -> Filter) -> Result<bool, Errno> {
+        let compartment = start.compartment;
         match start.run(filter) {
-            Ok((filter, _ready)) => {
+            Ok((filter, ready)) => {
+                // Any other process may go on to unmount what the monitor has yet to open or leave.
+                let _ready = (!compartment).then_some(ready);
                 install(&filter)?;
                 self.enforcer = Enforcer::Monitor;
                 Ok(true)

@@ -38,7 +38,7 @@ pub(super) struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(host: Host, reports: SignalQueue) -> Monitor {
+    pub fn new(host: Host, reports: SignalQueue, inspectors: Option<OwnedFd>) -> Monitor {
         Monitor {
             host,
             tasks: HashMap::new(),
@@ -46,8 +46,8 @@ impl Monitor {
             parked: HashSet::new(),
             unclaimed: HashMap::new(),
             reports,
-            inspectors: report::listen().ok(),
-            patience: Patience::default(),
+            inspectors,
+            patience: Patience::new(),
         }
     }
 

@@ -10,7 +10,6 @@ const VIGIL: Duration = Duration::from_micros(60);
 /// After vigils in vain it sleeps at once, for up to this many waits in a row.
 const LONGEST_REST: u32 = 255;
 
-#[derive(Default)]
 pub(super) struct Patience {
     /// How many more waits go without a vigil.
     rest: u32,
@@ -19,6 +18,14 @@ pub(super) struct Patience {
 }
 
 impl Patience {
+    /// The first waits are for a process that starts or ends, and are long.
+    pub fn new() -> Patience {
+        Patience {
+            rest: 2,
+            next_rest: 0,
+        }
+    }
+
     pub fn poll(&mut self, watched: &mut [PollFd<'_>], timeout: Option<&Timespec>) {
         if self.rest > 0 {
             self.rest -= 1;

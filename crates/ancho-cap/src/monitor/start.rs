@@ -18,6 +18,7 @@ use rustix::process::{DumpableBehavior, PTracer, Pid, Resource, Rlimit};
 use super::caller::Process;
 use super::events::Monitor;
 use super::host::{self, Host};
+use super::report;
 use super::table::Table;
 use crate::{Errno, filter};
 
@@ -48,6 +49,7 @@ struct Attached {
     threads: Vec<Tracee>,
     reports: SignalQueue,
     listener: Option<OwnedFd>,
+    inspectors: Option<OwnedFd>,
 }
 
 impl Start {
@@ -111,12 +113,13 @@ impl Start {
         let mut monitor = Monitor::new(
             Host::new(attached.listener, self.reporting),
             attached.reports,
+            attached.inspectors,
         );
         monitor.adopt(attached.pid, process, attached.threads);
         monitor.run();
     }
 
-    /// All that can fail, and little more, for the process waits.
+    /// All that can fail, and what makes the process one to inspect. No more, for the process waits.
     fn attach(&self, line: BorrowedFd<'_>) -> Result<Attached, Errno> {
         // Whoever could trace the monitor could have anything decided.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
@@ -124,6 +127,7 @@ impl Start {
         // Every signal stays blocked, but `abort` unblocks its own, and an ignored one is not sent.
         fork::default_actions([libc::SIGABRT, libc::SIGCHLD]);
         let reports = SignalQueue::open(SignalSet::of(&[Signal::CHILD]))?;
+        let inspectors = report::listen().ok();
         let mut pid = [0; 4];
         let received = message::receive(line, &mut pid, message::room_for(1), 0)?;
         if received.length != pid.len() {
@@ -142,6 +146,7 @@ impl Start {
             threads,
             reports,
             listener,
+            inspectors,
         })
     }
 }

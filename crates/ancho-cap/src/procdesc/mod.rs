@@ -11,8 +11,9 @@ use std::process::ExitStatus;
 
 use ancho_sys::cap::child::{self, USAGE_SIZE};
 use ancho_sys::cap::file;
-use ancho_sys::cap::fork::{self, Forked};
+use ancho_sys::cap::fork;
 
+use self::reaper::{Reaper, Watch};
 use crate::lifeline::{self, Lifeline};
 use crate::request::Request;
 use crate::{ECAPMODE, ENOTCAPABLE, Errno, Limit, installed};
@@ -70,32 +71,48 @@ impl Outcome {
 ///
 /// If the program has started threads, one may hold a lock for ever in the child, as after `fork`.
 /// Here that includes the allocator's.
+// Inlined, so that the child returns through no page of code but its caller's.
+#[inline(always)]
 pub fn pdfork(flags: ForkFlags) -> Result<Fork, Errno> {
-    let armed = !flags.contains(ForkFlags::DAEMON);
-    if !armed && crate::is_sandboxed() {
+    let (reaper, with_pidfd) = prepare(flags)?;
+    match fork::quietly(with_pidfd)? {
+        Some((pid, pidfd)) => adopt(reaper, pid, pidfd, flags),
+        None => Ok(Fork::Child),
+    }
+}
+
+/// Finds what would keep a child from getting its descriptor, and tells whether its pidfd can only
+/// come with the fork. All else is made afterwards, while the child runs.
+#[inline(never)]
+fn prepare(flags: ForkFlags) -> Result<(&'static Reaper, bool), Errno> {
+    if flags.contains(ForkFlags::DAEMON) && crate::is_sandboxed() {
         return Err(ECAPMODE);
     }
     let reaper = reaper::start()?;
-    let Lifeline { near, far } = Lifeline::new(flags.contains(ForkFlags::CLOEXEC))?;
-    let Some(Forked {
-        pid,
-        pidfd,
-        withheld: [near, far],
-    }) = fork::quietly([near, far])?
-    else {
-        return Ok(Fork::Child);
+    reaper.check_room()?;
+    Ok((reaper, !reaper.opens_pidfds()))
+}
+
+/// Gives the new child its descriptor, or else kills it.
+#[inline(never)]
+fn adopt(
+    reaper: &Reaper,
+    pid: i32,
+    pidfd: Option<OwnedFd>,
+    flags: ForkFlags,
+) -> Result<Fork, Errno> {
+    let make = || {
+        let line = Lifeline::new(flags.contains(ForkFlags::CLOEXEC))?;
+        lifeline::tie(&line.ends(), pid, !flags.contains(ForkFlags::DAEMON))?;
+        file::set_low_water_mark(line.near.as_fd(), MARK + pid)?;
+        reaper.add(pid, line.far, Watch::new(pid, pidfd, line.near.as_fd())?)?;
+        Ok(Fork::Parent(pid, line.near))
     };
-    let watched = lifeline::tie(&[near.as_fd(), far.as_fd()], pid, armed)
-        .and_then(|()| file::set_low_water_mark(near.as_fd(), MARK + pid))
-        .and_then(|()| reaper.watch(pid, pidfd, far, &near));
-    if let Err(errno) = watched {
-        drop(near);
-        if child::signal(pid, libc::SIGKILL).is_ok() {
-            child::reap(pid)?;
-        }
-        return Err(errno);
+    let made = make();
+    if made.is_err() && child::signal(pid, libc::SIGKILL).is_ok() {
+        child::reap(pid)?;
     }
-    Ok(Fork::Parent(pid, near))
+    made
 }
 
 /// The id that the descriptor was made with. Its holder could have changed this.
@@ -171,6 +188,6 @@ pub fn pdwait(fd: impl AsFd, blocking: bool) -> Result<Option<Outcome>, Errno> {
             errno
         }
     })?;
-    let outcome = reaper::wait(pid, blocking)?;
+    let outcome = reaper::wait(pid, fd, blocking)?;
     Ok(outcome.map(|(status, usage)| Outcome { pid, status, usage }))
 }

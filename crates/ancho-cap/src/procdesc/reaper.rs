@@ -3,32 +3,40 @@
 
 use std::collections::HashMap;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use ancho_sys::cap::child::{self, Outcome};
-use ancho_sys::cap::fork;
+use ancho_sys::cap::{file, fork};
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::Shutdown;
+use rustix::process::{Pid, PidfdFlags};
 
-use crate::Errno;
+use crate::{Errno, installed};
 
 pub(super) struct Reaper {
     pid: u32,
     events: OwnedFd,
+    /// Whether `pidfd_open` worked when it started.
+    opened_pidfd: bool,
     children: Mutex<HashMap<i32, Child>>,
     /// The reaper of a process that was forked from this one's, in that process.
     next: OnceLock<&'static Reaper>,
 }
 
 struct Child {
-    pidfd: OwnedFd,
     far: OwnedFd,
-    /// An epoll set, which holds the descriptor without keeping it open.
-    witness: OwnedFd,
+    watch: Watch,
     /// Whether the far end is watched, for the last close, and no longer the pidfd.
     hung_up: bool,
+}
+
+/// What tells of a child's end, and then of the last close of its descriptor.
+pub(super) struct Watch {
+    pidfd: OwnedFd,
+    /// An epoll set, which holds the descriptor without keeping it open.
+    witness: OwnedFd,
 }
 
 /// The reapers of the processes that this one descends from, and last its own. Finding that writes
@@ -62,6 +70,7 @@ pub(super) fn start() -> Result<&'static Reaper, Errno> {
     let reaper = Reaper {
         pid: std::process::id(),
         events: epoll::create(CreateFlags::CLOEXEC)?,
+        opened_pidfd: open_pidfd(std::process::id() as i32).is_ok(),
         children: Mutex::default(),
         next: OnceLock::new(),
     };
@@ -71,27 +80,48 @@ pub(super) fn start() -> Result<&'static Reaper, Errno> {
         .get_or_init(|| reaper))
 }
 
-/// Reaps the child `pid`. A thread that waits does the reaper's work, which spares waking it.
-pub(super) fn wait(pid: i32, blocking: bool) -> Result<Option<Outcome>, Errno> {
-    let taken = current().and_then(|reaper| Some((reaper, reaper.take(pid)?)));
-    let outcome = child::outcome(pid, blocking);
-    if let Some((reaper, child)) = taken {
-        match outcome {
-            Ok(None) | Err(Errno::INTR) => reaper.add(pid, child)?,
-            _ => child.hang_up(),
+/// Reaps the child `pid`, whose descriptor is `near`. A thread that waits does the reaper's work,
+/// which spares waking it.
+pub(super) fn wait(
+    pid: i32,
+    near: BorrowedFd<'_>,
+    blocking: bool,
+) -> Result<Option<Outcome>, Errno> {
+    let Some((reaper, child)) = current().and_then(|reaper| Some((reaper, reaper.take(pid)?)))
+    else {
+        return child::outcome(pid, blocking);
+    };
+    let Child { far, watch, .. } = child;
+    // Closing these takes long, so that is done while the child runs, if they can be made again.
+    let mut kept = Some(watch).filter(|_| !blocking || !reaper.opens_pidfds());
+    loop {
+        let outcome = child::outcome(pid, blocking);
+        if !matches!(outcome, Ok(None) | Err(Errno::INTR)) {
+            hang_up(&far);
+            return outcome;
+        }
+        // A child that nothing can watch is waited for to the end.
+        if let Some(watch) = kept.take().or_else(|| Watch::new(pid, None, near).ok()) {
+            return reaper.add(pid, far, watch).and(outcome);
         }
     }
-    outcome
 }
 
-impl Child {
-    fn watched(&self) -> &OwnedFd {
-        if self.hung_up { &self.far } else { &self.pidfd }
-    }
+fn open_pidfd(pid: i32) -> Result<OwnedFd, Errno> {
+    rustix::process::pidfd_open(Pid::from_raw(pid).ok_or(Errno::SRCH)?, PidfdFlags::empty())
+}
 
-    /// Closing would not do, for the parent's later children hold copies of the far end.
-    fn hang_up(&self) {
-        let _ = rustix::net::shutdown(&self.far, Shutdown::Both);
+/// Closing would not do, for the parent's later children hold copies of the far end.
+fn hang_up(far: &OwnedFd) {
+    let _ = rustix::net::shutdown(far, Shutdown::Both);
+}
+
+impl Watch {
+    pub fn new(pid: i32, pidfd: Option<OwnedFd>, near: BorrowedFd<'_>) -> Result<Watch, Errno> {
+        let pidfd = pidfd.map_or_else(|| open_pidfd(pid), Ok)?;
+        let witness = epoll::create(CreateFlags::CLOEXEC)?;
+        epoll::add(&witness, near, EventData::new_u64(0), EventFlags::empty())?;
+        Ok(Watch { pidfd, witness })
     }
 
     fn has_ended(&self) -> bool {
@@ -110,32 +140,46 @@ impl Child {
     }
 }
 
-impl Reaper {
-    pub fn watch(
-        &self,
-        pid: i32,
-        pidfd: OwnedFd,
-        far: OwnedFd,
-        near: &OwnedFd,
-    ) -> Result<(), Errno> {
-        // The program has reaped an earlier child with this id.
-        if let Some(earlier) = self.take(pid) {
-            earlier.hang_up();
+impl Child {
+    fn watched(&self) -> &OwnedFd {
+        if self.hung_up {
+            &self.far
+        } else {
+            &self.watch.pidfd
         }
-        let witness = epoll::create(CreateFlags::CLOEXEC)?;
-        epoll::add(&witness, near, EventData::new_u64(0), EventFlags::empty())?;
-        self.add(
-            pid,
-            Child {
-                pidfd,
-                far,
-                witness,
-                hung_up: false,
-            },
-        )
+    }
+}
+
+impl Reaper {
+    /// Whether a pidfd can be opened for a child that exists already.
+    pub fn opens_pidfds(&self) -> bool {
+        self.opened_pidfd && !installed::may_have_limits()
     }
 
-    fn add(&self, pid: i32, child: Child) -> Result<(), Errno> {
+    /// Fails unless there are numbers free for a child's descriptors.
+    pub fn check_room(&self) -> Result<(), Errno> {
+        const NEEDED: usize = 4;
+        if !file::last_numbers_are_free::<NEEDED>() {
+            let copies = [(); NEEDED].map(|()| rustix::io::fcntl_dupfd_cloexec(&self.events, 0));
+            copies
+                .iter()
+                .all(Result::is_ok)
+                .then_some(())
+                .ok_or(Errno::MFILE)?;
+        }
+        Ok(())
+    }
+
+    pub fn add(&self, pid: i32, far: OwnedFd, watch: Watch) -> Result<(), Errno> {
+        // The program has reaped an earlier child with this id.
+        if let Some(earlier) = self.take(pid) {
+            hang_up(&earlier.far);
+        }
+        let child = Child {
+            far,
+            watch,
+            hung_up: false,
+        };
         let mut children = lock(&self.children);
         self.register(pid, &child)?;
         children.insert(pid, child);
@@ -178,18 +222,18 @@ impl Reaper {
             return;
         };
         // The event may be of an earlier child with this id.
-        if !child.has_ended() || child.hung_up && child.is_held() {
+        if !child.watch.has_ended() || child.hung_up && child.watch.is_held() {
             return;
         }
         if epoll::delete(&self.events, child.watched()).is_err() {
             return std::mem::forget(children.remove(&pid));
         }
-        child.hang_up();
+        hang_up(&child.far);
         child.hung_up = true;
-        if child.is_held() && self.register(pid, child).is_ok() {
+        if child.watch.is_held() && self.register(pid, child).is_ok() {
             return;
         }
-        let _ = child::bury(child.pidfd.as_fd());
+        let _ = child::bury(child.watch.pidfd.as_fd());
         children.remove(&pid);
     }
 }

@@ -102,6 +102,7 @@ cases!(procdesc:
     waiting_reaps_once,
     waiting_can_be_interrupted,
     closing_reaps,
+    no_child_starts_without_room_for_its_descriptors,
     child_makes_process_descriptors_of_its_own,
 );
 

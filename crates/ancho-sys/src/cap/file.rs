@@ -123,3 +123,22 @@ pub fn keeps_id(pidfd: BorrowedFd<'_>) -> bool {
     // SAFETY: signal zero is not sent, and no pointer is passed.
     unsafe { raw::syscall(Sysno::pidfd_send_signal, [number(pidfd), 0, 0, 0]) }.is_ok()
 }
+
+/// Whether the last `N` numbers that this process may give to descriptors are free. If they are
+/// not, others may be.
+pub fn last_numbers_are_free<const N: usize>() -> bool {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    let limit = limit
+        .and_then(|limit| i32::try_from(limit).ok())
+        .unwrap_or(i32::MAX);
+    let mut numbers: [_; N] = std::array::from_fn(|index| libc::pollfd {
+        fd: limit - 1 - index as i32,
+        events: 0,
+        revents: 0,
+    });
+    // SAFETY: the kernel reads and writes `N` structures, and does not wait.
+    let _ = unsafe { raw::syscall(Sysno::poll, [output(&mut numbers), N, 0]) };
+    numbers
+        .iter()
+        .all(|number| number.revents == libc::POLLNVAL)
+}

@@ -1,7 +1,7 @@
 //! Making processes and threads that the program does not notice.
 
 use std::ffi::{c_int, c_void};
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rustix::mm::{MapFlags, ProtFlags};
@@ -174,25 +174,14 @@ pub fn start_quiet_thread<T: Sync>(state: T, main: fn(&T)) -> Result<&'static T,
     }
 }
 
-/// What [`quietly`] gives the parent.
-pub struct Forked {
-    /// The child's id.
-    pub pid: i32,
-    /// A handle on it.
-    pub pidfd: OwnedFd,
-    /// The descriptors that it has closed.
-    pub withheld: [OwnedFd; 2],
-}
-
-/// Forks a child that sends no signal when it ends, and that `waitpid(-1)` does not see. The child
-/// closes `withheld` and gets `None`. Handlers of `pthread_atfork` do not run, so the child of a
-/// threaded program may find a lock taken for ever.
-///
-/// Each page of code that the child touches is a fault, so this calls nothing there.
+/// Forks a child that sends no signal when it ends, and that `waitpid(-1)` does not see. Returns its
+/// id and, if `with_pidfd`, a handle on it, or `None` in the child. Handlers of `pthread_atfork` do
+/// not run, so the child of a threaded program may find a lock taken for ever.
+// Each page of code that the child returns through is a fault.
 #[inline(always)]
-pub fn quietly(withheld: [OwnedFd; 2]) -> Result<Option<Forked>, Errno> {
+pub fn quietly(with_pidfd: bool) -> Result<Option<(i32, Option<OwnedFd>)>, Errno> {
     let (mut pidfd, mut thread_id) = (-1_i32, 0_usize);
-    let mut flags = libc::CLONE_PIDFD;
+    let mut flags = if with_pidfd { libc::CLONE_PIDFD } else { 0 };
     // The C library keeps the thread's id at this address, and the child needs its own there.
     let args = [libc::PR_GET_TID_ADDRESS as usize, output(&mut thread_id)];
     // SAFETY: the kernel writes one pointer.
@@ -200,20 +189,9 @@ pub fn quietly(withheld: [OwnedFd; 2]) -> Result<Option<Forked>, Errno> {
         flags |= libc::CLONE_CHILD_SETTID | libc::CLONE_CHILD_CLEARTID;
     }
     let args = [flags as usize, 0, output(&mut pidfd), thread_id];
-    // SAFETY: the child has its own copy of memory and descriptors.
-    let pid = unsafe { raw::syscall(Sysno::clone, args) }? as i32;
-    if pid == 0 {
-        for fd in withheld {
-            // SAFETY: the descriptor was owned, and is given up here.
-            let _ = unsafe { raw::syscall(Sysno::close, [fd.into_raw_fd() as usize]) };
-        }
-        return Ok(None);
+    // SAFETY: the child has its own copy of memory and descriptors, and the pidfd is new.
+    unsafe {
+        let pid = raw::syscall(Sysno::clone, args)? as i32;
+        Ok((pid != 0).then(|| (pid, with_pidfd.then(|| OwnedFd::from_raw_fd(pidfd)))))
     }
-    // SAFETY: the kernel made it just now.
-    let pidfd = unsafe { OwnedFd::from_raw_fd(pidfd) };
-    Ok(Some(Forked {
-        pid,
-        pidfd,
-        withheld,
-    }))
 }

@@ -146,3 +146,28 @@ CASE(child_makes_process_descriptors_of_its_own) {
     descend(3);
     succeeds(IN_CHILD(descend(2)));
 }
+
+CASE(no_child_starts_without_room_for_its_descriptors) {
+    int fd, started = 0, refused = 0;
+    struct rusage before, after;
+    CHECK(sleeper(&fd, 0) > 0 && pdkill(fd, SIGKILL) == 0 && pdwait4(fd, NULL, 0, NULL) > 0);
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){32, 32}));
+    while (dup(0) >= 0) {}
+    /* First the highest numbers are free, and then lower ones. */
+    for (int number = 31; number >= 24; number--) {
+        close(number);
+        if (number == 27)
+            OK(dup2(0, 31));
+        OK(getrusage(RUSAGE_CHILDREN, &before));
+        pid_t pid = pdfork(&fd, 0);
+        if (pid == 0)
+            _exit(0);
+        if (pid > 0) {
+            started += pdwait4(fd, NULL, 0, NULL) == pid && close(fd) == 0;
+        } else {
+            CHECK(errno == EMFILE && getrusage(RUSAGE_CHILDREN, &after) == 0);
+            refused += after.ru_nvcsw == before.ru_nvcsw && after.ru_minflt == before.ru_minflt;
+        }
+    }
+    CHECK(refused == 3 && started == 5);
+}
