@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
-use ancho_sys::cap::message;
+use ancho_sys::cap::message::{self, Control};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
@@ -88,7 +88,7 @@ impl Channel {
                 &Limit::from(*rights),
             )
         };
-        let control = [envelope::passing(
+        let control = [Control::passing(
             descriptors.iter().map(seal).collect::<Result<_, _>>()?,
         )];
         let frame = [&length.to_ne_bytes()[..], &[descriptors.len() as u8], bytes].concat();

@@ -8,23 +8,13 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use ancho_sys::cap::file;
 use ancho_sys::cap::message::{self, Control};
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::net::SocketFlags;
 
 use crate::{Errno, Limit};
 
 const MARK: i32 = i32::from_be_bytes(*b"aenv");
 /// An envelope that is forwarded by a monitor is wrapped again only if it was limited itself.
 const DEEPEST: usize = 4;
-
-/// The control message that passes `descriptors`.
-pub(crate) fn passing(descriptors: Vec<OwnedFd>) -> Control<OwnedFd> {
-    Control {
-        level: libc::SOL_SOCKET,
-        kind: libc::SCM_RIGHTS,
-        bytes: Vec::new(),
-        descriptors,
-    }
-}
 
 pub(crate) fn is_envelope(fd: BorrowedFd<'_>) -> bool {
     file::low_water_mark(fd) == Ok(MARK)
@@ -34,14 +24,9 @@ pub(crate) fn seal(fd: OwnedFd, limit: &Limit) -> Result<OwnedFd, Errno> {
     if *limit == Limit::NONE {
         return Ok(fd);
     }
-    let (envelope, slot) = rustix::net::socketpair(
-        AddressFamily::UNIX,
-        SocketType::SEQPACKET,
-        SocketFlags::CLOEXEC,
-        None,
-    )?;
+    let (envelope, slot) = message::pair(SocketFlags::CLOEXEC)?;
     let label = postcard::to_stdvec(limit).map_err(|_| Errno::INVAL)?;
-    message::send(slot.as_fd(), &[], &label, &[passing(vec![fd])], 0)?;
+    message::send(slot.as_fd(), &[], &label, &[Control::passing(vec![fd])], 0)?;
     file::set_low_water_mark(envelope.as_fd(), MARK)?;
     Ok(envelope)
 }

@@ -2,8 +2,8 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use ancho_sys::cap::file;
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use ancho_sys::cap::{file, message};
+use rustix::net::SocketFlags;
 
 use crate::Errno;
 
@@ -22,8 +22,7 @@ impl Lifeline {
         } else {
             SocketFlags::empty()
         };
-        let (near, far) =
-            rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
+        let (near, far) = message::pair(flags)?;
         Ok(Lifeline { near, far })
     }
 

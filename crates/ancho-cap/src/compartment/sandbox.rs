@@ -106,7 +106,8 @@ impl Sandbox {
             })
     }
 
-    /// Waits for it to end by itself, within the timeout, and tells how it did.
+    /// Waits for it to end by itself, within the timeout, and tells how it did. Messages that it
+    /// sends meanwhile are dropped.
     pub fn wait(&mut self) -> Result<ExitStatus, Error> {
         let channel = self.channel();
         channel.takes_descriptors = false;

@@ -9,7 +9,7 @@ use ancho_sys::cap::message::{self, Control};
 use ancho_sys::cap::tracer::{Registers, Tracee};
 use ancho_sys::{Sysno, memory};
 use rustix::fs::{AtFlags, OFlags};
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::net::SocketFlags;
 
 use super::events::Monitor;
 use super::host::Host;
@@ -41,12 +41,7 @@ pub(super) struct Sending {
 }
 
 pub(super) fn ask(caller: &mut Caller<'_>, number: RawFd) -> Result<Verdict, Errno> {
-    let (socket, theirs) = rustix::net::socketpair(
-        AddressFamily::UNIX,
-        SocketType::SEQPACKET,
-        SocketFlags::NONBLOCK,
-        None,
-    )?;
+    let (socket, theirs) = message::pair(SocketFlags::NONBLOCK)?;
     caller.notes.loan = Some(Loan { number, socket });
     Ok(Verdict::Change(Change::Borrow(Delivery::of(
         theirs, None, true,
@@ -61,13 +56,7 @@ fn scratch(registers: &Registers) -> u64 {
 fn compose(thread: Tracee, at: u64, number: RawFd) -> Result<Vec<u8>, Errno> {
     let mut saved = vec![0; MESSAGE];
     memory::read(thread.thread(), at, &mut saved)?;
-    let control = Control {
-        level: libc::SOL_SOCKET,
-        kind: libc::SCM_RIGHTS,
-        bytes: Vec::new(),
-        descriptors: vec![number],
-    };
-    let control = message::encode(&[control], |number| *number);
+    let control = message::encode(&[Control::passing(vec![number])], |number| *number);
     let header = [0, 0, at + 56, 1, at + 72, control.len() as u64, 0, at, 1].map(u64::to_ne_bytes);
     memory::write(
         thread.thread(),

@@ -10,9 +10,7 @@ use ancho_sys::seccomp::{Filter, Threads};
 use ancho_sys::signal::{Signal, SignalQueue, SignalSet};
 use rustix::fs::{Dir, Mode, OFlags};
 use rustix::io::retry_on_intr;
-use rustix::net::{
-    AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
-};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
 use rustix::process::{DumpableBehavior, PTracer, Pid, Resource, Rlimit};
 
 use super::caller::Process;
@@ -77,12 +75,7 @@ impl Start {
     /// Forks a monitor, which waits for a process to introduce itself on the line. If that is
     /// closed first, it ends.
     pub fn fork(self) -> Result<(Introduction, OwnedFd), Errno> {
-        let (ours, theirs) = rustix::net::socketpair(
-            AddressFamily::UNIX,
-            SocketType::SEQPACKET,
-            SocketFlags::CLOEXEC,
-            None,
-        )?;
+        let (ours, theirs) = message::pair(SocketFlags::CLOEXEC)?;
         let listener = filter::listener();
         let detach = if self.as_child {
             fork::detach_as_child

@@ -123,8 +123,7 @@ impl Monitor {
             task.state = State::Queued { early };
             return turns.queue.push_back(thread);
         }
-        let threaded = turns.threads.len() > 1;
-        let mut process = mem::take(process);
+        let (threaded, mut process) = (turns.threads.len() > 1, mem::take(process));
         let mut caller = Caller {
             call,
             args: registers.args(),
@@ -139,20 +138,26 @@ impl Monitor {
             wanted: Default::default(),
         };
         let verdict = dispatch::decide(&mut caller, early);
-        let Some((place, turns)) = self.processes.get_mut(&task.pid) else {
+        let Some((place, _)) = self.processes.get_mut(&task.pid) else {
             return;
         };
         *place = process;
+        self.carry_out(thread, verdict, registers, early);
+    }
+
+    /// Starts on the verdict about a call that was made with these registers.
+    fn carry_out(&mut self, thread: Tracee, verdict: Verdict, registers: Registers, early: bool) {
+        let Some(task) = self.tasks.get_mut(&thread) else {
+            return;
+        };
+        let Some((_, turns)) = self.processes.get_mut(&task.pid) else {
+            return;
+        };
         match verdict {
-            Verdict::Proceed => self.enter(
-                thread,
-                if threaded {
-                    State::InFlight
-                } else {
-                    State::Running
-                },
-                None,
-            ),
+            Verdict::Proceed if turns.threads.len() > 1 => {
+                self.enter(thread, State::InFlight, None)
+            }
+            Verdict::Proceed => self.enter(thread, State::Running, None),
             Verdict::Return(result) => {
                 // The filters have yet to see an early call, and would put their own result.
                 let state = if early {

@@ -2,6 +2,8 @@
 
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+
 use crate::{Errno, socket};
 
 const HEADER: usize = size_of::<libc::cmsghdr>();
@@ -18,6 +20,23 @@ pub struct Control<T> {
     pub bytes: Vec<u8>,
     /// Its descriptors.
     pub descriptors: Vec<T>,
+}
+
+impl<T> Control<T> {
+    /// The message that passes `descriptors`.
+    pub fn passing(descriptors: Vec<T>) -> Control<T> {
+        Control {
+            level: libc::SOL_SOCKET,
+            kind: libc::SCM_RIGHTS,
+            bytes: Vec::new(),
+            descriptors,
+        }
+    }
+}
+
+/// Two connected sockets that keep messages apart.
+pub fn pair(flags: SocketFlags) -> Result<(OwnedFd, OwnedFd), Errno> {
+    rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)
 }
 
 /// Splits control data into messages, with descriptors as their numbers.

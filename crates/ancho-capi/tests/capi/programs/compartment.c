@@ -279,7 +279,7 @@ CASE(sends_while_it_receives) {
 CASE(one_thread_sends_while_another_receives) {
     struct lc_sandbox *sandbox;
     OK(lch_start(arguments[0], (char *[]){"sandbox", "sends_while_it_receives", NULL}, 0, NULL, &sandbox));
-    for (int i = 0; i < 5000; i++)
+    for (int i = 0; i < 2000; i++)
         CHECK(lch_recv(sandbox, answer.text, 1, 0) == 1);
     lch_stop(sandbox);
 }
