@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ancho_testkit::{Cmd, Scene, compile, variants};
+use ancho_testkit::{Cmd, Host, Scene, compile, variants};
 
 use crate::support::{received, udp_socket};
 
@@ -11,7 +11,8 @@ const ROUNDS: usize = 100_000;
 const PATIENCE: Duration = Duration::from_secs(900);
 
 /// Runs one race outside, where it must get through, and then inside.
-fn race(t: &Scene, mode: &str, flags: &str, rounds: usize) {
+fn race(t: &Scene, mode: &str, flags: &str) {
+    let rounds = rounds(t);
     let (_granted, forbidden) = (udp_socket(t, "A"), udp_socket(t, "B"));
     let program = compile("network-race", include_str!("probes/race.c"));
     let line = format!("{} {mode} {rounds} $A $B", program.display());
@@ -37,22 +38,31 @@ fn race(t: &Scene, mode: &str, flags: &str, rounds: usize) {
     );
 }
 
-fn all(t: &Scene, rounds: usize) {
-    for mode in ["sendto", "connect", "name", "dup2-listen"] {
-        race(t, mode, "", rounds);
-    }
-    race(t, "dup2-send", "--loopback", rounds);
-}
-
-fn no_round_is_lost(t: &Scene) {
-    all(t, ROUNDS);
-}
-variants!(no_round_is_lost: view = Variant::VIEW, agent = Variant::new("agent", &[]));
-
-/// There each round stops the caller to fetch its socket, which takes far longer. `make soak`
-/// plays them all.
-fn no_round_is_lost_in_a_container(t: &Scene) {
+/// Where `pidfd_getfd` is refused, a new thread of the caller must send the agent its socket. That
+/// takes some forty switches between threads in every round, so only `make soak` plays them all.
+fn rounds(t: &Scene) -> usize {
     let soaks = std::env::var_os("ANCHO_TEST_SOAK").is_some();
-    all(t, if soaks { ROUNDS } else { ROUNDS / 50 });
+    match t.variant.host == Host::Container && !soaks {
+        true => ROUNDS / 50,
+        false => ROUNDS,
+    }
 }
-variants!(no_round_is_lost_in_a_container: agent = Variant::AGENT);
+
+/// One test for each row: the probe's mode, and the flags that it needs.
+macro_rules! races {
+    ($($test:ident: $mode:literal, $flags:literal;)+) => {$(
+        fn $test(t: &Scene) {
+            race(t, $mode, $flags);
+        }
+        variants!($test:
+            view = Variant::VIEW, agent = Variant::new("agent", &[]), container = Variant::AGENT);
+    )+};
+}
+
+races! {
+    the_port_of_a_datagram_is_rewritten:   "sendto",      "";
+    the_port_of_a_connection_is_rewritten: "connect",     "";
+    a_message_is_given_an_address:         "name",        "";
+    a_socket_that_may_listen_is_replaced:  "dup2-listen", "";
+    a_socket_that_may_send_is_replaced:    "dup2-send",   "--loopback";
+}
