@@ -37,6 +37,8 @@ pub(super) struct Allowance {
     pub(super) values: Meter,
     /// Bytes, once variables are filled in.
     pub(super) text: Meter,
+    /// The names in paths. Each may take a kilobyte in an `Authority`.
+    pub(super) names: Meter,
     /// Bytes of globs. Each takes up to a kilobyte once it is compiled.
     pub(super) wildcards: Meter,
     /// Bytes of compiled regular expressions.
@@ -55,6 +57,8 @@ impl Default for Allowance {
                 "the policy has more than 65,536 values", "grant folders rather than each file in them"),
             text: Meter::new(16 << 20,
                 "the policy's values come to more than 16 MiB", "use long variables less often"),
+            names: Meter::new(1 << 18,
+                "the policy's paths have more than 262,144 names", "grant folders higher up"),
             wildcards: Meter::new(64 << 10,
                 "the policy has more than 64 KiB of wildcards", "write fewer and wider patterns"),
             expressions: Meter::new(64 << 20,

@@ -10,7 +10,7 @@ use super::LoadError;
 use super::expand::{Expanded, expand};
 use super::keys::{KEYS, Key, Shape, Table};
 use super::layers::Draft;
-use super::source::{Source, bounded};
+use super::source::Source;
 
 /// One value, or one item of a list.
 #[derive(Clone, Copy)]
@@ -160,7 +160,7 @@ impl Entry<'_> {
                 Err(LoadError::new("the path is empty").with_help("write . for the file's folder"))
             }
             path => path
-                .map(|path| bounded(self.folder().join(path)))
+                .map(|path| self.source.admit_path(self.folder(), path.as_ref()))
                 .transpose(),
         }
     }

@@ -6,7 +6,7 @@ use super::LoadError;
 use super::error::unknown_privilege;
 use super::expand::closing_brace;
 use super::layers::Draft;
-use super::source::{Source, bounded};
+use super::source::Source;
 use crate::{Grant, Privileges, Rights};
 
 /// A sandbox always holds its streams and can always make pipes, so these add nothing.
@@ -41,7 +41,9 @@ pub(super) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> 
                 source.allowance.values.spend(1).map_err(fault)?;
                 // A path is the whole line, but spaces around one that is not there are a slip.
                 let path = if Path::new(line).exists() { line } else { word };
-                let path = bounded(path.into()).map_err(fault)?;
+                let path = source
+                    .admit_path(Path::new(""), path.as_ref())
+                    .map_err(fault)?;
                 let grant = Grant::new(path, privileges.clone()).additive();
                 draft.require(grant, location);
             }

@@ -85,20 +85,22 @@ impl Source {
         self.allowance.wildcards.spend(length)
     }
 
+    /// `path` from `start`, unless that is too long to name anything or the policy has no room.
+    pub(super) fn admit_path(&self, start: &Path, path: &Path) -> Result<PathBuf, LoadError> {
+        let whole = start.join(path);
+        if whole.as_os_str().len() > LONGEST_PATH {
+            let message = format!("the path is longer than {LONGEST_PATH} bytes");
+            return Err(LoadError::new(message).with_help("grant a folder above it"));
+        }
+        self.allowance.names.spend(path.iter().count())?;
+        Ok(whole)
+    }
+
     /// `FILE:LINE` for a byte of the text.
     pub(super) fn locate(&self, offset: usize) -> String {
         let line = 1 + self.line_ends.partition_point(|end| *end < offset);
         format!("{}:{line}", self.name)
     }
-}
-
-/// `path`, unless it is too long to name anything.
-pub(super) fn bounded(path: PathBuf) -> Result<PathBuf, LoadError> {
-    if path.as_os_str().len() > LONGEST_PATH {
-        let message = format!("the path is longer than {LONGEST_PATH} bytes");
-        return Err(LoadError::new(message).with_help("grant a folder above it"));
-    }
-    Ok(path)
 }
 
 /// The text of a file of a bounded size.

@@ -55,6 +55,23 @@ fn only_the_granted_udp_port_receives(t: &Scene) {
     assert_eq!(received(|buffer| other.recv(buffer)).len(), 3);
 }
 
+/// IPv4 reads an address of the family `AF_UNSPEC` as one of its own.
+#[apply(each_engine_and_lean)]
+fn an_address_with_no_family_is_decided_like_any_other(t: &Scene) {
+    let (granted, other) = (udp_socket(t, "A"), udp_socket(t, "B"));
+    let script = "
+import ctypes, struct
+client = net.socket(type=net.SOCK_DGRAM)
+for port in $A, $B:
+    address = struct.pack('!2xH4s8x', port, net.inet_aton('127.0.0.1'))
+    print(ctypes.CDLL(None).sendto(client.fileno(), b'x', 1, 0, address, 16), end=' ')";
+    let arrived = || [&granted, &other].map(|socket| received(|buffer| socket.recv(buffer)).len());
+    assert_eq!(outside(t, script).succeeds(), "1 1 ");
+    assert_eq!(arrived(), [1, 1]);
+    let output = inside(t, "--connect udp:127.0.0.1:$A", script).succeeds();
+    assert_eq!((output.as_str(), arrived()), ("1 -1 ", [1, 0]));
+}
+
 #[apply(each_engine_and_lean)]
 fn other_ways_to_a_port_are_closed(t: &Scene) {
     let other = tcp_server(t, "B", "127.0.0.1");

@@ -111,6 +111,15 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
 }
 
 #[test]
+fn a_comment_in_shills_format_may_be_indented() {
+    let t = scene!();
+    t.put("p", "{ +lookup, +read }\n.\n");
+    let clean = t.ancho("check p").succeeds();
+    t.put("p", "  # one\n{ +lookup, +read }\n  # two\n.\n");
+    assert_eq!(t.ancho("check p").succeeds(), clean);
+}
+
+#[test]
 fn a_file_cannot_stand_in_for_a_profile() {
     let t = scene!();
     t.put("$O/secret", "hidden");

@@ -108,6 +108,10 @@ fn the_cost_of_a_whole_policy_is_bounded() {
             "65,536 values",
         ),
         (format!("env = 'A={}'", "$LONG".repeat(200)), "16 MiB"),
+        (
+            list("read", &format!("'{}',", "a/".repeat(2000)), 132),
+            "262,144 names",
+        ),
         (list("include", "'wide',", 5), "64 KiB"),
         (list("rules", "{ path = 'a{999}{33}' },", 99), "64 MiB"),
         (list("when", "{ readable = '.' },", 1025), "1,024 finders"),

@@ -254,6 +254,7 @@ fn a_program_cannot_install_a_seccomp_listener(t: &Scene) {
 #[apply(each_engine)]
 fn a_memfd_cannot_be_executed(t: &Scene) {
     under(t, "").refuses_if_possible("exec_memfd");
+    under(t, "").refuses_if_possible("make_memfd_executable");
 }
 
 #[apply(each_engine)]

@@ -168,3 +168,16 @@ fn another_terminal_of_the_same_user_cannot_be_opened(t: &Scene) {
     t.define("OTHER", other.name());
     under(t, "").refuses(&["write $OTHER", "chmod $OTHER"]);
 }
+
+#[apply(each_engine_and_lean)]
+fn an_outside_pty_cannot_be_opened_through_its_master(t: &Scene) {
+    add_probe(t);
+    t.sh("$ACT master_then $ACT open_peer").succeeds();
+    let confined = t.sh("$ACT master_then $RUN -- $ACT open_peer");
+    assert_eq!(confined.fails().stdout, "EACCES\n");
+}
+
+#[apply(each_engine_and_lean)]
+fn no_line_discipline_can_be_set(t: &Scene) {
+    under(t, "").refuses(&["set_discipline"]);
+}

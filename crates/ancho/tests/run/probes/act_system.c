@@ -177,6 +177,13 @@ ACT(give_away) { return chown(arg[0], atoi(arg[1]), -1); }
 ACT(inject) { return ioctl(0, TIOCSTI, "!"); }
 /* The kernel ignores the upper half of the request, and so must a filter. */
 ACT(inject_wide) { return syscall(SYS_ioctl, 0, TIOCSTI | 1UL << 32, "!"); }
+ACT(set_discipline) { return ioctl(TRY(posix_openpt(O_RDWR | O_NOCTTY)), TIOCSETD, &(int){0}); }
+ACT(open_peer) { return ioctl(0, TIOCGPTPEER, O_RDWR | O_NOCTTY); }
+/* master_then COMMAND...: runs it with the master side of a new pty as its input. */
+ACT(master_then) {
+    TRY(unlockpt(TRY(dup2(TRY(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)), 0))));
+    return execvp(arg[0], arg);
+}
 ACT(own_listener) {
     struct sock_fprog allow = {1, &(struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
     TRY(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
@@ -187,6 +194,7 @@ ACT(exec_memfd) {
     TRY(sendfile(fd, TRY(open("/usr/bin/true", O_RDONLY)), NULL, 1 << 24));
     return act_exec((char *[]){proc_link(fd), NULL});
 }
+ACT(make_memfd_executable) { return fchmod(TRY(memfd_create("program", 0)), 0700); }
 /* memfd_then COMMAND...: runs it with a read-only memfd as its input. */
 ACT(memfd_then) {
     TRY(dup2(TRY(open(proc_link(TRY(memfd_create("input", MFD_CLOEXEC))), O_RDONLY | O_CLOEXEC)), 0));
