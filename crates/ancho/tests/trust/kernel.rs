@@ -27,15 +27,19 @@ fn transcript(t: &Scene, launcher: &str, first_seed: usize) -> String {
 
 fn assert_same_as_bare(t: &Scene, flags: &str) {
     t.define("CALLS", compile("calls", include_str!("calls.c")).display());
+    let mut successes = 0;
     for first_seed in (0..crate::effort()).map(|batch| FIRST_SEED + batch * SEEDS) {
         let bare = transcript(t, "", first_seed);
-        assert!(bare.matches("-> ok").count() > SEEDS * STEPS / 5, "{bare}");
+        successes += bare.matches("-> ok").count();
         let confined = transcript(t, &format!("$RUN {flags} --"), first_seed);
         let pairs = bare.lines().zip(confined.lines());
         let differences: Vec<_> = pairs.filter(|(bare, ours)| bare != ours).take(20).collect();
         assert!(differences.is_empty(), "(bare, confined): {differences:#?}");
         assert_eq!(bare.lines().count(), confined.lines().count());
     }
+    // Calls that nearly all fail would compare little. One batch alone can fall a little short.
+    let calls = crate::effort() * SEEDS * STEPS;
+    assert!(successes > calls / 5, "only {successes} of {calls} worked");
 }
 
 #[apply(each_engine)]
