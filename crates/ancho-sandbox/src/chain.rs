@@ -1,6 +1,6 @@
 //! Resolving a host path while noting each symbolic link on the way, which a sandbox needs too.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
@@ -51,7 +51,7 @@ enum Following {
 #[derive(Debug)]
 pub(crate) struct Resolver {
     directory: PathBuf,
-    seen: BTreeMap<OsString, Seen>,
+    seen: HashMap<OsString, Seen>,
 }
 
 impl Resolver {
@@ -59,7 +59,7 @@ impl Resolver {
     pub(crate) fn new(directory: PathBuf) -> Resolver {
         Resolver {
             directory,
-            seen: BTreeMap::new(),
+            seen: HashMap::new(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A policy with every path resolved on this host. It is the same for every engine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -72,7 +72,8 @@ impl Request {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Survey {
-    pub(super) requests: BTreeMap<PathBuf, Request>,
+    /// By absolute paths, with no `.` and no slash that is doubled or last.
+    pub(super) requests: HashMap<PathBuf, Request>,
     pub(super) denials: Vec<Pattern>,
     pub(super) maps: Vec<Map>,
     /// Whether a request that changes no right is kept, to hold the way to it in place.

@@ -5,7 +5,6 @@ mod fit;
 mod own;
 mod searchable;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ancho_policy::{Authority, Engine, Grant, Rights};
@@ -106,33 +105,36 @@ pub(super) struct Surroundings<'a> {
     pub(super) bare: bool,
 }
 
+/// The last request for each path, with every directory directly before all that is beneath it.
+/// That is the order of `Path`, whose comparison is several times slower than that of bytes.
+fn in_tree_order<'a>(
+    requests: impl Iterator<Item = (&'a PathBuf, &'a Request)>,
+) -> Vec<(&'a Path, &'a Request)> {
+    let mut requests: Vec<_> = requests.map(|(path, it)| (path.as_path(), it)).collect();
+    requests.reverse();
+    requests.sort_by_cached_key(|(path, _)| {
+        let bytes = path.as_os_str().as_encoded_bytes().iter();
+        Vec::from_iter(bytes.map(|byte| if *byte == b'/' { 0 } else { *byte }))
+    });
+    requests.dedup_by_key(|(path, _)| path.as_os_str());
+    requests
+}
+
 impl Layout {
     pub(super) fn new(survey: &Survey, surroundings: &Surroundings<'_>) -> Layout {
         let own = own_requests(survey, surroundings);
-        let mut requests: BTreeMap<&Path, &Request> = own
-            .iter()
-            .map(|(path, request)| (path.as_path(), request))
-            .collect();
-        requests.extend(
-            survey
-                .requests
-                .iter()
-                .map(|(path, request)| (path.as_path(), request)),
-        );
+        let pin = |text: &PathBuf| Request {
+            replaces: true,
+            ..Request::link(text)
+        };
         let pins: Vec<_> = survey
             .pinned
             .iter()
-            .map(|(path, text)| {
-                (
-                    path,
-                    Request {
-                        replaces: true,
-                        ..Request::link(text)
-                    },
-                )
-            })
+            .map(|(path, text)| (path, pin(text)))
             .collect();
-        requests.extend(pins.iter().map(|(path, request)| (path.as_path(), request)));
+        let own = own.iter().map(|(path, request)| (path, request));
+        let pinned = pins.iter().map(|(path, request)| (*path, request));
+        let requests = in_tree_order(own.chain(&survey.requests).chain(pinned));
         let mut layout = Layout {
             items: Vec::with_capacity(2 * requests.len()),
             authority: Authority::default(),
@@ -311,5 +313,33 @@ impl Layout {
         item.is_slot = fit::is_slot(&item, directory);
         item.fit = self.fit_of(&item, &place, directory);
         self.items.push(item);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn requests_are_in_the_order_of_paths_and_the_last_for_each_wins() {
+        let paths = [
+            "/a-b",
+            "/a/b",
+            "/",
+            "/a",
+            "/a b",
+            "/a/b",
+            "/a/\u{e9}",
+            "/ab",
+        ]
+        .map(PathBuf::from);
+        let requests = [0, 1, 2, 3, 4, 5, 6, 7].map(|index| Request::link(index.to_string()));
+        let pairs = || paths.iter().zip(&requests);
+        let mut expected = std::collections::BTreeMap::new();
+        expected.extend(pairs().map(|(path, it)| (path.as_path(), &it.source)));
+        let found = in_tree_order(pairs())
+            .into_iter()
+            .map(|(path, it)| (path, &it.source));
+        assert_eq!(Vec::from_iter(found), Vec::from_iter(expected));
     }
 }
