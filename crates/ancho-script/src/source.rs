@@ -25,7 +25,8 @@ pub struct Span {
 #[cfg(not(fuzzing))]
 pub fn read(path: &std::path::Path) -> std::io::Result<Vec<u8>> {
     use std::io::Read;
-    let mut bytes = Vec::new();
+    const USUAL_SIZE: usize = 8 << 10;
+    let mut bytes = Vec::with_capacity(USUAL_SIZE);
     let mut bounded = std::fs::File::open(path)?.take(MAX_SIZE as u64 + 1);
     bounded.read_to_end(&mut bytes).map(|_| bytes)
 }

@@ -1,5 +1,6 @@
 //! Reading and writing files and pipe ends.
 
+use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 
@@ -44,14 +45,18 @@ impl Capability {
 
 fn read(call: &mut Call) -> Result<Value> {
     let source = call.capability(0, CONTENT, Rights::READ)?;
-    let mut bytes = Vec::new();
-    match source.object() {
-        Object::Pipe(end) => bytes = end.receive()?,
-        Object::File(file) => _ = file.reopen(OFlags::RDONLY)?.read_to_end(&mut bytes)?,
-        _ => _ = source.descriptor()?.file()?.read_to_end(&mut bytes)?,
-    }
-    let bytes = Value::bytes(bytes);
+    let bytes = Value::bytes(match source.object() {
+        Object::Pipe(end) => end.receive()?,
+        Object::File(file) => read_all(&file.reopen(OFlags::RDONLY)?)?,
+        _ => read_all(&*source.descriptor()?.file()?)?,
+    });
     source.test_result(call.interpreter, Rights::READ, 0, &bytes)?;
+    Ok(bytes)
+}
+
+fn read_all(mut file: &File) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

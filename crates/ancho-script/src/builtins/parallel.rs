@@ -184,14 +184,12 @@ fn pipeline(call: &mut Call) -> Result<Value> {
         )?);
     }
     thread::scope(|scope| {
-        let running = stages.into_iter().map(|stage| {
+        // The last first: a stage often has its output ready sooner than the next can start.
+        let running = stages.into_iter().rev().map(|stage| {
             call.interpreter
                 .fork(scope, |interpreter| stage.run(interpreter))
         });
-        running
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .map(|task| task.join())
-            .collect()
+        let running = running.collect::<Result<Vec<_>>>()?;
+        running.into_iter().rev().map(|task| task.join()).collect()
     })
 }

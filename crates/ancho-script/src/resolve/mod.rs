@@ -16,7 +16,7 @@ use scopes::{Entry, Member, Scopes};
 /// How many errors one check reports.
 const MAX_FAULTS: usize = 20;
 /// How many names an unknown one is compared with, for a suggestion.
-const MAX_CANDIDATES: usize = 2_000;
+const MAX_CANDIDATES: usize = 500;
 
 struct Resolver<'a, 'b> {
     dialect: Dialect,

@@ -14,42 +14,38 @@ pub enum Token {
     End,
 }
 
-const RESERVED: &[&str] = &[
-    "and",
-    "as",
-    "do",
-    "else",
-    "for",
-    "forall",
-    "fun",
-    "if",
-    "in",
-    "init",
-    "not",
-    "only",
-    "or",
-    "provide",
-    "require",
-    "then",
-    "update",
-    "val",
-    "vals",
-    "when",
-    "while",
-    "with",
-    "dir/c",
-    "file/c",
-    "pipe-end/c",
-    "pipe-factory/c",
-    "socket-factory/c",
-];
+#[rustfmt::skip]
+fn is_reserved(name: &str) -> bool {
+    matches!(
+        name,
+        "and" | "as" | "do" | "else" | "for" | "forall" | "fun" | "if" | "in" | "init" | "not"
+            | "only" | "or" | "provide" | "require" | "then" | "update" | "val" | "vals" | "when"
+            | "while" | "with"
+            | "dir/c" | "file/c" | "pipe-end/c" | "pipe-factory/c" | "socket-factory/c"
+    )
+}
 
-/// Each comes before those that it starts with.
-const SYMBOLS: &[&str] = &[
-    "...", "->", "<-", ":=", "==", "!=", "<=", ">=", "=>", "++", "&&", "||", "/\\", "\\/", "(",
-    ")", "[", "]", "{", "}", ",", ";", ":", ".", "=", "<", ">", "+", "-", "*", "/", "|", "&", "!",
-    "∀", "→", "←", "∧", "∨", "¬", "≤", "≥",
-];
+/// The longest symbol that `text` starts with.
+fn symbol(text: &'static str) -> Option<&'static str> {
+    let length = match text.as_bytes() {
+        [b'.', b'.', b'.', ..] => 3,
+        [b'-' | b'=', b'>', ..]
+        | [b'<', b'-', ..]
+        | [b':' | b'=' | b'!' | b'<' | b'>', b'=', ..]
+        | [b'+', b'+', ..]
+        | [b'&', b'&', ..]
+        | [b'|', b'|', ..]
+        | [b'/', b'\\', ..]
+        | [b'\\', b'/', ..] => 2,
+        [byte, ..] if b"()[]{},;:.=<>+-*/|&!".contains(byte) => 1,
+        _ => text
+            .chars()
+            .next()
+            .filter(|c| "∀→←∧∨¬≤≥".contains(*c))?
+            .len_utf8(),
+    };
+    Some(&text[..length])
+}
 
 fn usual_spelling(symbol: &'static str) -> &'static str {
     match symbol {
@@ -67,7 +63,8 @@ fn usual_spelling(symbol: &'static str) -> &'static str {
 
 /// The tokens of `span`, ending with [`Token::End`].
 pub fn tokenize(Span { source, start, end }: Span) -> Result<Vec<(Token, Span)>> {
-    let mut tokens = Vec::new();
+    // Room for as many as most code has, since each page that growing it touches is a fault.
+    let mut tokens = Vec::with_capacity((end - start) / 4 + 1);
     let mut position = start;
     loop {
         let rest = skip_blanks(&source.text[position..end]);
@@ -130,7 +127,7 @@ fn token(rest: &'static str, first: char, here: Span) -> Result<(Token, usize)> 
         number(rest).map_err(|fault| fault.at(here))
     } else if first == '"' {
         string(rest, here)
-    } else if let Some(symbol) = SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
+    } else if let Some(symbol) = symbol(rest) {
         Ok((Token::Fixed(usual_spelling(symbol)), symbol.len()))
     } else {
         let fault = Fault::new(format!("unexpected character {first:?}")).at(here);
@@ -152,7 +149,8 @@ fn is_letter(c: char) -> bool {
 fn word(rest: &'static str) -> (Token, usize) {
     let continues = |&(index, c): &(usize, char)| match c {
         '.' => rest[index + 1..].starts_with(is_letter),
-        _ => is_letter(c) || c.is_ascii_digit() || "_?-+/*=><".contains(c),
+        '0'..='9' | '_' | '?' | '-' | '+' | '/' | '*' | '=' | '>' | '<' => true,
+        _ => is_letter(c),
     };
     let end = rest.char_indices().find(|next| !continues(next));
     let text = &rest[..end.map_or(rest.len(), |(index, _)| index)];
@@ -164,7 +162,7 @@ fn word(rest: &'static str) -> (Token, usize) {
     let token = match name {
         "true" | "false" => Token::Literal(Value::Boolean(name == "true")),
         "λ" => Token::Fixed("fun"),
-        _ if RESERVED.contains(&name) => Token::Fixed(name),
+        _ if is_reserved(name) => Token::Fixed(name),
         _ => Token::Name(name),
     };
     (token, text.len())

@@ -68,6 +68,8 @@ impl Parser {
         self.position = (self.position + 1).min(self.tokens.len() - 1);
     }
 
+    /// Inlined, so that comparing with a constant takes no call. Most of parsing is that.
+    #[inline(always)]
     pub fn is(&self, ahead: usize, fixed: &str) -> bool {
         matches!(self.peek(ahead), Token::Fixed(next) if *next == fixed)
     }
@@ -84,6 +86,7 @@ impl Parser {
         self.name(0).is_some() && self.is(1, fixed)
     }
 
+    #[inline(always)]
     pub fn eat(&mut self, fixed: &str) -> bool {
         let found = self.is(0, fixed);
         self.position += usize::from(found);
