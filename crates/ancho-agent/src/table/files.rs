@@ -12,6 +12,7 @@ use crate::handlers::{
 };
 
 pub(super) const WRITING: u32 = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) as u32;
+pub(super) const DIRECTORY: u32 = libc::O_DIRECTORY as u32;
 /// Ptys are opened for both.
 pub(super) const READ_WRITE: u32 = libc::O_RDWR as u32;
 pub(super) const ANY_OPEN: N = N::OPEN.union(N::OPEN_WRITE).union(N::PTYS).union(N::REOPEN);
@@ -60,6 +61,7 @@ const FACCESSAT2: Handler = |c| {
 pub(super) const ROWS: &[Row] = &[
     delegate(openat,       N::OPEN,       OPENAT),
     delegate(openat,       N::OPEN_WRITE, OPENAT).only(&[Condition::has_any(2, WRITING)]),
+    delegate(openat,       N::LISTING,    OPENAT).only(&[Condition::has_any(2, DIRECTORY)]),
     allow(openat).when(N::PTYS.union(N::REOPEN)).only(&opens_with(2, EXCLUSIVE)),
     delegate(openat,       N::PTYS,       OPENAT).only(&[Condition::has_any(2, READ_WRITE)]),
     allow(openat).when(N::REOPEN).only(&opens_with(2, UNFOLLOWED)),

@@ -62,6 +62,8 @@ bitflags::bitflags! {
         const READABLE = 1 << 15;
         /// Opens that could write to a pipe through its link in `/proc`.
         const REOPEN = 1 << 16;
+        /// Opens that ask for a directory: Landlock would refuse those that lead to grants.
+        const LISTING = 1 << 18;
         /// The rarer part of [`Needs::METADATA`]: changing owners, flags and attributes.
         const ATTRIBUTES = 1 << 19;
         /// Asking whether a file can be read, written or executed.

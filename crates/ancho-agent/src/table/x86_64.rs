@@ -5,7 +5,8 @@ use ancho_sys::Sysno::{self, *};
 use ancho_sys::seccomp::Condition;
 
 use super::files::{
-    ANY_OPEN, ATTRIBUTES, EXCLUSIVE, LINKS, MOVE, READ_WRITE, UNFOLLOWED, WRITING, opens_with,
+    ANY_OPEN, ATTRIBUTES, DIRECTORY, EXCLUSIVE, LINKS, MOVE, READ_WRITE, UNFOLLOWED, WRITING,
+    opens_with,
 };
 use super::{Needs as N, Row, allow, delegate};
 use crate::handlers::metadata::Precision;
@@ -40,6 +41,7 @@ const CREAT: u32 = (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u32;
 pub(super) const ROWS: &[Row] = &[
     delegate(open,      N::OPEN,       OPEN),
     delegate(open,      N::OPEN_WRITE, OPEN).only(&[Condition::has_any(1, WRITING)]),
+    delegate(open,      N::LISTING,    OPEN).only(&[Condition::has_any(1, DIRECTORY)]),
     allow(open).when(N::PTYS.union(N::REOPEN)).only(&opens_with(1, EXCLUSIVE)),
     delegate(open,      N::PTYS,       OPEN).only(&[Condition::has_any(1, READ_WRITE)]),
     allow(open).when(N::REOPEN).only(&opens_with(1, UNFOLLOWED)),

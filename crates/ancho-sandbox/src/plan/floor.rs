@@ -126,7 +126,7 @@ fn of_program(engine: Engine, layout: &Layout, item: &Item, blanket: Rights) -> 
         (Engine::Agent, ..) | (_, Fit::Served, _) => item.reach & Rights::EXEC,
         // The view's own file systems get their rules when they are made.
         (Engine::View, _, Source::Proc | Source::Ptys) | (_, _, Source::Ptys) => Rights::empty(),
-        (_, Fit::Searchable, _) if !layout.is_readable_throughout(item) => Rights::empty(),
+        (_, Fit::Searchable, _) if !layout.leaves_reading_to_landlock(item) => Rights::empty(),
         (_, Fit::Shown | Fit::Searchable, _) => item.reach & Rights::READ_ONLY,
         _ if item.path.as_os_str() == "/dev/ptmx" => Rights::empty(),
         _ => item.reach,

@@ -131,6 +131,7 @@ impl<'a> Planner<'a> {
         };
         let mut environment = Environment::new(policy)?;
         let mut survey = Survey::of_maps(policy, resolver)?;
+        survey.is_exact = command.is_exact;
         let mut finder = Finder::new(resolver, &mut environment, &survey.maps);
         // An exact command gets only the system's libraries, and unless it is bare, all of those.
         finder.wants_libraries = !command.is_exact || policy.bare;

@@ -78,6 +78,8 @@ pub(super) struct Survey {
     pub(super) maps: Vec<Map>,
     /// Whether a request that changes no right is kept, to hold the way to it in place.
     pub(super) keeps_all: bool,
+    /// Whether the command is [exact](crate::Command::exact).
+    pub(super) is_exact: bool,
     /// Paths that show others, under whose names the denials hold too: the maps, at every depth.
     pub(super) aliases: Vec<Map>,
     /// Links that must keep their meaning, should they be where the sandbox can write.

@@ -107,7 +107,11 @@ fn of_searchable(item: &Item, layout: &Layout) -> Needs {
         | Needs::SOCKETS
         | Needs::INSPECT
         | Needs::PERMISSIONS
-        | when(!layout.is_readable_throughout(item), Needs::OPEN)
+        | when(!layout.leaves_reading_to_landlock(item), Needs::OPEN)
+        | when(
+            !layout.holds_throughout(item, Rights::CONTENTS),
+            Needs::LISTING,
+        )
         | when(!layout.holds_throughout(item, Rights::CHDIR), Needs::ENTER)
         | when(item.hides_links(), Needs::LINKS)
 }

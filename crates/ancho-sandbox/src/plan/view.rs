@@ -28,11 +28,6 @@ pub(super) fn steps(layout: &Layout, served: Option<&Path>) -> Result<Vec<Step>,
     let is_empty_root = root.source == Source::Scaffold || root.fit == Fit::Served;
     let steps = Steps::of(layout, is_empty_root, |item| item.fit != Fit::Served)?;
     let here = || c".".to_owned();
-    let reading = if floor::reads_everything(layout) {
-        Rights::READ_ONLY
-    } else {
-        Rights::CONTENTS
-    };
     let mut all = vec![if is_empty_root {
         Step::EmptyRoot
     } else {
@@ -46,16 +41,28 @@ pub(super) fn steps(layout: &Layout, served: Option<&Path>) -> Result<Vec<Step>,
         recursive: true,
     }));
     all.extend(steps.late.into_iter().chain(steps.last));
-    all.extend([
-        Step::Allow {
-            target: here(),
-            access: floor::access(reading),
-        },
-        Step::Enter {
-            outside: served.map(c_string).transpose()?,
-        },
-    ]);
+    all.extend(reading_rules(layout)?);
+    all.push(Step::Enter {
+        outside: served.map(c_string).transpose()?,
+    });
     Ok(all)
+}
+
+/// The rules for what is in the root's own file system. One on the root reaches all of the view.
+fn reading_rules(layout: &Layout) -> Result<Vec<Step>, Error> {
+    let allow = |target, rights| Step::Allow {
+        target,
+        access: floor::access(rights),
+    };
+    if floor::reads_everything(layout) {
+        return Ok(vec![allow(c".".to_owned(), Rights::READ_ONLY)]);
+    }
+    let copies = (layout.items.iter())
+        .filter(|item| matches!(item.source, Source::Copy(_)) && item.fit == Fit::Exact);
+    let copies = copies.map(|item| Ok(allow(relative(&item.path)?, Rights::READ)));
+    let root = layout.lists_everything();
+    let root = root.then(|| Ok(allow(c".".to_owned(), Rights::CONTENTS)));
+    copies.chain(root).collect()
 }
 
 /// The steps that add the new items to a view with an empty root: those that make names in the

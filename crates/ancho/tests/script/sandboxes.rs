@@ -116,7 +116,7 @@ pub fn prepare(t: &Scene) {
 }
 
 /// Runs a shell command with `d` handed over once under each contract. It prints the exit status.
-fn shell(t: &Scene, contracts: &[&str], command: &str) -> Cmd {
+pub fn shell(t: &Scene, contracts: &[&str], command: &str) -> Cmd {
     let contract = format!("list/c({})", contracts.join(", "));
     let folders = format!("[{}]", vec![r#"open-dir("d")"#; contracts.len()].join(", "));
     let parameters = [

@@ -3,7 +3,7 @@
 
 use ancho_testkit::{Scene, apply, each_engine, variants};
 
-use crate::sandboxes::{prepare, works};
+use crate::sandboxes::{prepare, shell, works};
 
 const LOOKING: &str = "dir/c(+lookup, +stat, +chdir)";
 const ADDING: &str = "dir/c(+lookup, +stat, +chdir, +create-dir with {
@@ -17,6 +17,8 @@ fn looking_allows_nothing_else(t: &Scene) {
         "cat d/file",
         "ls d",
         "ls d/sub",
+        "perl -e 'exit !sysopen F, q(d/sub), 0'",
+        "perl -e 'exit !(sysopen(F, q(d/file), 010000000) && open G, q(/proc/self/fd/) . fileno F)'",
         "readlink d/link",
         "test -f d/link",
         "test -r d/file",
@@ -64,6 +66,38 @@ fn no_directory_that_is_handed_over_leads_outside(t: &Scene) {
 }
 
 #[apply(each_engine)]
+fn reading_and_listing_are_told_apart(t: &Scene) {
+    let commands = [
+        "cat d/sub/true >/dev/null",
+        "ls d/sub",
+        "ls / /dev . | grep -qx d",
+    ];
+    prepare(t);
+    for (privileges, expected) in [
+        ("+read", [true, false, true]),
+        ("+contents", [false, true, true]),
+        ("+read, +contents", [true, true, true]),
+    ] {
+        let contract = format!("dir/c(+lookup, +stat, {privileges})");
+        let results = commands.map(|command| works(t, &[&contract], command));
+        assert_eq!(results, expected, "{privileges}");
+    }
+}
+
+#[apply(each_engine)]
+fn the_private_tmp_around_one_allows_nothing_in_it(t: &Scene) {
+    let folder = tempfile::tempdir_in("/tmp").unwrap();
+    t.user.own(folder.path());
+    t.define("F", folder.path().display());
+    t.sh("echo text >$F/file && ln -s $F d").succeeds();
+    assert!(works(t, &[LOOKING], &t.expand("test -s $F/file")));
+    for command in ["cat $F/file", "ls $F", "unlink $F/file"].map(|it| t.expand(it)) {
+        assert!(!works(t, &[LOOKING], &command), "{command}");
+        t.sh(&command).succeeds();
+    }
+}
+
+#[apply(each_engine)]
 fn what_is_created_can_be_used(t: &Scene) {
     prepare(t);
     let command =
@@ -97,4 +131,20 @@ fn a_view_mounts_them(t: &Scene) {
         &["dir/c(+lookup with {+stat}, +stat)"],
         &is_mounted
     ));
+}
+
+variants!(the_copies_in_a_view_stay_readable_beside_them: view = Variant::VIEW);
+fn the_copies_in_a_view_stay_readable_beside_them(t: &Scene) {
+    prepare(t);
+    t.put("$O/own.conf", "text");
+    t.put("log", "");
+    drop(shell(
+        t,
+        &[LOOKING],
+        "grep -q text /etc/ssh/ssh_config.d/own.conf",
+    ));
+    let host = "mount --bind $O /etc/ssh/ssh_config.d && $ANCHO script main.amb &&
+        $ANCHO run --append log -- cat /etc/ssh/ssh_config.d/own.conf";
+    let output = t.command("unshare -Urm sh -c").arg(t.expand(host));
+    assert_eq!(output.succeeds(), "0\ntext");
 }

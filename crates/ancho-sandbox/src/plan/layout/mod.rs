@@ -92,6 +92,7 @@ pub(super) struct Layout {
     pub(super) authority: Authority,
     keeps_all: bool,
     is_view: bool,
+    is_exact_command: bool,
 }
 
 /// What a layout needs to know besides the policy.
@@ -139,6 +140,7 @@ impl Layout {
             items: Vec::with_capacity(2 * requests.len()),
             authority: Authority::default(),
             keeps_all: survey.keeps_all,
+            is_exact_command: survey.is_exact,
             is_view: surroundings.engine == Engine::View,
         };
         for (path, request) in requests {
@@ -166,11 +168,6 @@ impl Layout {
             true => (self.authority.at(&item.path)).covers(&(Rights::LOOKUP | rights).into()),
             false => item.reach.contains(rights & Rights::FILE),
         }
-    }
-
-    /// Whether the kernel may be left to open all of a [`Fit::Searchable`] item for reading.
-    pub(super) fn is_readable_throughout(&self, item: &Item) -> bool {
-        self.holds_throughout(item, Rights::READ) && self.holds_throughout(item, Rights::CONTENTS)
     }
 
     /// The nearest item above `path`, which sorts after every item so far.

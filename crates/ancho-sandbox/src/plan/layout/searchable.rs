@@ -29,6 +29,35 @@ impl Layout {
         }
     }
 
+    /// Whether all of a searchable `item` may be read and listed.
+    pub(in crate::plan) fn is_readable_throughout(&self, item: &Item) -> bool {
+        self.holds_throughout(item, Rights::READ) && self.holds_throughout(item, Rights::CONTENTS)
+    }
+
+    /// Whether Landlock can say what may be read and listed of a searchable `item`.
+    ///
+    /// If that is not everything, a rule that lets a scaffold be listed would reach the item. So
+    /// the agent opens scaffolds, and sees only the opens that have `O_DIRECTORY`. That will do
+    /// for a command that is promised nothing but its grants.
+    pub(in crate::plan) fn leaves_reading_to_landlock(&self, item: &Item) -> bool {
+        // A rule of its own would not pass to a file that takes its name.
+        let parent = item.parent.map(|parent| &self.items[parent]);
+        let parent = parent.filter(|parent| parent.fit == Fit::Searchable);
+        let is_all_or_none = |right: Rights, brought_by: Rights| {
+            (parent.into_iter().chain([item])).all(|it| self.holds_throughout(it, right))
+                || !(item.reach | item.above).intersects(brought_by)
+        };
+        (self.is_exact_command || self.is_readable_throughout(item))
+            && is_all_or_none(Rights::READ, Rights::READ | Rights::EXEC)
+            && is_all_or_none(Rights::CONTENTS, Rights::CONTENTS)
+    }
+
+    /// Whether one rule on the view's root can allow listing every directory.
+    pub(in crate::plan) fn lists_everything(&self) -> bool {
+        let mut searchable = self.items.iter().filter(|item| item.fit == Fit::Searchable);
+        searchable.all(|item| self.holds_throughout(item, Rights::CONTENTS))
+    }
+
     /// The item above, if it is served too. The two would be one mount.
     fn served_parent(&self, item: &Item) -> Option<&Item> {
         let parent = item.parent.map(|parent| &self.items[parent]);
