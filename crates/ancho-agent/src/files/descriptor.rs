@@ -46,17 +46,6 @@ impl Agent {
         same.map(|inherited| inherited.rights).reduce(Rights::union)
     }
 
-    /// Whether `file` is a memory file, and not one that the program was handed.
-    pub(crate) fn is_own_memory_file(&self, file: &Object) -> bool {
-        file.stat.st_nlink == 0
-            && file
-                .path
-                .as_os_str()
-                .as_encoded_bytes()
-                .starts_with(MEMORY_FILE)
-            && self.inherited_rights(file.identity()).is_none()
-    }
-
     /// The sandbox's name for the path in a link of `/proc`.
     pub(crate) fn inside(&self, text: Vec<u8>) -> PathBuf {
         self.setup

@@ -14,12 +14,7 @@ use crate::call::{Call, Reply};
 use crate::files::{Target, own_path};
 
 pub(crate) fn chmod(call: &Call, target: Target, mode: Mode) -> Result<Reply> {
-    const EXECUTE: Mode = Mode::XUSR.union(Mode::XGRP).union(Mode::XOTH);
-    let file = call.find(&target, Rights::CHMOD)?;
-    // A memory file lacks the right only so that it cannot be made to run.
-    if mode.intersects(EXECUTE) || !call.agent.is_own_memory_file(&file) {
-        call.require(&file.path, file.rights, Rights::CHMOD)?;
-    }
+    let file = call.resolve(&target, Rights::CHMOD)?;
     if file.kind() == FileType::Symlink {
         return Err(Errno::OPNOTSUPP);
     }

@@ -103,9 +103,13 @@ fn adopt(
 ) -> Result<Fork, Errno> {
     let make = || {
         let line = Lifeline::new(flags.contains(ForkFlags::CLOEXEC))?;
-        lifeline::tie(&line.ends(), pid, !flags.contains(ForkFlags::DAEMON))?;
         file::set_low_water_mark(line.near.as_fd(), MARK + pid)?;
-        reaper.add(pid, line.far, Watch::new(pid, pidfd, line.near.as_fd())?)?;
+        let tied = lifeline::tie(&line.ends(), pid, !flags.contains(ForkFlags::DAEMON));
+        match tied.and_then(|()| Watch::new(pid, pidfd, line.near.as_fd())) {
+            // It has run another program, and a parent that ignores `SIGCHLD` keeps no zombie.
+            Err(Errno::SRCH) => reaper::hang_up(&line.far),
+            watch => reaper.add(pid, line.far, watch?)?,
+        }
         Ok(Fork::Parent(pid, line.near))
     };
     let made = make();

@@ -112,7 +112,7 @@ fn open_pidfd(pid: i32) -> Result<OwnedFd, Errno> {
 }
 
 /// Closing would not do, for the parent's later children hold copies of the far end.
-fn hang_up(far: &OwnedFd) {
+pub(super) fn hang_up(far: &OwnedFd) {
     let _ = rustix::net::shutdown(far, Shutdown::Both);
 }
 

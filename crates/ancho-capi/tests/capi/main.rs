@@ -103,6 +103,7 @@ cases!(procdesc:
     waiting_can_be_interrupted,
     closing_reaps,
     no_child_starts_without_room_for_its_descriptors,
+    a_child_that_is_gone_at_once_still_gets_a_descriptor,
     child_makes_process_descriptors_of_its_own,
 );
 

@@ -131,14 +131,10 @@ pub fn last_numbers_are_free<const N: usize>() -> bool {
     let limit = limit
         .and_then(|limit| i32::try_from(limit).ok())
         .unwrap_or(i32::MAX);
-    let mut numbers: [_; N] = std::array::from_fn(|index| libc::pollfd {
-        fd: limit - 1 - index as i32,
-        events: 0,
-        revents: 0,
-    });
-    // SAFETY: the kernel reads and writes `N` structures, and does not wait.
-    let _ = unsafe { raw::syscall(Sysno::poll, [output(&mut numbers), N, 0]) };
-    numbers
-        .iter()
-        .all(|number| number.revents == libc::POLLNVAL)
+    (1..=N as i32).all(|from_last| {
+        let args = [(limit - from_last) as usize, libc::F_GETFD as usize];
+        // SAFETY: the command passes no memory, and changes nothing.
+        let flags = unsafe { raw::syscall(Sysno::fcntl, args) };
+        flags == Err(Errno::BADF)
+    })
 }

@@ -52,3 +52,33 @@ fn a_tracer_cannot_hide_behind_its_victims(t: &Scene) {
     let tracer = ancho_testkit::compile("tracer", include_str!("probes/tracer.c"));
     t.run("--").arg(tracer).succeeds();
 }
+
+/// Sends a command a read-only memory file over descriptor 9, and prints what it then holds.
+const SENDER: &str = r#"
+import os, socket, subprocess, sys
+memory = os.memfd_create("sent")
+os.write(memory, b"kept")
+os.fchmod(memory, 0o400)
+ours, theirs = socket.socketpair()
+socket.send_fds(ours, [b"."], [os.open(f"/proc/self/fd/{memory}", os.O_RDONLY)])
+os.dup2(theirs.fileno(), 9)
+subprocess.run(sys.argv[1:], pass_fds=[9])
+print(os.pread(memory, 4, 0).decode())
+"#;
+const RECEIVER: &str = r#"
+import os, socket
+_, [memory], _, _ = socket.recv_fds(socket.socket(fileno=9), 1, 1)
+print("received", flush=True)
+os.fchmod(memory, 0o600)
+os.write(os.open(f"/proc/self/fd/{memory}", os.O_WRONLY), b"lost")
+"#;
+
+#[apply(each_engine)]
+fn a_read_only_memory_file_that_is_received_cannot_be_made_writable(t: &Scene) {
+    t.put("send.py", SENDER);
+    t.put("receive.py", RECEIVER);
+    let outside = t.sh("python3 send.py python3 receive.py").succeeds();
+    assert_eq!(outside, "received\nlost\n");
+    let inside = t.sh("python3 send.py $RUN -r . --keep-fd 9 -- python3 receive.py");
+    assert_eq!(inside.succeeds(), "received\nkept\n");
+}

@@ -152,7 +152,7 @@ CASE(no_child_starts_without_room_for_its_descriptors) {
     struct rusage before, after;
     CHECK(sleeper(&fd, 0) > 0 && pdkill(fd, SIGKILL) == 0 && pdwait4(fd, NULL, 0, NULL) > 0);
     OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){32, 32}));
-    while (dup(0) >= 0) {}
+    while (open("/", O_PATH) >= 0) {}
     /* First the highest numbers are free, and then lower ones. */
     for (int number = 31; number >= 24; number--) {
         close(number);
@@ -170,4 +170,18 @@ CASE(no_child_starts_without_room_for_its_descriptors) {
         }
     }
     CHECK(refused == 3 && started == 5);
+}
+
+CASE(a_child_that_is_gone_at_once_still_gets_a_descriptor) {
+    signal(SIGCHLD, SIG_IGN);
+    for (int round = 0; round < 300; round++) {
+        int fd;
+        pid_t pid = pdfork(&fd, 0);
+        if (pid == 0)
+            _exit(execl("/bin/true", "true", NULL));
+        CHECK(pid > 0);
+        struct pollfd ended = {fd, POLLHUP, 0};
+        CHECK(poll(&ended, 1, -1) == 1 && ended.revents & POLLHUP);
+        OK(close(fd));
+    }
 }

@@ -334,8 +334,6 @@ static void sizes_and_locks(void) {
     CASE(memfd_create(repeated('a', 250), 0));
     CASE(flags_of(SYS(memfd_create, repeated('a', 249), NOISY(MFD_CLOEXEC))));
     CASE(memfd_create(BAD, 0));
-    int memory = memfd_create("memory", 0);
-    CASE(fchmod(memory, 0440) ?: fstat(memory, &status) ?: status.st_mode);
 }
 
 static void cases(void) {
