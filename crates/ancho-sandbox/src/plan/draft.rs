@@ -109,6 +109,7 @@ impl Planner<'_> {
             arguments: arguments.collect::<Result<_, _>>()?,
             environment: self.environment.entries(draft.temporary.as_deref())?,
             signal_mask,
+            forbids_core_dumps: traps::misses_core_dumps(engine, &self.survey, layout),
             timeout: self.command.policy.limits.timeout,
             bounds: self.bounds(&draft, &enforcement)?,
             scratch: scratch.map(c_string).transpose()?,

@@ -34,6 +34,16 @@ pub(super) fn needed(engine: Engine, host: &Host, survey: &Survey, layout: &Layo
             .collect()
 }
 
+/// Whether a core dump, which no trap sees, could make a file where only the agent would refuse.
+/// The `agent` engine's ruleset allows it nowhere, and a file that is mounted cannot be replaced.
+pub(super) fn misses_core_dumps(engine: Engine, survey: &Survey, layout: &Layout) -> bool {
+    let is_guarded = |item: &Item| {
+        (engine != Engine::View || item.fit != Fit::Shown)
+            && of_item(engine, item, layout).contains(Needs::CHANGE)
+    };
+    engine != Engine::Agent && (!survey.denials.is_empty() || layout.items.iter().any(is_guarded))
+}
+
 /// What the program's descriptors need. One is on a writable mount of the host's, so through
 /// `/dev/stdin` only Landlock stands in the way, and it allows all beneath a writable grant.
 pub(super) fn of_descriptors(descriptors: &Descriptors, layout: &Layout) -> Needs {

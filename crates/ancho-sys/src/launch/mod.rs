@@ -87,6 +87,8 @@ pub struct Plan {
     pub environment: Vec<CString>,
     /// Its blocked signals.
     pub signal_mask: SignalSet,
+    /// Whether its hard limit on core dumps is zero.
+    pub forbids_core_dumps: bool,
     /// How long it may run.
     pub timeout: Option<Duration>,
     /// What else to hold it to. With these, what it uses is measured.

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::sync::atomic::Ordering::SeqCst;
 
-use rustix::process::Signal;
+use rustix::process::{Resource, Rlimit, Signal};
 
 use super::shared::{Orders, Shared};
 use super::{Failure, LAUNCHING, Stage};
@@ -76,6 +76,11 @@ fn confine(shared: &Shared, orders: &Orders) -> Result<Option<c_int>, Failure> {
     }
     if let Some(meter) = &orders.meter {
         meter.enter().map_err(Stage::Limit.failed())?;
+    }
+    if orders.plan.forbids_core_dumps {
+        let (current, maximum) = (Some(0), Some(0));
+        rustix::process::setrlimit(Resource::Core, Rlimit { current, maximum })
+            .map_err(Stage::Limit.failed())?;
     }
     privilege::shed_capabilities().map_err(Stage::Confine.failed())?;
     install_filter(shared, orders).map_err(Stage::Filter.failed())

@@ -1,6 +1,6 @@
 //! Ways around a grant that lead through something that the sandbox rightly has.
 
-use ancho_testkit::{Scene, apply, each_engine};
+use ancho_testkit::{Scene, apply, each_engine, each_engine_and_lean, skip};
 
 #[apply(each_engine)]
 fn a_read_only_file_cannot_be_changed_through_standard_input(t: &Scene) {
@@ -81,4 +81,27 @@ fn a_read_only_memory_file_that_is_received_cannot_be_made_writable(t: &Scene) {
     assert_eq!(outside, "received\nlost\n");
     let inside = t.sh("python3 send.py $RUN -r . --keep-fd 9 -- python3 receive.py");
     assert_eq!(inside.succeeds(), "received\nkept\n");
+}
+
+#[apply(each_engine_and_lean)]
+fn a_core_dump_replaces_no_file_that_may_not_be_written(t: &Scene) {
+    let crash = "sh -c 'cd dir; ulimit -c unlimited; kill -SEGV $$'";
+    let is_kept = || std::fs::read(t.path("dir/core")).unwrap() == b"kept";
+    t.put("dir/core", "kept");
+    if std::fs::read("/proc/sys/kernel/core_pattern").unwrap() != b"core\n" {
+        skip!("core dumps go elsewhere");
+    }
+    t.command(crash).fails();
+    if is_kept() {
+        skip!("no core dump is written as `core`");
+    }
+    for flags in [
+        "--deny dir/core",
+        "-r dir",
+        "--grant dir=+lookup,+stat,+chdir",
+    ] {
+        t.put("dir/core", "kept");
+        t.run(&format!("-w . {flags} -- {crash}")).exits(128 + 11);
+        assert!(is_kept(), "{flags}");
+    }
 }
