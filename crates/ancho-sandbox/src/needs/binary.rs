@@ -90,8 +90,9 @@ impl Binary {
             return Ok(None);
         };
         let length = u64::from(header.e_phnum) * u64::from(header.e_phentsize);
+        // The kernel loads no program with so many segments.
         if length > LARGEST_TABLE {
-            return Err(Excess::Table);
+            return Ok(None);
         }
         let table = reader.bytes(header.e_phoff, length)?;
         let segments: Vec<_> = SegmentTable::new(header.endianness, header.class, &table)
