@@ -69,11 +69,21 @@ fn a_cgroup_is_used_once_it_is_delegated(t: &Scene) {
         (means(&report, "processes"), &*printed),
         (json!("cgroup"), "8\n")
     );
-    let left = t.list(tree.0.to_str().unwrap());
-    assert!(
-        !left.iter().any(|name| name.starts_with("ancho-")),
-        "{left:?}"
-    );
+    let has_a_run = || {
+        let names = t.list(tree.0.to_str().unwrap());
+        names.iter().any(|name| name.starts_with("ancho-"))
+    };
+    assert!(!has_a_run());
+
+    // Nor is one left when ancho is killed.
+    let line = "read -r _; exec $RUN --memory 32M -- sh -c 'echo ready; read -r _'";
+    let mut killed = t.sh(line).spawn();
+    fs::write(tree.0.join("shell/cgroup.procs"), killed.pid().to_string()).unwrap();
+    killed.send("\n");
+    assert_eq!(killed.read_line(), "ready");
+    assert!(has_a_run());
+    killed.signal(Signal::KILL);
+    eventually("the run's cgroup has gone", || !has_a_run());
 
     // A run must not shed the limits of the cgroup that ancho is in.
     fs::write(tree.0.join("shell/memory.max"), "200M").unwrap();
