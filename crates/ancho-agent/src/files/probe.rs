@@ -69,7 +69,11 @@ pub(super) const SCAFFOLD: Rights = ON_THE_WAY
 impl Agent {
     /// Opens `path`, which must hold no symbolic link before its last name, and follows none.
     pub(crate) fn open_exactly(&self, root: Root, path: &Path, flags: OFlags) -> Result<OwnedFd> {
-        let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let mut flags = flags | OFlags::CLOEXEC;
+        // Any other open fails at a link either way, and `F_GETFL` would show the flag.
+        if flags.contains(OFlags::PATH) {
+            flags |= OFlags::NOFOLLOW;
+        }
         let (start, resolve) = match root {
             Root::Host => (CWD, ResolveFlags::NO_SYMLINKS),
             Root::View => {

@@ -47,9 +47,7 @@ impl Call<'_> {
         {
             // It fails for a socket that is bound already, which then is as it chose to be.
             let _ = sockopt::set_ipv6_v6only(&socket.fd, false);
-            if protocol == Protocol::Udp {
-                lock(&sockets.asked).insert(socket.inode()?, canonical(asked));
-            }
+            lock(&sockets.asked).insert(socket.inode()?, (protocol, canonical(asked)));
             return Ok(Route::Direct(
                 socket.internet(resolver.address_for(self.thread, protocol)),
             ));

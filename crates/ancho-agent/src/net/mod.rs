@@ -54,7 +54,7 @@ pub(crate) struct Sockets {
     listeners: Mutex<listeners::Listeners>,
     names: Mutex<names::Names>,
     /// The name server that each socket believes that it asked.
-    asked: Mutex<Recent<u64, SocketAddr>>,
+    asked: Mutex<Recent<u64, (ancho_policy::Protocol, SocketAddr)>>,
     stand_ins: interfaces::stand_in::StandIns,
     uploads: socks::Uploads,
 }

@@ -2,7 +2,9 @@
 //! each goes on in the kernel unless its socket is one of the few concerned.
 
 use std::mem::offset_of;
+use std::net::SocketAddr;
 use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
 
 use ancho_policy::Protocol;
 use ancho_sys::Errno;
@@ -12,7 +14,7 @@ use rustix::event::PollFlags;
 use rustix::net::sockopt::Timeout;
 
 use super::address::{Address, canonical};
-use super::send::{Header, total_length};
+use super::send::{Header, MOST_PIECES, total_length};
 use crate::call::{Call, Reply};
 use crate::{Result, lock};
 
@@ -27,36 +29,89 @@ pub(crate) fn getsockname(call: &Call) -> Result<Reply> {
     Ok(Reply::DONE)
 }
 
-pub(crate) fn recvfrom(call: &Call) -> Result<Reply> {
-    let Some(datagram) = call.receive_answer(call.args[2] as usize, 0, call.int(3))? else {
+pub(crate) fn getpeername(call: &Call) -> Result<Reply> {
+    let Some(asked) = call.asked() else {
         return Ok(Reply::Continue);
     };
+    let socket = call.socket()?;
+    let peer = rustix::net::getpeername(&socket.fd)?.ok_or(Errno::NOTCONN)?;
+    let peer = call.as_seen(peer.try_into().ok(), asked);
+    call.write_address(call.args[1], call.args[2], &socket.internet(peer))?;
+    Ok(Reply::DONE)
+}
+
+pub(crate) fn recvfrom(call: &Call) -> Result<Reply> {
+    let Some(server) = call.awaited_server(call.int(3)) else {
+        return Ok(Reply::Continue);
+    };
+    let datagram = call.receive_answer(server, call.args[2] as usize, 0, call.int(3))?;
     call.write(call.args[1], &datagram.data)?;
     call.write_address(call.args[4], call.args[5], &datagram.sender)?;
     Ok(Reply::Value(datagram.received.length as i64))
 }
 
 pub(crate) fn recvmsg(call: &Call) -> Result<Reply> {
-    if lock(&call.agent.sockets.asked).is_empty() {
+    let Some(server) = call.awaited_server(call.int(2)) else {
+        return Ok(Reply::Continue);
+    };
+    if Header::read(call, call.args[1])?.name.0 == 0 {
         return Ok(Reply::Continue);
     }
-    let start = call.args[1];
+    let length = receive_message(call, server, call.args[1], call.int(2))?;
+    Ok(Reply::Value(length as i64))
+}
+
+/// As in the kernel, the timeout is looked at only when a datagram has come.
+pub(crate) fn recvmmsg(call: &Call) -> Result<Reply> {
+    let Some(server) = call.awaited_server(call.int(3)) else {
+        return Ok(Reply::Continue);
+    };
+    let (began, timeout) = (Instant::now(), read_timeout(call, call.args[4])?);
+    let (mut count, mut flags) = (0, call.int(3) & !libc::MSG_WAITFORONE);
+    while count < (call.flags(2) as usize).min(MOST_PIECES) {
+        let start = call.args[1].wrapping_add((count * size_of::<libc::mmsghdr>()) as u64);
+        let length = match receive_message(call, server, start, flags) {
+            Err(_) if count > 0 => break,
+            length => length? as u32,
+        };
+        let result = start.wrapping_add(size_of::<msghdr>() as u64);
+        call.write(result, &length.to_ne_bytes())?;
+        count += 1;
+        if call.int(3) & libc::MSG_WAITFORONE != 0 {
+            flags |= libc::MSG_DONTWAIT;
+        }
+        if let Some(left) = timeout.map(|timeout| timeout.saturating_sub(began.elapsed())) {
+            let words = [left.as_secs(), left.subsec_nanos().into()];
+            call.write(call.args[4], words.map(u64::to_ne_bytes).as_flattened())?;
+            if left.is_zero() {
+                break;
+            }
+        }
+    }
+    Ok(Reply::Value(count as i64))
+}
+
+fn read_timeout(call: &Call, address: u64) -> Result<Option<Duration>> {
+    if address == 0 {
+        return Ok(None);
+    }
+    let [tv_sec, tv_nsec] = call.read_words(address)?.map(|word| word as i64);
+    let is_valid = tv_sec >= 0 && (0..1_000_000_000).contains(&tv_nsec);
+    let timeout = is_valid.then(|| Duration::new(tv_sec as u64, tv_nsec as u32));
+    timeout.ok_or(Errno::INVAL).map(Some)
+}
+
+/// Receives into the caller's `msghdr` at `start`, and returns the datagram's length.
+fn receive_message(call: &Call, server: SocketAddr, start: u64, flags: i32) -> Result<usize> {
     let header = Header::read(call, start)?;
-    if header.name.0 == 0 {
-        return Ok(Reply::Continue);
-    }
     let pieces = header.pieces(call)?;
     let (control, control_room) = header.control;
     let control_room = if control == 0 { 0 } else { control_room };
-    let answer = call.receive_answer(total_length(&pieces), control_room, call.int(2))?;
-    let Some(Datagram {
+    let Datagram {
         data,
         sender,
         received,
-    }) = answer
-    else {
-        return Ok(Reply::Continue);
-    };
+    } = call.receive_answer(server, total_length(&pieces), control_room, flags)?;
     let mut left = &data[..];
     for (pointer, length) in pieces {
         let (piece, rest) = left.split_at(length.min(left.len()));
@@ -64,17 +119,16 @@ pub(crate) fn recvmsg(call: &Call) -> Result<Reply> {
         left = rest;
     }
     let field = |offset: usize| start + offset as u64;
-    call.write_address(
-        header.name.0,
-        field(offset_of!(msghdr, msg_namelen)),
-        &sender,
-    )?;
+    if header.name.0 != 0 {
+        let room = field(offset_of!(msghdr, msg_namelen));
+        call.write_address(header.name.0, room, &sender)?;
+    }
     call.write(control, &received.control)?;
     let length = received.control.len().to_ne_bytes();
     call.write(field(offset_of!(msghdr, msg_controllen)), &length)?;
     let flags = received.flags.to_ne_bytes();
     call.write(field(offset_of!(msghdr, msg_flags)), &flags)?;
-    Ok(Reply::Value(received.length as i64))
+    Ok(received.length)
 }
 
 struct Datagram {
@@ -97,22 +151,40 @@ impl Call<'_> {
             .ok()
     }
 
+    /// How the socket in argument 0 has asked the resolver, and which server it took that for.
+    fn asked(&self) -> Option<(Protocol, SocketAddr)> {
+        let asked = &self.agent.sockets.asked;
+        if lock(asked).is_empty() {
+            return None;
+        }
+        let inode = self.socket_inode()?;
+        lock(asked).get(&inode).copied()
+    }
+
+    /// The server from which a receipt with `flags` is to seem to come, if it is the resolver's.
+    fn awaited_server(&self, flags: i32) -> Option<SocketAddr> {
+        let (protocol, server) = self.asked()?;
+        (protocol == Protocol::Udp && flags & libc::MSG_ERRQUEUE == 0).then_some(server)
+    }
+
+    /// The `real` peer of a socket that has `asked` the resolver, as the sandbox is to see it.
+    fn as_seen(&self, real: Option<SocketAddr>, asked: (Protocol, SocketAddr)) -> SocketAddr {
+        let (protocol, server) = asked;
+        let resolver = self.agent.setup.network.resolver.as_ref();
+        let own = resolver.map(|resolver| resolver.address(protocol));
+        real.filter(|real| Some(canonical(*real)) != own)
+            .unwrap_or(server)
+    }
+
     /// Receives on a UDP socket that has asked the resolver. musl and c-ares drop an answer that
-    /// does not seem to come from the server that they addressed.
+    /// does not seem to come from the `server` that they addressed.
     fn receive_answer(
         &self,
+        server: SocketAddr,
         room: usize,
         control_room: usize,
         flags: i32,
-    ) -> Result<Option<Datagram>> {
-        let asked = |inode| lock(&self.agent.sockets.asked).get(&inode).copied();
-        let server = self.socket_inode().and_then(asked);
-        let (Some(server), Some(resolver)) = (server, &self.agent.setup.network.resolver) else {
-            return Ok(None);
-        };
-        if flags & libc::MSG_ERRQUEUE != 0 {
-            return Ok(None);
-        }
+    ) -> Result<Datagram> {
         let socket = self.socket()?;
         // A Unix socket that was swapped in could fill the agent with descriptors.
         if socket.protocol() != Ok(Protocol::Udp) {
@@ -133,18 +205,14 @@ impl Call<'_> {
             false => attempt()?,
         };
         data.truncate(received.length);
-        let sender = match Address::parse(&received.sender) {
-            Ok(Address::Internet(sender))
-                if canonical(sender) != resolver.address(Protocol::Udp) =>
-            {
-                sender
-            }
-            _ => server,
+        let real = match Address::parse(&received.sender) {
+            Ok(Address::Internet(sender)) => Some(sender),
+            _ => None,
         };
-        Ok(Some(Datagram {
+        Ok(Datagram {
             data,
-            sender: socket.internet(sender),
+            sender: socket.internet(self.as_seen(real, (Protocol::Udp, server))),
             received,
-        }))
+        })
     }
 }

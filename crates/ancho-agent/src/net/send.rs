@@ -21,7 +21,7 @@ use crate::call::{Call, Reply};
 const CHUNK: usize = 128 * 1024;
 const LONGEST_DATAGRAM: usize = 4 << 20;
 /// The kernel's `UIO_MAXIOV`, which bounds the messages of one call too.
-const MOST_PIECES: usize = 1024;
+pub(super) const MOST_PIECES: usize = 1024;
 
 /// Where something is in the caller's memory, and its length.
 type Span = (u64, usize);

@@ -83,6 +83,8 @@ pub(super) const ROWS: &[Row] = &[
     delegate(sendmmsg,    DECIDED, send::sendmmsg),
     delegate(recvfrom,    N::NAMES, replies::recvfrom).only(&[Condition::not_null(4)]),
     delegate(recvmsg,     N::NAMES, replies::recvmsg),
+    delegate(recvmmsg,    N::NAMES, replies::recvmmsg),
+    delegate(getpeername, N::NAMES, replies::getpeername),
 
     delegate(setsockopt, N::INTERFACES, stand_in::set_option).only(OF_NETLINK),
     delegate(getsockopt, N::INTERFACES, stand_in::get_option).only(OF_NETLINK),
@@ -107,5 +109,5 @@ pub(super) const ROWS: &[Row] = &[
     refuse_option(&option(IPPROTO_TCP, libc::TCP_FASTOPEN_CONNECT)),
     refuse_option(&option(libc::SOL_SOCKET, 60)), // SO_ZEROCOPY
 
-    allow(accept), allow(accept4), allow(recvmmsg), allow(shutdown), allow(getpeername),
+    allow(accept), allow(accept4), allow(shutdown),
 ];

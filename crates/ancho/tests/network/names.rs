@@ -93,6 +93,21 @@ fn an_answer_comes_with_its_control_messages(t: &Scene) {
 }
 
 #[apply(each_engine)]
+fn every_call_names_the_server_that_was_asked(t: &Scene) {
+    t.put("peer.py", include_str!("probes/peer.py"));
+    let script = "python3 -IS peer.py; $RUN -r . --connect granted.test:80 -- python3 -IS peer.py";
+    let printed = "('127.0.0.53', 53)\n".to_owned() + &"1 46 127.0.0.53 53\n".repeat(2) + "-1\n";
+    check(t, script, &printed.repeat(2), &["granted.test"], &[]);
+}
+
+#[apply(each_engine)]
+fn a_connection_over_tcp_names_the_server_that_was_asked(t: &Scene) {
+    let script = r#"$RUN --connect granted.test:80 -- python3 -ISc 'import socket
+print(*socket.create_connection(("127.0.0.53", 53)).getpeername())'"#;
+    check(t, script, "127.0.0.53 53\n", &[], &[]);
+}
+
+#[apply(each_engine)]
 fn no_name_leaves_without_a_grant_of_one(t: &Scene) {
     let script = "for flag in --loopback --connect=203.0.113.1:80 ''; do
         $RUN $flag -- curl -s granted.test || echo $?

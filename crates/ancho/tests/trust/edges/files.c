@@ -112,6 +112,7 @@ static void opening(void) {
     CASE(flags_of(open("file", O_RDONLY | O_NONBLOCK | O_NOATIME | O_SYNC)));
     CASE(flags_of(open("file", O_RDONLY | O_EXCL | 0x40000000)));
     CASE(flags_of(open("file", O_PATH | O_WRONLY | O_TRUNC | O_APPEND)));
+    CASE(fcntl(readable, F_GETFL) & O_NOFOLLOW);
     CASE(open("absent", O_PATH | O_CREAT, 0600));
     CASE(open("link", O_PATH | O_NOFOLLOW | O_DIRECTORY));
     CASE(open("link", O_NOFOLLOW));
