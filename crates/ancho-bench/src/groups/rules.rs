@@ -56,7 +56,7 @@ fn decode(t: &Scene) -> Workload<'_> {
     t.sh(encode).succeeds();
     let description =
         "`oggdec` decoding 20 minutes of sound, under the rules `no_unlink` and `open_regex`";
-    Workload::new(description, Unit::Seconds, 7)
+    Workload::new(description, Unit::Seconds, 21)
         .paper("iPoJ has 1.14×")
         .timing(
             t,
