@@ -1,44 +1,17 @@
 //! Processes that share the host's memory and, at first, its descriptor table.
 
 use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, WaitOptions};
 
+use super::stack::Stack;
 use crate::signal::SignalSet;
 use crate::{Errno, Sysno, raw};
 
-/// The code that runs on these stacks does not recurse, and needs a small part of this.
-const STACK_SIZE: usize = 64 * 1024;
-
 /// Waits for children that raise no `SIGCHLD` too.
 pub(super) const EVERY_KIND: WaitOptions = WaitOptions::from_bits_retain(libc::__WALL as u32);
-
-/// The stack of one such process.
-#[derive(Debug)]
-pub(super) struct Stack(*mut [MaybeUninit<u128>]);
-
-// SAFETY: the host never reads or writes the memory. It only frees it.
-unsafe impl Send for Stack {}
-// SAFETY: as above.
-unsafe impl Sync for Stack {}
-
-impl Stack {
-    pub(super) fn new() -> Stack {
-        Stack(Box::into_raw(Box::new_uninit_slice(
-            STACK_SIZE / size_of::<u128>(),
-        )))
-    }
-}
-
-impl Drop for Stack {
-    fn drop(&mut self) {
-        // SAFETY: the pointer came from `Box::into_raw`, and the process that used it has ended.
-        drop(unsafe { Box::from_raw(self.0) });
-    }
-}
 
 /// The first function of a new process.
 pub(super) type Main<T> = extern "C" fn(&T) -> c_int;
@@ -57,7 +30,7 @@ pub(super) unsafe fn clone<T>(
     argument: &T,
     pidfd: *mut c_int,
 ) -> Result<Pid, Errno> {
-    let flags = flags | libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_PIDFD;
+    let flags = flags | libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_PIDFD | libc::CLONE_SETTLS;
     let argument = std::ptr::from_ref(argument).cast_mut().cast();
     // SAFETY: a reference and a pointer are passed alike, the stack's end is aligned, and the
     // caller vouches for the rest.
@@ -65,10 +38,11 @@ pub(super) unsafe fn clone<T>(
         let main = std::mem::transmute::<Main<T>, extern "C" fn(*mut c_void) -> c_int>(main);
         libc::clone(
             main,
-            stack.0.cast::<u8>().add(STACK_SIZE).cast(),
+            stack.top(),
             flags,
             argument,
             pidfd,
+            stack.thread_pointer(),
         )
     };
     Pid::from_raw(pid.max(0)).ok_or(Errno::AGAIN)

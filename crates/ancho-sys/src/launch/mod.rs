@@ -23,6 +23,7 @@ mod remove;
 pub mod reuse;
 mod shared;
 mod site;
+mod stack;
 mod sweep;
 mod vigil;
 mod witness;

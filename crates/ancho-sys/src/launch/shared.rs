@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 use rustix::event::EventfdFlags;
 
 use super::cells::{Bell, Gate, Slot};
-use super::clone::{Stack, own_pidfd};
+use super::clone::own_pidfd;
 use super::meter::Meter;
+use super::stack::Stack;
 use super::{Failure, Plan, Step};
 use crate::landlock::Ruleset;
 use crate::raw::{self, input};

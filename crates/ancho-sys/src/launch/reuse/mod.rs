@@ -25,8 +25,9 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal};
 
 use super::cells::{Bell, Slot};
-use super::clone::{Process, Stack, await_end, own_pidfd};
+use super::clone::{Process, await_end, own_pidfd};
 use super::meter::{Counter, Meter};
+use super::stack::Stack;
 use super::vigil::{self, Outcome};
 use super::{Bounds, Confined, Step, Usage};
 use crate::landlock::Ruleset;
