@@ -42,6 +42,8 @@ pub use confine::{
 };
 pub use inspect::{Descriptor, Inspection, inspect};
 pub use limit::Limit;
+#[doc(hidden)]
+pub use procdesc::pdwait_with;
 pub use procdesc::{Fork, ForkFlags, Outcome, pdfork, pdgetpid, pdkill, pdwait};
 pub use rights::{Fcntls, Rights};
 

@@ -1,12 +1,23 @@
 //! `<sys/procdesc.h>`.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_uint};
 use std::os::fd::IntoRawFd;
 use std::os::unix::process::ExitStatusExt;
 
-use ancho_cap::{Errno, Fork, ForkFlags};
+use ancho_cap::{Errno, Fork, ForkFlags, Outcome};
 
 use crate::convert::{Out, descriptor, fill, given, or, status, store};
+
+const RFFDG: c_int = 1 << 2;
+const RFPROC: c_int = 1 << 4;
+const RFCFDG: c_int = 1 << 12;
+const RFPROCDESC: c_int = 1 << 28;
+const RFSPAWN: c_int = 1 << 31;
+/// `RFMEM`, `RFNOWAIT`, `RFTHREAD`, `RFSIGSHARE` and `RFLINUXTHPN`.
+const UNSUPPORTED: c_int = 1 << 5 | 1 << 6 | 1 << 13 | 1 << 14 | 1 << 16;
+
+/// The changes that can be waited for.
+const EVENTS: c_int = libc::WEXITED | libc::WSTOPPED | libc::WCONTINUED;
 
 #[unsafe(no_mangle)]
 extern "C" fn pdfork(fd: Out<'_, c_int>, flags: c_int) -> libc::pid_t {
@@ -19,6 +30,40 @@ extern "C" fn pdfork(fd: Out<'_, c_int>, flags: c_int) -> libc::pid_t {
                 Ok(pid)
             }
         }
+    })
+}
+
+/// Whether these flags of `pdrfork` ask for an empty table of descriptors, and not a copy.
+fn starts_empty(sharing: c_int) -> Result<bool, Errno> {
+    const REQUIRED: c_int = RFPROC | RFPROCDESC;
+    const TABLE: c_int = RFFDG | RFCFDG;
+    if sharing & !RFPROCDESC == RFSPAWN {
+        return Err(Errno::OPNOTSUPP);
+    }
+    match (
+        sharing & !(TABLE | UNSUPPORTED),
+        sharing & (TABLE | UNSUPPORTED),
+    ) {
+        (REQUIRED, RFFDG) => Ok(false),
+        (REQUIRED, RFCFDG) => Ok(true),
+        (REQUIRED, rest) if rest & TABLE != TABLE => Err(Errno::OPNOTSUPP),
+        _ => Err(Errno::INVAL),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pdrfork(fd: Out<'_, c_int>, flags: c_int, sharing: c_int) -> libc::pid_t {
+    or(-1, || {
+        let empty = starts_empty(sharing)?;
+        let pid = pdfork(fd, flags);
+        // SAFETY: the program has asked to lose them, and a child uses none of the library's.
+        if pid == 0
+            && empty
+            && unsafe { libc::syscall(libc::SYS_close_range, 0, c_uint::MAX, 0) } != 0
+        {
+            std::process::abort();
+        }
+        Ok(pid)
     })
 }
 
@@ -43,16 +88,59 @@ unsafe extern "C" fn pdwait4(
     usage: *mut libc::rusage,
 ) -> libc::pid_t {
     or(-1, || {
-        if options & !(libc::WNOHANG | libc::WEXITED) != 0 {
+        if options & !(libc::WNOHANG | EVENTS) != 0 {
             return Err(Errno::INVAL);
         }
         let fd = descriptor(fd)?;
-        let Some(outcome) = ancho_cap::pdwait(fd, options & libc::WNOHANG == 0)? else {
+        let Some(outcome) = ancho_cap::pdwait_with(fd, options | libc::WEXITED)? else {
             return Ok(0);
         };
         store(status, outcome.status().into_raw());
         // SAFETY: by the contract it is null or a `struct rusage`.
         unsafe { fill(usage.cast(), size_of::<libc::rusage>(), outcome.usage()) };
         Ok(outcome.id())
+    })
+}
+
+/// The words of the `siginfo_t` that `waitid` gives.
+fn describe(outcome: &Outcome) -> [c_int; 32] {
+    let status = outcome.status();
+    let (code, value) = match (status.code(), status.signal(), status.stopped_signal()) {
+        (Some(code), ..) => (libc::CLD_EXITED, code),
+        (_, Some(signal), _) if status.core_dumped() => (libc::CLD_DUMPED, signal),
+        (_, Some(signal), _) => (libc::CLD_KILLED, signal),
+        (.., Some(signal)) => (libc::CLD_STOPPED, signal),
+        _ => (libc::CLD_CONTINUED, libc::SIGCONT),
+    };
+    let (mut words, user) = ([0; 32], outcome.user() as c_int);
+    words[..7].copy_from_slice(&[libc::SIGCHLD, 0, code, 0, outcome.id(), user, value]);
+    words
+}
+
+/// A `struct __wrusage`: the child's own use, and that of its children.
+type Usage = [[u8; size_of::<libc::rusage>()]; 2];
+
+#[unsafe(no_mangle)]
+extern "C" fn pdwait(
+    fd: c_int,
+    wait_status: Out<'_, c_int>,
+    options: c_int,
+    usage: Out<'_, Usage>,
+    information: Out<'_, [c_int; 32]>,
+) -> c_int {
+    status(|| {
+        if options & EVENTS == 0 || options & !(EVENTS | libc::WNOHANG | libc::WNOWAIT) != 0 {
+            return Err(Errno::INVAL);
+        }
+        let outcome = ancho_cap::pdwait_with(descriptor(fd)?, options)?;
+        store(information, outcome.as_ref().map_or([0; 32], describe));
+        if let Some(outcome) = outcome {
+            store(wait_status, outcome.status().into_raw());
+            // Linux keeps only the sum of the two.
+            let mut both: Usage = [[0; _]; 2];
+            both[0].copy_from_slice(outcome.usage());
+            store(usage, both);
+        }
+        Ok(())
     })
 }

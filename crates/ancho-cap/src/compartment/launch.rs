@@ -191,7 +191,7 @@ impl Process {
             match child::outcome(self.id, deadline.is_none()) {
                 Ok(None) | Err(Errno::INTR) => {}
                 outcome => {
-                    self.status = outcome.ok().flatten().map(|(status, _)| status);
+                    self.status = outcome.ok().flatten().map(|outcome| outcome.status);
                     return true;
                 }
             }

@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use ancho_sys::cap::child::{self, USAGE_SIZE};
+use ancho_sys::cap::child;
 use ancho_sys::cap::file;
 use ancho_sys::cap::fork;
 
@@ -46,8 +46,7 @@ pub enum Fork {
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome {
     pid: i32,
-    status: i32,
-    usage: [u8; USAGE_SIZE],
+    child: child::Outcome,
 }
 
 impl Outcome {
@@ -58,12 +57,18 @@ impl Outcome {
 
     /// Its exit status.
     pub fn status(&self) -> ExitStatus {
-        ExitStatus::from_raw(self.status)
+        ExitStatus::from_raw(self.child.status)
     }
 
     /// The bytes of its `struct rusage`.
     pub fn usage(&self) -> &[u8] {
-        &self.usage
+        &self.child.usage
+    }
+
+    /// Its real user id, for the C library.
+    #[doc(hidden)]
+    pub fn user(&self) -> u32 {
+        self.child.user
     }
 }
 
@@ -179,6 +184,12 @@ pub fn pdkill(fd: impl AsFd, signal: i32) -> Result<(), Errno> {
 /// Reaps the descriptor's process, for its parent, and tells how it ended. Unless `blocking`, that
 /// is `None` while it runs.
 pub fn pdwait(fd: impl AsFd, blocking: bool) -> Result<Option<Outcome>, Errno> {
+    pdwait_with(fd, libc::WEXITED | if blocking { 0 } else { libc::WNOHANG })
+}
+
+/// The same with the options of `waitid`, for the C library.
+#[doc(hidden)]
+pub fn pdwait_with(fd: impl AsFd, options: i32) -> Result<Option<Outcome>, Errno> {
     let fd = fd.as_fd();
     let pid = through(
         fd,
@@ -192,6 +203,10 @@ pub fn pdwait(fd: impl AsFd, blocking: bool) -> Result<Option<Outcome>, Errno> {
             errno
         }
     })?;
-    let outcome = reaper::wait(pid, fd, blocking)?;
-    Ok(outcome.map(|(status, usage)| Outcome { pid, status, usage }))
+    let outcome = match options & !libc::WNOHANG {
+        libc::WEXITED => reaper::wait(pid, fd, options & libc::WNOHANG == 0)?,
+        // The child may live on, so the reaper goes on watching it.
+        _ => child::change(pid, options)?,
+    };
+    Ok(outcome.map(|child| Outcome { pid, child }))
 }

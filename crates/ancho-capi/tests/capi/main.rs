@@ -102,6 +102,8 @@ cases!(procdesc:
     waiting_reaps_once,
     waiting_can_be_interrupted,
     closing_reaps,
+    pdwait_reports_each_change,
+    pdrfork_copies_or_empties_the_table,
     no_child_starts_without_room_for_its_descriptors,
     a_child_that_is_gone_at_once_still_gets_a_descriptor,
     child_makes_process_descriptors_of_its_own,

@@ -17,22 +17,43 @@ pub fn reap(pid: i32) -> Result<i32, Errno> {
 /// The size of `struct rusage`.
 pub const USAGE_SIZE: usize = size_of::<libc::rusage>();
 
-/// A wait status and a `struct rusage`.
-pub type Outcome = (i32, [u8; USAGE_SIZE]);
+/// What became of a child.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// Its wait status.
+    pub status: i32,
+    /// Its real user id.
+    pub user: u32,
+    /// Its `struct rusage`.
+    pub usage: [u8; USAGE_SIZE],
+}
 
 /// Reaps the child behind `pidfd`, if it has ended.
 pub fn bury(pidfd: BorrowedFd<'_>) -> Result<(), Errno> {
-    wait(libc::P_PIDFD, pidfd.as_raw_fd(), libc::WNOHANG).map(drop)
+    wait(
+        libc::P_PIDFD,
+        pidfd.as_raw_fd(),
+        libc::WEXITED | libc::WNOHANG,
+    )
+    .map(drop)
 }
 
 /// Reaps the child `pid` and tells how it ended. Unless `blocking`, that is `None` while it runs.
 pub fn outcome(pid: i32, blocking: bool) -> Result<Option<Outcome>, Errno> {
-    wait(libc::P_PID, pid, if blocking { 0 } else { libc::WNOHANG })
+    change(
+        pid,
+        libc::WEXITED | if blocking { 0 } else { libc::WNOHANG },
+    )
+}
+
+/// Waits for the child `pid` with the options of `waitid`.
+pub fn change(pid: i32, options: i32) -> Result<Option<Outcome>, Errno> {
+    wait(libc::P_PID, pid, options)
 }
 
 fn wait(kind: libc::idtype_t, id: i32, flags: i32) -> Result<Option<Outcome>, Errno> {
     let (mut information, mut usage) = ([0_i32; 32], [0_u8; USAGE_SIZE]);
-    let flags = flags | libc::WEXITED | libc::__WALL;
+    let flags = flags | libc::__WALL;
     let args = [
         kind as usize,
         id as usize,
@@ -42,13 +63,19 @@ fn wait(kind: libc::idtype_t, id: i32, flags: i32) -> Result<Option<Outcome>, Er
     ];
     // SAFETY: the buffers have the sizes of `siginfo_t` and `struct rusage`.
     unsafe { raw::syscall(Sysno::waitid, args) }?;
-    let (code, value) = (information[2], information[6]);
+    let (code, user, value) = (information[2], information[5] as u32, information[6]);
     let status = match code {
         libc::CLD_EXITED => value << 8,
         libc::CLD_DUMPED => value | 0x80,
+        libc::CLD_STOPPED | libc::CLD_TRAPPED => value << 8 | 0x7f,
+        libc::CLD_CONTINUED => 0xffff,
         _ => value,
     };
-    Ok((code != 0).then_some((status, usage)))
+    Ok((code != 0).then_some(Outcome {
+        status,
+        user,
+        usage,
+    }))
 }
 
 /// Sends any signal, or with zero none, to the one process `pid`.

@@ -185,3 +185,57 @@ CASE(a_child_that_is_gone_at_once_still_gets_a_descriptor) {
         OK(close(fd));
     }
 }
+
+static void follow_a_child(void) {
+    int fd, status = -1;
+    siginfo_t seen = {.si_pid = -1, .si_signo = -1};
+    struct __wrusage usage;
+    memset(&usage, 1, sizeof usage);
+    pid_t pid = sleeper(&fd, 0);
+    FAILS(pdwait(fd, &status, WNOHANG, NULL, NULL), EINVAL);
+    FAILS(pdwait(fd, &status, WEXITED | __WALL, NULL, NULL), EINVAL);
+    FAILS(pdwait(0, &status, WEXITED, NULL, NULL), EBADF);
+    CHECK(pdwait(fd, &status, WEXITED | WNOHANG, NULL, &seen) == 0 && !seen.si_pid && !seen.si_signo && status == -1);
+    CHECK(pdkill(fd, SIGSTOP) == 0 && pdwait(fd, &status, WSTOPPED | WNOWAIT, NULL, &seen) == 0);
+    CHECK(WIFSTOPPED(status) && seen.si_code == CLD_STOPPED && seen.si_status == SIGSTOP);
+    CHECK(pdwait4(fd, &status, WUNTRACED, NULL) == pid && WSTOPSIG(status) == SIGSTOP);
+    CHECK(pdkill(fd, SIGCONT) == 0 && pdwait(fd, &status, WCONTINUED, NULL, &seen) == 0);
+    CHECK(WIFCONTINUED(status) && seen.si_code == CLD_CONTINUED);
+    CHECK(pdkill(fd, SIGTERM) == 0 && pdwait(fd, NULL, WEXITED | WNOWAIT, NULL, NULL) == 0);
+    CHECK(pdwait(fd, &status, WEXITED | WSTOPPED, &usage, &seen) == 0 && WTERMSIG(status) == SIGTERM);
+    CHECK(seen.si_signo == SIGCHLD && seen.si_code == CLD_KILLED && seen.si_status == SIGTERM);
+    CHECK(seen.si_pid == pid && seen.si_uid == getuid());
+    CHECK(usage.wru_self.ru_maxrss > 0 && usage.wru_children.ru_maxrss == 0);
+    CHECK(events(fd, -1) & POLLHUP);
+    FAILS(pdwait(fd, NULL, WEXITED, NULL, NULL), ECHILD);
+}
+
+CASE(pdwait_reports_each_change) {
+    int fd;
+    follow_a_child();
+    OK(cap_enter());
+    follow_a_child();
+    sleeper(&fd, 0);
+    LIMIT(fd, CAP_PDKILL);
+    DENIED(pdwait(fd, NULL, WEXITED | WNOHANG, NULL, NULL));
+}
+
+CASE(pdrfork_copies_or_empties_the_table) {
+    enum { NEW = RFPROC | RFPROCDESC };
+    int fd, held = file("file");
+    siginfo_t seen;
+    for (int copies = 0; copies < 2; copies++) {
+        if (OK(pdrfork(&fd, PD_CLOEXEC, NEW | (copies ? RFFDG : RFCFDG))) == 0)
+            _exit(5 + (fcntl(0, F_GETFD) >= 0) + (fcntl(held, F_GETFD) >= 0));
+        CHECK(fcntl(fd, F_GETFD) == FD_CLOEXEC && pdwait(fd, NULL, WEXITED, NULL, &seen) == 0);
+        CHECK(seen.si_code == CLD_EXITED && seen.si_status == 5 + 2 * copies);
+    }
+    FAILS(pdrfork(&fd, 64, NEW | RFFDG), EINVAL);
+    FAILS(pdrfork(&fd, 0, RFPROC | RFFDG), EINVAL);
+    FAILS(pdrfork(&fd, 0, NEW | RFFDG | RFCFDG), EINVAL);
+    FAILS(pdrfork(&fd, 0, NEW | RFFDG | 1), EINVAL);
+    FAILS(pdrfork(&fd, 0, NEW), EOPNOTSUPP);
+    FAILS(pdrfork(&fd, 0, NEW | RFFDG | RFMEM), EOPNOTSUPP);
+    FAILS(pdrfork(&fd, 0, RFSPAWN), EOPNOTSUPP);
+    FAILS(waitpid(-1, NULL, __WALL | WNOHANG), ECHILD);
+}
