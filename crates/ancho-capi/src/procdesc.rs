@@ -57,10 +57,8 @@ extern "C" fn pdrfork(fd: Out<'_, c_int>, flags: c_int, sharing: c_int) -> libc:
         let empty = starts_empty(sharing)?;
         let pid = pdfork(fd, flags);
         // SAFETY: the program has asked to lose them, and a child uses none of the library's.
-        if pid == 0
-            && empty
-            && unsafe { libc::syscall(libc::SYS_close_range, 0, c_uint::MAX, 0) } != 0
-        {
+        let close_all = || unsafe { libc::syscall(libc::SYS_close_range, 0, c_uint::MAX, 0) };
+        if pid == 0 && empty && close_all() != 0 {
             std::process::abort();
         }
         Ok(pid)

@@ -16,6 +16,8 @@ pub struct Notification {
     pub number: i32,
     /// Its argument registers.
     pub args: [u64; 6],
+    /// The address of the instruction after it.
+    pub instruction: u64,
 }
 
 /// How a descriptor is put into the caller.
@@ -64,6 +66,7 @@ impl Listener {
             thread: received.pid as i32,
             number: received.data.nr,
             args: received.data.args,
+            instruction: received.data.instruction_pointer,
         })
     }
 

@@ -1,6 +1,10 @@
 //! Calls on sockets whose addresses and messages pass between the kernel and a sandbox as bytes.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::io::IoSlice;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix};
 
 use crate::raw::{self, input, output};
 use crate::{Errno, Sysno};
@@ -48,6 +52,29 @@ pub fn send(
             Sysno::sendmsg,
             [socket.as_raw_fd() as usize, input(&header), flags],
         )
+    }
+}
+
+/// The kernel's limit for one message.
+pub const MOST_DESCRIPTORS: usize = 253;
+
+/// Sends `data` with `descriptors` to `address`, or else to the peer. Too many get `EINVAL`. Does
+/// not allocate, and raises no `SIGPIPE`.
+pub fn send_descriptors(
+    socket: impl AsFd,
+    address: Option<&SocketAddrUnix>,
+    data: &[u8],
+    descriptors: &[BorrowedFd<'_>],
+) -> Result<usize, Errno> {
+    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut control = SendAncillaryBuffer::new(&mut room);
+    if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
+        return Err(Errno::INVAL);
+    }
+    let (data, flags) = ([IoSlice::new(data)], SendFlags::NOSIGNAL);
+    match address {
+        Some(address) => rustix::net::sendmsg_addr(socket, address, &data, &mut control, flags),
+        None => rustix::net::sendmsg(socket, &data, &mut control, flags),
     }
 }
 

@@ -1,16 +1,15 @@
 //! Starts the monitor and attaches it to a process: the one that starts it, or a child of that.
 
-use std::io::IoSlice;
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use ancho_sys::cap::tracer::Tracee;
 use ancho_sys::cap::{fork, message};
 use ancho_sys::seccomp::{Filter, Threads};
 use ancho_sys::signal::{Signal, SignalQueue, SignalSet};
+use ancho_sys::socket;
 use rustix::fs::{Dir, Mode, OFlags};
 use rustix::io::retry_on_intr;
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
+use rustix::net::{SendFlags, SocketFlags};
 use rustix::process::{DumpableBehavior, PTracer, Pid, Resource, Rlimit};
 
 use super::caller::Process;
@@ -154,16 +153,8 @@ impl Introduction {
         // Where there is a listener already, all works but the calls that give a new descriptor.
         let listener = self.listener.install_with_listener(Threads::All).ok();
         let passed = listener.as_ref().map(AsFd::as_fd);
-        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = SendAncillaryBuffer::new(&mut room);
-        control.push(SendAncillaryMessage::ScmRights(passed.as_slice()));
         let pid = rustix::process::getpid().as_raw_pid().to_ne_bytes();
-        rustix::net::sendmsg(
-            line,
-            &[IoSlice::new(&pid)],
-            &mut control,
-            SendFlags::NOSIGNAL,
-        )?;
+        socket::send_descriptors(line, None, &pid, passed.as_slice())?;
         Ok(listener)
     }
 

@@ -1,23 +1,21 @@
 //! What the inner ancho and the outer supervisor say to each other. The supervisor trusts none of it.
 
 use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::num::NonZeroU32;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use ancho_sys::socket::{MOST_DESCRIPTORS, send_descriptors};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorKind, Limit, Mechanism, Report, Verdict};
 
 const LARGEST_MESSAGE: u32 = 4 << 20;
-/// The kernel's limit for one message.
-const MOST_DESCRIPTORS: usize = 253;
 
 /// An inner policy, resolved. Paths on the "outside" are the outer sandbox's.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -95,20 +93,12 @@ pub(super) fn send(
 ) -> io::Result<()> {
     let bytes = postcard::to_allocvec(message).map_err(io::Error::other)?;
     let length = within_limit(bytes.len())?.to_ne_bytes();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    let rights = SendAncillaryMessage::ScmRights(fds);
-    if fds.len() > MOST_DESCRIPTORS || !fds.is_empty() && !control.push(rights) {
+    if fds.len() > MOST_DESCRIPTORS {
         return Err(io::Error::other(format!(
             "it has more than {MOST_DESCRIPTORS} descriptors"
         )));
     }
-    rustix::net::sendmsg(
-        socket,
-        &[IoSlice::new(&length)],
-        &mut control,
-        SendFlags::NOSIGNAL,
-    )?;
+    send_descriptors(socket, None, &length, fds)?;
     socket.write_all(&bytes)
 }
 
