@@ -24,6 +24,8 @@ pub struct Setup {
     pub authority: crate::Revisable<Authority>,
     /// What is at each path.
     pub namespace: crate::Revisable<Namespace>,
+    /// Where the kernel may be left the opens that read.
+    pub unaided: crate::Unaided,
     /// Who is told what is allowed and refused.
     pub watch: Option<crate::Watch>,
     /// What may be done with sockets.

@@ -23,7 +23,7 @@ mod watch;
 
 pub use agent::{Agent, Setup};
 pub use family::{Family, Status};
-pub use files::{Identity, Inherited, Mount, MountKind, Namespace, Node, Root, Shebang};
+pub use files::{Identity, Inherited, Mount, MountKind, Namespace, Node, Root, Shebang, Unaided};
 pub use files::{follows_no_links, is_planted_link};
 pub use handlers::supervisor::{Petition, Supervisor};
 #[cfg(fuzzing)]

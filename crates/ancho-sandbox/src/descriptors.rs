@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ancho_agent::{Identity, Inherited, Needs};
 use ancho_policy::Rights;
@@ -19,6 +19,8 @@ struct Descriptor {
     kind: FileType,
     identity: Identity,
     rights: Rights,
+    /// Whether the program gets the file on a read-only mount.
+    is_sealed: bool,
 }
 
 /// The program's descriptors, by the number that it will know each by.
@@ -62,6 +64,7 @@ impl Descriptor {
             kind,
             identity: Identity::from(&stat),
             rights,
+            is_sealed: false,
         })
     }
 
@@ -82,6 +85,7 @@ impl Descriptor {
             // It could listen on a port of the kernel's choosing.
             FileType::Socket => Needs::SOCKETS,
             FileType::Fifo if self.is_anonymous() => Needs::empty(),
+            _ if self.is_sealed => Needs::empty(),
             // It is on a mount of the host's, which is not read-only.
             _ => Needs::METADATA,
         };
@@ -158,6 +162,19 @@ impl Descriptors {
         self.0.values().map(Descriptor::needs).collect()
     }
 
+    /// Decides whether standard input is to be opened afresh on a read-only mount, which it is if it
+    /// is a stored file that is only read, and whose path is `suitable`. Returns that path.
+    pub(crate) fn seal_input(&mut self, suitable: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+        let input = self.0.get_mut(&0)?;
+        // What a file of `/proc` or `/sys` says can depend on who opened it.
+        let is_stored = || rustix::fs::fstat(&input.fd).is_ok_and(|stat| stat.st_blocks > 0);
+        let only_reads = input.kind.is_file() && input.rights == Rights::READ | Rights::STAT;
+        let path = only_reads.then(|| input.name()).flatten();
+        let path = path.filter(|path| suitable(path) && is_stored() && !input.is_anonymous());
+        input.is_sealed = path.is_some();
+        path
+    }
+
     /// Each descriptor that is not a directory, with the rights on it.
     pub(crate) fn files(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Rights)> {
         self.0
@@ -177,7 +194,7 @@ impl Descriptors {
         let is_file = |it: &&Descriptor| matches!(it.kind, FileType::RegularFile | FileType::Fifo);
         self.0
             .values()
-            .filter(is_file)
+            .filter(|it| is_file(it) && !it.is_sealed)
             .any(|file| !file.rights.contains(Rights::WRITE) && !file.is_anonymous())
     }
 

@@ -18,6 +18,7 @@ mod shebang;
 mod skeleton;
 mod staging;
 mod target;
+mod unaided;
 mod walk;
 
 pub(crate) use self::created::Created;
@@ -32,3 +33,4 @@ pub(crate) use self::room::NewFile;
 pub use self::shebang::Shebang;
 pub(crate) use self::staging::Staging;
 pub(crate) use self::target::Target;
+pub use self::unaided::Unaided;

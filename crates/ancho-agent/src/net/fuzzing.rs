@@ -28,6 +28,7 @@ static WAITING: LazyLock<(Arc<Agent>, Notification)> = LazyLock::new(|| {
         table: Table::new(Needs::empty()),
         authority: Authority::default().into(),
         namespace: Namespace::default().into(),
+        unaided: Default::default(),
         watch: None,
         network: Default::default(),
         supervisor: Supervisor::new(|_| Err(Errno::PERM)),

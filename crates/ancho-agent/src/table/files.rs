@@ -61,6 +61,7 @@ const FACCESSAT2: Handler = |c| {
 pub(super) const ROWS: &[Row] = &[
     delegate(openat,       N::OPEN,       OPENAT),
     delegate(openat,       N::OPEN_WRITE, OPENAT).only(&[Condition::has_any(2, WRITING)]),
+    delegate(openat,       N::READING,    |c| opening::open_unless_unaided(c, c.path_at(0, 1)?, c.flags(2), c.mode(3))),
     delegate(openat,       N::LISTING,    OPENAT).only(&[Condition::has_any(2, DIRECTORY)]),
     allow(openat).when(N::PTYS.union(N::REOPEN)).only(&opens_with(2, EXCLUSIVE)),
     delegate(openat,       N::PTYS,       OPENAT).only(&[Condition::has_any(2, READ_WRITE)]),

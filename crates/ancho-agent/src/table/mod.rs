@@ -62,6 +62,9 @@ bitflags::bitflags! {
         const READABLE = 1 << 15;
         /// Opens that could write to a pipe through its link in `/proc`.
         const REOPEN = 1 << 16;
+        /// Opens that only read: Landlock would refuse some that the policy allows, and it allows
+        /// none that the policy refuses.
+        const READING = 1 << 17;
         /// Opens that ask for a directory: Landlock would refuse those that lead to grants.
         const LISTING = 1 << 18;
         /// The rarer part of [`Needs::METADATA`]: changing owners, flags and attributes.

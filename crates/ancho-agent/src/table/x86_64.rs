@@ -41,6 +41,7 @@ const CREAT: u32 = (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u32;
 pub(super) const ROWS: &[Row] = &[
     delegate(open,      N::OPEN,       OPEN),
     delegate(open,      N::OPEN_WRITE, OPEN).only(&[Condition::has_any(1, WRITING)]),
+    delegate(open,      N::READING,    |c| opening::open_unless_unaided(c, c.path(0)?, c.flags(1), c.mode(2))),
     delegate(open,      N::LISTING,    OPEN).only(&[Condition::has_any(1, DIRECTORY)]),
     allow(open).when(N::PTYS.union(N::REOPEN)).only(&opens_with(1, EXCLUSIVE)),
     delegate(open,      N::PTYS,       OPEN).only(&[Condition::has_any(1, READ_WRITE)]),

@@ -44,12 +44,18 @@ impl Child {
         let prepare = |engine| Ground::prepare(engine, &command.policy.limits);
         let mut prepared = Some(prepare(engine.unwrap_or(Engine::View)));
         let mut planner = Planner::new(&command, descriptors)?;
-        let mut attempt = |engine, is_traced| match prepared
-            .take()
-            .unwrap_or_else(|| prepare(engine))
-        {
-            Ok(ground) => Child::launch(&command, planner.plan(ground, is_traced, signal_mask)?),
-            Err(failure) => Ok(Err(failure)),
+        let mut attempt = |engine, is_traced| loop {
+            let launched = match prepared.take().unwrap_or_else(|| prepare(engine)) {
+                Ok(ground) => {
+                    Child::launch(&command, planner.plan(ground, is_traced, signal_mask)?)?
+                }
+                Err(failure) => Err(failure),
+            };
+            match launched {
+                // The file has moved, or the keeper may not open it.
+                Err(failure) if failure.stage == Stage::Input => planner.may_seal_input = false,
+                launched => break Ok::<_, Error>(launched),
+            }
         };
         let mut launch = |engine| match attempt(engine, intercept == Some(Intercept::Ptrace))? {
             // No listener can be had.

@@ -9,7 +9,7 @@ use ancho_sys::launch::{self, Bounds, Failure, Site};
 use ancho_sys::signal::SignalSet;
 
 use super::layout::{Fit, Layout, Surroundings};
-use super::namespace::namespace;
+use super::namespace::{namespace, unaided};
 use super::survey::{Source, rebased};
 use super::{
     Outer, Plan, Planner, Scratch, blueprint, c_string, floor, nested, network, traps, view,
@@ -80,6 +80,7 @@ impl Planner<'_> {
         if draft.scratch.is_none() && (asks || draft.serves_files()) {
             draft.scratch = Some(self.scratch()?);
         }
+        let sealed_input = self.seal_input(&draft);
         let (layout, scratch) = (&draft.layout, draft.scratch_path());
         let agent_ruleset = floor::lay(
             &ruleset,
@@ -104,6 +105,7 @@ impl Planner<'_> {
             is_traced,
             pass: self.chain.pass(),
             descriptors: handed.descriptors,
+            sealed_input: sealed_input.map(c_string).transpose()?,
             directory: self.starting_directory(&draft).map(c_string).transpose()?,
             program: c_string(&self.program)?,
             arguments: arguments.collect::<Result<_, _>>()?,
@@ -126,6 +128,20 @@ impl Planner<'_> {
             enforcement,
             scratch,
         })
+    }
+
+    /// The path of standard input, if a view is to open it on a read-only mount. A file within a
+    /// grant may have more rights than reading, and could not be removed while it has a mount.
+    fn seal_input(&mut self, draft: &Draft) -> Option<PathBuf> {
+        if !self.command.has_own_input {
+            return None;
+        }
+        let may_seal = self.may_seal_input && draft.engine == Engine::View;
+        let is_granted = |path: &Path| {
+            let mut sources = draft.layout.items.iter().map(|item| &item.source);
+            sources.any(|source| matches!(source, Source::Host(top) if path.starts_with(top)))
+        };
+        (self.descriptors).seal_input(|path| may_seal && !is_granted(path))
     }
 
     fn scratch(&mut self) -> Result<Scratch, Error> {
@@ -206,6 +222,7 @@ impl Planner<'_> {
             draft.temporary.as_deref(),
         );
         let namespace = namespace(engine, &layout, scratch);
+        let unaided = unaided(&layout, table.needs());
         let outer = Outer {
             items: layout.items,
             has_view: engine == Engine::View,
@@ -220,6 +237,7 @@ impl Planner<'_> {
             table,
             authority: blueprint::completed(layout.authority, &self.survey, scratch).into(),
             namespace: namespace.into(),
+            unaided,
             watch: self.watch(&surroundings, scratch),
             network: network::setup(&self.command.policy.network, &self.host, &self.survey)?,
             inherited,

@@ -69,6 +69,8 @@ pub(crate) struct Planner<'a> {
     environment: Environment,
     directory: PathBuf,
     program: PathBuf,
+    /// Whether a view may try to put standard input on a read-only mount.
+    pub(crate) may_seal_input: bool,
 }
 
 pub(crate) fn working_directory() -> Result<PathBuf, Error> {
@@ -110,6 +112,7 @@ impl<'a> Planner<'a> {
             environment,
             directory,
             program,
+            may_seal_input: command.has_own_input,
         })
     }
 

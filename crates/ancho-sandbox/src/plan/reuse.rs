@@ -322,6 +322,7 @@ impl Visit<'_> {
             environment: self.base.environment.clone(),
             directory,
             program: self.command.program.clone().into(),
+            may_seal_input: false,
         };
         let draft = planner.draft(Engine::View)?;
         let table = planner.table(&draft, false);

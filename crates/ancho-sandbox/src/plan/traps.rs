@@ -25,13 +25,12 @@ pub(super) fn needed(engine: Engine, host: &Host, survey: &Survey, layout: &Layo
     if !survey.denials.is_empty() {
         needs |= (Needs::PATHS - Needs::LOOK) | Needs::IMAGE | Needs::READABLE;
     }
-    needs
-        | of_host(engine, host)
-        | layout
-            .items
-            .iter()
-            .map(|item| of_item(engine, item, layout))
-            .collect()
+    needs |= (layout.items.iter())
+        .map(|item| of_item(engine, item, layout))
+        .collect();
+    // A rule belongs to its file, and holds at every path that shows it.
+    let shares_rules = needs.contains(Needs::READING) && !survey.aliases.is_empty();
+    needs | when(shares_rules, Needs::OPEN) | of_host(engine, host)
 }
 
 /// Whether a core dump, which no trap sees, could make a file where only the agent would refuse.
@@ -113,11 +112,16 @@ fn surplus(item: &Item) -> Rights {
 }
 
 fn of_searchable(item: &Item, layout: &Layout) -> Needs {
+    // Where Landlock cannot say what may be read, the item gets no rule. Those above may reach it.
+    let reading = match (item.above).intersects(Rights::READ | Rights::EXEC | Rights::CONTENTS) {
+        true => Needs::OPEN,
+        false => Needs::READING,
+    };
     CHANGES
         | Needs::SOCKETS
         | Needs::INSPECT
         | Needs::PERMISSIONS
-        | when(!layout.leaves_reading_to_landlock(item), Needs::OPEN)
+        | when(!layout.leaves_reading_to_landlock(item), reading)
         | when(
             !layout.holds_throughout(item, Rights::CONTENTS),
             Needs::LISTING,

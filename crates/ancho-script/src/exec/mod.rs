@@ -75,7 +75,10 @@ fn run(call: &mut Call) -> Result<u8> {
     }
     let mut streams = Streams::default();
     let [input, output, errors] = connect(call, &mut streams)?;
-    let command = command.stdin(input).stdout(output).stderr(errors);
+    command = command.stdin(input).stdout(output).stderr(errors);
+    if keywords::stream(call, "stdin")?.is_some_and(|source| source.kind() == Kind::File) {
+        command = command.with_own_input();
+    }
     let launcher = &call.interpreter.launcher;
     streams.during(|| match description {
         Some(description) => explain(launcher, command, description),

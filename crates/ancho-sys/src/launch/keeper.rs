@@ -11,7 +11,7 @@ use super::clone::{clone, close_range};
 use super::meter::Meter;
 use super::shared::{Orders, Post, Shared};
 use super::vigil::{self, Vigil};
-use super::{Failure, Stage, mount, program, remove_tree, sweep};
+use super::{Failure, Stage, input, mount, program, remove_tree, sweep};
 use crate::{Errno, signal};
 
 pub(super) extern "C" fn main(shared: &Shared) -> c_int {
@@ -46,9 +46,13 @@ fn start_in_view(shared: &Shared, post: &Post) -> Result<Pid, Failure> {
     // First, so that it confines itself while the view is built.
     let program = start_program(shared, libc::CLONE_FS).map_err(Stage::Process.failed())?;
     let (steps, ruleset) = receive(shared, post, || post.steps.get())?;
-    mount::take(steps, Some(ruleset)).map_err(Stage::View.failed())?;
+    let (building, entering) = steps.split_at(steps.len().saturating_sub(1));
+    mount::take(building, Some(ruleset)).map_err(Stage::View.failed())?;
+    let orders = receive(shared, post, || shared.orders.get())?;
+    input::seal(&orders.plan).map_err(Stage::Input.failed())?;
+    mount::take(entering, Some(ruleset)).map_err(Stage::View.failed())?;
     mount::open_root(&shared.root).map_err(Stage::Process.failed())?;
-    program::enter_directory(receive(shared, post, || shared.orders.get())?)?;
+    program::enter_directory(orders)?;
     // Where this is refused no harm is done, since the keeper names no relative path from here on.
     // SAFETY: the descriptor table is not what is unshared.
     let _ = unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) };

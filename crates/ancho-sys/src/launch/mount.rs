@@ -145,7 +145,7 @@ fn open(path: &CStr) -> Result<OwnedFd, Errno> {
     rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
-fn copy_tree(source: &CStr, attributes: Attributes) -> Result<OwnedFd, Errno> {
+pub(super) fn copy_tree(source: &CStr, attributes: Attributes) -> Result<OwnedFd, Errno> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_EMPTY_PATH
@@ -155,7 +155,7 @@ fn copy_tree(source: &CStr, attributes: Attributes) -> Result<OwnedFd, Errno> {
     Ok(tree)
 }
 
-fn attach(tree: BorrowedFd<'_>, target: &CStr) -> Result<(), Errno> {
+pub(super) fn attach(tree: BorrowedFd<'_>, target: &CStr) -> Result<(), Errno> {
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     mount::move_mount(tree, c"", open(target)?, c"", flags)
 }

@@ -80,7 +80,8 @@ impl Site {
         start().map_err(Stage::Process.failed())
     }
 
-    /// Has the keeper start on `steps`, which add their rules to `ruleset`, the plan's.
+    /// Has the keeper start on `steps`, which add their rules to `ruleset`, the plan's. The
+    /// last is [`Step::Enter`].
     pub fn build(self, steps: Vec<Step>, ruleset: Arc<Ruleset>) -> View {
         self.keeper
             .tell(|post| _ = post.steps.set((steps, ruleset)));

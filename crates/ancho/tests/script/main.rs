@@ -7,6 +7,7 @@ mod documents;
 mod escapes;
 mod figures;
 mod find;
+mod input;
 mod kept;
 mod language;
 mod limits;
@@ -15,6 +16,7 @@ mod privileges;
 mod programs;
 mod sandboxes;
 mod searchable;
+mod unaided;
 
 use ancho_testkit::{Cmd, Output, Scene};
 
