@@ -15,6 +15,7 @@ use rustix::net::sockopt::Timeout;
 
 use super::address::{Address, canonical};
 use super::send::{Header, MOST_PIECES, total_length};
+use super::socket::Socket;
 use crate::call::{Call, Reply};
 use crate::{Result, lock};
 
@@ -44,7 +45,8 @@ pub(crate) fn recvfrom(call: &Call) -> Result<Reply> {
     let Some(server) = call.awaited_server(call.int(3)) else {
         return Ok(Reply::Continue);
     };
-    let datagram = call.receive_answer(server, call.args[2] as usize, 0, call.int(3))?;
+    let asker = call.asker(server)?;
+    let datagram = call.receive_answer(&asker, call.args[2] as usize, 0, call.int(3))?;
     call.write(call.args[1], &datagram.data)?;
     call.write_address(call.args[4], call.args[5], &datagram.sender)?;
     Ok(Reply::Value(datagram.received.length as i64))
@@ -57,7 +59,7 @@ pub(crate) fn recvmsg(call: &Call) -> Result<Reply> {
     if Header::read(call, call.args[1])?.name.0 == 0 {
         return Ok(Reply::Continue);
     }
-    let length = receive_message(call, server, call.args[1], call.int(2))?;
+    let length = receive_message(call, &call.asker(server)?, call.args[1], call.int(2))?;
     Ok(Reply::Value(length as i64))
 }
 
@@ -67,10 +69,11 @@ pub(crate) fn recvmmsg(call: &Call) -> Result<Reply> {
         return Ok(Reply::Continue);
     };
     let (began, timeout) = (Instant::now(), read_timeout(call, call.args[4])?);
+    let asker = call.asker(server)?;
     let (mut count, mut flags) = (0, call.int(3) & !libc::MSG_WAITFORONE);
     while count < (call.flags(2) as usize).min(MOST_PIECES) {
         let start = call.args[1].wrapping_add((count * size_of::<libc::mmsghdr>()) as u64);
-        let length = match receive_message(call, server, start, flags) {
+        let length = match receive_message(call, &asker, start, flags) {
             Err(_) if count > 0 => break,
             length => length? as u32,
         };
@@ -102,7 +105,7 @@ fn read_timeout(call: &Call, address: u64) -> Result<Option<Duration>> {
 }
 
 /// Receives into the caller's `msghdr` at `start`, and returns the datagram's length.
-fn receive_message(call: &Call, server: SocketAddr, start: u64, flags: i32) -> Result<usize> {
+fn receive_message(call: &Call, asker: &Asker, start: u64, flags: i32) -> Result<usize> {
     let header = Header::read(call, start)?;
     let pieces = header.pieces(call)?;
     let (control, control_room) = header.control;
@@ -111,7 +114,7 @@ fn receive_message(call: &Call, server: SocketAddr, start: u64, flags: i32) -> R
         data,
         sender,
         received,
-    } = call.receive_answer(server, total_length(&pieces), control_room, flags)?;
+    } = call.receive_answer(asker, total_length(&pieces), control_room, flags)?;
     let mut left = &data[..];
     for (pointer, length) in pieces {
         let (piece, rest) = left.split_at(length.min(left.len()));
@@ -129,6 +132,12 @@ fn receive_message(call: &Call, server: SocketAddr, start: u64, flags: i32) -> R
     let flags = received.flags.to_ne_bytes();
     call.write(field(offset_of!(msghdr, msg_flags)), &flags)?;
     Ok(received.length)
+}
+
+/// A UDP socket that has asked the resolver, and the server that it took that for.
+struct Asker {
+    socket: Socket,
+    server: SocketAddr,
 }
 
 struct Datagram {
@@ -176,20 +185,25 @@ impl Call<'_> {
             .unwrap_or(server)
     }
 
-    /// Receives on a UDP socket that has asked the resolver. musl and c-ares drop an answer that
-    /// does not seem to come from the `server` that they addressed.
+    /// Takes the socket in argument 0, which awaits an answer from `server`.
+    fn asker(&self, server: SocketAddr) -> Result<Asker> {
+        let socket = self.socket()?;
+        // A Unix socket that was swapped in could fill the agent with descriptors.
+        match socket.protocol() {
+            Ok(Protocol::Udp) => Ok(Asker { socket, server }),
+            _ => Err(Errno::BADF),
+        }
+    }
+
+    /// Receives a datagram. musl and c-ares drop an answer that does not seem to come from the
+    /// server that they addressed.
     fn receive_answer(
         &self,
-        server: SocketAddr,
+        Asker { socket, server }: &Asker,
         room: usize,
         control_room: usize,
         flags: i32,
     ) -> Result<Datagram> {
-        let socket = self.socket()?;
-        // A Unix socket that was swapped in could fill the agent with descriptors.
-        if socket.protocol() != Ok(Protocol::Udp) {
-            return Err(Errno::BADF);
-        }
         let mut data = vec![0; room.min(LONGEST_DATAGRAM)];
         let (control_room, quiet) = (
             control_room.min(LONGEST_DATAGRAM),
@@ -200,7 +214,7 @@ impl Call<'_> {
         let received = match socket.blocks()? && flags != quiet {
             true => {
                 let deadline = socket.deadline(Timeout::Recv)?;
-                self.wait_for(&socket, Some(PollFlags::IN), deadline, attempt)?
+                self.wait_for(socket, Some(PollFlags::IN), deadline, attempt)?
             }
             false => attempt()?,
         };
@@ -211,7 +225,7 @@ impl Call<'_> {
         };
         Ok(Datagram {
             data,
-            sender: socket.internet(self.as_seen(real, (Protocol::Udp, server))),
+            sender: socket.internet(self.as_seen(real, (Protocol::Udp, *server))),
             received,
         })
     }
