@@ -13,9 +13,9 @@ mod rules;
 mod script;
 mod start;
 
-use ancho_testkit::{Scene, compile};
+use ancho_testkit::{Scene, User, compile};
 
-use crate::workload::Workload;
+use crate::workload::{TIMEOUT, Workload};
 
 /// A workload's name, and the function that prepares it in a fresh scene.
 pub type Named = (&'static str, fn(&Scene) -> Workload<'_>);
@@ -34,6 +34,14 @@ pub const ALL: &[&[Named]] = &[
     memory::GROUP,
     growth::GROUP,
 ];
+
+/// Fetches Debian's sources of `package`, and runs the shell command `keep` beside them.
+fn fetch_source(t: &Scene, package: &str, keep: &str) {
+    let checkout = std::env::current_dir().expect("a working directory");
+    let fetch = format!(r#"mkdir $O/fetched && cd $O/fetched && "$0" {package} && {keep}"#);
+    let fetch = t.sh(&fetch).arg(checkout.join("scripts/fetch-source"));
+    fetch.user(User::current()).timeout(TIMEOUT * 5).succeeds();
+}
 
 /// Puts `./load`, the C program that makes system calls on demand, in `$W`.
 fn add_load(t: &Scene) {

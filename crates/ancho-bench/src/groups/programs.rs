@@ -2,13 +2,14 @@
 
 use ancho_testkit::{Host, Scene};
 
-use super::Named;
+use super::{Named, fetch_source};
 use crate::contender::{BARE, Contender};
 use crate::results::Unit;
-use crate::workload::{Workload, finished, timed};
+use crate::workload::{TIMEOUT, Workload, finished, timed};
 
 pub const GROUP: &[Named] = &[
     ("build", build),
+    ("build-liblzma", liblzma),
     ("du", du),
     ("decompress", decompress),
     ("encode", encode),
@@ -53,6 +54,26 @@ fn build(t: &Scene) -> Workload<'_> {
         .at_most(DENYING, 1.25, BARE)
         .at_most("agent", 1.4, BARE)
         .at_most("lean", 1.03, BARE)
+}
+
+fn liblzma(t: &Scene) -> Workload<'_> {
+    const MAKE: &str = "make -s -C xz/src/liblzma";
+    fetch_source(
+        t,
+        "xz-utils",
+        "cp -a xz-utils-*/ $O/xz && chmod -R a+rX $O/xz",
+    );
+    let configure = "cp -a $O/xz . && cd xz && ./configure -q --disable-nls --disable-shared";
+    t.sh(configure).timeout(TIMEOUT).succeeds();
+    let description = "A serial build of liblzma's static library, from Debian's sources of xz";
+    let contenders = vec![Contender::bare(), Contender::ancho("agent", "")];
+    Workload::new(description, Unit::Seconds, 5)
+        .paper("Ostia's table 3 has 1.25×")
+        .rows(contenders, |prefix| {
+            finished(t.command(&format!("{MAKE} clean")))?;
+            timed(t.command(&format!("{prefix} {MAKE}")))
+        })
+        .at_most("agent", 1.4, BARE)
 }
 
 fn du(t: &Scene) -> Workload<'_> {
