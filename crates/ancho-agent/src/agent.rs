@@ -8,7 +8,7 @@ use ancho_policy::Authority;
 use ancho_sys::launch::Confined;
 use ancho_sys::notify::Listener;
 
-use crate::files::{Created, Ptys, Staging};
+use crate::files::{Created, Moves, Ptys, Staging};
 use crate::transport::{Injections, Pool};
 use crate::{Family, Inherited, Namespace, Table};
 
@@ -38,6 +38,8 @@ pub struct Setup {
     pub inherited: Vec<Inherited>,
     /// Whether a thread that waits for a call is woken when the last process has gone.
     pub receive_ends: bool,
+    /// Whether Landlock lets the agent read no file, outside `/proc`, that the sandbox may not.
+    pub reads_only_granted: bool,
 }
 
 /// The agent of one sandbox.
@@ -52,6 +54,7 @@ pub struct Agent {
     /// The host's root, once a lookup has needed it.
     pub(crate) host_root: OnceLock<Option<OwnedFd>>,
     pub(crate) created: Created,
+    pub(crate) moves: Moves,
     pub(crate) staging: Staging,
     pub(crate) ptys: Ptys,
     pub(crate) sockets: crate::net::Sockets,
@@ -75,6 +78,7 @@ impl Agent {
         Arc::new(Agent {
             is_in_view: confined.root.is_some(),
             view: confined.root.map(Arc::new).or(setup.outer_view.clone()),
+            moves: Moves::new(&setup),
             setup,
             family,
             listener: confined.listener,

@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{Mode, OFlags};
 
 use crate::Result;
+use crate::files::Here;
 
 /// How many calls in a row a thread makes before keeping its entries is likely to pay.
 const STREAK: u32 = 8;
@@ -31,6 +32,7 @@ struct Recent {
     thread: i32,
     calls: u32,
     entries: [Option<OwnedFd>; 4],
+    here: Option<Here>,
 }
 
 thread_local! {
@@ -53,6 +55,16 @@ pub(crate) fn serve(thread: i32) {
 /// Closes all that this worker keeps, since a thousand that wait would use up the descriptors.
 pub(crate) fn forget() {
     RECENT.take();
+}
+
+/// Acts on what is kept of the working directory of the thread that is being served, if that has
+/// made enough calls.
+pub(crate) fn with_here<T>(act: impl FnOnce(&mut Option<Here>) -> Option<T>) -> Option<T> {
+    let take = |recent: &mut Recent| (recent.calls >= STREAK).then(|| recent.here.take());
+    let mut here = RECENT.with_borrow_mut(take)?;
+    let result = act(&mut here);
+    RECENT.with_borrow_mut(|recent| recent.here = here);
+    result
 }
 
 impl Kept {

@@ -1,8 +1,10 @@
 //! Calls on files whose structures pass between the kernel and a sandbox as bytes.
 
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::LazyLock;
 
-use rustix::fs::{Stat, StatFs};
+use rustix::fs::{OFlags, ResolveFlags, Stat, StatFs};
+use rustix::path::Arg;
 
 use crate::raw::{self, input, output};
 use crate::{Errno, Sysno};
@@ -50,6 +52,33 @@ pub fn judge_open_how(how: [u64; 3]) -> Errno {
     // SAFETY: the kernel only reads the path and `how`, and any result is a new descriptor.
     let opened = unsafe { raw::descriptor(Sysno::openat2, args) };
     opened.err().unwrap_or(Errno::INVAL)
+}
+
+/// `OPENAT2_REGULAR`, with which nothing but a regular file is opened.
+pub const REGULAR: u64 = 1 << 32;
+
+/// Whether the kernel knows [`REGULAR`].
+pub fn can_open_regular() -> bool {
+    static KNOWS: LazyLock<bool> =
+        LazyLock::new(|| judge_open_how([REGULAR, 0, 0]) == Errno::NOENT);
+    *KNOWS
+}
+
+/// `openat2` with [`REGULAR`] and `O_CLOEXEC`, which creates nothing.
+pub fn open_regular(
+    start: BorrowedFd<'_>,
+    path: impl Arg,
+    flags: OFlags,
+    resolve: ResolveFlags,
+) -> Result<OwnedFd, Errno> {
+    let flags = u64::from(((flags | OFlags::CLOEXEC) - OFlags::CREATE).bits());
+    let how = [flags | REGULAR, 0, resolve.bits()];
+    path.into_with_c_str(|path| {
+        let start = start.as_raw_fd() as usize;
+        let args = [start, input(path), input(&how), size_of_val(&how)];
+        // SAFETY: the kernel only reads the path and `how`, and any result is a new descriptor.
+        unsafe { raw::descriptor(Sysno::openat2, args) }
+    })
 }
 
 /// A request that sets an inode's flags.

@@ -10,6 +10,8 @@ use std::path::Path;
 use ancho_sys::Errno;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
+use super::descriptor::may_be_removed;
+use super::probe::OPENS_NOTHING;
 use super::{MountKind, Node, Root, Target};
 use crate::call::Call;
 
@@ -21,7 +23,7 @@ impl Call<'_> {
         if !names.clone().any(|name| name == b"..")
             || !target.resolve.is_empty()
             || self.trail.is_kept()
-            || start.as_os_str().as_bytes().ends_with(b" (deleted)")
+            || may_be_removed(start)
         {
             return false;
         }
@@ -58,14 +60,13 @@ impl Call<'_> {
             Root::Host => agent.host_root.get_or_init(open_host).as_ref(),
             Root::View => agent.view.as_deref(),
         };
-        let flags = OFlags::WRONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT;
-        let open = |top| rustix::fs::openat2(top, path, flags, Mode::empty(), resolve);
+        let open = |top| rustix::fs::openat2(top, path, OPENS_NOTHING, Mode::empty(), resolve);
         top.is_some_and(|top| open(top).err() == Some(Errno::NOENT))
     }
 
     /// The tree that has, at the same path, just what the sandbox sees at `path`.
-    fn tree_with(&self, path: &Path) -> Option<Root> {
+    pub(super) fn tree_with(&self, path: &Path) -> Option<Root> {
         let located = self.agent.setup.namespace.locate(path);
         let Node::Mount(mount) = located.node else {
             return None;

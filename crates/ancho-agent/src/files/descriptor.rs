@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
@@ -52,6 +52,11 @@ impl Agent {
             .namespace
             .inside(OsString::from_vec(text).into(), &self.setup.authority)
     }
+}
+
+/// Whether the kernel's `name` for a file has the mark of a removed one. A real name can too.
+pub(super) fn may_be_removed(name: &Path) -> bool {
+    name.as_os_str().as_encoded_bytes().ends_with(b" (deleted)")
 }
 
 /// The text of a link of `/proc`, with room to add a few names.

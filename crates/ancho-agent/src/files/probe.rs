@@ -66,6 +66,12 @@ pub(super) const SCAFFOLD: Rights = ON_THE_WAY
     .union(Rights::CONTENTS)
     .union(Rights::READ_EXTATTR);
 
+/// Flags with which an open can only fail. Its error tells what is at the path.
+pub(super) const OPENS_NOTHING: OFlags = OFlags::WRONLY
+    .union(OFlags::DIRECTORY)
+    .union(OFlags::NOFOLLOW)
+    .union(OFlags::CLOEXEC);
+
 impl Agent {
     /// Opens `path`, which must hold no symbolic link before its last name, and follows none.
     pub(crate) fn open_exactly(&self, root: Root, path: &Path, flags: OFlags) -> Result<OwnedFd> {
@@ -119,9 +125,8 @@ pub(super) fn rights_at(place: &Place<'_>) -> Rights {
 /// open that cannot succeed tells in one call what otherwise takes three. It crosses no mount,
 /// which could be a `/proc` that is to stay hidden.
 fn rule_out_directory(path: &Path) -> Result<()> {
-    let flags = OFlags::WRONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
-    match rustix::fs::openat2(CWD, path, flags, Mode::empty(), resolve) {
+    match rustix::fs::openat2(CWD, path, OPENS_NOTHING, Mode::empty(), resolve) {
         Err(Errno::ISDIR) => Err(Errno::INVAL),
         Err(Errno::NOENT) => Err(Errno::NOENT),
         _ => Ok(()),

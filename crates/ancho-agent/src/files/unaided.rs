@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use ancho_sys::Errno;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
+use super::descriptor::may_be_removed;
 use super::{MountKind, Node, Root, Target};
 use crate::Agent;
 use crate::call::Call;
@@ -50,9 +51,7 @@ impl Call<'_> {
             Some(b'/') => Cow::Borrowed(given),
             Some(_) if target.start == libc::AT_FDCWD => match self.name_of(target.start) {
                 // A removed directory still has a parent, to which its name does not lead.
-                Ok(start) if !start.as_os_str().as_bytes().ends_with(b" (deleted)") => {
-                    Cow::Owned(start.join(given))
-                }
+                Ok(start) if !may_be_removed(&start) => Cow::Owned(start.join(given)),
                 _ => return false,
             },
             _ => return false,

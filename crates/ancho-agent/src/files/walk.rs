@@ -13,6 +13,7 @@ use ancho_policy::Rights;
 use ancho_sys::Errno;
 use rustix::fs::{OFlags, ResolveFlags};
 
+use super::descriptor::may_be_removed;
 use super::probe::{Aim, Found, Step};
 use super::{Object, Target};
 use crate::Result;
@@ -107,7 +108,7 @@ impl Call<'_> {
         let names = names.filter(|name| !is_here(name));
         let first = names.clone().next();
         let climbs = first.is_some_and(|name| name == b"..");
-        if !climbs && !name.as_os_str().as_bytes().ends_with(b" (deleted)") {
+        if !climbs && !may_be_removed(name) {
             return Ok(None);
         }
         let start =

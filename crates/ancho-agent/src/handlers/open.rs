@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
+use ancho_sys::file::REGULAR;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use rustix::pipe::{PipeFlags, SpliceFlags};
@@ -27,8 +28,7 @@ pub(super) const PASSED: OFlags = OFlags::ACCMODE
     .union(OFlags::SYNC)
     .union(OFlags::TRUNC);
 
-/// `OPENAT2_REGULAR`, and the error of a file that is not.
-const REGULAR: u64 = 1 << 32;
+/// The error of [`REGULAR`] for a file that is not.
 const WRONG_TYPE: Errno = Errno::from_raw_os_error(134);
 
 /// What an open asks for, besides its file.
@@ -130,6 +130,8 @@ fn open_as(call: &Call, target: Target, opening: Opening) -> Result<Reply> {
         open_or_create(call, target, opening)
     } else if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC) || opening.only_regular {
         open_existing(call, call.find(&target, wanted(flags))?, opening)
+    } else if let Some(opened) = call.open_nearby(&target, flags & PASSED) {
+        opened.map(|fd| opening.reply(fd))
     } else {
         let target = target.opening(flags & PASSED);
         open_existing(call, call.find(&target, Rights::READ)?, opening)

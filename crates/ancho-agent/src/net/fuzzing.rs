@@ -35,6 +35,7 @@ static WAITING: LazyLock<(Arc<Agent>, Notification)> = LazyLock::new(|| {
         outer_view: None,
         inherited: Vec::new(),
         receive_ends: false,
+        reads_only_granted: false,
     };
     let confined = Confined {
         listener,

@@ -2,14 +2,14 @@
 
 mod handover;
 mod held;
+mod pace;
 mod pool;
 mod puppet;
 mod traced;
 mod waiting;
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{RefCell, RefMut};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
-use std::time::{Duration, Instant};
 
 use ancho_sys::notify::{Notification, Placement};
 use ancho_sys::{Errno, Sysno};
@@ -60,21 +60,6 @@ fn take_by_pidfd(thread: i32, fd: RawFd) -> Result<OwnedFd> {
     rustix::process::pidfd_getfd(pidfd, fd, PidfdGetfdFlags::empty())
 }
 
-/// Whether this worker handed over a descriptor only a moment ago. Notes that it does so now.
-///
-/// Giving the descriptor as the call's result saves a round trip, but wakes the caller on another
-/// processor. One that computes between its opens loses far more by that move, so it gets a
-/// separate answer, which wakes it where it was.
-fn is_in_burst() -> bool {
-    const PAUSE: Duration = Duration::from_millis(1);
-    thread_local! {
-        static LAST: Cell<Option<Instant>> = const { Cell::new(None) };
-    }
-    let now = Instant::now();
-    LAST.replace(Some(now))
-        .is_none_or(|last| now - last < PAUSE)
-}
-
 /// Serves one notification from start to end.
 fn serve(agent: &Agent, notification: &Notification) {
     if agent.injections.serve(&agent.listener, notification) {
@@ -89,6 +74,7 @@ fn serve(agent: &Agent, notification: &Notification) {
         return;
     };
     crate::recent::serve(notification.thread);
+    agent.moves.finish(notification.thread);
     let call = Call {
         agent,
         thread: notification.thread,
@@ -160,7 +146,7 @@ impl<'a> Call<'a> {
 
     /// Carries out a reply. Returns the call's result, unless the call has already ended.
     fn deliver(&self, reply: Reply) -> Result<Option<i64>> {
-        let listener = &self.agent.listener;
+        let (listener, pace) = (&self.agent.listener, &self.agent.pool.pace);
         let notified = match *self.link.borrow() {
             Link::Notified(id) => Some(id),
             _ => None,
@@ -172,9 +158,11 @@ impl<'a> Call<'a> {
                 Link::Stopped(_) => Ok(None),
                 _ => Err(Errno::NOSYS),
             },
-            (Reply::Descriptor { fd, close_on_exec }, Some(id)) if is_in_burst() => listener
-                .add_descriptor(id, fd.as_fd(), Placement::AsResult, close_on_exec)
-                .map(|_| None),
+            (Reply::Descriptor { fd, close_on_exec }, Some(id)) if pace.note_descriptor() => {
+                listener
+                    .add_descriptor(id, fd.as_fd(), Placement::AsResult, close_on_exec)
+                    .map(|_| None)
+            }
             (
                 Reply::Descriptor { fd, close_on_exec } | Reply::Writer { fd, close_on_exec },
                 Some(id),

@@ -2,6 +2,8 @@
 //!
 //! The kernel wakes every thread that waits on a listener, so a second one slows a lone caller
 //! down. Workers therefore join while calls come from several threads, and rest when they do not.
+//! In a burst of opens a second one pays all the same: it takes the next call while the first
+//! still waits to hear that its descriptor has arrived.
 
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
@@ -10,6 +12,7 @@ use ancho_sys::Errno;
 use ancho_sys::notify::Notification;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+use super::pace::Pace;
 use crate::{Agent, Result, lock};
 
 /// How long every worker may be stuck, as on a hung file system, before another is added.
@@ -33,6 +36,7 @@ pub(crate) struct Pool {
     last_caller: AtomicI32,
     /// One bit for each recent call: whether its caller differed from the one before.
     switches: AtomicU32,
+    pub(super) pace: Pace,
     /// Held from `poll` to receipt, where a bare receipt could block for good.
     turn: Mutex<()>,
 }
@@ -174,17 +178,15 @@ impl Agent {
         let switched = pool.last_caller.swap(caller, Relaxed) != caller;
         let switches = pool.switches.load(Relaxed) << 1 | u32::from(switched);
         pool.switches.store(switches, Relaxed);
-        let parallel = switches.count_ones() >= 8;
-        if parallel {
-            self.recruit(|active| active < processors());
+        let (switches, density) = (switches.count_ones(), pool.pace.density());
+        pool.pace.note_call();
+        // It takes more to call a worker than to keep it.
+        let least = receivers(switches >= 8, density >= 24);
+        if least > 1 {
+            self.recruit(|active| active < least);
         }
         let mut counts = lock(&pool.counts);
-        let wanted = if switches.count_ones() > 2 {
-            processors()
-        } else {
-            1
-        };
-        if counts.active > wanted {
+        if counts.active > receivers(switches > 2, density >= 16) {
             counts.active -= 1;
             counts.resting += 1;
             crate::recent::forget();
@@ -195,6 +197,15 @@ impl Agent {
                 .unwrap_or_else(PoisonError::into_inner);
             counts.called = counts.called.saturating_sub(1);
         }
+    }
+}
+
+/// How many workers should wait for calls.
+fn receivers(is_parallel: bool, is_burst: bool) -> usize {
+    match (is_parallel, is_burst) {
+        (true, _) => processors(),
+        (false, true) => processors().min(2),
+        (false, false) => 1,
     }
 }
 

@@ -223,6 +223,7 @@ impl Planner<'_> {
         );
         let namespace = namespace(engine, &layout, scratch);
         let unaided = unaided(&layout, table.needs());
+        let reads_only_granted = floor::bounds_reading(engine, &self.survey, &layout);
         let outer = Outer {
             items: layout.items,
             has_view: engine == Engine::View,
@@ -242,6 +243,7 @@ impl Planner<'_> {
             network: network::setup(&self.command.policy.network, &self.host, &self.survey)?,
             inherited,
             receive_ends: self.host.scopes_signals(),
+            reads_only_granted,
         };
         Ok((agent, nesting, draft.scratch))
     }

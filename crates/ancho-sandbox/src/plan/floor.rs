@@ -8,7 +8,7 @@ use ancho_sys::Errno;
 use ancho_sys::landlock::{AccessFs, BitFlags, Features, FileAccess, Ruleset, make_bitflags};
 
 use super::layout::{Fit, Item, Layout};
-use super::survey::Source;
+use super::survey::{Source, Survey};
 use crate::Error;
 use crate::descriptors::Descriptors;
 use crate::error::shown;
@@ -144,6 +144,24 @@ fn of_agent(item: &Item) -> Rights {
         true => Rights::READ_WRITE,
         false => item.reach,
     }
+}
+
+/// Whether the agent's ruleset lets it read no file, outside `/proc`, that the policy withholds.
+pub(super) fn bounds_reading(engine: Engine, survey: &Survey, layout: &Layout) -> bool {
+    let reads = |rights| access(rights).contains(AccessFs::ReadFile);
+    let is_bounded = |item: &Item| {
+        // What a rule above allows at this path on the host is hidden by an item from elsewhere.
+        let covers = || reads(item.above);
+        match &item.source {
+            Source::Link(_) => true,
+            Source::Host(source) if item.is_slot || *source != item.path && covers() => false,
+            Source::Host(_) => {
+                layout.holds_throughout(item, Rights::READ) || !reads(item.reach | item.above)
+            }
+            _ => !covers(),
+        }
+    };
+    engine != Engine::View && survey.denials.is_empty() && layout.items.iter().all(is_bounded)
 }
 
 /// Fills the `program`'s ruleset, which refuses every port, and every socket and process outside

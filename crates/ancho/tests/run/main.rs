@@ -11,6 +11,7 @@ mod isolation;
 mod lean;
 mod life;
 mod map;
+mod nearby;
 mod needs;
 mod nesting;
 mod new_file;

@@ -1,0 +1,44 @@
+//! How fast the sandbox asks for descriptors, which decides how they are best handed over.
+//!
+//! A call and its answer pass one processor back and forth. A descriptor instead wakes the caller,
+//! and then its worker, on whichever is idle.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// A caller that computes for this long between opens loses more by a move than a trip costs.
+const PAUSE: Duration = Duration::from_millis(1);
+/// The longest time between two descriptors of one burst.
+const BURST: Duration = Duration::from_micros(50);
+
+/// Workers may overwrite each other's notes, at the cost of a slower call.
+#[derive(Debug, Default)]
+pub(super) struct Pace {
+    /// When the last descriptor was handed over, in nanoseconds.
+    last: AtomicU64,
+    /// One bit for each recent call: whether it got a descriptor as part of a burst.
+    calls: AtomicU32,
+}
+
+impl Pace {
+    /// Notes a call that has been served.
+    pub(super) fn note_call(&self) {
+        self.calls.store(self.calls.load(Relaxed) << 1, Relaxed);
+    }
+
+    /// Notes that a call gets a descriptor, and tells whether that should be its answer too. If
+    /// not, a separate answer takes the caller back to the processor that it was on.
+    pub(super) fn note_descriptor(&self) -> bool {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        let now = START.elapsed().as_nanos() as u64;
+        let gap = Duration::from_nanos(now.saturating_sub(self.last.swap(now, Relaxed)));
+        self.calls.fetch_or(u32::from(gap < BURST), Relaxed);
+        gap < PAUSE
+    }
+
+    /// How many of the last 32 calls were part of a burst.
+    pub(super) fn density(&self) -> u32 {
+        self.calls.load(Relaxed).count_ones()
+    }
+}

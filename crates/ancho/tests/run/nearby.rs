@@ -1,0 +1,129 @@
+//! The agent keeps a busy caller's working directory open. That changes no answer.
+
+use std::fs;
+
+use crate::support::*;
+
+/// Often enough that some turns fall within the time for which a directory is kept.
+const TURNS: usize = 20;
+
+/// `busy` makes the run of calls after which the directory is kept.
+const BUSY: &str = r#"
+import ctypes, errno, fcntl, os, sys, threading
+def read(name, flags=0):
+    try: fd = os.open(name, flags)
+    except OSError as error: return errno.errorcode[error.errno]
+    try: return os.read(fd, 9).decode() + oct(fcntl.fcntl(fd, fcntl.F_GETFL) & ~os.O_NOFOLLOW)
+    except OSError as error: return errno.errorcode[error.errno]
+    finally: os.close(fd)
+def busy():
+    for _ in range(40): read("name")
+"#;
+
+/// Runs `BUSY` and `script` outside and then in a sandbox, and returns what both printed.
+#[track_caller]
+fn same_as_outside(t: &Scene, script: &str) -> String {
+    t.put("busy.py", format!("{BUSY}{script}"));
+    let outside = t.command("python3 busy.py").succeeds();
+    assert_eq!(t.run("-w $W -- python3 busy.py").succeeds(), outside);
+    outside
+}
+
+#[apply(each_engine)]
+fn every_change_of_directory_counts_at_once(t: &Scene) {
+    t.put("a/name", "a");
+    t.put("b/name", "b");
+    let script = r#"
+top, libc = os.getcwd(), ctypes.CDLL(None)
+b = os.open("b", os.O_RDONLY)
+def elsewhere(act):
+    thread = threading.Thread(target=act); thread.start(); thread.join()
+def by_one_that_stays():
+    done = threading.Event()
+    threading.Thread(target=lambda: (os.fchdir(b), done.set(), threading.Event().wait()), daemon=True).start()
+    done.wait()
+def exchange(): libc.renameat2(-100, (top + "/a").encode(), -100, (top + "/b").encode(), 2)
+for change in (lambda: os.chdir("../b"), lambda: os.fchdir(b), lambda: elsewhere(lambda: os.fchdir(b)),
+               lambda: elsewhere(lambda: os.chdir("../b")), exchange, by_one_that_stays):
+    for _ in range(6):
+        os.chdir(top + "/a"); busy(); before = read("name"); change()
+        print(before[0] + read("name")[0], end="")
+    print(end=" ")
+"#;
+    let moved = "ab".repeat(6);
+    let expected = format!("{moved} {moved} {moved} {moved} aabbaabbaabb {moved} ");
+    assert_eq!(same_as_outside(t, script), expected);
+}
+
+#[apply(each_engine)]
+fn every_kind_of_file_opens_as_it_does_outside(t: &Scene) {
+    sample_tree(t, "$W");
+    t.command("mkfifo fifo").succeeds();
+    t.sh("echo >locked; chmod 0 locked").succeeds();
+    link(t, "dir", "door");
+    let script = r#"
+for name in "file ./file link dir dir/inner door/inner file/ file/x absent absent/x locked".split():
+    for flags in 0, os.O_NONBLOCK, os.O_NOFOLLOW, os.O_DIRECTORY, os.O_APPEND:
+        busy(); print(name, read(name, flags))
+busy(); print(read("fifo", os.O_NONBLOCK))
+os.mkdir("gone"); os.chdir("gone"); busy(); os.rmdir("../gone"); print(read("name"))
+"#;
+    assert_eq!(same_as_outside(t, script).lines().count(), 57);
+}
+
+#[apply(each_engine)]
+fn a_link_leads_where_it_does_in_the_sandbox(t: &Scene) {
+    t.put("$O/file", "secret");
+    link(t, "$O", "door");
+    link(t, "/proc/self/comm", "own");
+    let script = "busy(); print(read('door/file')[:6]); busy(); print(read('own')[:6])";
+    t.put("busy.py", format!("{BUSY}{script}"));
+    assert_eq!(t.command("python3 busy.py").succeeds(), "secret\npython\n");
+    let inside = t.run("-w $W -- python3 busy.py").succeeds();
+    assert_eq!(inside, "ENOENT\npython\n");
+}
+
+/// Says what the program reads in its working directory, just after that was moved to `place` and
+/// given a secret.
+fn read_after_a_move(t: &Scene, program: Cmd, place: &str) -> Vec<String> {
+    let (home, away) = (t.path("here"), t.path(place));
+    let mut program = program.spawn();
+    let turn = |_| {
+        program.read_line();
+        fs::rename(&home, &away).unwrap();
+        fs::write(away.join("late"), "secret").unwrap();
+        program.send("\n");
+        let seen = program.read_line();
+        fs::remove_file(away.join("late")).unwrap();
+        fs::rename(&away, &home).unwrap();
+        program.send("\n");
+        seen
+    };
+    (0..TURNS).map(turn).collect()
+}
+
+/// In a view the kernel decides, and to it the directory stays a part of its mount.
+fn a_directory_that_is_moved_out_of_reach_shows_nothing_new(t: &Scene) {
+    let script = r#"
+os.chdir("here")
+while True:
+    busy(); print(flush=True); input(); print(read("late")[:6], flush=True); input()
+"#;
+    t.put("busy.py", format!("{BUSY}{script}"));
+    t.put("here/name", "");
+    t.mkdir("d");
+    for (flags, place) in [
+        ("", "$O/here"),
+        ("-w $O/report", "$O/here"),
+        ("--deny $W/d/*", "$W/d/here"),
+        ("--grant $W/d=+lookup,+stat", "$W/d/here"),
+    ] {
+        let outside = read_after_a_move(t, t.command("python3 busy.py"), place);
+        assert_eq!(outside, ["secret"; TURNS]);
+        let program = t.run(&format!("-w $W {flags} -- python3 busy.py"));
+        let inside = read_after_a_move(t, program, place);
+        assert!(!inside.contains(&"secret".to_owned()), "{flags}");
+    }
+}
+variants!(a_directory_that_is_moved_out_of_reach_shows_nothing_new:
+    agent = Variant::new("agent", &[]), container = Variant::AGENT);
