@@ -24,7 +24,7 @@ pub(super) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> 
     let document = DeTable::parse(&source.text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
         LoadError::new(error.message())
-            .with_help("a policy is TOML, with lines such as read = [\"src\", \"~/data\"]")
+            .with_help(syntax_help(&source.text, offset))
             .at(source.locate(offset))
     })?;
     let value = Spanned::new(document.span(), DeValue::Table(document.into_inner()));
@@ -34,6 +34,34 @@ pub(super) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> 
         value: &value,
     };
     top.read_table(Table::Top, draft)
+}
+
+/// What to do about bad TOML at `offset`. Pasted text often has spaces and quotes that only look right.
+fn syntax_help(text: &str, offset: usize) -> String {
+    let before = text.get(..offset).unwrap_or_default();
+    let start = before.rfind('\n').map_or(0, |end| end + 1);
+    let line = text[start..].lines().next().unwrap_or_default();
+    let culprit = line.chars().find_map(|character| match character {
+        '“' | '”' | '„' | '‘' | '’' => {
+            Some((character, "a curly quote", "type \" instead"))
+        }
+        '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => {
+            Some((character, "an invisible character", "delete it"))
+        }
+        _ if character.is_whitespace() && !character.is_ascii() => {
+            Some((character, "a special space", "type a plain one instead"))
+        }
+        _ => None,
+    });
+    match culprit {
+        Some((character, kind, remedy)) => {
+            format!(
+                "the line holds {kind}, U+{:04X}: {remedy}",
+                character as u32
+            )
+        }
+        None => r#"a policy is TOML, with lines such as read = ["src", "~/data"]"#.to_owned(),
+    }
 }
 
 impl Entry<'_> {

@@ -111,6 +111,21 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
 }
 
 #[test]
+fn a_pasted_character_that_only_looks_right_is_named() {
+    let t = scene!();
+    for (line, named) in [
+        ("read\u{a0}= ['.']", "a special space, U+00A0"),
+        ("read = ['.',\u{202f}'/usr']", "a special space, U+202F"),
+        ("read = [“.”]", "a curly quote, U+201C"),
+        ("read = ['.']\u{200b}", "an invisible character, U+200B"),
+        ("read = [é]", "a policy is TOML"),
+    ] {
+        t.put("p", format!("# “quoted”\nversion = 1\n{line}\n"));
+        t.ancho("check p").fails().complains("p:3").complains(named);
+    }
+}
+
+#[test]
 fn a_comment_in_shills_format_may_be_indented() {
     let t = scene!();
     t.put("p", "{ +lookup, +read }\n.\n");
