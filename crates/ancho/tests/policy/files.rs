@@ -121,7 +121,10 @@ fn a_pasted_character_that_only_looks_right_is_named() {
         ("read = [é]", "a policy is TOML"),
     ] {
         t.put("p", format!("# “quoted”\nversion = 1\n{line}\n"));
-        t.ancho("check p").fails().complains("p:3").complains(named);
+        t.ancho("check p")
+            .exits(125)
+            .complains("p:3")
+            .complains(named);
     }
 }
 
