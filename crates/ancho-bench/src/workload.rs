@@ -9,8 +9,9 @@ use crate::results::{About, Results, Row, Target, Unit};
 
 /// One peer hangs on some jobs.
 pub const TIMEOUT: Duration = Duration::from_secs(120);
-/// How long a workload goes on sampling the ratios that are near their limits.
-const DECIDING: Duration = Duration::from_secs(30);
+/// A workload goes on sampling the ratios that are near their limits for as long as its first
+/// rounds took, within these bounds.
+const DECIDING: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(120)];
 const MOST_ROUNDS: usize = 128;
 
 /// One measurement, with output that every other entry of the workload must give too.
@@ -146,10 +147,11 @@ impl<'a> Workload<'a> {
         };
         let mut labels: Vec<_> = results.rows.iter().map(|row| row.label.clone()).collect();
         let mut rounds = 0..if once { 1 } else { self.rounds };
+        let start = Instant::now();
         for round in rounds.clone() {
             sample(&mut results, round, &labels);
         }
-        let deadline = Instant::now() + DECIDING;
+        let deadline = Instant::now() + start.elapsed().clamp(DECIDING[0], DECIDING[1]);
         // Looking only when the rounds have doubled gives luck few chances to end them.
         while !once && rounds.end < MOST_ROUNDS {
             (labels, rounds) = (results.undecided(), rounds.end..rounds.end * 2);
