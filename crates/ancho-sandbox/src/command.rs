@@ -119,12 +119,7 @@ impl Command {
 
     /// Starts the program.
     pub fn spawn(self) -> Result<Child, Error> {
-        if crate::nest::connect().is_some() {
-            return Err(
-                Error::refused("cannot start a sandbox in the background of another")
-                    .with_help("only `ancho run` nests; run this outside the sandbox"),
-            );
-        }
+        refuse_within_sandbox()?;
         Child::start(self)
     }
 
@@ -135,7 +130,17 @@ impl Command {
             return crate::nest::run(&self, supervisor);
         }
         let foreground = Foreground::take()?;
-        let child = Child::start_unattended(self, foreground.original_mask())?;
+        let child = Child::start_unattended(self, None, foreground.original_mask())?;
         foreground.attend(child)
+    }
+}
+
+pub(crate) fn refuse_within_sandbox() -> Result<(), Error> {
+    match crate::nest::connect() {
+        None => Ok(()),
+        Some(_) => Err(
+            Error::refused("cannot start a sandbox in the background of another")
+                .with_help("only `ancho run` nests; run this outside the sandbox"),
+        ),
     }
 }

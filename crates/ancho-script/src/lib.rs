@@ -22,12 +22,16 @@ mod value;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
+use ancho_policy::Engine;
+use ancho_sandbox::Launcher;
 use eval::{Interpreter, on_large_stack};
 use fault::Fault;
 #[cfg(fuzzing)]
 pub use fuzzing::fuzz;
 use module::Loader;
+use source::Source;
 use syntax::Dialect;
 
 /// How to run a script.
@@ -39,7 +43,7 @@ pub struct Options {
     /// Whether to describe, on standard error, each sandbox and what it was denied.
     pub explain: bool,
     /// The engine of each sandbox, or `None` for the cheapest that keeps the whole promise.
-    pub engine: Option<ancho_policy::Engine>,
+    pub engine: Option<Engine>,
 }
 
 /// Why a script was refused or stopped. It prints as a whole diagnostic, from `error:` on.
@@ -48,17 +52,7 @@ pub struct Error(String);
 
 /// Runs the ambient script at `path`, and returns its exit status.
 pub fn run(path: &Path, options: Options) -> Result<u8, Error> {
-    let outcome = on_large_stack(|| {
-        let module = Loader::new().file(path)?;
-        if module.file.dialect == Dialect::Capability {
-            return Err(Fault::new(format!(
-                "{} is a cap script, which has no authority of its own",
-                path.display()
-            ))
-            .help("run an ambient script that requires it and hands it capabilities"));
-        }
-        Interpreter::new(options).instantiate(module).map(drop)
-    });
+    let outcome = Source::of_file(path).and_then(|source| run_source(path, source, options));
     match outcome {
         Ok(()) => Ok(0),
         Err(Fault::Exit(status)) => Ok(status),
@@ -66,11 +60,36 @@ pub fn run(path: &Path, options: Options) -> Result<u8, Error> {
     }
 }
 
+fn run_source(path: &Path, source: &'static Source, options: Options) -> Result<(), Fault> {
+    let launcher = Arc::<Launcher>::default();
+    // Loading a script takes about as long as putting the system in a view.
+    let expects_view = source.text.contains("system-wallet")
+        && options.engine.is_none_or(|engine| engine == Engine::View);
+    let work = || {
+        let module = Loader::new().file_from(path, || Ok(source))?;
+        if module.file.dialect == Dialect::Capability {
+            return Err(Fault::new(format!(
+                "{} is a cap script, which has no authority of its own",
+                path.display()
+            ))
+            .help("run an ambient script that requires it and hands it capabilities"));
+        }
+        let mut interpreter = Interpreter::new(options, Arc::clone(&launcher));
+        interpreter.instantiate(module).map(drop)
+    };
+    on_large_stack(work, || {
+        if expects_view {
+            launcher.anticipate();
+        }
+    })
+}
+
 /// Checks the script at `path`, and those that it requires, without running anything.
 ///
 /// Returns lines that describe what an ambient script hands over, or what a cap script asks for.
 pub fn check(path: &Path) -> Result<String, Error> {
-    let described = on_large_stack(|| Loader::new().file(path).and_then(authority::describe));
+    let describe = || Loader::new().file(path).and_then(authority::describe);
+    let described = on_large_stack(describe, || ());
     described.map_err(|fault| Error(fault.render()))
 }
 

@@ -6,11 +6,7 @@ use std::sync::OnceLock;
 
 use crate::budget::Budget;
 use crate::fault::{Fault, Result};
-#[cfg(fuzzing)]
-use crate::fuzzing::read;
 use crate::resolve::resolve;
-#[cfg(not(fuzzing))]
-use crate::source::read;
 use crate::source::{Source, Span};
 use crate::syntax::{Dialect, File, Name, Place, Require, Target, parse};
 use crate::value::Value;
@@ -98,16 +94,21 @@ impl Loader {
     }
 
     pub fn file(&mut self, path: &Path) -> Result<&'static Module> {
-        let name = path.display().to_string();
-        let unreadable = |error: std::io::Error| Fault::new(format!("cannot read {name}: {error}"));
+        self.file_from(path, || Source::of_file(path))
+    }
+
+    /// The module at `path`, whose text is what `read` gives.
+    pub fn file_from(
+        &mut self,
+        path: &Path,
+        read: impl FnOnce() -> Result<&'static Source>,
+    ) -> Result<&'static Module> {
         let key = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         // A script that is reached through a link requires the files beside its real self.
         let folder = if path.is_symlink() { &key } else { path }
             .parent()
             .map(Path::to_owned);
-        self.load(key, &folder.unwrap_or_default(), || {
-            Source::decode(name.clone(), &read(path).map_err(unreadable)?)
-        })
+        self.load(key, &folder.unwrap_or_default(), read)
     }
 
     pub fn standard(&mut self, name: &str) -> Result<&'static Module> {

@@ -1,6 +1,8 @@
 //! The text of scripts, and places in it.
 
 use crate::fault::{Fault, Result};
+#[cfg(fuzzing)]
+use crate::fuzzing::read;
 
 /// The most bytes that a script may hold.
 const MAX_SIZE: usize = 1 << 20;
@@ -23,7 +25,7 @@ pub struct Span {
 
 /// A script's bytes, as far as it takes to tell that there are too many.
 #[cfg(not(fuzzing))]
-pub fn read(path: &std::path::Path) -> std::io::Result<Vec<u8>> {
+fn read(path: &std::path::Path) -> std::io::Result<Vec<u8>> {
     use std::io::Read;
     const USUAL_SIZE: usize = 8 << 10;
     let mut bytes = Vec::with_capacity(USUAL_SIZE);
@@ -32,6 +34,14 @@ pub fn read(path: &std::path::Path) -> std::io::Result<Vec<u8>> {
 }
 
 impl Source {
+    pub fn of_file(path: &std::path::Path) -> Result<&'static Source> {
+        let name = path.display().to_string();
+        match read(path) {
+            Ok(bytes) => Source::decode(name, &bytes),
+            Err(error) => Err(Fault::new(format!("cannot read {name}: {error}"))),
+        }
+    }
+
     /// Decodes a file, so that one saved with CRLF, CR or a byte-order mark means the same.
     pub fn decode(name: String, bytes: &[u8]) -> Result<&'static Source> {
         if bytes.len() > MAX_SIZE {

@@ -70,3 +70,17 @@ pub fn prepare() {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
 }
+
+/// Lets two threads allocate without waiting for each other. Call it while there is only one.
+pub fn allow_second_heap() {
+    // SAFETY: the calls pass no memory, and the allocator locks its own settings.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 2);
+        // The second heap would otherwise grow by one call for each page.
+        libc::mallopt(libc::M_TOP_PAD, 1 << 20);
+        // That ends the allocator's own raising of these two.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
+    }
+}

@@ -4,12 +4,14 @@
 
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ancho_policy::{NetworkAccess, Protocol};
 use ancho_sys::Errno;
+use rustix::event::{PollFd, PollFlags};
 use rustix::net::Shutdown;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, Question, RCODE, ResourceRecord, TYPE};
@@ -83,6 +85,20 @@ impl Agent {
             }
         };
         (0..=UDP_THREADS).map(work).collect()
+    }
+
+    /// Work that waits until the name server has a query, and says whether one came before the agent
+    /// was dropped. Many a program with the network asks for no name.
+    pub fn first_query(self: &Arc<Agent>) -> Option<impl FnOnce() -> bool + Send + 'static> {
+        let resolver = self.setup.network.resolver.as_ref()?;
+        let agent = Arc::downgrade(self);
+        let (udp, tcp) = (Arc::clone(&resolver.udp.0), Arc::clone(&resolver.tcp.0));
+        Some(move || {
+            let mut ready =
+                [udp.as_fd(), tcp.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let _ = rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, None));
+            agent.strong_count() > 0
+        })
     }
 
     pub(super) fn answer(&self, query: &[u8]) -> Option<Vec<u8>> {

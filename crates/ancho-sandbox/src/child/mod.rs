@@ -26,6 +26,8 @@ use crate::{Error, Report, Usage, Verdict, thread};
 
 /// A run that ends sooner than this is spared the cost of being published.
 pub(crate) const SHORT_RUN: Duration = Duration::from_millis(20);
+/// About how long a sandbox takes to end once its program has.
+const LAST_MOMENTS: Duration = Duration::from_millis(2);
 
 /// A running sandbox. Dropping it kills every process in it.
 #[derive(Debug)]
@@ -103,6 +105,34 @@ impl Child {
             self.publish();
         }
         self.finish()
+    }
+
+    /// Like [`Child::wait`] for a child without threads, which it gets only once it has use for them.
+    pub(crate) fn attend(mut self) -> Result<Report, Error> {
+        let mut at_most = SHORT_RUN.try_into().ok();
+        loop {
+            let watched = [self.launched.ended()].into_iter().chain(self.unattended());
+            let watch = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
+            let mut ready: Vec<_> = watched.map(watch).collect();
+            let count = rustix::event::poll(&mut ready, at_most.as_ref());
+            let is_wanted = ready[1..]
+                .iter()
+                .any(|fd| fd.revents().contains(PollFlags::IN));
+            if !ready[0].revents().is_empty() {
+                return self.finish();
+            } else if count == Ok(0) {
+                at_most = None;
+                self.publish();
+            } else if is_wanted || !self.ends_soon() {
+                self.start_threads()?;
+            }
+        }
+    }
+
+    /// Waits a little for the end, of which a pipe's hanging up is the usual sign.
+    fn ends_soon(&self) -> bool {
+        let ended = PollFd::from_borrowed_fd(self.launched.ended(), PollFlags::IN);
+        rustix::event::poll(&mut [ended], LAST_MOMENTS.try_into().ok().as_ref()) == Ok(1)
     }
 
     pub(crate) fn finish(mut self) -> Result<Report, Error> {

@@ -9,8 +9,8 @@ use ancho_agent::Needs;
 use ancho_sys::launch::reuse::Reusable;
 
 use crate::descriptors::Descriptors;
-use crate::plan::{Base, Kind};
-use crate::{Command, Error, Report};
+use crate::plan::{Base, Groundwork, Kind};
+use crate::{Child, Command, Error, Report};
 
 /// How many programs are remembered.
 const MOST_KINDS: usize = 16;
@@ -29,7 +29,19 @@ const PAUSE: u32 = 32;
 /// A run may see the former version of a file in `/etc` that was replaced in the last second. The
 /// command's pipes and sockets may stay open until it has ended, even if the program closes them.
 #[derive(Debug, Default)]
-pub struct Launcher(Mutex<Stock>);
+pub struct Launcher {
+    stock: Mutex<Stock>,
+    /// For the first command, which waits while it is being laid.
+    groundwork: Mutex<Anticipation>,
+}
+
+#[derive(Debug, Default)]
+enum Anticipation {
+    #[default]
+    Unbegun,
+    Laid(Box<Groundwork>),
+    Over,
+}
 
 #[derive(Debug, Default)]
 struct Stock {
@@ -64,7 +76,7 @@ impl Launcher {
         let is_measured = command.is_measured;
         let report = match self.run_in_kept_view(&command) {
             Some(report) => report,
-            None => command.spawn()?.wait(),
+            None => self.run_alone(command),
         }?;
         Ok(Report {
             usage: report.usage.filter(|_| is_measured),
@@ -72,8 +84,37 @@ impl Launcher {
         })
     }
 
+    /// Begins the view of a first command that will have the system, on another processor. Call it
+    /// right after starting the thread that will come up with that command, and with nothing
+    /// else to do.
+    #[doc(hidden)]
+    pub fn anticipate(&self) {
+        let mut groundwork = crate::lock(&self.groundwork);
+        if matches!(*groundwork, Anticipation::Unbegun) && ancho_sys::launch::step_aside() {
+            *groundwork = Groundwork::lay()
+                .map(Box::new)
+                .map_or(Anticipation::Over, Anticipation::Laid);
+        }
+    }
+
+    fn run_alone(&self, command: Command) -> Result<Report, Error> {
+        let groundwork = std::mem::replace(&mut *crate::lock(&self.groundwork), Anticipation::Over);
+        let groundwork = match groundwork {
+            Anticipation::Laid(groundwork) if Groundwork::suits(&command) => Some(*groundwork),
+            _ => None,
+        };
+        // One with the network is sure to call on its agent.
+        let is_urgent = command.policy.network.uses_internet();
+        crate::command::refuse_within_sandbox()?;
+        let mut child = Child::start_unattended(command, groundwork, Default::default())?;
+        if is_urgent {
+            child.start_threads()?;
+        }
+        child.attend()
+    }
+
     fn stock(&self) -> MutexGuard<'_, Stock> {
-        crate::lock(&self.0)
+        crate::lock(&self.stock)
     }
 
     /// Gives `None` if the program has not been executed, for whatever reason. A sandbox of its

@@ -131,7 +131,7 @@ impl Planner<'_> {
 impl Command {
     /// The rights that the program would have on files, with what it gets unasked.
     pub fn authority(&self) -> Result<Authority, Error> {
-        let planner = Planner::new(self, Descriptors::gather(self)?)?;
+        let planner = Planner::new(self, Descriptors::gather(self)?, None)?;
         let surroundings = planner.surroundings(Engine::Agent, None, None);
         let layout = Layout::new(&planner.survey, &surroundings);
         Ok(completed(layout.authority, &planner.survey, None))

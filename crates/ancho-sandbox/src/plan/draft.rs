@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use ancho_agent::{Inherited, Needs, Setup, Table};
 use ancho_policy::{Engine, Limits};
-use ancho_sys::launch::{self, Bounds, Failure, Site};
+use ancho_sys::landlock::Ruleset;
+use ancho_sys::launch::{self, Bounds, Failure, Site, View};
 use ancho_sys::signal::SignalSet;
 
 use super::layout::{Fit, Layout, Surroundings};
@@ -31,6 +32,11 @@ impl Ground {
         let open = || Site::open(view::identity(), limits.cpu.is_some());
         let site = (engine == Engine::View).then(open).transpose()?;
         Ok(Ground { engine, site })
+    }
+
+    pub(super) fn of_view(site: Site) -> Ground {
+        let (engine, site) = (Engine::View, Some(site));
+        Ground { engine, site }
     }
 }
 
@@ -71,10 +77,7 @@ impl Planner<'_> {
             };
         }
         let ruleset = Arc::new(floor::create(&self.host.landlock)?);
-        let build = |site: Site| {
-            let steps = view::steps(&draft.layout, self.served_directory(&draft.layout));
-            steps.map(|steps| site.build(steps, Arc::clone(&ruleset)))
-        };
+        let build = |site| self.build(site, &draft.layout, &ruleset);
         let view = site.map(build).transpose()?;
         let asks = self.command.audience.asks();
         if draft.scratch.is_none() && (asks || draft.serves_files()) {
@@ -128,6 +131,20 @@ impl Planner<'_> {
             enforcement,
             scratch,
         })
+    }
+
+    /// Has the view built at `site`, or at another if what was begun there is no part of it.
+    fn build(&self, site: Site, layout: &Layout, ruleset: &Arc<Ruleset>) -> Result<View, Error> {
+        let steps = view::steps(layout, self.served_directory(layout))?;
+        match view::remaining(steps, site.begun()) {
+            Some(steps) => Ok(site.build(steps, Arc::clone(ruleset))),
+            None => {
+                drop(site);
+                let site = Site::open(view::identity(), false)
+                    .map_err(|it| Error::cannot("start the program's process", it.errno))?;
+                self.build(site, layout, ruleset)
+            }
+        }
     }
 
     /// The path of standard input, if a view is to open it on a read-only mount. A file within a

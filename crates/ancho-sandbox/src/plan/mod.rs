@@ -4,12 +4,14 @@ mod blueprint;
 mod draft;
 mod exact;
 mod floor;
+mod groundwork;
 mod layout;
 mod namespace;
 mod nested;
 mod network;
 mod reuse;
 mod scratch;
+mod stamp;
 mod survey;
 mod system;
 mod terms;
@@ -27,6 +29,7 @@ use ancho_sys::launch;
 
 pub(crate) use self::blueprint::Blueprint;
 pub(crate) use self::draft::Ground;
+pub(crate) use self::groundwork::{Groundwork, System};
 pub(crate) use self::nested::{Nested, Outer};
 pub(crate) use self::reuse::{Base, Kind, Visit};
 pub(crate) use self::scratch::Scratch;
@@ -89,6 +92,7 @@ impl<'a> Planner<'a> {
     pub(crate) fn new(
         command: &'a Command,
         descriptors: Descriptors,
+        system: Option<System>,
     ) -> Result<Planner<'a>, Error> {
         let policy = &command.policy;
         let host = Host::probe()?;
@@ -100,7 +104,7 @@ impl<'a> Planner<'a> {
                 nested.directory,
                 command.program.clone().into(),
             ),
-            None => Planner::survey(command, &descriptors, &mut resolver)?,
+            None => Planner::survey(command, &descriptors, system, &mut resolver)?,
         };
         Ok(Planner {
             command,
@@ -120,6 +124,7 @@ impl<'a> Planner<'a> {
     fn survey(
         command: &Command,
         descriptors: &Descriptors,
+        system: Option<System>,
         resolver: &mut Resolver,
     ) -> Result<(Survey, Environment, PathBuf, PathBuf), Error> {
         let policy = &command.policy;
@@ -143,7 +148,8 @@ impl<'a> Planner<'a> {
         let narrowed = command
             .is_exact
             .then(|| exact::narrow(policy, &mut needs, resolver));
-        survey.complete(narrowed.as_ref().unwrap_or(policy), &needs, resolver)?;
+        let policy = narrowed.as_ref().unwrap_or(policy);
+        survey.complete(policy, system.map(|it| it.0), &needs, resolver)?;
         if command.is_exact && descriptors.terminal().is_none() {
             exact::hide_terminal(&mut survey);
         }

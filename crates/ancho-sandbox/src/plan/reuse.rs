@@ -12,11 +12,10 @@ use ancho_policy::{Engine, Grant, Intercept, Rights};
 use ancho_sys::landlock::Ruleset;
 use ancho_sys::launch::Step;
 use ancho_sys::launch::reuse::{Frame, Run};
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::{Mode, OFlags};
 use rustix::process::Resource;
 
 use super::layout::{Fit, Item, Layout, Surroundings};
+use super::stamp::{Stamp, have_mounts_changed, stamp, watch_mounts};
 use super::survey::{Source, Survey};
 use super::{Planner, Terms, c_string, floor, traps, view, working_directory};
 use crate::chain::Resolver;
@@ -74,14 +73,6 @@ impl Kind {
     }
 }
 
-/// Tells a file from what replaces it, and from itself once it has changed.
-type Stamp = Option<(u64, u64, i64, u64)>;
-
-fn stamp(path: &Path) -> Stamp {
-    let stat = rustix::fs::stat(path).ok()?;
-    Some((stat.st_dev, stat.st_ino, stat.st_ctime, stat.st_ctime_nsec))
-}
-
 /// The sandbox of a command without any grant.
 #[derive(Debug)]
 pub(crate) struct Base {
@@ -94,13 +85,12 @@ pub(crate) struct Base {
     environment: Environment,
     entries: Arc<[CString]>,
     made: Instant,
-    /// Has an event once the host's mounts have changed. A view has a copy of them.
     mounts: OwnedFd,
     /// The program, and what is mounted for its sake.
     stamps: Vec<(PathBuf, Stamp)>,
 }
 
-fn lay_out(survey: &Survey, directory: &Path, bare: bool) -> Layout {
+pub(super) fn lay_out(survey: &Survey, directory: &Path, bare: bool) -> Layout {
     let surroundings = Surroundings {
         engine: Engine::View,
         directory,
@@ -113,15 +103,14 @@ fn lay_out(survey: &Survey, directory: &Path, bare: bool) -> Layout {
 
 impl Base {
     pub(crate) fn new(kind: &Kind, descriptors: &Descriptors) -> Option<Base> {
-        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
-        let mounts = rustix::fs::open("/proc/self/mountinfo", flags, Mode::empty()).ok()?;
+        let mounts = watch_mounts()?;
         let program = (PathBuf::from(&kind.program), stamp(kind.program.as_ref()));
         let mut command = Command::new(Default::default(), &kind.program).exact();
         command.policy.bare = kind.bare;
         command.policy.env.clone_from(&kind.env);
         let mut resolver = Resolver::new(working_directory().ok()?);
         let (survey, environment, ..) =
-            Planner::survey(&command, descriptors, &mut resolver).ok()?;
+            Planner::survey(&command, descriptors, None, &mut resolver).ok()?;
         let (host, layout) = (
             Host::probe().ok()?,
             lay_out(&survey, "/".as_ref(), kind.bare),
@@ -150,9 +139,8 @@ impl Base {
 
     /// Whether the host is still as it was. It says no only once for a change of mounts.
     pub(crate) fn is_current(&self) -> bool {
-        let mut changed = [PollFd::new(&self.mounts, PollFlags::PRI)];
         self.made.elapsed() < LIFETIME
-            && rustix::event::poll(&mut changed, Some(&Timespec::default())) == Ok(0)
+            && !have_mounts_changed(&self.mounts)
             && self.stamps.iter().all(|(path, then)| stamp(path) == *then)
     }
 

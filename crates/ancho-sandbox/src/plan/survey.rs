@@ -130,10 +130,12 @@ impl Survey {
         Ok(survey)
     }
 
-    /// Adds the rest of `policy`, the system, and the program's `needs`.
+    /// Adds the rest of `policy`, the `system`, which is surveyed unless it has been, and the
+    /// program's `needs`.
     pub(super) fn complete(
         &mut self,
         policy: &Policy,
+        system: Option<Survey>,
         needs: &[PathBuf],
         resolver: &mut Resolver,
     ) -> Result<(), Error> {
@@ -150,40 +152,12 @@ impl Survey {
         {
             map.privileges.push(Rights::READ_ONLY.into());
         }
-        let data = if policy.bare {
-            Vec::new()
-        } else {
-            system::data(resolver)
-        };
-        let programs = system::PROGRAMS
-            .iter()
-            .filter(|_| !policy.bare)
-            .map(|path| (Path::new(path), Rights::READ_ONLY, true));
-        let devices = system::DEVICES
-            .iter()
-            .map(|path| (Path::new(path), DEVICE, true));
-        let data = data.iter().map(|path| (path.as_path(), DATA, true));
-        let needs = needs
-            .iter()
-            .map(|path| (path.as_path(), Rights::READ_ONLY, false));
-        for (path, rights, is_system) in programs.chain(devices).chain(data).chain(needs) {
-            if let Ok(chain) = resolver.existing(path)
-                && self.map_over(&chain.path).is_none()
-                && !chain.path.starts_with("/proc")
-            {
-                self.add_links(&chain);
-                let request = Request {
-                    is_system,
-                    ..Request::system(Source::Host(chain.path.clone()), FileType::Unknown, rights)
-                };
-                self.add(
-                    chain.path,
-                    Request {
-                        kind: chain.kind,
-                        ..request
-                    },
-                );
-            }
+        match system {
+            Some(system) => (system.requests.into_iter()).for_each(|(path, it)| self.add(path, it)),
+            None => self.add_system(policy.bare, resolver),
+        }
+        for path in needs {
+            self.add_unasked(path, Rights::READ_ONLY, false, resolver);
         }
         for pattern in &policy.denials {
             // A denied link is denied under its own name too.
@@ -200,6 +174,44 @@ impl Survey {
                 .extend(prefixes.map(|prefix| pattern.with_prefix(prefix)));
         }
         Ok(())
+    }
+
+    /// Adds the harmless devices, and unless `bare` the system's programs and data.
+    pub(super) fn add_system(&mut self, bare: bool, resolver: &mut Resolver) {
+        let data = if bare {
+            Vec::new()
+        } else {
+            system::data(resolver)
+        };
+        let programs = system::PROGRAMS.iter().filter(|_| !bare);
+        let programs = programs.map(|path| (Path::new(path), Rights::READ_ONLY));
+        let devices = system::DEVICES.iter().map(|path| (Path::new(path), DEVICE));
+        let data = data.iter().map(|path| (path.as_path(), DATA));
+        for (path, rights) in programs.chain(devices).chain(data) {
+            self.add_unasked(path, rights, true, resolver);
+        }
+    }
+
+    /// Adds what the policy does not name, if it is there.
+    fn add_unasked(
+        &mut self,
+        path: &Path,
+        rights: Rights,
+        is_system: bool,
+        resolver: &mut Resolver,
+    ) {
+        if let Ok(chain) = resolver.existing(path)
+            && self.map_over(&chain.path).is_none()
+            && !chain.path.starts_with("/proc")
+        {
+            self.add_links(&chain);
+            let request = Request {
+                is_system,
+                kind: chain.kind,
+                ..Request::system(Source::Host(chain.path.clone()), FileType::Unknown, rights)
+            };
+            self.add(chain.path, request);
+        }
     }
 
     pub(super) fn map_over(&self, path: &Path) -> Option<&Map> {

@@ -48,6 +48,24 @@ pub(super) fn steps(layout: &Layout, served: Option<&Path>) -> Result<Vec<Step>,
     Ok(all)
 }
 
+/// The steps of a view with an empty root that come before it is sealed. More names can be made in
+/// the root after them.
+pub(super) fn first_steps(layout: &Layout) -> Result<Vec<Step>, Error> {
+    let early = Steps::of(layout, true, |_| true)?.early;
+    Ok([Step::EmptyRoot].into_iter().chain(early).collect())
+}
+
+/// What is left of `steps` once the [`first_steps`] `taken` have been, if they are all among them.
+pub(super) fn remaining(mut steps: Vec<Step>, taken: &[Step]) -> Option<Vec<Step>> {
+    let mut taken = taken.iter().peekable();
+    let mut is_sealed = false;
+    steps.retain(|step| {
+        is_sealed |= matches!(step, Step::Seal { .. });
+        is_sealed || taken.next_if_eq(&step).is_none()
+    });
+    taken.next().is_none().then_some(steps)
+}
+
 /// The rules for what is in the root's own file system. One on the root reaches all of the view.
 fn reading_rules(layout: &Layout) -> Result<Vec<Step>, Error> {
     let allow = |target, rights| Step::Allow {

@@ -40,11 +40,11 @@ pub struct Interpreter {
 
 impl Interpreter {
     /// An interpreter for the calling thread, which [`on_large_stack`] started.
-    pub fn new(options: Options) -> Interpreter {
+    pub fn new(options: Options, launcher: Arc<Launcher>) -> Interpreter {
         Interpreter {
             options: Arc::new(options),
             directory: None,
-            launcher: Arc::default(),
+            launcher,
             depth: 0,
             stack_base: stack_position(),
         }

@@ -9,6 +9,7 @@ use rustix::thread::UnshareFlags;
 
 use super::clone::{clone, close_range};
 use super::meter::Meter;
+use super::placement::Away;
 use super::shared::{Orders, Post, Shared};
 use super::vigil::{self, Vigil};
 use super::{Failure, Stage, input, mount, program, remove_tree, sweep};
@@ -45,7 +46,14 @@ fn start_in_view(shared: &Shared, post: &Post) -> Result<Pid, Failure> {
     receive(shared, post, || post.is_placed.load(SeqCst).then_some(()))?;
     // First, so that it confines itself while the view is built.
     let program = start_program(shared, libc::CLONE_FS).map_err(Stage::Process.failed())?;
+    receive(shared, post, || {
+        (post.first_steps.get().is_some() || post.steps.get().is_some()).then_some(())
+    })?;
+    let first_steps = post.first_steps.get().map_or(&[][..], Vec::as_slice);
+    mount::take(first_steps, None).map_err(Stage::View.failed())?;
     let (steps, ruleset) = receive(shared, post, || post.steps.get())?;
+    // It is to install its filter where the host then idles, and not wait here for the mounts.
+    let away = Away::keep(program);
     let (building, entering) = steps.split_at(steps.len().saturating_sub(1));
     mount::take(building, Some(ruleset)).map_err(Stage::View.failed())?;
     let orders = receive(shared, post, || shared.orders.get())?;
@@ -56,6 +64,7 @@ fn start_in_view(shared: &Shared, post: &Post) -> Result<Pid, Failure> {
     // Where this is refused no harm is done, since the keeper names no relative path from here on.
     // SAFETY: the descriptor table is not what is unshared.
     let _ = unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) };
+    away.release().map_err(Stage::Process.failed())?;
     shared.built.open();
     Ok(program)
 }

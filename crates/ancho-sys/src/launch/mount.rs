@@ -16,7 +16,7 @@ use crate::raw::{self, input};
 use crate::{Errno, Sysno};
 
 /// One step in building a view.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 #[allow(
     missing_docs,
     reason = "the fields are named for the arguments of mount(2)"

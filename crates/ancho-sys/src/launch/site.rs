@@ -3,13 +3,13 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 
 use super::cells::Bell;
 use super::clone::Process;
 use super::meter::{Counter, Meter};
 use super::shared::{Orders, Post, Shared};
-use super::{Failure, Launched, Plan, Stage, Step, keeper};
+use super::{Failure, Launched, Plan, Stage, Step, keeper, placement};
 use crate::landlock::Ruleset;
 use crate::{Errno, raw};
 
@@ -63,21 +63,47 @@ impl Site {
     /// `limits_cpu` says whether the plan will have [`Bounds::cpu`](super::Bounds::cpu).
     pub fn open(identity: Vec<Step>, limits_cpu: bool) -> Result<Site, Failure> {
         let counter = limits_cpu.then(|| Counter::open(None).ok()).flatten();
+        Site::start(identity, counter, placement::send_elsewhere)
+    }
+
+    /// Likewise for a caller who is about to wait, and whose plan will not limit the CPU.
+    pub fn open_here(identity: Vec<Step>) -> Result<Site, Failure> {
+        Site::start(identity, None, |_| Ok(()))
+    }
+
+    fn start(
+        identity: Vec<Step>,
+        counter: Option<Counter>,
+        place: fn(Pid) -> Result<(), Errno>,
+    ) -> Result<Site, Failure> {
         let start = || {
             let post = Post {
                 identity,
                 is_placed: AtomicBool::new(false),
+                first_steps: OnceLock::new(),
                 steps: OnceLock::new(),
                 is_closed: AtomicBool::new(false),
                 bell: Bell::new()?,
             };
             let namespaces = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID;
             let keeper = Keeper::start(namespaces, Shared::new(Some(post))?)?;
-            super::placement::send_elsewhere(keeper.process.pid())?;
+            place(keeper.process.pid())?;
             keeper.tell(|post| post.is_placed.store(true, SeqCst));
             Ok(Site { keeper, counter })
         };
         start().map_err(Stage::Process.failed())
+    }
+
+    /// Has the keeper take `steps`, which make no rule, before those of [`Site::build`].
+    pub fn begin(&self, steps: Vec<Step>) {
+        self.keeper.tell(|post| _ = post.first_steps.set(steps));
+    }
+
+    /// What [`Site::begin`] was given.
+    pub fn begun(&self) -> &[Step] {
+        let post = self.keeper.shared.post.as_ref();
+        post.and_then(|post| post.first_steps.get())
+            .map_or(&[], Vec::as_slice)
     }
 
     /// Has the keeper start on `steps`, which add their rules to `ruleset`, the plan's. The

@@ -7,6 +7,7 @@ mod documents;
 mod escapes;
 mod figures;
 mod find;
+mod first_view;
 mod input;
 mod kept;
 mod language;
