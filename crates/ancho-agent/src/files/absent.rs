@@ -12,7 +12,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::descriptor::may_be_removed;
 use super::probe::OPENS_NOTHING;
-use super::{MountKind, Node, Root, Target};
+use super::{Root, Target};
 use crate::call::Call;
 
 impl Call<'_> {
@@ -30,8 +30,9 @@ impl Call<'_> {
         let (mut path, mut has_descended) = (start.to_owned(), true);
         let mut tree = None;
         let mut is_in_tree = |path: &Path| {
-            self.tree_with(path)
-                .is_some_and(|root| *tree.get_or_insert(root) == root)
+            let found = self.agent.tree_at(path);
+            found.is_some_and(|root| *tree.get_or_insert(root) == root)
+                && self.agent.place(path).is_visible()
         };
         for name in names {
             match name {
@@ -63,18 +64,5 @@ impl Call<'_> {
         let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT;
         let open = |top| rustix::fs::openat2(top, path, OPENS_NOTHING, Mode::empty(), resolve);
         top.is_some_and(|top| open(top).err() == Some(Errno::NOENT))
-    }
-
-    /// The tree that has, at the same path, just what the sandbox sees at `path`.
-    pub(super) fn tree_with(&self, path: &Path) -> Option<Root> {
-        let located = self.agent.setup.namespace.locate(path);
-        let Node::Mount(mount) = located.node else {
-            return None;
-        };
-        let is_same = mount.kind == MountKind::Plain
-            && mount.source_of(path, located.rest).as_os_str() == path.as_os_str()
-            && self.agent.place(path).is_visible()
-            && self.agent.staging.find(path).is_none();
-        is_same.then_some(mount.root)
     }
 }

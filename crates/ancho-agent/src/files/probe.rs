@@ -98,6 +98,18 @@ impl Agent {
         self.created.place(self, path)
     }
 
+    /// The tree that has, at the same path, just what the namespace has at `path`.
+    pub(super) fn tree_at(&self, path: &Path) -> Option<Root> {
+        let located = self.setup.namespace.locate(path);
+        let Node::Mount(mount) = located.node else {
+            return None;
+        };
+        let is_same = mount.kind == MountKind::Plain
+            && mount.source_of(path, located.rest).as_os_str() == path.as_os_str()
+            && self.staging.find(path).is_none();
+        is_same.then_some(mount.root)
+    }
+
     /// Opens what the namespace has at `path`, whatever the policy says.
     pub(super) fn open_mounted(&self, path: &Path) -> Result<OwnedFd> {
         let located = self.setup.namespace.locate(path);

@@ -130,7 +130,7 @@ fn open_as(call: &Call, target: Target, opening: Opening) -> Result<Reply> {
         open_or_create(call, target, opening)
     } else if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC) || opening.only_regular {
         open_existing(call, call.find(&target, wanted(flags))?, opening)
-    } else if let Some(opened) = call.open_nearby(&target, flags & PASSED) {
+    } else if let Some(opened) = call.open_directly(&target, flags & PASSED) {
         opened.map(|fd| opening.reply(fd))
     } else {
         let target = target.opening(flags & PASSED);

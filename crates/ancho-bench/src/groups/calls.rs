@@ -16,6 +16,10 @@ pub const GROUP: &[Named] = &[
         open.paper("Ostia's table 1 has 7.9×")
             .at_most("agent", 6.0, BARE)
     }),
+    ("call-open-absolute", |t| {
+        let description = "`open` and `close` of the same file by its whole path";
+        call(t, "open-whole 10000", description).at_most("agent", 6.0, BARE)
+    }),
     ("call-missing", |t| {
         call(
             t,

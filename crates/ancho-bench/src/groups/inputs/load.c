@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static char buffer[1 << 20];
+static char buffer[1 << 20], *whole_path;
 static int file;
 
 static long must(long result) {
@@ -30,6 +30,7 @@ static void open_read_close(const char *path) {
 
 static void user_id(void) { syscall(SYS_geteuid); }
 static void open_close(void) { close(must(open("file", O_RDONLY))); }
+static void open_whole(void) { close(must(open(whole_path, O_RDONLY))); }
 static void open_missing(void) { must(open("a/b/c/d/absent", O_RDONLY) < 0 ? 0 : -1); }
 static void status(void) { must(stat("file", &(struct stat){0})); }
 static void read_byte(void) { must(pread(file, buffer, 1, 0)); }
@@ -60,7 +61,7 @@ static const struct {
     {"geteuid", user_id},   {"open", open_close},        {"missing", open_missing},
     {"stat", status},       {"pread-1B", read_byte},     {"pread-1MB", read_megabyte},
     {"lookup", one_lookup}, {"lookups", five_lookups},   {"create", create_unlink},
-    {"download", download},
+    {"download", download}, {"open-whole", open_whole},
 };
 
 static double now(void) {
@@ -79,6 +80,7 @@ int main(int argc, char **argv) {
     long count = atol(argv[2]), processes = argc > 3 ? atol(argv[3]) : 1;
     int hold = argc > 4, done[2], failed = 0;
     file = must(open("file", O_RDONLY));
+    whole_path = realpath("file", NULL);
     must(pipe(done));
 
     double start = now();

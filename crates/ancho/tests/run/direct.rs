@@ -1,4 +1,5 @@
-//! The agent keeps a busy caller's working directory open. That changes no answer.
+//! The agent opens a regular file in one call, and keeps a busy caller's working directory open for
+//! that. Neither changes an answer.
 
 use std::fs;
 
@@ -64,7 +65,7 @@ fn every_kind_of_file_opens_as_it_does_outside(t: &Scene) {
     let script = r#"
 for name in "file ./file link dir dir/inner door/inner file/ file/x absent absent/x locked".split():
     for flags in 0, os.O_NONBLOCK, os.O_NOFOLLOW, os.O_DIRECTORY, os.O_APPEND:
-        busy(); print(name, read(name, flags))
+        busy(); print(name, read(name, flags), read(os.getcwd() + "/" + name, flags))
 busy(); print(read("fifo", os.O_NONBLOCK))
 os.mkdir("gone"); os.chdir("gone"); busy(); os.rmdir("../gone"); print(read("name"))
 "#;

@@ -1,26 +1,22 @@
-//! Opening a regular file beneath the caller's working directory, for reading, in one call.
+//! A busy caller's working directory, kept open so that it need not be looked for at every call.
 //!
-//! A walk must ask the kernel for the directory's name, and then what kind of file it has found.
-//! Here the worker keeps the directory itself open, so it finds the file that the caller would. The
-//! name that it keeps may be out of date, so this is done only where Landlock lets the agent read
-//! no file that the policy withholds.
+//! A file beneath it is the one that the caller would find, but the name that is kept with it may
+//! be out of date. So it is kept only where Landlock lets the agent read no file that the policy
+//! withholds, and serves only for reading.
 
-use std::ffi::OsStr;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use ancho_policy::Rights;
-use ancho_sys::{Errno, file};
-use rustix::fs::{OFlags, ResolveFlags};
+use ancho_sys::Errno;
 use rustix::process::Pid;
 
-use super::{Root, Target};
+use super::Root;
 use crate::call::Call;
-use crate::{Needs, Result, Setup, lock, recent};
+use crate::{Needs, Setup, lock, recent};
 
 /// How long a directory is kept. A thread's number cannot pass to another in this time.
 const LIFETIME: Duration = Duration::from_millis(10);
@@ -44,9 +40,7 @@ impl Moves {
         Moves {
             are_followed: setup.reads_only_granted
                 && table.needs().contains(Needs::LOOK)
-                && !table.is_traced()
-                && !table.has_rules()
-                && setup.watch.is_none(),
+                && !table.is_traced(),
             count: AtomicU64::new(0),
             unfinished: Mutex::default(),
             any_unfinished: AtomicBool::new(false),
@@ -97,26 +91,20 @@ pub(crate) struct Here {
     found: Instant,
 }
 
-struct Directory {
-    fd: OwnedFd,
-    name: PathBuf,
+pub(super) struct Directory {
+    pub(super) fd: OwnedFd,
+    pub(super) name: PathBuf,
     /// Whether everything beneath it may be read, so that no path need be decided.
-    is_all_readable: bool,
+    pub(super) is_all_readable: bool,
 }
 
 impl Call<'_> {
-    /// Opens `target` with `flags`, which only read. `None` leaves it to a walk.
-    pub(crate) fn open_nearby(&self, target: &Target, flags: OFlags) -> Option<Result<OwnedFd>> {
-        let path = target.path.strip_prefix(b"./").unwrap_or(&target.path);
-        let mut names = path.split(|byte| *byte == b'/');
-        if !self.agent.moves.are_followed
-            || target.start != libc::AT_FDCWD
-            || !target.resolve.is_empty()
-            || flags.contains(OFlags::DIRECTORY)
-            || names.any(|name| matches!(name, b"" | b"." | b".."))
-        {
-            return None;
-        }
+    /// Acts on the caller's working directory, if it can be kept.
+    pub(super) fn with_working_directory<T>(
+        &self,
+        act: impl FnOnce(&Directory) -> Option<T>,
+    ) -> Option<T> {
+        self.agent.moves.are_followed.then_some(())?;
         recent::with_here(|here| {
             let moves = self.agent.moves.count.load(SeqCst);
             here.take_if(|here| here.moves != moves || here.found.elapsed() > LIFETIME);
@@ -125,31 +113,19 @@ impl Call<'_> {
                 directory: self.working_directory(moves),
                 moves,
             });
-            let directory = here.directory.as_ref()?;
-            let is_readable = directory.is_all_readable || {
-                let whole = directory.name.join(OsStr::from_bytes(path));
-                self.tree_with(&whole) == Some(Root::Host)
-                    && self.agent.place(&whole).rights().contains(Rights::READ)
-            };
-            // Another mount could be a `/proc`, which the agent may read for its own sake.
-            let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
-            let open = || file::open_regular(directory.fd.as_fd(), path, flags, resolve);
-            match is_readable.then(open)? {
-                opened @ (Ok(_) | Err(Errno::NOENT)) => Some(opened),
-                Err(_) => None,
-            }
+            act(here.directory.as_ref()?)
         })
     }
 
     /// The caller's working directory, unless it may be changing or is not the host's own.
     fn working_directory(&self, moves: u64) -> Option<Directory> {
-        if !file::can_open_regular() || self.agent.moves.settled() != Some(moves) {
+        if self.agent.moves.settled() != Some(moves) {
             return None;
         }
         let held = self.held(libc::AT_FDCWD).ok()?;
         let is_plain = held.is_in_proc() == Ok(false)
             && held.rights.contains(Rights::LOOKUP)
-            && self.tree_with(&held.path) == Some(Root::Host);
+            && self.agent.tree_at(&held.path) == Some(Root::Host);
         is_plain.then(|| Directory {
             is_all_readable: self.agent.place(&held.path).holds_beneath(Rights::READ),
             fd: held.fd,
