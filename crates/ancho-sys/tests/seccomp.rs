@@ -50,7 +50,9 @@ fn code(action: Action) -> u32 {
     }
 }
 
-fn compile(cases: &[(Sysno, Vec<Condition>, Action)]) -> Vec<Instruction> {
+type Compiler = fn(&[Rule<'_>], Action) -> Filter;
+
+fn compile(cases: &[(Sysno, Vec<Condition>, Action)], compiler: Compiler) -> Vec<Instruction> {
     let rules: Vec<Rule> = cases
         .iter()
         .map(|(call, conditions, action)| Rule {
@@ -59,7 +61,7 @@ fn compile(cases: &[(Sysno, Vec<Condition>, Action)]) -> Vec<Instruction> {
             action: *action,
         })
         .collect();
-    let filter = Filter::compile(&rules, DEFAULT);
+    let filter = compiler(&rules, DEFAULT);
     filter
         .instructions()
         .iter()
@@ -76,7 +78,7 @@ fn run(program: &[Instruction], architecture: u32, number: u32, args: [u64; 6]) 
         .into_iter()
         .chain(halves)
         .collect();
-    let (mut next, mut accumulator) = (0, 0);
+    let (mut next, mut accumulator, mut index) = (0, 0, 0);
     loop {
         let (code, yes, no, k) = program[next];
         let branch = |taken: bool| usize::from(if taken { yes } else { no });
@@ -84,6 +86,10 @@ fn run(program: &[Instruction], architecture: u32, number: u32, args: [u64; 6]) 
         match code {
             0x20 => accumulator = data[k as usize / 4],
             0x54 => accumulator &= k,
+            0x00 => accumulator = k,
+            0x07 => index = accumulator,
+            0x87 => accumulator = index,
+            0x6c => accumulator <<= index,
             0x05 => next += k as usize,
             0x15 => next += branch(accumulator == k),
             0x25 => next += branch(accumulator > k),
@@ -97,6 +103,15 @@ fn run(program: &[Instruction], architecture: u32, number: u32, args: [u64; 6]) 
 
 #[test]
 fn the_first_rule_that_holds_decides_however_far_the_jumps() {
+    first_rule_decides(Filter::compile);
+}
+
+#[test]
+fn bitmaps_decide_like_the_tree() {
+    first_rule_decides(Filter::compile_short);
+}
+
+fn first_rule_decides(compiler: Compiler) {
     let mut random = Random(1);
     let calls: Vec<Sysno> = Sysno::iter().collect();
     for size in [0, 1, 5, 60, 900] {
@@ -120,7 +135,7 @@ fn the_first_rule_that_holds_decides_however_far_the_jumps() {
             )
         };
         let cases: Vec<(Sysno, Vec<Condition>, Action)> = (0..size).map(&mut case).collect();
-        let program = compile(&cases);
+        let program = compile(&cases, compiler);
         for number in (0..520).cycle().take(5200) {
             let args = [(); 6].map(|()| random.word());
             let first = cases.iter().find(|(call, conditions, _)| {
@@ -171,7 +186,7 @@ fn libseccomp_decides_alike() {
         (u16::from_ne_bytes([a, b]), yes, no, u32::from_ne_bytes(k))
     };
     let theirs: Vec<Instruction> = output.stdout.as_chunks().0.iter().map(decode).collect();
-    let ours = compile(&cases);
+    let ours = compile(&cases, Filter::compile);
     for number in (0..400).cycle().take(8000) {
         let args = [(); 6].map(|()| random.word());
         for (architecture, number) in [(X86_64, number), (X86_64, number | X32), (I386, number)] {
