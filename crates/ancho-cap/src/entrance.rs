@@ -1,9 +1,11 @@
 //! Capability mode and the limits on some descriptors, prepared so that one filter installs it all.
 
 use std::os::fd::{BorrowedFd, RawFd};
+use std::sync::{Arc, Mutex};
 
 use ancho_sys::seccomp::Filter;
 
+use crate::filter::lane::Lane;
 use crate::filter::{self, Guard};
 use crate::monitor::{self, Entry, Table};
 use crate::request::Request;
@@ -61,11 +63,25 @@ impl Entrance {
         all.filter(|(_, guarded)| !guarded.is_empty())
     }
 
-    pub fn filter(&self, reporting: bool) -> Filter {
+    pub fn filter(&self, lane: Option<&Lane>, reporting: bool) -> Filter {
         let guards = self
             .guards()
             .map(|(number, rights)| Guard::new(number, rights));
-        filter::mode::filter(&guards.collect::<Vec<_>>(), reporting)
+        filter::mode::filter(&guards.collect::<Vec<_>>(), lane, reporting)
+    }
+
+    /// The same for a host, which mostly starts one kind of compartment again and again.
+    pub fn reused_filter(&self, lane: Option<&Lane>, reporting: bool) -> Arc<Filter> {
+        type Recipe = (Vec<(RawFd, Rights)>, Option<Lane>, bool);
+        static LAST: Mutex<Option<(Recipe, Arc<Filter>)>> = Mutex::new(None);
+        let compile = || Arc::new(self.filter(lane, reporting));
+        // After a fork, its holder may be a thread that is gone.
+        let Ok(mut last) = LAST.try_lock() else {
+            return compile();
+        };
+        let recipe = (self.guards().collect(), lane.copied(), reporting);
+        last.take_if(|(earlier, _)| *earlier != recipe);
+        Arc::clone(&last.get_or_insert_with(|| (recipe, compile())).1)
     }
 
     /// The limits, for a monitor that is born knowing them.

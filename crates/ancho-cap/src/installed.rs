@@ -131,7 +131,7 @@ impl Installed {
         self.prepare()?;
         install(&match self.enforcer {
             Enforcer::Filters(_) => filter::standalone::mode(std::process::id() as i32),
-            _ => filter::mode::filter(&[], Request::Enter.ask([compartment.into()])? != 0),
+            _ => filter::mode::filter(&[], None, Request::Enter.ask([compartment.into()])? != 0),
         })
     }
 
@@ -154,8 +154,9 @@ impl Installed {
             reporting,
             // Any other program might wait until it has no child of any kind.
             as_child: compartment,
+            lane: None,
         };
-        let started = self.start(start, || entrance.filter(reporting))?;
+        let started = self.start(start, || entrance.filter(None, reporting))?;
         if started {
             self.guards = entrance.guards().collect();
         }

@@ -15,6 +15,7 @@
 //! # Ok::<(), ancho_cap::compartment::Error>(())
 //! ```
 
+mod confinement;
 mod function;
 mod inside;
 mod launch;

@@ -49,9 +49,15 @@ impl Sandbox {
             for directory in options.libraries.iter().rev() {
                 layout.search(*directory);
             }
-            Confiner::Child
+            Confiner::ChildWithLane
         };
-        let process = Process::start(program, arguments, &layout, confiner)?;
+        let process = match Process::start(program, arguments, &layout, confiner) {
+            // Where there is a listener already, a program that loads no library can still run.
+            Err(Errno::BUSY) if confiner == Confiner::ChildWithLane => {
+                Process::start(program, arguments, &layout, Confiner::Child)
+            }
+            started => started,
+        }?;
         let mut sandbox = Sandbox::over(channel, options);
         sandbox.process = Some(process);
         Ok(sandbox)

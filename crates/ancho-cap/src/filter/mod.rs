@@ -6,8 +6,10 @@
 //! 4. [`mode::filter`], which closes the global namespaces. It does the work of the second too, and
 //!    can hold guards, because each filter takes long to install.
 //!
+//! A program that is started as a compartment has the fourth alone, with the listener and a [`lane`].
 //! Where no monitor can run, [`standalone`] takes the place of the first three.
 
+pub(crate) mod lane;
 pub(crate) mod mode;
 pub(crate) mod standalone;
 
@@ -73,15 +75,28 @@ const UNWATCHED: &[Rule<'static>] = &[
     rule!(prctl, [Condition::is(0, REQUEST).negated()], Action::Allow),
 ];
 
+#[rustfmt::skip]
+const DELIVERY: Rule<'static> =
+    rule!(prctl, [Condition::is(0, REQUEST), Condition::is(1, Request::Deliver as u32)], Action::Notify);
+
+fn matches(rule: &Rule<'_>, call: Sysno, args: &[u64; 6]) -> bool {
+    rule.call == call && rule.conditions.iter().all(|test| test.holds(args))
+}
+
+/// The error of a call that would take descriptors out of sight, for a filter that leaves it to the
+/// monitor.
+pub(crate) fn evasion(call: Sysno, args: &[u64; 6]) -> Option<Errno> {
+    match EVASIONS
+        .iter()
+        .find(|rule| matches(rule, call, args))?
+        .action
+    {
+        Action::Refuse(errno) => Some(errno),
+        _ => Some(ENOTCAPABLE),
+    }
+}
+
 pub(crate) fn listener() -> Filter {
-    const DELIVERY: Rule<'static> = rule!(
-        prctl,
-        [
-            Condition::is(0, REQUEST),
-            Condition::is(1, Request::Deliver as u32)
-        ],
-        Action::Notify
-    );
     Filter::compile(&[DELIVERY], Action::Allow)
 }
 
@@ -95,12 +110,16 @@ fn watching(call: Sysno) -> Action {
 }
 
 pub(crate) fn watch() -> Filter {
-    of_every_call([EVASIONS, UNWATCHED].concat(), watching)
+    of_every_call([EVASIONS, UNWATCHED].concat(), watching, Filter::compile)
 }
 
 /// A filter in which the first of `cases` that matches decides, and else `otherwise`. A call that
 /// this build does not know gets `ENOSYS`.
-fn of_every_call(mut cases: Vec<Rule<'_>>, otherwise: impl Fn(Sysno) -> Action) -> Filter {
+fn of_every_call(
+    mut cases: Vec<Rule<'_>>,
+    otherwise: impl Fn(Sysno) -> Action,
+    compile: fn(&[Rule<'_>], Action) -> Filter,
+) -> Filter {
     // Merged in order, the compiler need not copy and sort them all.
     cases.sort_by_key(|case| case.call.id());
     let mut rules = Vec::with_capacity(cases.len() + Sysno::count());
@@ -111,7 +130,7 @@ fn of_every_call(mut cases: Vec<Rule<'_>>, otherwise: impl Fn(Sysno) -> Action) 
         }));
         rules.push(always(call, otherwise(call)));
     }
-    Filter::compile(&rules, Action::Refuse(Errno::NOSYS))
+    compile(&rules, Action::Refuse(Errno::NOSYS))
 }
 
 /// The guardable right that `call` needs on its first argument.

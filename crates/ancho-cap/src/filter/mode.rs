@@ -4,7 +4,8 @@ use ancho_sys::Sysno;
 use ancho_sys::cap::process::REQUEST;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 
-use super::{EVASIONS, Guard, UNWATCHED, of_every_call, rule, watching};
+use super::lane::Lane;
+use super::{EVASIONS, Guard, UNWATCHED, matches, of_every_call, rule, watching};
 use crate::calls::{self, Kind};
 use crate::request::Request;
 use crate::{ECAPMODE, Errno};
@@ -108,11 +109,9 @@ fn ordinarily(call: Sysno) -> Action {
 
 /// Whether capability mode refuses this call outright.
 pub(crate) fn refuses(call: Sysno, args: &[u64; 6]) -> bool {
-    let matches =
-        |rule: &&Rule<'_>| rule.call == call && rule.conditions.iter().all(|test| test.holds(args));
     CASES
         .iter()
-        .find(matches)
+        .find(|rule| matches(rule, call, args))
         .map_or_else(|| ordinarily(call), |rule| rule.action)
         == CLOSED
 }
@@ -125,11 +124,15 @@ pub(super) fn compile(first: &[Rule<'_>], adapt: impl Fn(Action) -> Action) -> F
         ..*rule
     });
     let cases = [QUERY].iter().chain(first).copied().chain(own);
-    of_every_call(cases.collect(), |call| adapt(ordinarily(call)))
+    of_every_call(
+        cases.collect(),
+        |call| adapt(ordinarily(call)),
+        Filter::compile,
+    )
 }
 
 /// The filter for a monitored process. With `reporting`, the monitor refuses in the kernel's place.
-pub(crate) fn filter(guards: &[Guard], reporting: bool) -> Filter {
+pub(crate) fn filter(guards: &[Guard], lane: Option<&Lane>, reporting: bool) -> Filter {
     let closed = if reporting { Action::Trace } else { CLOSED };
     // The monitor applies the cases of a call that it always sees.
     let may_go_unseen = |case: &&Rule<'_>| {
@@ -147,12 +150,20 @@ pub(crate) fn filter(guards: &[Guard], reporting: bool) -> Filter {
         .iter()
         .filter(|rule| ordinarily(rule.call) != CLOSED);
     let mut rules = vec![QUERY];
+    rules.extend(lane.into_iter().flat_map(Lane::rules));
     rules.extend(cases.chain(evasions.copied()));
     rules.extend(guards.iter().flat_map(Guard::rules));
     rules.extend(UNWATCHED);
-    of_every_call(rules, |call| match ordinarily(call) {
+    // A host waits while this is installed.
+    let compile = if lane.is_some() {
+        Filter::compile_short
+    } else {
+        Filter::compile
+    };
+    let otherwise = |call| match ordinarily(call) {
         OPEN => watching(call),
         CLOSED => closed,
         action => action,
-    })
+    };
+    of_every_call(rules, otherwise, compile)
 }

@@ -13,9 +13,11 @@ use rustix::fs::{Mode, OFlags};
 use super::borrowing::{self, Loan, MUST_BORROW};
 use super::host::Host;
 use super::identity::{self, Assumed};
+use super::lane::Stage;
 use super::mappings::Unexecutable;
 use super::table::{self, Table};
 use crate::calls::GUARDABLE;
+use crate::filter::lane::Lane;
 use crate::{ENOTCAPABLE, Errno, Limit, Rights};
 
 /// What a process passes to its children.
@@ -30,6 +32,9 @@ pub(crate) struct Process {
     /// Where the dynamic loader is, in a program started in capability mode.
     pub loader: Option<Range<u64>>,
     pub unexecutable: Unexecutable,
+    /// The lane that its filter has, and whether that is open.
+    pub lane: Option<Lane>,
+    pub stage: Stage,
 }
 
 /// Which of a process's threads is changing it, and which wait for that to end.
@@ -57,6 +62,8 @@ pub(crate) struct Notes {
     pub loan: Option<Loan>,
     /// The descriptors that it has lent for the call that it is making.
     pub borrowed: Vec<(RawFd, OwnedFd)>,
+    /// The call that the listener has sent it back to make again.
+    pub repeated: Option<(Sysno, [u64; 6])>,
 }
 
 pub(crate) struct Caller<'a> {

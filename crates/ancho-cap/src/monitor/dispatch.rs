@@ -36,6 +36,7 @@ fn by_kind(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if sandboxed && filter::mode::refuses(caller.call, &caller.args) {
         return Err(ECAPMODE);
     }
+    filter::evasion(caller.call, &caller.args).map_or(Ok(()), Err)?;
     match calls::kind(caller.call) {
         Kind::Guarded(right) => uses(caller, &[(0, right)]),
         Kind::Uses(needs) | Kind::GlobalUsing(needs) => uses(caller, needs),

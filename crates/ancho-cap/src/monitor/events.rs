@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use super::caller::{Notes, Process, Turns};
 use super::host::Host;
 use super::patience::Patience;
-use super::steps::{RESTART_UNLESS_HANDLED, State};
+use super::steps::{RESTART, RESTART_ALWAYS, RESTART_UNLESS_HANDLED, State};
 use super::{execution, report};
 
 pub(super) struct Task {
@@ -33,8 +33,8 @@ pub(super) struct Monitor {
     /// New threads that reported before their parents did, and stay stopped until then.
     unclaimed: HashMap<Tracee, Stop>,
     reports: SignalQueue,
-    inspectors: Option<OwnedFd>,
-    patience: Patience,
+    pub inspectors: Option<OwnedFd>,
+    pub patience: Patience,
 }
 
 impl Monitor {
@@ -75,19 +75,26 @@ impl Monitor {
 
     /// Serves until no traced thread is left. Should it fail, the kernel kills them all.
     pub fn run(mut self) {
-        while let Some(stops) = collect_stops(self.tasks.len() == 1) {
-            stops
-                .into_iter()
-                .for_each(|(thread, stop)| self.on_stop(thread, stop));
-            if self.tasks.is_empty() {
-                // Their parents were killed in the act, so nothing is known of them.
-                self.unclaimed.drain().for_each(|(orphan, _)| orphan.kill());
-            }
-            self.sleep();
+        while self.serve_stops().is_some() {
+            while !self.sleep() {}
         }
     }
 
-    fn sleep(&mut self) {
+    /// Serves the stops that are waiting, and counts them. That is `None` once no thread is left.
+    pub(super) fn serve_stops(&mut self) -> Option<usize> {
+        let stops = collect_stops(self.tasks.len() == 1)?;
+        stops
+            .iter()
+            .for_each(|(thread, stop)| self.on_stop(*thread, *stop));
+        if self.tasks.is_empty() {
+            // Their parents were killed in the act, so nothing is known of them.
+            self.unclaimed.drain().for_each(|(orphan, _)| orphan.kill());
+        }
+        Some(stops.len())
+    }
+
+    /// Waits for something to happen, and tells whether that may be a stop.
+    pub(super) fn sleep(&mut self) -> bool {
         let own = [
             Some(self.reports.as_fd()),
             self.host.listener.as_ref().map(AsFd::as_fd),
@@ -141,6 +148,9 @@ impl Monitor {
             self.host.listener = None;
         }
         if let Some(inspectors) = self.inspectors.as_ref().filter(|_| !ready[2].is_empty()) {
+            for (pid, (process, _)) in &mut self.processes {
+                process.catch_up(&self.host, *pid);
+            }
             let _ = report::answer(
                 inspectors,
                 self.processes
@@ -148,6 +158,7 @@ impl Monitor {
                     .map(|(pid, (process, _))| (*pid, process)),
             );
         }
+        !ready[0].is_empty()
     }
 
     fn on_stop(&mut self, thread: Tracee, stop: Stop) {
@@ -171,20 +182,31 @@ impl Monitor {
             Stop::Birth => self.on_birth(thread, pid),
             Stop::Exiting | Stop::Gone | Stop::Exec => self.on_death(thread, pid),
             Stop::Group => _ = thread.listen(),
-            Stop::Interrupt => self.on_signal(thread, 0),
-            Stop::Signal(signal) => self.on_signal(thread, signal),
+            Stop::Interrupt => self.on_signal(thread, pid, 0),
+            Stop::Signal(signal) => self.on_signal(thread, pid, signal),
         }
         self.advance(pid);
     }
 
     /// Tracing interrupts calls that an ignored signal would not, so make those start again.
-    fn on_signal(&mut self, thread: Tracee, signal: i32) {
+    fn on_signal(&mut self, thread: Tracee, pid: i32, signal: i32) {
         if let Ok(registers) = thread.registers() {
             let restartable = registers
                 .known_call()
                 .is_some_and(|call| !matches!(call, Sysno::close | Sysno::connect));
             if restartable && registers.result() == -i64::from(libc::EINTR) {
                 let _ = thread.set_registers(&registers.returning(RESTART_UNLESS_HANDLED));
+            }
+            // Any signal withdraws a call that the listener has yet to receive.
+            let lane = self
+                .processes
+                .get(&pid)
+                .and_then(|(process, _)| process.lane);
+            let notified = lane
+                .zip(registers.known_call())
+                .is_some_and(|(lane, call)| lane.notifies(call, &registers.args()));
+            if notified && registers.result() == RESTART {
+                let _ = thread.set_registers(&registers.returning(RESTART_ALWAYS));
             }
         }
         self.resume(thread, signal);

@@ -1,11 +1,14 @@
 //! Forking, changing identity, and starting programs.
 
+use std::os::fd::OwnedFd;
+
 use ancho_sys::Sysno;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 
 use super::caller::Process;
 use super::host::Host;
+use super::lane::Stage;
 use super::verdict::Change;
 use super::{Caller, Verdict, loader};
 use crate::{ECAPMODE, ENOTCAPABLE, Errno, Rights};
@@ -36,25 +39,31 @@ pub(crate) fn execute(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return Err(ENOTCAPABLE);
     }
     caller.require(0, Rights::FEXECVE | Rights::READ)?;
-    if caller.process.sandboxed {
-        let program = caller.reference(caller.int(0))?;
-        let stat = rustix::fs::fstat(&program)?;
-        if stat.st_mode & libc::S_IFMT != libc::S_IFREG {
-            return Err(Errno::ACCESS);
-        }
-        let content = rustix::fs::openat(
-            caller.host.proc()?,
-            Host::link_to(&program),
-            OFlags::RDONLY | OFlags::NONBLOCK,
-            Mode::empty(),
-        )?;
-        // Anything else names its interpreter by a path.
-        if !loader::is_elf(&content) {
-            return Err(ECAPMODE);
-        }
-        caller.notes.program = Some((stat.st_dev, stat.st_ino));
-    }
+    caller.notes.program = match caller.process.stage {
+        Stage::Starting(Some(program)) => Some(program),
+        _ if caller.process.sandboxed => Some(check_program(
+            caller.host,
+            &caller.reference(caller.int(0))?,
+        )?),
+        _ => return Ok(Verdict::Proceed),
+    };
     Ok(Verdict::Proceed)
+}
+
+/// The device and inode of a file that capability mode may run.
+pub(super) fn check_program(host: &Host, program: &OwnedFd) -> Result<(u64, u64), Errno> {
+    let stat = rustix::fs::fstat(program)?;
+    if stat.st_mode & libc::S_IFMT != libc::S_IFREG {
+        return Err(Errno::ACCESS);
+    }
+    // Anything else names its interpreter by a path. The descriptor may not be open for reading.
+    if !loader::is_elf(program) {
+        let (own, name) = host.link_in(program)?;
+        let content =
+            rustix::fs::openat(own, name, OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?;
+        loader::is_elf(&content).then_some(()).ok_or(ECAPMODE)?;
+    }
+    Ok((stat.st_dev, stat.st_ino))
 }
 
 /// Brings what is known of a process up to date. If this fails the new program must not run.
@@ -70,6 +79,9 @@ pub(super) fn after_exec(
         }
     }
     process.unexecutable = Default::default();
+    if let Stage::Starting(_) = process.stage {
+        process.stage = Stage::Open;
+    }
     // An ordinary user loses its capabilities here.
     process.changed_identity |= !rustix::process::geteuid().is_root()
         && !rustix::thread::capabilities(None)?.effective.is_empty();

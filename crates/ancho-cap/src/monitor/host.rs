@@ -1,12 +1,13 @@
 //! What the monitor itself holds.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use ancho_sys::cap::file;
 use ancho_sys::notify::Listener;
 use rustix::fs::{Mode, OFlags};
+use rustix::path::DecInt;
 use rustix::process::PidfdGetfdFlags;
 
 use super::loader::Libraries;
@@ -14,7 +15,11 @@ use crate::Errno;
 
 pub(crate) struct Host {
     pub listener: Option<Listener>,
+    /// The number at which the first process has the listener by its first stop, if it cannot send it.
+    pub awaited: Option<RawFd>,
     proc: Option<OwnedFd>,
+    /// `/proc/self/fd`, once it is needed.
+    own: OnceCell<OwnedFd>,
     pub libraries: Libraries,
     /// Whether refusals are printed.
     pub reporting: bool,
@@ -34,16 +39,29 @@ pub(super) fn is_in_proc(file: impl AsFd) -> bool {
 }
 
 impl Host {
+    /// Until [`Host::get_ready`], it has neither `/proc` nor a search path.
     pub fn new(listener: Option<OwnedFd>, reporting: bool) -> Host {
-        let _ = rustix::thread::set_name(c"ancho-monitor");
-        let libraries = Libraries::new();
-        let _ = rustix::process::chdir("/");
         Host {
             listener: listener.map(Listener::from),
-            proc: open_proc(),
-            libraries,
+            awaited: None,
+            proc: None,
+            own: OnceCell::new(),
+            libraries: Libraries::default(),
             reporting,
             handle: RefCell::default(),
+        }
+    }
+
+    pub fn get_ready(&mut self) {
+        let _ = rustix::thread::set_name(c"ancho-monitor");
+        self.libraries = Libraries::new();
+        let _ = rustix::process::chdir("/");
+        self.proc = open_proc();
+    }
+
+    pub fn collect_listener(&mut self, pid: i32) {
+        if let Some(number) = self.awaited.take() {
+            self.listener = self.take(pid, pid, number).ok().map(Listener::from);
         }
     }
 
@@ -55,7 +73,9 @@ impl Host {
     pub fn read(&self, path: &str) -> Result<String, Errno> {
         let file = rustix::fs::openat(self.proc()?, path, OFlags::RDONLY, Mode::empty())?;
         let mut bytes = Vec::with_capacity(4096);
+        // Through `take`, which does not ask for a size that `/proc` would not know.
         std::fs::File::from(file)
+            .take(u64::MAX)
             .read_to_end(&mut bytes)
             .map_err(|_| Errno::IO)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
@@ -64,6 +84,18 @@ impl Host {
     /// The path beneath `/proc` that leads to one of the monitor's own descriptors.
     pub fn link_to(file: impl AsFd) -> String {
         format!("self/fd/{}", file.as_fd().as_raw_fd())
+    }
+
+    /// The same as a directory and a name, which is quicker to follow again and again.
+    pub fn link_in(&self, file: impl AsFd) -> Result<(BorrowedFd<'_>, DecInt), Errno> {
+        let own = match self.own.get() {
+            Some(own) => own,
+            None => {
+                let own = rustix::fs::openat(self.proc()?, "self/fd", OFlags::PATH, Mode::empty())?;
+                self.own.get_or_init(|| own)
+            }
+        };
+        Ok((own.as_fd(), DecInt::from_fd(file)))
     }
 
     /// A copy of a thread's descriptor, where `pidfd_getfd` is allowed.

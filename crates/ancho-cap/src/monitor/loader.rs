@@ -3,6 +3,7 @@
 //! FreeBSD's loader takes directory capabilities. Linux's opens paths, so the monitor answers it
 //! from the directories of libraries, with nothing but libraries, and only for reading.
 
+use std::cell::{Cell, OnceCell};
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,7 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ancho_sys::cap::process;
-use rustix::fs::{self, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, AtFlags, Mode, OFlags, ResolveFlags};
 
 use super::host::Host;
 use super::mappings::{self, Mapping};
@@ -29,12 +30,16 @@ const SYSTEM: [&str; 6] = [
 const CACHE: &str = "/etc/ld.so.cache";
 /// A search path of this form names a directory that the program holds.
 pub(crate) const HELD: &str = "/proc/self/fd/";
+/// What a library may be used for, which covers all that a lane lets through.
 const GRANTED: Rights = Rights::MMAP_RX.union(Rights::FSTAT).union(Rights::EVENT);
 
 /// The program's own search path, as it was when the monitor started.
+#[derive(Default)]
 pub(crate) struct Libraries {
     searched: Vec<PathBuf>,
-    allowed: std::cell::OnceCell<Vec<PathBuf>>,
+    allowed: OnceCell<Vec<PathBuf>>,
+    /// The cache, opened just ahead of the first loader.
+    pub(super) cache: Cell<Option<OwnedFd>>,
 }
 
 impl Libraries {
@@ -43,7 +48,7 @@ impl Libraries {
         let searched = std::env::split_paths(&path).filter_map(|folder| folder.canonicalize().ok());
         Libraries {
             searched: searched.collect(),
-            allowed: Default::default(),
+            ..Libraries::default()
         }
     }
 }
@@ -71,13 +76,28 @@ fn is_allowed(host: &Host, path: &Path) -> bool {
     allowed.iter().any(|folder| path.starts_with(folder))
 }
 
+/// Has the kernel make the entries that [`find`] looks up, while nobody waits for that.
+pub(super) fn expect(host: &Host, pid: i32) {
+    for name in ["exe", "maps"] {
+        let _ = host
+            .proc()
+            .and_then(|proc| fs::statat(proc, format!("{pid}/{name}"), AtFlags::SYMLINK_NOFOLLOW));
+    }
+}
+
+pub(super) fn open_cache(host: &Host) {
+    host.libraries
+        .cache
+        .set(open_allowed(host, Path::new(CACHE)).ok());
+}
+
 /// Where the loader of a new program is. Fails if the program named some other file as its loader.
 pub(super) fn find(host: &Host, pid: i32) -> Result<Option<Range<u64>>, Errno> {
     let program = fs::readlinkat(host.proc()?, format!("{pid}/exe"), [])?;
     let maps = host.read(&format!("{pid}/maps"))?;
     let mut loader: Option<Range<u64>> = None;
-    let others =
-        mappings::of_files(&maps).filter(|mapping| mapping.path != program.to_string_lossy());
+    let program = program.to_string_lossy();
+    let others = mappings::of_files(&maps).filter(|mapping| mapping.path != program);
     for Mapping { range, path, .. } in others {
         if !is_allowed(host, Path::new(path)) {
             return Err(ECAPMODE);
@@ -149,7 +169,17 @@ fn from_held(caller: &Caller<'_>, number: &str, path: &str) -> Result<OwnedFd, E
 }
 
 fn from_system(caller: &Caller<'_>, path: &Path) -> Result<OwnedFd, Errno> {
-    let (proc, _identity) = (caller.host.proc()?, caller.impersonate()?);
+    let ahead = caller.host.libraries.cache.take();
+    if let Some(cache) =
+        ahead.filter(|_| path == Path::new(CACHE) && !caller.process.changed_identity)
+    {
+        return Ok(cache);
+    }
+    let _identity = caller.impersonate()?;
+    open_allowed(caller.host, path)
+}
+
+fn open_allowed(host: &Host, path: &Path) -> Result<OwnedFd, Errno> {
     let reference = fs::openat2(
         fs::CWD,
         path,
@@ -157,20 +187,16 @@ fn from_system(caller: &Caller<'_>, path: &Path) -> Result<OwnedFd, Errno> {
         Mode::empty(),
         ResolveFlags::NO_MAGICLINKS,
     )?;
-    let real = fs::readlinkat(proc, Host::link_to(&reference), [])?;
+    let (own, name) = host.link_in(&reference)?;
     let is_cache = path == Path::new(CACHE);
     let is_regular = fs::fstat(&reference)?.st_mode & libc::S_IFMT == libc::S_IFREG;
+    let real = || fs::readlinkat(own, name.as_c_str(), []);
     if !is_regular
-        || !is_cache && !is_allowed(caller.host, Path::new(OsStr::from_bytes(real.as_bytes())))
+        || !is_cache && !is_allowed(host, Path::new(OsStr::from_bytes(real()?.as_bytes())))
     {
         return Err(Errno::ACCESS);
     }
-    let library = fs::openat(
-        proc,
-        Host::link_to(&reference),
-        OFlags::RDONLY,
-        Mode::empty(),
-    )?;
+    let library = fs::openat(own, name.as_c_str(), OFlags::RDONLY, Mode::empty())?;
     (is_cache || is_elf(&library))
         .then_some(library)
         .ok_or(Errno::ACCESS)

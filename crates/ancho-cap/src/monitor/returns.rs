@@ -56,6 +56,7 @@ impl Monitor {
             state @ State::Delivering(_, _, Ok(_)) if result == RESTART => {
                 return self.enter(thread, state, None);
             }
+            State::Closing(closing) => return self.on_lane_closed(thread, &closing, result),
             State::Sending(sending) => return self.continue_loan(thread, *sending),
             State::Delivering(original, mask, outcome) => {
                 if let (Some(loan), Err(socket @ 0..)) = (task.notes.loan.take(), &outcome) {
@@ -107,6 +108,9 @@ impl Monitor {
             return;
         };
         let Ok(call) = listener.receive() else { return };
+        if call.number != Sysno::prctl.id() {
+            return self.on_notice(&call);
+        }
         if let Some(task) = self.tasks.get_mut(&Tracee::numbered(call.thread))
             && let Some((process, _)) = self.processes.get_mut(&task.pid)
             && let State::Delivering(_, _, outcome @ Ok(_)) = &mut task.state

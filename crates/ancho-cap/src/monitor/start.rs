@@ -1,6 +1,6 @@
 //! Starts the monitor and attaches it to a process: the one that starts it, or a child of that.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use ancho_sys::cap::tracer::Tracee;
 use ancho_sys::cap::{fork, message};
@@ -9,7 +9,7 @@ use ancho_sys::signal::{Signal, SignalQueue, SignalSet};
 use ancho_sys::socket;
 use rustix::fs::{Dir, Mode, OFlags};
 use rustix::io::retry_on_intr;
-use rustix::net::{SendFlags, SocketFlags};
+use rustix::net::{SendFlags, Shutdown, SocketFlags};
 use rustix::process::{DumpableBehavior, PTracer, Pid, Resource, Rlimit};
 
 use super::caller::Process;
@@ -17,6 +17,7 @@ use super::events::Monitor;
 use super::host::{self, Host};
 use super::report;
 use super::table::Table;
+use crate::filter::lane::Lane;
 use crate::{Errno, filter};
 
 /// What a monitor is told of its first process.
@@ -32,6 +33,8 @@ pub(crate) struct Start {
     pub reporting: bool,
     /// Whether the monitor may be the caller's child, which takes memory that no other thread uses.
     pub as_child: bool,
+    /// The lane of the program that the process is about to run, if its filter has one.
+    pub lane: Option<Lane>,
 }
 
 /// How a process meets a monitor that has just been forked. It takes raw calls only.
@@ -43,6 +46,8 @@ pub(crate) struct Introduction {
 /// What the monitor holds once it has attached.
 struct Attached {
     pid: i32,
+    /// Where the listener will be, if it did not come.
+    number: RawFd,
     threads: Vec<Tracee>,
     reports: SignalQueue,
     listener: Option<OwnedFd>,
@@ -64,7 +69,7 @@ impl Start {
             drop(listener);
             meanwhile()
         });
-        let result = result.and_then(|result| introduction.end(line.as_fd()).map(|()| result));
+        let result = result.and_then(|result| Introduction::end(line.as_fd()).map(|()| result));
         if hidden {
             rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         }
@@ -76,13 +81,29 @@ impl Start {
     pub fn fork(self) -> Result<(Introduction, OwnedFd), Errno> {
         let (ours, theirs) = message::pair(SocketFlags::CLOEXEC)?;
         let listener = filter::listener();
+        let monitor = self.fork_with(theirs)?;
+        Ok((Introduction { monitor, listener }, ours))
+    }
+
+    /// The same for a process that waits at the other end of `line` to be told the monitor's id.
+    pub fn fork_and_announce(self, line: OwnedFd) -> Result<i32, Errno> {
+        let copy = rustix::io::fcntl_dupfd_cloexec(&line, 0);
+        let monitor = copy.and_then(|copy| self.fork_with(copy));
+        let told =
+            monitor.and_then(|id| rustix::net::send(&line, &id.to_ne_bytes(), SendFlags::NOSIGNAL));
+        if told.is_err() {
+            let _ = rustix::net::shutdown(line, Shutdown::Both);
+        }
+        monitor
+    }
+
+    fn fork_with(self, line: OwnedFd) -> Result<i32, Errno> {
         let detach = if self.as_child {
             fork::detach_as_child
         } else {
             fork::detach
         };
-        let monitor = detach(vec![theirs], self.reporting, |given| self.serve(given))?;
-        Ok((Introduction { monitor, listener }, ours))
+        detach(vec![line], self.reporting, |given| self.serve(given))
     }
 
     /// The monitor's `main`.
@@ -93,21 +114,26 @@ impl Start {
             .as_ref()
             .err()
             .map_or(0, |errno| errno.raw_os_error());
-        let _ = rustix::net::send(line, &code.to_ne_bytes(), SendFlags::NOSIGNAL);
+        let _ = rustix::net::send(&line, &code.to_ne_bytes(), SendFlags::NOSIGNAL);
         let Ok(attached) = attached else { return };
-        let _ = rustix::process::setsid();
         let process = Process {
             table: self.table,
             sandboxed: self.sandboxed,
             compartment: self.compartment.then_some(attached.pid),
+            lane: self.lane,
             ..Process::default()
         };
-        let mut monitor = Monitor::new(
-            Host::new(attached.listener, self.reporting),
-            attached.reports,
-            attached.inspectors,
-        );
+        let host = Host::new(attached.listener, self.reporting);
+        let mut monitor = Monitor::new(host, attached.reports, attached.inspectors);
         monitor.adopt(attached.pid, process, attached.threads);
+        if self.lane.is_some() {
+            monitor.see_start(attached.pid, attached.number);
+            drop(line);
+        } else {
+            drop(line);
+            let _ = rustix::process::setsid();
+            monitor.host.get_ready();
+        }
         monitor.run();
     }
 
@@ -119,13 +145,17 @@ impl Start {
         // Every signal stays blocked, but `abort` unblocks its own, and an ignored one is not sent.
         fork::default_actions([libc::SIGABRT, libc::SIGCHLD]);
         let reports = SignalQueue::open(SignalSet::of(&[Signal::CHILD]))?;
-        let inspectors = report::listen().ok();
-        let mut pid = [0; 4];
-        let received = message::receive(line, &mut pid, message::room_for(1), 0)?;
-        if received.length != pid.len() {
+        let inspectors = self
+            .lane
+            .is_none()
+            .then(report::listen)
+            .and_then(Result::ok);
+        let mut words = [[0; 4]; 2];
+        let received = message::receive(line, words.as_flattened_mut(), message::room_for(1), 0)?;
+        if received.length != size_of_val(&words) {
             return Err(Errno::PIPE);
         }
-        let pid = i32::from_ne_bytes(pid);
+        let [pid, number] = words.map(i32::from_ne_bytes);
         let threads = if self.alone {
             Tracee::numbered(pid).monitor(true)?;
             vec![Tracee::numbered(pid)]
@@ -135,6 +165,7 @@ impl Start {
         let listener = received.descriptors().next();
         Ok(Attached {
             pid,
+            number,
             threads,
             reports,
             listener,
@@ -147,26 +178,52 @@ impl Introduction {
     /// Asks the monitor to trace this process. Returns this side's close-on-exec copy of the
     /// listener, which the program must not be left with.
     pub fn begin(&self, line: BorrowedFd<'_>) -> Result<Option<OwnedFd>, Errno> {
-        let monitor = Pid::from_raw(self.monitor).ok_or(Errno::SRCH)?;
-        // This fails where Yama is absent, and is not needed there.
-        let _ = rustix::process::set_ptracer(PTracer::ProcessID(monitor));
         // Where there is a listener already, all works but the calls that give a new descriptor.
         let listener = self.listener.install_with_listener(Threads::All).ok();
-        let passed = listener.as_ref().map(AsFd::as_fd);
-        let pid = rustix::process::getpid().as_raw_pid().to_ne_bytes();
-        socket::send_descriptors(line, None, &pid, passed.as_slice())?;
+        greet(self.monitor, line, -1, listener.as_ref().map(AsFd::as_fd))?;
         Ok(listener)
     }
 
-    /// Waits until it does.
-    pub fn end(&self, line: BorrowedFd<'_>) -> Result<(), Errno> {
-        let mut code = [0; 4];
-        let length = retry_on_intr(|| rustix::io::read(line, &mut code))?;
-        match (length, i32::from_ne_bytes(code)) {
-            (4, 0) => Ok(()),
-            (4, code) => Err(Errno::from_raw_os_error(code)),
-            _ => Err(Errno::PIPE),
+    /// The same with a monitor that is announced on the line, and a filter with a lane. Nothing can
+    /// be sent from under that, so the monitor takes the listener from the number after `line`,
+    /// which must be the last in use. Fails with `EBUSY` if there can be no listener.
+    pub fn begin_with(line: BorrowedFd<'_>, filter: &Filter) -> Result<OwnedFd, Errno> {
+        let number = line.as_raw_fd() + 1;
+        greet(read_number(line)?, line, number, None)?;
+        let listener = filter.install_with_listener(Threads::All).ok();
+        listener
+            .filter(|listener| listener.as_raw_fd() == number)
+            .ok_or(Errno::BUSY)
+    }
+
+    /// Waits until the process is traced.
+    pub fn end(line: BorrowedFd<'_>) -> Result<(), Errno> {
+        match read_number(line)? {
+            0 => Ok(()),
+            code => Err(Errno::from_raw_os_error(code)),
         }
+    }
+}
+
+/// Lets the monitor trace this process, and sends it the listener or the `number` that that will have.
+fn greet(
+    monitor: i32,
+    line: BorrowedFd<'_>,
+    number: RawFd,
+    listener: Option<BorrowedFd<'_>>,
+) -> Result<(), Errno> {
+    let monitor = Pid::from_raw(monitor).ok_or(Errno::SRCH)?;
+    // This fails where Yama is absent, and is not needed there.
+    let _ = rustix::process::set_ptracer(PTracer::ProcessID(monitor));
+    let words = [rustix::process::getpid().as_raw_pid(), number].map(i32::to_ne_bytes);
+    socket::send_descriptors(line, None, words.as_flattened(), listener.as_slice()).map(drop)
+}
+
+fn read_number(line: BorrowedFd<'_>) -> Result<i32, Errno> {
+    let mut bytes = [0; 4];
+    match retry_on_intr(|| rustix::io::read(line, &mut bytes))? {
+        4 => Ok(i32::from_ne_bytes(bytes)),
+        _ => Err(Errno::PIPE),
     }
 }
 

@@ -9,6 +9,7 @@ use ancho_sys::cap::tracer::{Registers, Tracee};
 use super::borrowing::Sending;
 use super::caller::Caller;
 use super::events::Monitor;
+use super::lane::{Closing, Stage};
 use super::verdict::{self, Change, Delivery, Verdict};
 use super::waiting::Wait;
 use super::{descriptors, dispatch};
@@ -46,6 +47,8 @@ pub(super) enum State {
     Delivering(Registers, u64, Result<Delivery, i64>),
     /// In the calls that lend a descriptor.
     Sending(Box<Sending>),
+    /// In the call that closes the loader's lane.
+    Closing(Box<Closing>),
 }
 
 impl State {
@@ -68,7 +71,8 @@ impl Monitor {
             .processes
             .get(&task.pid)
             .is_none_or(|(process, turns)| turns.stepping || process.table.needs_stepping());
-        task.free = !stepping && matches!(task.state, State::Running);
+        task.free =
+            !stepping && task.notes.repeated.is_none() && matches!(task.state, State::Running);
         // This fails only for a thread that was killed, whose death is reported next.
         let _ = thread.resume(!task.free, signal);
     }
@@ -114,20 +118,55 @@ impl Monitor {
         }
         // Stepping shows every call, but the filters will show any that is not guarded. Only
         // `mremap` is never shown, and it must not move a mapping into a range being protected.
-        let call = match registers.known_call() {
-            Some(call @ Sysno::mremap) => call,
-            Some(call) if !early || filter::guarded_right(call).is_some() => call,
+        let made = registers.known_call().map(|call| (call, registers.args()));
+        task.notes
+            .repeated
+            .take_if(|repeated| made != Some(*repeated));
+        process.catch_up(&self.host, task.pid);
+        let call = match (registers.known_call(), process.stage) {
+            (_, Stage::Open) if !early => return self.close_lane(thread, registers),
+            // A repeated call has been decided before the filters saw it.
+            _ if !early && matches!(task.state, State::Rewritten(_)) => {
+                return self.resume(thread, 0);
+            }
+            (Some(call @ Sysno::mremap), _) => call,
+            (Some(call), _) if !early || task.notes.repeated.is_some() => call,
+            (Some(call), _) if filter::guarded_right(call).is_some() => call,
             _ => return self.resume(thread, 0),
         };
+        self.host.collect_listener(task.pid);
         if turns.holder.is_some() {
             task.state = State::Queued { early };
             return turns.queue.push_back(thread);
         }
+        task.notes.repeated = None;
+        if let Some(verdict) = self.judge(
+            thread,
+            call,
+            registers.args(),
+            registers.instruction(),
+            early,
+        ) {
+            self.carry_out(thread, verdict, registers, early);
+        }
+    }
+
+    /// The verdict on a thread's call, made while no other thread has the turn.
+    pub(super) fn judge(
+        &mut self,
+        thread: Tracee,
+        call: Sysno,
+        args: [u64; 6],
+        instruction: u64,
+        early: bool,
+    ) -> Option<Verdict> {
+        let task = self.tasks.get_mut(&thread)?;
+        let (process, turns) = self.processes.get_mut(&task.pid)?;
         let (threaded, mut process) = (turns.threads.len() > 1, mem::take(process));
         let mut caller = Caller {
             call,
-            args: registers.args(),
-            instruction: registers.instruction(),
+            args,
+            instruction,
             thread: thread.thread(),
             pid: task.pid,
             threaded,
@@ -138,11 +177,8 @@ impl Monitor {
             wanted: Default::default(),
         };
         let verdict = dispatch::decide(&mut caller, early);
-        let Some((place, _)) = self.processes.get_mut(&task.pid) else {
-            return;
-        };
-        *place = process;
-        self.carry_out(thread, verdict, registers, early);
+        self.processes.get_mut(&task.pid)?.0 = process;
+        Some(verdict)
     }
 
     /// Starts on the verdict about a call that was made with these registers.

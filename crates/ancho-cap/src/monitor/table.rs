@@ -9,6 +9,9 @@ use rustix::fs::OFlags;
 use crate::calls::GUARDABLE;
 use crate::{Limit, Rights};
 
+/// The file system of event descriptors and their like.
+pub(super) const ANONYMOUS_INODES: i64 = 0x0904_1934;
+
 /// One limited descriptor.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
@@ -38,7 +41,6 @@ impl Entry {
 
 /// The guardable rights that the kernel would honour on this file.
 pub(crate) fn exposure(file: BorrowedFd<'_>) -> Rights {
-    const ANONYMOUS_INODES: i64 = 0x0904_1934;
     let (Ok(flags), Ok(system)) = (rustix::fs::fcntl_getfl(file), rustix::fs::fstatfs(file)) else {
         return GUARDABLE;
     };

@@ -124,6 +124,16 @@ cases!(compartment:
     one_thread_sends_while_another_receives,
 );
 
+cases!(loading:
+    limit_holds_on_the_number_of_the_libraries,
+    limit_holds_there_whatever_came_first,
+    limit_of_a_library_does_not_cling,
+    library_that_stays_open_stays_limited,
+    rare_calls_are_refused_as_in_any_process,
+    loading_and_stat_survive_threads_and_signals,
+    program_starts_under_another_listener,
+);
+
 cases!(casper:
     dns_resolves_within_limits,
     net_connects_and_binds_within_limits,

@@ -3,12 +3,16 @@
 use std::ffi::{c_int, c_void};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustix::mm::{MapFlags, ProtFlags};
+use rustix::process::Pid;
+use rustix::thread::futex;
 
 use super::child::reap;
 use super::last_error;
 use super::process::exit;
+use crate::launch::placement::send_elsewhere;
 use crate::raw::{self, input, output};
 use crate::signal::SignalSet;
 use crate::{Errno, Sysno};
@@ -62,6 +66,13 @@ pub(super) unsafe fn close_all_but(kept: &[RawFd]) -> Result<(), Errno> {
     Ok(())
 }
 
+type Work<'a> = &'a mut dyn FnMut() -> i32;
+
+extern "C" fn run_work(work: *mut c_void) -> c_int {
+    // SAFETY: the pointer is to a `Work` that its thread leaves alone until the child is done.
+    unsafe { (*work.cast::<Work<'_>>())() }
+}
+
 /// Runs `work` in a child that shares this memory and blocks every signal, while this thread waits.
 ///
 /// # Safety
@@ -70,18 +81,62 @@ pub(super) unsafe fn close_all_but(kept: &[RawFd]) -> Result<(), Errno> {
 /// this thread's local storage, and must leave shared state as a call would.
 pub(super) unsafe fn in_borrowed_memory(
     stack_end: *mut c_void,
-    mut work: &mut dyn FnMut() -> i32,
+    mut work: Work<'_>,
 ) -> Result<i32, Errno> {
-    extern "C" fn start(work: *mut c_void) -> c_int {
-        // SAFETY: the pointer is to `work` below, whose thread is suspended.
-        unsafe { (*work.cast::<&mut dyn FnMut() -> i32>())() }
-    }
     let (_blocked, flags) = (BlockedSignals::all(), libc::CLONE_VM | libc::CLONE_VFORK);
     // SAFETY: the caller vouches for the stack, which the child has left when `clone` returns.
-    match unsafe { libc::clone(start, stack_end, flags, (&raw mut work).cast()) } {
+    match unsafe { libc::clone(run_work, stack_end, flags, (&raw mut work).cast()) } {
         ..0 => Err(last_error()),
         pid => Ok(pid),
     }
+}
+
+/// Waits, when it is dropped, until a child has left this memory and the kernel has cleared this.
+struct Lent(AtomicU32);
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        while let value @ 1.. = self.0.load(Ordering::Acquire) {
+            let _ = futex::wait(&self.0, futex::Flags::empty(), value, None);
+        }
+    }
+}
+
+/// The same, but the child runs on another processor while this thread runs `meanwhile`.
+///
+/// # Safety
+///
+/// As above, and `work` must not use local storage, nor any state that `meanwhile` changes.
+pub(super) unsafe fn beside_in_borrowed_memory(
+    stack_end: *mut c_void,
+    mut work: Work<'_>,
+    meanwhile: impl FnOnce(),
+) -> Result<i32, Errno> {
+    let (_blocked, lent) = (BlockedSignals::all(), Lent(AtomicU32::new(1)));
+    let (flags, none) = (
+        libc::CLONE_VM | libc::CLONE_CHILD_CLEARTID,
+        std::ptr::null_mut::<c_void>(),
+    );
+    // SAFETY: the caller vouches for the stack. `lent` outlasts the child's use of it and of `work`.
+    let pid = unsafe {
+        libc::clone(
+            run_work,
+            stack_end,
+            flags,
+            (&raw mut work).cast(),
+            none,
+            none,
+            lent.0.as_ptr(),
+        )
+    };
+    let Some(child) = Pid::from_raw(pid.max(0)) else {
+        lent.0.store(0, Ordering::Relaxed);
+        return Err(last_error());
+    };
+    // At worst it is left with fewer processors to choose from.
+    let _ = send_elsewhere(child);
+    meanwhile();
+    Ok(pid)
 }
 
 /// Runs `main` in a copy of this process that is nobody's child here, and returns its id.

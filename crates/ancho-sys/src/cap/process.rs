@@ -70,6 +70,12 @@ pub fn is_single_threaded() -> bool {
     unsafe { raw::syscall(Sysno::unshare, [libc::CLONE_THREAD as usize]) }.is_ok()
 }
 
+/// Whether `pidfd_getfd` gets past this process's filters, as it does not in a default container.
+pub fn may_take_descriptors() -> bool {
+    // SAFETY: the call fails, for no descriptor has this number.
+    unsafe { raw::syscall(Sysno::pidfd_getfd, [usize::MAX, 0, 0]) == Err(Errno::BADF) }
+}
+
 /// Ends the process at once, without exit handlers.
 pub fn exit(status: i32) -> ! {
     // SAFETY: nothing runs afterwards.

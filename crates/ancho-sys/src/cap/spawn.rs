@@ -10,7 +10,7 @@ use crate::{Errno, Sysno};
 
 /// What runs in the child just before the program, given the child's private descriptors. It shares
 /// the parent's memory and local storage, so it makes raw calls only: no allocation and no lock.
-pub type Hook<'a> = &'a dyn Fn(&[BorrowedFd<'_>]) -> Result<(), Errno>;
+pub type Hook<'a> = &'a (dyn Fn(&[BorrowedFd<'_>]) -> Result<(), Errno> + Sync);
 
 /// The child does not recurse, and needs a small part of this.
 const STACK_SIZE: usize = 64 << 10;
@@ -30,8 +30,9 @@ pub struct Spawn<'a> {
 }
 
 impl Spawn<'_> {
-    /// Starts it, and returns its id once the program has replaced the child.
-    pub fn start(&self, hook: Hook<'_>) -> Result<i32, Errno> {
+    /// Starts it, and returns its id once the program has replaced the child. If there is
+    /// something to do `meanwhile`, which must share no state with the hook, this thread does it.
+    pub fn start(&self, hook: Hook<'_>, meanwhile: Option<impl FnOnce()>) -> Result<i32, Errno> {
         let (arguments, environment) = (
             raw::pointers(self.arguments),
             raw::pointers(self.environment),
@@ -62,9 +63,16 @@ impl Spawn<'_> {
             127
         };
         let mut stack = Box::<[u128]>::new_uninit_slice(STACK_SIZE / size_of::<u128>());
+        let stack_end = stack.as_mut_ptr_range().end.cast();
         // SAFETY: nothing else uses the stack, and the child makes raw calls only.
-        let pid =
-            unsafe { fork::in_borrowed_memory(stack.as_mut_ptr_range().end.cast(), &mut child) }?;
+        let pid = unsafe {
+            match meanwhile {
+                Some(meanwhile) => {
+                    fork::beside_in_borrowed_memory(stack_end, &mut child, meanwhile)
+                }
+                None => fork::in_borrowed_memory(stack_end, &mut child),
+            }
+        }?;
         result.map(|()| pid).inspect_err(|_| _ = child::reap(pid))
     }
 

@@ -17,7 +17,7 @@ mod keeper;
 mod launched;
 mod meter;
 mod mount;
-mod placement;
+pub(crate) mod placement;
 mod procfs;
 mod program;
 mod remove;

@@ -40,7 +40,7 @@ impl Away {
 }
 
 /// Moves `child`, which is about to run, off the caller's processor.
-pub(super) fn send_elsewhere(child: Pid) -> Result<(), Errno> {
+pub(crate) fn send_elsewhere(child: Pid) -> Result<(), Errno> {
     Away::keep(child).release()
 }
 
