@@ -78,11 +78,18 @@ fn tcp_is_filtered_or_the_run_is_refused(t: &Scene) {
 DETACH = 27
 listener = serve(('127.0.0.1', 0)); client = net.create_connection(listener.getsockname())
 accepted = listener.accept()[0]
-attempt(accepted.setsockopt, net.SOL_SOCKET, DETACH, 0)";
-    assert_eq!(outside(t, script).succeeds(), "ENOENT ");
-    let output = inside(t, "--loopback --socket-filter '1,6 0 0 65535'", script).output();
+attempt(accepted.setsockopt, net.SOL_SOCKET, DETACH, 0)
+import select
+client.send(b'data'); print(len(select.select([accepted], [], [], 1)[0]), end='')";
+    assert_eq!(outside(t, script).succeeds(), "ENOENT 1");
+    // It drops each segment that has the flag PSH.
+    let flags = "--loopback --socket-filter '4,48 0 0 13,69 0 1 8,6 0 0 0,6 0 0 65535'";
+    let output = inside(t, flags, script).output();
     match output.code() {
-        Some(125) => assert_eq!(output.complains("filter TCP").stdout, ""),
-        code => assert_eq!((code, output.stdout.as_str()), (Some(0), "EPERM ")),
+        Some(125) => {
+            assert_eq!(output.complains("filter TCP").stdout, "");
+            ancho_testkit::skip!("this kernel lets only its administrator filter TCP");
+        }
+        code => assert_eq!((code, output.stdout.as_str()), (Some(0), "EPERM 0")),
     }
 }
