@@ -136,11 +136,11 @@ const STEPS: [(&str, &str, &str); 6] = [
 
 /// Serves GNU hello's sources, from Debian.
 fn serve_hello(t: &Scene) -> Running {
-    let checkout = env::current_dir().expect("a working directory");
-    let fetch = t.sh(r#"mkdir $O/fetched && cd $O/fetched && "$0" hello &&
-        install -m 644 hello_*.orig.tar.gz $O/hello.tar.gz"#);
-    let fetch = fetch.arg(checkout.join("scripts/fetch-source"));
-    fetch.user(User::current()).timeout(TIMEOUT * 5).succeeds();
+    super::fetch_source(
+        t,
+        "hello",
+        "install -m 644 hello_*.orig.tar.gz $O/hello.tar.gz",
+    );
     serve(t, "busybox httpd -f -c /dev/null -h $O -p 127.0.0.1:$PORT")
 }
 
