@@ -86,7 +86,7 @@ impl Casper {
             return Err(ECAPMODE);
         }
         let (ours, theirs) = Channel::pair()?;
-        fork::detach(vec![theirs.into()], false, server::run)?;
+        fork::detach([theirs.into()], false, |given| server::run(given.into()))?;
         Ok(OwnedFd::from(ours).into())
     }
 

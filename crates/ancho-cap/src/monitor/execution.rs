@@ -29,6 +29,10 @@ pub(crate) fn change_identity(caller: &mut Caller<'_>) -> Result<Verdict, Errno>
 /// In capability mode only `fexecve` works. Its path could still be changed by another thread, so
 /// [`after_exec`] checks what was started before that runs.
 pub(crate) fn execute(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    if let Stage::Starting(checked @ Some(_)) = caller.process.stage {
+        caller.notes.program = checked;
+        return Ok(Verdict::Proceed);
+    }
     if caller.call == Sysno::execve || !caller.is_confined(0) {
         return Ok(Verdict::Proceed);
     }
@@ -39,14 +43,10 @@ pub(crate) fn execute(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return Err(ENOTCAPABLE);
     }
     caller.require(0, Rights::FEXECVE | Rights::READ)?;
-    caller.notes.program = match caller.process.stage {
-        Stage::Starting(Some(program)) => Some(program),
-        _ if caller.process.sandboxed => Some(check_program(
-            caller.host,
-            &caller.reference(caller.int(0))?,
-        )?),
-        _ => return Ok(Verdict::Proceed),
-    };
+    if caller.process.sandboxed {
+        let program = caller.reference(caller.int(0))?;
+        caller.notes.program = Some(check_program(caller.host, &program)?);
+    }
     Ok(Verdict::Proceed)
 }
 

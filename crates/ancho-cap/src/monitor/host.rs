@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::string::FromUtf8Error;
 
 use ancho_sys::cap::file;
 use ancho_sys::notify::Listener;
@@ -78,7 +79,8 @@ impl Host {
             .take(u64::MAX)
             .read_to_end(&mut bytes)
             .map_err(|_| Errno::IO)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        let lossy = |error: FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into_owned();
+        Ok(String::from_utf8(bytes).unwrap_or_else(lossy))
     }
 
     /// The path beneath `/proc` that leads to one of the monitor's own descriptors.

@@ -76,8 +76,10 @@ fn is_allowed(host: &Host, path: &Path) -> bool {
     allowed.iter().any(|folder| path.starts_with(folder))
 }
 
-/// Has the kernel make the entries that [`find`] looks up, while nobody waits for that.
+/// Has the kernel make the entries that [`find`] looks up, and the pages that it reads with, while
+/// nobody waits for that.
 pub(super) fn expect(host: &Host, pid: i32) {
+    let _ = host.read("self/comm");
     for name in ["exe", "maps"] {
         let _ = host
             .proc()

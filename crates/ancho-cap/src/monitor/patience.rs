@@ -8,7 +8,7 @@ use rustix::event::{PollFd, Timespec};
 /// How long it stays awake.
 const VIGIL: Duration = Duration::from_micros(60);
 /// The same until a new program first keeps it waiting. Starting one takes this long between calls.
-const FIRST_VIGIL: Duration = Duration::from_micros(300);
+const FIRST_VIGIL: Duration = Duration::from_micros(500);
 /// After vigils in vain it sleeps at once, for up to this many waits in a row.
 const LONGEST_REST: u32 = 255;
 

@@ -1,5 +1,6 @@
 //! Starts the monitor and attaches it to a process: the one that starts it, or a child of that.
 
+use std::hash::RandomState;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use ancho_sys::cap::tracer::Tracee;
@@ -86,11 +87,12 @@ impl Start {
     }
 
     /// The same for a process that waits at the other end of `line` to be told the monitor's id.
+    /// That is negated, unlike the monitor's own answer.
     pub fn fork_and_announce(self, line: OwnedFd) -> Result<i32, Errno> {
         let copy = rustix::io::fcntl_dupfd_cloexec(&line, 0);
         let monitor = copy.and_then(|copy| self.fork_with(copy));
-        let told =
-            monitor.and_then(|id| rustix::net::send(&line, &id.to_ne_bytes(), SendFlags::NOSIGNAL));
+        let told = monitor
+            .and_then(|id| rustix::net::send(&line, &(-id).to_ne_bytes(), SendFlags::NOSIGNAL));
         if told.is_err() {
             let _ = rustix::net::shutdown(line, Shutdown::Both);
         }
@@ -103,12 +105,15 @@ impl Start {
         } else {
             fork::detach
         };
-        detach(vec![line], self.reporting, |given| self.serve(given))
+        // The first hash table of a thread asks the kernel for a key, which the monitor then inherits.
+        let _ = RandomState::new();
+        detach([line], self.reporting, |[line]: [OwnedFd; 1]| {
+            self.serve(line)
+        })
     }
 
     /// The monitor's `main`.
-    fn serve(self, mut given: Vec<OwnedFd>) {
-        let Some(line) = given.pop() else { return };
+    fn serve(self, line: OwnedFd) {
         let attached = self.attach(line.as_fd());
         let code = attached
             .as_ref()
@@ -180,7 +185,8 @@ impl Introduction {
     pub fn begin(&self, line: BorrowedFd<'_>) -> Result<Option<OwnedFd>, Errno> {
         // Where there is a listener already, all works but the calls that give a new descriptor.
         let listener = self.listener.install_with_listener(Threads::All).ok();
-        greet(self.monitor, line, -1, listener.as_ref().map(AsFd::as_fd))?;
+        permit(self.monitor)?;
+        greet(line, -1, listener.as_ref().map(AsFd::as_fd))?;
         Ok(listener)
     }
 
@@ -189,7 +195,11 @@ impl Introduction {
     /// which must be the last in use. Fails with `EBUSY` if there can be no listener.
     pub fn begin_with(line: BorrowedFd<'_>, filter: &Filter) -> Result<OwnedFd, Errno> {
         let number = line.as_raw_fd() + 1;
-        greet(read_number(line)?, line, number, None)?;
+        // Only Yama needs to be told who the tracer is, and takes this request.
+        if rustix::process::set_ptracer(PTracer::None) != Err(Errno::INVAL) {
+            permit(-read_number(line)?)?;
+        }
+        greet(line, number, None)?;
         let listener = filter.install_with_listener(Threads::All).ok();
         listener
             .filter(|listener| listener.as_raw_fd() == number)
@@ -199,22 +209,27 @@ impl Introduction {
     /// Waits until the process is traced.
     pub fn end(line: BorrowedFd<'_>) -> Result<(), Errno> {
         match read_number(line)? {
+            ..0 => Introduction::end(line),
             0 => Ok(()),
             code => Err(Errno::from_raw_os_error(code)),
         }
     }
 }
 
-/// Lets the monitor trace this process, and sends it the listener or the `number` that that will have.
+/// Lets the monitor trace this process.
+fn permit(monitor: i32) -> Result<(), Errno> {
+    let monitor = Pid::from_raw(monitor.max(0)).ok_or(Errno::SRCH)?;
+    // This fails where Yama is absent, and is not needed there.
+    let _ = rustix::process::set_ptracer(PTracer::ProcessID(monitor));
+    Ok(())
+}
+
+/// Sends the monitor this process's id, and the listener or the `number` that that will have.
 fn greet(
-    monitor: i32,
     line: BorrowedFd<'_>,
     number: RawFd,
     listener: Option<BorrowedFd<'_>>,
 ) -> Result<(), Errno> {
-    let monitor = Pid::from_raw(monitor).ok_or(Errno::SRCH)?;
-    // This fails where Yama is absent, and is not needed there.
-    let _ = rustix::process::set_ptracer(PTracer::ProcessID(monitor));
     let words = [rustix::process::getpid().as_raw_pid(), number].map(i32::to_ne_bytes);
     socket::send_descriptors(line, None, words.as_flattened(), listener.as_slice()).map(drop)
 }

@@ -143,10 +143,10 @@ pub(super) unsafe fn beside_in_borrowed_memory(
 ///
 /// The copy blocks every signal, and has the handlers of this one. It holds only the descriptors in
 /// `given`, and standard error if `with_errors`: `main` must use no other that was open before.
-pub fn detach(
-    given: Vec<OwnedFd>,
+pub fn detach<const N: usize>(
+    given: [OwnedFd; N],
     with_errors: bool,
-    main: impl FnOnce(Vec<OwnedFd>),
+    main: impl FnOnce([OwnedFd; N]),
 ) -> Result<i32, Errno> {
     // The copy goes on using it.
     const STACK: usize = 8 << 20;
@@ -182,10 +182,10 @@ pub fn detach(
 
 /// The same with one process less, where no other thread uses this memory. The copy is a child,
 /// which sends no signal when it ends, and which only a wait with `__WALL` sees.
-pub fn detach_as_child(
-    given: Vec<OwnedFd>,
+pub fn detach_as_child<const N: usize>(
+    given: [OwnedFd; N],
     with_errors: bool,
-    main: impl FnOnce(Vec<OwnedFd>),
+    main: impl FnOnce([OwnedFd; N]),
 ) -> Result<i32, Errno> {
     let _blocked = BlockedSignals::all();
     // SAFETY: the child has its own copy of memory and descriptors, and runs only `main`.
@@ -195,7 +195,11 @@ pub fn detach_as_child(
     }
 }
 
-fn run_copy(given: Vec<OwnedFd>, with_errors: bool, main: impl FnOnce(Vec<OwnedFd>)) -> ! {
+fn run_copy<const N: usize>(
+    given: [OwnedFd; N],
+    with_errors: bool,
+    main: impl FnOnce([OwnedFd; N]),
+) -> ! {
     let mut kept: Vec<RawFd> = given.iter().map(AsRawFd::as_raw_fd).collect();
     kept.extend(with_errors.then_some(2));
     kept.sort_unstable();

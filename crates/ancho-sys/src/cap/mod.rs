@@ -7,6 +7,7 @@ pub mod message;
 pub mod names;
 pub mod process;
 pub mod spawn;
+mod stack;
 pub mod tracer;
 
 use crate::Errno;

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
+use super::stack::Stack;
 use super::{child, fork};
 use crate::raw::{self, input};
 use crate::signal::SignalSet;
@@ -11,9 +12,6 @@ use crate::{Errno, Sysno};
 /// What runs in the child just before the program, given the child's private descriptors. It shares
 /// the parent's memory and local storage, so it makes raw calls only: no allocation and no lock.
 pub type Hook<'a> = &'a (dyn Fn(&[BorrowedFd<'_>]) -> Result<(), Errno> + Sync);
-
-/// The child does not recurse, and needs a small part of this.
-const STACK_SIZE: usize = 64 << 10;
 
 /// A program to start.
 pub struct Spawn<'a> {
@@ -62,15 +60,14 @@ impl Spawn<'_> {
             };
             127
         };
-        let mut stack = Box::<[u128]>::new_uninit_slice(STACK_SIZE / size_of::<u128>());
-        let stack_end = stack.as_mut_ptr_range().end.cast();
+        let stack = Stack::new()?;
         // SAFETY: nothing else uses the stack, and the child makes raw calls only.
         let pid = unsafe {
             match meanwhile {
                 Some(meanwhile) => {
-                    fork::beside_in_borrowed_memory(stack_end, &mut child, meanwhile)
+                    fork::beside_in_borrowed_memory(stack.end(), &mut child, meanwhile)
                 }
-                None => fork::in_borrowed_memory(stack_end, &mut child),
+                None => fork::in_borrowed_memory(stack.end(), &mut child),
             }
         }?;
         result.map(|()| pid).inspect_err(|_| _ = child::reap(pid))
