@@ -4,7 +4,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -85,6 +85,12 @@ impl Agent {
             }
         };
         (0..=UDP_THREADS).map(work).collect()
+    }
+
+    /// What is readable while a query waits for the name server.
+    pub fn queries(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        let resolver = self.setup.network.resolver.iter();
+        resolver.flat_map(|it| [it.udp.0.as_fd(), it.tcp.0.as_fd()])
     }
 
     /// Work that waits until the name server has a query, and says whether one came before the agent

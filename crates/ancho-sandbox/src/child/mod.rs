@@ -2,10 +2,11 @@
 
 mod failure;
 mod start;
+mod threads;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,12 +23,10 @@ use crate::limits::Enforcement;
 use crate::nest::Nesting;
 use crate::plan::Scratch;
 use crate::relay::Output;
-use crate::{Error, Report, Usage, Verdict, thread};
+use crate::{Error, Report, Usage, Verdict};
 
 /// A run that ends sooner than this is spared the cost of being published.
 pub(crate) const SHORT_RUN: Duration = Duration::from_millis(20);
-/// About how long a sandbox takes to end once its program has.
-const LAST_MOMENTS: Duration = Duration::from_millis(2);
 
 /// A running sandbox. Dropping it kills every process in it.
 #[derive(Debug)]
@@ -39,6 +38,8 @@ pub struct Child {
     agent: Arc<Agent>,
     /// A copy of the listener, while the agent has no thread.
     unserved: Option<OwnedFd>,
+    /// Whether the name server, if there is one, has a thread.
+    serves_names: bool,
     engine: Engine,
     program: OsString,
     started: Instant,
@@ -55,20 +56,6 @@ impl Child {
     /// Kills every process in the sandbox.
     pub fn kill(&self) {
         self.launched.signal(Signal::KILL);
-    }
-
-    /// Once one of these is readable, the program may wait until [`Child::start_threads`].
-    pub(crate) fn unattended(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        let calls = self.unserved.iter().map(AsFd::as_fd);
-        calls.chain(self.output.unattended())
-    }
-
-    /// Gives the agent and each relay a thread, unless they have one.
-    pub(crate) fn start_threads(&mut self) -> Result<(), Error> {
-        if self.unserved.take().is_some() {
-            thread::serve(&self.agent)?;
-        }
-        self.output.start_threads()
     }
 
     /// The processes that would clear up after this one.
@@ -105,34 +92,6 @@ impl Child {
             self.publish();
         }
         self.finish()
-    }
-
-    /// Like [`Child::wait`] for a child without threads, which it gets only once it has use for them.
-    pub(crate) fn attend(mut self) -> Result<Report, Error> {
-        let mut at_most = SHORT_RUN.try_into().ok();
-        loop {
-            let watched = [self.launched.ended()].into_iter().chain(self.unattended());
-            let watch = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
-            let mut ready: Vec<_> = watched.map(watch).collect();
-            let count = rustix::event::poll(&mut ready, at_most.as_ref());
-            let is_wanted = ready[1..]
-                .iter()
-                .any(|fd| fd.revents().contains(PollFlags::IN));
-            if !ready[0].revents().is_empty() {
-                return self.finish();
-            } else if count == Ok(0) {
-                at_most = None;
-                self.publish();
-            } else if is_wanted || !self.ends_soon() {
-                self.start_threads()?;
-            }
-        }
-    }
-
-    /// Waits a little for the end, of which a pipe's hanging up is the usual sign.
-    fn ends_soon(&self) -> bool {
-        let ended = PollFd::from_borrowed_fd(self.launched.ended(), PollFlags::IN);
-        rustix::event::poll(&mut [ended], LAST_MOMENTS.try_into().ok().as_ref()) == Ok(1)
     }
 
     pub(crate) fn finish(mut self) -> Result<Report, Error> {

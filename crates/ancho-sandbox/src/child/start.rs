@@ -103,7 +103,6 @@ impl Child {
             Ok(started) => started,
             Err(failure) => return Ok(Err(failure)),
         };
-        thread::serve_names(&agent)?;
         if let Some(scratch) = scratch.as_mut().filter(|_| plan.engine != Engine::View) {
             // The keeper has left this process's group, and will remove the folder.
             scratch.janitor = None;
@@ -113,6 +112,7 @@ impl Child {
             nesting: Some(plan.nesting),
             agent,
             unserved,
+            serves_names: false,
             engine: plan.engine,
             program: command.program.clone(),
             started,

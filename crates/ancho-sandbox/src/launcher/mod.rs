@@ -103,14 +103,8 @@ impl Launcher {
             Anticipation::Laid(groundwork) if Groundwork::suits(&command) => Some(*groundwork),
             _ => None,
         };
-        // One with the network is sure to call on its agent.
-        let is_urgent = command.policy.network.uses_internet();
         crate::command::refuse_within_sandbox()?;
-        let mut child = Child::start_unattended(command, groundwork, Default::default())?;
-        if is_urgent {
-            child.start_threads()?;
-        }
-        child.attend()
+        Child::start_unattended(command, groundwork, Default::default())?.attend()
     }
 
     fn stock(&self) -> MutexGuard<'_, Stock> {
