@@ -34,6 +34,9 @@ use module::Loader;
 use source::Source;
 use syntax::Dialect;
 
+/// About what it takes to load the standard modules and plan a sandbox.
+const HEAP_FOR_A_PROGRAM: usize = 400 << 10;
+
 /// How to run a script.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -66,6 +69,9 @@ fn run_source(path: &Path, source: &'static Source, options: Options) -> Result<
     let expects_view = source.text.contains("system-wallet")
         && options.engine.is_none_or(|engine| engine == Engine::View);
     let work = || {
+        if expects_view {
+            ancho_sys::start::warm_heap(HEAP_FOR_A_PROGRAM);
+        }
         let module = Loader::new().file_from(path, || Ok(source))?;
         if module.file.dialect == Dialect::Capability {
             return Err(Fault::new(format!(

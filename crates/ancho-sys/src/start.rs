@@ -49,8 +49,19 @@ pub fn prepare() {
             .map_err(|_| std::process::abort());
     }
     let _ = signal::set_ignored(Signal::PIPE, true);
-    // Each first touch of a page is a fault, and one call for many pages costs far less.
-    let heap = std::hint::black_box(Vec::<u8>::with_capacity(WARM_HEAP));
+    warm_heap(WARM_HEAP);
+    // An arena for each thread costs four calls and a dozen page faults.
+    // SAFETY: there is no other thread yet.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
+/// Readies about `bytes` of the calling thread's heap. Each first touch of a page is a fault, and
+/// one call for many pages costs far less.
+pub fn warm_heap(bytes: usize) {
+    let heap = std::hint::black_box(Vec::<u8>::with_capacity(bytes));
     let start = heap
         .as_ptr()
         .map_addr(|address| address.next_multiple_of(PAGE));
@@ -58,17 +69,10 @@ pub fn prepare() {
     let _ = unsafe {
         rustix::mm::madvise(
             start.cast_mut().cast(),
-            WARM_HEAP - PAGE,
+            bytes.saturating_sub(PAGE),
             rustix::mm::Advice::LinuxPopulateWrite,
         )
     };
-    drop(heap);
-    // An arena for each thread costs four calls and a dozen page faults.
-    // SAFETY: there is no other thread yet.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
 }
 
 /// Lets two threads allocate without waiting for each other. Call it while there is only one.

@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
+use ancho_agent::Needs;
 use rustix::event::{PollFd, PollFlags};
 
 use super::{Child, SHORT_RUN};
@@ -51,6 +52,10 @@ impl Child {
 
     /// Like [`Child::wait`] for a child without threads, which gets each once it has work.
     pub(crate) fn attend(mut self) -> Result<Report, Error> {
+        // One with the network is sure to call, and a new thread may wait long for a processor.
+        if self.agent.setup().table.needs().contains(Needs::INTERNET) {
+            self.staff(Job::Calls)?;
+        }
         let mut at_most = SHORT_RUN.try_into().ok();
         loop {
             let watched = self.unattended().chain([self.launched.ended()]);

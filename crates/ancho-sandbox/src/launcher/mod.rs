@@ -89,11 +89,15 @@ impl Launcher {
     /// else to do.
     #[doc(hidden)]
     pub fn anticipate(&self) {
-        let mut groundwork = crate::lock(&self.groundwork);
-        if matches!(*groundwork, Anticipation::Unbegun) && ancho_sys::launch::step_aside() {
-            *groundwork = Groundwork::lay()
-                .map(Box::new)
-                .map_or(Anticipation::Over, Anticipation::Laid);
+        let mut anticipation = crate::lock(&self.groundwork);
+        if matches!(*anticipation, Anticipation::Unbegun)
+            && ancho_sys::launch::step_aside()
+            && let Some((groundwork, rouse)) = Groundwork::lay()
+        {
+            *anticipation = Anticipation::Laid(Box::new(groundwork));
+            // The command would otherwise wait for this thread, and this thread for the mounts.
+            drop(anticipation);
+            rouse();
         }
     }
 

@@ -32,8 +32,8 @@ pub(crate) struct Groundwork {
 pub(crate) struct System(pub(super) Survey);
 
 impl Groundwork {
-    /// Leaves the keeper at work on the calling thread's processor.
-    pub(crate) fn lay() -> Option<Groundwork> {
+    /// Also returns what sets the keeper to work, on the calling thread's processor.
+    pub(crate) fn lay() -> Option<(Groundwork, impl FnOnce())> {
         let mounts = watch_mounts()?;
         let site = Site::open_here(view::identity()).ok()?;
         let stamped = |path: &Path| (path.to_owned(), stamp(path));
@@ -45,13 +45,14 @@ impl Groundwork {
         stamps.extend(holders.into_iter().map(stamped));
         let mut common = system.clone();
         exact::hide_terminal(&mut common);
-        site.begin(view::first_steps(&lay_out(&common, "/".as_ref(), false)).ok()?);
-        Some(Groundwork {
+        let rouse = site.begin(view::first_steps(&lay_out(&common, "/".as_ref(), false)).ok()?);
+        let groundwork = Groundwork {
             site,
             system,
             mounts,
             stamps,
-        })
+        };
+        Some((groundwork, rouse))
     }
 
     /// Whether `command` has the system in a view, and needs no keeper of another kind.

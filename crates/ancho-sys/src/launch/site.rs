@@ -94,9 +94,12 @@ impl Site {
         start().map_err(Stage::Process.failed())
     }
 
-    /// Has the keeper take `steps`, which make no rule, before those of [`Site::build`].
-    pub fn begin(&self, steps: Vec<Step>) {
-        self.keeper.tell(|post| _ = post.first_steps.set(steps));
+    /// Has the keeper take `steps`, which make no rule, before those of [`Site::build`]. It starts
+    /// on them at the latest when the result is called, and may then take the caller's processor.
+    pub fn begin(&self, steps: Vec<Step>) -> impl FnOnce() + use<> {
+        let shared = Arc::clone(&self.keeper.shared);
+        let _ = shared.post.as_ref().map(|post| post.first_steps.set(steps));
+        move || _ = shared.post.as_ref().map(|post| post.bell.ring())
     }
 
     /// What [`Site::begin`] was given.
