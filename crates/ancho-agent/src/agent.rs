@@ -8,7 +8,7 @@ use ancho_policy::Authority;
 use ancho_sys::launch::Confined;
 use ancho_sys::notify::Listener;
 
-use crate::files::{Created, Moves, Ptys, Staging};
+use crate::files::{Created, Here, Ptys, Staging};
 use crate::transport::{Injections, Pool};
 use crate::{Family, Inherited, Namespace, Table};
 
@@ -54,7 +54,7 @@ pub struct Agent {
     /// The host's root, once a lookup has needed it.
     pub(crate) host_root: OnceLock<Option<OwnedFd>>,
     pub(crate) created: Created,
-    pub(crate) moves: Moves,
+    pub(crate) here: Here,
     pub(crate) staging: Staging,
     pub(crate) ptys: Ptys,
     pub(crate) sockets: crate::net::Sockets,
@@ -78,7 +78,7 @@ impl Agent {
         Arc::new(Agent {
             is_in_view: confined.root.is_some(),
             view: confined.root.map(Arc::new).or(setup.outer_view.clone()),
-            moves: Moves::new(&setup),
+            here: Here::new(&setup),
             setup,
             family,
             listener: confined.listener,

@@ -29,11 +29,11 @@ pub(crate) struct Call<'a> {
 pub(crate) enum Reply {
     /// With this result.
     Value(i64),
-    /// With a new descriptor.
+    /// With a new descriptor, of which the agent may still have a copy for a moment.
     Descriptor { fd: OwnedFd, close_on_exec: bool },
-    /// With a new descriptor that writes. The agent closes its copy before the caller goes on,
-    /// since a file that is still open for writing cannot be executed.
-    Writer { fd: OwnedFd, close_on_exec: bool },
+    /// With a new descriptor, whose copy the agent closes before the caller goes on. A file that is
+    /// open for writing cannot be executed, and the other end of a stream notices its last close.
+    Sole { fd: OwnedFd, close_on_exec: bool },
     /// Likewise for a new file, which is removed if the caller has no room for the descriptor.
     Created {
         fd: OwnedFd,

@@ -9,7 +9,6 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{Mode, OFlags};
 
 use crate::Result;
-use crate::files::Here;
 
 /// How many calls in a row a thread makes before keeping its entries is likely to pay.
 const STREAK: u32 = 8;
@@ -32,7 +31,6 @@ struct Recent {
     thread: i32,
     calls: u32,
     entries: [Option<OwnedFd>; 4],
-    here: Option<Here>,
 }
 
 thread_local! {
@@ -57,14 +55,9 @@ pub(crate) fn forget() {
     RECENT.take();
 }
 
-/// Acts on what is kept of the working directory of the thread that is being served, if that has
-/// made enough calls.
-pub(crate) fn with_here<T>(act: impl FnOnce(&mut Option<Here>) -> Option<T>) -> Option<T> {
-    let take = |recent: &mut Recent| (recent.calls >= STREAK).then(|| recent.here.take());
-    let mut here = RECENT.with_borrow_mut(take)?;
-    let result = act(&mut here);
-    RECENT.with_borrow_mut(|recent| recent.here = here);
-    result
+/// Whether the thread that is being served has made call after call.
+pub(crate) fn is_busy() -> bool {
+    RECENT.with_borrow(|recent| recent.calls >= STREAK)
 }
 
 impl Kept {

@@ -30,9 +30,11 @@ impl Call<'_> {
         let (setup, text) = (&self.agent.setup, &target.path[..]);
         let names = text.strip_prefix(b"/").or_else(|| text.strip_prefix(b"./"));
         let mut names = names.unwrap_or(text).split(|byte| *byte == b'/');
-        // A rule or a watcher must first be shown the file.
+        // A rule or a watcher must first be shown the file, and a watcher may widen the agent's
+        // ruleset. The open waits for a lease, so another worker must be able to take over.
         if setup.table.has_rules()
             || setup.watch.is_some()
+            || !self.agent.pool.is_watched()
             || self.agent.is_in_view
             || !file::can_open_regular()
             || !target.resolve.is_empty()

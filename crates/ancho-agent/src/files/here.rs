@@ -6,8 +6,8 @@
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ancho_policy::Rights;
@@ -18,84 +18,127 @@ use super::Root;
 use crate::call::Call;
 use crate::{Needs, Setup, lock, recent};
 
-/// How long a directory is kept. A thread's number cannot pass to another in this time.
+/// How long a directory is used. A thread's number cannot pass to another in this time.
 const LIFETIME: Duration = Duration::from_millis(10);
 
-/// The calls by which a thread may come to have another working directory.
+/// The one directory that is kept, and the calls that may put it out of date.
 ///
-/// Threads and processes can share one, and the kernel makes such a call some time after the
-/// agent has answered. So none is kept until the thread that made it calls again, or has gone.
+/// Threads and processes can share a working directory, and the kernel changes it some time after
+/// the agent has answered. So none is kept until the thread that asked calls again, or has gone.
 #[derive(Debug)]
-pub(crate) struct Moves {
-    /// Whether every such call is seen, and a directory may be kept at all.
-    are_followed: bool,
-    count: AtomicU64,
-    unfinished: Mutex<Vec<i32>>,
-    any_unfinished: AtomicBool,
-}
-
-impl Moves {
-    pub(crate) fn new(setup: &Setup) -> Moves {
-        let table = &setup.table;
-        Moves {
-            are_followed: setup.reads_only_granted
-                && table.needs().contains(Needs::LOOK)
-                && !table.is_traced(),
-            count: AtomicU64::new(0),
-            unfinished: Mutex::default(),
-            any_unfinished: AtomicBool::new(false),
-        }
-    }
-
-    /// Says that `thread` is about to change its directory, or its image and so its number.
-    pub(crate) fn begin(&self, thread: i32) {
-        if self.are_followed {
-            self.revise(|threads| {
-                threads.retain(exists);
-                threads.push(thread);
-            });
-            self.count.fetch_add(1, SeqCst);
-        }
-    }
-
-    /// Says that `thread` makes a new call, and so has finished its last.
-    pub(crate) fn finish(&self, thread: i32) {
-        if self.any_unfinished.load(SeqCst) {
-            self.revise(|threads| threads.retain(|other| *other != thread));
-        }
-    }
-
-    /// How many there have been, if all have finished.
-    fn settled(&self) -> Option<u64> {
-        let count = self.count.load(SeqCst);
-        self.revise(|threads| threads.retain(exists));
-        (!self.any_unfinished.load(SeqCst)).then_some(count)
-    }
-
-    fn revise(&self, change: impl FnOnce(&mut Vec<i32>)) {
-        let mut threads = lock(&self.unfinished);
-        change(&mut threads);
-        self.any_unfinished.store(!threads.is_empty(), SeqCst);
-    }
-}
-
-fn exists(thread: &i32) -> bool {
-    rustix::process::getpriority_process(Pid::from_raw(*thread)) != Err(Errno::SRCH)
-}
-
-/// What a worker has found out about the working directory of the thread that it serves.
 pub(crate) struct Here {
-    /// `None` spares looking again at one that cannot be kept.
-    directory: Option<Directory>,
-    moves: u64,
-    found: Instant,
+    /// Whether every such call is seen, and a directory may be kept at all.
+    is_possible: bool,
+    state: Mutex<State>,
+    /// Whether any thread is moving, which spares most calls the lock.
+    is_unsettled: AtomicBool,
 }
 
+#[derive(Debug, Default)]
+struct State {
+    kept: Option<Arc<Finding>>,
+    is_tended: bool,
+    /// How many moves have begun.
+    moves: u64,
+    /// The threads whose move may not have ended.
+    moving: Vec<i32>,
+}
+
+#[derive(Debug)]
+struct Finding {
+    thread: i32,
+    made: Instant,
+    /// `None` spares looking again at one that is of no use.
+    directory: Option<Directory>,
+}
+
+impl Finding {
+    fn is_old(&self) -> bool {
+        self.made.elapsed() > LIFETIME
+    }
+}
+
+#[derive(Debug)]
 pub(super) struct Directory {
     pub(super) fd: OwnedFd,
     pub(super) name: PathBuf,
     /// Whether everything beneath it may be read, so that no path need be decided.
     pub(super) is_all_readable: bool,
+}
+
+impl Here {
+    pub(crate) fn new(setup: &Setup) -> Here {
+        let table = &setup.table;
+        Here {
+            is_possible: setup.reads_only_granted
+                && table.needs().contains(Needs::LOOK)
+                && !table.is_traced(),
+            state: Mutex::default(),
+            is_unsettled: AtomicBool::new(false),
+        }
+    }
+
+    /// Says that `thread` is about to change its directory, or its image and so its number.
+    pub(crate) fn begin_move(&self, thread: i32) {
+        if self.is_possible {
+            self.revise(|state| {
+                state.kept = None;
+                state.moves += 1;
+                state.moving.retain(exists);
+                state.moving.push(thread);
+            });
+        }
+    }
+
+    /// Says that `thread` makes a new call, and so has finished its last.
+    pub(crate) fn end_move(&self, thread: i32) {
+        if self.is_unsettled.load(SeqCst) {
+            self.revise(|state| state.moving.retain(|other| *other != thread));
+        }
+    }
+
+    /// The directory that is kept, unless its time is up.
+    fn current(&self) -> Option<Arc<Finding>> {
+        let kept = &mut lock(&self.state).kept;
+        kept.take_if(|finding| finding.is_old());
+        kept.clone()
+    }
+
+    /// Closes the directory if its time is up, since it keeps its mount busy. Unless the caller
+    /// `will_return` soon to do so again, none is kept until it does.
+    pub(crate) fn tend(&self, will_return: bool) {
+        let mut state = lock(&self.state);
+        state.is_tended = will_return;
+        state
+            .kept
+            .take_if(|finding| !will_return || finding.is_old());
+    }
+
+    /// Keeps what `find` gives for `thread`, unless a move may have come between.
+    fn keep(&self, thread: i32, find: impl FnOnce() -> Option<Directory>) -> Option<Arc<Finding>> {
+        let settled = self.revise(|state| {
+            state.moving.retain(exists);
+            (state.is_tended && state.moving.is_empty()).then_some(state.moves)
+        })?;
+        let finding = Arc::new(Finding {
+            thread,
+            made: Instant::now(),
+            directory: find(),
+        });
+        let mut state = lock(&self.state);
+        (state.is_tended && state.moves == settled).then(|| state.kept.insert(finding).clone())
+    }
+
+    fn revise<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = lock(&self.state);
+        let result = change(&mut state);
+        self.is_unsettled.store(!state.moving.is_empty(), SeqCst);
+        result
+    }
+}
+
+fn exists(thread: &i32) -> bool {
+    rustix::process::getpriority_process(Pid::from_raw(*thread)) != Err(Errno::SRCH)
 }
 
 impl Call<'_> {
@@ -104,24 +147,15 @@ impl Call<'_> {
         &self,
         act: impl FnOnce(&Directory) -> Option<T>,
     ) -> Option<T> {
-        self.agent.moves.are_followed.then_some(())?;
-        recent::with_here(|here| {
-            let moves = self.agent.moves.count.load(SeqCst);
-            here.take_if(|here| here.moves != moves || here.found.elapsed() > LIFETIME);
-            let here = here.get_or_insert_with(|| Here {
-                found: Instant::now(),
-                directory: self.working_directory(moves),
-                moves,
-            });
-            act(here.directory.as_ref()?)
-        })
+        let here = &self.agent.here;
+        (here.is_possible && recent::is_busy()).then_some(())?;
+        let find = || here.keep(self.thread, || self.working_directory());
+        let finding = here.current().or_else(find)?;
+        (finding.thread == self.thread).then(|| act(finding.directory.as_ref()?))?
     }
 
-    /// The caller's working directory, unless it may be changing or is not the host's own.
-    fn working_directory(&self, moves: u64) -> Option<Directory> {
-        if self.agent.moves.settled() != Some(moves) {
-            return None;
-        }
+    /// The caller's working directory, if it is the host's own, at the same path.
+    fn working_directory(&self) -> Option<Directory> {
         let held = self.held(libc::AT_FDCWD).ok()?;
         let is_plain = held.is_in_proc() == Ok(false)
             && held.rights.contains(Rights::LOOKUP)

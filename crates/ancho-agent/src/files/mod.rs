@@ -26,7 +26,7 @@ mod walk;
 pub(crate) use self::created::Created;
 pub use self::descriptor::Inherited;
 pub(crate) use self::entry::{Entry, EntryKind};
-pub(crate) use self::here::{Here, Moves};
+pub(crate) use self::here::Here;
 pub use self::namespace::{Mount, MountKind, Namespace, Node, Root};
 pub use self::object::Identity;
 pub(crate) use self::object::{Object, own_path, reopen};

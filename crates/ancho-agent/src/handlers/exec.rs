@@ -38,7 +38,7 @@ pub(crate) fn execve(call: &Call, mut target: Target, argv: u64, envp: u64) -> R
     for _ in 0..=MOST_INTERPRETERS {
         let file = executable(call, &target)?;
         call.consult_on_program(&file, &prefix, argv)?;
-        call.agent.moves.begin(call.thread);
+        call.agent.here.begin_move(call.thread);
         kernel_agrees &= kernel_finds(call, &target) == Ok(file.identity());
         let open = reopen(&file.fd, OFlags::RDONLY).ok();
         if let Some(Shebang {

@@ -55,7 +55,7 @@ impl Opening {
     fn reply(self, fd: OwnedFd) -> Reply {
         let close_on_exec = self.closes_on_exec();
         match self.flags.intersects(OFlags::ACCMODE) {
-            true => Reply::Writer { fd, close_on_exec },
+            true => Reply::Sole { fd, close_on_exec },
             false => Reply::Descriptor { fd, close_on_exec },
         }
     }
@@ -206,10 +206,13 @@ pub(super) fn open_existing(call: &Call, object: Object, opening: Opening) -> Re
         return Err(WRONG_TYPE);
     }
     let may_control = !opening.flags.contains(OFlags::NOCTTY) && object.may_become_controlling();
+    let is_stream = matches!(object.kind(), FileType::Fifo | FileType::CharacterDevice);
     let fd = open_object(call, object, opening.flags & PASSED)?;
+    let close_on_exec = opening.closes_on_exec();
     if may_control && rustix::termios::isatty(&fd) && call.leads_session()? {
-        let close_on_exec = opening.closes_on_exec();
         return Ok(Reply::Terminal { fd, close_on_exec });
+    } else if is_stream {
+        return Ok(Reply::Sole { fd, close_on_exec });
     }
     Ok(opening.reply(fd))
 }
@@ -245,7 +248,8 @@ fn open_object(call: &Call, mut object: Object, mut flags: OFlags) -> Result<Own
         false => call.block_on(None, || {
             match reopen(&object.fd, flags | OFlags::NONBLOCK) {
                 Err(Errno::NXIO) if blocks && kind == FileType::Fifo => Err(Errno::AGAIN),
-                Err(Errno::AGAIN) if !blocks => Ok(Err(Errno::AGAIN)),
+                // Another process holds a lease, and has been asked to give it up.
+                Err(Errno::AGAIN) if blocks => Err(Errno::AGAIN),
                 result => Ok(result),
             }
         })??,

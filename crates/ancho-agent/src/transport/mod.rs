@@ -74,7 +74,7 @@ fn serve(agent: &Agent, notification: &Notification) {
         return;
     };
     crate::recent::serve(notification.thread);
-    agent.moves.finish(notification.thread);
+    agent.here.end_move(notification.thread);
     let call = Call {
         agent,
         thread: notification.thread,
@@ -122,6 +122,11 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Waits until the agent has closed its copy of each descriptor that it has handed over.
+    pub(crate) fn outlast_copies(&self) {
+        drop(self.agent.pool.copies.write());
+    }
+
     /// Turns the wait for an answer into a ptrace stop.
     fn hold(&self) -> Result<RefMut<'_, Held<'a>>> {
         let mut link = self.link.borrow_mut();
@@ -159,19 +164,21 @@ impl<'a> Call<'a> {
                 _ => Err(Errno::NOSYS),
             },
             (Reply::Descriptor { fd, close_on_exec }, Some(id)) if pace.note_descriptor() => {
-                listener
-                    .add_descriptor(id, fd.as_fd(), Placement::AsResult, close_on_exec)
-                    .map(|_| None)
+                let _copy = self.agent.pool.copies.read();
+                let added =
+                    listener.add_descriptor(id, fd.as_fd(), Placement::AsResult, close_on_exec);
+                drop(fd);
+                added.map(|_| None)
             }
             (
-                Reply::Descriptor { fd, close_on_exec } | Reply::Writer { fd, close_on_exec },
+                Reply::Descriptor { fd, close_on_exec } | Reply::Sole { fd, close_on_exec },
                 Some(id),
             ) => listener
                 .add_descriptor(id, fd.as_fd(), Placement::Anywhere, close_on_exec)
                 .map(|number| Some(number.into())),
             (
                 Reply::Descriptor { fd, close_on_exec }
-                | Reply::Writer { fd, close_on_exec }
+                | Reply::Sole { fd, close_on_exec }
                 | Reply::PathDescriptor { fd, close_on_exec },
                 _,
             ) => Ok(Some(self.hold()?.give(fd, close_on_exec)?.into())),
@@ -183,7 +190,7 @@ impl<'a> Call<'a> {
                 },
                 _,
             ) => {
-                let delivered = self.deliver(Reply::Writer { fd, close_on_exec });
+                let delivered = self.deliver(Reply::Sole { fd, close_on_exec });
                 if delivered == Err(Errno::MFILE) {
                     file.take_back(self.agent);
                 }

@@ -6,14 +6,14 @@
 //! still waits to hear that its descriptor has arrived.
 
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, RwLock, Weak};
 
 use ancho_sys::Errno;
 use ancho_sys::notify::Notification;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::pace::Pace;
-use crate::{Agent, Result, lock};
+use crate::{Agent, Needs, Result, lock};
 
 /// How long every worker may be stuck, as on a hung file system, before another is added.
 const PATIENCE: Timespec = Timespec {
@@ -22,6 +22,8 @@ const PATIENCE: Timespec = Timespec {
 };
 /// A program's start, which is spared the cost of a second thread.
 const UNWATCHED_CALLS: u64 = 48;
+/// For how many calls a spare worker stays after all were stuck, since one may still be.
+const WARY_CALLS: u64 = 10_000;
 /// Each waiting call takes a thread. Past this many, the sandbox waits for its own calls.
 const MOST_WORKERS: usize = 2048;
 const STACK_SIZE: usize = 256 * 1024;
@@ -33,12 +35,24 @@ pub(crate) struct Pool {
     wanted: Condvar,
     ended: AtomicBool,
     served: AtomicU64,
+    is_watched: AtomicBool,
+    /// A spare worker stays until this many calls have been served.
+    wary_until: AtomicU64,
     last_caller: AtomicI32,
     /// One bit for each recent call: whether its caller differed from the one before.
     switches: AtomicU32,
     pub(super) pace: Pace,
+    /// Held for reading while a worker has a copy of a descriptor with which its caller has gone on.
+    pub(super) copies: RwLock<()>,
     /// Held from `poll` to receipt, where a bare receipt could block for good.
     turn: Mutex<()>,
+}
+
+impl Pool {
+    /// Whether a worker that is stuck will be replaced.
+    pub(crate) fn is_watched(&self) -> bool {
+        self.is_watched.load(Relaxed)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -78,13 +92,20 @@ impl Agent {
     fn watch_workers(&self) {
         let served = || self.pool.served.load(Relaxed);
         let mut before = served();
-        while self.poll(PollFlags::empty(), Some(&PATIENCE)).is_ok() {
-            if std::mem::replace(&mut before, served()) != before {
+        loop {
+            self.here.tend(true);
+            if self.poll(PollFlags::empty(), Some(&PATIENCE)).is_err() {
+                return;
+            } else if std::mem::replace(&mut before, served()) != before {
                 continue;
             } else if self.has_backlog() {
+                self.pool.wary_until.store(before + WARY_CALLS, Relaxed);
                 self.recruit(|_| true);
-            } else if self.poll(PollFlags::IN, None).is_err() {
-                return;
+            } else {
+                self.here.tend(false);
+                if self.poll(PollFlags::IN, None).is_err() {
+                    return;
+                }
             }
         }
     }
@@ -172,13 +193,17 @@ impl Agent {
 
     fn balance(&self, caller: i32) {
         let pool = &self.pool;
-        if pool.served.fetch_add(1, Relaxed) == UNWATCHED_CALLS {
-            self.spawn(Agent::watch_workers);
+        let served = pool.served.fetch_add(1, Relaxed);
+        if served == UNWATCHED_CALLS {
+            (pool.is_watched).store(self.spawn(Agent::watch_workers), Relaxed);
         }
         let switched = pool.last_caller.swap(caller, Relaxed) != caller;
         let switches = pool.switches.load(Relaxed) << 1 | u32::from(switched);
         pool.switches.store(switches, Relaxed);
-        let (switches, density) = (switches.count_ones(), pool.pace.density());
+        let switches = switches.count_ones();
+        // A second worker lets the caller overtake the first, which only trapped locks make safe.
+        let traps_locks = self.setup.table.needs().contains(Needs::OPEN);
+        let density = if traps_locks { pool.pace.density() } else { 0 };
         pool.pace.note_call();
         // It takes more to call a worker than to keep it.
         let least = receivers(switches >= 8, density >= 24);
@@ -186,7 +211,8 @@ impl Agent {
             self.recruit(|active| active < least);
         }
         let mut counts = lock(&pool.counts);
-        if counts.active > receivers(switches > 2, density >= 16) {
+        let is_wary = served < pool.wary_until.load(Relaxed);
+        if counts.active > receivers(switches > 2, density >= 16) + usize::from(is_wary) {
             counts.active -= 1;
             counts.resting += 1;
             crate::recent::forget();

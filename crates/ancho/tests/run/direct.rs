@@ -128,3 +128,76 @@ while True:
 }
 variants!(a_directory_that_is_moved_out_of_reach_shows_nothing_new:
     agent = Variant::new("agent", &[]), container = Variant::AGENT);
+
+#[apply(each_engine)]
+fn a_directory_that_was_left_is_not_held(t: &Scene) {
+    t.put("name", "");
+    let script = r#"
+import select
+IN_DELETE_SELF, libc, top = 0x400, ctypes.CDLL(None), os.open(".", os.O_RDONLY)
+os.mkdir("d")
+watch = libc.inotify_init()
+libc.inotify_add_watch(watch, b"d", IN_DELETE_SELF)
+os.chdir("d"); busy(); os.fchdir(top); os.rmdir("d")
+print(len(select.select([watch], [], [], 30)[0]))
+"#;
+    assert_eq!(same_as_outside(t, script), "1\n");
+}
+
+#[apply(each_engine)]
+fn a_lock_ends_with_the_last_close_in_a_burst_of_opens(t: &Scene) {
+    t.put("name", "");
+    t.define("LOCKER", compile("locker", LOCKER).display());
+    assert_eq!(t.run("-w $W -- $LOCKER").succeeds(), "0\n");
+}
+
+/// Counts how often a shared lock of either kind is still there after its descriptor was closed.
+const LOCKER: &str = r#"
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+int main(void) {
+    int lingered = 0, witness = open("name", O_RDWR);
+    for (int round = 0; round < 400; round++) {
+        struct flock asked = {.l_type = F_WRLCK}, shared = {.l_type = F_RDLCK};
+        for (int i = 0; i < 32; i++)
+            close(open("name", O_RDONLY));
+        int fd = open("name", O_RDONLY);
+        if ((round % 2 ? flock(fd, LOCK_SH) : fcntl(fd, F_OFD_SETLK, &shared)) || close(fd))
+            return 1;
+        lingered += fcntl(witness, F_OFD_GETLK, &asked) || asked.l_type != F_UNLCK;
+        lingered += flock(witness, LOCK_EX | LOCK_NB) || flock(witness, LOCK_UN);
+    }
+    printf("%d\n", lingered);
+}
+"#;
+
+/// Holds a lease on `leased` until its input ends, and says when an open has run into that.
+const LESSEE: &str = r#"
+import fcntl, os, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+fcntl.fcntl(os.open("leased", os.O_WRONLY), fcntl.F_SETLEASE, fcntl.F_WRLCK)
+print(flush=True); signal.sigwait([signal.SIGIO]); print(flush=True); sys.stdin.read()
+"#;
+
+#[apply(each_engine)]
+fn an_open_waits_for_a_lease_and_holds_up_nobody_else(t: &Scene) {
+    wait_for_a_lease(t, "-w $W");
+    wait_for_a_lease(t, "-w $W --deny **/.env");
+}
+
+fn wait_for_a_lease(t: &Scene, flags: &str) {
+    t.put("leased", "leased");
+    t.put("name", "free");
+    let mut lessee = t.command("python3 -c").arg(LESSEE).spawn();
+    lessee.read_line();
+    let script =
+        "cat $W/leased & read line; for i in $(seq 100); do read x <name; done; echo $x; wait";
+    let mut program = t.run_sh(flags, script).spawn();
+    lessee.read_line();
+    program.send("\n");
+    assert_eq!(program.read_line(), "free");
+    lessee.stop();
+    assert_eq!(program.wait().stdout, "leased");
+}
