@@ -57,11 +57,12 @@ impl Patience {
 fn is_soon_ready(watched: &mut [PollFd<'_>], vigil: Duration) -> bool {
     let start = Instant::now();
     while rustix::event::poll(watched, Some(&Timespec::default())) == Ok(0) {
+        // The thread that was resumed may be waiting for this processor. If some other program
+        // takes it, and for long, sleeping would have been quicker.
+        std::thread::yield_now();
         if start.elapsed() > vigil {
             return false;
         }
-        // The thread that was resumed may be waiting for this processor.
-        std::thread::yield_now();
     }
     true
 }
