@@ -29,10 +29,6 @@ pub(crate) fn change_identity(caller: &mut Caller<'_>) -> Result<Verdict, Errno>
 /// In capability mode only `fexecve` works. Its path could still be changed by another thread, so
 /// [`after_exec`] checks what was started before that runs.
 pub(crate) fn execute(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    if let Stage::Starting(checked @ Some(_)) = caller.process.stage {
-        caller.notes.program = checked;
-        return Ok(Verdict::Proceed);
-    }
     if caller.call == Sysno::execve || !caller.is_confined(0) {
         return Ok(Verdict::Proceed);
     }
@@ -79,7 +75,7 @@ pub(super) fn after_exec(
         }
     }
     process.unexecutable = Default::default();
-    if let Stage::Starting(_) = process.stage {
+    if process.stage == Stage::Starting {
         process.stage = Stage::Open;
     }
     // An ordinary user loses its capabilities here.

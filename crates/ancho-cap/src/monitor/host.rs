@@ -16,8 +16,6 @@ use crate::Errno;
 
 pub(crate) struct Host {
     pub listener: Option<Listener>,
-    /// The number at which the first process has the listener by its first stop, if it cannot send it.
-    pub awaited: Option<RawFd>,
     proc: Option<OwnedFd>,
     /// `/proc/self/fd`, once it is needed.
     own: OnceCell<OwnedFd>,
@@ -44,7 +42,6 @@ impl Host {
     pub fn new(listener: Option<OwnedFd>, reporting: bool) -> Host {
         Host {
             listener: listener.map(Listener::from),
-            awaited: None,
             proc: None,
             own: OnceCell::new(),
             libraries: Libraries::default(),
@@ -54,16 +51,13 @@ impl Host {
     }
 
     pub fn get_ready(&mut self) {
+        if self.proc.is_some() {
+            return;
+        }
         let _ = rustix::thread::set_name(c"ancho-monitor");
         self.libraries = Libraries::new();
         let _ = rustix::process::chdir("/");
         self.proc = open_proc();
-    }
-
-    pub fn collect_listener(&mut self, pid: i32) {
-        if let Some(number) = self.awaited.take() {
-            self.listener = self.take(pid, pid, number).ok().map(Listener::from);
-        }
     }
 
     pub fn proc(&self) -> Result<BorrowedFd<'_>, Errno> {

@@ -18,9 +18,8 @@ use crate::Errno;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Stage {
-    /// The library's own code has yet to run the program, which has passed its check if its device
-    /// and inode are here.
-    Starting(Option<(u64, u64)>),
+    /// The library's own code has yet to run the program.
+    Starting,
     Open,
     #[default]
     Closed,

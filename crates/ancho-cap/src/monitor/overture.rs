@@ -3,45 +3,56 @@
 
 use std::os::fd::RawFd;
 
+use ancho_sys::ptrace::{Stop, Tracee};
+
 use super::events::Monitor;
-use super::lane::Stage;
+use super::host::Host;
 use super::patience::Patience;
 use super::{execution, loader, report};
+use crate::Errno;
+use crate::filter::lane::Lane;
+
+/// Checks the program, which is in the lane, and lets the library's own code run it. By then that
+/// has the listener at the number `listener`. Returns the program's device and inode. After an error
+/// the call has yet to be decided.
+pub(super) fn let_start(
+    host: &mut Host,
+    pid: i32,
+    lane: &Lane,
+    listener: RawFd,
+) -> Result<(u64, u64), Errno> {
+    let program = host.take(pid, pid, lane.number)?;
+    let checked = execution::check_program(host, &program).or_else(|_| {
+        host.get_ready();
+        execution::check_program(host, &program)
+    })?;
+    let mut thread = Tracee::numbered(pid);
+    loop {
+        match thread.wait()? {
+            Stop::Filtered => break,
+            Stop::Suspended => thread.listen()?,
+            Stop::Signal(signal) => thread.run(signal)?,
+            _ => thread.run(0)?,
+        }
+    }
+    host.listener = host.take(pid, pid, listener).ok().map(Into::into);
+    thread.run(0).and(Ok(checked))
+}
 
 impl Monitor {
-    /// Serves until the process runs its program. By its first stop it has the listener at the
-    /// number `listener`.
-    pub(super) fn see_start(&mut self, pid: i32, listener: RawFd) {
-        self.host.awaited = Some(listener);
-        self.patience = Patience::for_a_loader();
-        // The process is installing its filter.
-        if self.look_ahead(pid).is_some() {
-            self.serve_next_stop();
-            self.host.get_ready();
-        } else {
-            self.host.get_ready();
-            self.serve_next_stop();
+    /// Serves until the process runs that `program`.
+    pub(super) fn see_start(&mut self, pid: i32, program: Option<(u64, u64)>) {
+        if let Some(task) = self.tasks.get_mut(&Tracee::numbered(pid)) {
+            task.notes.program = program;
         }
         // The kernel is starting the program, which stops again before its first instruction.
+        self.patience = Patience::for_a_loader();
         self.inspectors = report::listen().ok();
         loader::expect(&self.host, pid);
-        self.serve_next_stop();
-        // The loader is relocating itself.
-        loader::open_cache(&self.host);
-    }
-
-    /// Checks the program, which is in the lane, as far as that is possible without `/proc`.
-    fn look_ahead(&mut self, pid: i32) -> Option<(u64, u64)> {
-        let (process, _) = self.processes.get_mut(&pid)?;
-        let program = self.host.take(pid, pid, process.lane?.number);
-        let checked = program.and_then(|program| execution::check_program(&self.host, &program));
-        process.stage = Stage::Starting(checked.ok());
-        checked.ok()
-    }
-
-    fn serve_next_stop(&mut self) {
         while self.serve_stops() == Some(0) {
             while !self.sleep() {}
         }
+        // The loader is relocating itself.
+        loader::open_cache(&self.host);
     }
 }

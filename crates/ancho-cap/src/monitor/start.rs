@@ -1,6 +1,5 @@
 //! Starts the monitor and attaches it to a process: the one that starts it, or a child of that.
 
-use std::hash::RandomState;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use ancho_sys::cap::tracer::Tracee;
@@ -16,8 +15,9 @@ use rustix::process::{DumpableBehavior, PTracer, Pid, Resource, Rlimit};
 use super::caller::Process;
 use super::events::Monitor;
 use super::host::{self, Host};
-use super::report;
+use super::lane::Stage;
 use super::table::Table;
+use super::{overture, report};
 use crate::filter::lane::Lane;
 use crate::{Errno, filter};
 
@@ -50,9 +50,7 @@ struct Attached {
     /// Where the listener will be, if it did not come.
     number: RawFd,
     threads: Vec<Tracee>,
-    reports: SignalQueue,
     listener: Option<OwnedFd>,
-    inspectors: Option<OwnedFd>,
 }
 
 impl Start {
@@ -105,56 +103,55 @@ impl Start {
         } else {
             fork::detach
         };
-        // The first hash table of a thread asks the kernel for a key, which the monitor then inherits.
-        let _ = RandomState::new();
         detach([line], self.reporting, |[line]: [OwnedFd; 1]| {
-            self.serve(line)
+            let _ = match self.lane {
+                Some(lane) => self.serve_with_lane(line, &lane),
+                None => self.serve(line),
+            };
         })
     }
 
-    /// The monitor's `main`.
-    fn serve(self, line: OwnedFd) {
-        let attached = self.attach(line.as_fd());
-        let code = attached
-            .as_ref()
-            .err()
-            .map_or(0, |errno| errno.raw_os_error());
-        let _ = rustix::net::send(&line, &code.to_ne_bytes(), SendFlags::NOSIGNAL);
-        let Ok(attached) = attached else { return };
-        let process = Process {
-            table: self.table,
-            sandboxed: self.sandboxed,
-            compartment: self.compartment.then_some(attached.pid),
-            lane: self.lane,
-            ..Process::default()
-        };
-        let host = Host::new(attached.listener, self.reporting);
-        let mut monitor = Monitor::new(host, attached.reports, attached.inspectors);
-        monitor.adopt(attached.pid, process, attached.threads);
-        if self.lane.is_some() {
-            monitor.see_start(attached.pid, attached.number);
-            drop(line);
-        } else {
-            drop(line);
-            let _ = rustix::process::setsid();
-            monitor.host.get_ready();
-        }
+    /// The monitor's `main`. Before it answers, it does all that can fail, and what makes the
+    /// process one to inspect. No more, for the process waits.
+    fn serve(self, line: OwnedFd) -> Result<(), Errno> {
+        let prepare = || Ok((equip()?, report::listen().ok(), self.attach(line.as_fd())?));
+        let (reports, inspectors, attached) = answer(&line, hide().and_then(|()| prepare()))?;
+        drop(line);
+        let _ = rustix::process::setsid();
+        let mut host = Host::new(attached.listener, self.reporting);
+        host.get_ready();
+        let mut monitor = Monitor::new(host, reports, inspectors);
+        monitor.adopt(attached.pid, self.process(attached.pid), attached.threads);
         monitor.run();
+        Ok(())
     }
 
-    /// All that can fail, and what makes the process one to inspect. No more, for the process waits.
+    /// The same for a process that is about to run a program. All but that can wait.
+    fn serve_with_lane(self, line: OwnedFd, lane: &Lane) -> Result<(), Errno> {
+        let attached = answer(&line, hide().and_then(|()| self.attach(line.as_fd())))?;
+        let (pid, mut host) = (attached.pid, Host::new(None, self.reporting));
+        let program = overture::let_start(&mut host, pid, lane, attached.number);
+        host.get_ready();
+        let mut monitor = Monitor::new(host, equip()?, None);
+        monitor.adopt(pid, self.process(pid), attached.threads);
+        monitor.see_start(pid, program.ok());
+        drop(line);
+        monitor.run();
+        Ok(())
+    }
+
+    fn process(self, pid: i32) -> Process {
+        Process {
+            table: self.table,
+            sandboxed: self.sandboxed,
+            compartment: self.compartment.then_some(pid),
+            lane: self.lane,
+            stage: self.lane.map_or(Stage::Closed, |_| Stage::Starting),
+            ..Process::default()
+        }
+    }
+
     fn attach(&self, line: BorrowedFd<'_>) -> Result<Attached, Errno> {
-        // Whoever could trace the monitor could have anything decided.
-        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-        std::mem::forget(Raised::new(Resource::Nofile));
-        // Every signal stays blocked, but `abort` unblocks its own, and an ignored one is not sent.
-        fork::default_actions([libc::SIGABRT, libc::SIGCHLD]);
-        let reports = SignalQueue::open(SignalSet::of(&[Signal::CHILD]))?;
-        let inspectors = self
-            .lane
-            .is_none()
-            .then(report::listen)
-            .and_then(Result::ok);
         let mut words = [[0; 4]; 2];
         let received = message::receive(line, words.as_flattened_mut(), message::room_for(1), 0)?;
         if received.length != size_of_val(&words) {
@@ -172,11 +169,32 @@ impl Start {
             pid,
             number,
             threads,
-            reports,
             listener,
-            inspectors,
         })
     }
+}
+
+/// Whoever could trace the monitor could have anything decided.
+fn hide() -> Result<(), Errno> {
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+}
+
+/// Gives the monitor room for descriptors, and the queue that tells it of stops.
+fn equip() -> Result<SignalQueue, Errno> {
+    std::mem::forget(Raised::new(Resource::Nofile));
+    // Every signal stays blocked, but `abort` unblocks its own, and an ignored one is not sent.
+    fork::default_actions([libc::SIGABRT, libc::SIGCHLD]);
+    SignalQueue::open(SignalSet::of(&[Signal::CHILD]))
+}
+
+/// Tells the process whether it is traced.
+fn answer<T>(line: &OwnedFd, attached: Result<T, Errno>) -> Result<T, Errno> {
+    let code = attached
+        .as_ref()
+        .err()
+        .map_or(0, |errno| errno.raw_os_error());
+    let _ = rustix::net::send(line, &code.to_ne_bytes(), SendFlags::NOSIGNAL);
+    attached
 }
 
 impl Introduction {

@@ -134,7 +134,6 @@ impl Monitor {
             (Some(call), _) if filter::guarded_right(call).is_some() => call,
             _ => return self.resume(thread, 0),
         };
-        self.host.collect_listener(task.pid);
         if turns.holder.is_some() {
             task.state = State::Queued { early };
             return turns.queue.push_back(thread);

@@ -132,6 +132,7 @@ cases!(loading:
     rare_calls_are_refused_as_in_any_process,
     loading_and_stat_survive_threads_and_signals,
     program_starts_under_another_listener,
+    program_is_checked_through_a_bare_reference,
 );
 
 cases!(casper:

@@ -223,3 +223,13 @@ CASE(program_starts_under_another_listener) {
     /* Its loader runs, and can be given no library. */
     CHECK(run("limits_its_own", 0) == 127);
 }
+
+CASE(program_is_checked_through_a_bare_reference) {
+    struct lc_sandbox *sandbox;
+    int status;
+    OK(lch_startfd(OK(open(arguments[0], O_PATH)), "", (char *[]){"loading", "limits_its_own", NULL}, 0, NULL, &sandbox));
+    CHECK(lch_wait(sandbox, &status) == 0 && status == 0);
+    lch_stop(sandbox);
+    CHECK(system("echo '#!/bin/true' >script && chmod +x script && ./script") == 0);
+    CLOSED(lch_startfd(OK(open("script", O_PATH)), "script", NULL, 0, NULL, &sandbox));
+}
