@@ -89,3 +89,12 @@ fn a_program_waits_on_a_socket_that_it_may_use_with_or_without_poll(t: &Scene) {
     assert!(works(t, factory(2, 1, needed), &code));
     assert!(!works(t, factory(2, 1, Rights::POLL), &code));
 }
+
+#[apply(each_engine)]
+fn a_program_with_a_factory_has_a_name_server(t: &Scene) {
+    // The answer comes from `/etc/hosts`, and ends with the address.
+    let code = r#"connect(S, sockaddr_in(53, INADDR_LOOPBACK))
+        && syswrite(S, pack("n/a", "id\1\0\0\1\0\0\0\0\0\0\11localhost\0\0\1\0\1"))
+        && sysread(S, $answer, 512) && substr($answer, -4) eq INADDR_LOOPBACK"#;
+    assert!(works(t, Some("any/c".to_owned()), code));
+}
