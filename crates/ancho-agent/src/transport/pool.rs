@@ -26,6 +26,8 @@ const UNWATCHED_CALLS: u64 = 48;
 const WARY_CALLS: u64 = 10_000;
 /// Each waiting call takes a thread. Past this many, the sandbox waits for its own calls.
 const MOST_WORKERS: usize = 2048;
+/// A thread whose number is this far below the newest is taken to be newer still.
+const WRAPPED: i32 = 1 << 14;
 const STACK_SIZE: usize = 256 * 1024;
 
 #[derive(Debug, Default)]
@@ -39,7 +41,8 @@ pub(crate) struct Pool {
     /// A spare worker stays until this many calls have been served.
     wary_until: AtomicU64,
     last_caller: AtomicI32,
-    /// One bit for each recent call: whether its caller differed from the one before.
+    newest_caller: AtomicI32,
+    /// One bit for each recent call: whether an older caller took over from the one before.
     switches: AtomicU32,
     pub(super) pace: Pace,
     /// Held for reading while a worker has a copy of a descriptor with which its caller has gone on.
@@ -197,7 +200,13 @@ impl Agent {
         if served == UNWATCHED_CALLS {
             (pool.is_watched).store(self.spawn(Agent::watch_workers), Relaxed);
         }
-        let switched = pool.last_caller.swap(caller, Relaxed) != caller;
+        // Short programs that run one after another are each the newest. Numbers wrap around.
+        let newest = pool.newest_caller.load(Relaxed);
+        let is_new = caller > newest || newest - caller > WRAPPED;
+        if is_new {
+            pool.newest_caller.store(caller, Relaxed);
+        }
+        let switched = pool.last_caller.swap(caller, Relaxed) != caller && !is_new;
         let switches = pool.switches.load(Relaxed) << 1 | u32::from(switched);
         pool.switches.store(switches, Relaxed);
         let switches = switches.count_ones();
