@@ -8,7 +8,7 @@ const INSTALL: &str = "install.amb http://127.0.0.1:$PORT/package.tar.gz work pr
 const UNINSTALL: &str = "uninstall.amb work prefix";
 
 fn stage(t: &Scene) -> Running {
-    add_example!(t, "package": "install.amb", "uninstall.amb", "manager.cap", "steps.cap");
+    add_example!(t, "package": "install.amb", "uninstall.amb", "manager.cap", "steps.cap", "tree.cap");
     for name in ["old", "configure", "build", "install", "uninstall"] {
         t.put(&format!("prefix/bin/{name}"), "kept");
     }
@@ -46,11 +46,14 @@ fn every_act_works_without_a_sandbox() {
 fn each_step_does_its_job_and_no_more(t: &Scene) {
     let _server = stage(t);
     pack_prying_package(t);
+    t.put("prefix/share/info/dir", "mine");
     let before = inventory(t);
     let log = script(t, INSTALL).exits(0).stderr;
     assert_eq!(acts(&log), [""; 0]);
     assert_eq!(t.command("$W/prefix/bin/hi").succeeds(), "hello\n");
-    assert!(t.exists("prefix/share/greet/notes"));
+    let modes = t.command("stat -c %a prefix/share/greet prefix/share/greet/notes");
+    assert_eq!(modes.succeeds(), "755\n644\n");
+    assert_eq!(t.read("prefix/share/info/dir"), "mine");
 
     let log = script(t, UNINSTALL).exits(0).stderr;
     assert_eq!(acts(&log), [""; 0]);
@@ -64,10 +67,24 @@ fn install_replaces_nothing(t: &Scene) {
     let _server = stage(t);
     pack_prying_package(t);
     t.put("prefix/bin/greet", "mine");
-    script(t, INSTALL).exits(1).complains("install failed");
+    let before = inventory(t);
+    let refused = script(t, INSTALL).exits(1);
+    refused.complains("install failed").complains("bin/greet");
     assert_eq!(t.read("prefix/bin/greet"), "mine");
+    assert_eq!(inventory(t), before);
 }
 variants!(install_replaces_nothing: view = Variant::VIEW, agent = Variant::AGENT);
+
+fn install_follows_no_link_in_the_prefix(t: &Scene) {
+    let _server = stage(t);
+    pack_prying_package(t);
+    t.mkdir("$O/elsewhere");
+    t.command("ln -s $O/elsewhere prefix/share").succeeds();
+    t.command("touch prefix/share/possible").succeeds();
+    script(t, INSTALL).exits(1).complains("install failed");
+    assert_eq!(t.list("$O/elsewhere"), ["possible"]);
+}
+variants!(install_follows_no_link_in_the_prefix: view = Variant::VIEW, agent = Variant::AGENT);
 
 fn gnu_hello_comes_and_goes(t: &Scene) {
     only_in_make_compat!();
