@@ -4,13 +4,12 @@
 //! then take, so that they get the lowest free number.
 
 use std::io::{BufRead, BufReader};
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 
+use ancho_sys::socket::send_descriptors;
 use ancho_sys::{Errno, Sysno, memory};
 use rustix::fs::OFlags;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::puppet::Puppet;
 use super::take_by_pidfd;
@@ -24,15 +23,7 @@ pub(super) fn socket_pair() -> Result<(OwnedFd, OwnedFd)> {
 
 /// Sends `fd` to `address`, or else to the peer of `socket`.
 fn send(socket: OwnedFd, address: Option<&SocketAddrUnix>, fd: &OwnedFd) -> Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    let rights = [fd.as_fd()];
-    control.push(SendAncillaryMessage::ScmRights(&rights));
-    match address {
-        Some(address) => net::sendmsg_addr(socket, address, &[], &mut control, SendFlags::NOSIGNAL),
-        None => net::sendmsg(socket, &[], &mut control, SendFlags::NOSIGNAL),
-    }
-    .map(drop)
+    send_descriptors(socket, address, &[], &[fd.as_fd()]).map(drop)
 }
 
 /// The abstract address of the datagram socket with this inode, as the kernel lists it.
