@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
-use ancho_sys::cap::tracer::Tracee;
+use ancho_sys::cap::tracer::{self, Tracee};
 use ancho_sys::cap::{fork, message};
 use ancho_sys::seccomp::{Filter, Threads};
 use ancho_sys::signal::{Signal, SignalQueue, SignalSet};
@@ -10,7 +10,7 @@ use ancho_sys::socket;
 use rustix::fs::{Dir, Mode, OFlags};
 use rustix::io::retry_on_intr;
 use rustix::net::{SendFlags, Shutdown, SocketFlags};
-use rustix::process::{DumpableBehavior, PTracer, Pid, Resource, Rlimit};
+use rustix::process::{DumpableBehavior, Resource, Rlimit};
 
 use super::caller::Process;
 use super::events::Monitor;
@@ -214,7 +214,7 @@ impl Introduction {
     pub fn begin_with(line: BorrowedFd<'_>, filter: &Filter) -> Result<OwnedFd, Errno> {
         let number = line.as_raw_fd() + 1;
         // Only Yama needs to be told who the tracer is, and takes this request.
-        if rustix::process::set_ptracer(PTracer::None) != Err(Errno::INVAL) {
+        if tracer::admit(0) != Err(Errno::INVAL) {
             permit(-read_number(line)?)?;
         }
         greet(line, number, None)?;
@@ -236,9 +236,11 @@ impl Introduction {
 
 /// Lets the monitor trace this process.
 fn permit(monitor: i32) -> Result<(), Errno> {
-    let monitor = Pid::from_raw(monitor.max(0)).ok_or(Errno::SRCH)?;
+    if monitor <= 0 {
+        return Err(Errno::SRCH);
+    }
     // This fails where Yama is absent, and is not needed there.
-    let _ = rustix::process::set_ptracer(PTracer::ProcessID(monitor));
+    let _ = tracer::admit(monitor);
     Ok(())
 }
 

@@ -107,6 +107,9 @@ impl Drop for Lent {
 /// # Safety
 ///
 /// As above, and `work` must not use local storage, nor any state that `meanwhile` changes.
+/// That includes `errno`, which a failing call of `rustix` sets if any crate of the program enables
+/// its feature `use-libc`. So a call whose failure `work` outlives must be a [`raw::syscall`]. One
+/// whose failure ends `work` may be `rustix`'s: at worst the wrong error is reported.
 pub(super) unsafe fn beside_in_borrowed_memory(
     stack_end: *mut c_void,
     mut work: Work<'_>,

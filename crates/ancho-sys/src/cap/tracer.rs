@@ -119,6 +119,14 @@ impl Tracee {
     }
 }
 
+/// Tells Yama which process may trace this one, or none if zero. Fails with `EINVAL` where Yama is
+/// absent. It leaves `errno` alone, whichever backend `rustix` has.
+pub fn admit(tracer: i32) -> Result<(), Errno> {
+    let args = [libc::PR_SET_PTRACER as usize, tracer as usize];
+    // SAFETY: no pointer is passed.
+    unsafe { raw::syscall(Sysno::prctl, args) }.map(drop)
+}
+
 /// The next report of any tracee, without waiting. Fails with `ECHILD` when none is left.
 pub fn next_stop() -> Result<Option<(Tracee, Stop)>, Errno> {
     let mut status = 0_i32;
