@@ -32,6 +32,8 @@ pub(super) struct Monitor {
     pub parked: HashSet<Tracee>,
     /// New threads that reported before their parents did, and stay stopped until then.
     unclaimed: HashMap<Tracee, Stop>,
+    /// Threads that have left `tasks` as [`Stop::Exiting`], and have yet to be [`Stop::Gone`].
+    exiting: HashSet<Tracee>,
     reports: SignalQueue,
     pub inspectors: Option<OwnedFd>,
     pub patience: Patience,
@@ -45,6 +47,7 @@ impl Monitor {
             processes: HashMap::new(),
             parked: HashSet::new(),
             unclaimed: HashMap::new(),
+            exiting: HashSet::new(),
             reports,
             inspectors,
             patience: Patience::new(),
@@ -82,7 +85,8 @@ impl Monitor {
 
     /// Serves the stops that are waiting, and counts them. That is `None` once no thread is left.
     pub(super) fn serve_stops(&mut self) -> Option<usize> {
-        let stops = collect_stops(self.tasks.len() == 1)?;
+        let alone = self.tasks.len() == 1 && self.exiting.is_empty() && self.unclaimed.is_empty();
+        let stops = collect_stops(alone)?;
         stops
             .iter()
             .for_each(|(thread, stop)| self.on_stop(*thread, *stop));
@@ -162,6 +166,12 @@ impl Monitor {
     }
 
     fn on_stop(&mut self, thread: Tracee, stop: Stop) {
+        match stop {
+            Stop::Exiting => _ = self.exiting.insert(thread),
+            // A first thread whose id a sibling takes by `exec` is never reported gone.
+            Stop::Gone | Stop::Exec => _ = self.exiting.remove(&thread),
+            _ => {}
+        }
         if stop == Stop::Exec {
             self.on_exec(thread);
             return;
@@ -198,13 +208,10 @@ impl Monitor {
                 let _ = thread.set_registers(&registers.returning(RESTART_UNLESS_HANDLED));
             }
             // Any signal withdraws a call that the listener has yet to receive.
-            let lane = self
+            let notified = self
                 .processes
                 .get(&pid)
-                .and_then(|(process, _)| process.lane);
-            let notified = lane
-                .zip(registers.known_call())
-                .is_some_and(|(lane, call)| lane.notifies(call, &registers.args()));
+                .is_some_and(|(process, _)| process.notifies(&registers));
             if notified && registers.result() == RESTART {
                 let _ = thread.set_registers(&registers.returning(RESTART_ALWAYS));
             }
@@ -298,7 +305,8 @@ impl Monitor {
 }
 
 /// Every stop that is waiting, or `None` once no thread is left. The kernel offers the newest
-/// thread's first, so serving them one by one would starve the others.
+/// thread's first, so serving them one by one would starve the others. `alone` says that only
+/// one thread can report.
 fn collect_stops(alone: bool) -> Option<Vec<(Tracee, Stop)>> {
     let mut stops = Vec::new();
     while let Some((thread, stop)) = tracer::next_stop().ok()? {

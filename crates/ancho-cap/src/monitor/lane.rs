@@ -43,6 +43,13 @@ fn is_anonymous(file: OwnedFd) -> Result<bool, Errno> {
 }
 
 impl Process {
+    /// Whether its filter sends the call that these registers make to the listener.
+    pub(super) fn notifies(&self, registers: &Registers) -> bool {
+        self.lane
+            .zip(registers.known_call())
+            .is_some_and(|(lane, call)| lane.notifies(call, &registers.args()))
+    }
+
     /// Drops the limit of a library that has left an open lane unseen. In doubt, the limit stays.
     pub(super) fn catch_up(&mut self, host: &Host, pid: i32) {
         if let (Some(lane), Stage::Open) = (self.lane, self.stage)

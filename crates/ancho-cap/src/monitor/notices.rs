@@ -27,10 +27,12 @@ impl Monitor {
             Tracee::numbered(notice.thread),
             Sysno::new(notice.number as usize),
         );
-        let running = self
-            .tasks
-            .get(&thread)
-            .filter(|task| matches!(task.state, State::Running));
+        let task = self.tasks.get(&thread);
+        if let Some(State::Skipped(result)) = task.map(|task| &task.state) {
+            // It was made again, and decided as it entered the kernel.
+            return Some(*result);
+        }
+        let running = task.filter(|task| matches!(task.state, State::Running));
         let process = running.and_then(|task| self.processes.get(&task.pid));
         let (Some(call), Some((_, turns))) = (call, process) else {
             return Some(verdict::encode(Err(Errno::NOSYS)));

@@ -36,7 +36,7 @@ pub(super) enum State {
     InFlight,
     /// The same, in a call that is not the one it made.
     Rewritten(Registers),
-    /// In a call that does nothing, and must have this result.
+    /// In a call that is skipped or ends at the listener, and must have this result.
     Skipped(i64),
     Parked(Registers, Wait),
     /// Stopped until its siblings' calls have left the kernel.
@@ -185,7 +185,7 @@ impl Monitor {
         let Some(task) = self.tasks.get_mut(&thread) else {
             return;
         };
-        let Some((_, turns)) = self.processes.get_mut(&task.pid) else {
+        let Some((process, turns)) = self.processes.get_mut(&task.pid) else {
             return;
         };
         match verdict {
@@ -193,6 +193,11 @@ impl Monitor {
                 self.enter(thread, State::InFlight, None)
             }
             Verdict::Proceed => self.enter(thread, State::Running, None),
+            // The kernel will not make it anyway. Skipping would show the program's own filters a
+            // number that is no call's, for which they may kill.
+            Verdict::Return(result) if early && process.notifies(&registers) => {
+                self.enter(thread, State::Skipped(result), None)
+            }
             Verdict::Return(result) => {
                 // The filters have yet to see an early call, and would put their own result.
                 let state = if early {

@@ -90,6 +90,7 @@ cases!(limits:
     works_when_not_dumpable,
     works_under_a_debugger,
     killing_the_monitor_kills_the_program,
+    exit_is_seen_when_it_coincides_with_a_call,
 );
 
 cases!(procdesc:
@@ -131,6 +132,7 @@ cases!(loading:
     library_that_stays_open_stays_limited,
     rare_calls_are_refused_as_in_any_process,
     loading_and_stat_survive_threads_and_signals,
+    own_allow_list_sees_no_unknown_call,
     program_starts_under_another_listener,
     program_is_checked_through_a_bare_reference,
 );
@@ -155,6 +157,18 @@ fn refusals_are_shown_with_their_paths_when_asked() {
     let shown = run().env("ANCHO_CAP_TRACE", "1").exits(0);
     shown.complains("openat(AT_FDCWD, \"file\") refused: ECAPMODE");
     shown.complains("rename(\"file\", \"other\") refused: ECAPMODE");
+}
+
+#[test]
+fn refusal_of_a_repeated_call_is_shown_once() {
+    let t = Scene::new();
+    let shown = t
+        .program(installed::program("loading"))
+        .arg("own_allow_list_sees_no_unknown_call")
+        .env("ANCHO_CAP_TRACE", "1")
+        .exits(0);
+    let refusal = "openat(AT_FDCWD, \"file\") refused: ECAPMODE";
+    assert_eq!(shown.stderr.matches(refusal).count(), 300);
 }
 
 #[test]

@@ -95,6 +95,60 @@ CASE(killing_the_monitor_kills_the_program) {
     CHECK(waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGKILL);
 }
 
+/* The number or letter that `format` finds in a process's status, or else zero. */
+static int status_of(pid_t pid, const char *format) {
+    char line[256];
+    int value = 0;
+    snprintf(line, sizeof line, "/proc/%d/status", pid);
+    FILE *status = (FILE *)CHECK(fopen(line, "r"));
+    while (fgets(line, sizeof line, status))
+        sscanf(line, format, &value);
+    fclose(status);
+    return value;
+}
+
+static void *returns(void *unused) { return unused; }
+
+/* Having had a thread, a process reports the start of its exit as well as the end, and freeing its
+   memory keeps those apart. Its worker makes one traced call for each order. */
+static void leave_a_worker(int orders, int farewell) {
+    pthread_t thread;
+    OK(cap_enter());
+    CHECK(!pthread_create(&thread, NULL, returns, NULL) && !pthread_join(thread, NULL));
+    IN_CHILD({
+        OK(write(orders, &(pid_t){getpid()}, sizeof(pid_t)));
+        while (read(orders, &(char){0}, 1) == 1)
+            lseek(orders, 0, SEEK_CUR);
+    });
+    OK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
+    OK(mmap(NULL, 64 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
+    OK(read(farewell, &(char){0}, 1));
+}
+
+CASE(exit_is_seen_when_it_coincides_with_a_call) {
+    for (int round = 0; round < 3; round++) {
+        int orders[2], farewell[2], status;
+        pid_t worker, monitor;
+        CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, orders) && !pipe(farewell));
+        pid_t child = IN_CHILD(close(orders[0]); close(farewell[1]); leave_a_worker(orders[1], farewell[0]));
+        OK(close(orders[1]));
+        CHECK(read(orders[0], &worker, sizeof worker) == sizeof worker);
+        CHECK((monitor = status_of(child, "TracerPid: %d")) > 1);
+        OK(close(farewell[1]));
+        /* The monitor has let the exit go on once the process has no memory to show. */
+        while (status_of(child, "VmSize: %d"))
+            ;
+        /* Both reports then reach it with one signal. */
+        OK(kill(monitor, SIGSTOP));
+        EVENTUALLY(status_of(monitor, "State: %c") == 'T' && status_of(child, "State: %c") == 'Z');
+        OK(write(orders[0], "x", 1));
+        EVENTUALLY(status_of(worker, "State: %c") == 't');
+        OK(kill(monitor, SIGCONT));
+        EVENTUALLY(OK(waitpid(child, &status, WNOHANG)));
+        CHECK(status == 0 && close(orders[0]) == 0);
+    }
+}
+
 CASE(drops_root) {
     struct stat status;
     open_things();

@@ -216,6 +216,33 @@ CASE(loading_and_stat_survive_threads_and_signals) {
         CHECK(run("loads_under_fire", variant) == 0);
 }
 
+/* Kills for a number that is no call's, as any list of allowed calls does. */
+static struct sock_filter allow_list[] = {
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+    BPF_JUMP(BPF_JMP | BPF_JGE, 1000, 0, 1),
+    BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+    BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+};
+
+CASE(hardens_itself) {
+    struct stat status;
+    memory_in_lane();
+    OK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &(struct sock_fprog){4, allow_list}));
+    /* A call that comes while one of these has the turn is made again. */
+    for (int i = 0; i < 2; i++)
+        CHECK(pthread_create(&(pthread_t){0}, NULL, copies, NULL) == 0);
+    for (int round = 0; round < 300; round++)
+        if (variant())
+            CLOSED(open("file", O_RDONLY));
+        else
+            CHECK(syscall(SYS_newfstatat, LANE, "", memset(&status, 0, sizeof status), AT_EMPTY_PATH) == 0 && status.st_size == 7);
+}
+
+CASE(own_allow_list_sees_no_unknown_call) {
+    for (int variant = 0; variant < 2; variant++)
+        CHECK(run("hardens_itself", variant) == 0);
+}
+
 CASE(program_starts_under_another_listener) {
     CHECK(run("limits_its_own", 0) == 0);
     OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
