@@ -22,7 +22,10 @@ fn sandbox(t: &Scene, [session]: [&str; 1]) {
     project(t, "all:\n\t@touch started; exec sleep 60\n");
     let start = start.strip_suffix('&').unwrap();
     let running = shell(t, &format!("exec </dev/null {start}")).spawn();
-    eventually("make has started", || t.exists("started"));
+    eventually("make has started", || {
+        assert!(running.is_alive(), "{}", t.read("$O/build.log"));
+        t.exists("started")
+    });
     let family = Process::family(running.pid());
     let make = family
         .iter()
