@@ -14,7 +14,10 @@
 #include <unistd.h>
 
 enum outcome { WON, SERVED, REFUSED };
-enum { SHARED_FD = 20, PUBLIC_SIZE = 6, YIELD_EVERY = 500 };
+enum { SHARED_FD = 20, PUBLIC_SIZE = 6 };
+/* On one processor, a round sees only the path that the rival left when it yielded. With a prime,
+ * it leaves each in turn. */
+enum { YIELD_EVERY = 499 };
 
 static char **paths;
 static int path_count, allowed_fd, forbidden_fd;
