@@ -287,9 +287,10 @@ CASE(directory_received_later_works) {
 
 static char contested[16] = "./inner";
 static void *flip_path(void *unused) {
-    for (;; sched_yield())
+    // It yields on each path in turn, so that one processor is enough to see both.
+    for (unsigned turn = 0;; sched_yield())
         for (int i = 0; i < 999; i++)
-            memcpy(contested, i % 2 ? "../outer" : "./inner", 8), __sync_synchronize();
+            memcpy(contested, turn++ % 2 ? "../outer" : "./inner", 8), __sync_synchronize();
     return unused;
 }
 
