@@ -8,7 +8,7 @@ use ancho_policy::Authority;
 use ancho_sys::launch::Confined;
 use ancho_sys::notify::Listener;
 
-use crate::files::{Created, Here, Ptys, Staging};
+use crate::files::{Created, Here, Landmarks, Ptys, Staging};
 use crate::transport::{Injections, Pool};
 use crate::{Family, Inherited, Namespace, Table};
 
@@ -51,10 +51,13 @@ pub struct Agent {
     pub(crate) view: Option<Arc<OwnedFd>>,
     /// Whether `view` is the sandbox's own root. If not, Landlock confines the agent.
     pub(crate) is_in_view: bool,
+    /// Whether a rule or a watcher must be shown each file, which rules out most shortcuts.
+    pub(crate) is_observed: bool,
     /// The host's root, once a lookup has needed it.
     pub(crate) host_root: OnceLock<Option<OwnedFd>>,
     pub(crate) created: Created,
     pub(crate) here: Here,
+    pub(crate) landmarks: Landmarks,
     pub(crate) staging: Staging,
     pub(crate) ptys: Ptys,
     pub(crate) sockets: crate::net::Sockets,
@@ -78,12 +81,14 @@ impl Agent {
         Arc::new(Agent {
             is_in_view: confined.root.is_some(),
             view: confined.root.map(Arc::new).or(setup.outer_view.clone()),
+            is_observed: setup.table.has_rules() || setup.watch.is_some(),
             here: Here::new(&setup),
             setup,
             family,
             listener: confined.listener,
             host_root: OnceLock::new(),
             created: Created::default(),
+            landmarks: Landmarks::default(),
             staging: Staging::default(),
             ptys: Ptys::default(),
             sockets: Default::default(),

@@ -13,6 +13,7 @@ use ancho_policy::Rights;
 use ancho_sys::{Errno, file};
 use rustix::fs::{CWD, OFlags, ResolveFlags};
 
+use super::plain::Plain;
 use super::{Root, Target};
 use crate::Result;
 use crate::call::Call;
@@ -27,33 +28,29 @@ thread_local! {
 impl Call<'_> {
     /// Opens `target` with `flags`, which only read. `None` leaves it to a walk.
     pub(crate) fn open_directly(&self, target: &Target, flags: OFlags) -> Option<Result<OwnedFd>> {
-        let (setup, text) = (&self.agent.setup, &target.path[..]);
-        let names = text.strip_prefix(b"/").or_else(|| text.strip_prefix(b"./"));
-        let mut names = names.unwrap_or(text).split(|byte| *byte == b'/');
-        // A rule or a watcher must first be shown the file, and a watcher may widen the agent's
-        // ruleset. The open waits for a lease, so another worker must be able to take over.
-        if setup.table.has_rules()
-            || setup.watch.is_some()
-            || !self.agent.pool.is_watched()
-            || self.agent.is_in_view
+        let agent = self.agent;
+        // A watcher may also widen the agent's ruleset. The open waits for a lease, so another
+        // worker must be able to take over.
+        if agent.is_observed
+            || agent.is_in_view
+            || !agent.pool.is_watched()
             || !file::can_open_regular()
             || !target.resolve.is_empty()
             || flags.contains(OFlags::DIRECTORY)
-            || names.any(|name| matches!(name, b"" | b"." | b".."))
         {
             return None;
         }
-        let path = Path::new(OsStr::from_bytes(text));
+        let plain = Plain::of(&target.path)?;
+        let path = Path::new(OsStr::from_bytes(&target.path));
         if path.is_absolute() {
             let is_due = WALKS_LEFT.replace(WALKS_LEFT.get().saturating_sub(1)) == 0;
             return (is_due && self.is_readable(path)).then(|| open(CWD, path, flags))?;
         }
         (target.start == libc::AT_FDCWD).then_some(())?;
-        self.with_working_directory(|here| {
-            let rest = text.strip_prefix(b"./").unwrap_or(text);
-            let is_readable =
-                here.is_all_readable || self.is_readable(&here.name.join(OsStr::from_bytes(rest)));
-            is_readable.then(|| open(here.fd.as_fd(), path, flags))?
+        let rest = Path::new(OsStr::from_bytes(plain.names));
+        self.with_working_directory(plain.levels, |start| {
+            let is_readable = start.is_all_readable || self.is_readable(&start.name.join(rest));
+            is_readable.then(|| open(start.fd.as_fd(), rest, flags))?
         })
     }
 

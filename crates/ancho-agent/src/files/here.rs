@@ -2,24 +2,29 @@
 //!
 //! A file beneath it is the one that the caller would find, but the name that is kept with it may
 //! be out of date. So it is kept only where Landlock lets the agent read no file that the policy
-//! withholds, and serves only for reading.
+//! withholds, and serves only for reading. The directories above it are kept likewise.
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
+use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::process::Pid;
 
-use super::Root;
+use super::{Identity, Object, Root};
 use crate::call::Call;
 use crate::{Needs, Setup, lock, recent};
 
 /// How long a directory is used. A thread's number cannot pass to another in this time.
 const LIFETIME: Duration = Duration::from_millis(10);
+
+/// The longest way up for which a directory is kept.
+const CLIMB: &str = "../../../../../../";
+const LEVEL: usize = "../".len();
 
 /// The one directory that is kept, and the calls that may put it out of date.
 ///
@@ -50,6 +55,8 @@ struct Finding {
     made: Instant,
     /// `None` spares looking again at one that is of no use.
     directory: Option<Directory>,
+    /// Its parent, and so on, each once it has been wanted.
+    above: [OnceLock<Option<Directory>>; CLIMB.len() / LEVEL],
 }
 
 impl Finding {
@@ -62,6 +69,7 @@ impl Finding {
 pub(super) struct Directory {
     pub(super) fd: OwnedFd,
     pub(super) name: PathBuf,
+    identity: Identity,
     /// Whether everything beneath it may be read, so that no path need be decided.
     pub(super) is_all_readable: bool,
 }
@@ -124,6 +132,7 @@ impl Here {
             thread,
             made: Instant::now(),
             directory: find(),
+            above: Default::default(),
         });
         let mut state = lock(&self.state);
         (state.is_tended && state.moves == settled).then(|| state.kept.insert(finding).clone())
@@ -142,26 +151,45 @@ fn exists(thread: &i32) -> bool {
 }
 
 impl Call<'_> {
-    /// Acts on the caller's working directory, if it can be kept.
+    /// Acts on the directory so many `levels` above the caller's own, if it can be kept.
     pub(super) fn with_working_directory<T>(
         &self,
+        levels: usize,
         act: impl FnOnce(&Directory) -> Option<T>,
     ) -> Option<T> {
         let here = &self.agent.here;
         (here.is_possible && recent::is_busy()).then_some(())?;
-        let find = || here.keep(self.thread, || self.working_directory());
-        let finding = here.current().or_else(find)?;
-        (finding.thread == self.thread).then(|| act(finding.directory.as_ref()?))?
+        let find = || self.plain_directory(self.held(libc::AT_FDCWD).ok()?);
+        let finding = here.current().or_else(|| here.keep(self.thread, find))?;
+        (finding.thread == self.thread).then_some(())?;
+        match levels {
+            0 => act(finding.directory.as_ref()?),
+            _ => act(self.above(&finding, levels)?),
+        }
     }
 
-    /// The caller's working directory, if it is the host's own, at the same path.
-    fn working_directory(&self) -> Option<Directory> {
-        let held = self.held(libc::AT_FDCWD).ok()?;
+    /// Where so many `..` lead now, if that is where they led at first. The kernel is never handed
+    /// a name after them, since a rename could have it look for that in a hidden directory.
+    fn above<'a>(&self, finding: &'a Finding, levels: usize) -> Option<&'a Directory> {
+        let (start, climb) = (finding.directory.as_ref()?, CLIMB.get(..levels * LEVEL)?);
+        let find = || {
+            let flags = OFlags::PATH | OFlags::CLOEXEC;
+            let fd = rustix::fs::openat(&start.fd, climb, flags, Mode::empty()).ok()?;
+            self.plain_directory(self.identify(fd).ok()?)
+        };
+        let kept = finding.above[levels - 1].get_or_init(find).as_ref()?;
+        let present = rustix::fs::statat(&start.fd, climb, AtFlags::empty()).ok()?;
+        (Identity::from(&present) == kept.identity).then_some(kept)
+    }
+
+    /// The directory `held`, if it is the host's own, at the same path.
+    fn plain_directory(&self, held: Object) -> Option<Directory> {
         let is_plain = held.is_in_proc() == Ok(false)
             && held.rights.contains(Rights::LOOKUP)
             && self.agent.tree_at(&held.path) == Some(Root::Host);
         is_plain.then(|| Directory {
             is_all_readable: self.agent.place(&held.path).holds_beneath(Rights::READ),
+            identity: held.identity(),
             fd: held.fd,
             name: held.path,
         })

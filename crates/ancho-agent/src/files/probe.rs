@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
+use std::time::Instant;
 
 use ancho_policy::{Place, Rights};
 use ancho_sys::Errno;
@@ -120,6 +121,23 @@ impl Agent {
             _ => Err(Errno::NOENT),
         }
     }
+
+    /// Fails as `readlink` would if the host has a directory, or nothing, at `path`.
+    ///
+    /// An open that cannot succeed tells in one call what otherwise takes three. It crosses no
+    /// mount, which could be a `/proc` that is to stay hidden.
+    fn rule_out_directory(&self, path: &Path) -> Result<()> {
+        let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+        let time = Instant::now();
+        match rustix::fs::openat2(CWD, path, OPENS_NOTHING, Mode::empty(), resolve) {
+            Err(Errno::ISDIR) => {
+                self.note_landmark(path, time);
+                Err(Errno::INVAL)
+            }
+            Err(Errno::NOENT) => Err(Errno::NOENT),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// The rights on what exists at `place`.
@@ -128,20 +146,6 @@ pub(super) fn rights_at(place: &Place<'_>) -> Rights {
         place.rights() | ON_THE_WAY
     } else {
         place.rights()
-    }
-}
-
-/// Fails as `readlink` would if the host has a directory, or nothing, at `path`.
-///
-/// `realpath` asks that of each directory on its way, which makes half of a compiler's calls. An
-/// open that cannot succeed tells in one call what otherwise takes three. It crosses no mount,
-/// which could be a `/proc` that is to stay hidden.
-fn rule_out_directory(path: &Path) -> Result<()> {
-    let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
-    match rustix::fs::openat2(CWD, path, OPENS_NOTHING, Mode::empty(), resolve) {
-        Err(Errno::ISDIR) => Err(Errno::INVAL),
-        Err(Errno::NOENT) => Err(Errno::NOENT),
-        _ => Ok(()),
     }
 }
 
@@ -196,7 +200,7 @@ impl Call<'_> {
     ) -> Result<Found> {
         let source = mount.source_of(path, rest);
         if step.aim == Aim::Link && mount.root == Root::Host {
-            rule_out_directory(&source)?;
+            self.agent.rule_out_directory(&source)?;
         }
         let open = |flags| self.agent.open_exactly(mount.root, &source, flags);
         let early = match step.aim {

@@ -16,6 +16,7 @@ use ancho_sys::Errno;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::descriptor::may_be_removed;
+use super::probe::OPENS_NOTHING;
 use super::{MountKind, Node, Root, Target};
 use crate::Agent;
 use crate::call::Call;
@@ -99,8 +100,7 @@ impl Agent {
             (kept.fetch_add(1, Relaxed) < MOST_KEPT).then_some(())?;
             self.open_exactly(Root::View, mount, OFlags::PATH).ok()
         };
-        // These flags can open nothing, so one call tells.
-        let flags = OFlags::WRONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let flags = OPENS_NOTHING - OFlags::NOFOLLOW;
         let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_XDEV;
         top.get_or_init(open_top).as_ref().is_some_and(|top| {
             matches!(

@@ -14,6 +14,7 @@ use ancho_sys::Errno;
 use rustix::fs::{OFlags, ResolveFlags};
 
 use super::descriptor::may_be_removed;
+use super::plain::Plain;
 use super::probe::{Aim, Found, Step};
 use super::{Object, Target};
 use crate::Result;
@@ -145,14 +146,11 @@ impl Walk<'_, '_> {
             self.top.as_ref().clone_into(&mut self.path);
         }
         // The usual path has nothing to interpret, and need not be taken apart.
-        let plain = text.strip_prefix(b"/").or_else(|| text.strip_prefix(b"./"));
-        let plain = plain.unwrap_or(text);
-        let count = |names, name: &[u8]| (!is_here(name) && name != b"..").then_some(names + 1);
         if self.pending.is_empty()
-            && let Some(names) = plain.split(|byte| *byte == b'/').try_fold(0, count)
+            && let Some(plain @ Plain { levels: 0, .. }) = Plain::of(text)
         {
-            self.path.push(OsStr::from_bytes(plain));
-            self.taken = names;
+            self.path.push(OsStr::from_bytes(plain.names));
+            self.taken = plain.count;
             return Ok(());
         }
         let names = text.rsplit(|byte| *byte == b'/');

@@ -201,3 +201,58 @@ fn wait_for_a_lease(t: &Scene, flags: &str) {
     lessee.stop();
     assert_eq!(program.wait().stdout, "leased");
 }
+
+#[apply(each_engine)]
+fn a_path_that_climbs_opens_as_it_does_outside(t: &Scene) {
+    let mut folder = String::new();
+    for level in 0..9 {
+        t.put(&format!("{folder}name"), level.to_string());
+        folder += "d/";
+    }
+    link(t, "name", "d/d/d/d/d/d/d/link");
+    let script = r#"
+above = os.getcwd() + "/d" * 7
+os.chdir(above + "/d")
+def show(*names):
+    for name in names:
+        busy(); read(name); print(read(name).split("0o")[0], end=" ")
+show(*("../" * levels + "name" for levels in range(9)))
+show("./../name", "../d/name", "../link", "../absent", "../name/x", "../d")
+busy(); read("../../name"); os.chmod(above, 0o600)
+print(read("../../name"), read("../../absent")); os.chmod(above, 0o700)
+"#;
+    assert_eq!(
+        same_as_outside(t, script),
+        "8 7 6 5 4 3 2 1 0 7 8 7 ENOENT ENOTDIR EISDIR EACCES EACCES\n"
+    );
+}
+
+#[apply(each_engine)]
+fn a_path_that_climbs_follows_a_move_at_once(t: &Scene) {
+    t.put("a/here/name", "");
+    t.put("a/name", "a");
+    t.put("b/name", "b");
+    let script = r#"
+a, b = (os.getcwd() + folder for folder in ("/a/here", "/b/here"))
+os.chdir(a)
+for _ in range(6):
+    for move in (a, b), (b, a):
+        busy(); before = read("../name"); os.rename(*move)
+        print(before[0] + read("../name")[0], end="")
+"#;
+    assert_eq!(same_as_outside(t, script), "abba".repeat(6));
+}
+
+#[apply(each_engine)]
+fn a_path_that_climbs_out_of_its_grant_finds_nothing(t: &Scene) {
+    t.put("a/here/name", "");
+    t.put("a/name", "secret");
+    t.put("name", "secret");
+    let script = "os.chdir('a/here')
+for name in '../name', '../../name', '../absent': busy(); print(read(name)[:6])";
+    t.put("busy.py", format!("{BUSY}{script}"));
+    let outside = t.command("python3 busy.py").succeeds();
+    assert_eq!(outside, "secret\nsecret\nENOENT\n");
+    let inside = t.run("-r busy.py -w a/here -- python3 busy.py").succeeds();
+    assert_eq!(inside, "ENOENT\n".repeat(3));
+}

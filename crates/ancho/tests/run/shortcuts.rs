@@ -66,6 +66,41 @@ for path in 'door/hidden door/absent folder folder/ folder/file folder/file/x fo
 }
 
 #[apply(each_engine)]
+fn readlink_sees_at_once_what_the_sandbox_has_made_of_a_directory(t: &Scene) {
+    let script = "import os, sys
+seen, folder = sys.argv[1:]
+for _ in range(20):
+    os.mkdir(folder)
+    try: os.readlink(seen)
+    except OSError: os.rmdir(folder); os.symlink('x', folder); print(os.readlink(seen), end='')
+    os.unlink(folder)";
+    t.put("links.py", script);
+    for (flags, paths) in [
+        ("-w $W", "$W/d $W/d"),
+        ("-w $W --map /data=$W", "/data/d $W/d"),
+        ("-r $W --map /data=$W -w /data", "$W/d /data/d"),
+    ] {
+        let inside = t.run(&format!("{flags} -- python3 links.py {paths}"));
+        assert_eq!(inside.succeeds(), "x".repeat(20), "{flags}");
+    }
+}
+
+#[apply(each_engine)]
+fn readlink_comes_to_see_what_an_outsider_has_made_of_a_read_only_directory(t: &Scene) {
+    t.mkdir("folder");
+    let script = "import itertools, os
+for turn in itertools.count():
+    try: print(os.readlink(os.getcwd() + '/folder')); break
+    except OSError: turn == 100 and print(flush=True)";
+    t.put("links.py", script);
+    let mut program = t.run("-r $W -- python3 links.py").spawn();
+    program.read_line();
+    t.command("rmdir folder").succeeds();
+    link(t, "elsewhere", "folder");
+    assert_eq!(program.read_line(), "elsewhere");
+}
+
+#[apply(each_engine)]
 fn a_path_that_climbs_finds_what_the_host_has_elsewhere_or_not_at_all(t: &Scene) {
     t.put("$O/file", "mapped ");
     t.put("$O/dir/inner", "");
