@@ -9,7 +9,7 @@ use ancho_sys::launch::Confined;
 use ancho_sys::notify::Listener;
 
 use crate::files::{Created, Here, Landmarks, Ptys, Staging};
-use crate::transport::{Injections, Pool};
+use crate::transport::{Injections, Pool, Tether};
 use crate::{Family, Inherited, Namespace, Table};
 
 /// One for all sandboxes of this process, since a nested one shares its folders with the outer.
@@ -69,6 +69,7 @@ pub struct Agent {
     pub(crate) entries: &'static RwLock<()>,
     pub(crate) injections: Injections,
     pub(crate) pool: Pool,
+    pub(crate) tether: Tether,
 }
 
 impl Agent {
@@ -83,6 +84,7 @@ impl Agent {
             view: confined.root.map(Arc::new).or(setup.outer_view.clone()),
             is_observed: setup.table.has_rules() || setup.watch.is_some(),
             here: Here::new(&setup),
+            tether: Tether::new(&setup.table),
             setup,
             family,
             listener: confined.listener,

@@ -17,10 +17,11 @@ const NAMESPACES: u32 = (libc::CLONE_NEWUSER
 const NEW_LISTENER: u32 = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32;
 const IOPRIO_WHO_PROCESS: u32 = 1;
 
+const FIRST_IS_OTHER: &[Condition] = &[Condition::is(0, 0).negated()];
+
 /// A call whose first argument is a process, or zero for the caller.
 const fn on_first(call: Sysno, needs: N) -> Row {
-    const OTHER: &[Condition] = &[Condition::is(0, 0).negated()];
-    delegate(call, needs, |c| process::on_member(c, 0)).only(OTHER)
+    delegate(call, needs, |c| process::on_member(c, 0)).only(FIRST_IS_OTHER)
 }
 
 /// Likewise the second argument.
@@ -75,8 +76,6 @@ pub(super) const ROWS: &[Row] = &[
     // In a view that is the keeper, and this call asks only for the same user.
     refuse(prlimit64, Errno::SRCH).only(&[Condition::is(0, 1)]),
     on_first(prlimit64,             N::PROCESSES),
-    on_first(sched_setaffinity,     N::PROCESSES),
-    on_first(sched_getaffinity,     N::PROCESSES),
     on_first(sched_setscheduler,    N::PROCESSES),
     on_first(sched_getscheduler,    N::PROCESSES),
     on_first(sched_setparam,        N::PROCESSES),
@@ -91,6 +90,8 @@ pub(super) const ROWS: &[Row] = &[
     on_clock(clock_getres),
     on_clock(clock_nanosleep),
     on_clock(timer_create),
+    delegate(sched_setaffinity, N::PROCESSES, process::on_affinity).only(FIRST_IS_OTHER),
+    delegate(sched_getaffinity, N::PROCESSES, process::on_affinity).only(FIRST_IS_OTHER),
     delegate(capget, N::PROCESSES, process::capget),
 
     delegate(kill, N::SIGNALS,       process::kill),

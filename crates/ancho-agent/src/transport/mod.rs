@@ -1,10 +1,12 @@
 //! How calls reach the handlers, and how their replies reach the caller.
 
+mod callers;
 mod handover;
 mod held;
 mod pace;
 mod pool;
 mod puppet;
+mod tether;
 mod traced;
 mod waiting;
 
@@ -19,6 +21,7 @@ pub(crate) use self::held::Execution;
 use self::held::Held;
 pub(crate) use self::pool::Pool;
 pub(crate) use self::puppet::{INJECTED, Injections};
+pub(crate) use self::tether::Tether;
 use self::traced::Stopped;
 pub(crate) use self::waiting::INTERRUPTED;
 use crate::call::{Call, Reply};
@@ -151,7 +154,12 @@ impl<'a> Call<'a> {
 
     /// Carries out a reply. Returns the call's result, unless the call has already ended.
     fn deliver(&self, reply: Reply) -> Result<Option<i64>> {
-        let (listener, pace) = (&self.agent.listener, &self.agent.pool.pace);
+        let Agent {
+            listener,
+            pool,
+            tether,
+            ..
+        } = self.agent;
         let notified = match *self.link.borrow() {
             Link::Notified(id) => Some(id),
             _ => None,
@@ -163,8 +171,10 @@ impl<'a> Call<'a> {
                 Link::Stopped(_) => Ok(None),
                 _ => Err(Errno::NOSYS),
             },
-            (Reply::Descriptor { fd, close_on_exec }, Some(id)) if pace.note_descriptor() => {
-                let _copy = self.agent.pool.copies.read();
+            (Reply::Descriptor { fd, close_on_exec }, Some(id))
+                if pool.pace.note_descriptor(tether.is_usable()) =>
+            {
+                let _copy = pool.copies.read();
                 let added =
                     listener.add_descriptor(id, fd.as_fd(), Placement::AsResult, close_on_exec);
                 drop(fd);
@@ -173,9 +183,11 @@ impl<'a> Call<'a> {
             (
                 Reply::Descriptor { fd, close_on_exec } | Reply::Sole { fd, close_on_exec },
                 Some(id),
-            ) => listener
-                .add_descriptor(id, fd.as_fd(), Placement::Anywhere, close_on_exec)
-                .map(|number| Some(number.into())),
+            ) => {
+                let add =
+                    || listener.add_descriptor(id, fd.as_fd(), Placement::Anywhere, close_on_exec);
+                self.tethered(add).map(|number| Some(number.into()))
+            }
             (
                 Reply::Descriptor { fd, close_on_exec }
                 | Reply::Sole { fd, close_on_exec }

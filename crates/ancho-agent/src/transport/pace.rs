@@ -1,7 +1,4 @@
 //! How fast the sandbox asks for descriptors, which decides how they are best handed over.
-//!
-//! A call and its answer pass one processor back and forth. A descriptor instead wakes the caller,
-//! and then its worker, on whichever is idle.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -28,13 +25,14 @@ impl Pace {
     }
 
     /// Notes that a call gets a descriptor, and tells whether that should be its answer too. If
-    /// not, a separate answer takes the caller back to the processor that it was on.
-    pub(super) fn note_descriptor(&self) -> bool {
+    /// not, a separate answer takes the caller back to the processor that it was on, or it never
+    /// leaves that if it `can_stay`.
+    pub(super) fn note_descriptor(&self, can_stay: bool) -> bool {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);
         let now = START.elapsed().as_nanos() as u64;
         let gap = Duration::from_nanos(now.saturating_sub(self.last.swap(now, Relaxed)));
         self.calls.fetch_or(u32::from(gap < BURST), Relaxed);
-        gap < PAUSE
+        gap < if can_stay { BURST } else { PAUSE }
     }
 
     /// How many of the last 32 calls were part of a burst.

@@ -5,13 +5,14 @@
 //! In a burst of opens a second one pays all the same: it takes the next call while the first
 //! still waits to hear that its descriptor has arrived.
 
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, RwLock, Weak};
 
 use ancho_sys::Errno;
 use ancho_sys::notify::Notification;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+use super::callers::Callers;
 use super::pace::Pace;
 use crate::{Agent, Needs, Result, lock};
 
@@ -26,8 +27,6 @@ const UNWATCHED_CALLS: u64 = 48;
 const WARY_CALLS: u64 = 10_000;
 /// Each waiting call takes a thread. Past this many, the sandbox waits for its own calls.
 const MOST_WORKERS: usize = 2048;
-/// A thread whose number is this far below the newest is taken to be newer still.
-const WRAPPED: i32 = 1 << 14;
 const STACK_SIZE: usize = 256 * 1024;
 
 #[derive(Debug, Default)]
@@ -40,10 +39,7 @@ pub(crate) struct Pool {
     is_watched: AtomicBool,
     /// A spare worker stays until this many calls have been served.
     wary_until: AtomicU64,
-    last_caller: AtomicI32,
-    newest_caller: AtomicI32,
-    /// One bit for each recent call: whether an older caller took over from the one before.
-    switches: AtomicU32,
+    pub(super) callers: Callers,
     pub(super) pace: Pace,
     /// Held for reading while a worker has a copy of a descriptor with which its caller has gone on.
     pub(super) copies: RwLock<()>,
@@ -200,16 +196,8 @@ impl Agent {
         if served == UNWATCHED_CALLS {
             (pool.is_watched).store(self.spawn(Agent::watch_workers), Relaxed);
         }
-        // Short programs that run one after another are each the newest. Numbers wrap around.
-        let newest = pool.newest_caller.load(Relaxed);
-        let is_new = caller > newest || newest - caller > WRAPPED;
-        if is_new {
-            pool.newest_caller.store(caller, Relaxed);
-        }
-        let switched = pool.last_caller.swap(caller, Relaxed) != caller && !is_new;
-        let switches = pool.switches.load(Relaxed) << 1 | u32::from(switched);
-        pool.switches.store(switches, Relaxed);
-        let switches = switches.count_ones();
+        pool.callers.note(caller);
+        let switches = pool.callers.switches();
         // A second worker lets the caller overtake the first, which only trapped locks make safe.
         let traps_locks = self.setup.table.needs().contains(Needs::OPEN);
         let density = if traps_locks { pool.pace.density() } else { 0 };
@@ -245,7 +233,7 @@ fn receivers(is_parallel: bool, is_burst: bool) -> usize {
 }
 
 /// How many workers can usefully run at once.
-fn processors() -> usize {
+pub(super) fn processors() -> usize {
     const MOST_RECEIVERS: usize = 8;
     static COUNT: OnceLock<usize> = OnceLock::new();
     let count = || rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count() as usize);

@@ -38,7 +38,7 @@ pub use self::janitor::Janitor;
 pub use self::launched::{Confined, Launched};
 pub use self::meter::{Bounds, Breach, CgroupFiles, Usage};
 pub use self::mount::{Attributes, Step};
-pub use self::placement::step_aside;
+pub use self::placement::{Pinned, step_aside};
 pub use self::remove::remove_tree;
 pub use self::site::{Site, View};
 pub use self::sweep::sweep;

@@ -1,4 +1,4 @@
-//! Having a new process run beside the one that made it. Raw calls only.
+//! Choosing a task's processor for a moment. Raw calls only.
 
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -25,17 +25,54 @@ impl Away {
 
     /// Lets the child run wherever the caller could, or fails.
     pub(super) fn release(self) -> Result<(), Errno> {
-        let Some((child, allowed)) = self.0 else {
-            return Ok(());
-        };
-        // The kernel remembers a narrower set, and would keep to it if the cpuset later grew.
-        let mut all = CpuSet::new();
-        (0..CpuSet::MAX_CPU).for_each(|processor| all.set(processor));
-        sched_setaffinity(Some(child), &all)?;
-        match sched_getaffinity(Some(child))? == allowed {
-            true => Ok(()),
-            false => sched_setaffinity(Some(child), &allowed),
+        self.0
+            .map_or(Ok(()), |(child, allowed)| restore(Some(child), &allowed))
+    }
+}
+
+/// A thread that is kept on one processor for as long as this lives. It must start nothing meanwhile.
+#[derive(Debug)]
+pub struct Pinned {
+    thread: Option<Pid>,
+    allowed: CpuSet,
+    only: CpuSet,
+}
+
+impl Pinned {
+    /// Pins `thread`, or the calling one, if it may run on `processor` and on others too.
+    pub fn to(processor: usize, thread: Option<Pid>) -> Option<Pinned> {
+        let allowed = sched_getaffinity(thread).ok()?;
+        (allowed.count() > 1 && allowed.is_set(processor)).then_some(())?;
+        let mut only = CpuSet::new();
+        only.set(processor);
+        sched_setaffinity(thread, &only).ok()?;
+        Some(Pinned {
+            thread,
+            allowed,
+            only,
+        })
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // Any other set is somebody's choice, or that of a thread which has taken over the number.
+        if sched_getaffinity(self.thread) == Ok(self.only) {
+            // It fails only if the thread has gone, or every processor that it was allowed.
+            let _ = restore(self.thread, &self.allowed);
         }
+    }
+}
+
+/// Lets `thread` run on the processors that it was `allowed` before.
+fn restore(thread: Option<Pid>, allowed: &CpuSet) -> Result<(), Errno> {
+    // The kernel remembers a narrower set, and would keep to it if the cpuset later grew.
+    let mut all = CpuSet::new();
+    (0..CpuSet::MAX_CPU).for_each(|processor| all.set(processor));
+    sched_setaffinity(thread, &all)?;
+    match sched_getaffinity(thread)? == *allowed {
+        true => Ok(()),
+        false => sched_setaffinity(thread, allowed),
     }
 }
 

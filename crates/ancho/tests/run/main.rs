@@ -1,5 +1,6 @@
 //! `ancho run` as a user sees it: the binary, real programs, and real effects on files.
 
+mod affinity;
 mod agent;
 mod append;
 mod bad_input;
