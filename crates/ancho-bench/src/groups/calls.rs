@@ -67,7 +67,7 @@ fn call<'a>(t: &'a Scene, load: &'a str, description: &str) -> Workload<'a> {
 fn scaling(t: &Scene) -> Workload<'_> {
     add_load(t);
     let description = "The time for each of a million opens under `agent`, shared among processes";
-    let mut workload = Workload::new(description, Unit::Seconds, 1)
+    let mut workload = Workload::new(description, Unit::Seconds, 3)
         .paper("Ostia's table 4 has 1.02× the time of one process for 10, and 1.03× for 100")
         .at_most("100 processes", 1.05, "1 process");
     for (label, processes) in [

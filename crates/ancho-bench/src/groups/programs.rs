@@ -66,7 +66,9 @@ fn liblzma(t: &Scene) -> Workload<'_> {
     let configure = "cp -a $O/xz . && cd xz && ./configure -q --disable-nls --disable-shared";
     t.sh(configure).timeout(TIMEOUT).succeeds();
     let description = "A serial build of liblzma's static library, from Debian's sources of xz";
-    let contenders = vec![Contender::bare(), Contender::ancho("agent", "")];
+    // A round is long, so it has only the sandboxes that trap calls.
+    let mut contenders = Contender::all();
+    contenders.retain(|it| [BARE, "agent", "lean", "sandlock"].contains(&it.label.as_str()));
     Workload::new(description, Unit::Seconds, 5)
         .paper("Ostia's table 3 has 1.25×")
         .rows(contenders, |prefix| {
@@ -74,6 +76,7 @@ fn liblzma(t: &Scene) -> Workload<'_> {
             timed(t.command(&format!("{prefix} {MAKE}")))
         })
         .at_most("agent", 1.4, BARE)
+        .at_most("lean", 1.03, BARE)
 }
 
 fn du(t: &Scene) -> Workload<'_> {
