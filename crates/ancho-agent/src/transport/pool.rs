@@ -39,7 +39,7 @@ pub(crate) struct Pool {
     is_watched: AtomicBool,
     /// A spare worker stays until this many calls have been served.
     wary_until: AtomicU64,
-    pub(super) callers: Callers,
+    callers: Callers,
     pub(super) pace: Pace,
     /// Held for reading while a worker has a copy of a descriptor with which its caller has gone on.
     pub(super) copies: RwLock<()>,
