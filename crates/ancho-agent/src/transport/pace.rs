@@ -8,6 +8,10 @@ use std::time::{Duration, Instant};
 const PAUSE: Duration = Duration::from_millis(1);
 /// The longest time between two descriptors of one burst.
 const BURST: Duration = Duration::from_micros(50);
+/// A scan, as by `grep` or `tar`, opens this often. It gains less by staying than pinning costs.
+const STEP: Duration = Duration::from_micros(200);
+/// So many steps among the last 32 descriptors make a scan. A compiler has fewer.
+const SCAN: u32 = 24;
 
 /// Workers may overwrite each other's notes, at the cost of a slower call.
 #[derive(Debug, Default)]
@@ -16,6 +20,8 @@ pub(super) struct Pace {
     last: AtomicU64,
     /// One bit for each recent call: whether it got a descriptor as part of a burst.
     calls: AtomicU32,
+    /// One bit for each recent descriptor: whether it came within a step of the one before.
+    steps: AtomicU32,
 }
 
 impl Pace {
@@ -32,7 +38,9 @@ impl Pace {
         let now = START.elapsed().as_nanos() as u64;
         let gap = Duration::from_nanos(now.saturating_sub(self.last.swap(now, Relaxed)));
         self.calls.fetch_or(u32::from(gap < BURST), Relaxed);
-        gap < if can_stay { BURST } else { PAUSE }
+        let steps = self.steps.load(Relaxed) << 1 | u32::from(gap < STEP);
+        self.steps.store(steps, Relaxed);
+        gap < PAUSE && (!can_stay || steps.count_ones() >= SCAN)
     }
 
     /// How many of the last 32 calls were part of a burst.
