@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
@@ -75,6 +76,16 @@ impl Scene {
     pub fn define(&self, name: &str, value: impl ToString) {
         let mut names = self.names.lock().unwrap();
         names.insert(name.to_owned(), value.to_string());
+    }
+
+    /// Makes `$name` stand for a loopback port that nothing listens on.
+    pub fn free_port(&self, name: &str) -> u16 {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let port = listener.local_addr().unwrap().port();
+        // Closing is not enough: a child that another test is starting may hold a copy.
+        rustix::net::shutdown(&listener, rustix::net::Shutdown::Read).unwrap();
+        self.define(name, port);
+        port
     }
 
     /// `text` with the scene's names replaced. Other `$words` are left for the shell.

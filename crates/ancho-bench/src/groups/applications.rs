@@ -1,7 +1,7 @@
 //! The SHILL paper's case studies, as `examples/` has them.
 
 use std::env;
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpStream};
 use std::rc::Rc;
 
 use ancho_testkit::{Running, Scene, Signal, User, eventually};
@@ -65,9 +65,7 @@ fn grading(t: &Scene) -> Workload<'_> {
 
 /// Starts a server on a free `$PORT`, and waits until it listens or has ended.
 fn serve(t: &Scene, line: &str) -> Running {
-    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|free| free.local_addr());
-    let address = address.expect("a loopback port");
-    t.define("PORT", address.port());
+    let address = (Ipv4Addr::LOCALHOST, t.free_port("PORT"));
     let server = t.command(line).timeout(TIMEOUT).spawn();
     eventually("the server listens", || {
         !server.is_alive() || TcpStream::connect(address).is_ok()

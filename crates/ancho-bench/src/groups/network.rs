@@ -34,8 +34,7 @@ fn web(t: &Scene) -> Workload<'_> {
 }
 
 fn serve(t: &Scene, prefix: &str) -> Attempt {
-    let (_, port) = listener();
-    t.define("PORT", port);
+    let port = t.free_port("PORT");
     let server = t.command(&format!(
         "{prefix} busybox httpd -f -c /dev/null -p 127.0.0.1:$PORT"
     ));

@@ -49,7 +49,7 @@ fn listen(t: &Scene, name: &str) -> TcpListener {
 
 /// Makes `$PORT` stand for a port that is free.
 fn choose_port(t: &Scene) -> u16 {
-    listen(t, "PORT").local_addr().unwrap().port()
+    t.free_port("PORT")
 }
 
 /// Starts a server, and waits until it listens on `port`.

@@ -40,14 +40,6 @@ fn c_project(t: &Scene, more_rules: &str) {
     project(t, &format!("{rules}{more_rules}"));
 }
 
-/// Makes `$name` a port that nothing listens on.
-fn free_port(t: &Scene, name: &str) -> String {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    t.define(name, port);
-    port.to_string()
-}
-
 /// A program that prints `served` if it can reach a listener of its own.
 const SERVE_SELF: &str = "python3 -ISc 'import socket as s; \
     it = s.create_server((\"localhost\", 0)); s.create_connection(it.getsockname()); print(\"served\")'";

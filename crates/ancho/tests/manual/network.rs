@@ -2,7 +2,7 @@ use ancho_testkit::Scene;
 
 use crate::hosts::{needs_own_network, online};
 use crate::page::{lines, page};
-use crate::{SERVE_SELF, free_port, shell};
+use crate::{SERVE_SELF, shell};
 
 page! { "docs/network.md":
     "The network" => first_examples,
@@ -36,7 +36,7 @@ fn socks(t: &Scene, [command]: [&str; 1]) {
 }
 
 fn socket_filter(t: &Scene, [command]: [&str; 1]) {
-    let port = free_port(t, "PORT");
+    let port = t.free_port("PORT").to_string();
     let server = "#!/usr/bin/python3 -ISu\nimport socket\nit = socket.socket(type=socket.SOCK_DGRAM)\n\
         it.bind(('127.0.0.1', $PORT)); print('ready'); print(it.recv(9).decode())\n";
     t.put_program("server", t.expand(server));

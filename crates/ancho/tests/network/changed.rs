@@ -7,11 +7,11 @@ use ancho_testkit::{
     Running, Scene, apply, each_engine_and_lean, each_engine_and_root, eventually,
 };
 
-use crate::support::{free_port, inside, outside, tcp_server};
+use crate::support::{inside, outside, tcp_server};
 
 /// A SOCKS server on port `$S`, whose own connections come from 127.0.0.9.
 fn microsocks(t: &Scene) -> Running {
-    let port = free_port(t, "S");
+    let port = t.free_port("S");
     let server = t
         .command("microsocks -i 127.0.0.1 -p $S -b 127.0.0.9")
         .spawn();
@@ -25,7 +25,7 @@ fn microsocks(t: &Scene) -> Running {
 fn granted_connections_run_through_the_socks_server(t: &Scene) {
     let (proxy, other) = (microsocks(t), tcp_server(t, "B", "127.0.0.1"));
     let _granted = tcp_server(t, "A", "127.0.0.1");
-    free_port(t, "C");
+    t.free_port("C");
     let flags = "--socks 127.0.0.1:$S --connect 127.0.0.1:$A --connect 127.0.0.1:$C";
     let script = "
 for port in $A, $B, $C, $S: attempt(fetch, ('127.0.0.1', port))
@@ -58,7 +58,7 @@ fn last_words_reach_their_server_from_the_socks_server(t: &Scene) {
 
 #[apply(each_engine_and_lean)]
 fn socket_filter_drops_packets_and_cannot_be_removed(t: &Scene) {
-    free_port(t, "A");
+    t.free_port("A");
     let script = "
 DETACH, LOCK = 27, 44
 here = '127.0.0.1', $A

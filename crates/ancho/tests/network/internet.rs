@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 
 use ancho_testkit::{Scene, apply, each_engine, each_engine_and_lean, each_engine_and_root, skip};
 
-use crate::support::{free_port, inside, outside, received, tcp_server, udp_socket};
+use crate::support::{inside, outside, received, tcp_server, udp_socket};
 
 #[apply(each_engine_and_root)]
 fn only_the_granted_port_answers_however_it_is_spelt(t: &Scene) {
@@ -75,7 +75,7 @@ for port in $A, $B:
 #[apply(each_engine_and_lean)]
 fn other_ways_to_a_port_are_closed(t: &Scene) {
     let other = tcp_server(t, "B", "127.0.0.1");
-    free_port(t, "A");
+    t.free_port("A");
     let script = "
 to = '127.0.0.1', $B
 attempt(net.socket().sendto, b'x', net.MSG_FASTOPEN, to)
@@ -98,7 +98,7 @@ attempt(serve, ('127.0.0.1', $A))";
 
 #[apply(each_engine_and_lean)]
 fn listener_on_the_wildcard_gets_loopback(t: &Scene) {
-    let port = free_port(t, "A");
+    let port = t.free_port("A");
     let script = "
 server = serve(('0.0.0.0', $A))
 print(server.getsockname()[0])
@@ -147,7 +147,7 @@ print(address[1]); input(); attempt(stream(address).connect, address)"
 
 #[apply(each_engine)]
 fn outsiders_port_cannot_be_shared(t: &Scene) {
-    free_port(t, "A");
+    t.free_port("A");
     let share = "share = lambda: net.create_server(('127.0.0.1', $A), reuse_port=True)\n";
     let mut first = outside(t, &format!("{share}server = share(); print(); input()")).spawn();
     first.read_line();

@@ -65,14 +65,6 @@ pub fn received(mut receive: impl FnMut(&mut [u8]) -> std::io::Result<usize>) ->
     std::iter::from_fn(next).collect()
 }
 
-/// Makes `$name` a port that nothing listens on.
-pub fn free_port(t: &Scene, name: &str) -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    t.define(name, port);
-    port
-}
-
 fn with_script(t: &Scene, python: Cmd, script: &str) -> Cmd {
     python.arg(format!("{PRELUDE}\n{}", t.expand(script)))
 }
