@@ -80,7 +80,9 @@ fn apache(t: &Scene) -> Workload<'_> {
     let load = move |line: &'static str| {
         move || -> Attempt {
             let server = serve(t, line);
-            let sample = timed(t.command("ab -n 300 -c 100 http://127.0.0.1:$PORT/large"));
+            // Apache listens well before it has workers, and its start is no part of its throughput.
+            let sample = finished(t.command("ab http://127.0.0.1:$PORT/large"))
+                .and_then(|_| timed(t.command("ab -n 300 -c 100 http://127.0.0.1:$PORT/large")));
             server.signal(Signal::TERM);
             server.try_wait()?;
             let Sample { value, output } = sample?;
@@ -95,7 +97,7 @@ fn apache(t: &Scene) -> Workload<'_> {
     let bare = "env CONTENT=$W/site LOGS=$W/logs STATE=$W/state PORT=$PORT \
         apache2 -d $W/state -f $W/httpd.conf -D FOREGROUND";
     let script = "$ANCHO script serve.amb httpd.conf site logs state $PORT";
-    let description = "`examples/apache`: `ab` fetches 5 MiB 300 times, over 100 connections";
+    let description = "`examples/apache`: after a first request, `ab` fetches 5 MiB 300 times, over 100 connections";
     Workload::new(description, Unit::Seconds, 5)
         .row(BARE, false, load(bare))
         .row("script", false, load(script))
