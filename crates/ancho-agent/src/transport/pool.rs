@@ -25,6 +25,9 @@ const PATIENCE: Timespec = Timespec {
 const UNWATCHED_CALLS: u64 = 48;
 /// For how many calls a spare worker stays after all were stuck, since one may still be.
 const WARY_CALLS: u64 = 10_000;
+/// Callers count as parallel from the first number of recent switches, until the second is reached.
+const MANY_SWITCHES: u32 = 8;
+const FEW_SWITCHES: u32 = 2;
 /// Each waiting call takes a thread. Past this many, the sandbox waits for its own calls.
 const MOST_WORKERS: usize = 2048;
 const STACK_SIZE: usize = 256 * 1024;
@@ -62,6 +65,8 @@ struct Counts {
     resting: usize,
     /// Resting workers that have been called back.
     called: usize,
+    /// Whether the scheduler chooses where callers and workers wake.
+    wakes_anywhere: bool,
 }
 
 /// While this lives, its worker does not count as one that receives.
@@ -203,13 +208,15 @@ impl Agent {
         let density = if traps_locks { pool.pace.density() } else { 0 };
         pool.pace.note_call();
         // It takes more to call a worker than to keep it.
-        let least = receivers(switches >= 8, density >= 24);
+        let least = receivers(switches >= MANY_SWITCHES, density >= 24);
         if least > 1 {
             self.recruit(|active| active < least);
         }
         let mut counts = lock(&pool.counts);
+        self.choose_waking(&mut counts, switches);
         let is_wary = served < pool.wary_until.load(Relaxed);
-        if counts.active > receivers(switches > 2, density >= 16) + usize::from(is_wary) {
+        if counts.active > receivers(switches > FEW_SWITCHES, density >= 16) + usize::from(is_wary)
+        {
             counts.active -= 1;
             counts.resting += 1;
             crate::recent::forget();
@@ -219,6 +226,19 @@ impl Agent {
                 .wait_while(counts, resting)
                 .unwrap_or_else(PoisonError::into_inner);
             counts.called = counts.called.saturating_sub(1);
+        }
+    }
+
+    /// A lone caller does best to pass one processor back and forth with its worker. The threads of
+    /// a server would be drawn onto one that way, however busy it is.
+    fn choose_waking(&self, counts: &mut Counts, switches: u32) {
+        let anywhere =
+            switches >= MANY_SWITCHES || counts.wakes_anywhere && switches > FEW_SWITCHES;
+        if std::mem::replace(&mut counts.wakes_anywhere, anywhere) != anywhere {
+            let _ = match anywhere {
+                true => self.listener.wake_anywhere(),
+                false => self.listener.wake_synchronously(),
+            };
         }
     }
 }
