@@ -8,6 +8,7 @@ mod chart;
 mod contender;
 mod estimate;
 mod groups;
+mod inherited;
 mod page;
 mod results;
 mod workload;
@@ -34,6 +35,11 @@ fn main() -> ExitCode {
             "error: no workload starts with {stray}\n  help: choose from {}",
             known.join(" ")
         );
+        return ExitCode::FAILURE;
+    }
+
+    if let Err(error) = inherited::withhold() {
+        eprintln!("error: cannot list this process's descriptors: {error}");
         return ExitCode::FAILURE;
     }
 
