@@ -98,7 +98,7 @@ fn apache(t: &Scene) -> Workload<'_> {
         apache2 -d $W/state -f $W/httpd.conf -D FOREGROUND";
     let script = "$ANCHO script serve.amb httpd.conf site logs state $PORT";
     let description = "`examples/apache`: after a first request, `ab` fetches 5 MiB 300 times, over 100 connections";
-    Workload::new(description, Unit::Seconds, 5)
+    Workload::new(description, Unit::Seconds, 60)
         .row(BARE, false, load(bare))
         .row("script", false, load(script))
         .at_most("script", 1.03, BARE)
