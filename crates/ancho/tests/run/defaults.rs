@@ -217,3 +217,16 @@ fn bare_leaves_only_the_program_and_its_libraries(t: &Scene) {
         "1\n"
     );
 }
+
+#[apply(each_engine)]
+fn a_grant_of_the_root_shows_no_more_devices_wherever_the_run_starts(t: &Scene) {
+    let own = t.run("-- ls /dev").succeeds();
+    assert_ne!(t.command("ls /dev").succeeds(), own);
+    for start in ["/", "/dev"] {
+        for nesting in ["", "$ANCHO run -r / --"] {
+            let listing = t.run(&format!("-r / -- {nesting} ls /dev"));
+            let listed = listing.current_dir(start).succeeds();
+            assert_eq!(listed, own, "{nesting} in {start}");
+        }
+    }
+}

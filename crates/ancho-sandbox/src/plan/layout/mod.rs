@@ -135,7 +135,11 @@ impl Layout {
             .collect();
         let own = own.iter().map(|(path, request)| (path, request));
         let pinned = pins.iter().map(|(path, request)| (*path, request));
-        let requests = in_tree_order(own.chain(&survey.requests).chain(pinned));
+        // Any other request for the working directory takes the place of this one.
+        let start = (surroundings.directory.to_owned(), Request::scaffold());
+        let unmapped = survey.map_over(&start.0).is_none();
+        let first = unmapped.then_some((&start.0, &start.1)).into_iter();
+        let requests = in_tree_order(first.chain(own).chain(&survey.requests).chain(pinned));
         let mut layout = Layout {
             items: Vec::with_capacity(2 * requests.len()),
             authority: Authority::default(),
@@ -146,12 +150,8 @@ impl Layout {
         for (path, request) in requests {
             let is_only_a_pin =
                 survey.pinned.contains_key(path) && !survey.requests.contains_key(path);
-            layout.add(
-                path,
-                request,
-                is_only_a_pin
-                    || path == surroundings.directory && request.source == Source::Scaffold,
-            );
+            let is_only_the_start = std::ptr::eq(request, &start.1);
+            layout.add(path, request, is_only_a_pin || is_only_the_start);
         }
         survey
             .denials

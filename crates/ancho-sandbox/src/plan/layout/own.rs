@@ -23,7 +23,6 @@ pub(super) fn own_requests(
             own.push((path.to_owned(), request));
         }
     };
-    add(surroundings.directory, Request::scaffold());
     // Not even a grant of the root shows the host's devices.
     ["/", "/dev"]
         .iter()
