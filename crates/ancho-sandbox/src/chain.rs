@@ -4,8 +4,11 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
+use ancho_policy::Map;
 use ancho_sys::Errno;
 use rustix::fs::FileType;
+
+use crate::maps::{map_over, on_host};
 
 const MOST_LINKS: usize = 40;
 
@@ -47,6 +50,17 @@ enum Following {
     ToTheEnd,
 }
 
+/// What a path meets at the inside of a map.
+#[derive(Clone, Copy)]
+enum Mapped<'a> {
+    /// Nothing that is looked at: the rest is taken as written.
+    Unseen(&'a [Map]),
+    /// What the sandbox finds there.
+    Seen(&'a [Map]),
+}
+
+const UNMAPPED: Mapped<'static> = Mapped::Unseen(&[]);
+
 /// Resolves paths, looking at each file once.
 #[derive(Debug)]
 pub(crate) struct Resolver {
@@ -76,12 +90,22 @@ impl Resolver {
 
     /// Where `path` leads, even through a link that the kernel would not follow.
     pub(crate) fn resolve(&mut self, path: &Path) -> Result<Chain, Errno> {
-        self.walk(path, Following::Always)
+        self.walk(path, Following::Always, UNMAPPED)
     }
 
     /// Where `path` leads, unless `nosymfollow` or `fs.protected_symlinks` stands in the way.
     pub(crate) fn follow(&mut self, path: &Path) -> Result<Chain, Errno> {
-        self.walk(path, Following::ToTheEnd)
+        self.follow_up_to(&[], path)
+    }
+
+    /// Like [`Resolver::resolve`], as a sandbox with these `maps` would, and in its names.
+    pub(crate) fn resolve_through(&mut self, maps: &[Map], path: &Path) -> Result<Chain, Errno> {
+        self.walk(path, Following::Always, Mapped::Seen(maps))
+    }
+
+    /// Like [`Resolver::follow`], but within one of the `maps` the path is taken as written.
+    pub(crate) fn follow_up_to(&mut self, maps: &[Map], path: &Path) -> Result<Chain, Errno> {
+        self.walk(path, Following::ToTheEnd, Mapped::Unseen(maps))
     }
 
     /// Like [`Resolver::resolve`], for a path that must exist.
@@ -94,14 +118,20 @@ impl Resolver {
         self.follow(path).and_then(Chain::existing)
     }
 
-    fn walk(&mut self, path: &Path, following: Following) -> Result<Chain, Errno> {
+    fn walk(
+        &mut self,
+        path: &Path,
+        following: Following,
+        mapped: Mapped<'_>,
+    ) -> Result<Chain, Errno> {
         let mut chain = Chain {
             path: self.directory.clone(),
             kind: Some(FileType::Directory),
             has_parent: true,
             links: Vec::new(),
         };
-        self.extend(&mut chain, path, following).map(|()| chain)
+        self.extend(&mut chain, path, following, mapped)
+            .map(|()| chain)
     }
 
     fn extend(
@@ -109,6 +139,7 @@ impl Resolver {
         chain: &mut Chain,
         path: &Path,
         following: Following,
+        mapped: Mapped<'_>,
     ) -> Result<(), Errno> {
         let mut components = path.components().peekable();
         while let Some(component) = components.next() {
@@ -123,9 +154,9 @@ impl Resolver {
                     chain.path.push(name);
                     match following {
                         Following::ToTheEnd if components.peek().is_some() => {
-                            self.step(chain, Following::Within)?
+                            self.step(chain, Following::Within, mapped)?
                         }
-                        _ => self.step(chain, following)?,
+                        _ => self.step(chain, following, mapped)?,
                     }
                 }
                 _ => {}
@@ -134,12 +165,20 @@ impl Resolver {
         Ok(())
     }
 
-    fn step(&mut self, chain: &mut Chain, following: Following) -> Result<(), Errno> {
-        match if chain.has_parent {
-            self.look(&chain.path)?
-        } else {
-            Seen::Missing
-        } {
+    fn step(
+        &mut self,
+        chain: &mut Chain,
+        following: Following,
+        mapped: Mapped<'_>,
+    ) -> Result<(), Errno> {
+        let (Mapped::Unseen(maps) | Mapped::Seen(maps)) = mapped;
+        let seen = match (map_over(maps, &chain.path), mapped) {
+            (Some(_), Mapped::Unseen(_)) => Seen::Other(FileType::Directory),
+            (Some(_), Mapped::Seen(_)) => self.look(&on_host(maps, &chain.path))?,
+            (None, _) if chain.has_parent => self.look(&chain.path)?,
+            (None, _) => Seen::Missing,
+        };
+        match seen {
             Seen::Missing => chain.kind = None,
             Seen::Other(kind) => chain.kind = Some(kind),
             Seen::Link(..) if chain.links.len() >= MOST_LINKS => return Err(Errno::LOOP),
@@ -150,7 +189,7 @@ impl Resolver {
                     let is_trailing = following == Following::ToTheEnd;
                     check_link(&chain.path, owner, is_trailing)?;
                 }
-                self.extend(chain, &text, following)?;
+                self.extend(chain, &text, following, mapped)?;
             }
         }
         Ok(())

@@ -29,6 +29,7 @@ mod host;
 pub mod inspect;
 mod launcher;
 mod limits;
+mod maps;
 #[doc(hidden)]
 pub mod needs;
 mod nest;

@@ -25,7 +25,7 @@ pub use self::fuzzing::fuzz;
 use crate::chain::Resolver;
 use crate::environment::Environment;
 use crate::error::shown;
-use crate::plan::on_host;
+use crate::maps::on_host;
 use crate::{Error, ErrorKind};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";

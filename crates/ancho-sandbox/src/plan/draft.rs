@@ -11,13 +11,14 @@ use ancho_sys::signal::SignalSet;
 
 use super::layout::{Fit, Layout, Surroundings};
 use super::namespace::{namespace, unaided};
-use super::survey::{Source, rebased};
+use super::survey::Source;
 use super::{
     Outer, Plan, Planner, Scratch, blueprint, c_string, floor, nested, network, traps, view,
 };
 use crate::Error;
 use crate::error::shown;
 use crate::limits::{self, Enforcement};
+use crate::maps::rebased;
 use crate::nest::{Nest, Nesting};
 
 /// An engine, with its namespaces if it is the view's.

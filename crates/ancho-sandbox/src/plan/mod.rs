@@ -34,7 +34,6 @@ pub(crate) use self::nested::{Nested, Outer};
 pub(crate) use self::reuse::{Base, Kind, Visit};
 pub(crate) use self::scratch::Scratch;
 use self::survey::Survey;
-pub(crate) use self::survey::on_host;
 pub(crate) use self::terms::Terms;
 use crate::chain::Resolver;
 use crate::descriptors::Descriptors;

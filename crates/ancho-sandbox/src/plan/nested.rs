@@ -16,11 +16,12 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 
 use super::Planner;
 use super::layout::{Fit, Holder, Item};
-use super::survey::{Request, Source, Survey, rebased};
+use super::survey::{Request, Source, Survey};
 use crate::chain::Resolver;
 use crate::descriptors::Descriptors;
 use crate::environment::Environment;
 use crate::error::shown;
+use crate::maps::rebased;
 use crate::nest::{Wanted, Wish};
 use crate::{Command, Error};
 

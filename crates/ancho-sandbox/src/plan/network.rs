@@ -10,10 +10,11 @@ use ancho_sys::Errno;
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
-use super::survey::{Survey, on_host};
+use super::survey::Survey;
 use crate::Error;
 use crate::error::shown;
 use crate::host::Host;
+use crate::maps::on_host;
 
 pub(super) fn needs(network: &Network) -> Needs {
     let mut needs = Needs::empty();

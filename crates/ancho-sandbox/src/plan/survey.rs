@@ -1,6 +1,6 @@
 //! A policy with every path resolved on this host. It is the same for every engine.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -11,8 +11,9 @@ use rustix::fs::FileType;
 
 use super::system;
 use crate::Error;
-use crate::chain::{Chain, Resolver};
+use crate::chain::Resolver;
 use crate::error::shown;
+use crate::maps::{map_over, names_of, on_host, rebased};
 
 /// Reading, without executing.
 const DATA: Rights = Rights::READ_ONLY.difference(Rights::EXEC);
@@ -94,7 +95,7 @@ impl Survey {
             let chain = resolver
                 .follow_existing(outside)
                 .map_err(|errno| not_there("map", outside, errno))?;
-            let inside = in_real_directory(resolver, inside);
+            let inside = in_real_directory(resolver, &[], inside);
             if [&inside, &chain.path]
                 .iter()
                 .any(|path| path.starts_with("/proc"))
@@ -160,20 +161,31 @@ impl Survey {
             self.add_unasked(path, Rights::READ_ONLY, false, resolver);
         }
         for pattern in &policy.denials {
-            // A denied link is denied under its own name too.
-            let named = in_real_directory(resolver, pattern.prefix());
-            let real = resolver
-                .resolve(pattern.prefix())
-                .ok()
-                .filter(|chain| chain.path != named);
-            // Nor may a link on the way be pointed elsewhere.
-            let links = real.iter().flat_map(|chain| &chain.links);
-            self.pinned.extend(links.cloned());
-            let prefixes = real.map(|chain| chain.path).into_iter().chain([named]);
-            self.denials
-                .extend(prefixes.map(|prefix| pattern.with_prefix(prefix)));
+            self.add_denial(pattern, resolver);
         }
         Ok(())
+    }
+
+    /// Denies what `pattern` leads to, both on the host and in the sandbox.
+    fn add_denial(&mut self, pattern: &Pattern, resolver: &mut Resolver) {
+        let (prefix, maps) = (pattern.prefix(), self.maps.clone());
+        let mut prefixes = BTreeSet::new();
+        for maps in [&[], &*maps] {
+            // A denied link is denied under its own name too.
+            prefixes.insert(in_real_directory(resolver, maps, prefix));
+            if let Ok(chain) = resolver.resolve_through(maps, prefix) {
+                prefixes.insert(chain.path);
+                // Nor may a link on the way be pointed elsewhere.
+                (chain.links.iter()).for_each(|(link, text)| self.pin(&on_host(maps, link), text));
+            }
+        }
+        let prefixes = prefixes.into_iter();
+        (self.denials).extend(prefixes.map(|prefix| pattern.with_prefix(prefix)));
+    }
+
+    /// Keeps the host's `link` as it is, wherever the sandbox finds it.
+    fn pin(&mut self, link: &Path, text: &Path) {
+        (self.pinned).extend(names_of(&self.maps, link).map(|name| (name, text.to_owned())));
     }
 
     /// Adds the harmless devices, and unless `bare` the system's programs and data.
@@ -204,7 +216,7 @@ impl Survey {
             && self.map_over(&chain.path).is_none()
             && !chain.path.starts_with("/proc")
         {
-            self.add_links(&chain);
+            self.add_links(&chain.links);
             let request = Request {
                 is_system,
                 kind: chain.kind,
@@ -230,8 +242,8 @@ impl Survey {
         }
     }
 
-    fn add_links(&mut self, chain: &Chain) {
-        for (path, text) in &chain.links {
+    fn add_links(&mut self, links: &[(PathBuf, PathBuf)]) {
+        for (path, text) in links {
             if self.map_over(path).is_none() && !path.starts_with("/proc") {
                 self.add(path.clone(), Request::link(text));
             }
@@ -247,14 +259,23 @@ impl Survey {
             return Err(Error::refused("cannot grant an empty path")
                 .with_help("write . for the working directory"));
         }
-        let named = in_real_directory(resolver, &grant.path);
+        let approach = resolver.follow_up_to(&self.maps, &grant.path);
+        let named = match &approach {
+            Ok(chain) => chain.path.clone(),
+            // A map needs no way to it on the host.
+            Err(_) => in_real_directory(resolver, &[], &grant.path),
+        };
         let map = self.map_over(&named).cloned();
-        let outside = map.as_ref().map_or(grant.path.clone(), |map| {
-            rebased(&named, &map.inside, &map.outside)
-        });
+        let (found, links_to_map) = match map {
+            Some(_) => (
+                resolver.follow(&on_host(&self.maps, &named)),
+                approach.map(|chain| chain.links).unwrap_or_default(),
+            ),
+            None => (approach, Vec::new()),
+        };
         let may_create = grant.privileges.rights().contains(Rights::APPEND)
             && !grant.path.as_os_str().as_bytes().ends_with(b"/");
-        let chain = match resolver.follow(&outside) {
+        let chain = match found {
             Ok(chain)
                 if chain.kind.is_some() || may_create && chain.has_parent && !grant.optional =>
             {
@@ -302,11 +323,10 @@ impl Survey {
             )
             .with_help("name a file"));
         }
-        if map.is_none() {
-            self.add_links(&chain);
-            if !grant.additive && grant.privileges != Rights::READ_WRITE.into() {
-                self.pinned.extend(chain.links.iter().cloned());
-            }
+        self.add_links(map.map_or(&chain.links, |_| &links_to_map));
+        if !grant.additive && grant.privileges != Rights::READ_WRITE.into() {
+            let links = links_to_map.iter().chain(&chain.links);
+            links.for_each(|(link, text)| self.pin(link, text));
         }
         let privileges = vec![grant.privileges.clone()];
         self.add(
@@ -323,34 +343,16 @@ impl Survey {
     }
 }
 
-fn map_over<'a>(maps: &'a [Map], path: &Path) -> Option<&'a Map> {
-    let over = maps.iter().filter(|map| path.starts_with(&map.inside));
-    over.max_by_key(|map| map.inside.as_os_str().len())
-}
-
-/// The host's path for what the sandbox finds at `path`.
-pub(crate) fn on_host(maps: &[Map], path: &Path) -> PathBuf {
-    match map_over(maps, path) {
-        Some(map) => rebased(path, &map.inside, &map.outside),
-        None => path.to_owned(),
-    }
-}
-
-/// `path`, which is beneath `from`, as the same path beneath `to`.
-pub(super) fn rebased(path: &Path, from: &Path, to: &Path) -> PathBuf {
-    to.iter()
-        .chain(path.iter().skip(from.iter().count()))
-        .collect()
-}
-
-/// `path` made absolute, with links resolved in all but its last name.
-fn in_real_directory(resolver: &mut Resolver, path: &Path) -> PathBuf {
+/// `path` made absolute, with links resolved in all but its last name, as they are under `maps`.
+fn in_real_directory(resolver: &mut Resolver, maps: &[Map], path: &Path) -> PathBuf {
     let absolute: PathBuf = resolver.directory().join(path).components().collect();
     let resolved = match absolute.parent().zip(absolute.file_name()) {
         Some((parent, name)) => resolver
-            .resolve(parent)
+            .resolve_through(maps, parent)
             .map(|parent| parent.path.join(name)),
-        None => resolver.resolve(&absolute).map(|chain| chain.path),
+        None => resolver
+            .resolve_through(maps, &absolute)
+            .map(|chain| chain.path),
     };
     resolved.unwrap_or(absolute)
 }

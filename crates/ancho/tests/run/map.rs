@@ -110,3 +110,84 @@ fn a_deny_holds_beneath_a_map_by_either_name(t: &Scene) {
         );
     }
 }
+
+/// `p/cur` leads to `p/v1`, `far` to `door/f`, and `door` to `real`, for which `stub` can stand in.
+fn lay_links(t: &Scene) {
+    t.sh("rm -rf p real stub door far; mkdir -p p/v1 real stub
+        echo secret >p/v1/key; echo other >p/v1/other; echo real >real/f; echo stub >stub/f
+        ln -s v1 p/cur; ln -s real door; ln -s door/f far")
+        .succeeds();
+}
+
+#[apply(each_engine)]
+fn a_deny_follows_the_links_that_the_sandbox_sees(t: &Scene) {
+    lay_links(t);
+    for (map, folder) in [("/m=p", "/m/cur"), ("door=p", "door/v1")] {
+        let read = |flags: &str| {
+            t.run(&format!(
+                "--map {map} {flags} -- cat {folder}/other {folder}/key"
+            ))
+        };
+        assert_eq!(read("").succeeds(), "other\nsecret\n");
+        let denied = read(&format!("--deny {folder}/key")).fails();
+        assert_eq!(denied.stdout, "other\n", "{map}");
+    }
+}
+
+#[apply(each_engine)]
+fn a_grant_that_leads_into_a_map_is_of_the_stand_in(t: &Scene) {
+    for flags in [
+        "door=stub -w door/f",
+        "door=stub -w far",
+        "real=stub -w far",
+    ] {
+        lay_links(t);
+        let script = "echo new >door/f; echo new >real/f; true";
+        t.run_sh(&format!("--map {flags}"), script).succeeds();
+        let files = [t.read("stub/f"), t.read("real/f")];
+        assert_eq!(files, ["new\n", "real\n"], "{flags}");
+    }
+}
+
+#[apply(each_engine)]
+fn a_map_over_a_link_stays_when_a_deny_or_a_grant_passes_the_link(t: &Scene) {
+    lay_links(t);
+    for flags in ["", "--deny door/*.key", "--deny door/key", "-r far"] {
+        let script = "cat door/f; echo new >door/f";
+        let run = t.run_sh(&format!("-w . --map door=stub {flags}"), script);
+        assert_eq!(run.fails().stdout, "stub\n", "{flags}");
+        assert_eq!(t.read("real/f"), "real\n");
+    }
+}
+
+#[apply(each_engine)]
+fn a_link_on_the_way_to_what_is_protected_cannot_be_replaced(t: &Scene) {
+    let table = [
+        ("-w p", "--deny p/cur/key", "p"),
+        ("--map /m=p -w /m", "-r /m/cur", "/m"),
+        ("--map /m=p -w /m", "-r p/cur", "/m"),
+        ("--map /m=p -w /m", "--deny /m/cur/key", "/m"),
+        ("--map /m=p -w /m", "--deny p/cur/k*", "/m"),
+    ];
+    for (writable, protection, folder) in table {
+        let script = format!("cat {folder}/cur/other; rm {folder}/cur");
+        lay_links(t);
+        t.run_sh(writable, &script).succeeds();
+        assert!(!t.exists("p/cur"));
+        lay_links(t);
+        let run = t.run_sh(&format!("{writable} {protection}"), &script);
+        assert_eq!(run.fails().stdout, "other\n", "{protection}");
+        assert!(t.path("p/cur").is_symlink(), "{protection}");
+    }
+}
+
+#[apply(each_engine)]
+fn a_map_of_the_root_shows_the_hosts_files_and_not_its_processes(t: &Scene) {
+    t.put("$O/file", "content");
+    let process = format!("proc/{}/cmdline", std::process::id());
+    t.command(&format!("stat /{process}")).succeeds();
+    for flags in ["--map /mnt=/", "-r / --map /mnt=/"] {
+        let run = t.run_sh(flags, &format!("cat /mnt$O/file; stat /mnt/{process}"));
+        assert_eq!(run.fails().stdout, "content", "{flags}");
+    }
+}

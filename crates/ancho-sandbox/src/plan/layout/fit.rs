@@ -53,7 +53,7 @@ impl Layout {
     pub(super) fn fit_of(&self, item: &Item, place: &Place<'_>, directory: Rights) -> Fit {
         let could_lose_its_name = directory.intersects(Rights::UNLINK_FILE | Rights::RENAME_FROM)
             && (item.reach).intersects(Rights::UNLINK | Rights::LINK | Rights::RENAME);
-        if item.is_slot || self.is_in_served(item) || !self.has_mount_point(item) {
+        if item.is_slot || self.is_in_served(item) || !self.can_be_mounted(item) {
             Fit::Served
         } else if item.is_system || self.is_exact(item, place) {
             Fit::Exact
@@ -69,9 +69,13 @@ impl Layout {
         item.parent.map(|parent| self.items[parent].fit) == Some(Fit::Served)
     }
 
-    pub(super) fn has_mount_point(&self, item: &Item) -> bool {
+    pub(super) fn can_be_mounted(&self, item: &Item) -> bool {
+        // A second mount of the host's root would bring the half-built view, and the host's `/proc`.
+        let is_second_root = item.parent.is_some()
+            && matches!(&item.source, Source::Host(source) if source.parent().is_none());
         let covered = || self.on_host(item.parent?, &item.path);
-        item.holder != Holder::Covered || covered().is_some_and(|it| fits_over(&it, item))
+        !is_second_root
+            && (item.holder != Holder::Covered || covered().is_some_and(|it| fits_over(&it, item)))
     }
 
     fn is_exact(&self, item: &Item, place: &Place<'_>) -> bool {

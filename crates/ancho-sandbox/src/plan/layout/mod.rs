@@ -12,7 +12,8 @@ use rustix::fs::FileType;
 
 pub(super) use self::fit::{ATTRIBUTES, Fit, MODE_AND_TIMES};
 use self::own::own_requests;
-use super::survey::{Request, Source, Survey, rebased};
+use super::survey::{Request, Source, Survey};
+use crate::maps::rebased;
 
 /// What holds an item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

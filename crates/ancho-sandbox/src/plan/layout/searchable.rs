@@ -67,7 +67,7 @@ impl Layout {
     fn is_searchable(&self, item: &Item) -> bool {
         let has_a_place = match self.served_parent(item) {
             Some(_) => item.holder == Holder::Same,
-            None => item.is_directory() && item.parent.is_some() && self.has_mount_point(item),
+            None => item.is_directory() && item.parent.is_some() && self.can_be_mounted(item),
         };
         has_a_place
             && matches!(item.source, Source::Host(_))
