@@ -50,17 +50,6 @@ enum Following {
     ToTheEnd,
 }
 
-/// What a path meets at the inside of a map.
-#[derive(Clone, Copy)]
-enum Mapped<'a> {
-    /// Nothing that is looked at: the rest is taken as written.
-    Unseen(&'a [Map]),
-    /// What the sandbox finds there.
-    Seen(&'a [Map]),
-}
-
-const UNMAPPED: Mapped<'static> = Mapped::Unseen(&[]);
-
 /// Resolves paths, looking at each file once.
 #[derive(Debug)]
 pub(crate) struct Resolver {
@@ -90,22 +79,22 @@ impl Resolver {
 
     /// Where `path` leads, even through a link that the kernel would not follow.
     pub(crate) fn resolve(&mut self, path: &Path) -> Result<Chain, Errno> {
-        self.walk(path, Following::Always, UNMAPPED)
+        self.resolve_through(&[], path)
     }
 
     /// Where `path` leads, unless `nosymfollow` or `fs.protected_symlinks` stands in the way.
     pub(crate) fn follow(&mut self, path: &Path) -> Result<Chain, Errno> {
-        self.follow_up_to(&[], path)
+        self.follow_through(&[], path)
     }
 
     /// Like [`Resolver::resolve`], as a sandbox with these `maps` would, and in its names.
     pub(crate) fn resolve_through(&mut self, maps: &[Map], path: &Path) -> Result<Chain, Errno> {
-        self.walk(path, Following::Always, Mapped::Seen(maps))
+        self.walk(path, Following::Always, maps)
     }
 
-    /// Like [`Resolver::follow`], but within one of the `maps` the path is taken as written.
-    pub(crate) fn follow_up_to(&mut self, maps: &[Map], path: &Path) -> Result<Chain, Errno> {
-        self.walk(path, Following::ToTheEnd, Mapped::Unseen(maps))
+    /// Like [`Resolver::follow`], as a sandbox with these `maps` would, and in its names.
+    pub(crate) fn follow_through(&mut self, maps: &[Map], path: &Path) -> Result<Chain, Errno> {
+        self.walk(path, Following::ToTheEnd, maps)
     }
 
     /// Like [`Resolver::resolve`], for a path that must exist.
@@ -118,19 +107,14 @@ impl Resolver {
         self.follow(path).and_then(Chain::existing)
     }
 
-    fn walk(
-        &mut self,
-        path: &Path,
-        following: Following,
-        mapped: Mapped<'_>,
-    ) -> Result<Chain, Errno> {
+    fn walk(&mut self, path: &Path, following: Following, maps: &[Map]) -> Result<Chain, Errno> {
         let mut chain = Chain {
             path: self.directory.clone(),
             kind: Some(FileType::Directory),
             has_parent: true,
             links: Vec::new(),
         };
-        self.extend(&mut chain, path, following, mapped)
+        self.extend(&mut chain, path, following, maps)
             .map(|()| chain)
     }
 
@@ -139,7 +123,7 @@ impl Resolver {
         chain: &mut Chain,
         path: &Path,
         following: Following,
-        mapped: Mapped<'_>,
+        maps: &[Map],
     ) -> Result<(), Errno> {
         let mut components = path.components().peekable();
         while let Some(component) = components.next() {
@@ -154,9 +138,9 @@ impl Resolver {
                     chain.path.push(name);
                     match following {
                         Following::ToTheEnd if components.peek().is_some() => {
-                            self.step(chain, Following::Within, mapped)?
+                            self.step(chain, Following::Within, maps)?
                         }
-                        _ => self.step(chain, following, mapped)?,
+                        _ => self.step(chain, following, maps)?,
                     }
                 }
                 _ => {}
@@ -165,20 +149,17 @@ impl Resolver {
         Ok(())
     }
 
-    fn step(
-        &mut self,
-        chain: &mut Chain,
-        following: Following,
-        mapped: Mapped<'_>,
-    ) -> Result<(), Errno> {
-        let (Mapped::Unseen(maps) | Mapped::Seen(maps)) = mapped;
-        let seen = match (map_over(maps, &chain.path), mapped) {
-            (Some(_), Mapped::Unseen(_)) => Seen::Other(FileType::Directory),
-            (Some(_), Mapped::Seen(_)) => self.look(&on_host(maps, &chain.path))?,
-            (None, _) if chain.has_parent => self.look(&chain.path)?,
-            (None, _) => Seen::Missing,
+    fn step(&mut self, chain: &mut Chain, following: Following, maps: &[Map]) -> Result<(), Errno> {
+        let leads_to_map = maps.iter().any(|map| map.inside.starts_with(&chain.path));
+        let seen = match map_over(maps, &chain.path) {
+            Some(map) if chain.has_parent || map.inside == chain.path => {
+                self.look(&on_host(maps, &chain.path))
+            }
+            None if chain.has_parent => self.look(&chain.path),
+            _ => Ok(Seen::Missing),
         };
-        match seen {
+        // A map needs no way to it on the host.
+        match seen.or_else(|errno| leads_to_map.then_some(Seen::Missing).ok_or(errno))? {
             Seen::Missing => chain.kind = None,
             Seen::Other(kind) => chain.kind = Some(kind),
             Seen::Link(..) if chain.links.len() >= MOST_LINKS => return Err(Errno::LOOP),
@@ -187,9 +168,9 @@ impl Resolver {
                 chain.path.pop();
                 if following != Following::Always {
                     let is_trailing = following == Following::ToTheEnd;
-                    check_link(&chain.path, owner, is_trailing)?;
+                    check_link(&on_host(maps, &chain.path), owner, is_trailing)?;
                 }
-                self.extend(chain, &text, following, mapped)?;
+                self.extend(chain, &text, following, maps)?;
             }
         }
         Ok(())

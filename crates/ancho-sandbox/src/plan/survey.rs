@@ -13,7 +13,7 @@ use super::system;
 use crate::Error;
 use crate::chain::Resolver;
 use crate::error::shown;
-use crate::maps::{map_over, names_of, on_host, rebased};
+use crate::maps::{map_over, names_of, on_host};
 
 /// Reading, without executing.
 const DATA: Rights = Rights::READ_ONLY.difference(Rights::EXEC);
@@ -91,11 +91,14 @@ impl Survey {
     /// Resolves the maps first, since a program or a grant may lie within one.
     pub(super) fn of_maps(policy: &Policy, resolver: &mut Resolver) -> Result<Survey, Error> {
         let mut survey = Survey::default();
-        for Map { inside, outside } in &policy.maps {
+        // One that lies within another is placed by the links that that one shows.
+        let mut maps: Vec<_> = policy.maps.iter().collect();
+        maps.sort_by_cached_key(|map| resolver.directory().join(&map.inside).iter().count());
+        for Map { inside, outside } in maps {
             let chain = resolver
                 .follow_existing(outside)
                 .map_err(|errno| not_there("map", outside, errno))?;
-            let inside = in_real_directory(resolver, &[], inside);
+            let inside = in_real_directory(resolver, &survey.maps, inside);
             if [&inside, &chain.path]
                 .iter()
                 .any(|path| path.starts_with("/proc"))
@@ -172,9 +175,10 @@ impl Survey {
         let mut prefixes = BTreeSet::new();
         for maps in [&[], &*maps] {
             // A denied link is denied under its own name too.
-            prefixes.insert(in_real_directory(resolver, maps, prefix));
+            let named = in_real_directory(resolver, maps, prefix);
+            prefixes.extend([on_host(maps, &named), named]);
             if let Ok(chain) = resolver.resolve_through(maps, prefix) {
-                prefixes.insert(chain.path);
+                prefixes.extend([on_host(maps, &chain.path), chain.path]);
                 // Nor may a link on the way be pointed elsewhere.
                 (chain.links.iter()).for_each(|(link, text)| self.pin(&on_host(maps, link), text));
             }
@@ -259,23 +263,9 @@ impl Survey {
             return Err(Error::refused("cannot grant an empty path")
                 .with_help("write . for the working directory"));
         }
-        let approach = resolver.follow_up_to(&self.maps, &grant.path);
-        let named = match &approach {
-            Ok(chain) => chain.path.clone(),
-            // A map needs no way to it on the host.
-            Err(_) => in_real_directory(resolver, &[], &grant.path),
-        };
-        let map = self.map_over(&named).cloned();
-        let (found, links_to_map) = match map {
-            Some(_) => (
-                resolver.follow(&on_host(&self.maps, &named)),
-                approach.map(|chain| chain.links).unwrap_or_default(),
-            ),
-            None => (approach, Vec::new()),
-        };
         let may_create = grant.privileges.rights().contains(Rights::APPEND)
             && !grant.path.as_os_str().as_bytes().ends_with(b"/");
-        let chain = match found {
+        let chain = match resolver.follow_through(&self.maps, &grant.path) {
             Ok(chain)
                 if chain.kind.is_some() || may_create && chain.has_parent && !grant.optional =>
             {
@@ -290,21 +280,21 @@ impl Survey {
                 ));
             }
         };
-        let path = match &map {
-            Some(map) if chain.path.starts_with(&map.outside) => {
-                rebased(&chain.path, &map.outside, &map.inside)
-            }
-            Some(_) => {
-                return Err(Error::refused(format!(
-                    "cannot grant {}: it is a link out of its map",
-                    shown(&grant.path)
-                ))
-                .with_help("grant the link's target"));
-            }
-            None => chain.path.clone(),
-        };
+        let path = chain.path;
+        let is_mapped = |path: &Path| self.map_over(path).is_some();
+        if chain.links.iter().any(|(link, _)| is_mapped(link))
+            && !is_mapped(&path)
+            && is_mapped(&in_real_directory(resolver, &[], &grant.path))
+        {
+            return Err(Error::refused(format!(
+                "cannot grant {}: it is a link out of its map",
+                shown(&grant.path)
+            ))
+            .with_help("grant the link's target"));
+        }
+        let source = on_host(&self.maps, &path);
         let only_reads = Rights::READ_ONLY.contains(grant.privileges.reach());
-        if path.starts_with("/proc") {
+        if source.starts_with("/proc") {
             return match only_reads && chain.kind.is_some() {
                 true => Ok(()),
                 false => Err(Error::refused(format!(
@@ -323,16 +313,16 @@ impl Survey {
             )
             .with_help("name a file"));
         }
-        self.add_links(map.map_or(&chain.links, |_| &links_to_map));
+        self.add_links(&chain.links);
         if !grant.additive && grant.privileges != Rights::READ_WRITE.into() {
-            let links = links_to_map.iter().chain(&chain.links);
-            links.for_each(|(link, text)| self.pin(link, text));
+            (chain.links.iter())
+                .for_each(|(link, text)| self.pin(&on_host(&self.maps, link), text));
         }
         let privileges = vec![grant.privileges.clone()];
         self.add(
             path,
             Request {
-                source: Source::Host(chain.path),
+                source: Source::Host(source),
                 kind: chain.kind,
                 privileges,
                 replaces: !grant.additive,

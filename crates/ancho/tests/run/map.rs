@@ -191,3 +191,50 @@ fn a_map_of_the_root_shows_the_hosts_files_and_not_its_processes(t: &Scene) {
         assert_eq!(run.fails().stdout, "content", "{flags}");
     }
 }
+
+#[apply(each_engine)]
+fn a_grant_lands_where_its_path_leads_in_the_sandbox(t: &Scene) {
+    let table = [
+        ("--map p=p", "p/deep/../f", "p/v1/f"),
+        ("--map /m=p", "/m/within/f", "p/v1/f"),
+        ("--map /m=p --map /m/v1=stub", "/m/cur/f", "stub/f"),
+        ("--map door/f=p/f --map door=stub", "door/f", "p/f"),
+        ("-r . --map p=p", "by-way-of-p/f", "real/f"),
+    ];
+    for (flags, path, written) in table {
+        lay_links(t);
+        t.sh(
+            "mkdir p/v1/sub; touch p/f p/v1/f; ln -s v1/sub p/deep; ln -s /m/v1 p/within
+            ln -s ../real p/up; ln -sfn p/up by-way-of-p",
+        )
+        .succeeds();
+        t.run_sh(&format!("{flags} -w {path}"), &format!("echo new >{path}"))
+            .succeeds();
+        let changed = t.sh("grep -rlx new p real stub").succeeds();
+        assert_eq!(changed.trim(), written, "{flags}");
+    }
+}
+
+#[apply(each_engine)]
+fn a_grant_of_a_link_out_of_a_map_is_refused(t: &Scene) {
+    lay_links(t);
+    t.sh("ln -s $W/real p/out").succeeds();
+    t.run("-r p/out -- cat p/out/f").succeeds();
+    t.run("--map /m=p -r /m/out -- true")
+        .exits(125)
+        .complains("a link out of its map");
+}
+
+#[apply(each_engine)]
+fn a_deny_by_a_mapped_name_holds_under_the_files_other_names(t: &Scene) {
+    lay_links(t);
+    for name in ["p", "/n"] {
+        let read = |flags: &str| {
+            t.run(&format!(
+                "-r p --map /m=p --map /n=p {flags} -- cat {name}/v1/other {name}/v1/key"
+            ))
+        };
+        assert_eq!(read("").succeeds(), "other\nsecret\n");
+        assert_eq!(read("--deny /m/v1/key").fails().stdout, "other\n");
+    }
+}
