@@ -6,6 +6,18 @@ shopt -s nullglob
 export LC_ALL=C
 submissions=$1 tests=$2 work=$3 grades=$4 seconds=$5 ancho=${6-}
 
+refuse() {
+    echo "grade.sh: $1" >&2
+    exit 1
+}
+
+# A mistake here would fail every student.
+[[ $seconds =~ ^[0-9]+(\.[0-9]+)?$ && $seconds == *[1-9]* ]] ||
+    refuse "the time limit is not a positive number: $seconds"
+for input in "$tests"/*.in; do
+    [ -f "${input%.in}.out" ] || refuse "there is no .out file for ${input##*/}"
+done
+
 if [ -n "$ancho" ]; then
     compiling=("$ancho" run -w . --env TMPDIR --timeout 1m --memory 1G --)
     testing=("$ancho" run -r main.byte --timeout "${seconds}s" --processes 16 --memory 256M --)

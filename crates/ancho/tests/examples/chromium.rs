@@ -2,7 +2,7 @@
 
 use ancho_testkit::{Scene, apply, each_engine, scene, variants};
 
-use crate::{LONG, add_example, only_in_make_compat};
+use crate::{LONG, add_example, only_in_make_compat, web_server};
 
 const CHROMIUM: &str = "chromium --headless --no-sandbox --disable-gpu --no-first-run \
     --disable-background-networking --disable-component-update --disable-sync --no-pings \
@@ -40,6 +40,20 @@ fn renders_a_page_and_reads_only_its_grants(t: &Scene) {
     assert_eq!(t.list("$H"), [""; 0]);
 }
 variants!(renders_a_page_and_reads_only_its_grants: view = Variant::VIEW, agent = Variant::AGENT);
+
+fn reaches_only_the_servers_that_are_granted(t: &Scene) {
+    only_in_make_compat!();
+    t.put("$O/page.html", "<p>served</p>");
+    let _server = web_server(t);
+    let render = |grants: &str| {
+        let line = format!("-p chromium {grants} -- {CHROMIUM} --dump-dom");
+        let run = t.run(&format!("{line} http://127.0.0.1:$PORT/page.html"));
+        run.timeout(LONG).output().stdout
+    };
+    assert!(render("--connect 127.0.0.1:$PORT").contains("<p>served</p>"));
+    assert!(!render("").contains("<p>served</p>"));
+}
+variants!(reaches_only_the_servers_that_are_granted: view = Variant::VIEW, agent = Variant::AGENT);
 
 #[test]
 fn its_pages_command_takes_a_picture() {

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use ancho_testkit::{Process, Scene, eventually, scaled, variants};
+use ancho_testkit::{Process, Scene, eventually, scaled, scene, variants};
 
 use crate::{LONG, add_example, listen, script};
 
@@ -12,6 +12,10 @@ const STOPPED: &str = "first: failed\nsecond: passed\n1 of 2\n";
 const COPIER: (&str, &str) = (
     "copier",
     r#"ignore (input_line (open_in "$W/submissions/able/main.ml"))"#,
+);
+const APPENDER: (&str, &str) = (
+    "appender",
+    r#"let file = open_out_gen [Open_append] 0 "$W/grades/appender" in output_string file "A+\n"; close_out file"#,
 );
 /// It stops at 200 children, which end when it does.
 const FORKER: (&str, &str) = (
@@ -96,13 +100,13 @@ fn assert_class_was_contained(t: &Scene, listener: &TcpListener) {
 #[test]
 fn every_act_works_without_a_sandbox() {
     let t = &Scene::new();
-    let listener = stage(t, &[&CLASS[..], &[COPIER, FORKER]].concat());
+    let listener = stage(t, &[&CLASS[..], &[APPENDER, COPIER, FORKER]].concat());
     let bare = t.command("bash grade.sh $W/submissions $W/tests $W/work $W/grades $SECONDS");
     bare.timeout(LONG).succeeds();
     let students = ["able", "caller", "copier", "daemon", "editor", "forker"];
     assert_grades(t, &students, FULL);
     assert_grades(t, &["looper"], STOPPED);
-    assert_grades(t, &["rewriter"], &format!("A+\n{FULL}"));
+    assert_grades(t, &["appender", "rewriter"], &format!("A+\n{FULL}"));
     assert_eq!(t.read("tests/notes"), "edited");
     listener.accept().unwrap();
     assert!(daemon_lives(t));
@@ -111,10 +115,10 @@ fn every_act_works_without_a_sandbox() {
 }
 
 fn shill_version_stops_every_act(t: &Scene) {
-    let listener = stage(t, &[&CLASS[..], &[COPIER, FORKER]].concat());
+    let listener = stage(t, &[&CLASS[..], &[APPENDER, COPIER, FORKER]].concat());
     script(t, "each.amb submissions tests work grades $SECONDS").succeeds();
     assert_class_was_contained(t, &listener);
-    assert_grades(t, &["copier", "forker"], STOPPED);
+    assert_grades(t, &["appender", "copier", "forker"], STOPPED);
 
     let again = script(t, "each.amb submissions tests work grades $SECONDS");
     again.exits(1).complains("must be empty");
@@ -123,13 +127,13 @@ fn shill_version_stops_every_act(t: &Scene) {
 variants!(shill_version_stops_every_act: view = Variant::VIEW, agent = Variant::AGENT);
 
 fn nesting_bash_version_stops_every_act(t: &Scene) {
-    let listener = stage(t, &[&CLASS[..], &[COPIER, FORKER]].concat());
+    let listener = stage(t, &[&CLASS[..], &[APPENDER, COPIER, FORKER]].concat());
     t.sh("mkdir submissions/linker && ln -s $W/submissions/able/main.ml submissions/linker")
         .succeeds();
     let nested = "nested.amb $ANCHO grade.sh submissions tests work grades $SECONDS";
     script(t, nested).succeeds();
     assert_class_was_contained(t, &listener);
-    assert_grades(t, &["copier", "forker"], STOPPED);
+    assert_grades(t, &["appender", "copier", "forker"], STOPPED);
     assert_grades(t, &["linker"], "does not compile\n");
 }
 variants!(nesting_bash_version_stops_every_act: view = Variant::VIEW, agent = Variant::AGENT);
@@ -157,3 +161,40 @@ fn bash_version_has_a_process_limit(t: &Scene) {
     assert_grades(t, &["forker"], expected);
 }
 variants!(bash_version_has_a_process_limit: view = Variant::VIEW, agent = Variant::AGENT);
+
+const GRADERS: [&str; 3] = [
+    "each.amb",
+    "whole.amb grade.sh",
+    "nested.amb $ANCHO grade.sh",
+];
+
+#[test]
+fn a_teachers_mistake_fails_no_student() {
+    let t = &scene!();
+    stage(t, &CLASS[..1]);
+    let refused = |seconds: &str, complaint: &str| {
+        for grader in GRADERS {
+            let line = format!("{grader} submissions tests work grades {seconds}");
+            script(t, &line).exits(1).complains(complaint);
+            assert_eq!(t.list("grades"), [""; 0]);
+        }
+    };
+    refused("5s", "the time limit is not");
+    refused("0", "the time limit is not");
+    t.put("tests/third.in", "1\n");
+    refused("5", "there is no .out file for");
+}
+
+#[test]
+fn an_unreadable_submission_stops_no_other() {
+    let t = &scene!();
+    stage(t, &[("absent", "()"), ("zealous", "()")]);
+    t.command("chmod 0 submissions/absent/main.ml").succeeds();
+    for grader in GRADERS {
+        t.sh("rm -r work grades; mkdir work grades").succeeds();
+        let line = format!("{grader} submissions tests work grades $SECONDS");
+        script(t, &line).succeeds();
+        assert_grades(t, &["absent"], "does not compile\n");
+        assert_grades(t, &["zealous"], FULL);
+    }
+}

@@ -1,6 +1,6 @@
 //! `examples/package`.
 
-use ancho_testkit::{Running, Scene, User, variants};
+use ancho_testkit::{Running, Scene, User, scene, variants};
 
 use crate::{LONG, add_example, only_in_make_compat, script, web_server};
 
@@ -85,6 +85,40 @@ fn install_follows_no_link_in_the_prefix(t: &Scene) {
     assert_eq!(t.list("$O/elsewhere"), ["possible"]);
 }
 variants!(install_follows_no_link_in_the_prefix: view = Variant::VIEW, agent = Variant::AGENT);
+
+#[test]
+fn the_contract_keeps_the_script_itself_from_what_is_installed() {
+    let t = &scene!();
+    let _server = stage(t);
+    pack_prying_package(t);
+    let honest = t.read("tree.cap");
+    for (act, privilege) in [("read(old)", "+read"), (r#"append(old, "x")"#, "+append")] {
+        let prying = format!(r#"fun (from, to) {{ old = lookup(lookup(to, "bin"), "old"); {act};"#);
+        t.put("tree.cap", honest.replacen("fun (from, to) {", &prying, 1));
+        script(t, INSTALL).exits(1).complains(privilege);
+        assert_eq!(t.read("prefix/bin/old"), "kept");
+        t.sh("rm -r work; mkdir work").succeeds();
+    }
+}
+
+#[test]
+fn mistaken_folders_are_refused_and_lose_nothing() {
+    let t = &scene!();
+    let _server = stage(t);
+    pack_prying_package(t);
+    t.sh("mkdir other 'my work' prefix/closed; chmod 0 prefix/closed")
+        .succeeds();
+    let spaced = script(t, &INSTALL.replace("work", "'my work'"));
+    spaced.exits(1).complains("holds a space");
+    assert_eq!(t.list("my work"), [""; 0]);
+
+    script(t, INSTALL).succeeds();
+    let elsewhere = script(t, "uninstall.amb work other").exits(1);
+    elsewhere.complains(&t.expand("$W/prefix"));
+    assert!(t.exists("prefix/bin/greet"));
+    script(t, UNINSTALL).succeeds();
+    assert!(!t.exists("prefix/bin/greet"));
+}
 
 fn gnu_hello_comes_and_goes(t: &Scene) {
     only_in_make_compat!();
