@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ancho_agent::{Needs, Tree, Watch};
-use ancho_policy::{Authority, Engine, Grant, Pattern, Rights};
+use ancho_policy::{Authority, Engine, Grant, Map, Pattern, Rights};
 use ancho_sys::landlock::Ruleset;
 use rustix::fs::{Mode, OFlags};
 
@@ -33,6 +33,10 @@ impl Blueprint {
         let mut wider = self.clone();
         wider.survey.add_grant(grant, resolver)?;
         Ok(wider)
+    }
+
+    pub(crate) fn maps(&self) -> &[Map] {
+        &self.survey.maps
     }
 
     pub(crate) fn tree(&self) -> Tree {

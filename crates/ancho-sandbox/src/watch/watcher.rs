@@ -6,16 +6,18 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use ancho_agent::{Appeal, Caller, Refusal, Tree};
-use ancho_policy::{Host, NetworkAccess, Protocol, Rights, Target};
+use ancho_policy::{Host, Map, NetworkAccess, Protocol, Rights, Target};
 
 use super::{Access, Act, Answer, Audience, Denial, Flag, remedy};
 use crate::chain::Resolver;
 use crate::lock;
+use crate::maps::on_host;
 use crate::plan::Blueprint;
 
 #[derive(Debug)]
 pub(crate) struct Watcher {
     audience: Audience,
+    maps: Vec<Map>,
     /// Held while a question is open.
     approved: Mutex<Approved>,
 }
@@ -57,12 +59,21 @@ impl Watcher {
         let (flags, passes) = Default::default();
         Watcher {
             audience,
+            maps: blueprint.maps().to_vec(),
             approved: Mutex::new(Approved {
                 blueprint,
                 flags,
                 passes,
             }),
         }
+    }
+
+    fn denial(&self, caller: &Caller, mut refusal: Refusal) -> Option<Denial> {
+        // The agent knows a view's mounts only by their paths in the view.
+        if refusal.on_host == refusal.path {
+            refusal.on_host = on_host(&self.maps, &refusal.path);
+        }
+        remedy::denial(caller, refusal)
     }
 
     fn tell_allowed(&self, access: &Access) {
@@ -134,7 +145,7 @@ impl ancho_agent::Watcher for Watcher {
     fn refused(&self, caller: &Caller, refusal: Refusal, appeal: &mut Appeal<'_, '_>) {
         let mut passing = Passing::default();
         let mut refusal = Some(refusal);
-        while let Some(denial) = refusal.and_then(|refusal| remedy::denial(caller, refusal)) {
+        while let Some(denial) = refusal.and_then(|refusal| self.denial(caller, refusal)) {
             let Some(tree) = self.ask(&denial, &mut passing, appeal) else {
                 return self.tell_denied(&denial);
             };

@@ -159,3 +159,14 @@ fn only_a_failure_on_a_terminal_gets_the_hint() {
     assert!(!shown("--explain -- false").contains("add --explain"));
     assert_eq!(t.run("-- false").fails().stderr, "");
 }
+
+#[apply(each_engine)]
+fn a_denial_within_a_map_is_explained_by_its_name_there(t: &Scene) {
+    t.put("$O/file", "old\n");
+    let write = |flags: &str| t.run_sh(&format!("--map /data=$O {flags}"), "echo new >/data/file");
+    let refused = write("--explain").fails();
+    refused.complains("allow with: -w /data/file");
+    assert_eq!(t.read("$O/file"), "old\n");
+    write("-w /data/file").succeeds();
+    assert_eq!(t.read("$O/file"), "new\n");
+}
