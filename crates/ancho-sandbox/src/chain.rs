@@ -150,7 +150,9 @@ impl Resolver {
     }
 
     fn step(&mut self, chain: &mut Chain, following: Following, maps: &[Map]) -> Result<(), Errno> {
-        let leads_to_map = maps.iter().any(|map| map.inside.starts_with(&chain.path));
+        let is_beneath =
+            |map: &Map| map.inside != chain.path && map.inside.starts_with(&chain.path);
+        let leads_to_map = maps.iter().any(is_beneath);
         let seen = match map_over(maps, &chain.path) {
             Some(map) if chain.has_parent || map.inside == chain.path => {
                 self.look(&on_host(maps, &chain.path))
@@ -161,6 +163,7 @@ impl Resolver {
         // A map needs no way to it on the host.
         match seen.or_else(|errno| leads_to_map.then_some(Seen::Missing).ok_or(errno))? {
             Seen::Missing => chain.kind = None,
+            Seen::Other(kind) if leads_to_map && !kind.is_dir() => chain.kind = None,
             Seen::Other(kind) => chain.kind = Some(kind),
             Seen::Link(..) if chain.links.len() >= MOST_LINKS => return Err(Errno::LOOP),
             Seen::Link(text, owner) => {

@@ -11,7 +11,7 @@ use rustix::fs::FileType;
 
 use super::system;
 use crate::Error;
-use crate::chain::Resolver;
+use crate::chain::{Chain, Resolver};
 use crate::error::shown;
 use crate::maps::{map_over, names_of, on_host};
 
@@ -254,6 +254,19 @@ impl Survey {
         }
     }
 
+    /// Whether a link in a map, which an earlier run may have made, takes `named` out of that map.
+    /// It may if `named` is a host's path that leads to the same place without the maps.
+    fn is_led_out_of_map(&self, named: &Path, chain: &Chain, resolver: &mut Resolver) -> bool {
+        let mut passed = (chain.links.iter()).filter_map(|(link, _)| self.map_over(link));
+        passed.any(|map| !chain.path.starts_with(&map.inside))
+            && (self
+                .map_over(&in_real_directory(resolver, &[], named))
+                .is_some()
+                || !resolver
+                    .resolve(named)
+                    .is_ok_and(|it| it.path == chain.path))
+    }
+
     pub(super) fn add_grant(
         &mut self,
         grant: &Grant,
@@ -280,19 +293,14 @@ impl Survey {
                 ));
             }
         };
-        let path = chain.path;
-        let is_mapped = |path: &Path| self.map_over(path).is_some();
-        if chain.links.iter().any(|(link, _)| is_mapped(link))
-            && !is_mapped(&path)
-            && is_mapped(&in_real_directory(resolver, &[], &grant.path))
-        {
+        if self.is_led_out_of_map(&grant.path, &chain, resolver) {
             return Err(Error::refused(format!(
                 "cannot grant {}: it is a link out of its map",
                 shown(&grant.path)
             ))
             .with_help("grant the link's target"));
         }
-        let source = on_host(&self.maps, &path);
+        let (source, path) = (on_host(&self.maps, &chain.path), chain.path);
         let only_reads = Rights::READ_ONLY.contains(grant.privileges.reach());
         if source.starts_with("/proc") {
             return match only_reads && chain.kind.is_some() {

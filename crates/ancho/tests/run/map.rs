@@ -199,6 +199,7 @@ fn a_grant_lands_where_its_path_leads_in_the_sandbox(t: &Scene) {
         ("--map /m=p", "/m/within/f", "p/v1/f"),
         ("--map /m=p --map /m/v1=stub", "/m/cur/f", "stub/f"),
         ("--map door/f=p/f --map door=stub", "door/f", "p/f"),
+        ("--map real/f/m=stub", "real/f/m/f", "stub/f"),
         ("-r . --map p=p", "by-way-of-p/f", "real/f"),
     ];
     for (flags, path, written) in table {
@@ -220,9 +221,14 @@ fn a_grant_of_a_link_out_of_a_map_is_refused(t: &Scene) {
     lay_links(t);
     t.sh("ln -s $W/real p/out").succeeds();
     t.run("-r p/out -- cat p/out/f").succeeds();
-    t.run("--map /m=p -r /m/out -- true")
-        .exits(125)
-        .complains("a link out of its map");
+    for flags in [
+        "/m=p -r /m/out",
+        "door=p -r door/out",
+        "/m=p --map real=stub -w /m/out",
+    ] {
+        let refused = t.run(&format!("--map {flags} -- true")).exits(125);
+        refused.complains("a link out of its map");
+    }
 }
 
 #[apply(each_engine)]
