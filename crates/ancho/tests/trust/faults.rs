@@ -102,9 +102,11 @@ fn interrupt(t: &Scene, signal: i32, stride: usize, flags: &str) {
     assert_no_process_or_mount_is_left(t);
 }
 
+/// Once ancho holds the signal for the program, that may end before it gets it. The stride is short
+/// enough for several signals to come earlier.
 #[apply(each_engine_and_lean)]
 fn terminated_at_any_point(t: &Scene) {
-    interrupt(t, Signal::TERM.as_raw(), 23, "");
+    interrupt(t, Signal::TERM.as_raw(), 9, "");
 }
 
 /// The grant of one file gives a view a folder too.
