@@ -173,7 +173,8 @@ impl Survey {
     fn add_denial(&mut self, pattern: &Pattern, resolver: &mut Resolver) {
         let (prefix, maps) = (pattern.prefix(), self.maps.clone());
         let mut prefixes = BTreeSet::new();
-        for maps in [&[], &*maps] {
+        let of_host = (!maps.is_empty()).then_some(&[][..]);
+        for maps in of_host.into_iter().chain([&*maps]) {
             // A denied link is denied under its own name too.
             let named = in_real_directory(resolver, maps, prefix);
             prefixes.extend([on_host(maps, &named), named]);
