@@ -35,6 +35,11 @@ pub struct Policy {
     pub intercept: Option<Intercept>,
     /// Bounds on the whole run.
     pub limits: Limits,
+    /// Files that say what this or a later sandbox is handed: policy files and plug-ins. Within a
+    /// writable grant each is read-only, unless a grant names it.
+    pub protected: Vec<PathBuf>,
+    /// Whether the program may start sandboxes of its own with `ancho run`.
+    pub nest: bool,
 }
 
 /// Privileges on one path and, as they derive, on what is beneath it.
