@@ -7,6 +7,7 @@
 
 #[cfg(target_arch = "x86_64")]
 pub mod cap;
+pub mod channel;
 pub mod file;
 pub mod landlock;
 pub mod launch;

@@ -3,6 +3,7 @@
 use std::io::IoSlice;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::ptr;
 
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix};
 
@@ -25,6 +26,63 @@ pub fn connect(socket: BorrowedFd<'_>, address: &[u8]) -> Result<(), Errno> {
     with_address(Sysno::connect, socket, address)
 }
 
+/// One control message of `sendmsg` or `recvmsg`.
+#[derive(Clone, Copy, Debug)]
+pub struct ControlMessage<'a> {
+    /// Its `cmsg_level`.
+    pub level: i32,
+    /// Its `cmsg_type`.
+    pub kind: i32,
+    /// Its data, without padding.
+    pub data: &'a [u8],
+}
+
+const CONTROL_HEADER: usize = size_of::<libc::cmsghdr>();
+const CONTROL_ALIGNMENT: usize = size_of::<usize>();
+
+/// Splits control data into messages, as the kernel does. Unlike `rustix`'s buffers, this takes
+/// messages of any type, from a source that is not trusted.
+pub fn parse_control(mut control: &[u8]) -> Result<Vec<ControlMessage<'_>>, Errno> {
+    let mut messages = Vec::new();
+    while let Some((length, rest)) = control.split_first_chunk()
+        && let Some((level, rest)) = rest.split_first_chunk()
+        && let Some(kind) = rest.first_chunk()
+    {
+        let length = usize::from_ne_bytes(*length);
+        messages.push(ControlMessage {
+            level: i32::from_ne_bytes(*level),
+            kind: i32::from_ne_bytes(*kind),
+            data: control.get(CONTROL_HEADER..length).ok_or(Errno::INVAL)?,
+        });
+        let next = length.next_multiple_of(CONTROL_ALIGNMENT);
+        control = control.get(next..).unwrap_or_default();
+    }
+    Ok(messages)
+}
+
+/// Appends one message to `control`. The last is left without padding.
+pub fn encode_control(control: &mut Vec<u8>, level: i32, kind: i32, data: &[u8]) {
+    control.resize(control.len().next_multiple_of(CONTROL_ALIGNMENT), 0);
+    control.extend((CONTROL_HEADER + data.len()).to_ne_bytes());
+    control.extend(level.to_ne_bytes());
+    control.extend(kind.to_ne_bytes());
+    control.extend(data);
+}
+
+/// A `struct msghdr` that points to these buffers. An empty one becomes a null pointer.
+fn message_header(address: *mut [u8], data: &mut libc::iovec, control: *mut [u8]) -> libc::msghdr {
+    // SAFETY: the structure holds only integers and raw pointers, for which zero is valid.
+    let mut header: libc::msghdr = unsafe { std::mem::zeroed() };
+    if !address.is_empty() {
+        (header.msg_name, header.msg_namelen) = (address.cast(), address.len() as _);
+    }
+    if !control.is_empty() {
+        (header.msg_control, header.msg_controllen) = (control.cast(), control.len() as _);
+    }
+    (header.msg_iov, header.msg_iovlen) = (data, 1);
+    header
+}
+
 /// Sends one message, whose `address` and `control` may be empty. The data is always copied.
 pub fn send(
     socket: BorrowedFd<'_>,
@@ -33,29 +91,20 @@ pub fn send(
     control: &[u8],
     flags: i32,
 ) -> Result<usize, Errno> {
-    let optional = |bytes: &[u8]| if bytes.is_empty() { 0 } else { input(bytes) };
-    let vector = [input(data), data.len()];
-    let header = [
-        optional(address),
-        address.len(),
-        input(&vector),
-        1,
-        optional(control),
-        control.len(),
-        0,
-    ];
+    let mut vector = libc::iovec {
+        iov_base: data.as_ptr().cast_mut().cast(),
+        iov_len: data.len(),
+    };
+    let [address, control] = [address, control].map(|bytes| ptr::from_ref(bytes).cast_mut());
+    let header = message_header(address, &mut vector, control);
     let flags = (flags & !libc::MSG_ZEROCOPY) as usize;
-    // SAFETY: `header` is laid out as a little-endian `struct msghdr`. The kernel only reads what
-    // it points to, and without `MSG_ZEROCOPY` keeps no reference.
-    unsafe {
-        raw::syscall(
-            Sysno::sendmsg,
-            [socket.as_raw_fd() as usize, input(&header), flags],
-        )
-    }
+    let args = [socket.as_raw_fd() as usize, input(&header), flags];
+    // SAFETY: the kernel only reads what `header` points to, and without `MSG_ZEROCOPY` keeps no
+    // reference to it.
+    unsafe { raw::syscall(Sysno::sendmsg, args) }
 }
 
-/// The kernel's limit for one message.
+/// The kernel's `SCM_MAX_FD`: the most descriptors in one `sendmsg`.
 pub const MOST_DESCRIPTORS: usize = 253;
 
 /// Sends `data` with `descriptors` to `address`, or else to the peer. Too many get `EINVAL`. Does
@@ -101,31 +150,25 @@ pub fn receive(
 ) -> Result<Received, Errno> {
     let mut sender = vec![0_u8; size_of::<libc::sockaddr_storage>()];
     let mut control = vec![0_u8; control_room];
-    let vector = [output(data), data.len()];
-    let mut header = [
-        output(&mut sender[..]),
-        sender.len(),
-        input(&vector),
-        1,
-        output(&mut control[..]),
-        control.len(),
-        0,
-    ];
+    let mut vector = libc::iovec {
+        iov_base: data.as_mut_ptr().cast(),
+        iov_len: data.len(),
+    };
+    let mut header = message_header(&mut sender[..], &mut vector, &mut control[..]);
     let args = [
         socket.as_raw_fd() as usize,
         output(&mut header),
         flags as usize,
     ];
-    // SAFETY: `header` is laid out as a little-endian `struct msghdr`. The kernel writes only to
-    // it, and to the three buffers as far as their lengths.
+    // SAFETY: the kernel writes only to `header`, and to its three buffers as far as their lengths.
     let length = unsafe { raw::syscall(Sysno::recvmsg, args) }?;
-    sender.truncate(header[1]);
-    control.truncate(header[5]);
+    sender.truncate(header.msg_namelen as _);
+    control.truncate(header.msg_controllen as _);
     Ok(Received {
         length,
         sender,
         control,
-        flags: header[6] as i32,
+        flags: header.msg_flags,
     })
 }
 
@@ -172,7 +215,6 @@ pub fn lock_filter(socket: BorrowedFd<'_>, program: &[(u16, u8, u8, u32)]) -> Re
 pub fn refuses_source_routes() -> bool {
     const LOOSE_ROUTE: [u8; 8] = [1, 131, 7, 4, 127, 0, 0, 1];
     use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
-    use std::os::fd::AsFd;
     socket_with(
         AddressFamily::INET,
         SocketType::DGRAM,
