@@ -2,4 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| ancho_policy::fuzz_shill(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| ancho_config::fuzz_shill(input));

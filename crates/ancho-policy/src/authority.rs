@@ -64,7 +64,6 @@ impl Authority {
 
     /// Says that `inside` shows what is at `outside`, so that the denials added so far hold under
     /// both names.
-    #[doc(hidden)]
     pub fn alias(&mut self, inside: &Path, outside: &Path) {
         let Place {
             progress, denied, ..
@@ -123,7 +122,6 @@ impl Place<'_> {
     }
 
     /// Moves to the entry `name` of this directory.
-    #[doc(hidden)]
     pub fn enter(&mut self, name: &OsStr) {
         self.held.retain_mut(|held| {
             if held.is_uniform() {
@@ -165,7 +163,6 @@ impl Place<'_> {
     }
 
     /// Adds privileges that the object here came by otherwise, as by being created.
-    #[doc(hidden)]
     pub fn add(&mut self, privileges: &Privileges) {
         if !self.covers(privileges) {
             self.held.push(privileges.clone());
@@ -173,19 +170,16 @@ impl Place<'_> {
     }
 
     /// The privileges of each grant that reaches here, whatever is denied.
-    #[doc(hidden)]
     pub fn held(&self) -> &[Privileges] {
         &self.held
     }
 
     /// Whether one grant here allows all that `privileges` does.
-    #[doc(hidden)]
     pub fn covers(&self, privileges: &Privileges) -> bool {
         self.held.iter().any(|held| held.covers(privileges))
     }
 
     /// Whether `rights` hold on all that is beneath, and no other grant or denial reaches there.
-    #[doc(hidden)]
     pub fn holds_beneath(&self, rights: Rights) -> bool {
         let is_plain = !self.denied && self.progress.is_empty() && !self.leads_to_grant();
         is_plain && self.covers(&(Rights::LOOKUP | rights).into())
@@ -202,7 +196,6 @@ impl Place<'_> {
     }
 
     /// Every right that the grants which reach here give, here or at any depth.
-    #[doc(hidden)]
     pub fn reach(&self) -> Rights {
         self.held.iter().map(Privileges::reach).collect()
     }
@@ -214,13 +207,11 @@ impl Place<'_> {
 
     /// Whether this path is granted by name, or leads to one that is. Such a path can be seen
     /// and passed through, and cannot be moved.
-    #[doc(hidden)]
     pub fn is_named(&self) -> bool {
         self.node.is_some()
     }
 
     /// Whether a grant is named beneath this path.
-    #[doc(hidden)]
     pub fn leads_to_grant(&self) -> bool {
         self.node.is_some_and(|node| !node.children.is_empty())
     }
@@ -232,7 +223,6 @@ impl Place<'_> {
 
     /// Whether a denial spells out this path on its way down. A symbolic link here would make the
     /// denied path name something that the sandbox can change.
-    #[doc(hidden)]
     pub fn leads_to_denial(&self) -> bool {
         self.progress.iter().any(|&(denial, matched)| {
             let around = &self.authority.denials[denial][matched.saturating_sub(1)..=matched];
@@ -243,7 +233,6 @@ impl Place<'_> {
     /// The privileges of what is created in this directory with `right`, which is
     /// [`Rights::CREATE_FILE`] or [`Rights::CREATE_DIR`]. Of several modifiers the widest
     /// decides, and those that cannot be compared are never merged.
-    #[doc(hidden)]
     pub fn created(&self, right: Rights) -> Option<&Privileges> {
         let offered = self.held.iter().filter_map(|held| held.derive(right));
         offered.reduce(|best, next| if next.covers(best) { next } else { best })
@@ -251,7 +240,6 @@ impl Place<'_> {
 
     /// Whether an object would gain nothing by getting the name `to`: no right, and for a
     /// directory, no change in which of its entries are denied.
-    #[doc(hidden)]
     pub fn gains_nothing_at(&self, to: &Place<'_>, is_directory: bool) -> bool {
         if !is_directory {
             return self.rights().contains(to.rights() & Rights::FILE);

@@ -1,19 +1,27 @@
-//! Text that flags, policy files and messages must all treat alike. None of it is promised.
+//! Text for the messages of ancho's other crates. None of it is promised.
 
-use std::time::Duration;
+use std::path::Path;
 
-pub use crate::file::source::near_miss;
+/// Asks after the entry beside `path` that is most like it.
+pub fn near_miss(path: &Path) -> Option<String> {
+    let entries = Path::new(".").join(path.parent()?).read_dir().ok()?;
+    let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let name = path.file_name()?.to_str()?;
+    let near = nearest(name, names.filter(|other| other != name))?;
+    let near = path.with_file_name(near);
+    Some(format!("did you mean {}?", near.display()))
+}
 
-/// A time above zero. A bare number is seconds, as it is to timeout(1).
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok();
-    let seconds = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    match seconds.map_or_else(|| humantime::parse_duration(text), Ok) {
-        Ok(Duration::ZERO) => Err("it must be more than zero".to_owned()),
-        result => {
-            result.map_err(|error| format!("{error}; write a time such as 500ms, 10s or 1m30s"))
-        }
-    }
+/// The one of `known` that `word` may be a misspelling of.
+pub fn nearest<T: AsRef<str>>(word: &str, known: impl Iterator<Item = T>) -> Option<T> {
+    let word = word.to_lowercase();
+    let bound = word.len().div_ceil(3);
+    known
+        .filter(|name| name.as_ref().len().abs_diff(word.len()) <= bound)
+        .map(|name| (strsim::osa_distance(&word, name.as_ref()), name))
+        .filter(|(distance, _)| *distance <= bound)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, name)| name)
 }
 
 /// `text` in a form that cannot move a terminal's cursor.

@@ -10,7 +10,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use regex::Regex;
 
 /// The most bytes in a path, as in the kernel.
-pub(crate) const LONGEST_PATH: usize = 4095;
+pub const LONGEST_PATH: usize = 4095;
 
 /// A path or glob. It covers what it matches and everything beneath that.
 ///
@@ -130,13 +130,11 @@ impl Pattern {
     }
 
     /// The part before the first wildcard.
-    #[doc(hidden)]
     pub fn prefix(&self) -> &Path {
         &self.prefix
     }
 
     /// The part from the first wildcard on.
-    #[doc(hidden)]
     pub fn wildcards(&self) -> PathBuf {
         let texts = self.globs.iter().map(|segment| match segment {
             Segment::AnyDepth => OsStr::new("**"),
@@ -147,7 +145,6 @@ impl Pattern {
 
     /// The same wildcards after another prefix.
     #[must_use]
-    #[doc(hidden)]
     pub fn with_prefix(&self, prefix: PathBuf) -> Pattern {
         let globs = self.globs.clone();
         Pattern { prefix, globs }

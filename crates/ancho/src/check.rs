@@ -22,7 +22,7 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> Result<u8, Failure> {
         if !is_script(&self.file) {
-            let loaded = Policy::default().including(&[&self.file])?;
+            let loaded = ancho_config::load(Policy::default(), &[&self.file])?;
             return print(words::describe(&loaded)).map(|()| 0);
         }
         match ancho_script::check(&self.file) {

@@ -58,8 +58,8 @@ impl From<ancho_sandbox::Error> for Failure {
     }
 }
 
-impl From<ancho_policy::LoadError> for Failure {
-    fn from(error: ancho_policy::LoadError) -> Failure {
+impl From<ancho_config::LoadError> for Failure {
+    fn from(error: ancho_config::LoadError) -> Failure {
         Failure {
             message: error.to_string(),
             help: error.help().map(str::to_owned),

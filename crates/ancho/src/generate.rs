@@ -64,7 +64,7 @@ impl Generate {
             }
             Product::Man { folder } => write_pages(command, &folder),
             Product::Reference => print(INTRODUCTION.to_owned() + &reference(&command)),
-            Product::Schema => print(ancho_policy::schema()),
+            Product::Schema => print(ancho_config::schema()),
         }
     }
 }

@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ancho_policy::internal::parse_duration;
-use ancho_policy::{Engine, Grant, Loaded, Map, Pattern, Policy, Privileges, Size};
+use ancho_config::{Loaded, parse_duration};
+use ancho_policy::{Engine, Grant, Map, Pattern, Policy, Privileges, Size};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 
@@ -64,6 +64,9 @@ pub struct Options {
     /// Leave out the system, but for the program's own interpreter and libraries
     #[arg(long)]
     bare: bool,
+    /// Let the program start sandboxes of its own with `ancho run`
+    #[arg(long)]
+    nest: bool,
     /// How to enforce the policy
     #[arg(long)]
     engine: Option<EngineChoice>,
@@ -100,7 +103,7 @@ impl Options {
     pub fn load(mut self) -> Result<Loaded, Failure> {
         let (names, engine) = (std::mem::take(&mut self.policy), self.engine);
         let rules = std::mem::take(&mut self.rules);
-        let mut loaded = self.flags().including(&names)?;
+        let mut loaded = ancho_config::load(self.flags(), &names)?;
         rules.apply(&mut loaded.policy);
         // `--engine auto` overrides a file too, though it sets nothing.
         loaded.policy.engine = engine.map_or(loaded.policy.engine, EngineChoice::engine);
@@ -132,7 +135,8 @@ impl Options {
         policy.limits.memory = self.memory;
         policy.limits.processes = self.processes;
         policy.limits.file_size = self.file_size;
-        policy.bare |= self.bare;
+        policy.bare = self.bare;
+        policy.nest = self.nest;
         policy
     }
 }

@@ -37,7 +37,7 @@ pub struct Watchers {
 
 impl Watching {
     /// These flags, on top of what the policy's files ask for.
-    pub fn over(mut self, files: &ancho_policy::Loaded) -> Watching {
+    pub fn over(mut self, files: &ancho_config::Loaded) -> Watching {
         self.explain |= files.explain;
         self.ask |= files.ask;
         self.log = self.log.or_else(|| files.log.clone());

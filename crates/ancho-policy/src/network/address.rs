@@ -114,7 +114,6 @@ pub enum Host {
 
 impl Host {
     /// Whether this covers `name`, which is in lower case with no final dot.
-    #[doc(hidden)]
     pub fn matches_name(&self, name: &str) -> bool {
         match self {
             Host::Any => true,
@@ -216,7 +215,6 @@ impl fmt::Display for Host {
 
 /// Whether a name may lead to `address` on the word of DNS alone: it is not private, loopback,
 /// link-local, multicast or reserved.
-#[doc(hidden)]
 pub fn is_public(address: IpAddr) -> bool {
     const SHARED: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(100, 64, 0, 0), 10);
     const PROTOCOLS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(192, 0, 0, 0), 24);

@@ -6,7 +6,6 @@ use std::str::FromStr;
 use super::address::{AddressError, invalid};
 
 /// One instruction: its operation, its jumps if true and if false, and its constant.
-#[doc(hidden)]
 pub type Instruction = (u16, u8, u8, u32);
 
 /// A classic BPF program that decides which packets a socket receives.
@@ -18,7 +17,6 @@ pub struct SocketFilter(Vec<Instruction>);
 
 impl SocketFilter {
     /// The program.
-    #[doc(hidden)]
     pub fn instructions(&self) -> &[Instruction] {
         &self.0
     }

@@ -79,7 +79,6 @@ impl Network {
     }
 
     /// Whether the sandbox may have IPv4 and IPv6 sockets at all.
-    #[doc(hidden)]
     pub fn uses_internet(&self) -> bool {
         self.loopback
             || !self.listen.is_empty()
@@ -88,14 +87,12 @@ impl Network {
     }
 
     /// Whether the sandbox may be reached at some IPv4 or IPv6 address.
-    #[doc(hidden)]
     pub fn may_listen(&self) -> bool {
         let binds = |factory: &SocketFactory| factory.rights.contains(Rights::BIND);
         self.loopback || !self.listen.is_empty() || self.internet_factories().any(binds)
     }
 
     /// Whether the sandbox may reach a Unix socket that it did not bind.
-    #[doc(hidden)]
     pub fn uses_outside_unix(&self) -> bool {
         let is_unix = |target| !matches!(target, &Target::Internet { .. });
         let makes_unix = |factory: &SocketFactory| matches!(factory.family, None | Some(1));
@@ -103,20 +100,17 @@ impl Network {
     }
 
     /// Whether some name may be looked up.
-    #[doc(hidden)]
     pub fn uses_names(&self) -> bool {
         self.hosts().any(|host| !matches!(host, Host::Addresses(_))) || self.reaches_any_host()
     }
 
     /// Whether `name` may be looked up.
-    #[doc(hidden)]
     pub fn allows_lookup(&self, name: &str) -> bool {
         self.hosts().any(|host| host.matches_name(name)) || self.reaches_any_host()
     }
 
     /// Whether `address` is granted, itself or under one of `names`. A name counts for an address
     /// that it resolved to, if the address [`is_public`] or the hosts file gave it.
-    #[doc(hidden)]
     pub fn allows_connect(
         &self,
         protocol: Protocol,
@@ -130,7 +124,6 @@ impl Network {
 
     /// The address to bind when the sandbox asks for `address`, or `None` if it may not. A
     /// wildcard narrows to what is granted; an IPv6 one narrows to IPv4 if `is_dual_stack`.
-    #[doc(hidden)]
     pub fn listening_address(
         &self,
         protocol: Protocol,
@@ -168,7 +161,6 @@ impl Network {
     }
 
     /// Whether a factory gives `wanted` on sockets of this family and type.
-    #[doc(hidden)]
     pub fn factory_allows(&self, family: i32, kind: i32, wanted: Rights) -> bool {
         let applies = |factory: &&SocketFactory| {
             factory.family.is_none_or(|own| own == family)

@@ -112,7 +112,6 @@ pub struct Listen {
 
 impl Listen {
     /// The grant that allows binding exactly `address`.
-    #[doc(hidden)]
     pub fn at(protocol: Protocol, address: SocketAddr) -> Listen {
         Listen {
             protocol,

@@ -15,37 +15,56 @@ const FILES: &[Subject] = &[
     Subject::Program,
 ];
 
+/// Which uses of a file a rule is about.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Access {
+pub enum Access {
+    /// Calls that read, execute or look at it.
     Read,
+    /// Calls that write, create, change or remove it.
     Write,
+    /// Every call.
     #[default]
     Both,
 }
 
+/// What happens to a call that a rule matches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Action {
+pub enum Action {
+    /// It fails.
     #[default]
     Deny,
+    /// It goes ahead, with a warning.
     Warn,
+    /// Its process is killed.
     Kill,
 }
 
 /// A `[[rules]]` table of a policy file. It acts on a call that passes every one of its tests.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Declared {
     /// `FILE:LINE`.
-    pub(crate) location: String,
-    pub(crate) calls: Vec<String>,
-    pub(crate) integers: Vec<IntegerTest>,
-    pub(crate) path: Option<Regex>,
-    pub(crate) unless_path: Option<Regex>,
-    pub(crate) access: Access,
-    pub(crate) addresses: Vec<Target>,
-    pub(crate) argv: Option<Regex>,
-    pub(crate) action: Action,
-    pub(crate) errno: Option<i32>,
-    pub(crate) message: Option<String>,
+    pub location: String,
+    /// The system calls, each of which stands for its family.
+    pub calls: Vec<String>,
+    /// Tests of the integer arguments.
+    pub integers: Vec<IntegerTest>,
+    /// What the resolved path must match.
+    pub path: Option<Regex>,
+    /// What the resolved path must not match.
+    pub unless_path: Option<Regex>,
+    /// How the call must use the file.
+    pub access: Access,
+    /// The addresses, of which the call must name one.
+    pub addresses: Vec<Target>,
+    /// What a program's arguments, joined by spaces, must match.
+    pub argv: Option<Regex>,
+    /// What happens to the call.
+    pub action: Action,
+    /// The error of a denied call, if it is not `EPERM`.
+    pub errno: Option<i32>,
+    /// What to say on standard error.
+    pub message: Option<String>,
 }
 
 /// Whether `pattern` covers the one `address`. With no `udp:` it is about both protocols.
@@ -87,7 +106,7 @@ impl Declared {
     }
 
     /// Fills in the calls if none is named, and says what is wrong with the rule as a whole.
-    pub(crate) fn complete(&mut self) -> Result<(), String> {
+    pub fn complete(&mut self) -> Result<(), String> {
         if self.calls.is_empty() {
             let implied = self.subjects().next().filter(|_| self.integers.is_empty());
             self.calls = naming(implied.ok_or("this rule must name its calls")?.1);

@@ -108,7 +108,7 @@ fn members(family: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 /// The name of every system call.
-pub(crate) fn call_names() -> Vec<&'static str> {
+pub fn call_names() -> Vec<&'static str> {
     Sysno::iter().map(|call| call.name()).collect()
 }
 

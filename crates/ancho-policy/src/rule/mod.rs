@@ -34,9 +34,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::declared::Declared;
-pub(crate) use self::declared::{Access, Action};
-pub(crate) use self::family::call_names;
+pub use self::declared::{Access, Action, Declared};
+pub use self::family::call_names;
 #[doc(hidden)]
 pub use self::family::{Covered, IN_MEMORY, Subject, cover};
 #[doc(hidden)]

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use ancho_config::Loaded;
 use ancho_policy::internal::escape_controls;
-use ancho_policy::{Engine, Grant, Limits, Loaded, Network, Policy, Rights, Target};
+use ancho_policy::{Engine, Grant, Limits, Network, Policy, Rights, Target};
 use humantime::format_duration;
 
 use crate::util::real;

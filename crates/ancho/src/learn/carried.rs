@@ -3,7 +3,8 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use ancho_policy::{Profile, Target};
+use ancho_config::Profile;
+use ancho_policy::Target;
 use clap::parser::ValueSource;
 use clap::{ArgAction, Args, CommandFactory};
 

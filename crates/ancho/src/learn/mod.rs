@@ -11,7 +11,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ancho_policy::{Grant, Network, Policy, Profile};
+use ancho_config::Profile;
+use ancho_policy::{Grant, Network, Policy};
 use ancho_sandbox::Command;
 use ancho_sandbox::watch::text;
 use clap::Args;

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use ancho_policy::{Profile, Rights};
+use ancho_config::Profile;
+use ancho_policy::Rights;
 
 use super::record::Record;
 

@@ -42,7 +42,7 @@ fn the_generated_pages_are_current() {
 #[test]
 fn every_flag_is_a_documented_key() {
     let t = scene!();
-    let schema: serde_json::Value = serde_json::from_str(&ancho_policy::schema()).unwrap();
+    let schema: serde_json::Value = serde_json::from_str(&ancho_config::schema()).unwrap();
     let manual = page("policies.md");
     for flag in flags_of_run(&t) {
         assert!(

@@ -7,17 +7,20 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::LoadError;
-use super::error::unknown_privilege;
-use super::keys::{ENGINES, INTERCEPTS, Table};
-use super::layers::{Conditional, Draft};
-use super::section::Entry;
-use crate::{Engine, Grant, Intercept, Map, Pattern, PrivilegeError, Privileges, Rights, Target};
+use ancho_policy::{
+    Engine, Grant, Intercept, Map, Pattern, PrivilegeError, Privileges, Rights, Target,
+};
 
-pub(super) type Applied = Result<(), LoadError>;
+use crate::LoadError;
+use crate::error::unknown_privilege;
+use crate::keys::{ENGINES, INTERCEPTS, Table};
+use crate::layers::{Conditional, Draft};
+use crate::section::Entry;
+
+pub(crate) type Applied = Result<(), LoadError>;
 
 /// The value as its flag would parse it.
-pub(super) fn parsed<T: FromStr<Err: Display>>(entry: &Entry<'_>) -> Result<T, LoadError> {
+pub(crate) fn parsed<T: FromStr<Err: Display>>(entry: &Entry<'_>) -> Result<T, LoadError> {
     let word = entry.word()?;
     word.parse().map_err(|error: T::Err| {
         let text = error.to_string();
@@ -33,23 +36,23 @@ pub(super) fn parsed<T: FromStr<Err: Display>>(entry: &Entry<'_>) -> Result<T, L
     })
 }
 
-pub(super) fn push<T>(list: &mut Vec<T>, item: T) -> Applied {
+pub(crate) fn push<T>(list: &mut Vec<T>, item: T) -> Applied {
     list.push(item);
     Ok(())
 }
 
 /// Sets what no flag has.
-pub(super) fn set<T>(slot: &mut Option<T>, value: T) -> Applied {
+pub(crate) fn set<T>(slot: &mut Option<T>, value: T) -> Applied {
     slot.get_or_insert(value);
     Ok(())
 }
 
-pub(super) fn turn_on(slot: &mut bool, entry: &Entry<'_>) -> Applied {
+pub(crate) fn turn_on(slot: &mut bool, entry: &Entry<'_>) -> Applied {
     *slot |= entry.switch()?;
     Ok(())
 }
 
-pub(super) fn version(_: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn version(_: &mut Draft, entry: &Entry<'_>) -> Applied {
     match entry.word()?.as_str() {
         "1" => Ok(()),
         other => Err(LoadError::new(format_args!("unknown version {other}"))
@@ -57,9 +60,9 @@ pub(super) fn version(_: &mut Draft, entry: &Entry<'_>) -> Applied {
     }
 }
 
-pub(super) fn include(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn include(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let is_wanted = |name: &OsString| {
-        let is_profile = name.to_str().and_then(super::Profile::named).is_some();
+        let is_profile = name.to_str().and_then(crate::Profile::named).is_some();
         !entry.is_optional() || is_profile || entry.folder().join(name).exists()
     };
     let name = entry.expand(entry.text()?)?.filter(is_wanted);
@@ -68,7 +71,7 @@ pub(super) fn include(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     Ok(())
 }
 
-pub(super) fn give(
+pub(crate) fn give(
     draft: &mut Draft,
     entry: &Entry<'_>,
     path: &str,
@@ -87,7 +90,7 @@ pub(super) fn give(
     Ok(())
 }
 
-pub(super) fn grant(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn grant(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let malformed =
         |message: String| LoadError::new(message).with_help("write \"PATH=+read,+stat\"");
     // A path may hold `=`, and privileges never do.
@@ -100,7 +103,7 @@ pub(super) fn grant(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     give(draft, entry, path, privileges)
 }
 
-pub(super) fn deny(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn deny(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let parse = |text| Pattern::parse(text, entry.folder());
     let pattern = entry.expand(entry.text()?)?.map(parse).transpose();
     let pattern = pattern.map_err(|error| {
@@ -111,7 +114,7 @@ pub(super) fn deny(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     Ok(())
 }
 
-pub(super) fn map(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn map(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let (inside, outside) = entry.text()?.split_once('=').ok_or_else(|| {
         LoadError::new("this map has no `=`").with_help("write \"INSIDE=OUTSIDE\"")
     })?;
@@ -125,7 +128,7 @@ pub(super) fn map(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     Ok(())
 }
 
-pub(super) fn env(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn env(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let text = entry.text()?;
     let (name, value) = match text.split_once('=') {
         Some((name, value)) => match entry.expand(value)? {
@@ -141,7 +144,7 @@ pub(super) fn env(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     push(&mut draft.loaded.policy.env, (name.into(), value))
 }
 
-pub(super) fn keep_fd(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn keep_fd(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let word = entry.word()?;
     let number = word.parse().ok().filter(|number| *number >= 0);
     draft.loaded.policy.keep_fds.push(number.ok_or_else(|| {
@@ -151,7 +154,7 @@ pub(super) fn keep_fd(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     Ok(())
 }
 
-pub(super) fn engine(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn engine(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let values = [
         None,
         Some(Engine::View),
@@ -163,22 +166,34 @@ pub(super) fn engine(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     Ok(())
 }
 
-pub(super) fn intercept(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn intercept(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let values = [None, Some(Intercept::Notify), Some(Intercept::Ptrace)];
     let slot = &mut draft.loaded.policy.intercept;
     *slot = slot.or(entry.choice("way to intercept", INTERCEPTS, &values)?);
     Ok(())
 }
 
-pub(super) fn duration(entry: &Entry<'_>) -> Result<Duration, LoadError> {
+/// A time above zero. A bare number is seconds, as it is to timeout(1).
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok();
+    let seconds = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    match seconds.map_or_else(|| humantime::parse_duration(text), Ok) {
+        Ok(Duration::ZERO) => Err("it must be more than zero".to_owned()),
+        result => {
+            result.map_err(|error| format!("{error}; write a time such as 500ms, 10s or 1m30s"))
+        }
+    }
+}
+
+pub(crate) fn duration(entry: &Entry<'_>) -> Result<Duration, LoadError> {
     let word = entry.word()?;
-    crate::internal::parse_duration(&word).map_err(|_| {
+    parse_duration(&word).map_err(|_| {
         LoadError::new(format_args!("`{word}` is not a time"))
             .with_help("write a time such as \"500ms\", \"10s\" or \"1m30s\"")
     })
 }
 
-pub(super) fn when(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn when(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     entry.source.allowance.questions.spend(1)?;
     let mut then = Draft::default();
     entry.read_table(Table::When, &mut then)?;
@@ -192,14 +207,14 @@ pub(super) fn when(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     Ok(())
 }
 
-pub(super) fn condition(draft: &mut Draft, entry: &Entry<'_>, right: Rights) -> Applied {
+pub(crate) fn condition(draft: &mut Draft, entry: &Entry<'_>, right: Rights) -> Applied {
     let (path, then) = (entry.path(entry.text()?)?, Draft::default());
     let conditional = path.map(|path| Conditional { path, right, then });
     draft.conditionals.extend(conditional);
     Ok(())
 }
 
-pub(super) fn count(entry: &Entry<'_>) -> Result<NonZeroU32, LoadError> {
+pub(crate) fn count(entry: &Entry<'_>) -> Result<NonZeroU32, LoadError> {
     let word = entry.word()?;
     word.parse().map_err(|_| {
         LoadError::new(format_args!("`{word}` is not a count"))
@@ -207,13 +222,13 @@ pub(super) fn count(entry: &Entry<'_>) -> Result<NonZeroU32, LoadError> {
     })
 }
 
-pub(super) fn target(entry: &Entry<'_>) -> Result<Target, LoadError> {
+pub(crate) fn target(entry: &Entry<'_>) -> Result<Target, LoadError> {
     Ok(match parsed(entry)? {
         Target::Unix(path) => Target::Unix(entry.folder().join(path)),
         other => other,
     })
 }
 
-pub(super) fn path(entry: &Entry<'_>) -> Result<PathBuf, LoadError> {
+pub(crate) fn path(entry: &Entry<'_>) -> Result<PathBuf, LoadError> {
     Ok(entry.path(entry.text()?)?.unwrap_or_default())
 }

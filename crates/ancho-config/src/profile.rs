@@ -1,7 +1,8 @@
 //! The policies that are built in.
 
-use super::LoadError;
-use crate::Policy;
+use ancho_policy::Policy;
+
+use crate::LoadError;
 
 /// A built-in policy for one toolchain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +15,7 @@ macro_rules! profiles {
     ($($name:literal),*) => {
         &[$(Profile {
             name: $name,
-            text: include_str!(concat!("../../../../profiles/", $name, ".toml")),
+            text: include_str!(concat!("../../../profiles/", $name, ".toml")),
         }),*]
     };
 }
@@ -44,6 +45,6 @@ impl Profile {
     /// `policy` with what this profile gives on this host, from the working directory. That can
     /// depend on `policy`: `git` opens a repository only as far as its checkout is granted.
     pub fn beneath(self, policy: Policy) -> Result<Policy, LoadError> {
-        Ok(policy.including(&[self.name])?.policy)
+        Ok(crate::load(policy, &[self.name])?.policy)
     }
 }

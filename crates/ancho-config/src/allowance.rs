@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use super::LoadError;
+use crate::LoadError;
 
 /// How much of one thing has been used.
 #[derive(Debug)]
-pub(super) struct Meter {
+pub(crate) struct Meter {
     used: Cell<usize>,
     most: usize,
     /// What it means to pass the bound, and the remedy.
@@ -14,7 +14,7 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub(super) fn new(most: usize, fault: &'static str, help: &'static str) -> Meter {
+    pub(crate) fn new(most: usize, fault: &'static str, help: &'static str) -> Meter {
         Meter {
             used: Cell::new(0),
             most,
@@ -23,7 +23,7 @@ impl Meter {
     }
 
     /// Fails from the moment that the bound is passed.
-    pub(super) fn spend(&self, amount: usize) -> Result<(), LoadError> {
+    pub(crate) fn spend(&self, amount: usize) -> Result<(), LoadError> {
         self.used.update(|used| used.saturating_add(amount));
         match self.used.get() > self.most {
             true => Err(LoadError::new(self.complaint.0).with_help(self.complaint.1)),
@@ -33,20 +33,20 @@ impl Meter {
 }
 
 #[derive(Debug)]
-pub(super) struct Allowance {
-    pub(super) values: Meter,
+pub(crate) struct Allowance {
+    pub(crate) values: Meter,
     /// Bytes, once variables are filled in.
-    pub(super) text: Meter,
+    pub(crate) text: Meter,
     /// The names in paths. Each may take a kilobyte in an `Authority`.
-    pub(super) names: Meter,
+    pub(crate) names: Meter,
     /// Bytes of globs. Each takes up to a kilobyte once it is compiled.
-    pub(super) wildcards: Meter,
+    pub(crate) wildcards: Meter,
     /// Bytes of compiled regular expressions.
-    pub(super) expressions: Meter,
+    pub(crate) expressions: Meter,
     /// Finders and `[[when]]` tables, each of which looks at the host or at the whole policy.
-    pub(super) questions: Meter,
+    pub(crate) questions: Meter,
     /// The entries of folders that a finder's `*` has stood for.
-    pub(super) entries: Meter,
+    pub(crate) entries: Meter,
 }
 
 impl Default for Allowance {

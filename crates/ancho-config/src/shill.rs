@@ -2,25 +2,26 @@
 
 use std::path::Path;
 
-use super::LoadError;
-use super::error::unknown_privilege;
-use super::expand::closing_brace;
-use super::layers::Draft;
-use super::source::Source;
-use crate::{Grant, Privileges, Rights};
+use ancho_policy::{Grant, Privileges, Rights};
+
+use crate::LoadError;
+use crate::error::unknown_privilege;
+use crate::expand::closing_brace;
+use crate::layers::Draft;
+use crate::source::Source;
 
 /// A sandbox always holds its streams and can always make pipes, so these add nothing.
 const STREAMS: [&str; 3] = ["&stdin", "&stdout", "&stderr"];
 const PIPE_FACTORY: &str = "&pipefactory";
 
 /// Whether `source` opens with a set of privileges, as no TOML can.
-pub(super) fn recognizes(source: &Source) -> bool {
+pub(crate) fn recognizes(source: &Source) -> bool {
     let mut lines = source.text.lines().map(str::trim_start);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with('#'));
     first.is_some_and(|line| line.starts_with('{'))
 }
 
-pub(super) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> {
+pub(crate) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> {
     let mut privileges = Privileges::default();
     let mut pipes: Option<Privileges> = None;
     let mut rest = source.text.as_str();

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::layers::{Conditional, Draft, real};
-use super::source::near_miss;
-use super::{LoadError, Loaded};
-use crate::{Authority, Grant, Policy, Rights};
+use ancho_policy::internal::near_miss;
+use ancho_policy::{Authority, Grant, Policy, Rights};
+
+use crate::layers::{Conditional, Draft, real};
+use crate::{LoadError, Loaded};
 
 impl Draft {
-    pub(super) fn finish(mut self) -> Result<Loaded, LoadError> {
+    pub(crate) fn finish(mut self) -> Result<Loaded, LoadError> {
         self.distrust_tools();
         self.meet_conditions();
         self.check_paths()?;

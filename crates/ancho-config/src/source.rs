@@ -5,11 +5,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::allowance::{Allowance, Meter};
-use super::error::nearest;
-use super::{LoadError, Profile};
-use crate::Pattern;
-use crate::pattern::LONGEST_PATH;
+use ancho_policy::internal::{near_miss, nearest};
+use ancho_policy::{LONGEST_PATH, Pattern};
+
+use crate::allowance::{Allowance, Meter};
+use crate::{LoadError, Profile};
 
 /// The most bytes that a policy file may hold.
 const LARGEST_FILE: u64 = 1 << 20;
@@ -17,25 +17,25 @@ const LARGEST_FILE: u64 = 1 << 20;
 const MOST_WILDCARDS: usize = 16 << 10;
 
 #[derive(Debug)]
-pub(super) struct Source {
+pub(crate) struct Source {
     /// What errors call it.
-    pub(super) name: String,
-    pub(super) text: String,
+    pub(crate) name: String,
+    pub(crate) text: String,
     /// Where its relative paths start.
-    pub(super) folder: PathBuf,
+    pub(crate) folder: PathBuf,
     /// The same under every name of one file.
-    pub(super) identity: PathBuf,
+    pub(crate) identity: PathBuf,
     /// The offset of each line feed.
     line_ends: Vec<usize>,
     wildcards: Meter,
     /// Shared with the policy's other files.
-    pub(super) allowance: Rc<Allowance>,
+    pub(crate) allowance: Rc<Allowance>,
 }
 
 impl Source {
     /// The profile called `name`, or else that file in `folder`. A file never stands in for a
     /// profile, since the working directory may be the very thing that is not trusted.
-    pub(super) fn open(name: &Path, folder: &Path) -> Result<Source, LoadError> {
+    pub(crate) fn open(name: &Path, folder: &Path) -> Result<Source, LoadError> {
         if let Some(profile) = name.to_str().and_then(Profile::named) {
             let title = format!("profile {}", profile.name());
             return Ok(Source::new(title, profile.text(), "".into(), name.into()));
@@ -53,7 +53,7 @@ impl Source {
         ))
     }
 
-    pub(super) fn new(name: String, text: &str, folder: PathBuf, identity: PathBuf) -> Source {
+    pub(crate) fn new(name: String, text: &str, folder: PathBuf, identity: PathBuf) -> Source {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         Source {
             name,
@@ -71,7 +71,7 @@ impl Source {
     }
 
     /// The same, as one more file of the policy that has `allowance`.
-    pub(super) fn sharing(self, allowance: &Rc<Allowance>) -> Source {
+    pub(crate) fn sharing(self, allowance: &Rc<Allowance>) -> Source {
         Source {
             allowance: Rc::clone(allowance),
             ..self
@@ -79,14 +79,14 @@ impl Source {
     }
 
     /// Fails if `pattern` is more than this file has room for.
-    pub(super) fn count(&self, pattern: &Pattern) -> Result<(), LoadError> {
+    pub(crate) fn count(&self, pattern: &Pattern) -> Result<(), LoadError> {
         let length = pattern.wildcards().as_os_str().len();
         self.wildcards.spend(length)?;
         self.allowance.wildcards.spend(length)
     }
 
     /// `path` from `start`, unless that is too long to name anything or the policy has no room.
-    pub(super) fn admit_path(&self, start: &Path, path: &Path) -> Result<PathBuf, LoadError> {
+    pub(crate) fn admit_path(&self, start: &Path, path: &Path) -> Result<PathBuf, LoadError> {
         let whole = start.join(path);
         if whole.as_os_str().len() > LONGEST_PATH {
             let message = format!("the path is longer than {LONGEST_PATH} bytes");
@@ -97,14 +97,14 @@ impl Source {
     }
 
     /// `FILE:LINE` for a byte of the text.
-    pub(super) fn locate(&self, offset: usize) -> String {
+    pub(crate) fn locate(&self, offset: usize) -> String {
         let line = 1 + self.line_ends.partition_point(|end| *end < offset);
         format!("{}:{line}", self.name)
     }
 }
 
 /// The text of a file of a bounded size.
-pub(super) fn read(path: &Path) -> io::Result<String> {
+pub(crate) fn read(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     let mut bounded = File::open(path)?.take(LARGEST_FILE + 1);
     if bounded.read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
@@ -139,14 +139,4 @@ fn unreadable(name: &Path, path: &Path, error: &io::Error) -> LoadError {
         path.display()
     ))
     .with_help(help)
-}
-
-/// Asks after the entry beside `path` that is most like it.
-pub fn near_miss(path: &Path) -> Option<String> {
-    let entries = Path::new(".").join(path.parent()?).read_dir().ok()?;
-    let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    let name = path.file_name()?.to_str()?;
-    let near = nearest(name, names.filter(|other| other != name))?;
-    let near = path.with_file_name(near);
-    Some(format!("did you mean {}?", near.display()))
 }

@@ -7,9 +7,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::source::Source;
-use super::{LoadError, section, shill};
-use crate::{Grant, Policy, Rights};
+use ancho_policy::{Grant, Policy, Rights};
+
+use crate::source::Source;
+use crate::{LoadError, section, shill};
 
 /// How deep includes may nest.
 const DEEPEST_INCLUDE: usize = 16;
@@ -36,56 +37,54 @@ pub struct Loaded {
 
 /// A policy that is being put together.
 #[derive(Default)]
-pub(super) struct Draft {
-    pub(super) loaded: Loaded,
+pub(crate) struct Draft {
+    pub(crate) loaded: Loaded,
     /// The keys of one value that a file has set.
-    pub(super) settled: BTreeSet<&'static str>,
+    pub(crate) settled: BTreeSet<&'static str>,
     /// What the file being read includes, each with the line that says so.
-    pub(super) includes: Vec<(PathBuf, String)>,
+    pub(crate) includes: Vec<(PathBuf, String)>,
     /// What waits until every other grant is known.
-    pub(super) conditionals: Vec<Conditional>,
+    pub(crate) conditionals: Vec<Conditional>,
     /// The grants whose paths must exist, each with the line that made it.
-    pub(super) required: Vec<(Grant, String)>,
+    pub(crate) required: Vec<(Grant, String)>,
     /// The paths at which a map shows something already.
-    pub(super) mapped: BTreeSet<PathBuf>,
+    pub(crate) mapped: BTreeSet<PathBuf>,
     /// The files that include the one being read.
     chain: Vec<PathBuf>,
 }
 
 /// A `[[when]]` table: what to add if the rest of the policy gives `right` at `path`.
-pub(super) struct Conditional {
-    pub(super) path: PathBuf,
-    pub(super) right: Rights,
-    pub(super) then: Draft,
+pub(crate) struct Conditional {
+    pub(crate) path: PathBuf,
+    pub(crate) right: Rights,
+    pub(crate) then: Draft,
 }
 
-impl Policy {
-    /// This policy on top of `names`, each a built-in profile or a file, as `-p` takes them.
-    ///
-    /// Lists add up. For a single value, a variable, or the grant of one very path, a policy
-    /// overrides what it includes.
-    pub fn including(self, names: &[impl AsRef<Path>]) -> Result<Loaded, LoadError> {
-        let mut draft = Draft::default();
-        draft.loaded.policy = self;
-        if names.is_empty() {
-            return Ok(draft.loaded);
-        }
-        let policy = &draft.loaded.policy;
-        let (above, allowance) = (granted(&policy.grants), Rc::default());
-        draft.mapped = policy.maps.iter().map(|map| map.inside.clone()).collect();
-        draft.reverse_ordered_lists();
-        for name in names.iter().rev() {
-            let source = Source::open(name.as_ref(), Path::new(""))?;
-            draft.add(&source.sharing(&allowance), &above)?;
-        }
-        draft.reverse_ordered_lists();
-        draft.finish()
+/// Puts `policy` on top of `names`, each a built-in profile or a file, as `-p` takes them.
+///
+/// Lists add up. For a single value, a variable, or the grant of one very path, a policy
+/// overrides what it includes.
+pub fn load(policy: Policy, names: &[impl AsRef<Path>]) -> Result<Loaded, LoadError> {
+    let mut draft = Draft::default();
+    draft.loaded.policy = policy;
+    if names.is_empty() {
+        return Ok(draft.loaded);
     }
+    let policy = &draft.loaded.policy;
+    let (above, allowance) = (granted(&policy.grants), Rc::default());
+    draft.mapped = policy.maps.iter().map(|map| map.inside.clone()).collect();
+    draft.reverse_ordered_lists();
+    for name in names.iter().rev() {
+        let source = Source::open(name.as_ref(), Path::new(""))?;
+        draft.add(&source.sharing(&allowance), &above)?;
+    }
+    draft.reverse_ordered_lists();
+    draft.finish()
 }
 
 impl Draft {
     /// Adds a grant whose path must exist.
-    pub(super) fn require(&mut self, grant: Grant, location: String) {
+    pub(crate) fn require(&mut self, grant: Grant, location: String) {
         self.loaded.policy.grants.push(grant.clone());
         self.required.push((grant, location));
     }
@@ -153,7 +152,7 @@ fn granted(grants: &[Grant]) -> BTreeSet<PathBuf> {
 }
 
 /// `path` made absolute, with links resolved as far as it exists.
-pub(super) fn real(path: &Path) -> PathBuf {
+pub(crate) fn real(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_default();
     if let Ok(resolved) = path.canonicalize() {
         return resolved;

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::Rights;
+use ancho_policy::Rights;
+use ancho_policy::internal::nearest;
 
 /// Why a policy file or a profile was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,7 +15,7 @@ pub struct LoadError {
 }
 
 impl LoadError {
-    pub(super) fn new(message: impl fmt::Display) -> LoadError {
+    pub(crate) fn new(message: impl fmt::Display) -> LoadError {
         LoadError {
             location: None,
             message: printable(message),
@@ -22,13 +23,13 @@ impl LoadError {
         }
     }
 
-    pub(super) fn with_help(mut self, help: impl fmt::Display) -> LoadError {
+    pub(crate) fn with_help(mut self, help: impl fmt::Display) -> LoadError {
         self.help = Some(printable(help));
         self
     }
 
     /// Suggests the one of `known` that is most like `word`, or else lists them.
-    pub(super) fn suggesting(self, word: &str, known: &[&str]) -> LoadError {
+    pub(crate) fn suggesting(self, word: &str, known: &[&str]) -> LoadError {
         match nearest(word, known.iter().copied()) {
             Some(near) => self.with_help(format_args!("did you mean `{near}`?")),
             None => self.with_help(format_args!("write one of {}", known.join(", "))),
@@ -36,7 +37,7 @@ impl LoadError {
     }
 
     /// Says where the fault is, unless that is known already.
-    pub(super) fn at(mut self, location: impl fmt::Display) -> LoadError {
+    pub(crate) fn at(mut self, location: impl fmt::Display) -> LoadError {
         self.location.get_or_insert_with(|| printable(location));
         self
     }
@@ -58,26 +59,14 @@ impl fmt::Display for LoadError {
 
 impl std::error::Error for LoadError {}
 
-pub(super) fn unknown_privilege(name: &str) -> LoadError {
+pub(crate) fn unknown_privilege(name: &str) -> LoadError {
     let known: Vec<_> = Rights::DIRECTORY.privileges().collect();
     let known: Vec<_> = known.iter().map(String::as_str).collect();
     LoadError::new(format_args!("unknown privilege +{name}")).suggesting(name, &known)
 }
 
-/// The one of `known` that `word` may be a misspelling of.
-pub(super) fn nearest<T: AsRef<str>>(word: &str, known: impl Iterator<Item = T>) -> Option<T> {
-    let word = word.to_lowercase();
-    let bound = word.len().div_ceil(3);
-    known
-        .filter(|name| name.as_ref().len().abs_diff(word.len()) <= bound)
-        .map(|name| (strsim::osa_distance(&word, name.as_ref()), name))
-        .filter(|(distance, _)| *distance <= bound)
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, name)| name)
-}
-
 /// Text of a bounded length that cannot move a terminal's cursor.
 fn printable(text: impl fmt::Display) -> String {
     let start: String = text.to_string().chars().take(1000).collect();
-    crate::internal::escape_controls(&start)
+    ancho_policy::internal::escape_controls(&start)
 }

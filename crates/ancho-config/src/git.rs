@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::find::{is_real, text_of};
-use super::gitconfig::Settings;
+use crate::find::{is_real, text_of};
+use crate::gitconfig::Settings;
 
 /// The value of `${git:PART}`.
-pub(super) fn find(part: &str) -> Option<OsString> {
+pub(crate) fn find(part: &str) -> Option<OsString> {
     let repository = Repository::here();
     if part == "excludes" {
         // Never from the repository's own settings, which could name any file.
@@ -38,7 +38,7 @@ pub(super) fn find(part: &str) -> Option<OsString> {
 
 /// The value of `${gitconfig:NAME NAME=VALUE...}`: those settings, as git hands `-c` to its
 /// children. A name without a value gets the one that git would find outside, if any.
-pub(super) fn parameters(names: &str) -> OsString {
+pub(crate) fn parameters(names: &str) -> OsString {
     let repository = Repository::here();
     let mut settings = Settings::of_user(repository.as_ref().map(|found| &*found.own));
     if let Some(repository) = &repository {

@@ -1,10 +1,11 @@
 //! The entry points of the two policy fuzz targets. Includes are not followed, and finders find
 //! their own argument, so no file is opened.
 
-use super::layers::Draft;
-use super::source::Source;
-use super::{LoadError, gitconfig, section, shill};
-use crate::{Authority, Policy, Protocol};
+use ancho_policy::{Authority, Policy, Protocol};
+
+use crate::layers::Draft;
+use crate::source::Source;
+use crate::{LoadError, gitconfig, section, shill};
 
 /// Reads a TOML policy, and the same text as git's settings.
 pub fn fuzz_toml(input: &[u8]) {

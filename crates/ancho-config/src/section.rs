@@ -6,21 +6,21 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::LoadError;
-use super::expand::{Expanded, expand};
-use super::keys::{KEYS, Key, Shape, Table};
-use super::layers::Draft;
-use super::source::Source;
+use crate::LoadError;
+use crate::expand::{Expanded, expand};
+use crate::keys::{KEYS, Key, Shape, Table};
+use crate::layers::Draft;
+use crate::source::Source;
 
 /// One value, or one item of a list.
 #[derive(Clone, Copy)]
-pub(super) struct Entry<'a> {
-    pub(super) source: &'a Source,
-    pub(super) table: Table,
-    pub(super) value: &'a Spanned<DeValue<'a>>,
+pub(crate) struct Entry<'a> {
+    pub(crate) source: &'a Source,
+    pub(crate) table: Table,
+    pub(crate) value: &'a Spanned<DeValue<'a>>,
 }
 
-pub(super) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> {
+pub(crate) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> {
     let document = DeTable::parse(&source.text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
         LoadError::new(error.message())
@@ -66,7 +66,7 @@ fn syntax_help(text: &str, offset: usize) -> String {
 
 impl Entry<'_> {
     /// Applies every key of this value, which is the table `table`.
-    pub(super) fn read_table(&self, table: Table, draft: &mut Draft) -> Result<(), LoadError> {
+    pub(crate) fn read_table(&self, table: Table, draft: &mut Draft) -> Result<(), LoadError> {
         let DeValue::Table(pairs) = self.value.get_ref() else {
             return Err(self.expected("a table"));
         };
@@ -107,11 +107,11 @@ impl Entry<'_> {
     }
 
     /// `FILE:LINE`.
-    pub(super) fn location(&self) -> String {
+    pub(crate) fn location(&self) -> String {
         self.source.locate(self.value.span().start)
     }
 
-    pub(super) fn expected(&self, wanted: &str) -> LoadError {
+    pub(crate) fn expected(&self, wanted: &str) -> LoadError {
         let found = self.value.get_ref().type_str();
         let article = if found.starts_with(['a', 'i']) {
             "an"
@@ -123,13 +123,13 @@ impl Entry<'_> {
     }
 
     /// The value as it is written.
-    pub(super) fn text(&self) -> Result<&str, LoadError> {
+    pub(crate) fn text(&self) -> Result<&str, LoadError> {
         let text = self.value.get_ref().as_str();
         text.ok_or_else(|| self.expected("a string in quotes"))
     }
 
     /// A string or a number, as its flag would take it.
-    pub(super) fn word(&self) -> Result<String, LoadError> {
+    pub(crate) fn word(&self) -> Result<String, LoadError> {
         match self.value.get_ref() {
             DeValue::Integer(number) => Ok(number.to_string()),
             DeValue::Float(number) => Ok(number.to_string()),
@@ -141,7 +141,7 @@ impl Entry<'_> {
     }
 
     /// The one of `values` that stands where this text does in `names`. `what` is for the error.
-    pub(super) fn choice<T: Copy>(
+    pub(crate) fn choice<T: Copy>(
         &self,
         what: &str,
         names: &[&str],
@@ -154,18 +154,18 @@ impl Entry<'_> {
         })
     }
 
-    pub(super) fn switch(&self) -> Result<bool, LoadError> {
+    pub(crate) fn switch(&self) -> Result<bool, LoadError> {
         let switch = self.value.get_ref().as_bool();
         switch.ok_or_else(|| self.expected("true or false"))
     }
 
     /// Whether what is missing is skipped.
-    pub(super) fn is_optional(&self) -> bool {
+    pub(crate) fn is_optional(&self) -> bool {
         matches!(self.table, Table::Optional | Table::Tools)
     }
 
     /// `text` with its variables filled in, or `None` if an optional entry lacks one.
-    pub(super) fn expand(&self, text: &str) -> Result<Option<OsString>, LoadError> {
+    pub(crate) fn expand(&self, text: &str) -> Result<Option<OsString>, LoadError> {
         match expand(text, &self.source.allowance)? {
             Expanded::Text(text) => Ok(Some(text)),
             Expanded::Lacks(_) if self.is_optional() || self.table == Table::When => Ok(None),
@@ -177,12 +177,12 @@ impl Entry<'_> {
     }
 
     /// The folder that relative paths start at.
-    pub(super) fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         &self.source.folder
     }
 
     /// `text` as a path, or `None` if an optional entry lacks a variable.
-    pub(super) fn path(&self, text: &str) -> Result<Option<PathBuf>, LoadError> {
+    pub(crate) fn path(&self, text: &str) -> Result<Option<PathBuf>, LoadError> {
         match self.expand(text)? {
             Some(path) if path.is_empty() => {
                 Err(LoadError::new("the path is empty").with_help("write . for the file's folder"))

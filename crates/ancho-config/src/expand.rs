@@ -2,20 +2,20 @@
 
 use std::ffi::OsString;
 
-use super::allowance::Allowance;
-use super::{LoadError, find};
+use crate::allowance::Allowance;
+use crate::{LoadError, find};
 
 /// How deep `${...}` may nest.
 const DEEPEST: usize = 8;
 
 /// A text with everything filled in.
-pub(super) enum Expanded {
+pub(crate) enum Expanded {
     Text(OsString),
     /// This variable is unset or empty, or this finder found nothing.
     Lacks(String),
 }
 
-pub(super) fn expand(text: &str, allowance: &Allowance) -> Result<Expanded, LoadError> {
+pub(crate) fn expand(text: &str, allowance: &Allowance) -> Result<Expanded, LoadError> {
     allowance.text.spend(text.len())?;
     expand_at(text, 0, allowance)
 }
@@ -104,7 +104,7 @@ fn split_name(text: &str) -> (&str, &str) {
 }
 
 /// Where the brace that `text` starts with is closed.
-pub(super) fn closing_brace(text: &str) -> Option<usize> {
+pub(crate) fn closing_brace(text: &str) -> Option<usize> {
     let mut open = 0;
     text.bytes().position(|byte| {
         open += i32::from(byte == b'{') - i32::from(byte == b'}');

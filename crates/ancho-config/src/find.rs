@@ -4,11 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::allowance::Meter;
-use super::{LoadError, git, source};
+use crate::allowance::Meter;
+use crate::{LoadError, git, source};
 
 /// Takes its argument, and what it may read of folders.
-pub(super) type Finder = fn(&OsStr, &Meter) -> Option<OsString>;
+pub(crate) type Finder = fn(&OsStr, &Meter) -> Option<OsString>;
 
 #[rustfmt::skip]
 const FINDERS: [(&str, Finder); 9] = [
@@ -30,7 +30,7 @@ const SECRET_WORDS: &[&str] = &[
     "apikey", "_key", "-key",
 ];
 
-pub(super) fn finder(name: &str) -> Result<Finder, LoadError> {
+pub(crate) fn finder(name: &str) -> Result<Finder, LoadError> {
     let known = FINDERS.iter().find(|(known, _)| *known == name);
     if cfg!(fuzzing) && known.is_some() {
         return Ok(|argument, _| Some(argument.into()));
@@ -72,7 +72,7 @@ fn root(argument: &str) -> Option<PathBuf> {
 }
 
 /// Whether `path` is there and is not a link, which an earlier sandbox could have aimed anywhere.
-pub(super) fn is_real(path: &Path) -> bool {
+pub(crate) fn is_real(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|file| !file.is_symlink())
 }
 
@@ -99,7 +99,7 @@ fn setting(argument: &str) -> Option<OsString> {
 }
 
 /// The text of `path`, if it is a file: opening a FIFO would wait for ever.
-pub(super) fn text_of(path: &Path) -> Option<String> {
+pub(crate) fn text_of(path: &Path) -> Option<String> {
     path.is_file().then(|| source::read(path).ok())?
 }
 

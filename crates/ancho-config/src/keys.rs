@@ -2,25 +2,26 @@
 //!
 //! To add a key, add a row, describe it in `docs/policies.md`, and run `make generate`.
 
-use super::layers::Draft;
-use super::rules;
-use super::section::Entry;
-use super::values::{self, Applied, count, duration, give, parsed, push, set, turn_on};
-use crate::Rights;
+use ancho_policy::Rights;
 
-pub(super) struct Key {
-    pub(super) name: &'static str,
+use crate::layers::Draft;
+use crate::rules;
+use crate::section::Entry;
+use crate::values::{self, Applied, count, duration, give, parsed, push, set, turn_on};
+
+pub(crate) struct Key {
+    pub(crate) name: &'static str,
     /// The tables that it may stand in, the usual one first.
-    pub(super) tables: &'static [Table],
-    pub(super) shape: Shape,
+    pub(crate) tables: &'static [Table],
+    pub(crate) shape: Shape,
     /// What an editor shows for it.
-    pub(super) about: &'static str,
+    pub(crate) about: &'static str,
     /// Takes the value, or each item of a list from the last to the first.
-    pub(super) apply: fn(&mut Draft, &Entry<'_>) -> Applied,
+    pub(crate) apply: fn(&mut Draft, &Entry<'_>) -> Applied,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Table {
+pub(crate) enum Table {
     Top,
     Limits,
     Optional,
@@ -30,7 +31,7 @@ pub(super) enum Table {
 }
 
 impl Table {
-    pub(super) fn place(self) -> &'static str {
+    pub(crate) fn place(self) -> &'static str {
         match self {
             Table::Top => "above the first [table]",
             Table::Limits => "under [limits]",
@@ -43,7 +44,7 @@ impl Table {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     Text,
     /// A number, or a string with a unit.
     Amount,
@@ -61,11 +62,11 @@ const LIMIT: &[Table] = &[Table::Limits, Table::Top];
 const RULE: &[Table] = &[Table::Rules];
 const OPTIONAL: &[Table] = &[Table::Top, Table::Optional];
 const GRANT: &[Table] = &[Table::Top, Table::Optional, Table::Tools, Table::When];
-pub(super) const INTERCEPTS: &[&str] = &["auto", "notify", "ptrace"];
-pub(super) const ENGINES: &[&str] = &["auto", "view", "agent", "lean"];
+pub(crate) const INTERCEPTS: &[&str] = &["auto", "notify", "ptrace"];
+pub(crate) const ENGINES: &[&str] = &["auto", "view", "agent", "lean"];
 
 #[rustfmt::skip]
-pub(super) const KEYS: &[Key] = &[
+pub(crate) const KEYS: &[Key] = &[
     Key { name: "version", tables: TOP, shape: Shape::Amount,
         about: "The version of the format: 1",
         apply: values::version },
@@ -117,6 +118,9 @@ pub(super) const KEYS: &[Key] = &[
     Key { name: "bare", tables: TOP, shape: Shape::Switch,
         about: "Leave out the system, but for the program's own interpreter and libraries",
         apply: |draft, entry| turn_on(&mut draft.loaded.policy.bare, entry) },
+    Key { name: "nest", tables: TOP, shape: Shape::Switch,
+        about: "Let the program start sandboxes of its own with ancho run",
+        apply: |draft, entry| turn_on(&mut draft.loaded.policy.nest, entry) },
     Key { name: "engine", tables: TOP, shape: Shape::Choice(ENGINES),
         about: "How to enforce the policy",
         apply: values::engine },

@@ -1,19 +1,19 @@
 //! The keys for rules.
 
+use ancho_policy::rule::{Access, Action, Declared, Plugin, call_names, cover};
+use ancho_policy::{Host, Target};
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::LoadError;
-use super::keys::Table;
-use super::layers::Draft;
-use super::section::Entry;
-use super::values::Applied;
-use crate::network::{Host, Target};
-use crate::rule::{Access, Action, Declared, Plugin, call_names, cover};
+use crate::LoadError;
+use crate::keys::Table;
+use crate::layers::Draft;
+use crate::section::Entry;
+use crate::values::Applied;
 
-pub(super) const ACCESSES: &[&str] = &["read", "write", "both"];
-pub(super) const ACTIONS: &[&str] = &["deny", "warn", "kill"];
+pub(crate) const ACCESSES: &[&str] = &["read", "write", "both"];
+pub(crate) const ACTIONS: &[&str] = &["deny", "warn", "kill"];
 
-pub(super) fn plugin(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn plugin(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let text = entry.text().map_err(|error| {
         error.with_help("write rule = \"FILE.so\" for a plug-in, or [[rules]] to declare a rule")
     })?;
@@ -26,7 +26,7 @@ pub(super) fn plugin(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     Ok(())
 }
 
-pub(super) fn declare(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn declare(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let mut table = Draft::default();
     entry.read_table(Table::Rules, &mut table)?;
     let mut rule = std::mem::take(current(&mut table));
@@ -45,11 +45,11 @@ fn current(table: &mut Draft) -> &mut Declared {
     &mut declared[0]
 }
 
-pub(super) fn call(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn call(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     let name = entry.text()?;
     cover(name, &[]).ok_or_else(|| {
         let error = LoadError::new(format_args!("unknown system call `{name}`"));
-        let near = super::error::nearest(name, call_names().into_iter());
+        let near = ancho_policy::internal::nearest(name, call_names().into_iter());
         error.with_help(near.map_or("syscalls(2) lists them".to_owned(), |near| {
             format!("did you mean `{near}`?")
         }))
@@ -83,35 +83,35 @@ fn regex(entry: &Entry<'_>) -> Result<Option<Regex>, LoadError> {
     )
 }
 
-pub(super) fn path(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn path(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     regex(entry).map(|regex| current(table).path = regex)
 }
 
-pub(super) fn unless_path(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn unless_path(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     regex(entry).map(|regex| current(table).unless_path = regex)
 }
 
-pub(super) fn argv(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn argv(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     regex(entry).map(|regex| current(table).argv = regex)
 }
 
-pub(super) fn access(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn access(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     let values = [Access::Read, Access::Write, Access::Both];
     current(table).access = entry.choice("access", ACCESSES, &values)?;
     Ok(())
 }
 
-pub(super) fn action(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn action(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     let values = [Action::Deny, Action::Warn, Action::Kill];
     current(table).action = entry.choice("action", ACTIONS, &values)?;
     Ok(())
 }
 
-pub(super) fn address(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn address(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     const FORMS: &str = "write IP:PORT, CIDR:PORT or unix:PATH, with * for any host or port";
     let target = entry.word()?.parse();
     let target = match target.map_err(|error| LoadError::new(error).with_help(FORMS))? {
-        Target::Unix(path) => Target::Unix(super::layers::real(&entry.folder().join(path))),
+        Target::Unix(path) => Target::Unix(crate::layers::real(&entry.folder().join(path))),
         Target::Internet {
             host: Host::Name(_) | Host::Subdomains(_),
             ..
@@ -124,7 +124,7 @@ pub(super) fn address(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     Ok(())
 }
 
-pub(super) fn argument(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn argument(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     let test = entry.text()?.parse().map_err(|message: String| {
         LoadError::new(message)
             .with_help("write a test such as \"arg0 == 10\" or \"arg1 & 0x40 != 0\"")
@@ -133,7 +133,7 @@ pub(super) fn argument(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     Ok(())
 }
 
-pub(super) fn errno(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn errno(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     let word = entry.word()?;
     let name = match word.as_str() {
         "ENOTSUP" => "EOPNOTSUPP",
@@ -152,7 +152,7 @@ pub(super) fn errno(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     Ok(())
 }
 
-pub(super) fn message(table: &mut Draft, entry: &Entry<'_>) -> Applied {
+pub(crate) fn message(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     entry
         .text()
         .map(|text| current(table).message = Some(text.to_owned()))

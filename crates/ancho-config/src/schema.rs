@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::keys::{KEYS, Shape, Table};
+use crate::keys::{KEYS, Shape, Table};
 
 /// The JSON Schema of a TOML policy.
 pub fn schema() -> String {

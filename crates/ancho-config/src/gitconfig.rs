@@ -5,21 +5,21 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
-use super::find::text_of;
+use crate::find::text_of;
 
 /// How many files may be read, which also ends a cycle of includes.
 const MOST_FILES: usize = 32;
 
 /// The last value of each setting, by its name in lower case.
 #[derive(Default)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     values: BTreeMap<String, String>,
     files: usize,
 }
 
 impl Settings {
     /// The system's and the user's settings, as they hold for the repository `own`.
-    pub(super) fn of_user(own: Option<&Path>) -> Settings {
+    pub(crate) fn of_user(own: Option<&Path>) -> Settings {
         let named = |variable| std::env::var_os(variable).map(PathBuf::from);
         let home = std::env::home_dir().unwrap_or("/".into());
         let folder = named("XDG_CONFIG_HOME").filter(|folder| folder.is_absolute());
@@ -34,16 +34,16 @@ impl Settings {
         settings
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<&str> {
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.values.get(name).map(String::as_str)
     }
 
-    pub(super) fn path(&self, name: &str) -> Option<PathBuf> {
+    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
         Some(from_home(self.get(name)?)).filter(|path| path.is_absolute())
     }
 
     /// Adds `file` without what it includes.
-    pub(super) fn add_alone(&mut self, file: &Path) {
+    pub(crate) fn add_alone(&mut self, file: &Path) {
         self.values
             .extend(entries(&text_of(file).unwrap_or_default()));
     }
@@ -87,7 +87,7 @@ fn matches(condition: &str, file: &Path, own: &Path) -> Option<bool> {
 }
 
 /// Each `section.subsection.key` with its value.
-pub(super) fn entries(text: &str) -> Vec<(String, String)> {
+pub(crate) fn entries(text: &str) -> Vec<(String, String)> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let mut section = String::new();
     let mut entries = Vec::new();
