@@ -6,13 +6,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustix::mm::{MapFlags, ProtFlags};
-use rustix::process::Pid;
 use rustix::thread::futex;
 
 use super::child::reap;
 use super::last_error;
 use super::process::exit;
-use crate::launch::placement::send_elsewhere;
 use crate::raw::{self, input, output};
 use crate::signal::SignalSet;
 use crate::{Errno, Sysno};
@@ -102,7 +100,7 @@ impl Drop for Lent {
     }
 }
 
-/// The same, but the child runs on another processor while this thread runs `meanwhile`.
+/// The same, but the child runs while this thread runs `meanwhile`.
 ///
 /// # Safety
 ///
@@ -132,12 +130,10 @@ pub(super) unsafe fn beside_in_borrowed_memory(
             lent.0.as_ptr(),
         )
     };
-    let Some(child) = Pid::from_raw(pid.max(0)) else {
+    if pid < 0 {
         lent.0.store(0, Ordering::Relaxed);
         return Err(last_error());
-    };
-    // At worst it is left with fewer processors to choose from.
-    let _ = send_elsewhere(child);
+    }
     meanwhile();
     Ok(pid)
 }
