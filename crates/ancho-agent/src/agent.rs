@@ -8,7 +8,7 @@ use ancho_policy::Authority;
 use ancho_sys::launch::Confined;
 use ancho_sys::notify::Listener;
 
-use crate::files::{Created, Here, Landmarks, Ptys, Staging};
+use crate::files::{Created, Ptys, Staging};
 use crate::transport::{Injections, Pool, Tether};
 use crate::{Family, Inherited, Namespace, Table};
 
@@ -24,8 +24,6 @@ pub struct Setup {
     pub authority: crate::Revisable<Authority>,
     /// What is at each path.
     pub namespace: crate::Revisable<Namespace>,
-    /// Where the kernel may be left the opens that read.
-    pub unaided: crate::Unaided,
     /// Who is told what is allowed and refused.
     pub watch: Option<crate::Watch>,
     /// What may be done with sockets.
@@ -38,8 +36,6 @@ pub struct Setup {
     pub inherited: Vec<Inherited>,
     /// Whether a thread that waits for a call is woken when the last process has gone.
     pub receive_ends: bool,
-    /// Whether Landlock lets the agent read no file, outside `/proc`, that the sandbox may not.
-    pub reads_only_granted: bool,
 }
 
 /// The agent of one sandbox.
@@ -51,13 +47,7 @@ pub struct Agent {
     pub(crate) view: Option<Arc<OwnedFd>>,
     /// Whether `view` is the sandbox's own root. If not, Landlock confines the agent.
     pub(crate) is_in_view: bool,
-    /// Whether a rule or a watcher must be shown each file, which rules out most shortcuts.
-    pub(crate) is_observed: bool,
-    /// The host's root, once a lookup has needed it.
-    pub(crate) host_root: OnceLock<Option<OwnedFd>>,
     pub(crate) created: Created,
-    pub(crate) here: Here,
-    pub(crate) landmarks: Landmarks,
     pub(crate) staging: Staging,
     pub(crate) ptys: Ptys,
     pub(crate) sockets: crate::net::Sockets,
@@ -82,15 +72,11 @@ impl Agent {
         Arc::new(Agent {
             is_in_view: confined.root.is_some(),
             view: confined.root.map(Arc::new).or(setup.outer_view.clone()),
-            is_observed: setup.table.has_rules() || setup.watch.is_some(),
-            here: Here::new(&setup),
             tether: Tether::new(&setup.table),
             setup,
             family,
             listener: confined.listener,
-            host_root: OnceLock::new(),
             created: Created::default(),
-            landmarks: Landmarks::default(),
             staging: Staging::default(),
             ptys: Ptys::default(),
             sockets: Default::default(),

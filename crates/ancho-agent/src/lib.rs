@@ -23,7 +23,7 @@ mod watch;
 
 pub use agent::{Agent, Setup};
 pub use family::{Family, Status};
-pub use files::{Identity, Inherited, Mount, MountKind, Namespace, Node, Root, Shebang, Unaided};
+pub use files::{Identity, Inherited, Mount, MountKind, Namespace, Node, Root, Shebang};
 pub use files::{follows_no_links, is_planted_link};
 pub use handlers::supervisor::{Petition, Supervisor};
 #[cfg(fuzzing)]
@@ -31,7 +31,7 @@ pub use net::fuzzing::fuzz;
 pub use net::{NetworkSetup, Resolver};
 pub use revisable::Revisable;
 pub use rules::Chain;
-pub use table::{Needs, Table};
+pub use table::{Table, Traps};
 pub use watch::{Appeal, Caller, Refusal, Tree, Watch, Watcher};
 
 type Result<T> = std::result::Result<T, ancho_sys::Errno>;

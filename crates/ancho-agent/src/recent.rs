@@ -55,11 +55,6 @@ pub(crate) fn forget() {
     RECENT.take();
 }
 
-/// Whether the thread that is being served has made call after call.
-pub(crate) fn is_busy() -> bool {
-    RECENT.with_borrow(|recent| recent.calls >= STREAK)
-}
-
 impl Kept {
     /// Acts on this entry of the thread that is being served. `None` means that it is not kept, or
     /// that the act failed. The entry's path must then be used, which gives the error that counts.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::{env, fs};
 
-use ancho_agent::{Needs, Table};
+use ancho_agent::{Table, Traps};
 use ancho_sys::Sysno;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/system-calls.md");
@@ -43,7 +43,7 @@ fn the_page_shows_the_table_and_explains_each_need() {
         "docs/system-calls.md is out of date: run `{REWRITE}=1 cargo test -p ancho-agent --test reference`"
     );
     let (used, explained) = (code_spans(&table), code_spans(&prose));
-    for (need, _) in Needs::all().iter_names() {
+    for (need, _) in Traps::all().iter_names() {
         assert!(
             !used.contains(need) || explained.contains(need),
             "explain {need} in docs/system-calls.md"

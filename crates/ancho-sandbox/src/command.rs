@@ -23,8 +23,6 @@ pub struct Command {
     pub(crate) audience: crate::watch::Audience,
     pub(crate) descriptors: BTreeMap<RawFd, (OwnedFd, Option<Rights>)>,
     pub(crate) is_exact: bool,
-    /// Whether standard input is a file that was opened for this command alone.
-    pub(crate) has_own_input: bool,
     pub(crate) is_measured: bool,
     /// The files of a run that a sandbox has asked for, in place of the policy's.
     pub(crate) nested: Option<crate::plan::Nested>,
@@ -42,7 +40,6 @@ impl Command {
             audience: Default::default(),
             descriptors: BTreeMap::new(),
             is_exact: false,
-            has_own_input: false,
             is_measured: false,
             nested: None,
         }
@@ -66,14 +63,6 @@ impl Command {
     #[doc(hidden)]
     pub fn exact(mut self) -> Command {
         self.is_exact = true;
-        self
-    }
-
-    /// Says that standard input is a file that was opened for this command alone and has not been
-    /// read, so that the program may as well be given the same file opened afresh.
-    #[doc(hidden)]
-    pub fn with_own_input(mut self) -> Command {
-        self.has_own_input = true;
         self
     }
 
@@ -130,7 +119,7 @@ impl Command {
             return crate::nest::run(&self, supervisor);
         }
         let foreground = Foreground::take()?;
-        let child = Child::start_unattended(self, None, foreground.original_mask())?;
+        let child = Child::start_unattended(self, foreground.original_mask())?;
         foreground.attend(child)
     }
 }

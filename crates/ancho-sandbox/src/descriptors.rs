@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use ancho_agent::{Identity, Inherited, Needs};
+use ancho_agent::{Identity, Inherited, Traps};
 use ancho_policy::Rights;
 use ancho_sys::Errno;
 use rustix::fs::{FileType, OFlags};
@@ -19,8 +19,6 @@ struct Descriptor {
     kind: FileType,
     identity: Identity,
     rights: Rights,
-    /// Whether the program gets the file on a read-only mount.
-    is_sealed: bool,
 }
 
 /// The program's descriptors, by the number that it will know each by.
@@ -64,7 +62,6 @@ impl Descriptor {
             kind,
             identity: Identity::from(&stat),
             rights,
-            is_sealed: false,
         })
     }
 
@@ -72,36 +69,35 @@ impl Descriptor {
         self.kind.is_file() && self.rights & Rights::OVERWRITE == Rights::APPEND
     }
 
-    fn needs(&self) -> Needs {
+    fn needs(&self) -> Traps {
         let needs = match self.kind {
             // Its `..` leads out of any view.
-            FileType::Directory => Needs::PATHS,
+            FileType::Directory => Traps::PATHS,
             // Its peer can send descriptors, of files on mounts that are not read-only.
             FileType::Socket
                 if rustix::net::sockopt::socket_domain(&self.fd) == Ok(AddressFamily::UNIX) =>
             {
-                Needs::METADATA
+                Traps::METADATA
             }
             // It could listen on a port of the kernel's choosing.
-            FileType::Socket => Needs::SOCKETS,
-            FileType::Fifo if self.is_anonymous() => Needs::empty(),
-            _ if self.is_sealed => Needs::empty(),
+            FileType::Socket => Traps::SOCKETS,
+            FileType::Fifo if self.is_anonymous() => Traps::empty(),
             // It is on a mount of the host's, which is not read-only.
-            _ => Needs::METADATA,
+            _ => Traps::METADATA,
         };
         // Landlock lets `/proc/self/fd` open a pipe or a memory file for writing.
         let could_be_written = !self.rights.contains(Rights::APPEND) && self.is_anonymous();
-        let when = |condition, needs| if condition { needs } else { Needs::empty() };
+        let when = |condition, needs| if condition { needs } else { Traps::empty() };
         needs
             | when(
                 could_be_written,
-                Needs::REOPEN | when(self.kind.is_file(), Needs::OPEN_WRITE | Needs::CHANGE),
+                Traps::REOPEN | when(self.kind.is_file(), Traps::OPEN_WRITE | Traps::CHANGE),
             )
             | when(
                 self.kind.is_file() && self.is_anonymous(),
-                Needs::IMAGE | when(!self.rights.contains(Rights::READ), Needs::OPEN),
+                Traps::IMAGE | when(!self.rights.contains(Rights::READ), Traps::OPEN),
             )
-            | when(self.only_appends(), Needs::APPEND | Needs::OPEN_WRITE)
+            | when(self.only_appends(), Traps::APPEND | Traps::OPEN_WRITE)
     }
 
     fn name(&self) -> Option<PathBuf> {
@@ -158,21 +154,8 @@ impl Descriptors {
         Ok(Descriptors(all))
     }
 
-    pub(crate) fn needs(&self) -> Needs {
+    pub(crate) fn needs(&self) -> Traps {
         self.0.values().map(Descriptor::needs).collect()
-    }
-
-    /// Decides whether standard input is to be opened afresh on a read-only mount, which it is if it
-    /// is a stored file that is only read, and whose path is `suitable`. Returns that path.
-    pub(crate) fn seal_input(&mut self, suitable: impl Fn(&Path) -> bool) -> Option<PathBuf> {
-        let input = self.0.get_mut(&0)?;
-        // What a file of `/proc` or `/sys` says can depend on who opened it.
-        let is_stored = || rustix::fs::fstat(&input.fd).is_ok_and(|stat| stat.st_blocks > 0);
-        let only_reads = input.kind.is_file() && input.rights == Rights::READ | Rights::STAT;
-        let path = only_reads.then(|| input.name()).flatten();
-        let path = path.filter(|path| suitable(path) && is_stored() && !input.is_anonymous());
-        input.is_sealed = path.is_some();
-        path
     }
 
     /// Each descriptor that is not a directory, with the rights on it.
@@ -194,13 +177,8 @@ impl Descriptors {
         let is_file = |it: &&Descriptor| matches!(it.kind, FileType::RegularFile | FileType::Fifo);
         self.0
             .values()
-            .filter(|it| is_file(it) && !it.is_sealed)
+            .filter(|it| is_file(it))
             .any(|file| !file.rights.contains(Rights::WRITE) && !file.is_anonymous())
-    }
-
-    pub(crate) fn has_named_fifo(&self) -> bool {
-        let mut all = self.0.values();
-        all.any(|it| it.kind == FileType::Fifo && !it.is_anonymous())
     }
 
     /// The files that may only be appended to.

@@ -27,7 +27,6 @@ mod error;
 mod foreground;
 mod host;
 pub mod inspect;
-mod launcher;
 mod limits;
 mod maps;
 #[doc(hidden)]
@@ -43,7 +42,6 @@ pub mod watch;
 pub use child::Child;
 pub use command::Command;
 pub use error::{Error, ErrorKind};
-pub use launcher::Launcher;
 pub use limits::{Amount, Enforced, Limit, Mechanism};
 #[cfg(feature = "rule-host")]
 #[doc(hidden)]

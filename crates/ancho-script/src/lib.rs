@@ -22,10 +22,8 @@ mod value;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
 
 use ancho_policy::Engine;
-use ancho_sandbox::Launcher;
 use eval::{Interpreter, on_large_stack};
 use fault::Fault;
 #[cfg(fuzzing)]
@@ -33,9 +31,6 @@ pub use fuzzing::fuzz;
 use module::Loader;
 use source::Source;
 use syntax::Dialect;
-
-/// About what it takes to load the standard modules and plan a sandbox.
-const HEAP_FOR_A_PROGRAM: usize = 400 << 10;
 
 /// How to run a script.
 #[derive(Clone, Debug, Default)]
@@ -64,14 +59,7 @@ pub fn run(path: &Path, options: Options) -> Result<u8, Error> {
 }
 
 fn run_source(path: &Path, source: &'static Source, options: Options) -> Result<(), Fault> {
-    let launcher = Arc::<Launcher>::default();
-    // Loading a script takes about as long as putting the system in a view.
-    let expects_view = source.text.contains("system-wallet")
-        && options.engine.is_none_or(|engine| engine == Engine::View);
-    let work = || {
-        if expects_view {
-            ancho_sys::start::warm_heap(HEAP_FOR_A_PROGRAM);
-        }
+    on_large_stack(|| {
         let module = Loader::new().file_from(path, || Ok(source))?;
         if module.file.dialect == Dialect::Capability {
             return Err(Fault::new(format!(
@@ -80,13 +68,7 @@ fn run_source(path: &Path, source: &'static Source, options: Options) -> Result<
             ))
             .help("run an ambient script that requires it and hands it capabilities"));
         }
-        let mut interpreter = Interpreter::new(options, Arc::clone(&launcher));
-        interpreter.instantiate(module).map(drop)
-    };
-    on_large_stack(work, || {
-        if expects_view {
-            launcher.anticipate();
-        }
+        Interpreter::new(options).instantiate(module).map(drop)
     })
 }
 
@@ -95,7 +77,7 @@ fn run_source(path: &Path, source: &'static Source, options: Options) -> Result<
 /// Returns lines that describe what an ambient script hands over, or what a cap script asks for.
 pub fn check(path: &Path) -> Result<String, Error> {
     let describe = || Loader::new().file(path).and_then(authority::describe);
-    let described = on_large_stack(describe, || ());
+    let described = on_large_stack(describe);
     described.map_err(|fault| Error(fault.render()))
 }
 

@@ -31,8 +31,6 @@ impl Script {
         options.arguments = self.command;
         options.explain = self.explain;
         options.engine = self.engine.and_then(EngineChoice::engine);
-        // The first view is begun while the script loads.
-        ancho_sys::start::allow_second_heap();
         ancho_script::run(Path::new(&file), options).unwrap_or_else(report)
     }
 }

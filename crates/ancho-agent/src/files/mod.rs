@@ -1,13 +1,9 @@
 //! The sandbox's files: what is at each path, and how a call's arguments become descriptors.
 
-mod absent;
 mod created;
 mod crossing;
 mod descriptor;
-mod direct;
 mod entry;
-mod here;
-mod landmarks;
 mod listing;
 mod namespace;
 mod object;
@@ -22,14 +18,11 @@ mod shebang;
 mod skeleton;
 mod staging;
 mod target;
-mod unaided;
 mod walk;
 
 pub(crate) use self::created::Created;
 pub use self::descriptor::Inherited;
 pub(crate) use self::entry::{Entry, EntryKind};
-pub(crate) use self::here::Here;
-pub(crate) use self::landmarks::Landmarks;
 pub use self::namespace::{Mount, MountKind, Namespace, Node, Root};
 pub use self::object::Identity;
 pub(crate) use self::object::{Object, own_path, reopen};
@@ -39,4 +32,3 @@ pub(crate) use self::room::NewFile;
 pub use self::shebang::Shebang;
 pub(crate) use self::staging::Staging;
 pub(crate) use self::target::Target;
-pub use self::unaided::Unaided;

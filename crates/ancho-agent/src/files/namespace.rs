@@ -163,13 +163,6 @@ impl Namespace {
         children.filter_map(|(name, tree)| Some((name.as_os_str(), tree.node.as_ref()?)))
     }
 
-    /// Whether the host's `path` is shown at another path.
-    pub(super) fn shows_elsewhere(&self, path: &Path) -> bool {
-        self.moved
-            .iter()
-            .any(|(source, _)| path.starts_with(source))
-    }
-
     /// The sandbox's name for what the kernel calls `path`. Of several, the one with most rights.
     pub(crate) fn inside(&self, path: PathBuf, authority: &Authority) -> PathBuf {
         let mut sources = self

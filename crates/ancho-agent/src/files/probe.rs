@@ -3,7 +3,6 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
-use std::time::Instant;
 
 use ancho_policy::{Place, Rights};
 use ancho_sys::Errno;
@@ -99,18 +98,6 @@ impl Agent {
         self.created.place(self, path)
     }
 
-    /// The tree that has, at the same path, just what the namespace has at `path`.
-    pub(super) fn tree_at(&self, path: &Path) -> Option<Root> {
-        let located = self.setup.namespace.locate(path);
-        let Node::Mount(mount) = located.node else {
-            return None;
-        };
-        let is_same = mount.kind == MountKind::Plain
-            && mount.source_of(path, located.rest).as_os_str() == path.as_os_str()
-            && self.staging.find(path).is_none();
-        is_same.then_some(mount.root)
-    }
-
     /// Opens what the namespace has at `path`, whatever the policy says.
     pub(super) fn open_mounted(&self, path: &Path) -> Result<OwnedFd> {
         let located = self.setup.namespace.locate(path);
@@ -128,12 +115,8 @@ impl Agent {
     /// mount, which could be a `/proc` that is to stay hidden.
     fn rule_out_directory(&self, path: &Path) -> Result<()> {
         let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
-        let time = Instant::now();
         match rustix::fs::openat2(CWD, path, OPENS_NOTHING, Mode::empty(), resolve) {
-            Err(Errno::ISDIR) => {
-                self.note_landmark(path, time);
-                Err(Errno::INVAL)
-            }
+            Err(Errno::ISDIR) => Err(Errno::INVAL),
             Err(Errno::NOENT) => Err(Errno::NOENT),
             _ => Ok(()),
         }

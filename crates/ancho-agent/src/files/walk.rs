@@ -66,15 +66,11 @@ impl Call<'_> {
         let path = match target.path.first() {
             None if target.is_held() => return self.held(target.start),
             None => return Err(Errno::NOENT),
-            Some(b'/') if self.is_absent(Path::new("/"), target) => return Err(Errno::NOENT),
             Some(b'/') if !target.resolve.contains(ResolveFlags::IN_ROOT) => {
                 PathBuf::with_capacity(USUAL_PATH)
             }
             Some(_) => {
                 let start = self.name_of(target.start)?;
-                if self.is_absent(&start, target) {
-                    return Err(Errno::NOENT);
-                }
                 if let Some(removed) = self.check_start(target, &start)? {
                     return Ok(removed);
                 }

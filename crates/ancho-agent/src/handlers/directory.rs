@@ -19,7 +19,6 @@ pub(crate) fn chdir(call: &Call, target: Target) -> Result<Reply> {
         .rights
         .contains(Rights::CONTENTS)
         .then(|| reopen(&directory.fd, OFlags::RDONLY).ok());
-    call.agent.here.begin_move(call.thread);
     Ok(Reply::Enter(open.flatten().unwrap_or(directory.fd)))
 }
 
@@ -28,7 +27,6 @@ pub(crate) fn chdir(call: &Call, target: Target) -> Result<Reply> {
 pub(crate) fn fchdir(call: &Call) -> Result<Reply> {
     let directory = call.held(call.fd(0)?.start)?.directory()?;
     call.require(&directory.path, directory.rights, Rights::CHDIR)?;
-    call.agent.here.begin_move(call.thread);
     Ok(Reply::Continue)
 }
 

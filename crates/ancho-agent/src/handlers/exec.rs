@@ -15,7 +15,7 @@ use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, ResolveFlags};
 use crate::call::{Call, Reply};
 use crate::files::{Identity, Object, Shebang, Target, own_path, reopen};
 use crate::transport::Execution;
-use crate::{Needs, Result};
+use crate::{Result, Traps};
 
 /// The kernel's limit on interpreters that are scripts themselves.
 const MOST_INTERPRETERS: usize = 5;
@@ -38,7 +38,6 @@ pub(crate) fn execve(call: &Call, mut target: Target, argv: u64, envp: u64) -> R
     for _ in 0..=MOST_INTERPRETERS {
         let file = executable(call, &target)?;
         call.consult_on_program(&file, &prefix, argv)?;
-        call.agent.here.begin_move(call.thread);
         kernel_agrees &= kernel_finds(call, &target) == Ok(file.identity());
         let open = reopen(&file.fd, OFlags::RDONLY).ok();
         if let Some(Shebang {
@@ -67,7 +66,7 @@ pub(crate) fn execve(call: &Call, mut target: Target, argv: u64, envp: u64) -> R
                 argv,
                 envp,
             }));
-        } else if call.agent.setup.table.needs().contains(Needs::IMAGE) {
+        } else if call.agent.setup.table.needs().contains(Traps::IMAGE) {
             return Ok(Reply::Execute(Execution::AsAsked));
         } else {
             return Ok(Reply::Continue);

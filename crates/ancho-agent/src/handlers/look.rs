@@ -99,9 +99,6 @@ pub(crate) fn readlink(call: &Call, target: Target, buffer: u64, size: i32) -> R
         .ok()
         .filter(|size| *size > 0)
         .ok_or(Errno::INVAL)?;
-    if call.agent.landmarks.has(&target.path) {
-        return Err(Errno::INVAL);
-    }
     let is_held = target.path.is_empty();
     let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
     let link = call.find(

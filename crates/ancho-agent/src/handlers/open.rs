@@ -102,22 +102,6 @@ pub(crate) fn open(call: &Call, target: Target, flags: u32, mode: Mode) -> Resul
     open_as(call, target, Opening::new(flags, mode))
 }
 
-/// Under [`Needs::READING`](crate::Needs::READING) the kernel refuses all reading that the policy
-/// refuses. The flags are in a register, so the caller cannot turn the open into one that writes.
-pub(crate) fn open_unless_unaided(
-    call: &Call,
-    target: Target,
-    flags: u32,
-    mode: Mode,
-) -> Result<Reply> {
-    let writing = OFlags::ACCMODE | OFlags::CREATE | OFlags::TRUNC | UNNAMED;
-    let only_reads = flags & writing.bits() == 0;
-    match only_reads && !call.agent.setup.table.has_rules() && call.needs_no_aid(&target) {
-        true => Ok(Reply::Continue),
-        false => open(call, target, flags, mode),
-    }
-}
-
 fn open_as(call: &Call, target: Target, opening: Opening) -> Result<Reply> {
     let Opening { flags, mode, .. } = opening;
     call.ruling.opening(flags.bits(), mode);
@@ -130,8 +114,6 @@ fn open_as(call: &Call, target: Target, opening: Opening) -> Result<Reply> {
         open_or_create(call, target, opening)
     } else if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC) || opening.only_regular {
         open_existing(call, call.find(&target, wanted(flags))?, opening)
-    } else if let Some(opened) = call.open_directly(&target, flags & PASSED) {
-        opened.map(|fd| opening.reply(fd))
     } else {
         let target = target.opening(flags & PASSED);
         open_existing(call, call.find(&target, Rights::READ)?, opening)

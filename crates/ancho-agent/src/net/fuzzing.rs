@@ -15,7 +15,7 @@ use super::send::{Header, Message};
 use crate::call::Call;
 use crate::handlers::{exec, open};
 use crate::transport::Link;
-use crate::{Agent, Family, Namespace, Needs, Setup, Supervisor, Table};
+use crate::{Agent, Family, Namespace, Setup, Supervisor, Table, Traps};
 
 /// A word of the input whose upper bytes are these points into the input.
 const POINTER: &[u8] = b"at----";
@@ -25,17 +25,15 @@ static WAITING: LazyLock<(Arc<Agent>, Notification)> = LazyLock::new(|| {
     let listener = listen_to_new_thread();
     let notification = listener.receive().unwrap();
     let setup = Setup {
-        table: Table::new(Needs::empty()),
+        table: Table::new(Traps::empty()),
         authority: Authority::default().into(),
         namespace: Namespace::default().into(),
-        unaided: Default::default(),
         watch: None,
         network: Default::default(),
         supervisor: Supervisor::new(|_| Err(Errno::PERM)),
         outer_view: None,
         inherited: Vec::new(),
         receive_ends: false,
-        reads_only_granted: false,
     };
     let confined = Confined {
         listener,

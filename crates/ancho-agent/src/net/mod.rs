@@ -28,7 +28,7 @@ use ancho_sys::Errno;
 
 pub use self::resolver::Resolver;
 use crate::call::Call;
-use crate::{Agent, Needs};
+use crate::{Agent, Traps};
 
 /// A network policy, with what the planner found out for it on this host.
 #[derive(Debug, Default)]
@@ -131,6 +131,6 @@ impl Call<'_> {
     /// Whether the kernel finds the right Unix socket by a path, and refuses those of outsiders.
     fn kernel_decides_paths(&self) -> bool {
         let setup = &self.agent.setup;
-        setup.network.is_guarded && !setup.table.needs().contains(Needs::SOCKETS)
+        setup.network.is_guarded && !setup.table.needs().contains(Traps::SOCKETS)
     }
 }

@@ -15,7 +15,7 @@ use ancho_sys::seccomp::{Action, Condition};
 use ancho_sys::{Errno, Sysno};
 
 pub(crate) use self::consult::Ruling;
-use crate::Needs;
+use crate::Traps;
 
 const INT: u64 = u32::MAX as u64;
 
@@ -131,14 +131,14 @@ impl Chain {
     }
 
     /// What the handlers need in order to show calls to these rules.
-    pub fn needs(&self) -> Needs {
+    pub fn needs(&self) -> Traps {
         let trapped = self.cases().filter(|case| case.action.is_none());
         let needs = trapped.map(|case| match case.subject {
-            Subject::Opened if case.call != Sysno::openat2 => Needs::OPEN,
-            Subject::Opened | Subject::Changed => Needs::FILE_RULES,
-            Subject::Program => Needs::IMAGE,
-            Subject::Address => Needs::SOCKETS,
-            Subject::Seen | Subject::Nothing => Needs::empty(),
+            Subject::Opened if case.call != Sysno::openat2 => Traps::OPEN,
+            Subject::Opened | Subject::Changed => Traps::FILE_RULES,
+            Subject::Program => Traps::IMAGE,
+            Subject::Address => Traps::SOCKETS,
+            Subject::Seen | Subject::Nothing => Traps::empty(),
         });
         needs.collect()
     }

@@ -6,7 +6,7 @@ use ancho_sys::file::{AGENT_COMMAND, InodeFlags};
 use ancho_sys::seccomp::Condition;
 
 use super::files::ATTRIBUTES;
-use super::{ALWAYS, Needs as N, Row, allow, delegate, refuse};
+use super::{ALWAYS, Row, Traps as T, allow, delegate, refuse};
 use crate::handlers::{guard, metadata, process, supervisor, terminal};
 use crate::net::interfaces;
 
@@ -33,8 +33,8 @@ pub(super) const ROWS: &[Row] = &[
     refuse(ioctl, Errno::PERM).only(&is(libc::TIOCLINUX)),
     refuse(ioctl, Errno::PERM).only(&is(libc::TIOCSETD)),
     // This opens a pty, which Landlock cannot tell from the host's.
-    delegate(ioctl, N::PTYS, terminal::open_peer).only(&is(libc::TIOCGPTPEER)),
-    delegate(ioctl, N::GROUP_SIGNALS, guard::set_signalling).only(&is(libc::FIOASYNC)),
+    delegate(ioctl, T::PTYS, terminal::open_peer).only(&is(libc::TIOCGPTPEER)),
+    delegate(ioctl, T::GROUP_SIGNALS, guard::set_signalling).only(&is(libc::FIOASYNC)),
     // Terminals, and what every descriptor has: FIONREAD, FIONBIO, FIOCLEX.
     allow(ioctl).only(&of_type(b'T')),
     delegate(ioctl, ATTRIBUTES, metadata::set_flags).only(&is(InodeFlags::BASIC as u64)),
@@ -47,18 +47,18 @@ pub(super) const ROWS: &[Row] = &[
     allow(ioctl).only(&is(libc::FICLONE)),
     allow(ioctl).only(&is(libc::FICLONERANGE)),
     allow(ioctl).only(&is(0x8905)), // SIOCATMARK
-    delegate(ioctl, N::INTERFACES, interfaces::ioctl::ask).only(&of_type(0x89)),
+    delegate(ioctl, T::INTERFACES, interfaces::ioctl::ask).only(&of_type(0x89)),
     // File systems change files through descriptors that only read. Sockets can name a process to
     // signal, and the console's keys can be remapped.
-    refuse(ioctl, Errno::NOTTY).only(&of_type(b'f')).when(N::DEVICES),
-    refuse(ioctl, Errno::NOTTY).only(&of_type(b'v')).when(N::DEVICES),
-    refuse(ioctl, Errno::NOTTY).only(&of_type(b'r')).when(N::DEVICES),
-    refuse(ioctl, Errno::NOTTY).only(&of_type(b'X')).when(N::DEVICES),
-    refuse(ioctl, Errno::NOTTY).only(&of_type(b'K')).when(N::DEVICES),
-    refuse(ioctl, Errno::NOTTY).only(&of_type(0x89)).when(N::DEVICES),
-    refuse(ioctl, Errno::NOTTY).only(&of_type(0x94)).when(N::DEVICES),
-    refuse(ioctl, Errno::NOTTY).only(&of_type(0xf5)).when(N::DEVICES),
-    allow(ioctl).when(N::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(b'f')).when(T::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(b'v')).when(T::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(b'r')).when(T::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(b'X')).when(T::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(b'K')).when(T::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(0x89)).when(T::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(0x94)).when(T::DEVICES),
+    refuse(ioctl, Errno::NOTTY).only(&of_type(0xf5)).when(T::DEVICES),
+    allow(ioctl).when(T::DEVICES),
     refuse(ioctl, Errno::NOTTY),
 
     delegate(fcntl, ALWAYS, supervisor::connect).only(&is(AGENT_COMMAND as u64)),
@@ -69,25 +69,25 @@ pub(super) const ROWS: &[Row] = &[
         .only(&[Condition::has_any(1, !63), Condition::masked(1, !15, 1024).negated()]),
     // A descriptor's owner is sent a signal of the caller's choosing, and a terminal's owner is
     // its whole foreground group.
-    refuse(fcntl, Errno::PERM).only(&is(F_SETSIG as u64)).when(N::GROUP_SIGNALS),
-    delegate(fcntl, N::GROUP_SIGNALS, guard::set_status_flags)
+    refuse(fcntl, Errno::PERM).only(&is(F_SETSIG as u64)).when(T::GROUP_SIGNALS),
+    delegate(fcntl, T::GROUP_SIGNALS, guard::set_status_flags)
         .only(&[Condition::is(1, libc::F_SETFL as u32), Condition::has_any(2, libc::O_ASYNC as u32)]),
-    refuse(fcntl, Errno::PERM).only(&is(F_SETOWN_EX as u64)).when(N::SIGNALS),
-    delegate(fcntl, N::SIGNALS, process::set_owner)
+    refuse(fcntl, Errno::PERM).only(&is(F_SETOWN_EX as u64)).when(T::SIGNALS),
+    delegate(fcntl, T::SIGNALS, process::set_owner)
         .only(&[Condition::is(1, libc::F_SETOWN as u32), Condition::is(2, 0).negated()]),
 
     // The ways around O_APPEND. Asynchronous writes carry their flags in memory.
-    delegate(fcntl, N::APPEND, guard::set_status_flags)
+    delegate(fcntl, T::APPEND, guard::set_status_flags)
         .only(&[Condition::is(1, libc::F_SETFL as u32), Condition::masked(2, libc::O_APPEND as u32, 0)]),
-    delegate(ftruncate, N::APPEND, guard::ftruncate),
-    delegate(fallocate, N::APPEND, guard::fallocate),
-    refuse(pwritev2, Errno::OPNOTSUPP).only(&[Condition::has_any(5, RWF_NOAPPEND)]).when(N::APPEND),
-    refuse(io_setup, Errno::NOSYS).when(N::APPEND),
+    delegate(ftruncate, T::APPEND, guard::ftruncate),
+    delegate(fallocate, T::APPEND, guard::fallocate),
+    refuse(pwritev2, Errno::OPNOTSUPP).only(&[Condition::has_any(5, RWF_NOAPPEND)]).when(T::APPEND),
+    refuse(io_setup, Errno::NOSYS).when(T::APPEND),
 
     // These locks belong to the open file, and would last as long as the agent's copy of it.
-    delegate(fcntl, N::OPEN, guard::lock).only(&is(libc::F_OFD_SETLK as u64)),
-    delegate(fcntl, N::OPEN, guard::lock).only(&is(libc::F_OFD_SETLKW as u64)),
-    delegate(flock, N::OPEN, guard::lock)
+    delegate(fcntl, T::OPEN, guard::lock).only(&is(libc::F_OFD_SETLK as u64)),
+    delegate(fcntl, T::OPEN, guard::lock).only(&is(libc::F_OFD_SETLKW as u64)),
+    delegate(flock, T::OPEN, guard::lock)
         .only(&[Condition::masked(1, !(libc::LOCK_NB as u32), libc::LOCK_SH as u32)]),
     delegate(flock, ALWAYS, guard::lock_exclusively)
         .only(&[Condition::masked(1, !(libc::LOCK_NB as u32), libc::LOCK_EX as u32)]),

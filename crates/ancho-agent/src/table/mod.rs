@@ -27,7 +27,7 @@ use crate::transport::INJECTED;
 bitflags::bitflags! {
     /// What a sandbox needs of its filter, beyond the rows that always apply.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Needs: u32 {
+    pub struct Traps: u32 {
         /// Lookups: the kernel would show names that the sandbox must not see, or other files.
         const LOOK = 1 << 0;
         /// Reading attributes, and watches.
@@ -62,17 +62,8 @@ bitflags::bitflags! {
         const READABLE = 1 << 15;
         /// Opens that could write to a pipe through its link in `/proc`.
         const REOPEN = 1 << 16;
-        /// Opens that only read: Landlock would refuse some that the policy allows, and it allows
-        /// none that the policy refuses.
-        const READING = 1 << 17;
-        /// Opens that ask for a directory: Landlock would refuse those that lead to grants.
-        const LISTING = 1 << 18;
-        /// The rarer part of [`Needs::METADATA`]: changing owners, flags and attributes.
+        /// The rarer part of [`Traps::METADATA`]: changing owners, flags and attributes.
         const ATTRIBUTES = 1 << 19;
-        /// Asking whether a file can be read, written or executed.
-        const PERMISSIONS = 1 << 20;
-        /// Reading links: a mount keeps the kernel only from following them.
-        const LINKS = 1 << 21;
         /// Changing directory: the kernel would enter one that the sandbox may not.
         const ENTER = 1 << 22;
         /// TCP and UDP sockets.
@@ -90,13 +81,13 @@ bitflags::bitflags! {
         const TRACED = 1 << 31;
 
         /// Every call that names a file.
-        const PATHS = Needs::LOOK.bits() | Needs::INSPECT.bits() | Needs::OPEN.bits()
-            | Needs::CHANGE.bits() | Needs::METADATA.bits() | Needs::SOCKETS.bits();
+        const PATHS = Traps::LOOK.bits() | Traps::INSPECT.bits() | Traps::OPEN.bits()
+            | Traps::CHANGE.bits() | Traps::METADATA.bits() | Traps::SOCKETS.bits();
     }
 }
 
 /// The needs of a row that applies to every sandbox.
-const ALWAYS: Needs = Needs::empty();
+const ALWAYS: Traps = Traps::empty();
 
 pub(crate) type Handler = fn(&Call) -> Result<Reply>;
 
@@ -114,7 +105,7 @@ enum Treatment {
 struct Row {
     call: Sysno,
     /// The row applies if the sandbox has any of these needs, or if there are none.
-    needs: Needs,
+    needs: Traps,
     conditions: &'static [Condition],
     treatment: Treatment,
 }
@@ -136,12 +127,12 @@ const fn refuse(call: Sysno, errno: Errno) -> Row {
     row(call, Treatment::Refuse(errno))
 }
 
-const fn delegate(call: Sysno, needs: Needs, handler: Handler) -> Row {
+const fn delegate(call: Sysno, needs: Traps, handler: Handler) -> Row {
     row(call, Treatment::Delegate(handler)).when(needs)
 }
 
 impl Row {
-    const fn when(self, needs: Needs) -> Row {
+    const fn when(self, needs: Traps) -> Row {
         Row { needs, ..self }
     }
 
@@ -178,7 +169,7 @@ fn rows() -> impl Iterator<Item = Row> {
 /// The table as it applies to one sandbox.
 #[derive(Debug)]
 pub struct Table {
-    needs: Needs,
+    needs: Traps,
     /// The rows that apply, sorted by call, each call's ending with one that has no condition.
     rows: Vec<Row>,
     ruled: ruled::Ruled,
@@ -186,7 +177,7 @@ pub struct Table {
 
 impl Table {
     /// The table for a sandbox with these needs.
-    pub fn new(needs: Needs) -> Table {
+    pub fn new(needs: Traps) -> Table {
         let mut rows: Vec<Row> = Vec::with_capacity(Sysno::table_size());
         let mut listed = [false; Sysno::table_size()];
         let mut decided = listed;
@@ -209,7 +200,7 @@ impl Table {
     }
 
     /// The needs that the table was made for.
-    pub fn needs(&self) -> Needs {
+    pub fn needs(&self) -> Traps {
         self.needs
     }
 
@@ -225,7 +216,7 @@ impl Table {
     }
 
     pub(crate) fn is_traced(&self) -> bool {
-        self.needs.contains(Needs::TRACED)
+        self.needs.contains(Traps::TRACED)
     }
 
     /// What the filter does with a call that gets this treatment.

@@ -4,7 +4,7 @@ use ancho_sys::Errno;
 use ancho_sys::Sysno::{self, *};
 use ancho_sys::seccomp::Condition;
 
-use super::{Needs as N, Row, Treatment, delegate, refuse, row};
+use super::{Row, Traps as T, Treatment, delegate, refuse, row};
 use crate::handlers::process;
 
 const NAMESPACES: u32 = (libc::CLONE_NEWUSER
@@ -20,14 +20,14 @@ const IOPRIO_WHO_PROCESS: u32 = 1;
 const FIRST_IS_OTHER: &[Condition] = &[Condition::is(0, 0).negated()];
 
 /// A call whose first argument is a process, or zero for the caller.
-const fn on_first(call: Sysno, needs: N) -> Row {
+const fn on_first(call: Sysno, needs: T) -> Row {
     delegate(call, needs, |c| process::on_member(c, 0)).only(FIRST_IS_OTHER)
 }
 
 /// Likewise the second argument.
 const fn on_second(call: Sysno) -> Row {
     const OTHER: &[Condition] = &[Condition::is(1, 0).negated()];
-    delegate(call, N::PROCESSES, |c| process::on_member(c, 1)).only(OTHER)
+    delegate(call, T::PROCESSES, |c| process::on_member(c, 1)).only(OTHER)
 }
 
 /// A call whose first argument is a clock, which may count another process's processor time.
@@ -38,7 +38,7 @@ const fn on_clock(call: Sysno) -> Row {
         Condition::masked(0, 3, 3).negated(),
         Condition::masked(0, !7, !7).negated(),
     ];
-    delegate(call, N::PROCESSES, process::on_clock).only(OTHER)
+    delegate(call, T::PROCESSES, process::on_clock).only(OTHER)
 }
 
 /// The first argument means neither a `process`, nor a group or a user, whose numbers come next.
@@ -57,7 +57,7 @@ pub(super) const ROWS: &[Row] = &[
     // If the agent died, a listener of the sandbox's own could let trapped calls through.
     refuse(seccomp, Errno::BUSY).only(&[Condition::has_any(1, NEW_LISTENER)]),
     // Programs such as ssh-agent give up if this fails.
-    row(prctl, Treatment::Skip).when(N::DUMPABLE)
+    row(prctl, Treatment::Skip).when(T::DUMPABLE)
         .only(&[Condition::is(0, libc::PR_SET_DUMPABLE as u32), Condition::is(1, 0)]),
 
     // A process group or a user reaches outside even from a PID namespace.
@@ -75,31 +75,31 @@ pub(super) const ROWS: &[Row] = &[
     on_second(ioprio_get),
     // In a view that is the keeper, and this call asks only for the same user.
     refuse(prlimit64, Errno::SRCH).only(&[Condition::is(0, 1)]),
-    on_first(prlimit64,             N::PROCESSES),
-    on_first(sched_setscheduler,    N::PROCESSES),
-    on_first(sched_getscheduler,    N::PROCESSES),
-    on_first(sched_setparam,        N::PROCESSES),
-    on_first(sched_getparam,        N::PROCESSES),
-    on_first(sched_setattr,         N::PROCESSES),
-    on_first(sched_getattr,         N::PROCESSES),
-    on_first(sched_rr_get_interval, N::PROCESSES),
-    on_first(getpgid,               N::PROCESSES),
-    on_first(getsid,                N::PROCESSES),
-    on_first(pidfd_open,            N::PROCESSES),
+    on_first(prlimit64,             T::PROCESSES),
+    on_first(sched_setscheduler,    T::PROCESSES),
+    on_first(sched_getscheduler,    T::PROCESSES),
+    on_first(sched_setparam,        T::PROCESSES),
+    on_first(sched_getparam,        T::PROCESSES),
+    on_first(sched_setattr,         T::PROCESSES),
+    on_first(sched_getattr,         T::PROCESSES),
+    on_first(sched_rr_get_interval, T::PROCESSES),
+    on_first(getpgid,               T::PROCESSES),
+    on_first(getsid,                T::PROCESSES),
+    on_first(pidfd_open,            T::PROCESSES),
     on_clock(clock_gettime),
     on_clock(clock_getres),
     on_clock(clock_nanosleep),
     on_clock(timer_create),
-    delegate(sched_setaffinity, N::PROCESSES, process::on_affinity).only(FIRST_IS_OTHER),
-    delegate(sched_getaffinity, N::PROCESSES, process::on_affinity).only(FIRST_IS_OTHER),
-    delegate(capget, N::PROCESSES, process::capget),
+    delegate(sched_setaffinity, T::PROCESSES, process::on_affinity).only(FIRST_IS_OTHER),
+    delegate(sched_getaffinity, T::PROCESSES, process::on_affinity).only(FIRST_IS_OTHER),
+    delegate(capget, T::PROCESSES, process::capget),
 
-    delegate(kill, N::SIGNALS,       process::kill),
-    delegate(kill, N::GROUP_SIGNALS, process::kill).only(&[Condition::is(0, 0)]),
-    on_first(tkill,             N::SIGNALS),
-    on_first(tgkill,            N::SIGNALS),
-    on_first(rt_sigqueueinfo,   N::SIGNALS),
-    on_first(rt_tgsigqueueinfo, N::SIGNALS),
+    delegate(kill, T::SIGNALS,       process::kill),
+    delegate(kill, T::GROUP_SIGNALS, process::kill).only(&[Condition::is(0, 0)]),
+    on_first(tkill,             T::SIGNALS),
+    on_first(tgkill,            T::SIGNALS),
+    on_first(rt_sigqueueinfo,   T::SIGNALS),
+    on_first(rt_tgsigqueueinfo, T::SIGNALS),
     // A directory of `/proc` serves as a pidfd. Callers fall back to `kill`.
-    refuse(pidfd_send_signal, Errno::NOSYS).when(N::SIGNALS),
+    refuse(pidfd_send_signal, Errno::NOSYS).when(T::SIGNALS),
 ];

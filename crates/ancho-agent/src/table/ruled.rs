@@ -6,7 +6,7 @@ use ancho_sys::seccomp::{Action, Condition, Rule};
 use ancho_sys::{Errno, Sysno};
 
 use super::{
-    ALWAYS, Handler, Needs, Row, Table, Trapped, Treatment, allow, delegate, refuse, rows,
+    ALWAYS, Handler, Row, Table, Trapped, Traps, Treatment, allow, delegate, refuse, rows,
 };
 use crate::Chain;
 use crate::handlers::directory;
@@ -17,8 +17,8 @@ pub(super) const ROWS: &[Row] = &[
     // The launch enters Landlock last. This row goes before every refusal of the call.
     allow(Sysno::landlock_restrict_self).only(&[Condition::is(2, LAUNCHING)]),
     // The agent's calls would pass by a ruleset of the program's own.
-    refuse(Sysno::landlock_create_ruleset, Errno::OPNOTSUPP).when(Needs::FILE_RULES),
-    refuse(Sysno::landlock_restrict_self, Errno::OPNOTSUPP).when(Needs::FILE_RULES),
+    refuse(Sysno::landlock_create_ruleset, Errno::OPNOTSUPP).when(Traps::FILE_RULES),
+    refuse(Sysno::landlock_restrict_self, Errno::OPNOTSUPP).when(Traps::FILE_RULES),
 ];
 
 /// The usual handler leaves the call to the kernel, and the descriptor could be swapped.
@@ -35,7 +35,7 @@ pub(super) struct Ruled {
 
 impl Table {
     /// The table for a sandbox with these needs, which include those of `chain`, and these rules.
-    pub fn with_rules(needs: Needs, chain: Chain) -> Table {
+    pub fn with_rules(needs: Traps, chain: Chain) -> Table {
         let mut table = Table::new(needs);
         let mut cases: Vec<Case> = chain.cases().collect();
         if cases.is_empty() {

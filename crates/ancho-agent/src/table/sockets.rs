@@ -7,12 +7,12 @@ use libc::{
     AF_INET, AF_INET6, AF_UNIX, IPPROTO_TCP, IPPROTO_UDP, SOCK_DGRAM, SOCK_STREAM, SOL_IP, SOL_IPV6,
 };
 
-use super::{ALWAYS, Needs as N, Row, allow, delegate, refuse};
+use super::{ALWAYS, Row, Traps as T, allow, delegate, refuse};
 use crate::net::interfaces::stand_in;
 use crate::net::{calls, replies, send};
 
 /// The sandbox may hold a socket whose addresses the agent decides on.
-const DECIDED: N = N::SOCKETS.union(N::INTERNET);
+const DECIDED: T = T::SOCKETS.union(T::INTERNET);
 
 const fn of_family(family: i32) -> [Condition; 1] {
     [Condition::is(0, family as u32)]
@@ -51,18 +51,18 @@ const fn refuse_option(conditions: &'static [Condition]) -> Row {
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
     allow(socket).only(&of_family(AF_UNIX)),
-    delegate(socket, N::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_STREAM, 0)),
-    delegate(socket, N::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_STREAM, IPPROTO_TCP)),
-    delegate(socket, N::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_DGRAM, 0)),
-    delegate(socket, N::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_DGRAM, IPPROTO_UDP)),
-    allow(socket).when(N::INTERNET).only(&internet(SOCK_STREAM, 0)),
-    allow(socket).when(N::INTERNET).only(&internet(SOCK_STREAM, IPPROTO_TCP)),
-    allow(socket).when(N::INTERNET).only(&internet(SOCK_DGRAM, 0)),
-    allow(socket).when(N::INTERNET).only(&internet(SOCK_DGRAM, IPPROTO_UDP)),
+    delegate(socket, T::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_STREAM, 0)),
+    delegate(socket, T::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_STREAM, IPPROTO_TCP)),
+    delegate(socket, T::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_DGRAM, 0)),
+    delegate(socket, T::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_DGRAM, IPPROTO_UDP)),
+    allow(socket).when(T::INTERNET).only(&internet(SOCK_STREAM, 0)),
+    allow(socket).when(T::INTERNET).only(&internet(SOCK_STREAM, IPPROTO_TCP)),
+    allow(socket).when(T::INTERNET).only(&internet(SOCK_DGRAM, 0)),
+    allow(socket).when(T::INTERNET).only(&internet(SOCK_DGRAM, IPPROTO_UDP)),
     // Multipath TCP and SCTP add addresses of their own accord. Their users fall back to TCP.
-    refuse(socket, Errno::PROTONOSUPPORT).when(N::INTERNET).only(&[INTERNET]),
+    refuse(socket, Errno::PROTONOSUPPORT).when(T::INTERNET).only(&[INTERNET]),
     delegate(socket, ALWAYS, calls::refuse_socket).only(&[INTERNET]),
-    delegate(socket, N::INTERFACES, stand_in::socket)
+    delegate(socket, T::INTERFACES, stand_in::socket)
         .only(&[Condition::is(0, libc::AF_NETLINK as u32), Condition::is(2, libc::NETLINK_ROUTE as u32)]),
     refuse(socket, Errno::AFNOSUPPORT),
     allow(socketpair).only(&of_family(AF_UNIX)),
@@ -81,13 +81,13 @@ pub(super) const ROWS: &[Row] = &[
     delegate(listen,      DECIDED, calls::listen),
     delegate(sendmsg,     DECIDED, send::sendmsg),
     delegate(sendmmsg,    DECIDED, send::sendmmsg),
-    delegate(recvfrom,    N::NAMES, replies::recvfrom).only(&[Condition::not_null(4)]),
-    delegate(recvmsg,     N::NAMES, replies::recvmsg),
-    delegate(recvmmsg,    N::NAMES, replies::recvmmsg),
-    delegate(getpeername, N::NAMES, replies::getpeername),
+    delegate(recvfrom,    T::NAMES, replies::recvfrom).only(&[Condition::not_null(4)]),
+    delegate(recvmsg,     T::NAMES, replies::recvmsg),
+    delegate(recvmmsg,    T::NAMES, replies::recvmmsg),
+    delegate(getpeername, T::NAMES, replies::getpeername),
 
-    delegate(setsockopt, N::INTERFACES, stand_in::set_option).only(OF_NETLINK),
-    delegate(getsockopt, N::INTERFACES, stand_in::get_option).only(OF_NETLINK),
+    delegate(setsockopt, T::INTERFACES, stand_in::set_option).only(OF_NETLINK),
+    delegate(getsockopt, T::INTERFACES, stand_in::get_option).only(OF_NETLINK),
 
     // Source routes, which send a packet to another host first.
     refuse_option(&option(SOL_IP, libc::IP_OPTIONS)),

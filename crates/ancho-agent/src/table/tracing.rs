@@ -6,14 +6,14 @@ use ancho_sys::Sysno::*;
 use ancho_sys::ptrace::PARKED;
 use ancho_sys::seccomp::Condition;
 
-use super::{Needs as N, Row, allow, refuse};
+use super::{Row, Traps as T, allow, refuse};
 
 /// The call in which a new thread waits, untraced, for a tracer of its own.
 pub(super) const PARKING: &[Condition] =
     &[Condition::is(1, 0), Condition::wide(5, u64::MAX, PARKED)];
 
 pub(super) const ROWS: &[Row] = &[
-    allow(ppoll).only(PARKING).when(N::TRACED),
+    allow(ppoll).only(PARKING).when(T::TRACED),
     // A thread's tracer decides its trapped calls, so nobody in the sandbox may become one.
-    refuse(ptrace, Errno::PERM).when(N::TRACED),
+    refuse(ptrace, Errno::PERM).when(T::TRACED),
 ];

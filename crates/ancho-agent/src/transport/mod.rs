@@ -77,7 +77,6 @@ fn serve(agent: &Agent, notification: &Notification) {
         return;
     };
     crate::recent::serve(notification.thread);
-    agent.here.end_move(notification.thread);
     let call = Call {
         agent,
         thread: notification.thread,

@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::callers::Callers;
 use super::pace::Pace;
-use crate::{Agent, Needs, Result, lock};
+use crate::{Agent, Result, Traps, lock};
 
 /// How long every worker may be stuck, as on a hung file system, before another is added.
 const PATIENCE: Timespec = Timespec {
@@ -50,12 +50,7 @@ pub(crate) struct Pool {
     turn: Mutex<()>,
 }
 
-impl Pool {
-    /// Whether a worker that is stuck will be replaced.
-    pub(crate) fn is_watched(&self) -> bool {
-        self.is_watched.load(Relaxed)
-    }
-}
+impl Pool {}
 
 #[derive(Debug, Default)]
 struct Counts {
@@ -97,7 +92,6 @@ impl Agent {
         let served = || self.pool.served.load(Relaxed);
         let mut before = served();
         loop {
-            self.here.tend(true);
             if self.poll(PollFlags::empty(), Some(&PATIENCE)).is_err() {
                 return;
             } else if std::mem::replace(&mut before, served()) != before {
@@ -106,7 +100,6 @@ impl Agent {
                 self.pool.wary_until.store(before + WARY_CALLS, Relaxed);
                 self.recruit(|_| true);
             } else {
-                self.here.tend(false);
                 if self.poll(PollFlags::IN, None).is_err() {
                     return;
                 }
@@ -204,7 +197,7 @@ impl Agent {
         pool.callers.note(caller);
         let switches = pool.callers.switches();
         // A second worker lets the caller overtake the first, which only trapped locks make safe.
-        let traps_locks = self.setup.table.needs().contains(Needs::OPEN);
+        let traps_locks = self.setup.table.needs().contains(Traps::OPEN);
         let density = if traps_locks { pool.pace.density() } else { 0 };
         pool.pace.note_call();
         // It takes more to call a worker than to keep it.

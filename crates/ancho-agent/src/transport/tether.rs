@@ -10,7 +10,7 @@ use rustix::process::Pid;
 
 use super::pool::processors;
 use crate::call::Call;
-use crate::{Needs, Table};
+use crate::{Table, Traps};
 
 /// Whether callers may be pinned. Held for reading while one is.
 ///
@@ -21,7 +21,7 @@ pub(crate) struct Tether(RwLock<bool>);
 
 impl Tether {
     pub(crate) fn new(table: &Table) -> Tether {
-        Tether(RwLock::new(table.needs().contains(Needs::PROCESSES)))
+        Tether(RwLock::new(table.needs().contains(Traps::PROCESSES)))
     }
 
     pub(super) fn is_usable(&self) -> bool {

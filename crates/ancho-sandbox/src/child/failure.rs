@@ -32,7 +32,7 @@ pub(super) fn explain(
         (Stage::Filter, _) => Error::cannot("install the seccomp filter", errno).with_help("ancho needs Linux 5.19 or later, built with CONFIG_SECCOMP_FILTER"),
         (Stage::Trace, _) => Error::cannot("intercept the program's calls with ptrace", errno)
             .with_help("this host forbids ptrace, or a tracer already follows ancho's children; run ancho outside it, or where a seccomp listener can be had"),
-        (Stage::Descriptors | Stage::Input, _) => Error::cannot("pass the program its descriptors", errno),
+        (Stage::Descriptors, _) => Error::cannot("pass the program its descriptors", errno),
         (Stage::Execute, _) => {
             let help = match errno {
                 Errno::NOEXEC => "a script needs a #! line as its very first bytes, with no byte-order mark",

@@ -17,7 +17,6 @@ use ancho_sys::signal::Signal;
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Pid;
 
-pub(crate) use self::failure::keeper_was_killed;
 use crate::inspect::Origin;
 use crate::limits::Enforcement;
 use crate::nest::Nesting;

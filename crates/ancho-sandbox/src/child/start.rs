@@ -15,7 +15,7 @@ use super::Child;
 use super::failure::explain;
 use crate::descriptors::Descriptors;
 use crate::inspect::Origin;
-use crate::plan::{Ground, Groundwork, Plan, Planner};
+use crate::plan::{Ground, Plan, Planner};
 use crate::relay::Output;
 use crate::{Command, Error, thread};
 
@@ -29,41 +29,23 @@ struct Started {
 impl Child {
     /// Starts the program, for a caller who may be long in waiting for it.
     pub(crate) fn start(command: Command) -> Result<Child, Error> {
-        let mut child = Child::start_unattended(command, None, SignalSet::default())?;
+        let mut child = Child::start_unattended(command, SignalSet::default())?;
         child.start_threads().map(|()| child)
     }
 
     /// Starts the program, and leaves [`Child::start_threads`] to the caller.
     pub(crate) fn start_unattended(
         command: Command,
-        groundwork: Option<Groundwork>,
         signal_mask: SignalSet,
     ) -> Result<Child, Error> {
         let (engine, intercept) = (command.policy.engine, command.policy.intercept);
         // First, while no descriptor of ancho's own can be mistaken for one to keep.
         let descriptors = Descriptors::gather(&command)?;
-        let prepare = |engine| Ground::prepare(engine, &command.policy.limits);
-        let (ground, system) = groundwork.and_then(Groundwork::take_up).unzip();
-        let mut is_begun = ground.is_some();
-        let first = || prepare(engine.unwrap_or(Engine::View));
-        let mut prepared = Some(ground.map_or_else(first, Ok));
-        let mut planner = Planner::new(&command, descriptors, system)?;
-        let mut attempt = |engine, is_traced| loop {
-            let launched = match prepared.take().unwrap_or_else(|| prepare(engine)) {
-                Ok(ground) => {
-                    Child::launch(&command, planner.plan(ground, is_traced, signal_mask)?)?
-                }
-                Err(failure) => Err(failure),
-            };
-            let was_begun = std::mem::take(&mut is_begun);
-            match launched {
-                // Whatever befell a keeper that had to wait says nothing of the host.
-                Err(failure)
-                    if was_begun && matches!(failure.stage, Stage::Process | Stage::View) => {}
-                // The file has moved, or the keeper may not open it.
-                Err(failure) if failure.stage == Stage::Input => planner.may_seal_input = false,
-                launched => break Ok::<_, Error>(launched),
-            }
+        let mut planner = Planner::new(&command, descriptors)?;
+        let mut attempt = |engine, is_traced| match Ground::prepare(engine, &command.policy.limits)
+        {
+            Ok(ground) => Child::launch(&command, planner.plan(ground, is_traced, signal_mask)?),
+            Err(failure) => Ok(Err(failure)),
         };
         let mut launch = |engine| match attempt(engine, intercept == Some(Intercept::Ptrace))? {
             // No listener can be had.

@@ -27,12 +27,6 @@ fn is_kept_by(pid: i32, keeper: i32) -> bool {
         && number(pid, "Seccomp_filters") > number(keeper, "Seccomp_filters")
 }
 
-/// Whether `pid` stands between the keeper and the program, as in a view that is used again.
-fn is_starter(pid: i32) -> bool {
-    name(pid).is_some_and(|name| name.as_bytes() == ancho_sys::launch::reuse::STARTER.to_bytes())
-        && Status::of(pid).is_ok_and(|status| status.words("NSpid").last() == Some("1"))
-}
-
 fn keeper_above(pid: i32) -> Option<i32> {
     let ancestors = std::iter::successors(parent(pid), |pid| parent(*pid));
     ancestors.filter(|it| is_kept_by(pid, *it)).last()
@@ -42,11 +36,7 @@ fn keeper_above(pid: i32) -> Option<i32> {
 fn launched_by(pid: i32) -> Option<(i32, i32)> {
     let mut candidates = std::iter::once(pid).chain(Family::children(pid));
     candidates.find_map(|keeper| {
-        let first_child = |parent| Family::children(parent).first().copied();
-        let mut program = first_child(keeper)?;
-        if is_starter(program) {
-            program = first_child(program)?;
-        }
+        let program = *Family::children(keeper).first()?;
         is_kept_by(program, keeper).then_some((program, keeper))
     })
 }

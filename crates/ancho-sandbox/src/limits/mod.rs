@@ -5,7 +5,7 @@ mod terms;
 
 use std::path::Path;
 
-use ancho_agent::Needs;
+use ancho_agent::Traps;
 use ancho_policy::{Engine, Limits};
 use ancho_sys::launch::{Bounds, Breach, Janitor, Usage};
 use rustix::process::Resource;
@@ -43,9 +43,9 @@ fn mechanism(limit: Limit, engine: Engine, has_cgroup: bool) -> Mechanism {
 }
 
 /// The calls that must be trapped for `limits` to hold.
-pub(crate) fn needs(limits: &Limits) -> Needs {
+pub(crate) fn needs(limits: &Limits) -> Traps {
     // The keeper cannot see the memory files of a process that is not dumpable.
-    limits.memory.map_or(Needs::empty(), |_| Needs::DUMPABLE)
+    limits.memory.map_or(Traps::empty(), |_| Traps::DUMPABLE)
 }
 
 impl Enforcement {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use ancho_agent::{Needs, Petition};
+use ancho_agent::{Petition, Traps};
 use ancho_policy::{Engine, Policy, Rights, Size};
 use ancho_sys::Errno;
 use ancho_sys::signal;
@@ -36,7 +36,7 @@ pub(crate) struct Nest {
     outer: Outer,
     policy: Policy,
     audience: Audience,
-    needs: Needs,
+    needs: Traps,
     clients: Mutex<Vec<Arc<UnixStream>>>,
     left: Condvar,
 }
@@ -50,7 +50,7 @@ impl Nest {
     pub(crate) fn open(
         command: &Command,
         outer: Outer,
-        needs: Needs,
+        needs: Traps,
     ) -> (Nesting, ancho_agent::Supervisor) {
         // The outer tree stands for the grants, of which there may be thousands.
         let mut policy = Policy::default();
@@ -167,7 +167,7 @@ impl Nest {
         command.nested = Some(self.outer.narrow(wish, petition)?);
         for (number, fd) in wish.descriptors.iter().zip(fds) {
             let rights =
-                (self.needs.contains(Needs::APPEND) && appends(&fd)).then_some(Rights::APPEND);
+                (self.needs.contains(Traps::APPEND) && appends(&fd)).then_some(Rights::APPEND);
             command = command.descriptor(*number, fd, rights);
         }
         Ok(command)

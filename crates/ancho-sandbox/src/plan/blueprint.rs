@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ancho_agent::{Needs, Tree, Watch};
+use ancho_agent::{Traps, Tree, Watch};
 use ancho_policy::{Authority, Engine, Grant, Map, Pattern, Rights};
 use ancho_sys::landlock::Ruleset;
 use rustix::fs::{Mode, OFlags};
@@ -80,19 +80,19 @@ pub(super) fn completed(
 }
 
 /// The calls that must be trapped for `command` to be watched.
-pub(super) fn needs(command: &Command) -> Needs {
+pub(super) fn needs(command: &Command) -> Traps {
     let (audience, network) = (&command.audience, &command.policy.network);
     // Sockets can be made whatever is granted, so that their addresses come to light.
-    let sockets = Needs::INTERNET | Needs::NAMES;
-    let asking = Needs::PATHS | Needs::IMAGE | Needs::APPEND | Needs::INTERFACES | sockets;
+    let sockets = Traps::INTERNET | Traps::NAMES;
+    let asking = Traps::PATHS | Traps::IMAGE | Traps::APPEND | Traps::INTERFACES | sockets;
     match network.filter {
-        _ if audience.is_empty() => Needs::empty(),
-        Some(_) if audience.asks() => asking | Needs::SOCKET_FILTER,
+        _ if audience.is_empty() => Traps::empty(),
+        Some(_) if audience.asks() => asking | Traps::SOCKET_FILTER,
         None if audience.asks() => asking,
-        _ if network.uses_internet() => Needs::PATHS | sockets,
+        _ if network.uses_internet() => Traps::PATHS | sockets,
         // The agent's own filter then keeps a socket from receiving. The policy's might not.
-        None => Needs::PATHS | sockets | Needs::SOCKET_FILTER,
-        Some(_) => Needs::PATHS,
+        None => Traps::PATHS | sockets | Traps::SOCKET_FILTER,
+        Some(_) => Traps::PATHS,
     }
 }
 
@@ -135,7 +135,7 @@ impl Planner<'_> {
 impl Command {
     /// The rights that the program would have on files, with what it gets unasked.
     pub fn authority(&self) -> Result<Authority, Error> {
-        let planner = Planner::new(self, Descriptors::gather(self)?, None)?;
+        let planner = Planner::new(self, Descriptors::gather(self)?)?;
         let surroundings = planner.surroundings(Engine::Agent, None, None);
         let layout = Layout::new(&planner.survey, &surroundings);
         Ok(completed(layout.authority, &planner.survey, None))

@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ancho_agent::{Inherited, Needs, Setup, Table};
+use ancho_agent::{Inherited, Setup, Table, Traps};
 use ancho_policy::{Engine, Limits};
-use ancho_sys::landlock::Ruleset;
-use ancho_sys::launch::{self, Bounds, Failure, Site, View};
+use ancho_sys::launch::{self, Bounds, Failure, Site};
 use ancho_sys::signal::SignalSet;
 
 use super::layout::{Fit, Layout, Surroundings};
-use super::namespace::{namespace, unaided};
+use super::namespace::namespace;
 use super::survey::Source;
 use super::{
     Outer, Plan, Planner, Scratch, blueprint, c_string, floor, nested, network, traps, view,
@@ -33,11 +32,6 @@ impl Ground {
         let open = || Site::open(view::identity(), limits.cpu.is_some());
         let site = (engine == Engine::View).then(open).transpose()?;
         Ok(Ground { engine, site })
-    }
-
-    pub(super) fn of_view(site: Site) -> Ground {
-        let (engine, site) = (Engine::View, Some(site));
-        Ground { engine, site }
     }
 }
 
@@ -78,13 +72,17 @@ impl Planner<'_> {
             };
         }
         let ruleset = Arc::new(floor::create(&self.host.landlock)?);
-        let build = |site| self.build(site, &draft.layout, &ruleset);
-        let view = site.map(build).transpose()?;
+        let view = match site {
+            Some(site) => {
+                let steps = view::steps(&draft.layout, self.served_directory(&draft.layout))?;
+                Some(site.build(steps, Arc::clone(&ruleset)))
+            }
+            None => None,
+        };
         let asks = self.command.audience.asks();
         if draft.scratch.is_none() && (asks || draft.serves_files()) {
             draft.scratch = Some(self.scratch()?);
         }
-        let sealed_input = self.seal_input(&draft);
         let (layout, scratch) = (&draft.layout, draft.scratch_path());
         let agent_ruleset = floor::lay(
             &ruleset,
@@ -100,7 +98,7 @@ impl Planner<'_> {
         let table = self.table(&draft, is_traced);
         let handed = self
             .descriptors
-            .hand_over(!table.needs().contains(Needs::OPEN))?;
+            .hand_over(!table.needs().contains(Traps::OPEN))?;
         let enforcement = Enforcement::new(&self.command.policy.limits, engine)?;
         let arguments = self.command.arguments.iter().map(c_string);
         let launch = launch::Plan {
@@ -109,7 +107,6 @@ impl Planner<'_> {
             is_traced,
             pass: self.chain.pass(),
             descriptors: handed.descriptors,
-            sealed_input: sealed_input.map(c_string).transpose()?,
             directory: self.starting_directory(&draft).map(c_string).transpose()?,
             program: c_string(&self.program)?,
             arguments: arguments.collect::<Result<_, _>>()?,
@@ -132,34 +129,6 @@ impl Planner<'_> {
             enforcement,
             scratch,
         })
-    }
-
-    /// Has the view built at `site`, or at another if what was begun there is no part of it.
-    fn build(&self, site: Site, layout: &Layout, ruleset: &Arc<Ruleset>) -> Result<View, Error> {
-        let steps = view::steps(layout, self.served_directory(layout))?;
-        match view::remaining(steps, site.begun()) {
-            Some(steps) => Ok(site.build(steps, Arc::clone(ruleset))),
-            None => {
-                drop(site);
-                let site = Site::open(view::identity(), false)
-                    .map_err(|it| Error::cannot("start the program's process", it.errno))?;
-                self.build(site, layout, ruleset)
-            }
-        }
-    }
-
-    /// The path of standard input, if a view is to open it on a read-only mount. A file within a
-    /// grant may have more rights than reading, and could not be removed while it has a mount.
-    fn seal_input(&mut self, draft: &Draft) -> Option<PathBuf> {
-        if !self.command.has_own_input {
-            return None;
-        }
-        let may_seal = self.may_seal_input && draft.engine == Engine::View;
-        let is_granted = |path: &Path| {
-            let mut sources = draft.layout.items.iter().map(|item| &item.source);
-            sources.any(|source| matches!(source, Source::Host(top) if path.starts_with(top)))
-        };
-        (self.descriptors).seal_input(|path| may_seal && !is_granted(path))
     }
 
     fn scratch(&mut self) -> Result<Scratch, Error> {
@@ -213,7 +182,7 @@ impl Planner<'_> {
             | self.chain.needs()
             | limits::needs(&self.command.policy.limits)
             | blueprint::needs(self.command);
-        needs.set(Needs::TRACED, is_traced);
+        needs.set(Traps::TRACED, is_traced);
         Table::with_rules(needs, self.chain.clone())
     }
 
@@ -240,8 +209,6 @@ impl Planner<'_> {
             draft.temporary.as_deref(),
         );
         let namespace = namespace(engine, &layout, scratch);
-        let unaided = unaided(&layout, table.needs());
-        let reads_only_granted = floor::bounds_reading(engine, &self.survey, &layout);
         let outer = Outer {
             items: layout.items,
             has_view: engine == Engine::View,
@@ -256,12 +223,10 @@ impl Planner<'_> {
             table,
             authority: blueprint::completed(layout.authority, &self.survey, scratch).into(),
             namespace: namespace.into(),
-            unaided,
             watch: self.watch(&surroundings, scratch),
             network: network::setup(&self.command.policy.network, &self.host, &self.survey)?,
             inherited,
             receive_ends: self.host.scopes_signals(),
-            reads_only_granted,
         };
         Ok((agent, nesting, draft.scratch))
     }

@@ -8,7 +8,7 @@ use ancho_sys::Errno;
 use ancho_sys::landlock::{AccessFs, BitFlags, Features, FileAccess, Ruleset, make_bitflags};
 
 use super::layout::{Fit, Item, Layout};
-use super::survey::{Source, Survey};
+use super::survey::Source;
 use crate::Error;
 use crate::descriptors::Descriptors;
 use crate::error::shown;
@@ -114,20 +114,18 @@ fn allow_descriptors(ruleset: &Ruleset, descriptors: &Descriptors, mask: Rights)
 pub(super) fn reads_everything(layout: &Layout) -> bool {
     let is_readable = |item: &Item| match item.fit {
         Fit::Shown => item.reach.contains(Rights::READ),
-        Fit::Searchable => layout.is_readable_throughout(item),
         Fit::Exact | Fit::Served => true,
     };
     layout.items.iter().all(is_readable)
 }
 
 /// What the kernel is to let the program do with an item, beyond the `blanket` on a view's root.
-fn of_program(engine: Engine, layout: &Layout, item: &Item, blanket: Rights) -> Rights {
+fn of_program(engine: Engine, item: &Item, blanket: Rights) -> Rights {
     let rights = match (engine, item.fit, &item.source) {
         (Engine::Agent, ..) | (_, Fit::Served, _) => item.reach & Rights::EXEC,
         // The view's own file systems get their rules when they are made.
         (Engine::View, _, Source::Proc | Source::Ptys) | (_, _, Source::Ptys) => Rights::empty(),
-        (_, Fit::Searchable, _) if !layout.leaves_reading_to_landlock(item) => Rights::empty(),
-        (_, Fit::Shown | Fit::Searchable, _) => item.reach & Rights::READ_ONLY,
+        (_, Fit::Shown, _) => item.reach & Rights::READ_ONLY,
         _ if item.path.as_os_str() == "/dev/ptmx" => Rights::empty(),
         _ => item.reach,
     };
@@ -144,24 +142,6 @@ fn of_agent(item: &Item) -> Rights {
         true => Rights::READ_WRITE,
         false => item.reach,
     }
-}
-
-/// Whether the agent's ruleset lets it read no file, outside `/proc`, that the policy withholds.
-pub(super) fn bounds_reading(engine: Engine, survey: &Survey, layout: &Layout) -> bool {
-    let reads = |rights| access(rights).contains(AccessFs::ReadFile);
-    let is_bounded = |item: &Item| {
-        // What a rule above allows at this path on the host is hidden by an item from elsewhere.
-        let covers = || reads(item.above);
-        match &item.source {
-            Source::Link(_) => true,
-            Source::Host(source) if item.is_slot || *source != item.path && covers() => false,
-            Source::Host(_) => {
-                layout.holds_throughout(item, Rights::READ) || !reads(item.reach | item.above)
-            }
-            _ => !covers(),
-        }
-    };
-    engine != Engine::View && survey.denials.is_empty() && layout.items.iter().all(is_bounded)
 }
 
 /// Fills the `program`'s ruleset, which refuses every port, and every socket and process outside
@@ -195,7 +175,7 @@ pub(super) fn lay(
     for item in &layout.items {
         if let Some((path, is_directory)) = place_of(item) {
             let rules = both(
-                access(of_program(engine, layout, item, blanket)),
+                access(of_program(engine, item, blanket)),
                 access(of_agent(item)),
             );
             allow(path, is_directory, rules)?;

@@ -4,14 +4,11 @@ mod blueprint;
 mod draft;
 mod exact;
 mod floor;
-mod groundwork;
 mod layout;
 mod namespace;
 mod nested;
 mod network;
-mod reuse;
 mod scratch;
-mod stamp;
 mod survey;
 mod system;
 mod terms;
@@ -29,9 +26,7 @@ use ancho_sys::launch;
 
 pub(crate) use self::blueprint::Blueprint;
 pub(crate) use self::draft::Ground;
-pub(crate) use self::groundwork::{Groundwork, System};
 pub(crate) use self::nested::{Nested, Outer};
-pub(crate) use self::reuse::{Base, Kind, Visit};
 pub(crate) use self::scratch::Scratch;
 use self::survey::Survey;
 pub(crate) use self::terms::Terms;
@@ -71,8 +66,6 @@ pub(crate) struct Planner<'a> {
     environment: Environment,
     directory: PathBuf,
     program: PathBuf,
-    /// Whether a view may try to put standard input on a read-only mount.
-    pub(crate) may_seal_input: bool,
 }
 
 pub(crate) fn working_directory() -> Result<PathBuf, Error> {
@@ -91,7 +84,6 @@ impl<'a> Planner<'a> {
     pub(crate) fn new(
         command: &'a Command,
         descriptors: Descriptors,
-        system: Option<System>,
     ) -> Result<Planner<'a>, Error> {
         let policy = &command.policy;
         let host = Host::probe()?;
@@ -103,7 +95,7 @@ impl<'a> Planner<'a> {
                 nested.directory,
                 command.program.clone().into(),
             ),
-            None => Planner::survey(command, &descriptors, system, &mut resolver)?,
+            None => Planner::survey(command, &descriptors, &mut resolver)?,
         };
         Ok(Planner {
             command,
@@ -115,7 +107,6 @@ impl<'a> Planner<'a> {
             environment,
             directory,
             program,
-            may_seal_input: command.has_own_input,
         })
     }
 
@@ -123,7 +114,6 @@ impl<'a> Planner<'a> {
     fn survey(
         command: &Command,
         descriptors: &Descriptors,
-        system: Option<System>,
         resolver: &mut Resolver,
     ) -> Result<(Survey, Environment, PathBuf, PathBuf), Error> {
         let policy = &command.policy;
@@ -138,7 +128,6 @@ impl<'a> Planner<'a> {
         };
         let mut environment = Environment::new(policy)?;
         let mut survey = Survey::of_maps(policy, resolver)?;
-        survey.is_exact = command.is_exact;
         let mut finder = Finder::new(resolver, &mut environment, &survey.maps);
         // An exact command gets only the system's libraries, and unless it is bare, all of those.
         finder.wants_libraries = !command.is_exact || policy.bare;
@@ -148,7 +137,7 @@ impl<'a> Planner<'a> {
             .is_exact
             .then(|| exact::narrow(policy, &mut needs, resolver));
         let policy = narrowed.as_ref().unwrap_or(policy);
-        survey.complete(policy, system.map(|it| it.0), &needs, resolver)?;
+        survey.complete(policy, &needs, resolver)?;
         if command.is_exact && descriptors.terminal().is_none() {
             exact::hide_terminal(&mut survey);
         }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ancho_agent::{Mount, MountKind, Namespace, Needs, Node, Root, Unaided};
+use ancho_agent::{Mount, MountKind, Namespace, Node, Root};
 use ancho_policy::Engine;
 
 use super::layout::{Fit, Holder, Layout};
@@ -15,7 +15,7 @@ pub(super) fn namespace(engine: Engine, layout: &Layout, scratch: Option<&Path>)
         .into_iter()
         .for_each(|scratch| namespace.set_skeleton(scratch.join("root")));
     let root_of = |fit| {
-        if engine == Engine::View && matches!(fit, Fit::Exact | Fit::Searchable) {
+        if engine == Engine::View && fit == Fit::Exact {
             Root::View
         } else {
             Root::Host
@@ -64,11 +64,4 @@ pub(super) fn namespace(engine: Engine, layout: &Layout, scratch: Option<&Path>)
         namespace.insert(&item.path, node);
     }
     namespace
-}
-
-/// The mounts whose reading the kernel decides rightly, for an agent that has a use for them.
-pub(super) fn unaided(layout: &Layout, needs: Needs) -> Unaided {
-    let items = layout.items.iter();
-    let exact = items.filter(|item| needs.contains(Needs::READING) && item.fit == Fit::Exact);
-    exact.map(|item| item.path.clone()).collect()
 }

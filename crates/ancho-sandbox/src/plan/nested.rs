@@ -90,7 +90,7 @@ impl Planner<'_> {
     ) -> Result<(Wish, Vec<BorrowedFd<'d>>), Error> {
         let mut resolver = Resolver::new(super::working_directory()?);
         let (survey, environment, directory, program) =
-            Planner::survey(command, descriptors, None, &mut resolver)?;
+            Planner::survey(command, descriptors, &mut resolver)?;
         let link = |path: &PathBuf, text: &PathBuf| Wanted::Link {
             text: text.into(),
             is_pinned: survey.pinned.contains_key(path),

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use ancho_agent::{Needs, NetworkSetup, Resolver};
+use ancho_agent::{NetworkSetup, Resolver, Traps};
 use ancho_policy::{Grant, Network, Protocol, Proxy, SocketFilter, Target};
 use ancho_sys::Errno;
 use rustix::fs::{FileType, Mode, OFlags};
@@ -16,18 +16,18 @@ use crate::error::shown;
 use crate::host::Host;
 use crate::maps::on_host;
 
-pub(super) fn needs(network: &Network) -> Needs {
-    let mut needs = Needs::empty();
-    needs.set(Needs::INTERNET, network.uses_internet());
-    needs.set(Needs::INTERFACES, network.may_listen());
-    needs.set(Needs::NAMES, network.uses_names());
+pub(super) fn needs(network: &Network) -> Traps {
+    let mut needs = Traps::empty();
+    needs.set(Traps::INTERNET, network.uses_internet());
+    needs.set(Traps::INTERFACES, network.may_listen());
+    needs.set(Traps::NAMES, network.uses_names());
     needs.set(
-        Needs::SOCKET_FILTER,
+        Traps::SOCKET_FILTER,
         network.uses_internet() && network.filter.is_some(),
     );
     // An outsider can send descriptors, of files on mounts that are not read-only.
     needs.set(
-        Needs::SOCKETS | Needs::METADATA,
+        Traps::SOCKETS | Traps::METADATA,
         network.uses_outside_unix(),
     );
     needs

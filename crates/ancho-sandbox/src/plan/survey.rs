@@ -79,8 +79,6 @@ pub(super) struct Survey {
     pub(super) maps: Vec<Map>,
     /// Whether a request that changes no right is kept, to hold the way to it in place.
     pub(super) keeps_all: bool,
-    /// Whether the command is [exact](crate::Command::exact).
-    pub(super) is_exact: bool,
     /// Paths that show others, under whose names the denials hold too: the maps, at every depth.
     pub(super) aliases: Vec<Map>,
     /// Links that must keep their meaning, should they be where the sandbox can write.
@@ -139,7 +137,6 @@ impl Survey {
     pub(super) fn complete(
         &mut self,
         policy: &Policy,
-        system: Option<Survey>,
         needs: &[PathBuf],
         resolver: &mut Resolver,
     ) -> Result<(), Error> {
@@ -156,10 +153,7 @@ impl Survey {
         {
             map.privileges.push(Rights::READ_ONLY.into());
         }
-        match system {
-            Some(system) => (system.requests.into_iter()).for_each(|(path, it)| self.add(path, it)),
-            None => self.add_system(policy.bare, resolver),
-        }
+        self.add_system(policy.bare, resolver);
         for path in needs {
             self.add_unasked(path, Rights::READ_ONLY, false, resolver);
         }

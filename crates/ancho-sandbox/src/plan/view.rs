@@ -48,24 +48,6 @@ pub(super) fn steps(layout: &Layout, served: Option<&Path>) -> Result<Vec<Step>,
     Ok(all)
 }
 
-/// The steps of a view with an empty root that come before it is sealed. More names can be made in
-/// the root after them.
-pub(super) fn first_steps(layout: &Layout) -> Result<Vec<Step>, Error> {
-    let early = Steps::of(layout, true, |_| true)?.early;
-    Ok([Step::EmptyRoot].into_iter().chain(early).collect())
-}
-
-/// What is left of `steps` once the [`first_steps`] `taken` have been, if they are all among them.
-pub(super) fn remaining(mut steps: Vec<Step>, taken: &[Step]) -> Option<Vec<Step>> {
-    let mut taken = taken.iter().peekable();
-    let mut is_sealed = false;
-    steps.retain(|step| {
-        is_sealed |= matches!(step, Step::Seal { .. });
-        is_sealed || taken.next_if_eq(&step).is_none()
-    });
-    taken.next().is_none().then_some(steps)
-}
-
 /// The rules for what is in the root's own file system. One on the root reaches all of the view.
 fn reading_rules(layout: &Layout) -> Result<Vec<Step>, Error> {
     let allow = |target, rights| Step::Allow {
@@ -78,20 +60,8 @@ fn reading_rules(layout: &Layout) -> Result<Vec<Step>, Error> {
     let copies = (layout.items.iter())
         .filter(|item| matches!(item.source, Source::Copy(_)) && item.fit == Fit::Exact);
     let copies = copies.map(|item| Ok(allow(relative(&item.path)?, Rights::READ)));
-    let root = layout.lists_everything();
-    let root = root.then(|| Ok(allow(c".".to_owned(), Rights::CONTENTS)));
+    let root = [Ok(allow(c".".to_owned(), Rights::CONTENTS))];
     copies.chain(root).collect()
-}
-
-/// The steps that add the new items to a view with an empty root: those that make names in the
-/// root's own file system, and the rest.
-pub(super) fn additions(
-    layout: &Layout,
-    is_new: impl Fn(&Item) -> bool,
-) -> Result<(Vec<Step>, Vec<Step>), Error> {
-    let mut steps = Steps::of(layout, true, is_new)?;
-    steps.late.append(&mut steps.last);
-    Ok((steps.early, steps.late))
 }
 
 /// Whether the view has the system's loader, which the kernel must find without the agent.
@@ -128,10 +98,8 @@ pub(super) fn identity() -> Vec<Step> {
 
 fn attributes(item: &Item) -> Attributes {
     let mut attributes = Attributes::MOUNT_ATTR_NOSUID;
-    // The agent makes its changes to a searchable tree through the mount.
-    let is_writable = item.fit == Fit::Searchable
-        || item.fit == Fit::Exact && item.reach.intersects(Rights::CHMOD | Rights::CREATE_FILE);
-    attributes.set(Attributes::MOUNT_ATTR_NOSYMFOLLOW, item.hides_links());
+    let is_writable =
+        item.fit == Fit::Exact && item.reach.intersects(Rights::CHMOD | Rights::CREATE_FILE);
     attributes.set(Attributes::MOUNT_ATTR_RDONLY, !is_writable);
     attributes.set(
         Attributes::MOUNT_ATTR_NOEXEC,
@@ -196,8 +164,6 @@ impl Steps {
             }
         };
         match &item.source {
-            // A mount of its own could not be removed.
-            _ if parent.fit == Fit::Searchable => {}
             // A directory on the way to a grant needs pinning only where it could be moved.
             Source::Host(_)
                 if item.holder == Holder::Same

@@ -10,8 +10,6 @@ mod threads;
 use std::io::Write;
 use std::sync::Arc;
 
-use ancho_sandbox::Launcher;
-
 use crate::Options;
 use crate::capability::Capability;
 use crate::contract::Blame;
@@ -31,8 +29,6 @@ pub struct Interpreter {
     pub options: Arc<Options>,
     /// Where programs start, once `chdir` has said so.
     pub directory: Option<Capability>,
-    /// Starts every program of the script.
-    pub launcher: Arc<Launcher>,
     /// How many calls are in progress.
     depth: usize,
     stack_base: usize,
@@ -40,11 +36,10 @@ pub struct Interpreter {
 
 impl Interpreter {
     /// An interpreter for the calling thread, which [`on_large_stack`] started.
-    pub fn new(options: Options, launcher: Arc<Launcher>) -> Interpreter {
+    pub fn new(options: Options) -> Interpreter {
         Interpreter {
             options: Arc::new(options),
             directory: None,
-            launcher,
             depth: 0,
             stack_base: stack_position(),
         }

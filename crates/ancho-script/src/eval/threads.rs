@@ -35,17 +35,9 @@ impl<'scope, T: Send + 'scope> Task<'scope, T> {
     }
 }
 
-/// Runs `work` on a stack that is large enough for the language's limits, and `meanwhile` on the
-/// calling thread.
-pub fn on_large_stack<T: Send>(
-    work: impl FnOnce() -> Result<T> + Send,
-    meanwhile: impl FnOnce(),
-) -> Result<T> {
-    thread::scope(|scope| {
-        let task = Task::spawn(scope, work)?;
-        meanwhile();
-        task.join()
-    })
+/// Runs `work` on a stack that is large enough for the language's limits.
+pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| Task::spawn(scope, work)?.join())
 }
 
 pub fn stack_position() -> usize {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use ancho_policy::Rights;
 use ancho_sandbox::watch::text::plain;
 use ancho_sandbox::watch::{Denial, Explanation};
-use ancho_sandbox::{Command, ErrorKind, Launcher, Verdict};
+use ancho_sandbox::{Child, Command, ErrorKind, Verdict};
 use rustix::fs::{Mode, OFlags};
 
 use crate::builtins::{Builtin, Call, function};
@@ -76,20 +76,16 @@ fn run(call: &mut Call) -> Result<u8> {
     let mut streams = Streams::default();
     let [input, output, errors] = connect(call, &mut streams)?;
     command = command.stdin(input).stdout(output).stderr(errors);
-    if keywords::stream(call, "stdin")?.is_some_and(|source| source.kind() == Kind::File) {
-        command = command.with_own_input();
-    }
-    let launcher = &call.interpreter.launcher;
     streams.during(|| match description {
-        Some(description) => explain(launcher, command, description),
-        None => launch(launcher, command),
+        Some(description) => explain(command, description),
+        None => launch(command),
     })
 }
 
 /// Runs the command, and then says in one piece what it had and what it was denied.
-fn explain(launcher: &Launcher, command: Command, mut text: String) -> Result<u8> {
+fn explain(command: Command, mut text: String) -> Result<u8> {
     let explanation = Arc::new(Explanation::default());
-    let status = launch(launcher, command.observe(explanation.clone()));
+    let status = launch(command.observe(explanation.clone()));
     for (Denial { access, .. }, _) in explanation.denials() {
         text += &format!(
             "  denied: {} could not {}\n",
@@ -101,8 +97,8 @@ fn explain(launcher: &Launcher, command: Command, mut text: String) -> Result<u8
     status
 }
 
-fn launch(launcher: &Launcher, command: Command) -> Result<u8> {
-    match launcher.run(command) {
+fn launch(command: Command) -> Result<u8> {
+    match command.spawn().and_then(Child::wait) {
         // `timeout` sets both limits, and a busy program reaches them together.
         Ok(report) if report.verdict == Verdict::Cpu => Ok(TIMED_OUT),
         Ok(report) => Ok(report.exit_code),

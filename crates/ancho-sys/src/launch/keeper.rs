@@ -12,7 +12,7 @@ use super::meter::Meter;
 use super::placement::Away;
 use super::shared::{Orders, Post, Shared};
 use super::vigil::{self, Vigil};
-use super::{Failure, Stage, input, mount, program, remove_tree, sweep};
+use super::{Failure, Stage, mount, program, remove_tree, sweep};
 use crate::{Errno, signal};
 
 pub(super) extern "C" fn main(shared: &Shared) -> c_int {
@@ -46,18 +46,12 @@ fn start_in_view(shared: &Shared, post: &Post) -> Result<Pid, Failure> {
     receive(shared, post, || post.is_placed.load(SeqCst).then_some(()))?;
     // First, so that it confines itself while the view is built.
     let program = start_program(shared, libc::CLONE_FS).map_err(Stage::Process.failed())?;
-    receive(shared, post, || {
-        (post.first_steps.get().is_some() || post.steps.get().is_some()).then_some(())
-    })?;
-    let first_steps = post.first_steps.get().map_or(&[][..], Vec::as_slice);
-    mount::take(first_steps, None).map_err(Stage::View.failed())?;
     let (steps, ruleset) = receive(shared, post, || post.steps.get())?;
     // It is to install its filter where the host then idles, and not wait here for the mounts.
     let away = Away::keep(program);
     let (building, entering) = steps.split_at(steps.len().saturating_sub(1));
     mount::take(building, Some(ruleset)).map_err(Stage::View.failed())?;
     let orders = receive(shared, post, || shared.orders.get())?;
-    input::seal(&orders.plan).map_err(Stage::Input.failed())?;
     mount::take(entering, Some(ruleset)).map_err(Stage::View.failed())?;
     mount::open_root(&shared.root).map_err(Stage::Process.failed())?;
     program::enter_directory(orders)?;

@@ -11,7 +11,6 @@
 
 mod cells;
 mod clone;
-mod input;
 mod janitor;
 mod keeper;
 mod launched;
@@ -21,7 +20,6 @@ pub(crate) mod placement;
 mod procfs;
 mod program;
 mod remove;
-pub mod reuse;
 mod shared;
 mod site;
 mod stack;
@@ -80,9 +78,6 @@ pub struct Plan {
     pub pass: u64,
     /// The program's only descriptors. No source may have a number that is also a target.
     pub descriptors: Vec<(RawFd, OwnedFd)>,
-    /// The host's path of the file on descriptor 0, if a view's keeper is to open it afresh on a
-    /// read-only mount. The program does not run unless that is done.
-    pub sealed_input: Option<CString>,
     /// Where the program starts, if not where the keeper is.
     pub directory: Option<CString>,
     /// The file to execute.
@@ -110,8 +105,6 @@ pub enum Stage {
     Process,
     /// Building the view.
     View,
-    /// Opening [`Plan::sealed_input`].
-    Input,
     /// Entering [`Plan::directory`].
     Directory,
     /// Setting resource limits and joining a cgroup.

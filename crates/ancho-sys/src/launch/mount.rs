@@ -177,24 +177,6 @@ fn restrict(mount: BorrowedFd<'_>, attributes: Attributes, recursive: bool) -> R
     set_attributes(mount, flags, &change)
 }
 
-/// Makes the mount of the working directory read-only, or writable again.
-pub(super) fn set_read_only_here(is_read_only: bool) -> Result<(), Errno> {
-    let only_if = |condition| {
-        if condition {
-            libc::MOUNT_ATTR_RDONLY
-        } else {
-            0
-        }
-    };
-    let change = libc::mount_attr {
-        attr_set: only_if(is_read_only),
-        attr_clr: only_if(!is_read_only),
-        propagation: 0,
-        userns_fd: 0,
-    };
-    set_attributes(CWD, libc::AT_EMPTY_PATH, &change)
-}
-
 fn set_attributes(
     mount: BorrowedFd<'_>,
     flags: i32,

@@ -49,8 +49,6 @@ pub(super) struct Post {
     pub(super) identity: Vec<Step>,
     /// Whether the keeper has back the processors that the program is to inherit.
     pub(super) is_placed: AtomicBool,
-    /// The first steps, if they are known before the rest.
-    pub(super) first_steps: OnceLock<Vec<Step>>,
     /// The steps that build the view, and the ruleset that takes their rules.
     pub(super) steps: OnceLock<(Vec<Step>, Arc<Ruleset>)>,
     /// Whether nothing more will come.

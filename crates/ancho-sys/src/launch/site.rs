@@ -66,11 +66,6 @@ impl Site {
         Site::start(identity, counter, placement::send_elsewhere)
     }
 
-    /// Likewise for a caller who is about to wait, and whose plan will not limit the CPU.
-    pub fn open_here(identity: Vec<Step>) -> Result<Site, Failure> {
-        Site::start(identity, None, |_| Ok(()))
-    }
-
     fn start(
         identity: Vec<Step>,
         counter: Option<Counter>,
@@ -80,7 +75,6 @@ impl Site {
             let post = Post {
                 identity,
                 is_placed: AtomicBool::new(false),
-                first_steps: OnceLock::new(),
                 steps: OnceLock::new(),
                 is_closed: AtomicBool::new(false),
                 bell: Bell::new()?,
@@ -92,21 +86,6 @@ impl Site {
             Ok(Site { keeper, counter })
         };
         start().map_err(Stage::Process.failed())
-    }
-
-    /// Has the keeper take `steps`, which make no rule, before those of [`Site::build`]. It starts
-    /// on them at the latest when the result is called, and may then take the caller's processor.
-    pub fn begin(&self, steps: Vec<Step>) -> impl FnOnce() + use<> {
-        let shared = Arc::clone(&self.keeper.shared);
-        let _ = shared.post.as_ref().map(|post| post.first_steps.set(steps));
-        move || _ = shared.post.as_ref().map(|post| post.bell.ring())
-    }
-
-    /// What [`Site::begin`] was given.
-    pub fn begun(&self) -> &[Step] {
-        let post = self.keeper.shared.post.as_ref();
-        post.and_then(|post| post.first_steps.get())
-            .map_or(&[], Vec::as_slice)
     }
 
     /// Has the keeper start on `steps`, which add their rules to `ruleset`, the plan's. The

@@ -7,7 +7,6 @@ mod documents;
 mod escapes;
 mod figures;
 mod find;
-mod first_view;
 mod input;
 mod kept;
 mod language;

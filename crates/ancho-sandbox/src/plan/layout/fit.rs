@@ -31,9 +31,6 @@ pub(in crate::plan) enum Fit {
     Exact,
     /// The kernel can show the file, and the agent must make every change to it.
     Shown,
-    /// It is in a tree of a view where the kernel can make every lookup. The agent must make every
-    /// change, and any open that Landlock would decide wrongly.
-    Searchable,
     /// Not at all. The agent makes every call that names it.
     Served,
 }

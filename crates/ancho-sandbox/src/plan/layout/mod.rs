@@ -3,7 +3,6 @@
 
 mod fit;
 mod own;
-mod searchable;
 
 use std::path::{Path, PathBuf};
 
@@ -55,13 +54,6 @@ impl Item {
         !Rights::READ_ONLY.contains(self.reach)
     }
 
-    /// Whether it is a part of a [`Fit::Searchable`] tree in which no link may be followed.
-    pub(super) fn hides_links(&self) -> bool {
-        self.fit == Fit::Searchable
-            && self.is_directory()
-            && !self.reach.contains(Rights::READ_SYMLINK)
-    }
-
     /// Whether it is a device, or a directory of them, that the policy grants.
     pub(super) fn has_devices(&self) -> bool {
         let Source::Host(source) = &self.source else {
@@ -93,7 +85,6 @@ pub(super) struct Layout {
     pub(super) authority: Authority,
     keeps_all: bool,
     is_view: bool,
-    is_exact_command: bool,
 }
 
 /// What a layout needs to know besides the policy.
@@ -145,7 +136,6 @@ impl Layout {
             items: Vec::with_capacity(2 * requests.len()),
             authority: Authority::default(),
             keeps_all: survey.keeps_all,
-            is_exact_command: survey.is_exact,
             is_view: surroundings.engine == Engine::View,
         };
         for (path, request) in requests {
@@ -159,7 +149,6 @@ impl Layout {
             .iter()
             .for_each(|pattern| layout.authority.deny(pattern));
         layout.serve_what_holds_served_programs();
-        layout.mount_what_is_searchable();
         layout
     }
 
