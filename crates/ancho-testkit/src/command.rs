@@ -151,9 +151,9 @@ impl fmt::Display for Output {
             if left_out > 0 {
                 writeln!(f, "({left_out} earlier lines)")?;
             }
-            text.lines()
-                .skip(left_out)
-                .try_for_each(|line| writeln!(f, "{line}"))?;
+            for line in text.lines().skip(left_out) {
+                writeln!(f, "{line}")?;
+            }
         }
         Ok(())
     }

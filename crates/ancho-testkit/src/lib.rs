@@ -17,9 +17,10 @@
 //! | `ANCHO_TEST_BINARY` | the `ancho` to test, in place of the one that Cargo built |
 //! | `ANCHO_TEST_DIR` | where scratch folders and staged programs go; not beneath `/tmp` |
 //! | `ANCHO_TEST_SLOWDOWN` | multiplies every timeout, for emulated machines |
-//! | `ANCHO_TEST_SKIPS` | a file that gets one line for each skipped test |
+//! | `ANCHO_TEST_SKIPS` | a file that gets the name and reason of each skipped test |
 
 mod command;
+mod port;
 mod process;
 mod running;
 mod scene;
@@ -46,7 +47,7 @@ pub use variant::{Host, Variant};
 /// The `PATH` of every command. A developer's own may lead where the ordinary user cannot go.
 pub const SYSTEM_PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin";
 
-/// Ends the test early, and says so where the test harness does not hide it.
+/// Ends the test early. `scripts/count-skips` then reports it as ignored, with this reason.
 #[macro_export]
 macro_rules! skip {
     ($($reason:tt)+) => {
@@ -57,12 +58,16 @@ macro_rules! skip {
 #[doc(hidden)]
 pub fn record_skip(reason: &str) {
     let test = thread::current();
-    let line = format!("skipped {}: {reason}\n", test.name().unwrap_or("a test"));
-    io::stderr().write_all(line.as_bytes()).unwrap();
-    if let Some(path) = env::var_os("ANCHO_TEST_SKIPS") {
-        let log = fs::File::options().create(true).append(true).open(path);
-        log.unwrap().write_all(line.as_bytes()).unwrap();
-    }
+    let line = format!("{} {reason}\n", test.name().unwrap_or_default());
+    let written = match env::var_os("ANCHO_TEST_SKIPS") {
+        Some(path) => {
+            let log = fs::File::options().create(true).append(true).open(path);
+            log.unwrap().write_all(line.as_bytes())
+        }
+        // The harness would capture `eprintln!`, and drop it when the test passes.
+        None => write!(io::stderr(), "skipped {line}"),
+    };
+    written.unwrap();
 }
 
 /// Waits until `condition` holds, and panics if it has not within 30 seconds.
@@ -75,8 +80,17 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// A time limit, stretched for a slow machine by `ANCHO_TEST_SLOWDOWN`.
+/// A time limit, multiplied by `ANCHO_TEST_SLOWDOWN` or else by how overloaded the machine is.
+///
+/// Limits exist to end a hang. A test that only waits for a processor must not fail.
 pub fn scaled(limit: Duration) -> Duration {
-    let factor = env::var("ANCHO_TEST_SLOWDOWN");
-    limit * factor.map_or(1, |text| text.parse().expect("a whole number"))
+    const MOST_FOR_LOAD: f64 = 3.0;
+    if let Ok(factor) = env::var("ANCHO_TEST_SLOWDOWN") {
+        return limit * factor.parse().expect("a whole number");
+    }
+    let loads = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let load = loads.split(' ').next().and_then(|load| load.parse().ok());
+    let processors = thread::available_parallelism().map_or(1, usize::from);
+    let overload = load.unwrap_or(0.0) / processors as f64;
+    limit.mul_f64(overload.clamp(1.0, MOST_FOR_LOAD))
 }

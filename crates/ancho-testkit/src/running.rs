@@ -83,11 +83,11 @@ impl Running {
     pub fn read_line(&mut self) -> String {
         match self.try_read_line() {
             Ok(line) => line,
-            Err(complaint) => panic!("{complaint}"),
+            Err(error) => panic!("{error}"),
         }
     }
 
-    /// [`Running::read_line`], with a complaint in place of a panic if none comes.
+    /// [`Running::read_line`], with an error in place of a panic if none comes.
     pub fn try_read_line(&mut self) -> Result<String, String> {
         match self.stdout.recv_timeout(self.time_left()) {
             Ok(line) => Ok(line.trim_end_matches(['\r', '\n']).to_owned()),
@@ -106,11 +106,11 @@ impl Running {
     pub fn wait(self) -> Output {
         match self.try_wait() {
             Ok(output) => output,
-            Err(complaint) => panic!("{complaint}"),
+            Err(error) => panic!("{error}"),
         }
     }
 
-    /// [`Running::wait`], with a complaint in place of a panic if the deadline passes.
+    /// [`Running::wait`], with an error in place of a panic if the deadline passes.
     pub fn try_wait(mut self) -> Result<Output, String> {
         self.stdin = None;
         if !self.exits_within(self.time_left()) {
@@ -154,10 +154,10 @@ impl Running {
         }
     }
 
-    /// Kills it and collects its last words.
+    /// Kills it and collects what it has written.
     fn abandon(&mut self) -> Output {
         self.kill_group();
-        self.deadline = Instant::now() + Duration::from_secs(1);
+        self.deadline = Instant::now() + crate::scaled(Duration::from_secs(2));
         self.reap(self.drain(&self.stdout).0, self.drain(&self.stderr).0)
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
@@ -31,6 +31,7 @@ pub struct Scene {
     /// How [`Scene::run`] runs ancho.
     pub variant: Variant,
     names: Mutex<BTreeMap<String, String>>,
+    ports: Mutex<Vec<UnixDatagram>>,
     root: TempDir,
 }
 
@@ -55,6 +56,7 @@ impl Scene {
             },
             variant,
             names: Mutex::default(),
+            ports: Mutex::default(),
             root,
         };
         scene.user.own(scene.root.path());
@@ -78,12 +80,10 @@ impl Scene {
         names.insert(name.to_owned(), value.to_string());
     }
 
-    /// Makes `$name` stand for a loopback port that nothing listens on.
+    /// Makes `$name` stand for a port that nothing uses, and that no other test will get.
     pub fn free_port(&self, name: &str) -> u16 {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let port = listener.local_addr().unwrap().port();
-        // Closing is not enough: a child that another test is starting may hold a copy.
-        rustix::net::shutdown(&listener, rustix::net::Shutdown::Read).unwrap();
+        let (port, reservation) = crate::port::reserve();
+        self.ports.lock().unwrap().push(reservation);
         self.define(name, port);
         port
     }
@@ -127,8 +127,10 @@ impl Scene {
 
     /// Writes an executable file for the user. The content is not expanded.
     pub fn put_program(&self, path: &str, content: impl AsRef<[u8]>) -> PathBuf {
-        let path = self.put(path, "");
-        // Filled by another process, for the reason given in `stage`.
+        let path = self.path(path);
+        self.make_folders(path.parent().unwrap());
+        // Another process must open it. A child that another test forks would inherit a descriptor
+        // of ours, and until that child executes, executing the file would fail with ETXTBSY.
         let fill = self.sh(r#"cat >"$0" && chmod 755 "$0""#).arg(&path);
         fill.input(content).succeeds();
         path

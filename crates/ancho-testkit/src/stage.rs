@@ -37,7 +37,7 @@ pub fn stage(original: impl AsRef<Path>) -> PathBuf {
     if modified(&copy).ok() != Some(wanted) {
         // Written by another process: a descriptor of ours would leak into the children that
         // other threads fork, and executing the copy would then fail with ETXTBSY.
-        publish(&copy, Command::new("cp").arg("-p").arg(original));
+        make_atomically(&copy, Command::new("cp").arg("-p").arg(original));
     }
     copy
 }
@@ -58,7 +58,7 @@ pub fn compile_with(name: &str, source: &str, flags: &[&str]) -> PathBuf {
         fs::write(&source_file, source).unwrap();
         let mut compiler = Command::new("cc");
         compiler.args(["-O1", "-Wall", "-D_GNU_SOURCE", "-pthread"]);
-        publish(&program, compiler.arg(source_file).args(flags).arg("-o"));
+        make_atomically(&program, compiler.arg(source_file).args(flags).arg("-o"));
     }
     program
 }
@@ -72,7 +72,7 @@ pub fn compile_go(name: &str, source: &str) -> PathBuf {
         let mut compiler = Command::new("sh");
         compiler.args(["-c", r#"CGO_ENABLED=0 go build -o "$0" main.go"#]);
         compiler.env("GOCACHE", base().join("go-cache"));
-        publish(&program, compiler.current_dir(folder));
+        make_atomically(&program, compiler.current_dir(folder));
     }
     program
 }
@@ -92,12 +92,12 @@ fn locked_folder(key: impl Hash) -> (PathBuf, File) {
 }
 
 /// Runs `maker` with an output path as its last argument, and moves the result to `path`.
-fn publish(path: &Path, maker: &mut Command) {
-    let draft = path.with_file_name(".draft");
-    let output = maker.arg(&draft).output();
+fn make_atomically(path: &Path, maker: &mut Command) {
+    let partial = path.with_file_name(".partial");
+    let output = maker.arg(&partial).output();
     let output = output.unwrap_or_else(|error| panic!("{maker:?}: {error}"));
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{maker:?} failed:\n{complaint}");
-    open_to_all(&draft);
-    fs::rename(draft, path).unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{maker:?} failed:\n{errors}");
+    open_to_all(&partial);
+    fs::rename(partial, path).unwrap();
 }

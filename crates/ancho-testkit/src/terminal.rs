@@ -104,8 +104,11 @@ impl<'a> Terminal<'a> {
     #[track_caller]
     pub fn expect(&mut self, text: &str) {
         eventually(&format!("the terminal shows {text:?}"), || {
-            let found = self.news().find(text);
-            found.inspect(|at| self.seen += at + text.len()).is_some()
+            let Some(start) = self.news().find(text) else {
+                return false;
+            };
+            self.seen += start + text.len();
+            true
         });
     }
 

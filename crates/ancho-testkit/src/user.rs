@@ -23,7 +23,7 @@ impl User {
 
     /// Debian's idle `games` account. `nobody` would not do: a user namespace shows every
     /// unmapped id as nobody's, which would hide a wrong mapping.
-    const STAND_IN: User = User { uid: 5, gid: 60 };
+    const GAMES: User = User { uid: 5, gid: 60 };
 
     /// Whoever runs the tests.
     pub fn current() -> User {
@@ -39,7 +39,7 @@ impl User {
         match (User::current(), std::env::var("ANCHO_TEST_USER")) {
             (user, _) if !user.is_root() => user,
             (_, Ok(ids)) => User::parse(&ids).expect("ANCHO_TEST_USER to be UID:GID, not root's"),
-            _ => User::STAND_IN,
+            _ => User::GAMES,
         }
     }
 

@@ -90,7 +90,7 @@ impl Variant {
         Variant { root, ..self }
     }
 
-    /// Runs `test` in a new scene, or skips it if this machine cannot stage the variant.
+    /// Runs `test` in a new scene, or skips it if this machine cannot run the variant.
     pub fn test(self, binary: Option<&str>, test: impl FnOnce(&Scene)) {
         if self.root && !User::current().is_root() {
             skip!("needs root");

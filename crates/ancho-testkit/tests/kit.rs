@@ -52,3 +52,25 @@ fn a_running_command_converses() {
     assert_eq!(cat.read_line(), "one");
     assert_eq!(cat.wait().stdout, "two\n");
 }
+
+#[test]
+fn no_two_scenes_get_the_same_port() {
+    let (one, other) = (Scene::new(), Scene::new());
+    assert_ne!(one.free_port("PORT"), other.free_port("PORT"));
+}
+
+#[test]
+fn a_skipped_test_is_counted_as_ignored() {
+    let t = Scene::new();
+    let harness = r#"#!/bin/sh
+        printf '%s\n' 'b needs root' 'b needs root' 'c needs root' >>"$ANCHO_TEST_SKIPS"
+        printf '%s\n' 'test a ... ok' 'test b ... ok' 'test c ... FAILED' failures: '    c'
+        echo 'test result: FAILED. 2 passed; 1 failed; 0 ignored; 0 measured'
+        exit 101"#;
+    t.put_program("deps/harness", harness);
+    t.put_program("runner", include_str!("../../../scripts/count-skips"));
+    let expected = "test a ... ok\ntest b ... ignored, needs root\ntest c ... FAILED\n\
+        failures:\n    c\ntest result: FAILED. 1 passed; 1 failed; 1 ignored; 0 measured\n";
+    let output = t.command("./runner $W/deps/harness").exits(101);
+    assert_eq!(output.stdout, expected);
+}
