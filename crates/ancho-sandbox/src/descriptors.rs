@@ -9,6 +9,7 @@ use ancho_policy::Rights;
 use ancho_sys::Errno;
 use rustix::fs::{FileType, OFlags};
 use rustix::net::AddressFamily;
+use rustix::stdio::{stderr, stdin, stdout};
 
 use crate::relay::Relay;
 use crate::{Command, Error};
@@ -114,6 +115,12 @@ impl Descriptor {
     }
 }
 
+/// Whether a standard stream is open without `FD_CLOEXEC`, which marks one that was closed at start.
+fn survives_exec(number: RawFd) -> bool {
+    let stream = [stdin(), stdout(), stderr()][number as usize];
+    rustix::io::fcntl_getfd(stream).is_ok_and(|flags| flags.is_empty())
+}
+
 impl Descriptors {
     pub(crate) fn gather(command: &Command) -> Result<Descriptors, Error> {
         let mut all = BTreeMap::new();
@@ -128,6 +135,7 @@ impl Descriptors {
         // A nested sandbox has only the streams that its own ancho had.
         let streams = if command.nested.is_some() { 0..0 } else { 0..3 };
         let inherited = streams
+            .filter(|number| survives_exec(*number))
             .chain(command.policy.keep_fds.iter().copied())
             .filter(|number| !command.descriptors.contains_key(number));
         let inherited =

@@ -38,12 +38,14 @@ pub fn prepare() {
     ];
     let mut streams = streams.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::empty()));
     let _ = rustix::event::poll(&mut streams, Some(&Timespec::default()));
-    // A closed stream's number must not pass to the next file that is opened.
-    for _ in streams
-        .iter()
-        .filter(|stream| stream.revents().contains(PollFlags::NVAL))
-    {
-        let null = rustix::fs::open(c"/dev/null", OFlags::RDWR, Mode::empty());
+    // A closed stream's number must not pass to the next file that is opened. What takes its place
+    // is open in the wrong direction, so that using it gives `EBADF`, and no program inherits it.
+    let directions = [OFlags::WRONLY, OFlags::RDONLY, OFlags::RDONLY];
+    for (stream, direction) in streams.iter().zip(directions) {
+        if !stream.revents().contains(PollFlags::NVAL) {
+            continue;
+        }
+        let null = rustix::fs::open(c"/dev/null", direction | OFlags::CLOEXEC, Mode::empty());
         let _ = null
             .map(IntoRawFd::into_raw_fd)
             .map_err(|_| std::process::abort());

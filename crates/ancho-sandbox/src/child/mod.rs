@@ -99,8 +99,8 @@ impl Child {
         let wall_time = usage.map_or_else(|| self.started.elapsed(), |usage| usage.wall_time);
         dismiss(&self.agent, self.nesting.take());
         let status = status.map_err(|failure| failure::explain(failure, None, &self.program))?;
-        let (verdict, exit_code) = self.enforcement.judge(Verdict::of(status), usage);
-        self.output.finish(self.time_left())?;
+        let ended = self.enforcement.judge(Verdict::of(status), usage);
+        let (verdict, exit_code) = self.output.finish(ended, self.time_left());
         Ok(Report {
             verdict,
             exit_code,

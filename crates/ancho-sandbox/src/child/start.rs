@@ -99,7 +99,7 @@ impl Child {
             program: command.program.clone(),
             started,
             timeout: command.policy.limits.timeout,
-            output: Output::new(plan.relays),
+            output: Output::start(plan.relays)?,
             enforcement: plan.enforcement,
             origin: None,
             _record: None,

@@ -9,7 +9,6 @@ use crate::{Error, thread};
 enum Job {
     Calls,
     Names,
-    Output,
 }
 
 impl Child {
@@ -17,8 +16,7 @@ impl Child {
     fn vacancies(&self) -> impl Iterator<Item = (Job, BorrowedFd<'_>)> {
         let calls = self.unserved.iter().map(|fd| (Job::Calls, fd.as_fd()));
         let queries = self.agent.queries().filter(|_| !self.serves_names);
-        let output = self.output.unattended().map(|fd| (Job::Output, fd));
-        (calls.chain(queries.map(|fd| (Job::Names, fd)))).chain(output)
+        calls.chain(queries.map(|fd| (Job::Names, fd)))
     }
 
     /// Once one of these is readable, the program may wait until [`Child::start_threads`].
@@ -33,13 +31,12 @@ impl Child {
                 thread::serve_names(&self.agent)
             }
             Job::Calls | Job::Names => Ok(()),
-            Job::Output => self.output.start_threads(),
         }
     }
 
-    /// Gives the agent, its name server and each relay a thread, unless they have one.
+    /// Gives the agent and its name server a thread, unless they have one.
     pub(crate) fn start_threads(&mut self) -> Result<(), Error> {
-        let jobs = [Job::Calls, Job::Names, Job::Output];
+        let jobs = [Job::Calls, Job::Names];
         jobs.into_iter().try_for_each(|job| self.staff(job))
     }
 }

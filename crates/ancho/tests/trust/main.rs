@@ -11,6 +11,7 @@ mod kernel;
 mod library;
 mod programs;
 mod protected;
+mod streams;
 
 const USUAL_RUNS: usize = 200;
 
