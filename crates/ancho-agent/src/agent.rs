@@ -9,7 +9,7 @@ use ancho_sys::launch::Confined;
 use ancho_sys::notify::Listener;
 
 use crate::files::{Created, Ptys, Staging};
-use crate::transport::{Injections, Pool, Tether};
+use crate::transport::{Injections, Pool};
 use crate::{Family, Inherited, Namespace, Table};
 
 /// One for all sandboxes of this process, since a nested one shares its folders with the outer.
@@ -59,7 +59,6 @@ pub struct Agent {
     pub(crate) entries: &'static RwLock<()>,
     pub(crate) injections: Injections,
     pub(crate) pool: Pool,
-    pub(crate) tether: Tether,
 }
 
 impl Agent {
@@ -72,7 +71,6 @@ impl Agent {
         Arc::new(Agent {
             is_in_view: confined.root.is_some(),
             view: confined.root.map(Arc::new).or(setup.outer_view.clone()),
-            tether: Tether::new(&setup.table),
             setup,
             family,
             listener: confined.listener,

@@ -1,6 +1,6 @@
 //! One intercepted call: its arguments, its caller, and what a handler may answer.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::os::fd::{OwnedFd, RawFd};
 use std::path::Path;
 
@@ -10,7 +10,6 @@ use ancho_sys::{Errno, Sysno, memory};
 use rustix::fs::Mode;
 
 use crate::files::NewFile;
-use crate::recent::Kept;
 use crate::transport::{Execution, Link};
 use crate::{Agent, Result, Status};
 
@@ -29,12 +28,9 @@ pub(crate) struct Call<'a> {
 pub(crate) enum Reply {
     /// With this result.
     Value(i64),
-    /// With a new descriptor, of which the agent may still have a copy for a moment.
+    /// With a new descriptor.
     Descriptor { fd: OwnedFd, close_on_exec: bool },
-    /// With a new descriptor, whose copy the agent closes before the caller goes on. A file that is
-    /// open for writing cannot be executed, and the other end of a stream notices its last close.
-    Sole { fd: OwnedFd, close_on_exec: bool },
-    /// Likewise for a new file, which is removed if the caller has no room for the descriptor.
+    /// With a descriptor of a new file, which is removed if the caller has no room for it.
     Created {
         fd: OwnedFd,
         close_on_exec: bool,
@@ -42,8 +38,6 @@ pub(crate) enum Reply {
     },
     /// With a new descriptor of a pty, which becomes the caller's controlling terminal if it can.
     Terminal { fd: OwnedFd, close_on_exec: bool },
-    /// With a new `O_PATH` descriptor, which takes longer to hand over.
-    PathDescriptor { fd: OwnedFd, close_on_exec: bool },
     /// With the caller in this directory.
     Enter(OwnedFd),
     /// With the caller running a new program.
@@ -120,24 +114,12 @@ impl Call<'_> {
 
     /// The caller's umask.
     pub(crate) fn umask(&self) -> Result<Mode> {
-        let status = Kept::Status.with(Status::opening_lines);
-        let status = status.map_or_else(|| Status::of(self.thread), Ok)?;
-        self.confirm().and_then(|()| status.umask())
+        self.status()?.umask()
     }
 
     /// The number of the caller's process.
     pub(crate) fn process(&self) -> Result<i32> {
-        thread_local! {
-            static LAST: Cell<i32> = const { Cell::new(0) };
-        }
-        // A guess is checked in a twentieth of the time that the status takes to read.
-        let mut guesses = [self.thread, LAST.get()].into_iter();
-        let process = match guesses.find(|process| signal::has_thread(*process, self.thread)) {
-            Some(process) => process,
-            None => Status::of(self.thread)?.number("Tgid").ok_or(Errno::SRCH)?,
-        };
-        LAST.set(process);
-        self.confirm().map(|()| process)
+        self.status()?.number("Tgid").ok_or(Errno::SRCH)
     }
 
     /// Every refusal of a right on a file passes through here, and gets its error.

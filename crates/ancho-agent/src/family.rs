@@ -1,7 +1,6 @@
 //! The processes of one sandbox, as `/proc` shows them.
 
 use std::io::Read;
-use std::os::fd::BorrowedFd;
 use std::str::FromStr;
 
 use ancho_sys::Errno;
@@ -82,15 +81,6 @@ impl Status {
             .and_then(|file| file.take(u64::MAX).read_to_end(&mut text))
             .map_err(|_| Errno::SRCH)?;
         Ok(Status(String::from_utf8_lossy(&text).into_owned()))
-    }
-
-    /// Reads an open status afresh, as far as the umask.
-    pub(crate) fn opening_lines(file: BorrowedFd<'_>) -> Result<Status> {
-        let mut text = [0; 256];
-        let length = rustix::io::pread(file, &mut text, 0)?;
-        Ok(Status(
-            String::from_utf8_lossy(&text[..length]).into_owned(),
-        ))
     }
 
     pub(crate) fn umask(&self) -> Result<Mode> {

@@ -13,7 +13,6 @@ mod family;
 mod files;
 mod handlers;
 mod net;
-mod recent;
 mod revisable;
 mod rules;
 mod table;

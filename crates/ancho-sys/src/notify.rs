@@ -55,12 +55,6 @@ impl Listener {
         unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) }.map(drop)
     }
 
-    /// Leaves it to the scheduler again where each wakes.
-    pub fn wake_anywhere(&self) -> Result<(), Errno> {
-        // SAFETY: the argument is a set of flags, not a pointer.
-        unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, 0) }.map(drop)
-    }
-
     /// Waits for a call. `ENOENT` means that one was withdrawn, or that no process is left.
     pub fn receive(&self) -> Result<Notification, Errno> {
         // SAFETY: the structure holds only integers, and the kernel wants it zeroed.

@@ -8,14 +8,13 @@ use std::path::{Path, PathBuf};
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
-use rustix::path::{Arg, DecInt};
+use rustix::fs::{CWD, FileType, Mode, OFlags};
+use rustix::path::Arg;
 
 use super::probe::{Found, Step};
 use super::walk::USUAL_PATH;
 use super::{Identity, Object, own_path};
 use crate::call::Call;
-use crate::recent::Kept;
 use crate::{Agent, Result};
 
 /// A file that the program is handed open, and what it may do with it by any route.
@@ -71,14 +70,7 @@ fn link_text(start: BorrowedFd<'_>, path: impl Arg) -> Result<Vec<u8>> {
 
 /// The kernel's name for what the agent holds as `fd`.
 fn own_name(fd: &OwnedFd) -> Result<Vec<u8>> {
-    let kept = Kept::OwnDescriptors.with(|links| link_text(links, DecInt::from_fd(fd)));
-    kept.map_or_else(|| link_text(CWD, own_path(fd)), Ok)
-}
-
-/// Acts on the link to the caller's descriptor `fd`, if the directory of those links is kept.
-fn with_link_to<T>(fd: RawFd, act: impl FnOnce(BorrowedFd<'_>, DecInt) -> Result<T>) -> Option<T> {
-    let name = DecInt::new(u32::try_from(fd).ok()?);
-    Kept::Descriptors.with(|links| act(links, name))
+    link_text(CWD, own_path(fd))
 }
 
 impl Call<'_> {
@@ -92,10 +84,7 @@ impl Call<'_> {
     /// What the caller holds as `fd`, or its working directory, for use as `O_PATH`.
     pub(crate) fn pin(&self, fd: RawFd) -> Result<OwnedFd> {
         let (flags, mode) = (OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-        let kept = with_link_to(fd, |links, name| {
-            rustix::fs::openat(links, name, flags, mode)
-        });
-        match kept.map_or_else(|| rustix::fs::open(self.link_to(fd), flags, mode), Ok) {
+        match rustix::fs::open(self.link_to(fd), flags, mode) {
             Err(Errno::NOENT) => Err(Errno::BADF),
             // The descriptors of a process that is not dumpable are listed for root alone.
             Err(Errno::ACCESS) if fd >= 0 => self.fetch(fd),
@@ -116,21 +105,13 @@ impl Call<'_> {
 
     /// `fstat` in one call, for the C library makes one after most opens.
     pub(crate) fn stat_held(&self, fd: RawFd) -> Result<rustix::fs::Stat> {
-        let kept = with_link_to(fd, |links, name| {
-            rustix::fs::statat(links, name, AtFlags::empty())
-        });
-        kept.map_or_else(|| rustix::fs::stat(self.link_to(fd)), Ok)
+        rustix::fs::stat(self.link_to(fd))
     }
 
     /// The sandbox's name for the directory `fd`. Nothing rests on its being right: the lookup
     /// that starts there is decided by the path that it spells.
     pub(crate) fn name_of(&self, fd: RawFd) -> Result<PathBuf> {
-        let kept = match fd {
-            libc::AT_FDCWD => Kept::WorkingDirectory.with(|link| link_text(link, c"")),
-            _ => with_link_to(fd, link_text),
-        };
-        let text = kept.or_else(|| link_text(CWD, self.link_to(fd)).ok());
-        let text = text.map_or_else(|| own_name(&self.pin(fd)?), Ok)?;
+        let text = link_text(CWD, self.link_to(fd)).or_else(|_| own_name(&self.pin(fd)?))?;
         if text.starts_with(b"/") {
             Ok(self.agent.inside(text))
         } else {

@@ -1,15 +1,13 @@
 //! A file that the agent has found, and holds, for a call.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::PathBuf;
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
 use rustix::fs::{FileType, Mode, OFlags, Stat};
-use rustix::path::DecInt;
 
 use crate::Result;
-use crate::recent::Kept;
 
 /// Tells one file from every other that exists at the same time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,15 +90,5 @@ pub(crate) fn reopen(fd: impl AsFd, flags: OFlags) -> Result<OwnedFd> {
     let flags = (flags | OFlags::CLOEXEC | OFlags::NOCTTY) - OFlags::NOFOLLOW;
     let fd = fd.as_fd();
     // An open that fails may have had an effect, so it is not tried again by its path.
-    let open = |links: BorrowedFd<'_>| {
-        Ok(rustix::fs::openat(
-            links,
-            DecInt::from_fd(fd),
-            flags,
-            Mode::empty(),
-        ))
-    };
-    Kept::OwnDescriptors
-        .with(open)
-        .unwrap_or_else(|| rustix::fs::open(own_path(fd), flags, Mode::empty()))
+    rustix::fs::open(own_path(fd), flags, Mode::empty())
 }

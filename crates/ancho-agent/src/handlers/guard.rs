@@ -90,19 +90,12 @@ pub(crate) fn fallocate(call: &Call) -> Result<Reply> {
     Ok(Reply::DONE)
 }
 
-/// Lets the kernel take a lock, once it is sure to end with the sandbox's last `close`.
-pub(crate) fn lock(call: &Call) -> Result<Reply> {
-    call.outlast_copies();
-    Ok(Reply::Continue)
-}
-
 /// An exclusive `flock` shuts others out of a file, so it takes the right to change it.
 pub(crate) fn lock_exclusively(call: &Call) -> Result<Reply> {
     let file = call.identify(call.fetch(call.int(0))?)?;
     if !file.rights.intersects(Rights::APPEND | Rights::CREATE_FILE) {
         return Err(call.refuse(&file.path, Rights::OVERWRITE, Errno::ACCESS));
     }
-    call.outlast_copies();
     let lock = || rustix::fs::flock(&file.fd, FlockOperation::NonBlockingLockExclusive);
     match call.int(1) & libc::LOCK_NB {
         0 => call.block_on(None, lock)?,

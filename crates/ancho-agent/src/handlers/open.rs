@@ -54,10 +54,7 @@ impl Opening {
 
     fn reply(self, fd: OwnedFd) -> Reply {
         let close_on_exec = self.closes_on_exec();
-        match self.flags.intersects(OFlags::ACCMODE) {
-            true => Reply::Sole { fd, close_on_exec },
-            false => Reply::Descriptor { fd, close_on_exec },
-        }
+        Reply::Descriptor { fd, close_on_exec }
     }
 }
 
@@ -158,7 +155,7 @@ fn open_path(call: &Call, target: &Target, flags: OFlags) -> Result<Reply> {
     {
         return Ok(Reply::Descriptor { fd, close_on_exec });
     }
-    Ok(Reply::PathDescriptor {
+    Ok(Reply::Descriptor {
         fd: reopen(&object.fd, OFlags::PATH | flags & OFlags::DIRECTORY)?,
         close_on_exec,
     })
@@ -188,13 +185,10 @@ pub(super) fn open_existing(call: &Call, object: Object, opening: Opening) -> Re
         return Err(WRONG_TYPE);
     }
     let may_control = !opening.flags.contains(OFlags::NOCTTY) && object.may_become_controlling();
-    let is_stream = matches!(object.kind(), FileType::Fifo | FileType::CharacterDevice);
     let fd = open_object(call, object, opening.flags & PASSED)?;
     let close_on_exec = opening.closes_on_exec();
     if may_control && rustix::termios::isatty(&fd) && call.leads_session()? {
         return Ok(Reply::Terminal { fd, close_on_exec });
-    } else if is_stream {
-        return Ok(Reply::Sole { fd, close_on_exec });
     }
     Ok(opening.reply(fd))
 }

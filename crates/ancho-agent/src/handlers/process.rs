@@ -25,15 +25,6 @@ pub(crate) fn on_member(call: &Call, index: usize) -> Result<Reply> {
     }
 }
 
-/// Lets a call go on that reads or sets a member's affinity, which must then be the member's own.
-pub(crate) fn on_affinity(call: &Call) -> Result<Reply> {
-    let reply = on_member(call, 0)?;
-    if call.int(0) != call.thread {
-        call.agent.tether.cut();
-    }
-    Ok(reply)
-}
-
 /// `F_SETOWN`. A group may hold strangers, and is refused.
 pub(crate) fn set_owner(call: &Call) -> Result<Reply> {
     require_member(call, call.int(2)).map(|()| Reply::Continue)

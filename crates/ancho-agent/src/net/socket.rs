@@ -37,7 +37,7 @@ impl Kind {
     /// Ends the call with the new socket `fd`, which gets the flags.
     pub(super) fn hand_over(self, fd: OwnedFd) -> Result<Reply> {
         rustix::io::ioctl_fionbio(&fd, self.flags & libc::SOCK_NONBLOCK != 0)?;
-        Ok(Reply::Sole {
+        Ok(Reply::Descriptor {
             fd,
             close_on_exec: self.flags & libc::SOCK_CLOEXEC != 0,
         })

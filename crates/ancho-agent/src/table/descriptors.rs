@@ -84,11 +84,7 @@ pub(super) const ROWS: &[Row] = &[
     refuse(pwritev2, Errno::OPNOTSUPP).only(&[Condition::has_any(5, RWF_NOAPPEND)]).when(T::APPEND),
     refuse(io_setup, Errno::NOSYS).when(T::APPEND),
 
-    // These locks belong to the open file, and would last as long as the agent's copy of it.
-    delegate(fcntl, T::OPEN, guard::lock).only(&is(libc::F_OFD_SETLK as u64)),
-    delegate(fcntl, T::OPEN, guard::lock).only(&is(libc::F_OFD_SETLKW as u64)),
-    delegate(flock, T::OPEN, guard::lock)
-        .only(&[Condition::masked(1, !(libc::LOCK_NB as u32), libc::LOCK_SH as u32)]),
+    // An exclusive lock shuts others out of a file, even through a descriptor that only reads.
     delegate(flock, ALWAYS, guard::lock_exclusively)
         .only(&[Condition::masked(1, !(libc::LOCK_NB as u32), libc::LOCK_EX as u32)]),
     // Chromium probes with every flag set, and aborts unless it gets the kernel's answer.

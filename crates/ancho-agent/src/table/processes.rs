@@ -83,6 +83,8 @@ pub(super) const ROWS: &[Row] = &[
     on_first(sched_setattr,         T::PROCESSES),
     on_first(sched_getattr,         T::PROCESSES),
     on_first(sched_rr_get_interval, T::PROCESSES),
+    on_first(sched_setaffinity,     T::PROCESSES),
+    on_first(sched_getaffinity,     T::PROCESSES),
     on_first(getpgid,               T::PROCESSES),
     on_first(getsid,                T::PROCESSES),
     on_first(pidfd_open,            T::PROCESSES),
@@ -90,8 +92,6 @@ pub(super) const ROWS: &[Row] = &[
     on_clock(clock_getres),
     on_clock(clock_nanosleep),
     on_clock(timer_create),
-    delegate(sched_setaffinity, T::PROCESSES, process::on_affinity).only(FIRST_IS_OTHER),
-    delegate(sched_getaffinity, T::PROCESSES, process::on_affinity).only(FIRST_IS_OTHER),
     delegate(capget, T::PROCESSES, process::capget),
 
     delegate(kill, T::SIGNALS,       process::kill),

@@ -13,7 +13,6 @@ use ancho_sys::{Errno, Sysno, memory};
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
 use super::handover::socket_pair;
-use super::pool::Aside;
 use super::puppet::Puppet;
 use super::{RESTART, raw_result};
 use crate::{Agent, Result};
@@ -37,15 +36,13 @@ pub(crate) enum Execution {
 pub(crate) struct Held<'a> {
     puppet: Puppet<'a>,
     mask: u64,
-    /// Absent if the caller stays traced, and so has an agent thread to itself.
-    aside: Option<Aside<'a>>,
+    stays_traced: bool,
 }
 
 impl<'a> Held<'a> {
     /// Stops the caller of notification `id`, and answers that. `None` means that it has died. It
     /// fails, leaving the notification unanswered, if the caller has a tracer already.
     pub(super) fn seize(agent: &'a Agent, id: u64, thread: i32) -> Result<Option<Held<'a>>> {
-        let aside = agent.step_aside();
         let tracee = Tracee::seize(thread)?;
         let is_caller = agent.listener.answer(id, Err(Errno::NOSYS)).is_ok();
         let Some(puppet) = Puppet::stopped(agent, tracee) else {
@@ -55,7 +52,7 @@ impl<'a> Held<'a> {
             Some(Ok(mask)) => Ok(Some(Held {
                 puppet,
                 mask,
-                aside: Some(aside),
+                stays_traced: false,
             })),
             _ => {
                 puppet.tracee.detach();
@@ -72,7 +69,7 @@ impl<'a> Held<'a> {
         Ok(Held {
             mask: puppet.tracee.swap_signal_mask(u64::MAX)?,
             puppet,
-            aside: None,
+            stays_traced: true,
         })
     }
 
@@ -104,7 +101,7 @@ impl<'a> Held<'a> {
             let _ = tracee.set_registers(&registers.returning(result));
         }
         let _ = tracee.swap_signal_mask(self.mask);
-        if self.aside.is_some() {
+        if !self.stays_traced {
             tracee.detach();
             return None;
         }

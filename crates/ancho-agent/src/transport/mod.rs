@@ -1,12 +1,9 @@
 //! How calls reach the handlers, and how their replies reach the caller.
 
-mod callers;
 mod handover;
 mod held;
-mod pace;
 mod pool;
 mod puppet;
-mod tether;
 mod traced;
 mod waiting;
 
@@ -21,7 +18,6 @@ pub(crate) use self::held::Execution;
 use self::held::Held;
 pub(crate) use self::pool::Pool;
 pub(crate) use self::puppet::{INJECTED, Injections};
-pub(crate) use self::tether::Tether;
 use self::traced::Stopped;
 pub(crate) use self::waiting::INTERRUPTED;
 use crate::call::{Call, Reply};
@@ -76,7 +72,6 @@ fn serve(agent: &Agent, notification: &Notification) {
         let _ = agent.listener.answer(notification.id, Err(Errno::NOSYS));
         return;
     };
-    crate::recent::serve(notification.thread);
     let call = Call {
         agent,
         thread: notification.thread,
@@ -124,11 +119,6 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Waits until the agent has closed its copy of each descriptor that it has handed over.
-    pub(crate) fn outlast_copies(&self) {
-        drop(self.agent.pool.copies.write());
-    }
-
     /// Turns the wait for an answer into a ptrace stop.
     fn hold(&self) -> Result<RefMut<'_, Held<'a>>> {
         let mut link = self.link.borrow_mut();
@@ -153,12 +143,7 @@ impl<'a> Call<'a> {
 
     /// Carries out a reply. Returns the call's result, unless the call has already ended.
     fn deliver(&self, reply: Reply) -> Result<Option<i64>> {
-        let Agent {
-            listener,
-            pool,
-            tether,
-            ..
-        } = self.agent;
+        let listener = &self.agent.listener;
         let notified = match *self.link.borrow() {
             Link::Notified(id) => Some(id),
             _ => None,
@@ -170,29 +155,19 @@ impl<'a> Call<'a> {
                 Link::Stopped(_) => Ok(None),
                 _ => Err(Errno::NOSYS),
             },
-            (Reply::Descriptor { fd, close_on_exec }, Some(id))
-                if pool.pace.note_descriptor(tether.is_usable()) =>
-            {
-                let _copy = pool.copies.read();
-                let added =
-                    listener.add_descriptor(id, fd.as_fd(), Placement::AsResult, close_on_exec);
-                drop(fd);
-                added.map(|_| None)
+            (Reply::Descriptor { fd, close_on_exec }, id) => {
+                // The agent closes its copy before it answers. A copy would keep a lock alive, a
+                // new program from being executed, and a pipe's other end from seeing the close.
+                let add = |id| {
+                    listener.add_descriptor(id, fd.as_fd(), Placement::Anywhere, close_on_exec)
+                };
+                match id.map(add) {
+                    // A listener cannot add an `O_PATH` descriptor.
+                    None | Some(Err(Errno::BADF)) => self.hold()?.give(fd, close_on_exec),
+                    Some(added) => added,
+                }
+                .map(|number| Some(number.into()))
             }
-            (
-                Reply::Descriptor { fd, close_on_exec } | Reply::Sole { fd, close_on_exec },
-                Some(id),
-            ) => {
-                let add =
-                    || listener.add_descriptor(id, fd.as_fd(), Placement::Anywhere, close_on_exec);
-                self.tethered(add).map(|number| Some(number.into()))
-            }
-            (
-                Reply::Descriptor { fd, close_on_exec }
-                | Reply::Sole { fd, close_on_exec }
-                | Reply::PathDescriptor { fd, close_on_exec },
-                _,
-            ) => Ok(Some(self.hold()?.give(fd, close_on_exec)?.into())),
             (
                 Reply::Created {
                     fd,
@@ -201,7 +176,7 @@ impl<'a> Call<'a> {
                 },
                 _,
             ) => {
-                let delivered = self.deliver(Reply::Sole { fd, close_on_exec });
+                let delivered = self.deliver(Reply::Descriptor { fd, close_on_exec });
                 if delivered == Err(Errno::MFILE) {
                     file.take_back(self.agent);
                 }

@@ -55,16 +55,13 @@ impl Call<'_> {
         mut attempt: impl FnMut() -> Result<T>,
     ) -> Result<T> {
         let mut watched = watched.map(|(fd, events)| PollFd::from_borrowed_fd(fd, events));
-        let (mut aside, mut waiter) = (None, None);
+        let mut waiter = None;
         let (mut pause, mut was_ready) = (FIRST_PAUSE, false);
         let mut shared_signal_seen = false;
         loop {
             match attempt() {
                 Err(Errno::AGAIN) => {}
                 result => return result,
-            }
-            if aside.is_none() && matches!(*self.link.borrow(), Link::Notified(_)) {
-                aside = Some(self.agent.step_aside());
             }
             // A descriptor with a standing error is always ready, and must not make this spin.
             let fds = if was_ready {

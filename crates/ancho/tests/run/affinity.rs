@@ -1,8 +1,8 @@
-//! The agent pins a caller while it hands over a descriptor. No member's system calls can tell.
+//! Delegated calls leave a process's affinity alone.
 
 use crate::support::*;
 
-/// `opens` makes the calls during which its process is pinned, and `opener` starts one that goes on.
+/// `opens` makes delegated calls, and `opener` starts one that goes on.
 const OPENER: &str = r#"
 import os, subprocess
 allowed = os.sched_getaffinity(0)
@@ -36,7 +36,7 @@ print(all(map(keeps, (allowed, set(sorted(allowed)[:2]), {min(allowed)}, {max(al
 }
 
 #[apply(each_engine_and_lean)]
-fn another_process_never_sees_a_caller_pinned(t: &Scene) {
+fn another_process_never_sees_a_callers_affinity_change(t: &Scene) {
     let script = "other = opener()
 print(all(os.sched_getaffinity(other) == allowed for _ in range(2000)))";
     prints_true(t, script);
