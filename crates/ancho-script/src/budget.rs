@@ -42,7 +42,7 @@ impl Budget {
         }
     }
 
-    /// Makes room to load a source of this many bytes.
+    /// Adds the steps for loading a source of this many bytes.
     pub fn allow_for(&mut self, bytes: usize) {
         self.left += bytes * LOADING_PER_BYTE;
     }

@@ -1,4 +1,6 @@
-//! Whatever stops a script, and how it is shown.
+//! The errors that stop a script, and how they are printed.
+
+use std::io::Write;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use rustix::io::Errno;
@@ -9,7 +11,7 @@ pub type Result<T> = std::result::Result<T, Fault>;
 
 /// How many enclosing calls an error shows.
 const SHOWN_CALLERS: usize = 3;
-/// Comparing two names takes the product of their lengths.
+/// The longest name that gets a suggestion. Edit distance takes quadratic time.
 const LONGEST_SUGGESTED: usize = 64;
 
 pub enum Fault {
@@ -128,6 +130,11 @@ impl Diagnostic {
         }
         text
     }
+}
+
+/// Writes to standard error, which may be closed.
+pub fn say(text: &str) {
+    _ = std::io::stderr().write_all(text.as_bytes());
 }
 
 /// The system's message for `errno`, without its number.

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use crate::authority::describe;
-use crate::module::Loader;
 
 /// What stands in for the file system.
 static FILES: Mutex<BTreeMap<PathBuf, Vec<u8>>> = Mutex::new(BTreeMap::new());
@@ -26,7 +25,7 @@ pub fn fuzz(input: &[u8]) {
     });
     *FILES.lock().unwrap() = others.chain([main]).collect();
     // A fuzzer's short inputs need no large stack, and a thread for each would halve its speed.
-    let described = Loader::new().file(Path::new("main")).and_then(describe);
+    let described = crate::load(Path::new("main")).and_then(|program| describe(program.main));
     if let Err(fault) = described {
         assert!(fault.render().starts_with("error"));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::module::Import;
+use crate::load::Import;
 use crate::syntax::Name;
 
 #[derive(Clone, Default)]

@@ -6,7 +6,7 @@ mod tracer;
 
 use crate::budget::Budget;
 use crate::fault::Result;
-use crate::module::Module;
+use crate::load::Module;
 use crate::syntax::Dialect;
 
 pub fn describe(module: &'static Module) -> Result<String> {

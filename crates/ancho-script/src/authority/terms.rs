@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::budget::Budget;
 use crate::fault::Result;
-use crate::module::{Import, Module};
+use crate::load::{Import, Module};
 use crate::source::Span;
 use crate::syntax::*;
 
@@ -13,7 +13,7 @@ pub fn terms(import: Option<&Import>, spec: Option<&Spec>, budget: &mut Budget) 
     let Some(import) = import else {
         return Ok("whatever contract the function came with\n".to_owned());
     };
-    let whole = contract(import).span;
+    let whole = import.provide().contract.span;
     let (shown, code) = spec.map_or((whole, whole), |spec| (spec.span, spec.contract.span));
     budget.spend(shown.text().len())?;
     let definitions = definitions(import.supplier, code, budget)?;
@@ -27,7 +27,7 @@ pub fn definitions(module: &'static Module, code: Span, budget: &mut Budget) -> 
     let mut pending = uses(module, code, budget)?;
     while let Some((module, name)) = pending.pop() {
         if let Some((owner, value)) = definition(module, name, budget)?
-            && shown.insert((std::ptr::from_ref(owner), value.start))
+            && shown.insert((owner.index, value.start))
         {
             pending.extend(uses(owner, value, budget)?);
             lines += &format!("      where {name} = {}\n", value.condensed());
@@ -63,7 +63,7 @@ fn definition(
     let Some(import) = module.import(name) else {
         return Ok(None);
     };
-    match &import.supplier.file.provides[import.index].variable {
+    match &import.provide().variable {
         export if export.name == name => definition(import.supplier, name, budget),
         renamed => Ok(Some((import.supplier, renamed.span))),
     }
@@ -74,16 +74,12 @@ pub fn import_of(module: &Module, variable: &Variable) -> Option<&'static Import
         return None;
     };
     let import = module.import(variable.name);
-    import.filter(|import| std::ptr::eq(&import.value, global))
-}
-
-fn contract(import: &Import) -> &'static Expression {
-    &import.supplier.file.provides[import.index].contract
+    import.filter(|import| import.global == global)
 }
 
 /// The text of each bound, if the contract of `import` is polymorphic.
 pub fn seals(import: &Import) -> impl Iterator<Item = Span> + use<> {
-    let bounds = match &contract(import).form {
+    let bounds = match &import.provide().contract.form {
         Form::Forall(forall) => &forall.bounds[..],
         _ => &[],
     };
@@ -92,7 +88,7 @@ pub fn seals(import: &Import) -> impl Iterator<Item = Span> + use<> {
 
 /// The spec that each argument of `call` crosses, where the contract's text tells.
 pub fn specs(call: &Call, import: Option<&Import>) -> Vec<Option<&'static Spec>> {
-    let signature = import.map(contract).and_then(signature);
+    let signature = import.and_then(|import| signature(&import.provide().contract));
     let mut required = signature
         .into_iter()
         .flat_map(|signature| signature.with_role(Role::Required));

@@ -7,7 +7,7 @@ use super::known::{Callee, Known};
 use super::terms::{import_of, is_native_wallet, seals, specs, terms};
 use crate::budget::Budget;
 use crate::fault::Result;
-use crate::module::{Import, Module};
+use crate::load::{Import, Module};
 use crate::source::Span;
 use crate::syntax::*;
 
@@ -32,7 +32,8 @@ pub fn trace(module: &'static Module, budget: Budget) -> Result<String> {
         wallets: Vec::new(),
         report: String::new(),
     };
-    tracer.block(&module.file.body).map(|_| tracer.report)
+    tracer.block(&module.file.body)?;
+    Ok(tracer.report)
 }
 
 impl Tracer {
@@ -100,7 +101,7 @@ impl Tracer {
                 callee: import_of(self.module, variable).map(Callee::Import),
                 ..Known::default()
             },
-            Place::Builtin(builtin) => Known::of_builtin(builtin.name),
+            Place::Builtin(_) => Known::of_builtin(variable.name),
             _ => Known::default(),
         }
     }
@@ -148,7 +149,8 @@ impl Tracer {
             "system-wallet" => self.new_wallet(Known::holding("the system's programs, read-only")),
             "put" => {
                 let [wallet, value] = [0, 2].map(|index| Known::union(arguments.get(index)));
-                self.fill(&wallet, &value).map(|()| Known::default())?
+                self.fill(&wallet, &value)?;
+                Known::default()
             }
             "list" | "get" => Known::union(arguments),
             _ => Known::written(self.quote(whole)?),

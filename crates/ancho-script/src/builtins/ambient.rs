@@ -8,12 +8,11 @@ use ancho_policy::Rights;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::Audience::Ambient;
-use super::{Builtin, Call, constant, function};
-use crate::capability::{Capability, Descriptor, Object, duplicate, with_room};
-use crate::contract::Wallet;
+use crate::eval::{Builtin, Call, constant, function};
 use crate::fault::{Fault, Result};
-use crate::value::Value;
+use crate::load::Audience::Ambient;
+use crate::object::{Descriptor, Object, duplicate, new_descriptor};
+use crate::value::{Capability, Value, Wallet};
 
 /// Where `system-wallet` looks for programs.
 const SYSTEM_PATH: [&str; 6] = [
@@ -27,25 +26,24 @@ const SYSTEM_PATH: [&str; 6] = [
 
 pub const BUILTINS: &[Builtin] = &[
     function("open-dir", 1, 1, |call| {
-        open_directory(&expand_home(&call.text(0)?)?).map(whole)
+        open_directory(&expand_home(&call.text(0)?)?).map(unrestricted)
     })
     .audience(Ambient),
     function("open-file", 1, 2, open_file).audience(Ambient),
-    constant("cwd", |_| open_directory(b".").map(whole)).audience(Ambient),
+    constant("cwd", |_| open_directory(b".").map(unrestricted)).audience(Ambient),
     constant("stdin", |_| stream(io::stdin())).audience(Ambient),
     constant("stdout", |_| stream(io::stdout())).audience(Ambient),
     constant("stderr", |_| stream(io::stderr())).audience(Ambient),
-    constant("pipe-factory", |_| Ok(whole(Object::PipeFactory))).audience(Ambient),
-    constant("socket-factory", |_| Ok(whole(Object::SocketFactory))).audience(Ambient),
+    constant("pipe-factory", |_| Ok(unrestricted(Object::PipeFactory))).audience(Ambient),
+    constant("socket-factory", |_| {
+        Ok(unrestricted(Object::SocketFactory))
+    })
+    .audience(Ambient),
     function("create-wallet", 0, 0, |_| Ok(Value::Wallet(Wallet::new()))).audience(Ambient),
     function("system-wallet", 0, 0, system_wallet).audience(Ambient),
     constant("arguments", |interpreter| {
-        Ok(interpreter
-            .options
-            .arguments
-            .iter()
-            .map(|word| Value::string(word.as_bytes()))
-            .collect())
+        let words = interpreter.options.arguments.iter();
+        Ok(words.map(|word| Value::string(word.as_bytes())).collect())
     })
     .audience(Ambient),
     function("argument", 1, 1, argument).audience(Ambient),
@@ -55,29 +53,28 @@ pub const BUILTINS: &[Builtin] = &[
     .audience(Ambient),
 ];
 
-fn whole(object: Object) -> Value {
+fn unrestricted(object: Object) -> Value {
     Capability::new(object).into()
 }
 
 fn stream(standard: impl AsFd) -> Result<Value> {
-    Ok(whole(Object::Stream(Descriptor::new(duplicate(standard)?))))
+    Ok(unrestricted(Object::Stream(Descriptor::new(duplicate(
+        standard,
+    )?))))
 }
 
 pub fn expand_home(path: &[u8]) -> Result<Vec<u8>> {
     let ([b'~', rest @ ..], None | Some(b'/')) = (path, path.get(1)) else {
         return Ok(path.to_vec());
     };
-    let home = std::env::var_os("HOME").filter(|home| !home.is_empty());
-    Ok([
-        home.ok_or_else(|| Fault::new("cannot expand `~`: HOME is not set"))?
-            .as_bytes(),
-        rest,
-    ]
-    .concat())
+    match std::env::var_os("HOME") {
+        Some(home) if !home.is_empty() => Ok([home.as_bytes(), rest].concat()),
+        _ => Err(Fault::new("cannot expand `~`: HOME is not set")),
+    }
 }
 
 fn open(path: &[u8], flags: OFlags) -> Result<Object> {
-    Object::opened(with_room(|| {
+    Object::opened(new_descriptor(|| {
         fs::open(path, flags | OFlags::CLOEXEC, Mode::from(0o600))
     })?)
 }
@@ -97,25 +94,26 @@ fn open_file(call: &mut Call) -> Result<Value> {
     };
     match object? {
         Object::Directory(_) => Err(Errno::ISDIR.into()),
-        file => Ok(whole(file)),
+        file => Ok(unrestricted(file)),
     }
 }
 
 fn system_wallet(call: &mut Call) -> Result<Value> {
     let wallet = Wallet::new();
-    let mut put =
-        |key: &str, value: Value| wallet.put(call.interpreter, &key.as_bytes().into(), value);
-    for directory in SYSTEM_PATH
-        .iter()
-        .filter_map(|path| open_directory(path.as_bytes()).ok())
-    {
-        put(
-            "path",
-            Capability::limited(directory, Rights::READ_ONLY).into(),
-        )?;
+    let mut put = |key: &str, value| {
+        call.interpreter
+            .wallet_put(&wallet, &key.as_bytes().into(), value)
+    };
+    for path in SYSTEM_PATH {
+        if let Ok(directory) = open_directory(path.as_bytes()) {
+            put(
+                "path",
+                Capability::limited(directory, Rights::READ_ONLY).into(),
+            )?;
+        }
     }
-    put("system", whole(Object::System))?;
-    put("pipe-factory", whole(Object::PipeFactory))?;
+    put("system", unrestricted(Object::System))?;
+    put("pipe-factory", unrestricted(Object::PipeFactory))?;
     Ok(Value::Wallet(wallet))
 }
 
@@ -125,15 +123,13 @@ fn argument(call: &mut Call) -> Result<Value> {
         .checked_sub(1)
         .ok_or_else(|| call.wrong(0, "a number from 1"))?;
     let given = &call.interpreter.options.arguments;
-    let missing = || {
-        Fault::new(format!(
+    let Some(word) = given.get(index) else {
+        let message = format!(
             "the script needs argument {number}, and was given {}",
             given.len()
-        ))
-        .help("arguments follow the script's name: ancho script FILE ARG...")
+        );
+        return Err(Fault::new(message)
+            .help("arguments follow the script's name: ancho script FILE ARG..."));
     };
-    given
-        .get(index)
-        .map(|word| Value::string(word.as_bytes()))
-        .ok_or_else(missing)
+    Ok(Value::string(word.as_bytes()))
 }

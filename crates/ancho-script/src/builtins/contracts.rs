@@ -1,9 +1,9 @@
 //! Contract combinators.
 
-use super::{ANY, Builtin, Call, constant, function, predicate};
-use crate::contract::{Contract, Parts, Policies, is_contract};
+use super::predicate;
+use crate::eval::{ANY, Builtin, Call, constant, function};
 use crate::fault::Result;
-use crate::value::Value;
+use crate::value::{Contract, Parts, Policies, Value, is_contract};
 
 pub const BUILTINS: &[Builtin] = &[
     constant("any", |_| Ok(Contract::Any.into())),
@@ -18,11 +18,8 @@ pub const BUILTINS: &[Builtin] = &[
         Ok(Contract::Tuple(Parts::new(call.rest(0))?).into())
     }),
     function("wallet/c", 0, 0, |call| {
-        Ok(Contract::Wallet(Policies {
-            put: policy(call, "put")?,
-            get: policy(call, "get")?,
-        })
-        .into())
+        let (put, get) = (policy(call, "put")?, policy(call, "get")?);
+        Ok(Contract::Wallet(Policies { put, get }).into())
     })
     .keywords(&["put", "get"]),
 ];

@@ -4,9 +4,10 @@ use ancho_policy::Rights;
 use rustix::fs::{Dir, OFlags};
 
 use super::files::NAMED;
-use super::{Builtin, Call, function};
-use crate::capability::{Capability, Entry, Kind};
+use crate::eval::{Builtin, Call, function};
 use crate::fault::Result;
+use crate::object::{Entry, Object};
+use crate::syntax::Kind;
 use crate::value::Value;
 
 const DIRECTORY: &[Kind] = &[Kind::Directory];
@@ -14,43 +15,35 @@ const DIRECTORY: &[Kind] = &[Kind::Directory];
 pub const BUILTINS: &[Builtin] = &[
     function("lookup", 2, 3, |call| {
         is_for_execution(call, 2)?;
-        entry(call, 0, 1, Rights::LOOKUP)?.open().map(Value::from)
+        open_entry(call, Rights::LOOKUP, Entry::open)
     }),
     function("contents", 1, 1, contents),
     function("create-file", 2, 2, |call| {
-        entry(call, 0, 1, Rights::CREATE_FILE)?
-            .create_file()
-            .map(Value::from)
+        open_entry(call, Rights::CREATE_FILE, Entry::create_file)
     }),
     function("create-dir", 2, 2, |call| {
-        entry(call, 0, 1, Rights::CREATE_DIR)?
-            .create_directory()
-            .map(Value::from)
+        open_entry(call, Rights::CREATE_DIR, Entry::create_directory)
     }),
     function("add-link", 3, 3, |call| {
         let file = call.capability(2, &[Kind::File], Rights::LINK)?;
-        entry(call, 0, 1, Rights::ADD_LINK)?
-            .link(file.descriptor()?)
-            .map(Value::from)
+        let entry = entry(call, 0, 1, Rights::ADD_LINK)?;
+        Ok(entry.link(file.descriptor()?)?.into())
     }),
     function("add-symlink", 3, 3, add_symlink),
     function("read-symlink", 2, 2, read_symlink),
     function("unlink-file", 3, 3, |call| {
         let file = call.capability(1, &[Kind::File], Rights::UNLINK)?;
-        entry(call, 0, 2, Rights::UNLINK_FILE)?
-            .unlink_file(file.descriptor()?)
-            .map(Value::from)
+        let entry = entry(call, 0, 2, Rights::UNLINK_FILE)?;
+        Ok(entry.unlink_file(file.descriptor()?)?.into())
     }),
     function("unlink-dir", 3, 3, |call| {
         let inner = call.capability(1, DIRECTORY, Rights::UNLINK)?;
-        entry(call, 0, 2, Rights::UNLINK_DIR)?
-            .unlink_directory(inner.descriptor()?)
-            .map(Value::from)
+        let entry = entry(call, 0, 2, Rights::UNLINK_DIR)?;
+        Ok(entry.unlink_directory(inner.descriptor()?)?.into())
     }),
     function("unlink-symlink", 2, 2, |call| {
-        entry(call, 0, 1, Rights::UNLINK_SYMLINK)?
-            .unlink_symlink()
-            .map(Value::from)
+        let entry = entry(call, 0, 1, Rights::UNLINK_SYMLINK)?;
+        Ok(entry.unlink_symlink()?.into())
     }),
     function("rename", 5, 5, rename),
     function("chdir", 1, 1, |call| {
@@ -74,61 +67,61 @@ pub fn is_for_execution(call: &Call, index: usize) -> Result<bool> {
 
 /// The entry that two of the arguments name, once `right` and its refinements allow it.
 fn entry(call: &mut Call, directory: usize, name: usize, right: Rights) -> Result<Entry> {
-    let (directory, text) = (
-        call.capability(directory, DIRECTORY, right)?,
-        call.text(name)?,
-    );
+    let directory = call.capability(directory, DIRECTORY, right)?;
+    let text = call.text(name)?;
     if !is_entry_name(&text) {
         return Err(call
             .wrong(name, "the name of one entry")
             .help("a name holds no slash, and is not `.` or `..`"));
     }
-    directory.test_offer(call.interpreter, right, 0, &Value::String(text.clone()))?;
-    Entry::new(directory, text, right)
+    let offer = Value::String(text.clone());
+    call.interpreter
+        .test_argument(&directory, right, 0, &offer)?;
+    Ok(Entry {
+        directory: directory.descriptor()?.file()?,
+        name: text,
+    })
+}
+
+/// A capability to what `open` makes of the entry that the first two arguments name.
+fn open_entry(call: &mut Call, right: Rights, open: fn(&Entry) -> Result<Object>) -> Result<Value> {
+    let object = open(&entry(call, 0, 1, right)?)?;
+    let directory = call.capability(0, DIRECTORY, right)?;
+    Ok(directory.child(right, object).into())
 }
 
 fn contents(call: &mut Call) -> Result<Value> {
     let directory = call.capability(0, DIRECTORY, Rights::CONTENTS)?;
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY;
     let mut names = Vec::new();
-    for entry in Dir::new(
-        directory
-            .descriptor()?
-            .reopen(OFlags::RDONLY | OFlags::DIRECTORY)?,
-    )? {
+    for entry in Dir::new(directory.descriptor()?.reopen(flags)?)? {
         names.push(entry?.file_name().to_bytes().to_vec());
     }
+    names.retain(|name| is_entry_name(name));
     names.sort_unstable();
-    let mut shown = Vec::with_capacity(names.len());
-    for name in names
-        .into_iter()
-        .filter(|name| is_entry_name(name))
-        .map(Value::string)
-    {
-        if directory.shows(call.interpreter, &name)? {
-            shown.push(name);
+    let mut listed = Vec::new();
+    for name in names.into_iter().map(Value::string) {
+        if call.interpreter.is_listed(&directory, &name)? {
+            listed.push(name);
         }
     }
-    Ok(shown.into_iter().collect())
-}
-
-fn first_directory(call: &Call) -> Result<Capability> {
-    call.capability(0, DIRECTORY, Rights::empty())
+    Ok(listed.into_iter().collect())
 }
 
 fn add_symlink(call: &mut Call) -> Result<Value> {
-    let (link, text) = (entry(call, 0, 1, Rights::ADD_SYMLINK)?, call.text(2)?);
-    first_directory(call)?.test_offer(
-        call.interpreter,
-        Rights::ADD_SYMLINK,
-        1,
-        &Value::String(text.clone()),
-    )?;
+    let right = Rights::ADD_SYMLINK;
+    let (link, text) = (entry(call, 0, 1, right)?, call.text(2)?);
+    let (directory, offer) = (call.capability(0, DIRECTORY, right)?, Value::string(&text));
+    call.interpreter
+        .test_argument(&directory, right, 1, &offer)?;
     link.make_symlink(&text).map(Value::from)
 }
 
 fn read_symlink(call: &mut Call) -> Result<Value> {
-    let text = Value::string(entry(call, 0, 1, Rights::READ_SYMLINK)?.read_symlink()?);
-    first_directory(call)?.test_result(call.interpreter, Rights::READ_SYMLINK, 1, &text)?;
+    let right = Rights::READ_SYMLINK;
+    let text = Value::string(entry(call, 0, 1, right)?.read_symlink()?);
+    let directory = call.capability(0, DIRECTORY, right)?;
+    call.interpreter.test_result(&directory, right, 1, &text)?;
     Ok(text)
 }
 

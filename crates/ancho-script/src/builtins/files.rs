@@ -2,17 +2,16 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::os::unix::ffi::OsStrExt;
 
 use ancho_policy::Rights;
 use rustix::fs::OFlags;
 
-use super::Audience::Both;
-use super::{Builtin, Call, function};
-use crate::capability::{Capability, Kind, Object, PipeEnd, PrivilegeSet};
-use crate::eval::Interpreter;
+use crate::eval::{Builtin, Call, function};
 use crate::fault::Result;
-use crate::value::Value;
+use crate::load::Audience::Both;
+use crate::object::{Object, PipeEnd};
+use crate::syntax::Kind;
+use crate::value::{PrivilegeSet, Shared, Value};
 
 const CONTENT: &[Kind] = &[Kind::File, Kind::PipeEnd];
 pub const NAMED: &[Kind] = &[Kind::File, Kind::Directory];
@@ -26,22 +25,12 @@ pub const BUILTINS: &[Builtin] = &[
         write(call, Rights::APPEND, OFlags::APPEND)
     }),
     function("path", 1, 1, |call| {
-        call.capability(0, NAMED, Rights::PATH)?
-            .checked_path(call.interpreter, "path")
+        let named = call.capability(0, NAMED, Rights::PATH)?;
+        call.interpreter.path_of(&named, "path")
     }),
     function("close", 1, 1, close),
     function("create-pipe", 1, 1, create_pipe).audience(Both),
 ];
-
-impl Capability {
-    /// The path, as a string, if the holder may know it.
-    pub fn checked_path(&self, interpreter: &mut Interpreter, operation: &str) -> Result<Value> {
-        self.require(operation, Rights::PATH)?;
-        let path = Value::string(self.descriptor()?.path()?.as_os_str().as_bytes());
-        self.test_result(interpreter, Rights::PATH, 0, &path)?;
-        Ok(path)
-    }
-}
 
 fn read(call: &mut Call) -> Result<Value> {
     let source = call.capability(0, CONTENT, Rights::READ)?;
@@ -50,7 +39,8 @@ fn read(call: &mut Call) -> Result<Value> {
         Object::File(file) => read_all(&file.reopen(OFlags::RDONLY)?)?,
         _ => read_all(&*source.descriptor()?.file()?)?,
     });
-    source.test_result(call.interpreter, Rights::READ, 0, &bytes)?;
+    call.interpreter
+        .test_result(&source, Rights::READ, 0, &bytes)?;
     Ok(bytes)
 }
 
@@ -62,7 +52,8 @@ fn read_all(mut file: &File) -> Result<Vec<u8>> {
 
 fn write(call: &mut Call, right: Rights, mode: OFlags) -> Result<Value> {
     let (target, bytes) = (call.capability(0, CONTENT, right)?, call.text(1)?);
-    target.test_offer(call.interpreter, right, 0, &Value::Bytes(bytes.clone()))?;
+    let offer = Value::Bytes(bytes.clone());
+    call.interpreter.test_argument(&target, right, 0, &offer)?;
     match target.object() {
         Object::Pipe(end) => end.send(&bytes)?,
         Object::File(file) => file.reopen(OFlags::WRONLY | mode)?.write_all(&bytes)?,
@@ -73,19 +64,15 @@ fn write(call: &mut Call, right: Rights, mode: OFlags) -> Result<Value> {
 
 fn close(call: &mut Call) -> Result<Value> {
     let kinds = [Kind::File, Kind::Directory, Kind::PipeEnd, Kind::Socket];
-    call.capability(0, &kinds, Rights::CLOSE)?
-        .close()
-        .map(Value::from)
+    let capability = call.capability(0, &kinds, Rights::CLOSE)?;
+    capability.object().close().map(Value::from)
 }
 
 fn create_pipe(call: &mut Call) -> Result<Value> {
     let factory = call.capability(0, &[Kind::PipeFactory], Rights::empty())?;
     let ends = PipeEnd::pair().into_iter().enumerate().map(|(side, end)| {
-        let pass = |set: &crate::value::Shared<PrivilegeSet>| {
-            set.ends[side]
-                .clone()
-                .unwrap_or_else(|| PrivilegeSet::of(Rights::empty()))
-        };
+        let none = PrivilegeSet::of(Rights::empty());
+        let pass = |set: &Shared<PrivilegeSet>| set.ends[side].as_ref().unwrap_or(&none).clone();
         factory.derive(Object::Pipe(end), pass).into()
     });
     Ok(ends.collect())

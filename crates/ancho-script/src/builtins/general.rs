@@ -1,10 +1,10 @@
-//! Predicates, wallets, and the builtins that steer a call.
+//! Predicates, wallets, and `error`, `apply` and `values`.
 
-use super::Audience::Both;
-use super::{ANY, Action, Builtin, Call, function, predicate};
-use crate::capability::Kind;
-use crate::eval::{Arguments, Step};
+use super::predicate;
+use crate::eval::{ANY, Builtin, Call, Step, forwarding, function};
 use crate::fault::{Fault, Result};
+use crate::load::Audience::Both;
+use crate::syntax::Kind;
 use crate::value::{Style, Value};
 
 pub const BUILTINS: &[Builtin] = &[
@@ -29,19 +29,12 @@ pub const BUILTINS: &[Builtin] = &[
     function("void", 0, ANY, |_| Ok(Value::Void)).audience(Both),
     function("values", 0, ANY, |call| Ok(Value::several(call.rest(0)))),
     function("error", 1, ANY, error),
-    Builtin {
-        action: Action::Forward(apply),
-        ..function("apply", 2, ANY, error)
-    },
+    forwarding("apply", 2, ANY, apply),
     function("put", 3, 3, put).audience(Both),
     function("get", 2, 2, get).audience(Both),
     function("wallet-keys", 1, 1, |call| {
-        Ok(call
-            .wallet(0)?
-            .keys(call.interpreter)?
-            .into_iter()
-            .map(Value::String)
-            .collect())
+        let keys = call.interpreter.wallet_keys(&call.wallet(0)?)?;
+        Ok(keys.into_iter().map(Value::String).collect())
     }),
 ];
 
@@ -57,24 +50,19 @@ fn error(call: &mut Call) -> Result<Value> {
 
 fn apply(call: &mut Call) -> Result<Step> {
     let last = call.count() - 1;
-    let positional = [
-        &call.arguments.positional[1..last],
-        &call.list(last)?.to_vec(),
-    ]
-    .concat();
-    Ok(Step::call(
-        call.function(0)?,
-        Arguments::from(positional),
-        None,
-    ))
+    let mut positional = call.arguments.positional[1..last].to_vec();
+    positional.extend(call.list(last)?.to_vec());
+    Ok(Step::call(call.function(0)?, positional.into(), None))
 }
 
 fn put(call: &mut Call) -> Result<Value> {
     let (wallet, key, value) = (call.wallet(0)?, call.text(1)?, call.value(2));
-    wallet.put(call.interpreter, &key, value).map(Value::from)
+    Ok(call.interpreter.wallet_put(&wallet, &key, value)?.into())
 }
 
 fn get(call: &mut Call) -> Result<Value> {
     let (wallet, key) = (call.wallet(0)?, call.text(1)?);
-    Ok(wallet.get(call.interpreter, &key)?.into_iter().collect())
+    Ok(Value::from_iter(
+        call.interpreter.wallet_get(&wallet, &key)?,
+    ))
 }

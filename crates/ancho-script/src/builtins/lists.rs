@@ -1,9 +1,9 @@
 //! Lists.
 
-use super::Audience::Both;
-use super::{ANY, Builtin, Call, constant, function, predicate};
-use crate::eval::compare;
+use super::predicate;
+use crate::eval::{ANY, Builtin, Call, compare, constant, function};
 use crate::fault::{Fault, Result};
+use crate::load::Audience::Both;
 use crate::value::{List, Value};
 
 /// The longest list or string that one call makes out of a number.
@@ -38,19 +38,10 @@ pub const BUILTINS: &[Builtin] = &[
     }),
     function("length", 1, 1, |call| Ok(Value::count(call.list(0)?.len()))),
     function("reverse", 1, 1, |call| {
-        Ok(Value::List(
-            call.list(0)?
-                .iter()
-                .cloned()
-                .fold(List::default(), List::prepend),
-        ))
+        Ok(call.list(0)?.to_vec().into_iter().rev().collect())
     }),
     function("list-append", 0, ANY, |call| {
-        Ok(lists(call, 0)?
-            .iter()
-            .flat_map(List::iter)
-            .cloned()
-            .collect())
+        Ok(lists(call, 0)?.iter().flat_map(List::to_vec).collect())
     }),
     function("flatten", 1, 1, flatten),
     function("range", 1, 3, range),
@@ -110,9 +101,9 @@ fn rows(call: &Call, first: usize) -> Result<Vec<Vec<Value>>> {
                 call.name
             )));
         }
-        rows.iter_mut()
-            .zip(list.iter())
-            .for_each(|(row, item)| row.push(item.clone()));
+        for (row, item) in rows.iter_mut().zip(list.iter()) {
+            row.push(item.clone());
+        }
     }
     Ok(rows)
 }
@@ -185,30 +176,27 @@ fn member(call: &mut Call) -> Result<Value> {
 
 fn assoc(call: &mut Call) -> Result<Value> {
     let has_key = |pair: &&Value| matches!(pair, Value::List(pair) if pair.iter().next() == Some(call.get(0)));
-    Ok(call
-        .list(1)?
-        .iter()
-        .find(has_key)
-        .cloned()
-        .unwrap_or(Value::FALSE))
+    let found = call.list(1)?.iter().find(has_key).cloned();
+    Ok(found.unwrap_or(Value::FALSE))
 }
 
 fn remove_duplicates(call: &mut Call) -> Result<Value> {
     // Equal values have the same summary, so only those need to be compared.
     let mut seen = std::collections::HashMap::<String, Vec<Value>>::new();
-    let is_new = |item: &&Value| {
+    let mut unique = Vec::new();
+    for item in call.list(0)?.iter() {
         let key = match item {
             Value::String(text) | Value::Bytes(text) => String::from_utf8_lossy(text).into_owned(),
             Value::Float(float) => (float + 0.0).to_string(),
             _ => item.summary(),
         };
         let similar = seen.entry(key).or_default();
-        !similar.contains(item) && {
-            similar.push((*item).clone());
-            true
+        if !similar.contains(item) {
+            similar.push(item.clone());
+            unique.push(item.clone());
         }
-    };
-    Ok(call.list(0)?.iter().filter(is_new).cloned().collect())
+    }
+    Ok(unique.into_iter().collect())
 }
 
 fn flatten(call: &mut Call) -> Result<Value> {
@@ -250,11 +238,11 @@ fn sort(call: &mut Call) -> Result<Value> {
     let (less, key) = (call.optional(1, Call::function)?, call.keyword("key"));
     let mut keyed = Vec::new();
     for item in call.list(0)?.iter() {
-        let key = key
-            .as_ref()
-            .map(|key| call.interpreter.call_for_one(key, vec![item.clone()]))
-            .transpose()?;
-        keyed.push((key.unwrap_or_else(|| item.clone()), item.clone()));
+        let key = match &key {
+            Some(key) => call.interpreter.call_for_one(key, vec![item.clone()])?,
+            None => item.clone(),
+        };
+        keyed.push((key, item.clone()));
     }
     let sorted = merge_sort(keyed, &mut |(a, _), (b, _)| match &less {
         Some(less) => Ok(call
@@ -266,7 +254,7 @@ fn sort(call: &mut Call) -> Result<Value> {
     Ok(sorted.into_iter().map(|(_, item)| item).collect())
 }
 
-/// A stable sort whose order may fail or contradict itself, where the standard library's panics.
+/// A stable sort. Unlike the standard library's, it allows a `less` that fails or is no total order.
 fn merge_sort<T>(
     mut items: Vec<T>,
     less: &mut impl FnMut(&T, &T) -> Result<bool>,

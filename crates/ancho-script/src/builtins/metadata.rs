@@ -9,9 +9,10 @@ use rustix::fs::{self, AtFlags, IFlags, Mode, OFlags, Timespec, Timestamps, Xatt
 use rustix::io::Errno;
 
 use super::files::NAMED;
-use super::{Builtin, Call, function};
-use crate::capability::{Kind, Object, real_pipe};
+use crate::eval::{Builtin, Call, function};
 use crate::fault::Result;
+use crate::object::{Object, real_pipe};
+use crate::syntax::Kind;
 use crate::value::Value;
 
 const NANOSECONDS: i64 = 1_000_000_000;
@@ -50,11 +51,8 @@ pub const BUILTINS: &[Builtin] = &[
         since_epoch(status(call)?.created().map_err(|_| Errno::NOTSUP)?)
     }),
     function("flags", 1, 1, |call| {
-        Ok(Value::Integer(
-            fs::ioctl_getflags(opened(call, Rights::STAT)?)?
-                .bits()
-                .into(),
-        ))
+        let flags = fs::ioctl_getflags(opened(call, Rights::STAT)?)?;
+        Ok(Value::Integer(flags.bits().into()))
     }),
     function("chflags", 2, 2, |call| {
         let flags = IFlags::from_bits_retain(call.bounded(1, "a set of flags")?);
@@ -98,13 +96,10 @@ pub const BUILTINS: &[Builtin] = &[
 ];
 
 fn status(call: &Call) -> Result<Metadata> {
-    let subject = call.capability(
-        0,
-        &[Kind::File, Kind::Directory, Kind::PipeEnd],
-        Rights::STAT,
-    )?;
+    let kinds = [Kind::File, Kind::Directory, Kind::PipeEnd];
+    let subject = call.capability(0, &kinds, Rights::STAT)?;
     match subject.object() {
-        // A script's pipe has no inode, so a new one of the kernel's answers for it.
+        // A script's pipe has no inode, so it reports the metadata of a new `pipe(2)`.
         Object::Pipe(_) => Ok(real_pipe()?[0].metadata()?),
         _ => Ok(subject.descriptor()?.file()?.metadata()?),
     }
@@ -134,7 +129,7 @@ fn named<T>(
         .by_name(|path| Ok(act(path)?))
 }
 
-/// Opens a regular file or a directory. Opening anything else is an act of its own.
+/// Opens a regular file or a directory. Opening a FIFO or a device can block or have effects.
 fn opened(call: &Call, right: Rights) -> Result<std::fs::File> {
     let subject = call.capability(0, NAMED, right)?;
     let kind = subject.descriptor()?.file()?.metadata()?.file_type();
@@ -144,7 +139,7 @@ fn opened(call: &Call, right: Rights) -> Result<std::fs::File> {
     subject.descriptor()?.reopen(OFlags::RDONLY)
 }
 
-/// The name of an attribute to change. The other namespaces hold access lists and file
+/// The name of an attribute to change. The other namespaces hold ACLs and file
 /// capabilities, which would make `+write-extattr` a way around `+chmod`.
 fn user_attribute(call: &Call) -> Result<crate::value::Text> {
     let name = call.text(1)?;
@@ -171,17 +166,15 @@ fn chmod(call: &mut Call) -> Result<Value> {
 
 /// An argument that is `false` to leave something as it is.
 fn unless_false<T: TryFrom<i64>>(call: &Call, index: usize, wanted: &str) -> Result<Option<T>> {
-    call.get(index)
-        .is_true()
-        .then(|| call.bounded(index, wanted))
-        .transpose()
+    if !call.get(index).is_true() {
+        return Ok(None);
+    }
+    call.bounded(index, wanted).map(Some)
 }
 
 fn chown(call: &mut Call) -> Result<Value> {
-    let (user, group) = (
-        unless_false(call, 1, "a user id or false")?,
-        unless_false(call, 2, "a group id or false")?,
-    );
+    let user = unless_false(call, 1, "a user id or false")?;
+    let group = unless_false(call, 2, "a group id or false")?;
     let subject = call.capability(0, NAMED, Rights::CHOWN)?;
     subject
         .descriptor()?
@@ -190,18 +183,12 @@ fn chown(call: &mut Call) -> Result<Value> {
 
 fn chtimes(call: &mut Call) -> Result<Value> {
     let time = |index| -> Result<Timespec> {
-        Ok(
-            match unless_false::<i64>(call, index, "nanoseconds since the epoch or false")? {
-                Some(total) => Timespec {
-                    tv_sec: total.div_euclid(NANOSECONDS),
-                    tv_nsec: total.rem_euclid(NANOSECONDS),
-                },
-                None => Timespec {
-                    tv_sec: 0,
-                    tv_nsec: fs::UTIME_OMIT,
-                },
-            },
-        )
+        let total = unless_false::<i64>(call, index, "nanoseconds since the epoch or false")?;
+        let (tv_sec, tv_nsec) = match total {
+            Some(total) => (total.div_euclid(NANOSECONDS), total.rem_euclid(NANOSECONDS)),
+            None => (0, fs::UTIME_OMIT),
+        };
+        Ok(Timespec { tv_sec, tv_nsec })
     };
     let times = Timestamps {
         last_access: time(1)?,

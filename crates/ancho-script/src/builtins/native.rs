@@ -9,14 +9,14 @@ use std::sync::LazyLock;
 use ancho_policy::Rights;
 use rustix::io::Errno;
 
-use super::Audience::Standard;
 use super::ambient::{expand_home, open_directory};
 use super::files::NAMED;
-use super::{Builtin, Call, constant, function};
-use crate::capability::{Capability, Entry, Kind};
-use crate::contract::Wallet;
+use crate::eval::{Builtin, Call, constant, function};
 use crate::fault::{Fault, Result};
-use crate::value::Value;
+use crate::load::Audience::Standard;
+use crate::object::Entry;
+use crate::syntax::Kind;
+use crate::value::{Capability, Value, Wallet};
 
 /// Where the programs of the system capability really are, once links are followed.
 const SYSTEM_TREES: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
@@ -41,7 +41,7 @@ pub const BUILTINS: &[Builtin] = &[
     function("libraries-of", 2, 2, libraries_of).audience(Standard),
 ];
 
-/// A string that stands for a file's real path, and tells nothing of it.
+/// A keyed hash of a file's real path, which identifies the file without revealing the path.
 fn mark_of(call: &mut Call) -> Result<Value> {
     static SECRET: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     let file = call.capability(0, NAMED, Rights::empty())?;
@@ -52,29 +52,19 @@ fn mark_of(call: &mut Call) -> Result<Value> {
 /// The file that a link in a directory leads to, as a capability derived from one of the holders.
 fn follow_link(call: &mut Call) -> Result<Value> {
     let directory = call.capability(0, &[Kind::Directory], Rights::empty())?;
-    if !directory
-        .privileges()
-        .rights()
-        .contains(Rights::READ_SYMLINK)
-    {
+    let rights = directory.privileges().rights();
+    if !rights.contains(Rights::READ_SYMLINK) {
         return Ok(Value::FALSE);
     }
-    let target = directory
-        .descriptor()?
-        .path()?
-        .join(OsStr::from_bytes(&call.text(1)?))
-        .canonicalize()?;
-    let outside = || {
-        Fault::new(format!(
-            "{} is a link to {}, which the wallet does not reach",
-            call.get(1).summary(),
-            target.display()
-        ))
-        .help("add that directory to the wallet's path")
+    let folder = directory.descriptor()?.path()?;
+    let link = folder.join(OsStr::from_bytes(&call.text(1)?));
+    let target = link.canonicalize()?;
+    let Some(found) = reach(call, 2, &target)? else {
+        let (name, target) = (call.get(1).summary(), target.display());
+        let message = format!("{name} is a link to {target}, which the wallet does not reach");
+        return Err(Fault::new(message).help("add that directory to the wallet's path"));
     };
-    reach(call, 2, &target)?
-        .map(Value::from)
-        .ok_or_else(outside)
+    Ok(found.into())
 }
 
 /// The interpreter and the libraries of a program, as far as the holders reach them.
@@ -91,11 +81,11 @@ fn libraries_of(call: &mut Call) -> Result<Value> {
         .skip(1)
         .flat_map(|path| path.canonicalize())
     {
-        found.extend(
-            reach(call, 1, &needed)?
-                .filter(|found| found.kind() == Kind::File)
-                .map(Value::from),
-        );
+        if let Some(library) = reach(call, 1, &needed)?
+            && library.kind() == Kind::File
+        {
+            found.push(Value::from(library));
+        }
     }
     Ok(found.into_iter().collect())
 }
@@ -126,19 +116,21 @@ fn descend(directory: &Capability, target: &Path) -> Option<Capability> {
     let beneath = target
         .strip_prefix(directory.descriptor().ok()?.path().ok()?)
         .ok()?;
-    beneath.iter().try_fold(directory.clone(), |here, name| {
+    let mut here = directory.clone();
+    for name in beneath {
         here.require_plain("lookup", Rights::LOOKUP).ok()?;
-        Entry::new(here, name.as_bytes().into(), Rights::LOOKUP)
-            .and_then(|entry| entry.open())
-            .ok()
-    })
+        let entry = Entry {
+            directory: here.descriptor().ok()?.file().ok()?,
+            name: name.as_bytes().into(),
+        };
+        here = here.child(Rights::LOOKUP, entry.open().ok()?);
+    }
+    Some(here)
 }
 
 fn in_system(target: &Path) -> Option<Capability> {
     SYSTEM_TREES.iter().find_map(|tree| {
-        descend(
-            &Capability::limited(open_directory(tree.as_bytes()).ok()?, Rights::READ_ONLY),
-            target,
-        )
+        let tree = open_directory(tree.as_bytes()).ok()?;
+        descend(&Capability::limited(tree, Rights::READ_ONLY), target)
     })
 }

@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::{ANY, Builtin, Call, function, predicate};
-use crate::eval::{arithmetic, compare, division_by_zero, overflow};
+use super::predicate;
+use crate::eval::{ANY, Builtin, Call, arithmetic, compare, division_by_zero, function, overflow};
 use crate::fault::Result;
 use crate::syntax::Operator;
 use crate::value::{Style, Value};
@@ -80,15 +80,13 @@ fn modulo(a: i64, b: i64) -> Option<i64> {
 }
 
 fn extreme(call: &Call, wanted: Ordering) -> Result<Value> {
-    call.rest(0)
-        .into_iter()
-        .try_fold(call.value(0), |best, next| {
-            Ok(if compare(&next, &best)? == wanted {
-                next
-            } else {
-                best
-            })
-        })
+    let mut best = call.get(0);
+    for next in &call.arguments.positional {
+        if compare(next, best)? == wanted {
+            best = next;
+        }
+    }
+    Ok(best.clone())
 }
 
 fn rounded(call: &Call, round: fn(f64) -> f64) -> Result<Value> {
@@ -128,15 +126,11 @@ fn parse(call: &mut Call) -> Result<Value> {
     }
     let bytes = call.text(0)?;
     let text = String::from_utf8_lossy(&bytes);
-    let float = || {
-        text.parse()
-            .ok()
-            .filter(|float: &f64| radix == 10 && float.is_finite())
-            .map(Value::Float)
-    };
-    Ok(i64::from_str_radix(&text, radix as u32)
-        .ok()
-        .map(Value::Integer)
-        .or_else(float)
-        .unwrap_or(Value::FALSE))
+    if let Ok(integer) = i64::from_str_radix(&text, radix as u32) {
+        return Ok(Value::Integer(integer));
+    }
+    match text.parse::<f64>() {
+        Ok(float) if radix == 10 && float.is_finite() => Ok(Value::Float(float)),
+        _ => Ok(Value::FALSE),
+    }
 }

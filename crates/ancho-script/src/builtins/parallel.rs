@@ -4,11 +4,10 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use super::{Builtin, Call, function};
-use crate::capability::{Capability, Descriptor, Object, real_pipe};
-use crate::eval::{Arguments, Interpreter};
+use crate::eval::{Arguments, Builtin, Call, Interpreter, function};
 use crate::fault::{Fault, Result};
-use crate::value::Value;
+use crate::object::{Descriptor, Object, real_pipe};
+use crate::value::{Capability, Value};
 
 /// The most threads that all `parallel-map`s have at once, whatever `jobs` says.
 const MAX_WORKERS: usize = 256;
@@ -22,13 +21,13 @@ pub const BUILTINS: &[Builtin] = &[
     function("pipeline", 1, 1, pipeline).keywords(&["stdin", "stdout", "stderr"]),
 ];
 
-/// Leave to run one more thread.
+/// A place among the running worker threads, which is given back on drop.
 struct Permit;
 
 impl Permit {
     fn take(limit: usize) -> Option<Permit> {
         let taken = WORKERS.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| {
-            (count < limit).then_some(count + 1)
+            if count < limit { Some(count + 1) } else { None }
         });
         taken.ok().map(|_| Permit)
     }
@@ -83,7 +82,8 @@ fn parallel_map(call: &mut Call) -> Result<Value> {
         let permits = (1..jobs.min(queue.items.len())).map_while(|_| Permit::take(limit));
         let workers = permits.map(|permit| {
             call.interpreter.fork(scope, move |interpreter| {
-                Ok((queue.work(interpreter), permit).0)
+                let _permit = permit;
+                Ok(queue.work(interpreter))
             })
         });
         // Where no further thread can start, the others do its share.
@@ -156,7 +156,9 @@ impl Stage {
 
 impl Drop for Stage {
     fn drop(&mut self) {
-        self.ends.iter().for_each(|end| _ = end.close());
+        for end in &self.ends {
+            _ = end.object().close();
+        }
     }
 }
 
@@ -176,20 +178,14 @@ fn pipeline(call: &mut Call) -> Result<Value> {
                 .or_else(|| call.keyword(keyword))
         };
         let streams = [stream(&input, "stdin"), stream(&output, "stdout")];
-        stages.push(Stage::new(
-            call,
-            stage,
-            streams,
-            input.into_iter().chain(output).collect(),
-        )?);
+        let ends = input.into_iter().chain(output).collect();
+        stages.push(Stage::new(call, stage, streams, ends)?);
     }
     thread::scope(|scope| {
-        // The last first: a stage often has its output ready sooner than the next can start.
-        let running = stages.into_iter().rev().map(|stage| {
-            call.interpreter
-                .fork(scope, |interpreter| stage.run(interpreter))
-        });
-        let running = running.collect::<Result<Vec<_>>>()?;
-        running.into_iter().rev().map(|task| task.join()).collect()
+        let mut running = Vec::new();
+        for stage in stages {
+            running.push(call.interpreter.fork(scope, |it| stage.run(it))?);
+        }
+        running.into_iter().map(|task| task.join()).collect()
     })
 }

@@ -1,7 +1,8 @@
 //! Paths as text. A path is a string, and confers nothing.
 
 use super::directories::is_entry_name;
-use super::{Builtin, Call, function, predicate};
+use super::predicate;
+use crate::eval::{Builtin, Call, function};
 use crate::fault::Result;
 use crate::value::{Text, Value};
 
@@ -13,15 +14,12 @@ pub const BUILTINS: &[Builtin] = &[
     function("path->string", 1, 1, |call| path(call).map(Value::String)),
     function("explode-path", 1, 1, |call| {
         let path = path(call)?;
-        let root = path.starts_with(b"/").then_some(&b"/"[..]);
-        Ok(root
-            .into_iter()
-            .chain(
-                path.split(|byte| *byte == b'/')
-                    .filter(|name| !name.is_empty()),
-            )
-            .map(Value::string)
-            .collect())
+        let mut names: Vec<&[u8]> = path.split(|byte| *byte == b'/').collect();
+        names.retain(|name| !name.is_empty());
+        if path.starts_with(b"/") {
+            names.insert(0, b"/");
+        }
+        Ok(names.into_iter().map(Value::string).collect())
     }),
     function("file-name-from-path", 1, 1, |call| {
         Ok(path(call)?
@@ -37,7 +35,8 @@ fn is_path(text: &[u8]) -> bool {
 }
 
 fn path(call: &Call) -> Result<Text> {
-    Some(call.text(0)?)
-        .filter(|text| is_path(text))
-        .ok_or_else(|| call.wrong(0, "a path"))
+    match call.text(0)? {
+        text if is_path(&text) => Ok(text),
+        _ => Err(call.wrong(0, "a path")),
+    }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::{Builtin, Call, function};
+use crate::eval::{Builtin, Call, function};
 use crate::fault::{Fault, Result};
 use crate::value::{Text, Value};
 

@@ -9,19 +9,18 @@ use std::time::Duration;
 use ancho_policy::Rights;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::net::{
-    self, AddressFamily, RecvFlags, SendFlags, SocketAddrAny, SocketFlags, SocketType,
-};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
-use super::{Builtin, Call, constant, function};
-use crate::capability::{Capability, Descriptor, Kind, Object, PrivilegeSet, with_room};
+use crate::eval::{Builtin, Call, constant, function};
 use crate::fault::Result;
-use crate::value::Value;
+use crate::object::{Descriptor, Object, new_descriptor};
+use crate::syntax::Kind;
+use crate::value::{Capability, PrivilegeSet, Shared, Value};
 
-pub const INET: i64 = 2;
-pub const INET6: i64 = 10;
-pub const STREAM: i64 = 1;
-pub const DATAGRAM: i64 = 2;
+const INET: i64 = 2;
+const INET6: i64 = 10;
+const STREAM: i64 = 1;
+const DATAGRAM: i64 = 2;
 /// Holds any datagram.
 const RECEIVE_SIZE: usize = 1 << 16;
 const BACKLOG: i32 = 128;
@@ -45,13 +44,13 @@ pub const BUILTINS: &[Builtin] = &[
         Ok(net::shutdown(&*socket(call, Rights::SEND)?, net::Shutdown::Write)?.into())
     }),
     function("socket-address", 1, 1, |call| {
-        let address = numeric(net::getsockname(&*socket(call, Rights::empty())?)?)?;
-        Ok([
-            Value::string(address.ip().to_string()),
-            Value::Integer(address.port().into()),
-        ]
-        .into_iter()
-        .collect())
+        let name = net::getsockname(&*socket(call, Rights::empty())?)?;
+        let address = SocketAddr::try_from(name)?;
+        let (host, port) = (address.ip().to_string(), address.port().into());
+        Ok(Value::from_iter([
+            Value::string(host),
+            Value::Integer(port),
+        ]))
     }),
 ];
 
@@ -61,10 +60,6 @@ fn holder(call: &Call, right: Rights) -> Result<Capability> {
 
 fn socket(call: &Call, right: Rights) -> Result<Arc<File>> {
     holder(call, right)?.descriptor()?.file()
-}
-
-fn numeric(address: SocketAddrAny) -> Result<SocketAddr> {
-    Ok(SocketAddr::try_from(address)?)
 }
 
 fn address(call: &Call, index: usize) -> Result<SocketAddr> {
@@ -96,15 +91,13 @@ fn create(call: &mut Call) -> Result<Value> {
         DATAGRAM => SocketType::DGRAM,
         _ => return Err(call.wrong(2, "sock-stream or sock-dgram")),
     };
-    let socket = with_room(|| net::socket_with(family, socket_type, SocketFlags::CLOEXEC, None))?;
+    let socket =
+        new_descriptor(|| net::socket_with(family, socket_type, SocketFlags::CLOEXEC, None))?;
     // Lets a server start again at once. For datagrams it would share another program's port.
     net::sockopt::set_socket_reuseaddr(&socket, socket_type == SocketType::STREAM)?;
-    Ok(factory
-        .derive(
-            Object::Socket(Descriptor::new(socket), false.into()),
-            |set| PrivilegeSet::of(set.rights | Rights::CLOSE),
-        )
-        .into())
+    let socket = Object::Socket(Descriptor::new(socket), false.into());
+    let pass = |set: &Shared<PrivilegeSet>| PrivilegeSet::of(set.rights | Rights::CLOSE);
+    Ok(factory.derive(socket, pass).into())
 }
 
 fn bind(call: &mut Call) -> Result<Value> {
@@ -130,13 +123,9 @@ fn accept(call: &mut Call) -> Result<Value> {
     let listener = holder(call, Rights::ACCEPT)?;
     let socket = listener.descriptor()?.file()?;
     let connection =
-        with_room(|| retry_on_intr(|| net::accept_with(&*socket, SocketFlags::CLOEXEC)))?;
-    Ok(listener
-        .derive(
-            Object::Socket(Descriptor::new(connection), false.into()),
-            Clone::clone,
-        )
-        .into())
+        new_descriptor(|| retry_on_intr(|| net::accept_with(&*socket, SocketFlags::CLOEXEC)))?;
+    let connection = Object::Socket(Descriptor::new(connection), false.into());
+    Ok(listener.derive(connection, Clone::clone).into())
 }
 
 fn send(call: &mut Call) -> Result<Value> {

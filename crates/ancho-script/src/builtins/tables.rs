@@ -2,8 +2,9 @@
 
 use serde_json::Value as Json;
 
-use super::text::without_mark;
-use super::{ANY, Builtin, Call, function, predicate};
+use super::predicate;
+use super::text::without_bom;
+use crate::eval::{ANY, Builtin, Call, function};
 use crate::fault::{Fault, Result};
 use crate::value::{Shared, Table, Value};
 
@@ -41,7 +42,7 @@ pub const BUILTINS: &[Builtin] = &[
         })
     }),
     function("parse-json", 1, 2, |call| {
-        match serde_json::from_slice(without_mark(&call.text(0)?)) {
+        match serde_json::from_slice(without_bom(&call.text(0)?)) {
             Ok(json) => Ok(from_json(json)),
             Err(_) if call.count() == 2 => Ok(call.value(1)),
             Err(error) => Err(Fault::new(format!("this is not JSON: {error}"))),
@@ -71,13 +72,11 @@ fn table(call: &Call) -> Result<Shared<Table>> {
 
 fn with_pairs(call: &Call, mut table: Table, first: usize) -> Result<Value> {
     for index in (first..call.count()).step_by(2) {
-        let value = call.arguments.positional.get(index + 1);
-        table.insert_mut(
-            call.text(index)?,
-            value
-                .ok_or_else(|| call.needs("a value after each key", call.get(index)))?
-                .clone(),
-        );
+        let key = call.text(index)?;
+        if index + 1 == call.count() {
+            return Err(call.needs("a value after each key", call.get(index)));
+        }
+        table.insert_mut(key, call.value(index + 1));
     }
     Ok(wrap(table))
 }

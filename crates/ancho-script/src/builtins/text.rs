@@ -3,7 +3,8 @@
 use bstr::ByteSlice;
 
 use super::lists::MAX_GENERATED;
-use super::{ANY, Builtin, Call, function, predicate};
+use super::predicate;
+use crate::eval::{ANY, Builtin, Call, function};
 use crate::fault::{Fault, Result};
 use crate::value::{Style, Value};
 
@@ -21,10 +22,10 @@ pub const BUILTINS: &[Builtin] = &[
         Ok(Value::count(call.text(0)?.len()))
     }),
     function("bytes->list", 1, 1, |call| {
-        Ok(call
-            .text(0)?
+        let bytes = call.text(0)?;
+        Ok(bytes
             .iter()
-            .map(|byte| Value::Integer((*byte).into()))
+            .map(|it| Value::Integer((*it).into()))
             .collect())
     }),
     function("subbytes", 2, 3, |call| {
@@ -34,14 +35,8 @@ pub const BUILTINS: &[Builtin] = &[
         Ok(Value::count(call.text(0)?.chars().count()))
     }),
     function("substring", 2, 3, |call| {
-        slice(
-            call,
-            call.text(0)?
-                .char_indices()
-                .map(|(start, ..)| start)
-                .collect(),
-        )
-        .map(Value::string)
+        let starts = call.text(0)?.char_indices().map(|it| it.0).collect();
+        slice(call, starts).map(Value::string)
     }),
     function("string-append", 0, ANY, |call| {
         let parts = (0..call.count())
@@ -52,7 +47,7 @@ pub const BUILTINS: &[Builtin] = &[
     function("string-join", 1, 2, join),
     function("string-split", 1, 2, split),
     function("string-lines", 1, 1, |call| {
-        Ok(without_mark(&call.text(0)?)
+        Ok(without_bom(&call.text(0)?)
             .lines()
             .map(Value::string)
             .collect())
@@ -90,7 +85,7 @@ pub const BUILTINS: &[Builtin] = &[
 ];
 
 /// A file's content without its byte-order mark.
-pub fn without_mark(text: &[u8]) -> &[u8] {
+pub fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
@@ -105,10 +100,8 @@ fn make_bytes(call: &mut Call) -> Result<Value> {
 /// The part between two positions, given where each unit of the text starts.
 fn slice(call: &Call, mut starts: Vec<usize>) -> Result<Vec<u8>> {
     let (text, length) = (call.text(0)?, starts.len());
-    let (first, end) = (
-        call.natural(1)?,
-        call.optional(2, Call::natural)?.unwrap_or(length),
-    );
+    let first = call.natural(1)?;
+    let end = call.optional(2, Call::natural)?.unwrap_or(length);
     if first > end || end > length {
         return Err(Fault::new(format!(
             "`{}` cannot take {first} to {end} from a length of {length}",

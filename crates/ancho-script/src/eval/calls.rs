@@ -1,10 +1,10 @@
 //! Calls. A call in tail position is handed back as a [`Step`], so it takes no stack.
 
-use super::{Closure, Frame, Interpreter};
+use super::Interpreter;
 use crate::fault::{Fault, Result};
 use crate::source::Span;
-use crate::syntax::{Function, Name};
-use crate::value::Value;
+use crate::syntax::{Function, Kind, Name};
+use crate::value::{Closure, Frame, Value};
 
 #[derive(Default)]
 pub struct Arguments {
@@ -73,10 +73,9 @@ impl Arity {
         Arity::new(code.required.len(), code.rest.is_some(), keywords)
     }
 
-    /// Why `function` cannot be called with these arguments, if it cannot.
+    /// Why a call with these arguments is refused, if it is, in words that follow the function's name.
     pub fn objection(
         &self,
-        function: &str,
         count: usize,
         mut keywords: impl Iterator<Item = Name>,
     ) -> Option<String> {
@@ -88,32 +87,27 @@ impl Arity {
                 (least, most) if least == most => format!("{least} arguments"),
                 (least, most) => format!("{least} to {most} arguments"),
             };
-            return Some(format!("{function} takes {wanted}, not {count}"));
+            return Some(format!("takes {wanted}, not {count}"));
         }
         let unknown = keywords.find(|keyword| !self.keywords.contains(keyword))?;
         Some(match self.keywords.join(", ") {
-            known if known.is_empty() => format!("{function} has no keyword `{unknown}`"),
-            known => format!("{function} has no keyword `{unknown}` (it has {known})"),
+            known if known.is_empty() => format!("has no keyword `{unknown}`"),
+            known => format!("has no keyword `{unknown}` (it has {known})"),
         })
     }
 
-    /// Like [`Arity::objection`], for a call of the function called `name`.
+    /// Fails unless the function called `name` takes `arguments`.
     pub fn check(
         &self,
         name: Option<Name>,
         arguments: &Arguments,
     ) -> std::result::Result<(), String> {
-        let count = arguments.positional.len();
-        if (self.least..=self.most).contains(&count) && arguments.keywords.is_empty() {
-            return Ok(());
+        let keywords = arguments.keywords.iter().map(|(keyword, _)| *keyword);
+        match (self.objection(arguments.positional.len(), keywords), name) {
+            (None, _) => Ok(()),
+            (Some(objection), Some(name)) => Err(format!("`{name}` {objection}")),
+            (Some(objection), None) => Err(format!("this function {objection}")),
         }
-        let function = name.map_or("this function".to_owned(), |name| format!("`{name}`"));
-        self.objection(
-            &function,
-            count,
-            arguments.keywords.iter().map(|(keyword, _)| *keyword),
-        )
-        .map_or(Ok(()), Err)
     }
 }
 
@@ -142,10 +136,9 @@ impl Interpreter {
     fn trampoline(&mut self, mut pending: Pending) -> Result<Value> {
         let (first, mut latest) = (pending.site, None);
         loop {
-            latest = pending
-                .site
-                .filter(|site| !site.source.is_standard)
-                .or(latest);
+            if pending.site.is_some_and(|site| !site.source.is_standard) {
+                latest = pending.site;
+            }
             match self.enter(pending.function, pending.arguments) {
                 Ok(Step::Done(value)) => return Ok(value),
                 Ok(Step::Call(next)) => pending = *next,
@@ -157,10 +150,11 @@ impl Interpreter {
     fn enter(&mut self, function: Value, arguments: Arguments) -> Result<Step> {
         match &function {
             Value::Closure(closure) => self.enter_closure(closure, arguments),
-            Value::Builtin(builtin) => builtin.call(self, arguments),
-            Value::Guarded(guarded) => guarded.call(self, arguments),
+            Value::Builtin(index) => self.builtins[*index].call(self, arguments),
+            Value::Guarded(guarded) => self.enter_guarded(guarded, arguments),
             Value::Capability(factory)
-                if factory.kind().is_factory() && arguments.positional.is_empty() =>
+                if matches!(factory.kind(), Kind::PipeFactory | Kind::SocketFactory)
+                    && arguments.positional.is_empty() =>
             {
                 Ok(Step::Done(function))
             }
@@ -173,7 +167,7 @@ impl Interpreter {
 
     fn enter_closure(&mut self, closure: &Closure, arguments: Arguments) -> Result<Step> {
         let code = closure.code()?;
-        let mut frame = Frame::new(code.slot_count, Some(closure));
+        let mut frame = Frame::new(code.slot_count, Some(closure), self.globals);
         self.bind(code, arguments, &mut frame)?;
         self.step(&code.body, &mut frame)
     }

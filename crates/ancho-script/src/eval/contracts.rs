@@ -1,12 +1,11 @@
 //! Evaluates the forms that make contracts.
 
+use ancho_policy::Rights;
+
 use super::Interpreter;
-use super::closure::Frame;
-use crate::capability::{PrivilegeSet, Refinement};
-use crate::contract::{self, Contract};
 use crate::fault::{Fault, Result};
 use crate::syntax::{Expression, Form, Privilege, Subject};
-use crate::value::{Shared, Value};
+use crate::value::{Contract, Frame, PrivilegeSet, Refinement, Shared, Value, expect_contract};
 
 impl Interpreter {
     /// Evaluates an expression that must be a contract.
@@ -15,7 +14,15 @@ impl Interpreter {
         expression: &'static Expression,
         frame: &mut Frame,
     ) -> Result<Value> {
-        contract::expect(self.value(expression, frame)?).map_err(|fault| fault.at(expression.span))
+        expect_contract(self.value(expression, frame)?).map_err(|fault| fault.at(expression.span))
+    }
+
+    fn contracts(
+        &mut self,
+        all: impl IntoIterator<Item = &'static Expression>,
+        frame: &mut Frame,
+    ) -> Result<Vec<Value>> {
+        all.into_iter().map(|it| self.contract(it, frame)).collect()
     }
 
     pub(super) fn contract_form(
@@ -28,11 +35,8 @@ impl Interpreter {
                 Contract::Capability(*kind, self.privileges(privileges, frame)?)
             }
             Form::FunctionContract(signature) => {
-                let parts = signature
-                    .specs
-                    .iter()
-                    .map(|spec| self.contract(&spec.contract, frame));
-                Contract::Function(signature, parts.collect::<Result<_>>()?)
+                let parts = signature.specs.iter().map(|spec| &spec.contract);
+                Contract::Function(signature, self.contracts(parts, frame)?)
             }
             Form::Forall(forall) => {
                 let bounds = forall
@@ -55,23 +59,14 @@ impl Interpreter {
     ) -> Result<Shared<PrivilegeSet>> {
         let mut set = PrivilegeSet::default();
         for privilege in privileges {
-            let with = privilege
-                .with
-                .as_ref()
-                .map(|derived| self.privileges(derived, frame))
-                .transpose()?;
+            let with = match &privilege.with {
+                Some(derived) => Some(self.privileges(derived, frame)?),
+                None => None,
+            };
             match &privilege.subject {
                 Subject::Rights(right) => {
-                    let only = privilege
-                        .only
-                        .as_ref()
-                        .map(|only| self.contract(only, frame))
-                        .transpose()?;
-                    let tests = privilege
-                        .tests
-                        .iter()
-                        .map(|test| self.contract(test, frame))
-                        .collect::<Result<_>>()?;
+                    let only = self.contracts(&privilege.only, frame)?.pop();
+                    let tests = self.contracts(&privilege.tests, frame)?;
                     set.add(Refinement {
                         right: *right,
                         only,
@@ -80,7 +75,8 @@ impl Interpreter {
                     });
                 }
                 Subject::PipeEnd(index) => {
-                    set.ends[*index] = Some(with.unwrap_or_else(PrivilegeSet::whole_pipe_end))
+                    set.ends[*index] =
+                        Some(with.unwrap_or_else(|| PrivilegeSet::of(Rights::PIPE_END)))
                 }
                 Subject::AddressFamily(number) => set.families.push(self.integer(number, frame)?),
                 Subject::TransferFamily(number) => set.types.push(self.integer(number, frame)?),

@@ -1,12 +1,11 @@
 //! Evaluates expressions and statements.
 
 use super::calls::single;
-use super::closure::{Frame, Group};
 use super::{Arguments, Interpreter, Step, operators};
 use crate::fault::{Fault, Result};
 use crate::source::Span;
 use crate::syntax::*;
-use crate::value::{List, Value};
+use crate::value::{Frame, Group, List, Value};
 
 /// The groups of the functions that a running block has defined so far.
 type Groups = Vec<Option<Group>>;
@@ -51,7 +50,7 @@ impl Interpreter {
                 self.binary(*operator, operands, expression.span, frame)
             }
             Form::Variable(variable) => self.read(variable, frame).map(Step::Done),
-            Form::Literal(value) => Ok(Step::Done(value.clone())),
+            Form::Literal(literal) => Ok(Step::Done(literal.into())),
             form => self.without_tail(form, frame).map(Step::Done),
         }
     }
@@ -74,7 +73,7 @@ impl Interpreter {
 
     pub(super) fn read(&mut self, variable: &Variable, frame: &Frame) -> Result<Value> {
         let value = match variable.place {
-            Place::Builtin(builtin) => builtin.value(self),
+            Place::Builtin(index) => self.builtins[index].value(self, index),
             place => frame.get(place).ok_or_else(|| {
                 Fault::new(format!(
                     "`{}` is used before it is set",
@@ -99,14 +98,12 @@ impl Interpreter {
     }
 
     fn conditional(&mut self, branch: &'static If, frame: &mut Frame) -> Result<Step> {
-        let holds = self.value(&branch.test, frame)?.is_true();
-        match if holds {
-            Some(&branch.then)
+        if self.value(&branch.test, frame)?.is_true() {
+            self.step(&branch.then, frame)
+        } else if let Some(otherwise) = &branch.otherwise {
+            self.step(otherwise, frame)
         } else {
-            branch.otherwise.as_ref()
-        } {
-            Some(chosen) => self.step(chosen, frame),
-            None => Ok(Step::Done(Value::Void)),
+            Ok(Step::Done(Value::Void))
         }
     }
 
@@ -182,10 +179,9 @@ impl Interpreter {
         let mut assigned = &walk.accumulators;
         loop {
             let values = self.values(assigned.iter().map(|binding| &binding.value), frame)?;
-            assigned
-                .iter()
-                .zip(values)
-                .for_each(|(binding, value)| frame.set(binding.variable.place, value));
+            for (binding, value) in assigned.iter().zip(values) {
+                frame.set(binding.variable.place, value);
+            }
             frame.clear(&walk.body.slots);
             if !take_heads(&mut lists, &walk.lists, frame) {
                 break;
@@ -222,10 +218,9 @@ fn define(variables: &[Variable], value: Value, frame: &mut Frame) -> Result<()>
     match (variables, value) {
         ([variable], value) => frame.set(variable.place, single(value)?),
         (_, Value::Several(values)) if values.len() == variables.len() => {
-            variables
-                .iter()
-                .zip(values.iter())
-                .for_each(|(variable, value)| frame.set(variable.place, value.clone()));
+            for (variable, value) in variables.iter().zip(values.iter()) {
+                frame.set(variable.place, value.clone());
+            }
         }
         (_, other) => {
             return Err(Fault::new(format!(
@@ -240,12 +235,12 @@ fn define(variables: &[Variable], value: Value, frame: &mut Frame) -> Result<()>
 
 /// Moves the head of each list into its variable. False once any list has run out.
 fn take_heads(lists: &mut [List], bindings: &[Binding], frame: &mut Frame) -> bool {
-    lists.iter_mut().zip(bindings).all(|(list, binding)| {
+    for (list, binding) in lists.iter_mut().zip(bindings) {
         let Some((head, tail)) = list.split() else {
             return false;
         };
         frame.set(binding.variable.place, head.clone());
         *list = tail.clone();
-        true
-    })
+    }
+    true
 }

@@ -1,27 +1,31 @@
 //! Runs resolved modules.
 
+mod builtin;
 mod calls;
-mod closure;
 mod contracts;
 mod expressions;
+mod guard;
+mod guarded;
 mod operators;
+mod refinements;
 mod threads;
+mod wallets;
 
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use crate::Options;
-use crate::capability::Capability;
-use crate::contract::Blame;
 use crate::fault::{Fault, Result};
-use crate::module::Module;
+use crate::load::{Module, Program};
+use crate::options::Options;
 use crate::syntax::{Dialect, Provide, Statement};
-use crate::value::{Style, Value};
+use crate::value::{Blame, Capability, Frame, Globals, Style, Value};
+pub use builtin::{ANY, Builtin, Call, constant, forwarding, function};
 pub use calls::{Arguments, Arity, Step};
-pub use closure::Closure;
-use closure::Frame;
 pub use operators::{arithmetic, compare, division_by_zero, overflow};
-pub use threads::{on_large_stack, stack_position};
+pub use threads::on_large_stack;
+
+/// The value and the contract of each `provide` of a module.
+type Exports = Vec<(Value, Value)>;
 
 /// The state of one thread of a running script.
 #[derive(Clone)]
@@ -29,6 +33,8 @@ pub struct Interpreter {
     pub options: Arc<Options>,
     /// Where programs start, once `chdir` has said so.
     pub directory: Option<Capability>,
+    builtins: &'static [&'static Builtin],
+    globals: Globals,
     /// How many calls are in progress.
     depth: usize,
     stack_base: usize,
@@ -36,55 +42,49 @@ pub struct Interpreter {
 
 impl Interpreter {
     /// An interpreter for the calling thread, which [`on_large_stack`] started.
-    pub fn new(options: Options) -> Interpreter {
+    pub fn new(program: &Program, builtins: &'static [&Builtin], options: Options) -> Interpreter {
         Interpreter {
             options: Arc::new(options),
             directory: None,
+            builtins,
+            globals: vec![OnceLock::new(); program.global_count].leak(),
             depth: 0,
-            stack_base: stack_position(),
+            stack_base: threads::stack_position(),
         }
     }
 
-    /// Runs `module`, unless it has run, and returns its exports.
-    pub fn instantiate(&mut self, module: &'static Module) -> Result<&'static [(Value, Value)]> {
-        if let Some(exports) = module.exports.get() {
-            return Ok(exports);
+    /// Runs each module, after putting its imports behind their contracts.
+    pub fn run(&mut self, program: &Program) -> Result<()> {
+        let mut exports: Vec<Exports> = Vec::new();
+        for module in &program.modules {
+            for import in &module.imports {
+                let (value, contract) = &exports[import.supplier.index][import.index];
+                let guarded = self.guard(contract, value.clone(), Blame::new(import));
+                _ = self.globals[import.global].set(guarded.map_err(|it| it.at(import.span))?);
+            }
+            exports.push(self.run_module(module)?);
         }
-        self.link(module)?;
-        let mut frame = Frame::new(module.slot_count, None);
-        for statement in &module.file.body.statements {
-            let step = self.statement(statement, &module.file.body, &mut Vec::new(), &mut frame)?;
+        Ok(())
+    }
+
+    fn run_module(&mut self, module: &'static Module) -> Result<Exports> {
+        let file = &module.file;
+        let mut frame = Frame::new(module.slot_count, None, self.globals);
+        for statement in &file.body.statements {
+            let step = self.statement(statement, &file.body, &mut Vec::new(), &mut frame)?;
             let value = self.finish(step)?;
-            if let (Dialect::Ambient, Statement::Evaluate(expression)) =
-                (module.file.dialect, statement)
-            {
+            if let (Dialect::Ambient, Statement::Evaluate(expression)) = (file.dialect, statement) {
                 print(&value).map_err(|error| {
                     Fault::new(format!("cannot print: {error}")).at(expression.span)
                 })?;
             }
         }
         let mut exports = Vec::new();
-        for Provide { variable, contract } in &module.file.provides {
-            exports.push((
-                self.read(variable, &frame)?,
-                self.contract(contract, &mut frame)?,
-            ));
+        for Provide { variable, contract } in &file.provides {
+            let value = self.read(variable, &frame)?;
+            exports.push((value, self.contract(contract, &mut frame)?));
         }
-        Ok(module.exports.get_or_init(|| exports))
-    }
-
-    /// Runs what `module` requires, and puts each import behind its contract.
-    fn link(&mut self, module: &'static Module) -> Result<()> {
-        for required in &module.requires {
-            self.instantiate(required)?;
-        }
-        for import in &module.imports {
-            let (value, contract) = &self.instantiate(import.supplier)?[import.index];
-            let guarded = self.guard(contract, value.clone(), Blame::new(import));
-            let guarded = guarded.map_err(|fault| fault.at(import.span))?;
-            import.value.get_or_init(|| guarded);
-        }
-        Ok(())
+        Ok(exports)
     }
 }
 

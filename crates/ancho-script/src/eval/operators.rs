@@ -2,10 +2,9 @@
 
 use std::cmp::Ordering;
 
-use crate::contract::Contract;
 use crate::fault::{Fault, Result};
 use crate::syntax::Operator;
-use crate::value::Value;
+use crate::value::{Contract, Value};
 
 type Checked = fn(i64, i64) -> Option<i64>;
 

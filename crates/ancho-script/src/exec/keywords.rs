@@ -5,10 +5,10 @@ use std::time::Duration;
 use ancho_policy::{Policy, Size};
 
 use super::os_string;
-use crate::builtins::Call;
-use crate::capability::{Capability, Kind};
+use crate::eval::Call;
 use crate::fault::Result;
-use crate::value::Value;
+use crate::syntax::Kind;
+use crate::value::{Capability, Value};
 
 /// The value of `keyword`, as `convert` reads it.
 fn read<T>(
@@ -17,10 +17,11 @@ fn read<T>(
     wanted: &str,
     convert: impl FnOnce(&Value) -> Option<T>,
 ) -> Result<Option<T>> {
-    let converted = call.keyword(keyword).map(|value| {
-        convert(&value).ok_or_else(|| call.needs(&format!("{wanted} for `{keyword}`"), &value))
-    });
-    converted.transpose()
+    let Some(value) = call.keyword(keyword) else {
+        return Ok(None);
+    };
+    let wrong = || call.needs(&format!("{wanted} for `{keyword}`"), &value);
+    convert(&value).map(Some).ok_or_else(wrong)
 }
 
 fn each<T>(list: &Value, convert: impl FnMut(&Value) -> Option<T>) -> Option<Vec<T>> {
@@ -46,16 +47,12 @@ pub fn stream(call: &Call, keyword: &str) -> Result<Option<Capability>> {
 }
 
 pub fn extras(call: &Call) -> Result<Vec<Capability>> {
-    let listed = |keyword| {
-        read(call, keyword, "a list of capabilities", |list| {
-            each(list, capability)
-        })
-    };
-    Ok(listed("extra")?
-        .into_iter()
-        .chain(listed("extras")?)
-        .flatten()
-        .collect())
+    let mut extras = Vec::new();
+    for keyword in ["extra", "extras"] {
+        let convert = |list: &Value| each(list, capability);
+        extras.extend(read(call, keyword, "a list of capabilities", convert)?.unwrap_or_default());
+    }
+    Ok(extras)
 }
 
 /// Sets the environment and the limits.
@@ -73,25 +70,14 @@ pub fn configure(call: &Call, policy: &mut Policy) -> Result<()> {
     };
     policy.limits.timeout = read(call, "timeout", "a positive number of seconds", seconds)?;
     policy.limits.cpu = policy.limits.timeout;
-    let sized = |keyword| {
-        read(
-            call,
-            keyword,
-            "a number of bytes, or a size such as \"256M\"",
-            size,
-        )
+    let wanted = "a number of bytes, or a size such as \"256M\"";
+    policy.limits.memory = read(call, "memory", wanted, size)?;
+    policy.limits.file_size = read(call, "file-size", wanted, size)?;
+    let count = |value: &Value| match value {
+        Value::Integer(count) => u32::try_from(*count).ok()?.try_into().ok(),
+        _ => None,
     };
-    policy.limits.memory = sized("memory")?;
-    policy.limits.file_size = sized("file-size")?;
-    policy.limits.processes = read(
-        call,
-        "processes",
-        "a positive integer",
-        |value| match value {
-            Value::Integer(count) => u32::try_from(*count).ok()?.try_into().ok(),
-            _ => None,
-        },
-    )?;
+    policy.limits.processes = read(call, "processes", "a positive integer", count)?;
     Ok(())
 }
 

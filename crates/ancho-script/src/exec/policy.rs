@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use ancho_policy::{Engine, Grant, Policy, Privileges, Rights, SocketFactory};
 use ancho_sandbox::watch::text::plain;
 
-use crate::capability::{Capability, Object};
 use crate::fault::Result;
+use crate::object::Object;
+use crate::value::Capability;
 
 /// Unix, IPv4 and IPv6.
 const FAMILIES: [i32; 3] = [1, 2, 10];
@@ -27,10 +28,8 @@ impl Sandbox {
 
     /// Grants the program, and returns its path. Linux executes only what may be read.
     pub fn grant_program(&mut self, program: &Capability) -> Result<PathBuf> {
-        self.grant_object(
-            program,
-            ((program.privileges().rights() | Rights::READ) & Rights::FILE).into(),
-        )?;
+        let rights = (program.privileges().rights() | Rights::READ) & Rights::FILE;
+        self.grant_object(program, rights.into())?;
         program.descriptor()?.path()
     }
 
@@ -55,16 +54,16 @@ impl Sandbox {
     }
 
     fn grant_sockets(&mut self, factory: &Capability, rights: Rights) {
-        let kinds = FAMILIES
-            .into_iter()
-            .flat_map(|family| SOCKET_TYPES.map(|kind| (family, kind)));
-        let allowed = kinds.filter(|&(family, kind)| {
-            !rights.is_empty()
-                && factory.satisfies(|set| set.allows_socket(family.into(), kind.into()))
-        });
-        self.policy.network.factories.extend(
-            allowed.map(|(family, kind)| SocketFactory::new(Some(family), Some(kind), rights)),
-        );
+        for family in FAMILIES {
+            for kind in SOCKET_TYPES {
+                if !rights.is_empty()
+                    && factory.satisfies(|set| set.allows_socket(family.into(), kind.into()))
+                {
+                    let allowed = SocketFactory::new(Some(family), Some(kind), rights);
+                    self.policy.network.factories.push(allowed);
+                }
+            }
+        }
     }
 
     fn grant_object(&mut self, capability: &Capability, privileges: Privileges) -> Result<()> {
@@ -81,26 +80,19 @@ impl Sandbox {
 
     /// The sandbox, as `--explain` shows it.
     pub fn describe(&self, program: &Path) -> String {
-        let system = (!self.policy.bare).then(|| "  the system, read-only\n".to_owned());
-        let grants = self
-            .policy
-            .grants
-            .iter()
-            .map(|grant| format!("  {}: {}\n", plain(&grant.path), grant.privileges));
-        let sockets = self.policy.network.factories.iter().filter_map(|factory| {
-            Some(format!(
-                "  sockets of family {} and type {}: {}\n",
-                factory.family?, factory.kind?, factory.rights
-            ))
-        });
-        format!(
-            "note: ran {} with\n{}",
-            plain(program),
-            system
-                .into_iter()
-                .chain(grants)
-                .chain(sockets)
-                .collect::<String>()
-        )
+        let mut text = format!("note: ran {} with\n", plain(program));
+        if !self.policy.bare {
+            text += "  the system, read-only\n";
+        }
+        for grant in &self.policy.grants {
+            text += &format!("  {}: {}\n", plain(&grant.path), grant.privileges);
+        }
+        for factory in &self.policy.network.factories {
+            if let (Some(family), Some(kind)) = (factory.family, factory.kind) {
+                let rights = factory.rights;
+                text += &format!("  sockets of family {family} and type {kind}: {rights}\n");
+            }
+        }
+        text
     }
 }

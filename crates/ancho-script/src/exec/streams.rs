@@ -7,15 +7,19 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::thread;
 
 use ancho_policy::Rights;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use rustix::io::{Errno, retry_on_intr};
 
-use crate::capability::{Capability, Kind, Object, duplicate, real_pipe};
 use crate::fault::{Fault, Result, describe};
+use crate::object::{Object, duplicate, real_pipe};
+use crate::syntax::Kind;
+use crate::value::Capability;
 
 const CHUNK_SIZE: usize = 1 << 16;
 
@@ -41,19 +45,20 @@ fn one_way(stream: &Capability, mode: OFlags, opposite: Rights) -> Result<Option
     {
         return duplicate(&*file).map(Some);
     }
-    Ok(kind
-        .is_char_device()
-        .then(|| descriptor.reopen(mode).ok())
-        .flatten())
+    if kind.is_char_device() {
+        return Ok(descriptor.reopen(mode).ok());
+    }
+    Ok(None)
 }
 
 /// Whether two outputs lead to one place, so that they must share a descriptor to stay in order.
 pub fn is_one_place(a: &Capability, b: &Capability) -> bool {
     let identity = |capability: &Capability| {
         let metadata = capability.descriptor().ok()?.file().ok()?.metadata().ok()?;
-        metadata
-            .is_file()
-            .then(|| (capability.kind(), metadata.dev(), metadata.ino()))
+        if !metadata.is_file() {
+            return None;
+        }
+        Some((capability.kind(), metadata.dev(), metadata.ino()))
     };
     a.is(b) || identity(a).is_some_and(|first| identity(b) == Some(first))
 }
@@ -70,14 +75,11 @@ pub fn require_output(target: &Capability, keyword: &str) -> Result<()> {
 
 impl Streams {
     pub fn input(&mut self, source: &Capability) -> Result<OwnedFd> {
-        source.require_plain(
-            "stdin",
-            if source.kind() == Kind::Socket {
-                Rights::RECV
-            } else {
-                Rights::READ
-            },
-        )?;
+        let right = match source.kind() {
+            Kind::Socket => Rights::RECV,
+            _ => Rights::READ,
+        };
+        source.require_plain("stdin", right)?;
         let direct = match source.object() {
             Object::File(file) => Some(file.reopen(OFlags::RDONLY)?),
             Object::Stream(_) => one_way(source, OFlags::RDONLY, Rights::OVERWRITE)?,
@@ -130,36 +132,32 @@ impl Streams {
 
     /// Carries bytes while `run` runs. It must drop every descriptor that it was given.
     pub fn during<T>(self, run: impl FnOnce() -> Result<T>) -> Result<T> {
-        std::thread::scope(|scope| {
-            let started = self
-                .relays
-                .into_iter()
-                .map(|relay| std::thread::Builder::new().spawn_scoped(scope, relay));
-            let (relays, outcome) = match started.collect::<io::Result<Vec<_>>>() {
-                Ok(relays) => (relays, run()),
+        thread::scope(|scope| {
+            let mut relays = Vec::new();
+            let started: io::Result<()> = self.relays.into_iter().try_for_each(|relay| {
+                relays.push(thread::Builder::new().spawn_scoped(scope, relay)?);
+                Ok(())
+            });
+            let outcome = match started {
+                Ok(()) => run(),
                 Err(error) => {
+                    // Closing the program's ends lets the relays that did start finish.
                     drop(run);
-                    (
-                        Vec::new(),
-                        Err(Fault::new(format!("cannot start a thread: {error}"))),
-                    )
+                    Err(Fault::new(format!("cannot start a thread: {error}")))
                 }
             };
-            self.borrowed.map_or(Ok(()), give_back)?;
+            if let Some(borrowed) = self.borrowed {
+                give_back(borrowed)?;
+            }
             for relay in relays {
-                match relay
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                let carried = relay.join().unwrap_or_else(|panic| resume_unwind(panic));
+                if let Err(Fault::System(errno)) = carried
+                    && !matches!(errno, Errno::PIPE | Errno::CONNRESET)
                 {
-                    Err(Fault::System(errno))
-                        if !matches!(errno, Errno::PIPE | Errno::CONNRESET) =>
-                    {
-                        return Err(Fault::new(format!(
-                            "cannot carry the program's input or output: {}",
-                            describe(errno)
-                        )));
-                    }
-                    _ => {}
+                    let reason = describe(errno);
+                    return Err(Fault::new(format!(
+                        "cannot carry the program's input or output: {reason}"
+                    )));
                 }
             }
             outcome

@@ -3,7 +3,6 @@
 use super::lexer::Token;
 use super::parser::Parser;
 use super::*;
-use crate::capability::Kind;
 use crate::fault::{Fault, Result};
 use crate::source::Span;
 
@@ -11,7 +10,7 @@ use crate::source::Span;
 const MAX_ARGUMENTS: usize = 256;
 
 /// A spec, with the names that it depends on.
-type Draft = (Spec, Vec<(Name, Span)>);
+type UnlinkedSpec = (Spec, Vec<(Name, Span)>);
 
 impl Parser {
     /// The contract that starts here, if one does.
@@ -88,12 +87,12 @@ impl Parser {
         Ok(Form::Forall(Box::new(Forall { bounds, body })))
     }
 
-    fn specs(&mut self, role: Role) -> Result<Vec<Draft>> {
+    fn specs(&mut self, role: Role) -> Result<Vec<UnlinkedSpec>> {
         self.expect("{")?;
         self.closed_by("}", |parser| parser.spec(role))
     }
 
-    fn spec(&mut self, role: Role) -> Result<Draft> {
+    fn spec(&mut self, role: Role) -> Result<UnlinkedSpec> {
         let label = self.variable()?;
         let parameters = if self.eat("<-") {
             self.separated(Parser::variable)?
@@ -130,13 +129,13 @@ impl Parser {
     }
 
     /// The rest of a function contract, after its required arguments.
-    fn signature(&mut self, mut drafts: Vec<Draft>) -> Result<Form> {
+    fn signature(&mut self, mut specs: Vec<UnlinkedSpec>) -> Result<Form> {
         while let Some(role) = self.extra_role() {
             self.advance();
             self.advance();
-            drafts.extend(self.specs(role)?);
+            specs.extend(self.specs(role)?);
         }
-        if let Some((second, _)) = drafts
+        if let Some((second, _)) = specs
             .iter()
             .filter(|(spec, _)| spec.role == Role::Rest)
             .nth(1)
@@ -144,26 +143,26 @@ impl Parser {
             return Err(Fault::new("a function contract takes one `+rest`").at(second.span));
         }
         self.expect("->")?;
-        drafts.push(self.nested(Parser::range)?);
-        link(drafts).map(|signature| Form::FunctionContract(Box::new(signature)))
+        specs.push(self.nested(Parser::range)?);
+        link(specs).map(|signature| Form::FunctionContract(Box::new(signature)))
     }
 
-    fn range(&mut self) -> Result<Draft> {
+    fn range(&mut self) -> Result<UnlinkedSpec> {
         if !self.opens_specs() {
             return Ok(unlabelled(self.expression()?, Role::Result));
         }
         let start = self.span();
-        let mut drafts = self.specs(Role::Required)?;
-        if drafts.len() == 1 && !self.continues_signature() {
-            drafts[0].0.role = Role::Result;
-            return Ok(drafts.remove(0));
+        let mut specs = self.specs(Role::Required)?;
+        if specs.len() == 1 && !self.continues_signature() {
+            specs[0].0.role = Role::Result;
+            return Ok(specs.remove(0));
         }
-        let form = self.signature(drafts)?;
+        let form = self.signature(specs)?;
         Ok(unlabelled(self.finish(start, form), Role::Result))
     }
 }
 
-fn unlabelled(contract: Expression, role: Role) -> Draft {
+fn unlabelled(contract: Expression, role: Role) -> UnlinkedSpec {
     let span = contract.span;
     (
         Spec {
@@ -178,8 +177,8 @@ fn unlabelled(contract: Expression, role: Role) -> Draft {
 }
 
 /// Finds the argument that each dependency names, and an order in which to check the arguments.
-fn link(drafts: Vec<Draft>) -> Result<Signature> {
-    let (mut specs, needs): (Vec<Spec>, Vec<_>) = drafts.into_iter().unzip();
+fn link(unlinked: Vec<UnlinkedSpec>) -> Result<Signature> {
+    let (mut specs, needs): (Vec<Spec>, Vec<_>) = unlinked.into_iter().unzip();
     let count = specs.len() - 1;
     if count > MAX_ARGUMENTS {
         let message = format!("a function contract has at most {MAX_ARGUMENTS} arguments");

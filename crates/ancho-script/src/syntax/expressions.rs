@@ -7,7 +7,6 @@ use super::parser::Parser;
 use super::*;
 use crate::fault::{Fault, Result};
 use crate::source::Span;
-use crate::value::Value;
 
 /// How tightly `not` and a leading `-` bind, on the scale of [`operator`].
 const NOT: u8 = 3;
@@ -52,13 +51,13 @@ impl Parser {
         }
     }
 
-    /// An expression whose operators all bind more tightly than `floor`.
-    fn operation(&mut self, floor: u8) -> Result<Expression> {
+    /// An expression whose operators all bind more tightly than `min_level`.
+    fn operation(&mut self, min_level: u8) -> Result<Expression> {
         self.nested(|parser| {
             let start = parser.span();
             let mut left = parser.calls()?;
             while let Some((operator, level)) =
-                operator(parser.peek(0)).filter(|(_, level)| *level > floor)
+                operator(parser.peek(0)).filter(|(_, level)| *level > min_level)
             {
                 parser.deepen()?;
                 parser.advance();
@@ -112,24 +111,25 @@ impl Parser {
             }
             Token::Fixed(opener @ ("(" | "[" | "not" | "-" | "fun" | "if" | "while" | "for")) => {
                 self.advance();
-                self.after(opener, start)?
+                self.after_opener(opener, start)?
             }
             _ => return Err(self.expected("an expression")),
         };
         Ok(self.finish(start, form))
     }
 
-    fn after(&mut self, opener: &str, span: Span) -> Result<Form> {
+    fn after_opener(&mut self, opener: &str, span: Span) -> Result<Form> {
         match opener {
             "(" => {
                 let inner = self.expression()?;
-                self.expect(")").map(|()| inner.form)
+                self.expect(")")?;
+                Ok(inner.form)
             }
             "[" => self.list(),
             "not" => Ok(Form::Not(Box::new(self.operation(NOT)?))),
             "-" => {
                 let zero = Expression {
-                    form: Form::Literal(Value::Integer(0)),
+                    form: Form::Literal(Literal::Integer(0)),
                     span,
                 };
                 Ok(Form::Binary(
@@ -200,7 +200,11 @@ impl Parser {
         let test = self.expression()?;
         self.expect("then")?;
         let then = self.expression()?;
-        let otherwise = self.eat("else").then(|| self.expression()).transpose()?;
+        let otherwise = if self.eat("else") {
+            Some(self.expression()?)
+        } else {
+            None
+        };
         Ok(Form::If(Box::new(If {
             test,
             then,

@@ -1,14 +1,13 @@
 //! Splits a source into tokens.
 
-use super::Name;
+use super::{Literal, Name};
 use crate::fault::{Fault, Result};
 use crate::source::Span;
-use crate::value::Value;
 
 #[derive(Clone)]
 pub enum Token {
     Name(Name),
-    Literal(Value),
+    Literal(Literal),
     /// A reserved word or a symbol, in its usual spelling.
     Fixed(&'static str),
     End,
@@ -63,8 +62,7 @@ fn usual_spelling(symbol: &'static str) -> &'static str {
 
 /// The tokens of `span`, ending with [`Token::End`].
 pub fn tokenize(Span { source, start, end }: Span) -> Result<Vec<(Token, Span)>> {
-    // Room for as many as most code has, since each page that growing it touches is a fault.
-    let mut tokens = Vec::with_capacity((end - start) / 4 + 1);
+    let mut tokens = Vec::new();
     let mut position = start;
     loop {
         let rest = skip_blanks(&source.text[position..end]);
@@ -81,11 +79,13 @@ pub fn tokenize(Span { source, start, end }: Span) -> Result<Vec<(Token, Span)>>
 }
 
 impl Span {
-    /// The code on one line, without comments, and without characters that would steer a terminal.
+    /// The code on one line, without comments, and without control characters.
     pub fn condensed(self) -> String {
         let (mut text, mut position) = (String::new(), self.start);
         for (_, span) in tokenize(self).unwrap_or_default() {
-            text.extend((span.start > position).then_some(' '));
+            if span.start > position {
+                text.push(' ');
+            }
             for c in span.text().chars() {
                 if matches!(c, '"' | '\'' | '\\') {
                     text.push(c)
@@ -160,7 +160,7 @@ fn word(rest: &'static str) -> (Token, usize) {
         text
     };
     let token = match name {
-        "true" | "false" => Token::Literal(Value::Boolean(name == "true")),
+        "true" | "false" => Token::Literal(Literal::Boolean(name == "true")),
         "λ" => Token::Fixed("fun"),
         _ if is_reserved(name) => Token::Fixed(name),
         _ => Token::Name(name),
@@ -177,9 +177,9 @@ fn number(rest: &str) -> Result<(Token, usize)> {
     let mut length = digits(rest);
     let value = if is_fraction(&rest[length..]) {
         length += 1 + digits(&rest[length + 1..]);
-        rest[..length].parse().map(Value::Float).ok()
+        rest[..length].parse().map(Literal::Float).ok()
     } else {
-        rest[..length].parse().map(Value::Integer).ok()
+        rest[..length].parse().map(Literal::Integer).ok()
     };
     let value = value.ok_or_else(|| Fault::new("this integer does not fit in 64 bits"))?;
     Ok((Token::Literal(value), length))
@@ -190,7 +190,7 @@ fn string(rest: &str, quote: Span) -> Result<(Token, usize)> {
     let mut characters = rest.char_indices().skip(1);
     while let Some((index, c)) = characters.next() {
         text.push(match c {
-            '"' => return Ok((Token::Literal(Value::string(text)), index + 1)),
+            '"' => return Ok((Token::Literal(Literal::String(text.as_bytes().into())), index + 1)),
             '\\' => match characters.next() {
                 Some((_, c @ ('\\' | '"'))) => c,
                 Some((_, 'n')) => '\n',

@@ -4,7 +4,6 @@ use super::lexer::{Token, tokenize};
 use super::*;
 use crate::fault::{Fault, Result};
 use crate::source::{Source, Span};
-use crate::value::Value;
 
 /// How deep expressions may nest. Everything that walks the tree recurses.
 const MAX_NESTING: usize = 1_000;
@@ -68,8 +67,6 @@ impl Parser {
         self.position = (self.position + 1).min(self.tokens.len() - 1);
     }
 
-    /// Inlined, so that comparing with a constant takes no call. Most of parsing is that.
-    #[inline(always)]
     pub fn is(&self, ahead: usize, fixed: &str) -> bool {
         matches!(self.peek(ahead), Token::Fixed(next) if *next == fixed)
     }
@@ -86,7 +83,6 @@ impl Parser {
         self.name(0).is_some() && self.is(1, fixed)
     }
 
-    #[inline(always)]
     pub fn eat(&mut self, fixed: &str) -> bool {
         let found = self.is(0, fixed);
         self.position += usize::from(found);
@@ -104,7 +100,7 @@ impl Parser {
     pub fn expected(&self, what: &str) -> Fault {
         let found = match self.peek(0) {
             Token::End => "the end of the file".to_owned(),
-            Token::Literal(Value::String(_)) => "a string".to_owned(),
+            Token::Literal(Literal::String(_)) => "a string".to_owned(),
             _ => format!("`{}`", self.span().text()),
         };
         let fault = Fault::new(format!("expected {what}, found {found}")).at(self.span());
@@ -198,7 +194,9 @@ impl Parser {
             } else {
                 file.body.statements.push(self.statement()?);
             }
-            self.count(file.requires.len() + file.provides.len() + file.body.statements.len())?;
+            self.limit_statements(
+                file.requires.len() + file.provides.len() + file.body.statements.len(),
+            )?;
             if !matches!(self.peek(0), Token::End) {
                 self.semicolon()?;
             }
@@ -223,7 +221,7 @@ impl Parser {
         let span = self.span();
         let target = match self.peek(0) {
             Token::Name(name) => Target::Standard(name),
-            Token::Literal(Value::String(path)) => {
+            Token::Literal(Literal::String(path)) => {
                 Target::File(String::from_utf8_lossy(path).into_owned())
             }
             _ => return Err(self.expected("a file in quotes or a standard module")),
@@ -275,7 +273,7 @@ impl Parser {
                 return Err(Fault::new("this block is never closed").at(open));
             }
             block.statements.push(self.statement()?);
-            self.count(block.statements.len())?;
+            self.limit_statements(block.statements.len())?;
             if !self.is(0, "}") && !matches!(self.peek(0), Token::End) {
                 self.semicolon()?;
             }
@@ -283,8 +281,8 @@ impl Parser {
         Ok(block)
     }
 
-    /// Fails if the statement just taken is one too many.
-    fn count(&self, statements: usize) -> Result<()> {
+    /// Fails if there are more than [`MAX_STATEMENTS`].
+    fn limit_statements(&self, statements: usize) -> Result<()> {
         if statements <= MAX_STATEMENTS {
             return Ok(());
         }

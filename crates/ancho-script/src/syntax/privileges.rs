@@ -6,7 +6,6 @@ use ancho_policy::Rights;
 
 use super::parser::Parser;
 use super::*;
-use crate::capability::Kind;
 use crate::fault::{Fault, Result};
 
 const DERIVING: Rights = Rights::LOOKUP

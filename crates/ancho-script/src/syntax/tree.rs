@@ -1,13 +1,10 @@
 //! The syntax tree. The parser builds it, and the resolver fills in where each name lives.
 
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use ancho_policy::Rights;
 
-use crate::builtins::Builtin;
-use crate::capability::Kind;
 use crate::source::Span;
-use crate::value::Value;
 
 /// An identifier, with `_` already turned into `-`.
 pub type Name = &'static str;
@@ -58,9 +55,10 @@ pub enum Place {
     Captured(usize),
     /// A function defined in the same block as the running one.
     Sibling(usize),
-    /// An import, or a top-level name of a cap script.
-    Global(&'static OnceLock<Value>),
-    Builtin(&'static Builtin),
+    /// An import, or a top-level name of a cap script, as an index among all of the program's.
+    Global(usize),
+    /// An index into the table of builtins.
+    Builtin(usize),
 }
 
 #[derive(Default)]
@@ -97,8 +95,28 @@ pub struct Expression {
     pub span: Span,
 }
 
+#[derive(Clone)]
+pub enum Literal {
+    Boolean(bool),
+    Integer(i64),
+    Float(f64),
+    String(Arc<[u8]>),
+}
+
+/// The kind of a capability.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    File,
+    Directory,
+    PipeEnd,
+    Socket,
+    PipeFactory,
+    SocketFactory,
+    System,
+}
+
 pub enum Form {
-    Literal(Value),
+    Literal(Literal),
     Variable(Variable),
     List(Vec<Expression>),
     Block(Block),
@@ -214,6 +232,25 @@ pub struct Forall {
     pub bounds: Vec<(Span, Vec<Privilege>)>,
     /// A function from the contract variables to the contract.
     pub body: Expression,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::File => "file",
+            Kind::Directory => "directory",
+            Kind::PipeEnd => "pipe end",
+            Kind::Socket => "socket",
+            Kind::PipeFactory => "pipe factory",
+            Kind::SocketFactory => "socket factory",
+            Kind::System => "system",
+        }
+    }
+
+    /// Whether a contract for this kind accepts a capability of the kind `actual`.
+    pub fn accepts(self, actual: Kind) -> bool {
+        self == actual || (self, actual) == (Kind::File, Kind::PipeEnd)
+    }
 }
 
 impl Block {

@@ -1,20 +1,29 @@
 //! The values of the language. All can cross threads, and only wallets can change.
 
+mod blame;
+mod capability;
+mod closure;
+mod contract;
 mod list;
 mod print;
+mod privileges;
 mod shared;
+mod wallet;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use crate::builtins::Builtin;
-use crate::capability::Capability;
-use crate::contract::{Contract, Guarded, Wallet};
-use crate::eval::Closure;
+use crate::syntax::Literal;
+pub use blame::Blame;
+pub use capability::Capability;
+pub use closure::{Closure, Frame, Globals, Group};
+pub use contract::{Contract, Guarded, Parts, Seal, expect_contract, is_contract};
 pub use list::List;
 pub use print::Style;
+pub use privileges::{PrivilegeSet, Refinement};
 pub use shared::Shared;
+pub use wallet::{Policies, Wallet};
 
 /// The content of a string or a byte string. A string is UTF-8, except that the bytes of a file's
 /// name pass through it unchanged.
@@ -33,7 +42,8 @@ pub enum Value {
     Table(Shared<Table>),
     /// The results of `values(...)`, on their way to a `vals`.
     Several(List),
-    Builtin(&'static Builtin),
+    /// An index into the interpreter's table.
+    Builtin(usize),
     Closure(Closure),
     Guarded(Shared<Guarded>),
     Capability(Capability),
@@ -99,7 +109,7 @@ impl Value {
             (Value::String(a), Value::String(b)) | (Value::Bytes(a), Value::Bytes(b)) => a == b,
             (Value::List(a), Value::List(b)) => a.len() == b.len(),
             (Value::Table(a), Value::Table(b)) => a.keys().eq(b.keys()),
-            (Value::Builtin(a), Value::Builtin(b)) => std::ptr::eq(*a, *b),
+            (Value::Builtin(a), Value::Builtin(b)) => a == b,
             (Value::Closure(a), Value::Closure(b)) => a.is(b),
             (Value::Guarded(a), Value::Guarded(b)) => a.is(b),
             (Value::Capability(a), Value::Capability(b)) => a.is(b),
@@ -126,6 +136,17 @@ impl PartialEq for Value {
             next = pending.pop();
         }
         true
+    }
+}
+
+impl From<&Literal> for Value {
+    fn from(literal: &Literal) -> Value {
+        match literal {
+            Literal::Boolean(boolean) => Value::Boolean(*boolean),
+            Literal::Integer(integer) => Value::Integer(*integer),
+            Literal::Float(float) => Value::Float(*float),
+            Literal::String(text) => Value::String(text.clone()),
+        }
     }
 }
 
@@ -157,9 +178,4 @@ impl FromIterator<Value> for Value {
     fn from_iter<I: IntoIterator<Item = Value>>(items: I) -> Value {
         Value::List(items.into_iter().collect())
     }
-}
-
-/// Locks `mutex`. A panic ends the whole run, so poisoning tells nothing.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

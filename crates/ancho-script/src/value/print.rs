@@ -24,18 +24,18 @@ enum Piece<'a> {
 
 impl Value {
     pub fn print(&self, style: Style, out: &mut Vec<u8>) {
-        let separator = Piece::separator(style);
+        let (list_open, separator, list_close) = match style {
+            Style::Source => ("[", ", ", "]"),
+            Style::Display | Style::Write => ("(", " ", ")"),
+        };
         let mut pending = vec![Piece::Value(self)];
         while let Some(piece) = pending.pop() {
             let (open, close, parts): (_, _, Vec<Piece>) = match piece {
-                Piece::Value(Value::List(items)) => {
-                    let (open, close) = if style == Style::Source {
-                        ("[", "]")
-                    } else {
-                        ("(", ")")
-                    };
-                    (open, close, items.iter().map(Piece::Value).collect())
-                }
+                Piece::Value(Value::List(items)) => (
+                    list_open,
+                    list_close,
+                    items.iter().map(Piece::Value).collect(),
+                ),
                 Piece::Value(Value::Several(items)) => {
                     ("values(", ")", items.iter().map(Piece::Value).collect())
                 }
@@ -54,7 +54,9 @@ impl Value {
             pending.push(Piece::Punctuation(close));
             for (index, part) in parts.into_iter().enumerate().rev() {
                 pending.push(part);
-                pending.extend((index > 0).then_some(Piece::Punctuation(separator)));
+                if index > 0 {
+                    pending.push(Piece::Punctuation(separator));
+                }
             }
         }
     }
@@ -79,10 +81,6 @@ impl Value {
 }
 
 impl Piece<'_> {
-    fn separator(style: Style) -> &'static str {
-        if style == Style::Source { ", " } else { " " }
-    }
-
     fn print_atom(&self, style: Style, out: &mut Vec<u8>) {
         match self {
             Piece::Punctuation(text) => out.extend(text.bytes()),

@@ -14,10 +14,10 @@ use std::sync::{Arc, LazyLock, Mutex};
 use bstr::ByteSlice;
 use rustix::fs::{self, Mode, OFlags, Stat};
 use rustix::io::Errno;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
 
+use super::lock;
 use crate::fault::{Fault, Result};
-use crate::value::lock;
 
 /// What an entry's name starts with in the moment before it is removed or renamed.
 pub(super) static ASIDE: LazyLock<String> =
@@ -31,23 +31,17 @@ enum State {
     Closed(Option<PathBuf>),
 }
 
-/// Makes a descriptor. Running out of them stops the script: as a sys-error, it would make a walk
-/// that skips unreadable files skip good ones in silence.
-pub fn with_room<T>(open: impl Fn() -> rustix::io::Result<T>) -> Result<T> {
-    let opened = open().or_else(|errno| {
-        if errno != Errno::MFILE {
-            return Err(errno);
+/// Calls `open`, and again with a raised soft limit after `EMFILE`. Running out of descriptors stops
+/// the script: as a sys-error, it would make a walk skip good files in silence.
+pub fn new_descriptor<T>(open: impl Fn() -> rustix::io::Result<T>) -> Result<T> {
+    let mut opened = open();
+    if matches!(opened, Err(Errno::MFILE)) {
+        let mut limit = getrlimit(Resource::Nofile);
+        limit.current = limit.maximum;
+        if setrlimit(Resource::Nofile, limit).is_ok() {
+            opened = open();
         }
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: maximum,
-                maximum,
-            },
-        )
-        .map_or(Err(errno), |()| open())
-    });
+    }
     opened.map_err(|errno| match errno {
         Errno::MFILE | Errno::NFILE => Fault::new("too many capabilities are open at once")
             .help("keep names in long lists, and look each one up when it is needed"),
@@ -55,15 +49,16 @@ pub fn with_room<T>(open: impl Fn() -> rustix::io::Result<T>) -> Result<T> {
     })
 }
 
-/// A pipe of the kernel's: its reader, and its writer.
+/// The read end and the write end of a `pipe(2)`.
 pub fn real_pipe() -> Result<[File; 2]> {
-    let (reader, writer) = with_room(|| rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC))?;
+    let (reader, writer) =
+        new_descriptor(|| rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC))?;
     Ok([reader.into(), writer.into()])
 }
 
 /// A copy of `original` that is not numbered as a standard stream.
 pub fn duplicate(original: impl AsFd) -> Result<File> {
-    with_room(|| rustix::io::fcntl_dupfd_cloexec(&original, 3)).map(File::from)
+    new_descriptor(|| rustix::io::fcntl_dupfd_cloexec(&original, 3)).map(File::from)
 }
 
 fn proc_link(file: &File) -> String {
@@ -86,7 +81,7 @@ impl Descriptor {
         }
     }
 
-    /// Runs `act` on a path that names this very object, wherever it has moved.
+    /// Runs `act` on the object's link in `/proc/self/fd`, which follows it through renames.
     pub fn by_name<T>(&self, act: impl FnOnce(&str) -> Result<T>) -> Result<T> {
         let file = self.file()?;
         act(&proc_link(&file)).map_err(|fault| match fault {
@@ -99,7 +94,7 @@ impl Descriptor {
 
     pub fn reopen(&self, flags: OFlags) -> Result<File> {
         let flags = flags | OFlags::CLOEXEC | OFlags::NOCTTY;
-        self.by_name(|link| with_room(|| fs::open(link, flags, Mode::empty())))
+        self.by_name(|link| new_descriptor(|| fs::open(link, flags, Mode::empty())))
             .map(File::from)
     }
 

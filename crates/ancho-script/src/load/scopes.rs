@@ -157,9 +157,11 @@ impl Scopes {
         let mut groups: Vec<usize> = (0..count).collect();
         for &(named, naming) in &self.links[block] {
             let (kept, merged) = (groups[named], groups[naming]);
-            if kept != merged {
-                let members = groups.iter_mut().filter(|group| **group == merged);
-                members.for_each(|group| *group = kept);
+            if kept == merged {
+                continue;
+            }
+            for group in groups.iter_mut().filter(|group| **group == merged) {
+                *group = kept;
             }
         }
         groups

@@ -1,17 +1,13 @@
 //! Checks a parsed file without running it: binds each name to its place, and keeps ambient
 //! scripts within their dialect.
 
-mod scopes;
-
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::OnceLock;
 
-use crate::builtins;
+use super::loader::Imports;
+use super::scopes::{Entry, Member, Scopes};
 use crate::fault::{Fault, Result};
-use crate::module::Imports;
 use crate::source::Span;
 use crate::syntax::*;
-use scopes::{Entry, Member, Scopes};
 
 /// How many errors one check reports.
 const MAX_FAULTS: usize = 20;
@@ -23,8 +19,8 @@ struct Resolver<'a, 'b> {
     imports: &'a mut Imports<'b>,
     scopes: Scopes,
     faults: Vec<Fault>,
-    /// Why the rest of the file is passed over, if it is.
-    refusal: Option<Fault>,
+    /// Set once the budget has run out. The rest of the file is then skipped.
+    over_budget: Option<Fault>,
 }
 
 /// Resolves `file`, and returns how many slots its top level needs.
@@ -34,13 +30,13 @@ pub fn resolve(file: &mut File, imports: &mut Imports) -> Result<usize> {
         imports,
         scopes: Scopes::default(),
         faults: Vec::new(),
-        refusal: None,
+        over_budget: None,
     };
     resolver.scopes.enter_function(None);
     resolver.open_block(&mut file.body, file.dialect == Dialect::Capability);
     let mut provided = BTreeSet::new();
     for Provide { variable, contract } in &mut file.provides {
-        if resolver.admit("`provide`", variable.span) {
+        if resolver.allows("`provide`", variable.span) {
             if !provided.insert(variable.name) {
                 resolver.report(
                     Fault::new(format!("`{}` is provided twice", variable.name)),
@@ -51,7 +47,7 @@ pub fn resolve(file: &mut File, imports: &mut Imports) -> Result<usize> {
             resolver.expression(contract);
         }
     }
-    resolver.faults.extend(resolver.refusal);
+    resolver.faults.extend(resolver.over_budget);
     if !resolver.faults.is_empty() {
         return Err(Fault::all(resolver.faults));
     }
@@ -65,17 +61,17 @@ impl Resolver<'_, '_> {
         }
     }
 
-    /// Whether there is time left to search every scope for the name at `span`.
+    /// Whether the budget allows searching every scope for the name at `span`.
     fn can_search(&mut self, span: Span) -> bool {
-        if self.refusal.is_none() {
-            let spent = self.imports.spend(self.scopes.depth());
-            self.refusal = spent.err().map(|fault| fault.at(span));
+        if self.over_budget.is_none() {
+            let spent = self.imports.loader.budget.spend(self.scopes.depth());
+            self.over_budget = spent.err().map(|fault| fault.at(span));
         }
-        self.refusal.is_none()
+        self.over_budget.is_none()
     }
 
     /// Whether the dialect allows `what`, which only cap scripts have.
-    fn admit(&mut self, what: &str, span: Span) -> bool {
+    fn allows(&mut self, what: &str, span: Span) -> bool {
         if self.dialect == Dialect::Ambient {
             let fault = Fault::new(format!("an ambient script cannot use {what}"));
             self.report(
@@ -112,9 +108,9 @@ impl Resolver<'_, '_> {
             Some(place) => Ok(Some(place)),
             None => self.imports.find(name, span),
         };
-        let builtin =
-            || builtins::find(name, self.dialect, span.source.is_standard).map(Place::Builtin);
-        match found.map(|place| place.or_else(builtin)) {
+        let builtins = &self.imports.loader.builtins;
+        let builtin = || builtins.find(name, self.dialect, span.source.is_standard);
+        match found.map(|place| place.or_else(|| builtin().map(Place::Builtin))) {
             Ok(Some(place)) => variable.place = place,
             Ok(None) if self.faults.len() == MAX_FAULTS => {}
             Ok(None) => self.report(self.unbound(name, span), span),
@@ -123,12 +119,12 @@ impl Resolver<'_, '_> {
     }
 
     fn unbound(&self, name: Name, span: Span) -> Fault {
-        let written = span.text();
-        if builtins::find(name, Dialect::Ambient, false).is_some() {
+        let (written, builtins) = (span.text(), &self.imports.loader.builtins);
+        if builtins.find(name, Dialect::Ambient, false).is_some() {
             return Fault::new(format!("a cap script cannot use `{written}`"))
                 .help("only an ambient script has it; take what you need as an argument");
         }
-        if builtins::find(name, Dialect::Capability, false).is_some() {
+        if builtins.find(name, Dialect::Capability, false).is_some() {
             return Fault::new(format!("an ambient script cannot use `{written}`"))
                 .help("move this into a cap script, and call it from here");
         }
@@ -141,7 +137,7 @@ impl Resolver<'_, '_> {
             fault.help("a name can contain + - * / = < and >, so put spaces around an operator")
         } else {
             let candidates = known().take(MAX_CANDIDATES);
-            fault.suggest(name, candidates.chain(builtins::names(self.dialect)))
+            fault.suggest(name, candidates.chain(builtins.names(self.dialect)))
         }
     }
 
@@ -163,22 +159,16 @@ impl Resolver<'_, '_> {
         block.slots = first_slot..self.scopes.slot_count();
         for statement in &mut block.statements {
             match statement {
-                Statement::Define(Definition {
-                    member: Some(index),
-                    value,
-                    ..
-                }) => {
+                Statement::Define(Definition { member, value, .. }) => {
                     self.form(
                         value,
-                        Some(Member {
+                        member.map(|index| Member {
                             block: number,
-                            index: *index,
+                            index,
                         }),
                     );
                 }
-                Statement::Define(Definition { value, .. }) | Statement::Evaluate(value) => {
-                    self.expression(value)
-                }
+                Statement::Evaluate(value) => self.expression(value),
             }
         }
         block.groups = self.scopes.groups(number, members);
@@ -198,7 +188,7 @@ impl Resolver<'_, '_> {
                 continue;
             }
             let place = if is_global {
-                Place::Global(Box::leak(Box::new(OnceLock::new())))
+                Place::Global(self.imports.loader.new_global())
             } else {
                 self.scopes.new_slot()
             };
@@ -219,13 +209,13 @@ impl Resolver<'_, '_> {
     }
 
     fn expressions<'e>(&mut self, expressions: impl IntoIterator<Item = &'e mut Expression>) {
-        expressions
-            .into_iter()
-            .for_each(|expression| self.expression(expression));
+        for expression in expressions {
+            self.expression(expression);
+        }
     }
 
     fn form(&mut self, expression: &mut Expression, member: Option<Member>) {
-        if restricted(&expression.form).is_some_and(|what| !self.admit(what, expression.span)) {
+        if restricted(&expression.form).is_some_and(|what| !self.allows(what, expression.span)) {
             return;
         }
         match &mut expression.form {
@@ -243,21 +233,19 @@ impl Resolver<'_, '_> {
                 self.expressions(call.arguments.iter_mut().map(|(_, value)| value));
             }
             Form::Function(function) => self.function(function, member),
-            Form::If(branch) => self.expressions(
-                [&mut branch.test, &mut branch.then]
-                    .into_iter()
-                    .chain(&mut branch.otherwise),
-            ),
+            Form::If(branch) => {
+                self.expressions([&mut branch.test, &mut branch.then]);
+                self.expressions(&mut branch.otherwise);
+            }
             Form::For(walk) => self.for_loop(walk),
             Form::CapabilityContract(_, privileges) => self.privileges(privileges),
             Form::FunctionContract(signature) => {
                 self.expressions(signature.specs.iter_mut().map(|spec| &mut spec.contract))
             }
             Form::Forall(forall) => {
-                forall
-                    .bounds
-                    .iter_mut()
-                    .for_each(|(_, bound)| self.privileges(bound));
+                for (_, bound) in &mut forall.bounds {
+                    self.privileges(bound);
+                }
                 self.expression(&mut forall.body);
             }
         }
@@ -281,12 +269,9 @@ impl Resolver<'_, '_> {
     }
 
     fn for_loop(&mut self, walk: &mut For) {
-        self.expressions(
-            walk.lists
-                .iter_mut()
-                .chain(&mut walk.accumulators)
-                .map(|binding| &mut binding.value),
-        );
+        for binding in walk.lists.iter_mut().chain(&mut walk.accumulators) {
+            self.expression(&mut binding.value);
+        }
         self.scopes.enter_block();
         let first_slot = self.scopes.slot_count();
         for binding in walk.lists.iter_mut().chain(&mut walk.accumulators) {

@@ -1,13 +1,117 @@
-//! The arguments of one call of a builtin, by type.
+//! What a builtin is, and the arguments of one call of it.
+
+use std::sync::Arc;
 
 use ancho_policy::Rights;
 
-use crate::capability::{Capability, Kind};
-use crate::contract::Wallet;
-use crate::eval::{Arguments, Interpreter};
-use crate::fault::{Fault, Result};
-use crate::syntax::Name;
-use crate::value::{List, Text, Value};
+use super::{Arguments, Arity, Interpreter, Step};
+use crate::fault::{Fault, Result, describe};
+use crate::load::Audience;
+use crate::syntax::{Kind, Name};
+use crate::value::{Capability, List, SysError, Text, Value, Wallet};
+
+/// No upper bound on the number of arguments.
+pub const ANY: usize = usize::MAX;
+
+pub struct Builtin {
+    pub name: Name,
+    pub audience: Audience,
+    least: usize,
+    most: usize,
+    keywords: &'static [Name],
+    action: Action,
+}
+
+type Body<T> = fn(&mut Call) -> Result<T>;
+
+#[derive(Clone, Copy)]
+enum Action {
+    Function(Body<Value>),
+    /// A function that ends in a tail call.
+    Forward(Body<Step>),
+    /// Not a function: naming it gives its value.
+    Constant(fn(&mut Interpreter) -> Result<Value>),
+}
+
+/// A function of cap scripts that takes from `least` to `most` arguments.
+pub const fn function(name: Name, least: usize, most: usize, body: Body<Value>) -> Builtin {
+    Builtin::new(name, least, most, Action::Function(body))
+}
+
+pub const fn forwarding(name: Name, least: usize, most: usize, body: Body<Step>) -> Builtin {
+    Builtin::new(name, least, most, Action::Forward(body))
+}
+
+pub const fn constant(name: Name, make: fn(&mut Interpreter) -> Result<Value>) -> Builtin {
+    Builtin::new(name, 0, 0, Action::Constant(make))
+}
+
+impl Builtin {
+    const fn new(name: Name, least: usize, most: usize, action: Action) -> Builtin {
+        Builtin {
+            name,
+            audience: Audience::Capability,
+            least,
+            most,
+            keywords: &[],
+            action,
+        }
+    }
+
+    pub const fn keywords(self, keywords: &'static [Name]) -> Builtin {
+        Builtin { keywords, ..self }
+    }
+
+    pub const fn audience(self, audience: Audience) -> Builtin {
+        Builtin { audience, ..self }
+    }
+
+    pub(super) fn arity(&self) -> Arity {
+        Arity {
+            least: self.least,
+            most: self.most,
+            keywords: self.keywords.to_vec(),
+        }
+    }
+
+    /// What the name of this builtin, which is number `index`, stands for.
+    pub(super) fn value(&self, interpreter: &mut Interpreter, index: usize) -> Result<Value> {
+        let Action::Constant(make) = self.action else {
+            return Ok(Value::Builtin(index));
+        };
+        make(interpreter).map_err(|fault| match fault {
+            Fault::System(errno) => {
+                Fault::new(format!("cannot open `{}`: {}", self.name, describe(errno)))
+            }
+            _ => fault,
+        })
+    }
+
+    pub(super) fn call(&self, interpreter: &mut Interpreter, arguments: Arguments) -> Result<Step> {
+        let name = self.name;
+        self.arity()
+            .check(Some(name), &arguments)
+            .map_err(Fault::new)?;
+        let mut call = Call {
+            interpreter,
+            name,
+            arguments,
+        };
+        let outcome = match self.action {
+            Action::Function(body) => body(&mut call),
+            Action::Forward(body) => return body(&mut call),
+            Action::Constant(_) => unreachable!("a constant never is a function value"),
+        };
+        if let Err(Fault::System(errno)) = outcome {
+            let origin = call.describe();
+            return Ok(Step::Done(Value::SysError(Arc::new(SysError {
+                errno,
+                origin,
+            }))));
+        }
+        outcome.map(Step::Done)
+    }
+}
 
 pub struct Call<'a> {
     pub interpreter: &'a mut Interpreter,
@@ -39,9 +143,10 @@ impl Call<'_> {
         index: usize,
         read: impl FnOnce(&Self, usize) -> Result<T>,
     ) -> Result<Option<T>> {
-        (index < self.count())
-            .then(|| read(self, index))
-            .transpose()
+        if index >= self.count() {
+            return Ok(None);
+        }
+        read(self, index).map(Some)
     }
 
     /// A keyword's value. `false` counts as not given.
@@ -52,7 +157,7 @@ impl Call<'_> {
             .cloned()
     }
 
-    /// The call, with the last of its strings, to say where a sys-error came from.
+    /// The call, with its first string, to say where a sys-error came from.
     pub fn describe(&self) -> String {
         let subject = self
             .arguments
@@ -140,9 +245,10 @@ impl Call<'_> {
     /// A capability of one of `kinds`, which must have `right`.
     pub fn capability(&self, index: usize, kinds: &[Kind], right: Rights) -> Result<Capability> {
         match self.get(index) {
-            Value::Capability(capability) if kinds.contains(&capability.kind()) => capability
-                .require(self.name, right)
-                .map(|()| capability.clone()),
+            Value::Capability(capability) if kinds.contains(&capability.kind()) => {
+                capability.require(self.name, right)?;
+                Ok(capability.clone())
+            }
             _ => {
                 let names: Vec<&str> = kinds.iter().map(|kind| kind.name()).collect();
                 Err(self.wrong(index, &format!("a {}", names.join(" or "))))

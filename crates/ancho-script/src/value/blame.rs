@@ -1,22 +1,22 @@
-//! Who answers for a value that crosses a contract.
+//! Which script is at fault if a value breaks a contract.
 
 use crate::fault::Fault;
-use crate::module::Import;
+use crate::load::Import;
 use crate::source::Span;
-use crate::syntax::{Name, Provide};
+use crate::syntax::Name;
 
 #[derive(Clone, Copy)]
 pub struct Blame {
     import: &'static Import,
     /// Whether the value comes from the importer, as an argument does.
-    pub from_user: bool,
+    from_user: bool,
     /// The part of the contract that the value crosses.
     span: Span,
 }
 
 impl Blame {
     pub fn new(import: &'static Import) -> Blame {
-        let span = import.supplier.file.provides[import.index].contract.span;
+        let span = import.provide().contract.span;
         Blame {
             import,
             from_user: false,
@@ -24,12 +24,8 @@ impl Blame {
         }
     }
 
-    fn provide(&self) -> &'static Provide {
-        &self.import.supplier.file.provides[self.import.index]
-    }
-
     pub fn export(&self) -> Name {
-        self.provide().variable.span.text()
+        self.import.provide().variable.span.text()
     }
 
     /// The blame of whoever receives the value.
@@ -56,12 +52,11 @@ impl Blame {
     /// The violation that this party committed.
     pub fn violation(self, what: impl AsRef<str>) -> Fault {
         let export = self.export();
-        let party = match self.from_user {
-            true => format!("{}, which uses `{export}`", self.import.user.name),
-            false => format!(
-                "{}, which provides `{export}`",
-                self.import.supplier.source.name
-            ),
+        let party = if self.from_user {
+            format!("{}, which uses `{export}`", self.import.span.source.name)
+        } else {
+            let supplier = &self.import.supplier.source.name;
+            format!("{supplier}, which provides `{export}`")
         };
         Fault::new(format!("contract violation: {}", what.as_ref()))
             .contract(self.span, format!("in the contract of `{export}`"))

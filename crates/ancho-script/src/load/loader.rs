@@ -1,21 +1,24 @@
-//! Loads a script and everything that it requires, without running any of it.
+//! Finds the modules that a script requires, and binds their exports.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
+use super::read::read_source;
+use super::resolve::resolve;
+use super::{Builtins, Import, Module, Program};
 use crate::budget::Budget;
 use crate::fault::{Fault, Result};
-use crate::resolve::resolve;
 use crate::source::{Source, Span};
-use crate::syntax::{Dialect, File, Name, Place, Require, Target, parse};
-use crate::value::Value;
+use crate::syntax::{Dialect, Name, Place, Require, Target, parse};
 
 const STANDARD: [(&str, &str); 4] = [
-    ("shill/contracts", include_str!("../modules/contracts.cap")),
-    ("shill/filesys", include_str!("../modules/filesys.cap")),
-    ("shill/io", include_str!("../modules/io.cap")),
-    ("shill/native", include_str!("../modules/native.cap")),
+    (
+        "shill/contracts",
+        include_str!("../../modules/contracts.cap"),
+    ),
+    ("shill/filesys", include_str!("../../modules/filesys.cap")),
+    ("shill/io", include_str!("../../modules/io.cap")),
+    ("shill/native", include_str!("../../modules/native.cap")),
 ];
 
 /// The names that the paper's figures use without a `require`, and the exports that they stand for.
@@ -30,95 +33,62 @@ const PREDEFINED: [(Name, &str, Name); 5] = [
 /// How long a chain of `require`s may be.
 const MAX_CHAIN: usize = 200;
 
-pub struct Module {
-    pub source: &'static Source,
-    pub file: File,
-    pub slot_count: usize,
-    /// The modules that run before this one.
-    pub requires: Vec<&'static Module>,
-    /// Sorted by name.
-    pub imports: Vec<&'static Import>,
-    /// The code that gives each top-level name its value.
-    pub definitions: BTreeMap<Name, Span>,
-    /// The value and the contract of each `provide`, once the module has run.
-    pub exports: OnceLock<Vec<(Value, Value)>>,
-}
-
-/// One export as one importer sees it: the boundary that its contract guards.
-pub struct Import {
-    /// What the importer calls it.
-    pub name: Name,
-    pub supplier: &'static Module,
-    pub index: usize,
-    pub user: &'static Source,
-    pub span: Span,
-    pub value: OnceLock<Value>,
-}
-
 pub struct Loader {
     /// Modules by canonical path or standard name. `None` marks one that is still loading.
     loaded: BTreeMap<PathBuf, Option<&'static Module>>,
+    modules: Vec<&'static Module>,
+    global_count: usize,
     chain: usize,
-    budget: Budget,
+    pub budget: Budget,
+    pub builtins: Builtins,
 }
 
 /// What one module imports.
 pub struct Imports<'a> {
-    loader: &'a mut Loader,
-    requires: Vec<&'static Module>,
+    pub loader: &'a mut Loader,
     names: BTreeMap<Name, Vec<&'static Import>>,
 }
 
-impl Module {
-    pub fn import(&self, name: &str) -> Option<&'static Import> {
-        let first = self.imports.partition_point(|import| import.name < name);
-        let found = self.imports.get(first).copied();
-        found.filter(|import| import.name == name)
-    }
-
-    pub fn export(&self, name: &str) -> Option<usize> {
-        self.file
-            .provides
-            .iter()
-            .position(|provide| provide.variable.name == name)
-    }
+/// Loads the script at `path`.
+pub fn program(path: &Path, builtins: Builtins) -> Result<Program> {
+    let mut loader = Loader {
+        loaded: BTreeMap::new(),
+        modules: Vec::new(),
+        global_count: 0,
+        chain: 0,
+        budget: Budget::for_loading(),
+        builtins,
+    };
+    Ok(Program {
+        main: loader.file(path)?,
+        modules: loader.modules,
+        global_count: loader.global_count,
+    })
 }
 
 impl Loader {
-    pub fn new() -> Loader {
-        Loader {
-            loaded: BTreeMap::new(),
-            chain: 0,
-            budget: Budget::for_loading(),
-        }
+    pub fn new_global(&mut self) -> usize {
+        self.global_count += 1;
+        self.global_count - 1
     }
 
-    pub fn file(&mut self, path: &Path) -> Result<&'static Module> {
-        self.file_from(path, || Source::of_file(path))
-    }
-
-    /// The module at `path`, whose text is what `read` gives.
-    pub fn file_from(
-        &mut self,
-        path: &Path,
-        read: impl FnOnce() -> Result<&'static Source>,
-    ) -> Result<&'static Module> {
+    fn file(&mut self, path: &Path) -> Result<&'static Module> {
         let key = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         // A script that is reached through a link requires the files beside its real self.
         let folder = if path.is_symlink() { &key } else { path }
             .parent()
             .map(Path::to_owned);
-        self.load(key, &folder.unwrap_or_default(), read)
+        self.load(key, &folder.unwrap_or_default(), || read_source(path))
     }
 
-    pub fn standard(&mut self, name: &str) -> Result<&'static Module> {
+    fn standard(&mut self, name: &str) -> Result<&'static Module> {
         let name = name.replacen("ancho/", "shill/", 1);
         let Some((_, text)) = STANDARD.iter().find(|(known, _)| *known == name) else {
             return Err(Fault::new(format!("there is no standard module `{name}`"))
                 .help("they are shill/contracts, shill/filesys, shill/io and shill/native; a file's name takes quotes"));
         };
         self.load(PathBuf::from(&name), Path::new(""), || {
-            Ok(Source::standard(&name, text))
+            Ok(Source::leak(name.clone(), text.to_string(), true))
         })
     }
 
@@ -141,6 +111,7 @@ impl Loader {
         let module = self.compile(read()?, folder)?;
         self.chain -= 1;
         self.loaded.insert(key, Some(module));
+        self.modules.push(module);
         Ok(module)
     }
 
@@ -149,7 +120,6 @@ impl Loader {
         self.budget.allow_for(source.text.len());
         let mut imports = Imports {
             loader: self,
-            requires: Vec::new(),
             names: BTreeMap::new(),
         };
         for require in &file.requires {
@@ -158,18 +128,14 @@ impl Loader {
                 .map_err(|fault| fault.at(require.span))?;
         }
         let slot_count = resolve(&mut file, &mut imports)?;
-        let Imports {
-            requires, names, ..
-        } = imports;
-        let imports = names.into_values().flatten().collect();
+        let imports = imports.names.into_values().flatten().collect();
         Ok(Box::leak(Box::new(Module {
             source,
             definitions: file.body.definitions().collect(),
             file,
             slot_count,
-            requires,
+            index: self.modules.len(),
             imports,
-            exports: OnceLock::new(),
         })))
     }
 
@@ -198,24 +164,16 @@ impl Imports<'_> {
             Target::Standard(name) => self.loader.standard(name)?,
             Target::File(path) => self.loader.required_file(&folder.join(path))?,
         };
-        self.requires.push(supplier);
-        self.spend(
-            supplier
-                .file
-                .provides
-                .len()
-                .saturating_mul(1 + require.renames.len()),
-        )?;
+        let steps = supplier.file.provides.len() * (1 + require.renames.len());
+        self.loader.budget.spend(steps)?;
         for (export, alias) in &require.renames {
-            let missing = || {
-                Fault::new(format!(
+            let Some(index) = supplier.export(export.name) else {
+                let message = format!(
                     "{} does not provide `{}`",
                     supplier.source.name, export.name
-                ))
+                );
+                return Err(Fault::new(message).at(export.span));
             };
-            let index = supplier
-                .export(export.name)
-                .ok_or_else(|| missing().at(export.span))?;
             self.bind(alias.name, supplier, index, require.span)?;
         }
         let renamed: BTreeSet<Name> = require.renames.iter().map(|(it, _)| it.name).collect();
@@ -227,11 +185,6 @@ impl Imports<'_> {
         Ok(())
     }
 
-    /// Takes `steps` from what loading may take.
-    pub fn spend(&mut self, steps: usize) -> Result<()> {
-        self.loader.budget.spend(steps)
-    }
-
     fn bind(
         &mut self,
         name: Name,
@@ -241,17 +194,14 @@ impl Imports<'_> {
     ) -> Result<()> {
         let known = self.names.entry(name).or_default();
         self.loader.budget.spend(known.len())?;
-        if !known
-            .iter()
-            .any(|import| std::ptr::eq(import.supplier, supplier) && import.index == index)
-        {
+        let is_same = |it: &&Import| (it.supplier.index, it.index) == (supplier.index, index);
+        if !known.iter().any(is_same) {
             known.push(Box::leak(Box::new(Import {
                 name,
                 supplier,
                 index,
-                user: span.source,
                 span,
-                value: OnceLock::new(),
+                global: self.loader.new_global(),
             })));
         }
         Ok(())
@@ -263,14 +213,13 @@ impl Imports<'_> {
             && let Some((_, module, export)) = PREDEFINED.iter().find(|(known, ..)| *known == name)
         {
             let supplier = self.loader.standard(module)?;
-            self.requires.push(supplier);
             if let Some(index) = supplier.export(export) {
                 self.bind(name, supplier, index, span)?;
             }
         }
         match self.names.get(name).map_or(&[][..], Vec::as_slice) {
             [] => Ok(None),
-            [only] => Ok(Some(Place::Global(&only.value))),
+            [only] => Ok(Some(Place::Global(only.global))),
             [first, second, ..] => {
                 let (first, second) = (&first.supplier.source.name, &second.supplier.source.name);
                 Err(

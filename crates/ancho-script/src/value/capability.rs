@@ -1,56 +1,20 @@
 //! Capabilities: an open object, and the contracts that it has crossed.
 
-mod descriptor;
-mod directory;
-mod pipe;
-mod privileges;
-
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use ancho_policy::{Privileges, Rights};
-use rustix::io::Errno;
 
-use crate::contract::Blame;
-use crate::eval::Interpreter;
+use super::{Blame, PrivilegeSet, Refinement, Shared};
 use crate::fault::{Fault, Result};
-use crate::value::{Shared, Value};
-pub use descriptor::{Descriptor, duplicate, real_pipe, with_room};
-pub use directory::Entry;
-pub use pipe::PipeEnd;
-pub use privileges::{PrivilegeSet, Refinement};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    File,
-    Directory,
-    PipeEnd,
-    Socket,
-    PipeFactory,
-    SocketFactory,
-    System,
-}
-
-pub enum Object {
-    File(Descriptor),
-    Directory(Descriptor),
-    /// A standard stream, or a pipe between two stages of a pipeline.
-    Stream(Descriptor),
-    Pipe(PipeEnd),
-    /// With whether `socket-bind` has given it an address.
-    Socket(Descriptor, AtomicBool),
-    PipeFactory,
-    SocketFactory,
-    /// The read-only use of the system that `ancho run` gives every program.
-    System,
-}
+use crate::object::{Descriptor, Object};
+use crate::syntax::Kind;
 
 #[derive(Clone)]
 pub struct Capability(Shared<Proxy>);
 
 struct Proxy {
     object: Arc<Object>,
-    /// What it had when it was made.
+    /// The rights that it was made with, before any contract.
     ceiling: Rights,
     /// Innermost first. An operation must pass them all.
     layers: Vec<Layer>,
@@ -62,29 +26,6 @@ struct Layer {
     /// Whoever received the capability through this layer.
     holder: Blame,
     seal: Option<u64>,
-}
-
-impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Kind::File => "file",
-            Kind::Directory => "directory",
-            Kind::PipeEnd => "pipe end",
-            Kind::Socket => "socket",
-            Kind::PipeFactory => "pipe factory",
-            Kind::SocketFactory => "socket factory",
-            Kind::System => "system",
-        }
-    }
-
-    /// Whether a contract for this kind accepts a capability of the kind `actual`.
-    pub fn accepts(self, actual: Kind) -> bool {
-        self == actual || (self, actual) == (Kind::File, Kind::PipeEnd)
-    }
-
-    pub fn is_factory(self) -> bool {
-        matches!(self, Kind::PipeFactory | Kind::SocketFactory)
-    }
 }
 
 impl Capability {
@@ -106,37 +47,16 @@ impl Capability {
     }
 
     pub fn kind(&self) -> Kind {
-        match self.object() {
-            Object::File(_) => Kind::File,
-            Object::Directory(_) => Kind::Directory,
-            Object::Stream(_) | Object::Pipe(_) => Kind::PipeEnd,
-            Object::Socket(..) => Kind::Socket,
-            Object::PipeFactory => Kind::PipeFactory,
-            Object::SocketFactory => Kind::SocketFactory,
-            Object::System => Kind::System,
-        }
+        self.object().kind()
     }
 
     pub fn descriptor(&self) -> Result<&Descriptor> {
-        match self.object() {
-            Object::File(descriptor)
-            | Object::Directory(descriptor)
-            | Object::Stream(descriptor)
-            | Object::Socket(descriptor, _) => Ok(descriptor),
-            _ => Err(Errno::BADF.into()),
-        }
+        self.object().descriptor()
     }
 
     /// Whether both come from one opening of an object.
     pub fn is(&self, other: &Capability) -> bool {
         Arc::ptr_eq(&self.0.object, &other.0.object)
-    }
-
-    pub fn close(&self) -> Result<()> {
-        match self.object() {
-            Object::Pipe(end) => end.close(),
-            _ => self.descriptor()?.close(),
-        }
     }
 
     fn with_layers(&self, layers: Vec<Layer>) -> Capability {
@@ -184,6 +104,14 @@ impl Capability {
         Some(self.with_layers(layers))
     }
 
+    /// A capability to `object`, which using `right` on this directory gave.
+    pub fn child(&self, right: Rights, object: Object) -> Capability {
+        self.derive(object, |set| {
+            let with = set.refinement(right).and_then(|it| it.with.as_ref());
+            with.unwrap_or(set).clone()
+        })
+    }
+
     /// A capability to `object`, which was reached through this one. Each layer passes on what `pass` says.
     pub fn derive(
         &self,
@@ -222,28 +150,15 @@ impl Capability {
         self.0.layers.iter().all(|layer| allows(&layer.set))
     }
 
-    fn lacks(&self, operation: &str, right: Rights) -> String {
-        format!(
-            "`{operation}` needs {right}, which this {} does not have",
-            self.kind().name()
-        )
-    }
-
-    fn within_ceiling(&self, operation: &str, right: Rights) -> Result<()> {
-        if self.0.ceiling.contains(right) {
-            Ok(())
-        } else {
-            Err(Fault::new(self.lacks(operation, right)))
-        }
-    }
-
     /// Fails unless `operation` may use `right`.
     pub fn require(&self, operation: &str, right: Rights) -> Result<()> {
-        self.demand(
-            |set| set.rights.contains(right),
-            || self.lacks(operation, right),
-        )?;
-        self.within_ceiling(operation, right)
+        let kind = self.kind().name();
+        let complaint = || format!("`{operation}` needs {right}, which this {kind} does not have");
+        self.demand(|set| set.rights.contains(right), complaint)?;
+        if !self.0.ceiling.contains(right) {
+            return Err(Fault::new(complaint()));
+        }
+        Ok(())
     }
 
     /// Fails unless `right` is held without a refinement, which nothing outside the script could apply.
@@ -253,47 +168,13 @@ impl Capability {
         self.demand(|set| set.unrefined().rights().contains(right), complaint)
     }
 
-    /// Runs test number `position` of each refinement of `right` on what the holder offers.
-    pub fn test_offer(
+    /// Each layer's refinement of `right`, innermost first, with that layer's holder.
+    pub fn refinements(
         &self,
-        interpreter: &mut Interpreter,
         right: Rights,
-        position: usize,
-        offer: &Value,
-    ) -> Result<()> {
-        self.0
-            .layers
-            .iter()
-            .rev()
-            .try_for_each(|layer| layer.test(interpreter, right, position, offer, layer.holder))
-    }
-
-    /// Runs test number `position` of each refinement of `right` on what the object yields.
-    pub fn test_result(
-        &self,
-        interpreter: &mut Interpreter,
-        right: Rights,
-        position: usize,
-        result: &Value,
-    ) -> Result<()> {
-        self.0.layers.iter().try_for_each(|layer| {
-            layer.test(interpreter, right, position, result, layer.holder.swap())
-        })
-    }
-
-    /// Whether `contents` shows `name`. Inner layers go first, so that no predicate sees a name hidden from it.
-    pub fn shows(&self, interpreter: &mut Interpreter, name: &Value) -> Result<bool> {
-        for layer in &self.0.layers {
-            if let Some(only) = layer
-                .set
-                .refinement(Rights::CONTENTS)
-                .and_then(|refinement| refinement.only.as_ref())
-                && !interpreter.fits(only, name, layer.holder)?
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+    ) -> impl DoubleEndedIterator<Item = (&Refinement, Blame)> {
+        let layers = self.0.layers.iter();
+        layers.filter_map(move |layer| Some((layer.set.refinement(right)?, layer.holder)))
     }
 
     /// What a sandbox gets: what every layer allows without a refinement.
@@ -302,27 +183,5 @@ impl Capability {
         sets.fold(self.0.ceiling.into(), |both: Privileges, set| {
             both.intersection(set)
         })
-    }
-}
-
-impl Layer {
-    fn test(
-        &self,
-        interpreter: &mut Interpreter,
-        right: Rights,
-        position: usize,
-        value: &Value,
-        guilty: Blame,
-    ) -> Result<()> {
-        match self
-            .set
-            .refinement(right)
-            .and_then(|refinement| refinement.tests.get(position))
-        {
-            Some(test) if !interpreter.fits(test, value, guilty)? => {
-                Err(guilty.violation(format!("the `if` of {right} rejects {}", value.summary())))
-            }
-            _ => Ok(()),
-        }
     }
 }

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use rustix::io::Errno;
 
+use super::lock;
 use crate::fault::Result;
-use crate::value::lock;
 
 /// What waits to be read at each end, or `None` once that end is closed.
 type Inboxes = [Option<Vec<u8>>; 2];
@@ -28,18 +28,14 @@ impl PipeEnd {
     pub fn send(&self, bytes: &[u8]) -> Result<()> {
         let mut inboxes = lock(&self.inboxes);
         inboxes[self.side].as_ref().ok_or(Errno::BADF)?;
-        inboxes[1 - self.side]
-            .as_mut()
-            .ok_or(Errno::PIPE)?
-            .extend(bytes);
+        let peer = inboxes[1 - self.side].as_mut().ok_or(Errno::PIPE)?;
+        peer.extend(bytes);
         Ok(())
     }
 
     pub fn receive(&self) -> Result<Vec<u8>> {
-        Ok(lock(&self.inboxes)[self.side]
-            .as_mut()
-            .map(std::mem::take)
-            .ok_or(Errno::BADF)?)
+        let inbox = &mut lock(&self.inboxes)[self.side];
+        Ok(std::mem::take(inbox.as_mut().ok_or(Errno::BADF)?))
     }
 
     /// Puts back what a program left unread.
@@ -50,9 +46,7 @@ impl PipeEnd {
     }
 
     pub fn close(&self) -> Result<()> {
-        Ok(lock(&self.inboxes)[self.side]
-            .take()
-            .map(drop)
-            .ok_or(Errno::BADF)?)
+        lock(&self.inboxes)[self.side].take().ok_or(Errno::BADF)?;
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use ancho_policy::{Privileges, Rights};
 
-use crate::value::{Shared, Value};
+use super::{Shared, Value};
 
 #[derive(Default)]
 pub struct PrivilegeSet {
@@ -34,10 +34,6 @@ impl PrivilegeSet {
         })
     }
 
-    pub fn whole_pipe_end() -> Shared<PrivilegeSet> {
-        PrivilegeSet::of(Rights::PIPE_END)
-    }
-
     pub fn add(&mut self, refinement: Refinement) {
         self.rights |= refinement.right;
         if refinement.is_conditional() || refinement.with.is_some() {
@@ -51,14 +47,6 @@ impl PrivilegeSet {
             .find(|refinement| refinement.right == right)
     }
 
-    /// The privileges of what using `right` yields.
-    pub fn derive(set: &Shared<PrivilegeSet>, right: Rights) -> Shared<PrivilegeSet> {
-        set.refinement(right)
-            .and_then(|refinement| refinement.with.as_ref())
-            .unwrap_or(set)
-            .clone()
-    }
-
     pub fn allows_socket(&self, family: i64, socket_type: i64) -> bool {
         let allows = |listed: &[i64], number| listed.is_empty() || listed.contains(&number);
         allows(&self.families, family) && allows(&self.types, socket_type)
@@ -67,21 +55,15 @@ impl PrivilegeSet {
     /// The set without the privileges that have an `if` or an `only`.
     pub fn unrefined(&self) -> &Privileges {
         self.unrefined.get_or_init(|| {
-            let listed: Rights = self
-                .refinements
-                .iter()
-                .map(|refinement| refinement.right)
-                .collect();
-            let plain = self
-                .refinements
-                .iter()
-                .filter(|refinement| !refinement.is_conditional());
-            let modifiers =
-                plain.filter_map(|refinement| Some((refinement.right, refinement.with.as_ref()?)));
-            modifiers.fold(
-                (self.rights - listed).into(),
-                |all: Privileges, (right, derived)| all.with(right, derived.unrefined().clone()),
-            )
+            let conditional = self.refinements.iter().filter(|it| it.is_conditional());
+            let withheld: Rights = conditional.map(|it| it.right).collect();
+            let mut plain = Privileges::from(self.rights - withheld);
+            for refinement in self.refinements.iter().filter(|it| !it.is_conditional()) {
+                if let Some(derived) = &refinement.with {
+                    plain = plain.with(refinement.right, derived.unrefined().clone());
+                }
+            }
+            plain
         })
     }
 }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::{Shared, Value};
 use crate::fault::{Fault, Result};
 use crate::syntax::{Function, Place};
-use crate::value::{Shared, Value};
 
 #[derive(Clone)]
 enum Slot {
@@ -33,7 +33,11 @@ pub struct Closure {
 pub struct Frame<'a> {
     slots: Vec<Slot>,
     running: Option<&'a Closure>,
+    globals: Globals,
 }
+
+/// The imports and top-level names of every module.
+pub type Globals = &'static [OnceLock<Value>];
 
 impl Slot {
     fn get(&self) -> Option<Value> {
@@ -74,10 +78,11 @@ impl Closure {
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(slot_count: usize, running: Option<&'a Closure>) -> Frame<'a> {
+    pub fn new(slot_count: usize, running: Option<&'a Closure>, globals: Globals) -> Frame<'a> {
         Frame {
             slots: vec![Slot::Unset; slot_count],
             running,
+            globals,
         }
     }
 
@@ -91,15 +96,15 @@ impl<'a> Frame<'a> {
             Place::Local(index) => self.slots[index].get(),
             Place::Captured(index) => self.captured(index)?.get(),
             Place::Sibling(index) => Some(self.running?.sibling(index)),
-            Place::Global(global) => global.get().cloned(),
-            Place::Builtin(builtin) => Some(Value::Builtin(builtin)),
+            Place::Global(index) => self.globals[index].get().cloned(),
+            Place::Builtin(index) => Some(Value::Builtin(index)),
             Place::Unresolved => None,
         }
     }
 
     pub fn set(&mut self, place: Place, value: Value) {
         match place {
-            Place::Global(global) => _ = global.set(value),
+            Place::Global(index) => _ = self.globals[index].set(value),
             Place::Local(index) => {
                 if let Slot::Promised(promise) = &self.slots[index] {
                     _ = promise.set(value.clone());
@@ -110,7 +115,7 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// Lets go of the values in `slots`, and so of their descriptors.
+    /// Drops the values in `slots`, which closes their descriptors.
     pub fn clear(&mut self, slots: &Range<usize>) {
         self.slots[slots.clone()].fill(Slot::Unset);
     }

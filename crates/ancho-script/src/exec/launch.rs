@@ -1,0 +1,46 @@
+//! Starts a program in its sandbox, and waits for it.
+
+use std::sync::Arc;
+
+use ancho_sandbox::watch::text::plain;
+use ancho_sandbox::watch::{Denial, Explanation};
+use ancho_sandbox::{Child, Command, ErrorKind, Verdict};
+
+use crate::fault::{Fault, Result, say};
+
+const TIMED_OUT: u8 = 124;
+
+/// Runs the command, and then says in one piece what it had and what it was denied.
+pub fn explain(command: Command, mut text: String) -> Result<u8> {
+    let explanation = Arc::new(Explanation::default());
+    let status = launch(command.observe(explanation.clone()));
+    for (Denial { access, .. }, _) in explanation.denials() {
+        text += &format!(
+            "  denied: {} could not {}\n",
+            plain(&access.name),
+            access.act
+        );
+    }
+    say(&text);
+    status
+}
+
+/// Runs the command, and gives its exit status.
+pub fn launch(command: Command) -> Result<u8> {
+    match command.spawn().and_then(Child::wait) {
+        // `timeout` sets both limits, and a busy program reaches them together.
+        Ok(report) if report.verdict == Verdict::Cpu => Ok(TIMED_OUT),
+        Ok(report) => Ok(report.exit_code),
+        Err(error) if error.kind() == ErrorKind::Refused => {
+            let fault = Fault::new(error.to_string());
+            match error.help() {
+                Some(help) => Err(fault.help(help)),
+                None => Err(fault),
+            }
+        }
+        Err(error) => {
+            say(&format!("warning: {error}\n"));
+            Ok(error.exit_code())
+        }
+    }
+}

@@ -1,0 +1,15 @@
+use std::ffi::OsString;
+
+use ancho_policy::Engine;
+
+/// How to run a script.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// What the script gets from `arguments`.
+    pub arguments: Vec<OsString>,
+    /// Whether to describe, on standard error, each sandbox and what it was denied.
+    pub explain: bool,
+    /// The engine of each sandbox, or `None` for the cheapest that keeps the whole promise.
+    pub engine: Option<Engine>,
+}
