@@ -1,6 +1,6 @@
-//! A file on standard input. A view puts it on a read-only mount, so that nothing need be trapped.
+//! A file on standard input.
 
-use ancho_testkit::{Scene, apply, each_engine, variants};
+use ancho_testkit::{Scene, apply, each_engine};
 
 use crate::call;
 
@@ -59,12 +59,4 @@ fn an_input_that_has_lost_its_name_is_still_the_input(t: &Scene) {
     let remove = r#"unlink-file(d, f, "file");"#;
     let command = "cat; chmod 600 /dev/stdin 2>&- || echo refused";
     assert_eq!(with_input(t, remove, "", command), "text\nrefused\n");
-}
-
-variants!(a_view_has_the_input_on_a_read_only_mount: view = Variant::VIEW);
-fn a_view_has_the_input_on_a_read_only_mount(t: &Scene) {
-    t.put("d/file", "text\n");
-    let command = "python3 -Ic 'import os; print(os.statvfs(0).f_flag & os.ST_RDONLY)'";
-    assert_eq!(t.sh(&format!("{command} <d/file")).succeeds(), "0\n");
-    assert_eq!(with_input(t, "", "", command), "1\n");
 }

@@ -3,20 +3,20 @@
 mod blame;
 mod capabilities;
 mod check;
+mod created_files;
 mod documents;
 mod escapes;
 mod figures;
 mod find;
 mod input;
-mod kept;
 mod language;
 mod limits;
+mod lookup_only;
 mod network;
 mod privileges;
 mod programs;
 mod sandboxes;
-mod searchable;
-mod unaided;
+mod several_programs;
 
 use ancho_testkit::{Cmd, Output, Scene};
 

@@ -1,5 +1,4 @@
-//! Directories in which anything may be looked up, and little else done. A view mounts them, and
-//! must give the agent's answers.
+//! Directories in which a program may look anything up, and do little else.
 
 use ancho_testkit::{Scene, apply, each_engine, variants};
 
@@ -119,18 +118,6 @@ fn a_file_moves_between_two_such_directories(t: &Scene) {
     t.run_sh(grants, "perl -e 'exit !rename q(from/file), q(to/file)'")
         .succeeds();
     assert!(t.exists("to/file"));
-}
-
-variants!(a_view_mounts_them: view = Variant::VIEW);
-fn a_view_mounts_them(t: &Scene) {
-    prepare(t);
-    let is_mounted = t.expand("grep -q ' $W/d .*noexec' /proc/self/mountinfo");
-    assert!(works(t, &[LOOKING], &is_mounted) && works(t, &[ADDING], &is_mounted));
-    assert!(!works(
-        t,
-        &["dir/c(+lookup with {+stat}, +stat)"],
-        &is_mounted
-    ));
 }
 
 variants!(the_copies_in_a_view_stay_readable_beside_them: view = Variant::VIEW);

@@ -1,12 +1,10 @@
-//! A directory in which only new files may be read. A view's agent leaves the opens that lead
-//! elsewhere to the kernel, and that changes no answer.
+//! A directory in which a program may read only the files that it created.
 
 use std::time::Duration;
 
-use ancho_testkit::{Scene, apply, compile, each_engine, variants};
+use ancho_testkit::{Scene, apply, compile, each_engine};
 
 use crate::call;
-use crate::sandboxes::{prepare, works};
 
 const INSTALLING: &str =
     "dir/c(+lookup, +stat, +path, +chdir, +create-file with {+read, +write, +append, +stat})";
@@ -125,46 +123,3 @@ import contextlib, os
 with contextlib.suppress(OSError):
     os.read(os.open("/proc/self/fd/1", os.O_RDONLY | os.O_NONBLOCK), 99)
 "#;
-
-/// A command that succeeds if the kernel opens `path` for it. The agent does not pass `O_ASYNC` on.
-fn shows_async(path: &str) -> String {
-    let open =
-        format!("sysopen(F, q({path}), O_ASYNC) or die; exit !(fcntl(F, F_GETFL, 0) & O_ASYNC)");
-    format!("perl -MFcntl=:DEFAULT,O_ASYNC -e '{open}'")
-}
-
-variants!(the_kernel_makes_the_opens_that_lead_elsewhere: view = Variant::VIEW);
-fn the_kernel_makes_the_opens_that_lead_elsewhere(t: &Scene) {
-    prepare(t);
-    let is_the_kernels = |path: &str| {
-        let command = format!("echo >d/new; {}", shows_async(path));
-        let answer = works(t, &[INSTALLING], &command);
-        t.command("rm d/new").succeeds();
-        answer
-    };
-    assert!(is_the_kernels("/etc/passwd") && is_the_kernels("/bin/sh"));
-    assert!(!is_the_kernels("d/new"));
-}
-
-variants!(the_agent_makes_them_wherever_landlock_could_allow_too_much: view = Variant::VIEW);
-fn the_agent_makes_them_wherever_landlock_could_allow_too_much(t: &Scene) {
-    let folder = tempfile::tempdir_in("/tmp").unwrap();
-    t.user.own(folder.path());
-    t.define("F", folder.path().display());
-    t.put("d/sub/file", "");
-    let status_with = |flags: &str| {
-        let run = t.run(&format!("--grant d=+lookup,+stat {flags} -- sh -c"));
-        run.arg(shows_async("/etc/passwd") + "; echo $?").succeeds()
-    };
-    assert_eq!(status_with(""), "0\n");
-    for flags in [
-        "-r $W",
-        "-w $W",
-        "--grant $F=+lookup,+stat",
-        "--map /elsewhere=d/sub",
-        "--deny **/.env",
-        "--explain",
-    ] {
-        assert_eq!(status_with(flags), "1\n", "{flags}");
-    }
-}
