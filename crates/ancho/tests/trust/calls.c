@@ -1,4 +1,6 @@
 /* calls FIRST COUNT STEPS: for each seed, makes random file calls in ./SEED/arena and prints them.
+ * calls FIRST COUNT STEPS storm: does so while signals arrive, whose handler lacks SA_RESTART.
+ * calls FIRST COUNT STEPS saves FILE...: also reads those files, which another process replaces.
  * calls: prints the tree beneath the working directory.
  *
  * No call can leave ./SEED, the fence. A path holds one `..` at most, a link's `..` is followed by
@@ -7,12 +9,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -266,6 +270,63 @@ static const struct {
     CALL(chdir),   CALL(umask),   CALL(readlink),
 };
 
+static int is_stormy;
+static volatile sig_atomic_t signals_left, signals_caught;
+
+/* Asks for the next signal within about the time of one delegated call. A step gets only a few,
+ * since under an endless storm a slow machine would restart one call for ever. */
+static void set_timer(void) {
+    struct itimerval timer = {.it_value.tv_usec = 1 + signals_caught * 37 % 120};
+    setitimer(ITIMER_REAL, &timer, NULL);
+}
+
+static void on_signal(int signal) {
+    signals_caught++;
+    if (--signals_left > 0)
+        set_timer();
+}
+
+static char **saved_files;
+static int opened_for_writing;
+
+/* Each saved file holds one number. They are saved from the last to the first, each time with a
+ * higher number, so none may be older than the first, which was read earlier. */
+static void read_saved_files(void) {
+    long first = 0;
+    for (char **path = saved_files; *path; path++) {
+        char text[32] = "";
+        struct stat status;
+        result(stat(*path, &status));
+        int fd = result(open(*path, O_RDONLY));
+        result(read(fd, text, sizeof text - 1));
+        close(fd);
+        if (path == saved_files)
+            first = atol(text);
+        printf(atol(text) >= first && strchr(text, '\n') ? " current" : " stale");
+        fd = open(*path, O_WRONLY);
+        if (path == saved_files)
+            result(fd);
+        else if (fd >= 0)
+            opened_for_writing++;
+        close(fd);
+    }
+}
+
+/* Makes sure that a save falls between any two seeds. */
+static void wait_for_a_save(void) {
+    struct stat before, now;
+    int fd = open(saved_files[0], O_RDONLY);
+    need(fd >= 0 && !fstat(fd, &before), saved_files[0]);
+    while (!stat(saved_files[0], &now) && now.st_ino == before.st_ino)
+        usleep(1000);
+    close(fd);
+}
+
+/* Writes a line in one call. A signal interrupts a write to a full pipe outside a sandbox too. */
+static ssize_t write_line(void *unused, const char *line, size_t length) {
+    return TEMP_FAILURE_RETRY(write(1, line, length));
+}
+
 static void play(const char *top, int seed, int steps) {
     umask(022);
     sprintf(arena, "%s/%d", top, seed);
@@ -278,12 +339,20 @@ static void play(const char *top, int seed, int steps) {
     for (int step = 0; step < steps; step++) {
         int chosen = below(COUNT(calls));
         printf("%d.%d %s", seed, step, calls[chosen].name);
+        if (is_stormy) {
+            signals_left = 4;
+            set_timer();
+        }
         calls[chosen].make();
+        if (saved_files && step % 4 == 0)
+            read_saved_files();
         putchar('\n');
     }
     for (size_t i = 0; i < COUNT(held); i++)
         close(held[i]);
     close(fence);
+    if (saved_files)
+        wait_for_a_save();
 }
 
 /* Opens everything up as it goes, once it has printed the mode. */
@@ -320,7 +389,15 @@ int main(int count, char **arguments) {
         print_tree(".");
         return 0;
     }
+    stdout = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_line});
+    setvbuf(stdout, NULL, _IOLBF, PIPE_BUF);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    is_stormy = count > 4 && !strcmp(arguments[4], "storm");
+    saved_files = count > 5 ? arguments + 5 : NULL;
     for (int i = 0; i < atoi(arguments[2]); i++)
         play(top, atoi(arguments[1]) + i, atoi(arguments[3]));
+    signal(SIGALRM, SIG_IGN);
+    if (count > 4)
+        fprintf(stderr, "%d\n", is_stormy ? signals_caught : opened_for_writing);
     return 0;
 }

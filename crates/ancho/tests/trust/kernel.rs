@@ -1,4 +1,5 @@
-//! Random sequences of granted calls give the same results, errors and tree as they do bare.
+//! Random sequences of granted calls give the same results, errors and tree as they do bare. They
+//! still do among signals, while files are replaced from outside, and with awkward streams.
 
 use std::fs;
 use std::time::Duration;
@@ -6,53 +7,96 @@ use std::time::Duration;
 use ancho_testkit::*;
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
+use crate::streams::{closed_pipe, pipe, read_slowly, start, status};
+
 /// Chosen to take in seed 178, a rare one: it calls `rmdir` on a file in an unwritable folder.
 const FIRST_SEED: usize = 150;
-const SEEDS: usize = 50;
+const SEEDS: usize = 25;
 const STEPS: usize = 100;
 
-/// Each call with its result, and then the tree as it is seen from outside.
-fn transcript(t: &Scene, launcher: &str, first_seed: usize) -> String {
-    let folder = t.mkdir("play");
-    let calls = t.sh(&format!(
-        "exec {launcher} $CALLS {first_seed} {SEEDS} {STEPS}"
-    ));
-    let calls = calls.timeout(Duration::from_secs(300));
-    let calls = calls.current_dir(&folder).succeeds();
-    assert_eq!(calls.lines().count(), SEEDS * STEPS);
-    let tree = t.command("$CALLS").current_dir(&folder).succeeds();
-    fs::remove_dir_all(folder).unwrap();
-    calls + &tree
-}
-
-fn assert_same_as_bare(t: &Scene, flags: &str) {
-    t.define("CALLS", compile("calls", include_str!("calls.c")).display());
-    let mut successes = 0;
-    for first_seed in (0..crate::effort()).map(|batch| FIRST_SEED + batch * SEEDS) {
-        let bare = transcript(t, "", first_seed);
-        successes += bare.matches("-> ok").count();
-        let confined = transcript(t, &format!("$RUN {flags} --"), first_seed);
-        let pairs = bare.lines().zip(confined.lines());
-        let differences: Vec<_> = pairs.filter(|(bare, ours)| bare != ours).take(20).collect();
-        assert!(differences.is_empty(), "(bare, confined): {differences:#?}");
-        assert_eq!(bare.lines().count(), confined.lines().count());
-    }
-    // Calls that nearly all fail would compare little. One batch alone can fall a little short.
-    let calls = crate::effort() * SEEDS * STEPS;
-    assert!(successes > calls / 5, "only {successes} of {calls} worked");
-}
-
-#[apply(each_engine)]
-fn granted_calls_behave_as_they_do_bare(t: &Scene) {
-    assert_same_as_bare(t, "-w $W");
-}
-
+const PLAIN: &str = "-w $W";
 /// The pattern matches nothing here, but sends the calls to the agent under every engine.
-fn a_pattern_changes_nothing_else(t: &Scene) {
-    assert_same_as_bare(t, "-w $W --deny '**/.env'");
+const DELEGATED: &str = "-w $W --deny '**/.env'";
+
+/// The command that plays `SEEDS` seeds in `play`. `launcher` goes before it, and `mode` after it.
+fn calls(t: &Scene, launcher: &str, first_seed: usize, mode: &str) -> Cmd {
+    t.define("CALLS", compile("calls", include_str!("calls.c")).display());
+    let line = format!("exec {launcher} $CALLS {first_seed} {SEEDS} {STEPS} {mode}");
+    let command = t.sh(&line).current_dir(t.mkdir("play"));
+    command.timeout(Duration::from_secs(300))
 }
-variants!(a_pattern_changes_nothing_else:
-    view = Variant::VIEW, agent = Variant::AGENT, lean = Variant::LEAN);
+
+/// Describes what the calls left, as it is seen from outside, and removes it.
+fn take_tree(t: &Scene) -> String {
+    let tree = t.command("$CALLS").current_dir(t.path("play")).succeeds();
+    fs::remove_dir_all(t.path("play")).unwrap();
+    tree
+}
+
+/// Asserts that `play` gives the same transcript and tree bare and under each of `policies`. It
+/// gets the launcher, which is empty for the bare run, and the first seed of a batch.
+fn assert_same_as_bare(t: &Scene, policies: &[&str], play: impl Fn(&str, usize) -> String) {
+    for first_seed in (0..crate::effort()).map(|batch| FIRST_SEED + 2 * batch * SEEDS) {
+        let bare = play("", first_seed) + &take_tree(t);
+        for flags in policies {
+            let confined = play(&format!("$RUN {flags} --"), first_seed) + &take_tree(t);
+            let pairs = bare.lines().zip(confined.lines());
+            let differences: Vec<_> = pairs.filter(|(bare, ours)| bare != ours).take(10).collect();
+            assert!(
+                differences.is_empty(),
+                "{flags}: (bare, confined): {differences:#?}"
+            );
+            assert_eq!(bare.lines().count(), confined.lines().count());
+        }
+    }
+}
+
+/// Calls that nearly all fail would compare little.
+#[track_caller]
+fn assert_complete(transcript: &str, batches: usize) {
+    let (calls, successes) = (batches * SEEDS * STEPS, transcript.matches("-> ok").count());
+    assert_eq!(transcript.lines().count(), calls);
+    assert!(successes > calls / 6, "only {successes} of {calls} worked");
+}
+
+#[apply(each_engine_and_lean)]
+fn granted_calls_behave_as_they_do_bare(t: &Scene) {
+    assert_same_as_bare(t, &[PLAIN, DELEGATED], |launcher, first_seed| {
+        let batches = [first_seed, first_seed + SEEDS];
+        let transcript = batches
+            .map(|seed| calls(t, launcher, seed, "").succeeds())
+            .concat();
+        assert_complete(&transcript, 2);
+        transcript
+    });
+}
+
+#[apply(each_engine_and_lean)]
+fn two_runs_share_a_slow_pipe(t: &Scene) {
+    assert_same_as_bare(t, &[PLAIN], |launcher, first_seed| {
+        let (reader, writer) = pipe(t);
+        let batches = [first_seed, first_seed + SEEDS];
+        let runs = batches.map(|seed| start(calls(t, launcher, seed, ""), &writer));
+        drop(writer);
+        let mixed = read_slowly(reader);
+        assert_eq!(runs.map(|mut run| status(&mut run)), [0, 0]);
+        assert_complete(&mixed, 2);
+        // The sort is stable, so the lines of each seed keep the order in which they arrived.
+        let mut lines: Vec<&str> = mixed.split_inclusive('\n').collect();
+        lines.sort_by_key(|line| line.split('.').next());
+        lines.concat()
+    });
+}
+
+/// The tree shows that the program got no further than its first line.
+#[apply(each_engine_and_lean)]
+fn a_closed_pipe_stops_the_calls_at_the_same_point(t: &Scene) {
+    assert_same_as_bare(t, &[PLAIN, DELEGATED], |launcher, first_seed| {
+        let mut run = start(calls(t, launcher, first_seed, ""), &closed_pipe(t));
+        assert_eq!(status(&mut run), 141);
+        String::new()
+    });
+}
 
 /// `cp` asks for the size of the list, and of each value, before it reads them.
 #[apply(each_engine)]

@@ -10,6 +10,7 @@ mod granted_links;
 mod kernel;
 mod library;
 mod programs;
+mod project;
 mod protected;
 mod streams;
 

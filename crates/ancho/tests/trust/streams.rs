@@ -1,9 +1,12 @@
 //! Output through slow, shared and closed pipes arrives as it does outside, or the run fails.
 
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Stdio};
+use std::time::Duration;
 
 use ancho_testkit::*;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 /// A pipe that the scene's user may reopen.
 pub fn pipe(t: &Scene) -> (PipeReader, PipeWriter) {
@@ -21,7 +24,6 @@ pub fn closed_pipe(t: &Scene) -> PipeWriter {
 
 /// Closes a reader, and waits for the children that other tests are starting to drop their copies.
 fn close(reader: PipeReader, writer: &PipeWriter) {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
     drop(reader);
     eventually("the pipe has no reader", || {
         let mut watched = [PollFd::new(writer, PollFlags::empty())];
@@ -29,10 +31,31 @@ fn close(reader: PipeReader, writer: &PipeWriter) {
     });
 }
 
-/// Reads to the end in small pieces, so that the writers keep finding the pipe full.
-pub fn read_slowly(reader: PipeReader) -> String {
-    let lines = BufReader::with_capacity(16, reader).lines();
-    lines.map(|line| line.unwrap() + "\n").collect()
+/// Waits until a pipe holds much. Writes that leave gaps in its buffers fill it long before 64 KiB.
+fn wait_until_full(reader: &PipeReader) {
+    let queued = || rustix::io::ioctl_fionread(reader).unwrap();
+    eventually("the pipe fills", || queued() > 24 * 1024);
+}
+
+/// Lets the pipe fill, and then reads to its end in pieces so small that it stays full.
+pub fn read_slowly(mut reader: PipeReader) -> String {
+    wait_until_full(&reader);
+    let (mut text, mut piece) = (Vec::new(), [0; 16]);
+    loop {
+        let limit = scaled(Duration::from_secs(60)).try_into().unwrap();
+        let ready = poll(&mut [PollFd::new(&reader, PollFlags::IN)], Some(&limit));
+        assert_eq!(ready, Ok(1), "timed out reading the pipe");
+        // That many bytes can be read without waiting.
+        let mut queued = rustix::io::ioctl_fionread(&reader).unwrap() as usize;
+        if queued == 0 {
+            return String::from_utf8(text).unwrap();
+        }
+        while queued > 0 {
+            let length = reader.read(&mut piece).unwrap();
+            text.extend(&piece[..length]);
+            queued = queued.saturating_sub(length);
+        }
+    }
 }
 
 /// Starts a command with `writer` as its standard output, and its standard error on a pipe.
@@ -45,7 +68,6 @@ pub fn start(command: Cmd, writer: &PipeWriter) -> Child {
 /// The status as a shell gives it.
 #[track_caller]
 pub fn status(child: &mut Child) -> i32 {
-    use std::os::unix::process::ExitStatusExt;
     eventually("the run ends", || child.try_wait().unwrap().is_some());
     let status = child.wait().unwrap();
     status.code().or(status.signal().map(|n| 128 + n)).unwrap()
@@ -115,8 +137,7 @@ fn a_reader_that_leaves_with_output_to_come_fails_the_run(t: &Scene) {
     for command in [t.command("seq 20000"), t.run("-- seq 20000")] {
         let (reader, writer) = pipe(t);
         let mut run = start(command, &writer);
-        let queued = || rustix::io::ioctl_fionread(&reader).unwrap();
-        eventually("the pipe fills", || queued() > 32 * 1024);
+        wait_until_full(&reader);
         drop(reader);
         assert_eq!(status(&mut run), 141);
     }
@@ -148,8 +169,7 @@ fn output_that_fits_in_the_pipe_needs_no_reader_until_the_end(t: &Scene) {
 fn sigterm_ends_a_run_whose_reader_has_stalled(t: &Scene) {
     let (reader, writer) = pipe(t);
     let mut run = start(t.run("-- yes"), &writer);
-    let queued = || rustix::io::ioctl_fionread(&reader).unwrap();
-    eventually("the pipe fills", || queued() > 32 * 1024);
+    wait_until_full(&reader);
     rustix::process::kill_process(rustix::process::Pid::from_child(&run), Signal::TERM).unwrap();
     assert_eq!(status(&mut run), 143);
 }
