@@ -6,8 +6,6 @@
 gzip:
 	$(CARGO) rustc --locked --release -p ancho-gzip --bin ancho-gzip -- -C target-feature=+crt-static -C relocation-model=static
 
-bench: gzip
-
 install:: gzip
 	install -Dm755 $(TARGET_DIR)/release/ancho-gzip "$(DESTDIR)$(PREFIX)/bin/ancho-gzip"
 	install -Dm644 -t "$(DESTDIR)$(PREFIX)/share/man/man1" examples/gzip/ancho-gzip.1

@@ -1,72 +1,68 @@
-//! `make bench`: measures ancho beside bare runs and other sandboxes.
+//! `make bench`: measures ancho beside bare runs and bubblewrap.
 //!
 //! Run it from the top of the checkout, as `ancho-bench [--once] [NAME]...`. Each name selects the
 //! workloads that start with it, and `--once` takes one sample of each. With neither, it writes
 //! the performance page. `ANCHO_TEST_BINARY` names a binary other than `target/release/ancho`.
 
-mod chart;
-mod contender;
 mod estimate;
 mod groups;
-mod inherited;
 mod page;
-mod results;
+mod sandbox;
 mod workload;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{env, panic};
 
 use ancho_testkit::{Scene, Variant};
 
-use crate::results::Results;
-
 const BINARY: &str = "target/release/ancho";
 
+/// A file that was built along with the binary under test.
+fn built(name: &str) -> PathBuf {
+    let binary = env::var_os("ANCHO_TEST_BINARY").unwrap_or_else(|| BINARY.into());
+    let binary = std::path::absolute(binary).expect("a working directory");
+    binary.with_file_name(name)
+}
+
 fn main() -> ExitCode {
-    let arguments: Vec<String> = env::args().skip(1).collect();
-    let (once, names): (Vec<_>, Vec<_>) = arguments.iter().partition(|word| *word == "--once");
-    let known = || groups::ALL.iter().copied().flatten();
-    if let Some(stray) = names
-        .iter()
-        .find(|name| !known().any(|(known, _)| known.starts_with(name.as_str())))
-    {
-        let known: Vec<&str> = known().map(|(name, _)| *name).collect();
-        eprintln!(
-            "error: no workload starts with {stray}\n  help: choose from {}",
-            known.join(" ")
-        );
-        return ExitCode::FAILURE;
-    }
-
-    if let Err(error) = inherited::withhold() {
-        eprintln!("error: cannot list this process's descriptors: {error}");
-        return ExitCode::FAILURE;
-    }
-
-    let (mut all, mut is_whole) = (Vec::new(), true);
-    for (name, prepare) in known() {
-        if names.is_empty() || names.iter().any(|wanted| name.starts_with(*wanted)) {
-            let scene = || Scene::with(Variant::AUTO, Some(BINARY));
-            // One workload that cannot be set up must not cost the others their results.
-            let measured =
-                panic::catch_unwind(|| prepare(&scene()).measure(name, !once.is_empty()));
-            measured
-                .iter()
-                .for_each(|results| println!("{}", page::section(results)));
-            is_whole &= measured.as_ref().is_ok_and(Results::is_sound);
-            all.extend(measured);
+    let mut wanted: Vec<String> = env::args().skip(1).collect();
+    let writes_page = wanted.is_empty();
+    let once = wanted.iter().any(|word| word == "--once");
+    wanted.retain(|word| word != "--once");
+    let workloads = groups::ALL.concat();
+    let names: Vec<&str> = workloads.iter().map(|(name, _)| *name).collect();
+    for prefix in &wanted {
+        if !names.iter().any(|name| name.starts_with(prefix)) {
+            eprintln!("error: no workload starts with {prefix}");
+            eprintln!("  help: choose from {}", names.join(" "));
+            return ExitCode::FAILURE;
         }
     }
-    println!("{}", page::targets(&all));
-    if arguments.is_empty()
-        && let Err(error) = page::write(&all)
-    {
+
+    let (mut sections, mut status) = (Vec::new(), ExitCode::SUCCESS);
+    for (name, prepare) in workloads {
+        if !wanted.is_empty() && !wanted.iter().any(|prefix| name.starts_with(prefix)) {
+            continue;
+        }
+        // A workload panics if a job fails, which must not cost the others their results.
+        let measure = || prepare(&Scene::with(Variant::AUTO, Some(BINARY))).measure(once);
+        match panic::catch_unwind(measure) {
+            Ok(results) => {
+                let section = page::section(name, &results);
+                println!("{section}");
+                sections.push(section);
+            }
+            Err(_) => {
+                eprintln!("error: the workload {name} failed");
+                sections.push(format!("## {name}\n\nThis workload failed.\n"));
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    if writes_page && let Err(error) = page::write(&sections) {
         eprintln!("error: cannot write the performance page: {error}");
         return ExitCode::FAILURE;
     }
-    if !is_whole {
-        eprintln!("error: a workload could not be set up, failed or gave other output");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+    status
 }

@@ -3,158 +3,73 @@
 use std::process::Command;
 use std::{fs, io, thread};
 
-use crate::chart;
-use crate::results::{Results, Row, Target};
+use crate::estimate::Estimate;
+use crate::sandbox::BUBBLEWRAP;
+use crate::workload::Results;
 
-/// One workload's heading, description and table.
-pub fn section(results: &Results) -> String {
-    let paper = results.about.paper.map(|figure| format!(" {figure}."));
-    let rows = results.rows.iter().map(|row| cells(results, row));
-    format!(
-        "### {}\n\n{}.{}\n\n{}",
-        results.name,
-        results.about.description,
-        paper.unwrap_or_default(),
-        table(["Run", "Median", "Range", "Samples", "To bare"], rows),
-    )
+/// One workload's heading, description and table. Its first row is the baseline.
+pub fn section(name: &str, results: &Results) -> String {
+    let Results { description, rows } = results;
+    let bubblewrap = rows.iter().find(|row| row.label == BUBBLEWRAP);
+    let mut text = format!("## {name}\n\n{description}.\n\n");
+    text += "| Run | Median | Rounds | To bare | 95% within |";
+    text += match bubblewrap {
+        Some(_) => " To bubblewrap |\n|---|---|---|---|---|---|\n",
+        None => "\n|---|---|---|---|---|\n",
+    };
+    for row in rows {
+        let time = duration(Estimate::of(row.seconds.iter().copied()).median);
+        let (label, rounds, ratio) = (&row.label, row.seconds.len(), row.ratio_to(&rows[0]));
+        let interval = match ratio.interval {
+            Some([low, high]) if low < high => format!("{low:.2} to {high:.2}"),
+            _ => String::new(),
+        };
+        let median = ratio.median;
+        text += &format!("| {label} | {time} | {rounds} | {median:.2}× | {interval} |");
+        if let Some(bubblewrap) = bubblewrap {
+            text += &format!(" {:.2}× |", row.ratio_to(bubblewrap).median);
+        }
+        text += "\n";
+    }
+    text
 }
 
-fn cells(results: &Results, row: &Row) -> [String; 5] {
-    let (count, failure) = match &row.samples {
-        Ok(samples) => (samples.len(), ""),
-        Err(failure) => (0, failure.as_str()),
+fn duration(seconds: f64) -> String {
+    let (value, unit) = match seconds {
+        ..1e-3 => (seconds * 1e6, "µs"),
+        ..1.0 => (seconds * 1e3, "ms"),
+        _ => (seconds, "s"),
     };
-    let show = |value| results.about.unit.show(value);
-    let (median, range) = match row.summary() {
-        Some(it) => (show(it.median), [it.least, it.most].map(show).join(" to ")),
-        None => (failure.to_owned(), String::new()),
-    };
-    let slowdown = results.slowdown(row).map(|ratio| format!("{ratio:.2}×"));
-    [
-        row.label.clone(),
-        median,
-        range,
-        count.to_string(),
-        slowdown.unwrap_or_default(),
-    ]
+    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+    format!("{value:.decimals$} {unit}")
 }
 
-/// Every target, and whether it is met.
-pub fn targets(all: &[Results]) -> String {
-    let rows = all.iter().flat_map(|results| {
-        results
-            .about
-            .targets
-            .iter()
-            .map(|target| verdict(results, target))
-    });
-    let header = [
-        "Workload",
-        "Run",
-        "Measured",
-        "95% within",
-        "At most",
-        "Met",
-    ];
-    table(header, rows)
-}
-
-fn verdict(results: &Results, target: &Target) -> [String; 6] {
-    let (figure, unit) = (results.figure(target), results.about.unit);
-    let show = |value: f64| match target.baseline {
-        Some(_) => format!("{value:.3}×"),
-        None => unit.show(value),
-    };
-    let allowance = target
-        .allowance
-        .map(|more| format!(", or {} more", unit.show(more)));
-    let limit = match &target.baseline {
-        Some(baseline) => format!("{}× {baseline}", target.limit),
-        None => unit.show(target.limit),
-    };
-    let met = match figure {
-        Some(figure) if figure.median <= results.limit(target) => "yes",
-        Some(_) => "**no**",
-        None => "not measured",
-    };
-    let interval = figure.and_then(|figure| figure.interval);
-    [
-        results.name.to_owned(),
-        target.label.clone(),
-        figure.map_or_else(String::new, |figure| show(figure.median)),
-        interval.map_or_else(String::new, |ends| ends.map(show).join(" to ")),
-        limit + &allowance.unwrap_or_default(),
-        met.to_owned(),
-    ]
-}
-
-/// A Markdown table whose columns also line up in a terminal.
-fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let mut lines: Vec<_> = [header.map(str::to_owned)]
-        .into_iter()
-        .chain(rows)
-        .collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        lines
-            .iter()
-            .map(|line| line[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    lines.insert(1, widths.map(|width| "-".repeat(width)));
-    let show = |line: &[String; N]| {
-        let cells = line
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("| {cell:width$} "));
-        cells.collect::<String>() + "|\n"
-    };
-    lines.iter().map(show).collect()
-}
-
-/// Writes `docs/performance.md` and its chart.
-pub fn write(all: &[Results]) -> io::Result<()> {
-    let sections: Vec<String> = all.iter().map(section).collect();
+/// Writes `docs/performance.md`.
+pub fn write(sections: &[String]) -> io::Result<()> {
     let page = format!(
         include_str!("page.md"),
-        machine = machine()?,
-        targets = targets(all),
-        sections = sections.join("\n").trim_end(),
+        machine = machine(),
+        sections = sections.join("\n"),
     );
-    fs::create_dir_all("docs")?;
-    fs::write("docs/performance.svg", chart::draw(all))?;
     fs::write("docs/performance.md", page)
 }
 
-fn machine() -> io::Result<String> {
-    let field = |file: &str, name: &str| -> io::Result<String> {
-        let text = fs::read_to_string(file)?;
-        let value = text
-            .lines()
-            .find_map(|line| line.strip_prefix(name))
-            .unwrap_or("unknown");
-        Ok(value.trim_matches(['\t', ' ', ':', '=', '"']).to_owned())
+fn machine() -> String {
+    let field = |file: &str, name: &str| {
+        let text = fs::read_to_string(file).unwrap_or_default();
+        let value = text.lines().find_map(|line| line.strip_prefix(name));
+        let padding = ['\t', ' ', ':', '=', '"'];
+        value.unwrap_or("unknown").trim_matches(padding).to_owned()
     };
-    let kilobytes: f64 = field("/proc/meminfo", "MemTotal")?
-        .trim_end_matches(" kB")
-        .parse()
-        .map_err(io::Error::other)?;
-    let peers = ["bwrap", "firejail", "sandlock"]
-        .into_iter()
-        .filter_map(|peer| {
-            let version = Command::new(peer).arg("--version").output().ok()?.stdout;
-            Some(format!(
-                ", {}",
-                String::from_utf8_lossy(&version).lines().next()?
-            ))
-        });
-    Ok(format!(
-        "{} cores of {}, {:.0} GiB of memory, Linux {}, {}{}",
-        thread::available_parallelism()?,
-        field("/proc/cpuinfo", "model name")?,
-        kilobytes / f64::from(1 << 20),
-        field("/proc/sys/kernel/osrelease", "")?,
-        field("/etc/os-release", "PRETTY_NAME")?,
-        peers.collect::<String>(),
-    ))
+    let bubblewrap = match Command::new("bwrap").arg("--version").output() {
+        Ok(output) => String::from_utf8_lossy(&output.stdout).trim().to_owned(),
+        Err(_) => "no bubblewrap".to_owned(),
+    };
+    format!(
+        "{} cores of {}, Linux {}, {}, with {bubblewrap}",
+        thread::available_parallelism().map_or(1, usize::from),
+        field("/proc/cpuinfo", "model name"),
+        field("/proc/sys/kernel/osrelease", ""),
+        field("/etc/os-release", "PRETTY_NAME"),
+    )
 }

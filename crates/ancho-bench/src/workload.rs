@@ -2,215 +2,151 @@
 
 use std::time::{Duration, Instant};
 
-use ancho_testkit::{Cmd, Output, Scene};
+use ancho_testkit::{Cmd, Scene};
 
-use crate::contender::Contender;
-use crate::results::{About, Results, Row, Target, Unit};
+use crate::estimate::Estimate;
+use crate::sandbox::Sandbox;
 
-/// One peer hangs on some jobs.
-pub const TIMEOUT: Duration = Duration::from_secs(120);
-/// A workload goes on sampling the ratios that are near their limits for as long as its first
-/// rounds took, within these bounds.
-const DECIDING: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(120)];
-const MOST_ROUNDS: usize = 128;
+const FEWEST_ROUNDS: usize = 3;
+const MOST_ROUNDS: usize = 200;
 
-/// One measurement, with output that every other entry of the workload must give too.
+/// One measurement, with output that every other run of the workload must give too.
 pub struct Sample {
-    pub value: f64,
+    pub seconds: f64,
     pub output: String,
 }
 
-/// A sample, or what went wrong.
-pub type Attempt = Result<Sample, String>;
+/// The samples of one way of doing the job, one for each round.
+pub struct Row {
+    pub label: String,
+    pub seconds: Vec<f64>,
+}
+
+impl Row {
+    /// The ratio to another row, taken within each round.
+    pub fn ratio_to(&self, baseline: &Row) -> Estimate {
+        let rounds = self.seconds.iter().zip(&baseline.seconds);
+        Estimate::of(rounds.map(|(ours, theirs)| ours / theirs))
+    }
+}
+
+pub struct Results {
+    pub description: String,
+    pub rows: Vec<Row>,
+}
 
 pub struct Workload<'a> {
-    about: About,
-    rounds: usize,
-    entries: Vec<(Row, Box<dyn Fn() -> Attempt + 'a>)>,
+    results: Results,
+    duration: Duration,
+    samplers: Vec<Box<dyn Fn() -> Sample + 'a>>,
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(description: &str, unit: Unit, rounds: usize) -> Workload<'a> {
-        let about = About {
-            description: description.to_owned(),
-            paper: None,
-            unit,
-            targets: Vec::new(),
-        };
+    /// A workload that starts new rounds for so many `seconds`.
+    pub fn new(description: &str, seconds: u64) -> Workload<'a> {
         Workload {
-            about,
-            rounds,
-            entries: Vec::new(),
+            results: Results {
+                description: description.to_owned(),
+                rows: Vec::new(),
+            },
+            duration: Duration::from_secs(seconds),
+            samplers: Vec::new(),
         }
-    }
-
-    /// Sets what a paper reports for the same kind of job.
-    pub fn paper(mut self, figure: &'static str) -> Self {
-        self.about.paper = Some(figure);
-        self
-    }
-
-    /// Aims for the row `label` to be at most `ratio` times the row `baseline`.
-    pub fn at_most(mut self, label: &str, ratio: f64, baseline: &str) -> Self {
-        let (label, baseline) = (label.to_owned(), Some(baseline.to_owned()));
-        self.about.targets.push(Target {
-            label,
-            baseline,
-            limit: ratio,
-            allowance: None,
-        });
-        self
-    }
-
-    /// Lets the last target also be met by exceeding its baseline by at most `allowance`.
-    pub fn or_more_by(mut self, allowance: f64) -> Self {
-        if let Some(target) = self.about.targets.last_mut() {
-            target.allowance = Some(allowance);
-        }
-        self
-    }
-
-    /// Aims for the row `label` to be at most `limit`, in the workload's unit.
-    pub fn under(mut self, label: &str, limit: f64) -> Self {
-        self.about.targets.push(Target {
-            label: label.to_owned(),
-            baseline: None,
-            limit,
-            allowance: None,
-        });
-        self
     }
 
     /// Adds a row.
-    pub fn row(mut self, label: &str, is_peer: bool, sample: impl Fn() -> Attempt + 'a) -> Self {
-        let row = Row {
+    pub fn row(mut self, label: &str, sample: impl Fn() -> Sample + 'a) -> Self {
+        self.results.rows.push(Row {
             label: label.to_owned(),
-            is_peer,
-            samples: Ok(Default::default()),
-        };
-        self.entries.push((row, Box::new(sample)));
+            seconds: Vec::new(),
+        });
+        self.samplers.push(Box::new(sample));
         self
     }
 
-    /// Adds a row for each contender. `sample` gets the words to put before the job.
-    pub fn rows(
-        self,
-        contenders: Vec<Contender>,
-        sample: impl Fn(&str) -> Attempt + Clone + 'a,
-    ) -> Self {
-        contenders.into_iter().fold(
-            self,
-            |workload,
-             Contender {
-                 label,
-                 is_peer,
-                 prefix,
-             }| {
-                let sample = sample.clone();
-                workload.row(&label, is_peer, move || sample(&prefix))
-            },
-        )
+    /// Adds a row for each sandbox. `sample` gets the words to put before the job.
+    pub fn rows(mut self, all: Vec<Sandbox>, sample: impl Fn(&str) -> Sample + Clone + 'a) -> Self {
+        for (label, prefix) in all {
+            let sample = sample.clone();
+            self = self.row(label, move || sample(&prefix));
+        }
+        self
     }
 
-    /// Adds a row for each contender, which is the time that it takes over the command `job`.
-    pub fn timing(self, t: &'a Scene, contenders: Vec<Contender>, job: &'a str) -> Self {
-        self.rows(contenders, move |prefix| {
+    /// Adds a row for each sandbox, which is the time that the command `job` takes in it.
+    pub fn timing(self, t: &'a Scene, all: Vec<Sandbox>, job: &'a str) -> Self {
+        self.rows(all, move |prefix| {
             timed(t.command(&format!("{prefix} {job}")))
         })
     }
 
-    /// Samples every row in each round, then for a while those that have yet to decide a target.
-    pub fn measure(self, name: &'static str, once: bool) -> Results {
-        let (rows, samplers): (Vec<_>, Vec<_>) = self.entries.into_iter().unzip();
-        let about = self.about;
-        let mut results = Results { name, about, rows };
+    /// Samples every row in each round. Panics if a job fails, or if two outputs differ.
+    pub fn measure(mut self, once: bool) -> Results {
+        let (start, count) = (Instant::now(), self.samplers.len());
         let mut expected = None;
-        // Each round starts one row further on.
-        let mut sample = |results: &mut Results, round: usize, labels: &[String]| {
-            let mut turns: Vec<_> = results.rows.iter_mut().zip(&samplers).collect();
-            turns.retain(|(row, _)| labels.contains(&row.label));
-            let first = round % turns.len();
-            turns.rotate_left(first);
-            for (row, sampler) in turns {
-                let Ok(values) = &mut row.samples else {
-                    continue;
-                };
-                match sampler().and_then(|sample| agreeing(sample, &mut expected)) {
-                    Ok(value) => drop(values.insert(round, value)),
-                    Err(complaint) => {
-                        eprintln!("{name}, {}: {complaint}", row.label);
-                        row.samples =
-                            Err(complaint.split(':').next().unwrap_or_default().to_owned());
-                    }
-                }
+        for round in 0..if once { 1 } else { MOST_ROUNDS } {
+            if round >= FEWEST_ROUNDS && start.elapsed() > self.duration {
+                break;
             }
-        };
-        let mut labels: Vec<_> = results.rows.iter().map(|row| row.label.clone()).collect();
-        let mut rounds = 0..if once { 1 } else { self.rounds };
-        let start = Instant::now();
-        for round in rounds.clone() {
-            sample(&mut results, round, &labels);
-        }
-        let deadline = Instant::now() + start.elapsed().clamp(DECIDING[0], DECIDING[1]);
-        // Looking only when the rounds have doubled gives luck few chances to end them.
-        while !once && rounds.end < MOST_ROUNDS {
-            (labels, rounds) = (results.undecided(), rounds.end..rounds.end * 2);
-            for round in rounds.clone() {
-                if labels.is_empty() || Instant::now() > deadline {
-                    return results;
-                }
-                sample(&mut results, round, &labels);
+            // Each round starts one row further on.
+            for index in (round..round + count).map(|turn| turn % count) {
+                let (row, sample) = (&mut self.results.rows[index], self.samplers[index]());
+                let expected = expected.get_or_insert_with(|| sample.output.clone());
+                assert_eq!(&sample.output, expected, "other output: {}", row.label);
+                row.seconds.push(sample.seconds);
             }
         }
-        results
+        self.results
     }
 }
 
-fn agreeing(sample: Sample, expected: &mut Option<String>) -> Result<f64, String> {
-    let expected = expected.get_or_insert_with(|| sample.output.clone());
-    if sample.output == *expected {
-        Ok(sample.value)
-    } else {
-        Err(format!(
-            "other output: {:?}, not {expected:?}",
-            sample.output
-        ))
-    }
-}
-
-/// Runs a command that must succeed in time.
-pub fn finished(command: Cmd) -> Result<Output, String> {
-    succeeded(command.timeout(TIMEOUT).spawn().try_wait()?)
-}
-
-pub fn succeeded(output: Output) -> Result<Output, String> {
-    if output.status.success() {
-        Ok(output)
-    } else {
-        Err(format!("failed: {output}"))
-    }
-}
-
-/// The seconds that a command takes from start to end.
-pub fn timed(command: Cmd) -> Attempt {
+/// The time that a command takes from start to end.
+pub fn timed(command: Cmd) -> Sample {
     let start = Instant::now();
-    let output = finished(command)?.stdout;
-    Ok(Sample {
-        value: start.elapsed().as_secs_f64(),
+    let output = command.succeeds();
+    Sample {
+        seconds: start.elapsed().as_secs_f64(),
         output,
-    })
+    }
 }
 
 /// The seconds that a command reports on the last line of its standard error.
-pub fn self_timed(command: Cmd) -> Attempt {
-    let output = finished(command)?;
-    let value = output
-        .stderr
-        .lines()
-        .last()
-        .and_then(|line| line.parse().ok());
-    Ok(Sample {
-        value: value.ok_or_else(|| format!("failed: no time from {output}"))?,
+pub fn self_timed(command: Cmd) -> Sample {
+    let output = command.exits(0);
+    let last = output.stderr.lines().last().unwrap_or_default();
+    Sample {
+        seconds: last.parse().expect("a number of seconds"),
         output: output.stdout,
-    })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn in_turn(values: [f64; 3], output: &str) -> impl Fn() -> Sample {
+        let round = std::cell::Cell::new(0);
+        move || Sample {
+            seconds: values[round.replace(round.get() + 1)],
+            output: output.to_owned(),
+        }
+    }
+
+    #[test]
+    fn a_ratio_is_the_median_of_each_rounds_ratio() {
+        let results = Workload::new("", 0)
+            .row("bare", in_turn([1.0, 2.0, 4.0], "same"))
+            .row("view", in_turn([3.0, 2.0, 12.0], "same"))
+            .measure(false);
+        assert_eq!(results.rows[1].ratio_to(&results.rows[0]).median, 3.0);
+    }
+
+    #[test]
+    #[should_panic(expected = "other output: view")]
+    fn other_output_gets_no_figure() {
+        Workload::new("", 0)
+            .row("bare", in_turn([1.0; 3], "right"))
+            .row("view", in_turn([1.0; 3], "wrong"))
+            .measure(true);
+    }
 }

@@ -1,18 +1,19 @@
-//! Real programs: Ostia's table 3, and a walk that does little but name paths.
+//! Everyday jobs under `ancho run`.
 
-use ancho_testkit::{Host, Scene};
+use ancho_testkit::{Host, Scene, Terminal, compile};
 
-use super::{Named, fetch_source};
-use crate::contender::{BARE, Contender};
-use crate::results::Unit;
-use crate::workload::{TIMEOUT, Workload, finished, timed};
+use super::Named;
+use crate::sandbox;
+use crate::workload::{Sample, Workload, self_timed, timed};
 
 pub const GROUP: &[Named] = &[
-    ("build", build),
-    ("build-liblzma", liblzma),
+    ("start", start),
+    ("build-serial", |t| build(t, "make -s", 80)),
+    ("build-parallel", |t| build(t, "make -s -j4", 40)),
+    ("unpack-terminal", |t| unpack(t, true)),
+    ("unpack-pipes", |t| unpack(t, false)),
+    ("git-status", git_status),
     ("du", du),
-    ("decompress", decompress),
-    ("encode", encode),
 ];
 
 const MAKEFILE: &str = "\
@@ -21,9 +22,23 @@ check: app ; ./app
 app: src/main.o $(patsubst %.c,%.o,$(wildcard src/unit*.c)) ; $(CC) -o $@ $^
 ";
 
-fn build(t: &Scene) -> Workload<'_> {
-    const DENYING: &str = "view with a deny";
-    for unit in 0..40 {
+/// Defines `$REPEAT`, a small C program that times a command. A larger parent would add its own
+/// cost of forking to every run, and make the ratios look better.
+fn add_timer(t: &Scene) {
+    let repeat = compile("repeat", include_str!("inputs/repeat.c"));
+    t.define("REPEAT", repeat.display());
+}
+
+fn start(t: &Scene) -> Workload<'_> {
+    add_timer(t);
+    let description = "Starting `/bin/true`. Each sample is the median of 15 starts";
+    Workload::new(description, 8).rows(sandbox::all(t, ""), |prefix| {
+        self_timed(t.command(&format!("$REPEAT 15 {prefix} /bin/true")))
+    })
+}
+
+fn build<'a>(t: &'a Scene, make: &'a str, seconds: u64) -> Workload<'a> {
+    for unit in 0..12 {
         let source = format!("#define UNIT {unit}\n{}", include_str!("inputs/unit.c"));
         t.put(&format!("src/unit{unit}.c"), source);
     }
@@ -31,80 +46,58 @@ fn build(t: &Scene) -> Workload<'_> {
     t.put("Makefile", MAKEFILE);
     t.mkdir("include");
     t.mkdir("src/common");
-    let mut contenders = Contender::all();
+    let mut sandboxes = sandbox::all(t, "");
     if Host::allows_views() {
-        let label = DENYING.to_owned();
-        contenders.insert(
-            2,
-            Contender {
-                label,
-                ..Contender::ancho("view", "--deny **/.env")
-            },
-        );
+        let denying = "$ANCHO run --engine view -w $W --deny **/.env --".to_owned();
+        sandboxes.insert(2, ("view, `--deny '**/.env'`", denying));
     }
-    let description =
-        "A serial build of 40 C files with `make` and `gcc -O2`; the deny is `**/.env`";
-    Workload::new(description, Unit::Seconds, 5)
-        .paper("Ostia's table 3 has 1.25×")
-        .rows(contenders, |prefix| {
-            finished(t.sh("rm -f app src/*.o"))?;
-            timed(t.command(&format!("{prefix} make -s")))
-        })
-        .at_most("view", 1.03, BARE)
-        .at_most(DENYING, 1.25, BARE)
-        .at_most("agent", 1.4, BARE)
-        .at_most("lean", 1.03, BARE)
+    let description = format!("Building 12 small C files with `{make}` and `gcc -O2`");
+    Workload::new(&description, seconds).rows(sandboxes, move |prefix| {
+        t.sh("rm -f app src/*.o").succeeds();
+        timed(t.command(&format!("{prefix} {make}")))
+    })
 }
 
-fn liblzma(t: &Scene) -> Workload<'_> {
-    const MAKE: &str = "make -s -C xz/src/liblzma";
-    fetch_source(
-        t,
-        "xz-utils",
-        "cp -a xz-utils-*/ $O/xz && chmod -R a+rX $O/xz",
-    );
-    let configure = "cp -a $O/xz . && cd xz && ./configure -q --disable-nls --disable-shared";
-    t.sh(configure).timeout(TIMEOUT).succeeds();
-    let description = "A serial build of liblzma's static library, from Debian's sources of xz";
-    // A round is long, so it has only the sandboxes that trap calls.
-    let mut contenders = Contender::all();
-    contenders.retain(|it| [BARE, "agent", "lean", "sandlock"].contains(&it.label.as_str()));
-    Workload::new(description, Unit::Seconds, 5)
-        .paper("Ostia's table 3 has 1.25×")
-        .rows(contenders, |prefix| {
-            finished(t.command(&format!("{MAKE} clean")))?;
-            timed(t.command(&format!("{prefix} {MAKE}")))
-        })
-        .at_most("agent", 1.4, BARE)
-        .at_most("lean", 1.03, BARE)
+fn unpack(t: &Scene, on_terminal: bool) -> Workload<'_> {
+    add_timer(t);
+    for file in 0..2000 {
+        let text = include_str!("inputs/unit.c");
+        t.put(&format!("tree/{}/{file}.c", file / 20), text);
+    }
+    t.command("tar cf tree.tar tree").succeeds();
+    let streams = if on_terminal { "a terminal" } else { "pipes" };
+    let description = format!("`tar xpf` of 2,000 small files, with {streams} as its streams");
+    Workload::new(&description, 15).rows(sandbox::bare_and_ancho(""), move |prefix| {
+        t.command("rm -r tree").succeeds();
+        let job = format!("$REPEAT 1 {prefix} /bin/tar xpf tree.tar");
+        let report = if on_terminal {
+            Terminal::start(t, &job).finish()
+        } else {
+            t.sh(&job).exits(0).stderr
+        };
+        Sample {
+            seconds: report.trim().parse().expect("a number of seconds"),
+            output: t.sh("find tree | wc -l").succeeds(),
+        }
+    })
+}
+
+fn git_status(t: &Scene) -> Workload<'_> {
+    for file in 0..5000 {
+        t.put(&format!("src/{}/{file}.c", file / 20), "");
+    }
+    // git reads a file again unless it is older than the index.
+    let commit = "find src -exec touch -d yesterday {} + && git init -q && git add . &&
+        git -c user.name=Test -c user.email=test@example.org commit -qm First && echo >src/0/0.c";
+    t.sh(commit).succeeds();
+    let description = "`git status` in a checkout of 5,000 files, with `-p git`";
+    let sandboxes = sandbox::all(t, "-p git");
+    Workload::new(description, 8).timing(t, sandboxes, "git status --short")
 }
 
 fn du(t: &Scene) -> Workload<'_> {
     // Some systems have folders there that only root can list, for which `du` exits with 1.
     const JOB: &str = "sh -c 'du -s /usr/share || test $? = 1'";
     t.command(JOB).succeeds();
-    Workload::new("`du -s /usr/share`, with a warm cache", Unit::Seconds, 7)
-        .timing(t, Contender::all(), JOB)
-        .at_most("view", 1.05, BARE)
-        .at_most("agent", 5.0, BARE)
-}
-
-fn decompress(t: &Scene) -> Workload<'_> {
-    t.sh("seq 14000000 | gzip -1 >numbers.gz").succeeds();
-    Workload::new("`gzip` checking a 30 MB file", Unit::Seconds, 3)
-        .paper("Ostia's table 3 has 1.00×")
-        .timing(t, Contender::all(), "gzip -t numbers.gz")
-}
-
-fn encode(t: &Scene) -> Workload<'_> {
-    let wave = (0..3_000_000).map(|i| (f64::from(i).powf(1.2) / 300.0).sin() * 9000.0);
-    t.put(
-        "sound.raw",
-        wave.flat_map(|level| (level as i16).to_le_bytes())
-            .collect::<Vec<u8>>(),
-    );
-    let job = "sh -c 'oggenc --quiet --raw --serial 1 -o sound.ogg sound.raw && cksum sound.ogg'";
-    Workload::new("`oggenc` encoding 6 MB of sound", Unit::Seconds, 3)
-        .paper("Ostia's table 3 has 1.00×")
-        .timing(t, Contender::all(), job)
+    Workload::new("`du -s /usr/share`", 20).timing(t, sandbox::all(t, ""), JOB)
 }
