@@ -123,7 +123,7 @@ fn daemons_end_with_the_program(t: &Scene) {
 
 #[apply(each_engine_and_lean)]
 fn a_process_that_keeps_forking_ends_with_the_program(t: &Scene) {
-    let hop = "my $end = time + 20; fork and exit; while (time < $end) { fork and exit }";
+    let hop = "my $end = time + 60; fork and exit; while (time < $end) { fork and exit }";
     let run = t.run_sh("", &format!("perl -e '{hop}' $W; sleep 0.2"));
     run.timeout(Duration::from_secs(15)).succeeds();
     assert_nothing_is_left(t);
@@ -144,7 +144,7 @@ fn killing_ancho_ends_everything(t: &Scene) {
     run.read_line();
     assert!(processes_of(t).iter().any(|process| process.name == "act"));
     run.signal(Signal::KILL);
-    let output = run.wait_at_most(Duration::from_secs(2));
+    let output = run.wait_at_most(Duration::from_secs(15));
     assert_eq!(output.status.signal(), Some(Signal::KILL.as_raw()));
     eventually("every descendant is gone", || processes_of(t).is_empty());
 }

@@ -22,5 +22,5 @@ for flags, timeout in (MSG_WAITFORONE, None), (0, ctypes.create_string_buffer(16
     headers = ctypes.create_string_buffer(header * 2)
     count = recvmmsg(client.fileno(), headers, 2, flags, timeout)
     length = struct.unpack_from(MMSGHDR, headers)[-1]
-    print(count, length, socket.inet_ntoa(name[4:8]), int.from_bytes(name[2:4], "big"))
+    print(count, length, socket.inet_ntoa(name.raw[4:8]), int.from_bytes(name.raw[2:4], "big"))
 print(recvmmsg(client.fileno(), headers, 2, socket.MSG_DONTWAIT, None))
