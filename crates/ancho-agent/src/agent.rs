@@ -10,24 +10,31 @@ use ancho_sys::notify::Listener;
 
 use crate::files::{Created, Ptys, Staging};
 use crate::transport::{Injections, Pool};
-use crate::{Family, Inherited, Namespace, Table};
+use crate::{Family, Hooks, Inherited, Namespace, Network, Table, lock};
 
 /// One for all sandboxes of this process, since a nested one shares its folders with the outer.
 static ENTRIES: RwLock<()> = RwLock::new(());
+
+/// The files that a sandbox has, and its rights on them.
+#[derive(Debug, Default)]
+pub struct Tree {
+    /// The rights at each path.
+    pub authority: Authority,
+    /// What is at each path.
+    pub namespace: Namespace,
+}
 
 /// What the planner hands to the agent.
 #[derive(Debug)]
 pub struct Setup {
     /// Which calls are trapped, and their handlers.
     pub table: Table,
-    /// The rights at each path of the namespace.
-    pub authority: crate::Revisable<Authority>,
-    /// What is at each path.
-    pub namespace: crate::Revisable<Namespace>,
-    /// Who is told what is allowed and refused.
-    pub watch: Option<crate::Watch>,
-    /// What may be done with sockets.
-    pub network: crate::NetworkSetup,
+    /// The files that the sandbox starts with.
+    pub tree: Arc<Tree>,
+    /// Who has a say on calls, or learns of them.
+    pub hooks: Vec<Arc<dyn Hooks>>,
+    /// What decides on sockets.
+    pub network: Arc<Network>,
     /// Who takes the sandbox's requests to nest another.
     pub supervisor: crate::Supervisor,
     /// The root of an outer sandbox's view, if this one has files from there.
@@ -42,6 +49,8 @@ pub struct Setup {
 #[derive(Debug)]
 pub struct Agent {
     pub(crate) setup: Setup,
+    /// The tree for calls that start now. A hook may replace it.
+    pub(crate) tree: Mutex<Arc<Tree>>,
     pub(crate) family: Family,
     pub(crate) listener: Listener,
     pub(crate) view: Option<Arc<OwnedFd>>,
@@ -50,7 +59,6 @@ pub struct Agent {
     pub(crate) created: Created,
     pub(crate) staging: Staging,
     pub(crate) ptys: Ptys,
-    pub(crate) sockets: crate::net::Sockets,
     /// The private directories that have been made.
     pub(crate) private: Mutex<Vec<PathBuf>>,
     pub(crate) umask: OnceLock<rustix::fs::Mode>,
@@ -63,21 +71,17 @@ pub struct Agent {
 
 impl Agent {
     /// Makes the agent of the sandbox that is `family`.
-    pub fn new(mut setup: Setup, family: Family, confined: Confined) -> Arc<Agent> {
-        if setup.watch.is_some() && setup.network.resolver.is_none() {
-            // It refuses every name, and so shows the watcher which were wanted.
-            setup.network.resolver = crate::Resolver::open().ok();
-        }
+    pub fn new(setup: Setup, family: Family, confined: Confined) -> Arc<Agent> {
         Arc::new(Agent {
             is_in_view: confined.root.is_some(),
             view: confined.root.map(Arc::new).or(setup.outer_view.clone()),
+            tree: Mutex::new(Arc::clone(&setup.tree)),
             setup,
             family,
             listener: confined.listener,
             created: Created::default(),
             staging: Staging::default(),
             ptys: Ptys::default(),
-            sockets: Default::default(),
             private: Mutex::default(),
             umask: OnceLock::new(),
             entries: &ENTRIES,
@@ -89,6 +93,10 @@ impl Agent {
     /// What the agent was handed.
     pub fn setup(&self) -> &Setup {
         &self.setup
+    }
+
+    pub(crate) fn tree(&self) -> Arc<Tree> {
+        Arc::clone(&lock(&self.tree))
     }
 
     /// The sandbox's processes.

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::os::fd::{OwnedFd, RawFd};
 use std::path::Path;
+use std::sync::Arc;
 
 use ancho_policy::Rights;
 use ancho_sys::signal::{self, Signal};
@@ -11,17 +12,24 @@ use rustix::fs::Mode;
 
 use crate::files::NewFile;
 use crate::transport::{Execution, Link};
-use crate::{Agent, Result, Status};
+use crate::{Agent, Event, Result, Status, Tree};
 
 /// A call that waits for the agent.
-pub(crate) struct Call<'a> {
+pub struct Call<'a> {
     pub(crate) agent: &'a Agent,
-    pub(crate) thread: i32,
-    pub(crate) number: Sysno,
-    pub(crate) args: [u64; 6],
+    /// The calling thread, as the host numbers it.
+    pub thread: i32,
+    /// Which call it is.
+    pub number: Sysno,
+    /// The argument registers.
+    pub args: [u64; 6],
+    /// What decides the call from start to end. The names of one tree with the rights of another
+    /// could allow what neither does.
+    pub tree: Arc<Tree>,
     pub(crate) link: RefCell<Link<'a>>,
-    pub(crate) ruling: crate::rules::Ruling,
-    pub(crate) trail: crate::trail::Trail,
+    /// Whether a rule has trapped the call, so that hooks must be shown its operand.
+    pub(crate) is_ruled: bool,
+    pub(crate) events: RefCell<Vec<Event>>,
 }
 
 /// How a call ends, unless it fails.
@@ -50,14 +58,33 @@ impl Reply {
     pub(crate) const DONE: Reply = Reply::Value(0);
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    pub(crate) fn new(
+        agent: &'a Agent,
+        thread: i32,
+        number: Sysno,
+        args: [u64; 6],
+        link: Link<'a>,
+    ) -> Call<'a> {
+        Call {
+            agent,
+            thread,
+            number,
+            args,
+            tree: agent.tree(),
+            link: RefCell::new(link),
+            is_ruled: false,
+            events: RefCell::default(),
+        }
+    }
+
     /// An argument of type `int`, whose upper half the kernel ignores.
-    pub(crate) fn int(&self, index: usize) -> RawFd {
+    pub fn int(&self, index: usize) -> RawFd {
         self.args[index] as i32
     }
 
     /// An argument of type `unsigned int`.
-    pub(crate) fn flags(&self, index: usize) -> u32 {
+    pub fn flags(&self, index: usize) -> u32 {
         self.args[index] as u32
     }
 
@@ -77,26 +104,26 @@ impl Call<'_> {
     }
 
     /// Copies the caller's memory into `buffer`.
-    pub(crate) fn read_into(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+    pub fn read_into(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
         memory::read(self.thread, address, buffer)?;
         self.confirm_unless_confined()
     }
 
     /// Copies `N` words from the caller.
-    pub(crate) fn read_words<const N: usize>(&self, address: u64) -> Result<[u64; N]> {
+    pub fn read_words<const N: usize>(&self, address: u64) -> Result<[u64; N]> {
         let mut words = [[0; 8]; N];
         self.read_into(address, words.as_flattened_mut())?;
         Ok(words.map(u64::from_ne_bytes))
     }
 
     /// Copies a string shorter than `limit` from the caller.
-    pub(crate) fn read_string(&self, address: u64, limit: usize) -> Result<Vec<u8>> {
+    pub fn read_string(&self, address: u64, limit: usize) -> Result<Vec<u8>> {
         let string = memory::read_string(self.thread, address, limit)?;
         self.confirm_unless_confined().map(|()| string)
     }
 
     /// Copies a result to the caller.
-    pub(crate) fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
         self.confirm_unless_confined()?;
         memory::write(self.thread, address, bytes)
     }
@@ -118,13 +145,13 @@ impl Call<'_> {
     }
 
     /// The number of the caller's process.
-    pub(crate) fn process(&self) -> Result<i32> {
+    pub fn process(&self) -> Result<i32> {
         self.status()?.number("Tgid").ok_or(Errno::SRCH)
     }
 
     /// Every refusal of a right on a file passes through here, and gets its error.
     pub(crate) fn refuse(&self, path: &Path, missing: Rights, errno: Errno) -> Errno {
-        self.trail.refused(path, missing);
+        self.note(|| Event::Refused(path.to_owned(), missing));
         errno
     }
 
@@ -132,7 +159,7 @@ impl Call<'_> {
     pub(crate) fn require(&self, path: &Path, held: Rights, wanted: Rights) -> Result<()> {
         match wanted - held {
             missing if missing.is_empty() => {
-                self.trail.allowed(path, wanted);
+                self.note(|| Event::Allowed(path.to_owned(), wanted));
                 Ok(())
             }
             missing => Err(self.refuse(path, missing, Errno::ACCESS)),

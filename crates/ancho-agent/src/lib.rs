@@ -12,26 +12,23 @@ mod call;
 mod family;
 mod files;
 mod handlers;
+mod hooks;
 mod net;
-mod revisable;
-mod rules;
 mod table;
-mod trail;
 mod transport;
-mod watch;
 
-pub use agent::{Agent, Setup};
+pub use agent::{Agent, Setup, Tree};
+pub use call::Call;
 pub use family::{Family, Status};
 pub use files::{Identity, Inherited, Mount, MountKind, Namespace, Node, Root, Shebang};
 pub use files::{follows_no_links, is_planted_link};
+pub use handlers::exec::read_pointers;
 pub use handlers::supervisor::{Petition, Supervisor};
+pub use hooks::{Attempt, Event, Hooks, Operand};
 #[cfg(fuzzing)]
 pub use net::fuzzing::fuzz;
-pub use net::{NetworkSetup, Resolver};
-pub use revisable::Revisable;
-pub use rules::Chain;
-pub use table::{Table, Traps};
-pub use watch::{Appeal, Caller, Refusal, Tree, Watch, Watcher};
+pub use net::{Interfaces, NameServer, Network, NetworkSetup, Proxy, Socket};
+pub use table::{RuleCase, Table, Traps};
 
 type Result<T> = std::result::Result<T, ancho_sys::Errno>;
 

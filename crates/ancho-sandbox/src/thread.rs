@@ -32,17 +32,7 @@ pub(crate) fn serve(agent: &Arc<Agent>) -> Result<(), Error> {
     })
 }
 
-/// Starts the name server, if the sandbox has one. It has one thread until its first query.
-pub(crate) fn serve_names(agent: &Arc<Agent>) -> Result<(), Error> {
-    let Some(first_query) = agent.first_query() else {
-        return Ok(());
-    };
-    let mut servers = agent.name_servers().into_iter();
-    spawn(move || {
-        if let Some(own) = servers.next().filter(|_| first_query()) {
-            // One thread answers every datagram, should no more be had.
-            let _ = servers.rev().try_for_each(spawn);
-            own();
-        }
-    })
+/// Starts the name server, if the sandbox has one.
+pub(crate) fn serve_names(agent: &Agent) -> Result<(), Error> {
+    agent.setup().network.name_server().map_or(Ok(()), spawn)
 }

@@ -11,7 +11,7 @@ use ancho_sys::Errno;
 use rustix::fs::{AtFlags, StatxFlags};
 
 use super::namespace::joined;
-use crate::{Agent, Result, lock};
+use crate::{Call, Result, lock};
 
 /// Past this many records the sandbox can create nothing that needs another.
 const MOST_RECORDS: usize = 1 << 20;
@@ -78,8 +78,8 @@ impl Created {
         );
     }
 
-    pub(super) fn place<'a>(&self, agent: &'a Agent, path: &Path) -> Place<'a> {
-        let authority = &agent.setup.authority;
+    pub(super) fn place<'a>(&self, call: &'a Call, path: &Path) -> Place<'a> {
+        let authority = &call.tree.authority;
         if !self.is_used.load(SeqCst) {
             return authority.at(path);
         }
@@ -91,7 +91,7 @@ impl Created {
             let record = lock(&self.records).get(&walked).cloned();
             // Something outside may have put another file there since.
             if let Some((born, privileges)) = record
-                && agent.open_mounted(&walked).and_then(birth) == Ok(born)
+                && call.open_mounted(&walked).and_then(birth) == Ok(born)
             {
                 place.add(&privileges);
             }

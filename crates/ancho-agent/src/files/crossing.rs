@@ -5,12 +5,12 @@ use std::path::Path;
 use rustix::fs::{AtFlags, OFlags, StatxAttributes, StatxFlags};
 
 use super::{MountKind, Node, Root};
-use crate::Agent;
+use crate::Call;
 
-impl Agent {
+impl Call<'_> {
     /// Whether something is mounted at `path`, by the kernel or by the sandbox's namespace.
     pub(super) fn is_mount_point(&self, path: &Path) -> bool {
-        let namespace = &self.setup.namespace;
+        let namespace = &self.tree.namespace;
         let located = namespace.locate(path);
         let opened = match located.node {
             Node::Mount(mount) => {
@@ -25,7 +25,7 @@ impl Agent {
             // Without a view it stands for the host's directory, whose mounts `/proc` lists.
             Node::Scaffold if located.is_exact() => {
                 let root = namespace.skeleton().map_or(Root::View, |_| Root::Host);
-                self.open_exactly(root, path, OFlags::PATH)
+                self.agent.open_exactly(root, path, OFlags::PATH)
             }
             _ => return false,
         };

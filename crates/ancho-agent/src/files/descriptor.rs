@@ -44,12 +44,14 @@ impl Agent {
             .filter(|inherited| inherited.identity == identity);
         same.map(|inherited| inherited.rights).reduce(Rights::union)
     }
+}
 
+impl Call<'_> {
     /// The sandbox's name for the path in a link of `/proc`.
     pub(crate) fn inside(&self, text: Vec<u8>) -> PathBuf {
-        self.setup
+        self.tree
             .namespace
-            .inside(OsString::from_vec(text).into(), &self.setup.authority)
+            .inside(OsString::from_vec(text).into(), &self.tree.authority)
     }
 }
 
@@ -113,7 +115,7 @@ impl Call<'_> {
     pub(crate) fn name_of(&self, fd: RawFd) -> Result<PathBuf> {
         let text = link_text(CWD, self.link_to(fd)).or_else(|_| own_name(&self.pin(fd)?))?;
         if text.starts_with(b"/") {
-            Ok(self.agent.inside(text))
+            Ok(self.inside(text))
         } else {
             Err(Errno::NOTDIR)
         }
@@ -136,7 +138,7 @@ impl Call<'_> {
         text.truncate(deleted.unwrap_or(text.len()));
         let is_anonymous =
             !text.starts_with(b"/") || deleted.is_some() && text.starts_with(MEMORY_FILE);
-        object.path = agent.inside(text);
+        object.path = self.inside(text);
         let inherited = agent.inherited_rights(object.identity());
         object.rights |= inherited.unwrap_or_default();
         object.rights |= if is_anonymous {
@@ -154,7 +156,7 @@ impl Call<'_> {
             staged
         } else {
             // A file from outside may have had a name that means something else in here.
-            inherited.unwrap_or_else(|| agent.place(&object.path).rights())
+            inherited.unwrap_or_else(|| self.place(&object.path).rights())
         };
         Ok(object)
     }

@@ -13,6 +13,7 @@ use super::probe::Aim;
 use super::{MountKind, Node, Target};
 use crate::Result;
 use crate::call::Call;
+use crate::hooks::{Event, Operand};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum EntryKind {
@@ -60,9 +61,9 @@ impl Entry<'_> {
     }
 }
 
-impl<'a> Call<'a> {
+impl Call<'_> {
     /// Finds the directory of `target`'s last name, which is not followed.
-    pub(crate) fn entry(&self, target: &Target, purpose: Rights) -> Result<Entry<'a>> {
+    pub(crate) fn entry(&self, target: &Target, purpose: Rights) -> Result<Entry<'_>> {
         let text = &target.path[..];
         let end = text
             .iter()
@@ -88,7 +89,7 @@ impl<'a> Call<'a> {
         };
         let directory = self.locate(&directory, purpose).inspect_err(|_| {
             if !is_fixed {
-                self.trail.refused_for(name)
+                self.note(|| Event::RefusedFor(name.to_owned()))
             }
         })?;
         let path = if is_fixed {
@@ -96,22 +97,22 @@ impl<'a> Call<'a> {
         } else {
             directory.path.join(name)
         };
-        self.trail.entry(&path);
-        self.consult_on_file(&path)?;
+        self.note(|| Event::Entry(path.clone()));
+        self.check(Operand::File(&path))?;
         let mut entry = Entry {
             kind: if is_fixed {
                 EntryKind::Fixed
             } else {
                 EntryKind::Plain
             },
-            place: self.agent.place(&path),
+            place: self.place(&path),
             path,
             directory: directory.fd,
             name: name.to_owned(),
             directory_rights: directory.rights,
             has_trailing_slash: end < text.len(),
         };
-        let located = self.agent.setup.namespace.locate(&entry.path);
+        let located = self.tree.namespace.locate(&entry.path);
         match located.node {
             _ if is_fixed || !located.is_exact() => {}
             Node::Mount(mount) if mount.kind == MountKind::Slot => {
@@ -139,9 +140,9 @@ impl<'a> Call<'a> {
             return Err(Errno::EXIST);
         }
         if entry.directory_rights.contains(right) && !entry.place.is_denied() {
-            if self.trail.is_kept() {
+            if self.has_hooks() {
                 let used = entry.existing().map_or(right, |_| Rights::STAT);
-                self.trail.allowed(&entry.path, used);
+                self.note(|| Event::Allowed(entry.path.clone(), used));
             }
             return Ok(());
         }
@@ -154,7 +155,7 @@ impl<'a> Call<'a> {
 
     /// The privileges that making `entry` with `right` adds to those of its path.
     pub(crate) fn gained(&self, entry: &Entry<'_>, right: Rights) -> Option<Privileges> {
-        let directory = self.agent.place(entry.parent());
+        let directory = self.place(entry.parent());
         directory
             .created(right)
             .filter(|gained| entry.kind == EntryKind::Plain && !entry.place.covers(gained))

@@ -9,16 +9,16 @@ use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
 
 use super::skeleton::DIRECTORY_MODE;
 use super::{MountKind, Node, Object, Root, reopen};
-use crate::{Agent, Result};
+use crate::{Call, Result};
 
-impl Agent {
+impl Call<'_> {
     /// If `directory` is a stand-in, gives it an entry for each thing that is in the real one. A
     /// private directory gets one for each node beneath it, beside its own files.
     pub(crate) fn prepare_listing(&self, directory: &Object) -> Result<()> {
         let Object { path, fd, .. } = directory;
-        let located = self.setup.namespace.locate(path);
+        let located = self.tree.namespace.locate(path);
         let mut entries = match located.node {
-            _ if !located.is_exact() || self.setup.namespace.skeleton().is_none() => return Ok(()),
+            _ if !located.is_exact() || self.tree.namespace.skeleton().is_none() => return Ok(()),
             Node::Scaffold => self.scaffold_entries(path),
             Node::Mount(mount) if mount.kind == MountKind::Private => self.scaffold_entries(path),
             Node::Mount(mount) if mount.kind == MountKind::Proc && mount.root == Root::Host => {
@@ -36,7 +36,7 @@ impl Agent {
         for (name, kind) in entries {
             let _ = match kind {
                 FileType::Directory => rustix::fs::mkdirat(fd, name, DIRECTORY_MODE),
-                FileType::Symlink => match self.setup.namespace.locate(&path.join(&name)).node {
+                FileType::Symlink => match self.tree.namespace.locate(&path.join(&name)).node {
                     Node::Link(text) => rustix::fs::symlinkat(text, fd, name),
                     _ => Ok(()),
                 },
@@ -48,8 +48,8 @@ impl Agent {
 
     /// The entries of `directory` that are there only to be listed.
     fn placeholders(&self, Object { path, fd, .. }: &Object) -> Result<Vec<OsString>> {
-        if self.setup.namespace.is_private(path) {
-            let nodes = self.setup.namespace.children(path).map(|(name, _)| name);
+        if self.tree.namespace.is_private(path) {
+            let nodes = self.tree.namespace.children(path).map(|(name, _)| name);
             let exists =
                 |name: &&OsStr| rustix::fs::statat(fd, *name, AtFlags::SYMLINK_NOFOLLOW).is_ok();
             return Ok(nodes.filter(exists).map(OsStr::to_owned).collect());
@@ -61,7 +61,7 @@ impl Agent {
 
     fn scaffold_entries(&self, path: &Path) -> BTreeMap<OsString, FileType> {
         let entries = self
-            .setup
+            .tree
             .namespace
             .children(path)
             .filter_map(|(name, node)| {
@@ -97,7 +97,7 @@ impl Agent {
                     },
                 )
             });
-        let members = self.family.members().into_iter();
+        let members = self.agent.family.members().into_iter();
         common
             .chain(members.map(|process| (process.to_string().into(), FileType::Directory)))
             .collect()

@@ -6,13 +6,13 @@ use super::{MountKind, Namespace, Node, Root};
 
 impl Namespace {
     /// Whether `path` is a directory that shows only the way to grants.
-    pub(crate) fn is_scaffold(&self, path: &Path) -> bool {
+    pub fn is_scaffold(&self, path: &Path) -> bool {
         let located = self.locate(path);
         located.is_exact() && *located.node == Node::Scaffold
     }
 
     /// Whether `path` may be in a private directory, which covers the host's of the same name.
-    pub(crate) fn is_private(&self, path: &Path) -> bool {
+    pub fn is_private(&self, path: &Path) -> bool {
         let Node::Mount(mount) = self.locate(path).node else {
             return false;
         };
@@ -23,7 +23,7 @@ impl Namespace {
     }
 
     /// The host's path for what a grant of `path` would show.
-    pub(crate) fn on_host(&self, path: &Path) -> PathBuf {
+    pub fn on_host(&self, path: &Path) -> PathBuf {
         let located = self.locate(path);
         match located.node {
             Node::Mount(mount) if mount.kind != MountKind::Private => mount.path_of(located.rest),

@@ -92,18 +92,21 @@ impl Agent {
         };
         rustix::fs::openat2(start, path, flags, Mode::empty(), resolve)
     }
+}
 
+impl Call<'_> {
     /// The policy's decision on `path`, with what the sandbox gained by creating things.
-    pub(crate) fn place(&self, path: &Path) -> Place<'_> {
-        self.created.place(self, path)
+    pub fn place(&self, path: &Path) -> Place<'_> {
+        self.agent.created.place(self, path)
     }
 
     /// Opens what the namespace has at `path`, whatever the policy says.
     pub(super) fn open_mounted(&self, path: &Path) -> Result<OwnedFd> {
-        let located = self.setup.namespace.locate(path);
+        let located = self.tree.namespace.locate(path);
         match located.node {
             Node::Mount(mount) => {
-                self.open_exactly(mount.root, &mount.path_of(located.rest), OFlags::PATH)
+                self.agent
+                    .open_exactly(mount.root, &mount.path_of(located.rest), OFlags::PATH)
             }
             _ => Err(Errno::NOENT),
         }
@@ -138,7 +141,7 @@ impl Call<'_> {
         if let Some(staged) = agent.staging.find(path) {
             return staged.map(Found::Object);
         }
-        let located = agent.setup.namespace.locate(path);
+        let located = self.tree.namespace.locate(path);
         let mount = match located.node {
             Node::Mount(mount) => mount,
             Node::Link(text) if located.is_exact() && step.follow => {
@@ -146,13 +149,13 @@ impl Call<'_> {
             }
             Node::Scaffold if located.is_exact() && !step.is_last => return Ok(Found::Directory),
             _ if located.is_exact() => {
-                return Object::new(path.to_owned(), SCAFFOLD, agent.open_scaffold(path)?)
+                return Object::new(path.to_owned(), SCAFFOLD, self.open_scaffold(path)?)
                     .map(Found::Object);
             }
             Node::Link(_) if !step.is_single => return Ok(Found::Unsure),
             _ => return Ok(Found::Hidden),
         };
-        let place = agent.place(path);
+        let place = self.place(path);
         let is_special = matches!(mount.kind, MountKind::Proc | MountKind::Ptys);
         if !place.is_visible() || is_special {
             if !step.is_single {
@@ -162,13 +165,14 @@ impl Call<'_> {
             }
         }
         if mount.kind == MountKind::Private {
-            agent.make_private(&mount.source);
+            self.make_private(&mount.source);
         }
         match mount.kind {
             MountKind::Proc => self.probe_proc(path, mount, located.rest, step),
             MountKind::Ptys if !located.is_exact() => self.probe_pty(path, mount, located.rest),
-            MountKind::Ptys => Object::new(path.to_owned(), SCAFFOLD, agent.open_scaffold(path)?)
-                .map(Found::Object),
+            MountKind::Ptys => {
+                Object::new(path.to_owned(), SCAFFOLD, self.open_scaffold(path)?).map(Found::Object)
+            }
             _ => self.probe_mount(path, rights_at(&place), mount, located.rest, step),
         }
     }
@@ -183,7 +187,7 @@ impl Call<'_> {
     ) -> Result<Found> {
         let source = mount.source_of(path, rest);
         if step.aim == Aim::Link && mount.root == Root::Host {
-            self.agent.rule_out_directory(&source)?;
+            self.rule_out_directory(&source)?;
         }
         let open = |flags| self.agent.open_exactly(mount.root, &source, flags);
         let early = match step.aim {
@@ -225,14 +229,14 @@ impl Call<'_> {
         }
         let text = rustix::fs::readlinkat(&link.fd, c"", Vec::new())?.into_bytes();
         if self.is_magic_link(&link.path) && text.starts_with(b"/") {
-            return Ok(self.agent.inside(text).into_os_string().into_vec());
+            return Ok(self.inside(text).into_os_string().into_vec());
         }
         // A link on the way to a grant can be followed, as a directory there can be crossed.
         if !link.rights.contains(Rights::READ_SYMLINK) {
             let directory = link.path.parent().unwrap_or(&link.path);
             self.require(
                 directory,
-                self.agent.place(directory).rights(),
+                self.place(directory).rights(),
                 Rights::READ_SYMLINK,
             )?;
         }

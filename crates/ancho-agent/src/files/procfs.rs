@@ -27,13 +27,13 @@ impl Call<'_> {
         let agent = self.agent;
         if rest.as_os_str().is_empty() && mount.root == Root::Host {
             return match step.is_last {
-                true => Object::new(path.to_owned(), SCAFFOLD, agent.open_scaffold(path)?)
+                true => Object::new(path.to_owned(), SCAFFOLD, self.open_scaffold(path)?)
                     .map(Found::Object),
                 false => Ok(Found::Directory),
             };
         }
         // Without `+lookup` on every level the walk would not have got here.
-        let rights = agent.place(path).rights() & Rights::READ_ONLY;
+        let rights = self.place(path).rights() & Rights::READ_ONLY;
         let found = self.probe_mount(path, rights, mount, rest, &Step::EXACT);
         // Asked after the open, which pins the task that had the number.
         let is_own = task_of(rest).is_none_or(|task| match mount.root {
@@ -78,7 +78,7 @@ impl Call<'_> {
     }
 
     fn within_proc<'p>(&'p self, path: &'p Path) -> Option<&'p Path> {
-        let located = self.agent.setup.namespace.locate(path);
+        let located = self.tree.namespace.locate(path);
         matches!(located.node, Node::Mount(mount) if mount.kind == MountKind::Proc)
             .then_some(located.rest)
     }

@@ -113,7 +113,7 @@ impl Call<'_> {
     }
 
     fn node_at<'p>(&'p self, path: &'p Path) -> &'p Node {
-        self.agent.setup.namespace.locate(path).node
+        self.tree.namespace.locate(path).node
     }
 
     /// Refuses what another user may have left in a shared directory, such as `/tmp`.
@@ -121,7 +121,7 @@ impl Call<'_> {
         if entry.stat.st_uid == *USER {
             return Ok(());
         }
-        let located = self.agent.setup.namespace.locate(&entry.path);
+        let located = self.tree.namespace.locate(&entry.path);
         let Node::Mount(mount) = located.node else {
             return Ok(());
         };

@@ -11,7 +11,7 @@ use rustix::fs::{Dev, FileType, OFlags};
 use super::probe::Found;
 use super::{Identity, Mount, MountKind, Node, Object, Target};
 use crate::call::Call;
-use crate::{Agent, Result, lock};
+use crate::{Result, lock};
 
 /// The terminal side of each pty that the sandbox has opened. A pty's number and inode number
 /// pass to another once it is closed, but the node that is held here is unlinked by then.
@@ -66,10 +66,10 @@ impl Object {
     }
 }
 
-impl Agent {
+impl Call<'_> {
     /// Whether `path` is in the `/dev/pts` that is shared with the host.
     pub(crate) fn is_among_ptys(&self, path: &Path) -> bool {
-        let node = self.setup.namespace.locate(path).node;
+        let node = self.tree.namespace.locate(path).node;
         matches!(node, Node::Mount(mount) if mount.kind == MountKind::Ptys)
     }
 }
@@ -78,7 +78,7 @@ impl Call<'_> {
     pub(super) fn probe_pty(&self, path: &Path, mount: &Mount, rest: &Path) -> Result<Found> {
         let agent = self.agent;
         let fd = agent.open_exactly(mount.root, &mount.path_of(rest), OFlags::PATH)?;
-        let mut pty = Object::new(path.to_owned(), agent.place(path).rights(), fd)?;
+        let mut pty = Object::new(path.to_owned(), self.place(path).rights(), fd)?;
         if !agent.ptys.contains(pty.identity()) && !pty.is_pty_factory() {
             let inherited = agent.inherited_rights(pty.identity()).ok_or(Errno::NOENT)?;
             pty.rights &= inherited | Rights::LOOK;
@@ -112,7 +112,8 @@ impl Call<'_> {
         if crate::Status::of(rustix::process::getpid().as_raw_pid())?.number("NSsid")
             == Some(session)
         {
-            return match self.agent.watcher().and_then(|watcher| watcher.terminal()) {
+            let mut hooks = self.agent.setup.hooks.iter();
+            return match hooks.find_map(|hook| hook.terminal()) {
                 Some(other) => {
                     Object::new(own.path, own.rights, super::reopen(other, OFlags::PATH)?)
                 }

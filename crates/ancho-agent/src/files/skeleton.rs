@@ -12,17 +12,17 @@ use rustix::fs::{Mode, OFlags};
 
 use super::namespace::joined;
 use super::{Node, Root, own_path};
-use crate::{Agent, Result, lock};
+use crate::{Call, Result, lock};
 
 pub(super) const DIRECTORY_MODE: Mode = Mode::from_raw_mode(0o755);
 
-impl Agent {
+impl Call<'_> {
     /// Opens the scaffold or link at `path`.
     pub(super) fn open_scaffold(&self, path: &Path) -> Result<OwnedFd> {
         let Some(stand_in) = self.stand_in(path) else {
-            return self.open_exactly(Root::View, path, OFlags::PATH);
+            return self.agent.open_exactly(Root::View, path, OFlags::PATH);
         };
-        let Node::Link(text) = self.setup.namespace.locate(path).node else {
+        let Node::Link(text) = self.tree.namespace.locate(path).node else {
             return self.make_directories(&stand_in);
         };
         self.make(&stand_in, |directory, name| {
@@ -32,7 +32,7 @@ impl Agent {
 
     /// Makes a private directory, if this is its first use.
     pub(super) fn make_private(&self, path: &Path) {
-        let mut made = lock(&self.private);
+        let mut made = lock(&self.agent.private);
         if !made.iter().any(|made| made == path)
             && let Ok(directory) = self.make_directories(path)
         {
@@ -53,7 +53,7 @@ impl Agent {
         path: &Path,
         create: impl FnOnce(OwnedFd, &OsStr) -> Result<()>,
     ) -> Result<OwnedFd> {
-        let open = || self.open_exactly(Root::Host, path, OFlags::PATH);
+        let open = || self.agent.open_exactly(Root::Host, path, OFlags::PATH);
         let (Err(Errno::NOENT), Some((parent, name))) =
             (open(), path.parent().zip(path.file_name()))
         else {
@@ -67,7 +67,7 @@ impl Agent {
 
     fn stand_in(&self, path: &Path) -> Option<PathBuf> {
         Some(joined(
-            self.setup.namespace.skeleton()?,
+            self.tree.namespace.skeleton()?,
             path.strip_prefix("/").ok()?,
         ))
     }

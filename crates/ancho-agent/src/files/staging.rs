@@ -76,22 +76,22 @@ impl Call<'_> {
         if entry.kind != EntryKind::Plain || entry.place.is_denied() || entry.existing().is_ok() {
             return None;
         }
-        let mount = agent
-            .setup
-            .namespace
-            .children(entry.parent())
-            .find_map(|(name, node)| match node {
-                Node::Mount(mount) if mount.kind == MountKind::Slot => {
-                    let replaceable = agent
-                        .place(&entry.parent().join(name))
-                        .rights()
-                        .contains(Rights::FILE);
-                    (replaceable
-                        && (flags.contains(OFlags::EXCL) || looks_temporary(&entry.name, name)))
-                    .then_some(mount)
-                }
-                _ => None,
-            })?;
+        let mount =
+            self.tree
+                .namespace
+                .children(entry.parent())
+                .find_map(|(name, node)| match node {
+                    Node::Mount(mount) if mount.kind == MountKind::Slot => {
+                        let replaceable = self
+                            .place(&entry.parent().join(name))
+                            .rights()
+                            .contains(Rights::FILE);
+                        (replaceable
+                            && (flags.contains(OFlags::EXCL) || looks_temporary(&entry.name, name)))
+                        .then_some(mount)
+                    }
+                    _ => None,
+                })?;
         let directory = agent.open_exactly(mount.root, mount.source.parent()?, OFlags::PATH);
         Some(directory.and_then(|directory| self.stage_in(&directory, &entry.path, flags, mode)))
     }

@@ -19,6 +19,7 @@ use super::probe::{Aim, Found, Step};
 use super::{Object, Target};
 use crate::Result;
 use crate::call::Call;
+use crate::hooks::{Event, Operand};
 
 /// The kernel's limit on symbolic links in one lookup.
 const MOST_LINKS: u32 = 40;
@@ -58,7 +59,7 @@ impl Call<'_> {
     /// Finds `target`, whatever the rights on it. `purpose` is what a refusal says was wanted.
     pub(crate) fn find(&self, target: &Target, purpose: Rights) -> Result<Object> {
         let object = self.locate(target, purpose)?;
-        self.consult_on_file(&object.path).map(|()| object)
+        self.check(Operand::File(&object.path)).map(|()| object)
     }
 
     /// Likewise, for what is only on the way to the file that the rules are to see.
@@ -211,13 +212,12 @@ impl Walk<'_, '_> {
 
     /// The target's aim, unless a rule or a watcher must first be shown the file.
     fn aim(&self) -> Aim {
-        let Call { ruling, trail, .. } = self.call;
         match self.target.aim {
             // Opening a directory has no effect that a refusal would come too late for.
             Aim::Open(flags) if flags.contains(OFlags::DIRECTORY) => self.target.aim,
             Aim::Create => Aim::Create,
-            _ if ruling.is_on_files() => Aim::Find,
-            Aim::Link if trail.is_kept() || self.ends_in_dot => Aim::Find,
+            _ if self.call.is_ruled => Aim::Find,
+            Aim::Link if self.call.has_hooks() || self.ends_in_dot => Aim::Find,
             aim => aim,
         }
     }
@@ -267,13 +267,14 @@ impl Walk<'_, '_> {
 
     fn follow(&mut self, text: &[u8]) -> Result<()> {
         self.count_link(ResolveFlags::empty())?;
-        if self.call.trail.is_kept() {
+        if self.call.has_hooks() {
             let named: PathBuf = self
                 .path
                 .iter()
                 .chain(self.pending.iter().rev().map(AsRef::as_ref))
                 .collect();
-            self.call.trail.allowed(&named, Rights::READ_SYMLINK);
+            self.call
+                .note(|| Event::Allowed(named.clone(), Rights::READ_SYMLINK));
         }
         self.path.pop();
         if text.starts_with(b"/") {
@@ -302,7 +303,7 @@ impl Walk<'_, '_> {
 
     /// Under `RESOLVE_NO_XDEV`, checks that none of the path's last `names` is a mount point.
     fn require_one_mount(&self, names: impl FnOnce() -> usize) -> Result<()> {
-        let is_mount_point = |path| self.call.agent.is_mount_point(path);
+        let is_mount_point = |path| self.call.is_mount_point(path);
         match self.target.resolve.contains(ResolveFlags::NO_XDEV)
             && self.path.ancestors().take(names()).any(is_mount_point)
         {
@@ -315,7 +316,8 @@ impl Walk<'_, '_> {
         if self.ends_in_dot && object.is_directory() {
             object.require_search()?;
         }
-        self.call.trail.allowed(&object.path, Rights::STAT);
+        self.call
+            .note(|| Event::Allowed(object.path.clone(), Rights::STAT));
         if self.must_be_directory {
             object.directory()
         } else {
@@ -325,7 +327,7 @@ impl Walk<'_, '_> {
 
     /// Whether a watcher should hear that the host may have what a private directory lacks.
     fn is_covered(&self) -> bool {
-        self.call.trail.is_kept() && self.call.agent.setup.namespace.is_private(&self.path)
+        self.call.has_hooks() && self.call.tree.namespace.is_private(&self.path)
     }
 
     /// What is outside the grants does not exist, as in a view.

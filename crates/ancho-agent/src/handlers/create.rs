@@ -19,8 +19,6 @@ pub(super) fn open_or_create(call: &Call, mut target: Target, opening: Opening) 
     if flags.contains(OFlags::DIRECTORY) {
         return Err(Errno::INVAL);
     }
-    let as_mkstemp = flags.contains(OFlags::EXCL | OFlags::RDWR);
-    call.trail.opening(wanted(flags), as_mkstemp);
     let settle_for = |object| open_existing(call, object, opening);
     for _ in 0..MOST_ATTEMPTS {
         let entry = call.entry(&target, Rights::CREATE_FILE)?;
@@ -28,7 +26,7 @@ pub(super) fn open_or_create(call: &Call, mut target: Target, opening: Opening) 
             return Err(Errno::ISDIR);
         }
         // The directory of the ptys is a stand-in, which holds none of their names.
-        if call.agent.is_among_ptys(&entry.path) && !flags.contains(OFlags::EXCL) {
+        if call.is_among_ptys(&entry.path) && !flags.contains(OFlags::EXCL) {
             return settle_for(call.find(&target, wanted(flags))?);
         }
         match create(call, &entry, flags, mode) {
@@ -129,7 +127,7 @@ pub(super) fn create_unnamed(
         return Err(Errno::INVAL);
     }
     let directory = call.resolve(target, Rights::CREATE_FILE)?;
-    let place = call.agent.place(&directory.path);
+    let place = call.place(&directory.path);
     let rights = place
         .created(Rights::CREATE_FILE)
         .map(|created| created.rights());

@@ -14,6 +14,7 @@ use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, ResolveFlags};
 
 use crate::call::{Call, Reply};
 use crate::files::{Identity, Object, Shebang, Target, own_path, reopen};
+use crate::hooks::Operand;
 use crate::transport::Execution;
 use crate::{Result, Traps};
 
@@ -37,7 +38,12 @@ pub(crate) fn execve(call: &Call, mut target: Target, argv: u64, envp: u64) -> R
     let mut kernel_agrees = true;
     for _ in 0..=MOST_INTERPRETERS {
         let file = executable(call, &target)?;
-        call.consult_on_program(&file, &prefix, argv)?;
+        call.check(Operand::Program {
+            path: &file.path,
+            file: file.identity(),
+            prefix: &prefix,
+            argv,
+        })?;
         kernel_agrees &= kernel_finds(call, &target) == Ok(file.identity());
         let open = reopen(&file.fd, OFlags::RDONLY).ok();
         if let Some(Shebang {
@@ -126,7 +132,8 @@ fn script_name(target: &Target) -> Vec<u8> {
     .concat()
 }
 
-pub(crate) fn read_pointers(call: &Call, mut address: u64) -> Result<Vec<u64>> {
+/// The pointers of the null-terminated array at `address`, such as `argv`.
+pub fn read_pointers(call: &Call, mut address: u64) -> Result<Vec<u64>> {
     let mut pointers = Vec::new();
     while address != 0 && pointers.len() < MOST_ARGUMENTS {
         match call.read_words(address)? {
@@ -160,12 +167,10 @@ impl Call<'_> {
         let mut paths: Vec<&[u8]> = paths.collect();
         paths.dedup();
         paths.into_iter().try_for_each(|path| {
-            let path = self
-                .agent
-                .inside(path.strip_suffix(b" (deleted)").unwrap_or(path).to_vec());
+            let path = self.inside(path.strip_suffix(b" (deleted)").unwrap_or(path).to_vec());
             match path == program.path {
                 true => Ok(()),
-                false => self.require(&path, self.agent.place(&path).rights(), Rights::EXEC),
+                false => self.require(&path, self.place(&path).rights(), Rights::EXEC),
             }
         })
     }

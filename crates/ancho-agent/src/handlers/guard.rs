@@ -11,9 +11,20 @@ use rustix::fs::{FallocateFlags, FileType, FlockOperation, MemfdFlags, Mode, OFl
 use crate::Result;
 use crate::call::{Call, Reply};
 
+/// The caller's open file in argument 0, once the rules have allowed it.
+fn checked_file(call: &Call) -> Result<OwnedFd> {
+    let fd = call.fetch(call.int(0))?;
+    if !call.is_ruled {
+        return Ok(fd);
+    }
+    let file = call.identify(fd)?;
+    call.check(crate::Operand::File(&file.path))?;
+    Ok(file.fd)
+}
+
 /// The caller's open file in argument 0, unless it is one that may only be appended to.
 fn not_append_only(call: &Call) -> Result<OwnedFd> {
-    let fd = call.consult_on_open_file(call.fetch(call.int(0))?)?;
+    let fd = checked_file(call)?;
     let flags = rustix::fs::fcntl_getfl(&fd)?;
     if !flags.contains(OFlags::APPEND) || !flags.intersects(OFlags::ACCMODE) {
         return Ok(fd);
@@ -29,7 +40,7 @@ fn not_append_only(call: &Call) -> Result<OwnedFd> {
 pub(crate) fn set_status_flags(call: &Call) -> Result<Reply> {
     let flags = OFlags::from_bits_retain(call.flags(2));
     let file = match flags.contains(OFlags::APPEND) {
-        true => call.consult_on_open_file(call.fetch(call.int(0))?)?,
+        true => checked_file(call)?,
         false => not_append_only(call)?,
     };
     set_flags(&file, flags)

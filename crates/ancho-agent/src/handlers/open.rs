@@ -13,6 +13,7 @@ use rustix::pipe::{PipeFlags, SpliceFlags};
 use super::create::{create_unnamed, open_or_create};
 use crate::call::{Call, Reply};
 use crate::files::{Object, Target, reopen};
+use crate::hooks::Event;
 use crate::{Result, Status};
 
 /// `O_TMPFILE` without the `O_DIRECTORY` that is part of it.
@@ -101,7 +102,7 @@ pub(crate) fn open(call: &Call, target: Target, flags: u32, mode: Mode) -> Resul
 
 fn open_as(call: &Call, target: Target, opening: Opening) -> Result<Reply> {
     let Opening { flags, mode, .. } = opening;
-    call.ruling.opening(flags.bits(), mode);
+    call.note(|| Event::Opening(flags, mode, wanted(flags)));
     let target = target.following(!flags.contains(OFlags::NOFOLLOW));
     if flags.contains(OFlags::PATH) {
         open_path(call, &target, flags)
@@ -140,7 +141,7 @@ fn open_path(call: &Call, target: &Target, flags: OFlags) -> Result<Reply> {
         object = object.directory()?;
     }
     // The descriptor allows `fstat`, so it takes a right to see the file's metadata or content.
-    if call.agent.place(&object.path).is_denied()
+    if call.place(&object.path).is_denied()
         || !object
             .rights
             .intersects(Rights::STAT | Rights::READ | Rights::LOOKUP)
@@ -213,7 +214,7 @@ fn open_object(call: &Call, mut object: Object, mut flags: OFlags) -> Result<Own
         call.require_room()?;
     }
     if object.is_directory() {
-        call.agent.prepare_listing(&object)?;
+        call.prepare_listing(&object)?;
     } else if object.is_controlling_terminal() {
         object = call.controlling_terminal(object)?;
     }

@@ -135,7 +135,9 @@ fn require_move(call: &Call, from: &Entry<'_>, to: &Entry<'_>, kind: FileType) -
 
 /// Checks that a file of this type may be at `to`.
 fn require_fit(call: &Call, to: &Entry<'_>, kind: FileType) -> Result<()> {
+    // `--connect unix:PATH` grants whichever socket has that name, so the sandbox must not choose.
     if to.place.is_denied()
+        || kind == FileType::Socket && to.place.is_named()
         || to.kind == EntryKind::Slot
             && (kind != FileType::RegularFile || !to.place.rights().contains(Rights::FILE))
     {

@@ -44,7 +44,7 @@ pub(crate) fn connect(call: &Call) -> Result<Reply> {
     }
     let agent = call.agent;
     let (socket, theirs) = UnixStream::pair().map_err(|_| Errno::MFILE)?;
-    let authority = Authority::clone(&agent.setup.authority);
+    let authority = call.tree.authority.clone();
     agent.setup.supervisor.0(Petition {
         socket,
         authority,

@@ -2,11 +2,11 @@
 //! written afresh from what was decided on.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+use std::os::fd::OwnedFd;
 
 use ancho_sys::Errno;
 
-use crate::Result;
-use crate::call::Call;
+use crate::{Call, Result};
 
 /// The size of `sun_path`.
 pub(super) const LONGEST_NAME: usize = 108;
@@ -21,7 +21,7 @@ pub(super) enum Address {
     Path(Vec<u8>),
     Abstract(Vec<u8>),
     Internet(SocketAddr),
-    /// Of a stand-in. The kernel is never handed one.
+    /// For an emulated socket. The kernel is never handed one.
     Netlink {
         port: u32,
         groups: u32,
@@ -34,7 +34,41 @@ pub(super) fn field<const N: usize>(bytes: &[u8], start: usize) -> Result<[u8; N
     field.copied().ok_or(Errno::INVAL)
 }
 
+/// An address that has been decided on.
+pub(super) struct Peer {
+    pub(super) address: Address,
+    /// The descriptor that the address names in `/proc`, which must stay open until it is used.
+    pub(super) _file: Option<OwnedFd>,
+}
+
+impl From<Address> for Peer {
+    fn from(address: Address) -> Peer {
+        let _file = None;
+        Peer { address, _file }
+    }
+}
+
 impl Address {
+    /// Copies an address from the caller. The inner error is a malformed address, which a send on
+    /// a connected socket ignores.
+    pub(super) fn read(call: &Call, pointer: u64, length: u64) -> Result<Result<Address>> {
+        let mut storage = [0; size_of::<libc::sockaddr_storage>()];
+        let length = length as u32 as usize;
+        let bytes = storage.get_mut(..length).ok_or(Errno::INVAL)?;
+        call.read_into(pointer, bytes)?;
+        Ok(Address::parse(bytes))
+    }
+
+    /// Gives the caller as much as the `socklen_t` at `length` has room for, and the whole length.
+    pub(super) fn write(&self, call: &Call, pointer: u64, length: u64) -> Result<()> {
+        let mut room = [0; 4];
+        call.read_into(length, &mut room)?;
+        let room = usize::try_from(i32::from_ne_bytes(room)).map_err(|_| Errno::INVAL)?;
+        let bytes = self.bytes();
+        call.write(pointer, &bytes[..room.min(bytes.len())])?;
+        call.write(length, &(bytes.len() as u32).to_ne_bytes())
+    }
+
     pub(super) fn parse(bytes: &[u8]) -> Result<Address> {
         let port = || field(bytes, 2).map(u16::from_be_bytes);
         let ipv4 = || {
@@ -112,38 +146,4 @@ pub(super) fn destination(address: SocketAddr) -> SocketAddr {
         _ => {}
     }
     address
-}
-
-/// `address` as a socket of `family` takes it.
-pub(super) fn in_family(family: i32, mut address: SocketAddr) -> Address {
-    if let (IpAddr::V4(v4), libc::AF_INET6) = (address.ip(), family) {
-        address.set_ip(v4.to_ipv6_mapped().into());
-    }
-    Address::Internet(address)
-}
-
-impl Call<'_> {
-    pub(super) fn read_address(&self, pointer: u64, length: u64) -> Result<Address> {
-        self.read_recipient(pointer, length)?
-    }
-
-    /// Likewise for a message. A connected socket ignores the inner error, a malformed address.
-    pub(super) fn read_recipient(&self, pointer: u64, length: u64) -> Result<Result<Address>> {
-        let mut storage = [0; size_of::<libc::sockaddr_storage>()];
-        let bytes = storage
-            .get_mut(..length as u32 as usize)
-            .ok_or(Errno::INVAL)?;
-        self.read_into(pointer, bytes)?;
-        Ok(Address::parse(bytes))
-    }
-
-    /// Gives the caller as much of `address` as it has room for, and the whole length.
-    pub(super) fn write_address(&self, pointer: u64, length: u64, address: &Address) -> Result<()> {
-        let mut room = [0; 4];
-        self.read_into(length, &mut room)?;
-        let room = usize::try_from(i32::from_ne_bytes(room)).map_err(|_| Errno::INVAL)?;
-        let bytes = address.bytes();
-        self.write(pointer, &bytes[..room.min(bytes.len())])?;
-        self.write(length, &(bytes.len() as u32).to_ne_bytes())
-    }
 }

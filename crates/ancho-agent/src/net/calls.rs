@@ -1,125 +1,169 @@
-//! `socket`, `bind`, `listen` and `connect`.
+//! `socket`, `bind`, `listen` and `connect`, and the calls that [`Interfaces`] emulates.
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use ancho_policy::{NetworkAccess, Rights};
+use ancho_policy::{Instruction, NetworkAccess, Protocol, Rights, Target};
 use ancho_sys::Errno;
+use ancho_sys::socket::lock_filter;
+use rustix::fs::FileType;
 
 use super::address::Address;
 use super::internet::Route;
-use super::socket::{Kind, Socket};
-use crate::Result;
+use super::socket::{Socket, socket_inode};
+use super::{Interfaces, Network};
 use crate::call::{Call, Reply};
+use crate::{Operand, Result, Traps};
 
-/// `socket` for IPv4 or IPv6, where nothing on the network is granted.
-pub(crate) fn refuse_socket(call: &Call) -> Result<Reply> {
-    Err(call.refuse_network(NetworkAccess::Socket))
-}
+const TYPE_FLAGS: i32 = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
 
-/// `socket` for TCP or UDP, where the policy has a filter, or grants nothing and is watched.
-pub(crate) fn filtered_socket(call: &Call) -> Result<Reply> {
-    let asked = Kind::from(call.int(1));
-    let Socket { fd, .. } = Socket::new(call.int(0), asked.kind)?;
-    let lock = |filter: &[_]| ancho_sys::socket::lock_filter(fd.as_fd(), filter);
-    match &call.network().filter {
-        Some(filter) => lock(filter.instructions())?,
-        // Any attempt to send gives a UDP socket a port, at which anyone could reach it.
-        None if asked.kind == libc::SOCK_DGRAM => lock(&from_resolver_alone(call))?,
-        None => {}
+impl Network {
+    /// `socket` for IPv4 or IPv6, where nothing on the network is granted.
+    pub(crate) fn refuse_socket(&self, call: &Call) -> Result<Reply> {
+        self.report(call.thread, &NetworkAccess::Socket, false);
+        Err(Errno::ACCESS)
     }
-    asked.hand_over(fd)
-}
 
-/// A filter for UDP that drops all but the answers of the sandbox's own name server.
-fn from_resolver_alone(call: &Call) -> [ancho_policy::Instruction; 8] {
-    const IP_HEADER: u32 = libc::SKF_NET_OFF as u32;
-    let (load_word, load_half, load_byte, is_equal, keep) = (0x20, 0x28, 0x30, 0x15, 0x06);
-    let resolver = call.agent.setup.network.resolver.as_ref();
-    let port = resolver.map(|resolver| resolver.address(ancho_policy::Protocol::Udp).port());
-    [
-        (load_byte, 0, 0, IP_HEADER),
-        (is_equal, 0, 5, 0x45),
-        (load_word, 0, 0, IP_HEADER + 12),
-        (is_equal, 0, 3, std::net::Ipv4Addr::LOCALHOST.to_bits()),
-        (load_half, 0, 0, 0),
-        (is_equal, 0, 1, port.map_or(u32::MAX, u32::from)),
-        (keep, 0, 0, u32::MAX),
-        (keep, 0, 0, 0),
-    ]
-}
-
-pub(crate) fn bind(call: &Call) -> Result<Reply> {
-    let address = call.read_address(call.args[1], call.args[2])?;
-    let socket = call.socket()?;
-    let address = match address {
-        Address::Unspecified(Some(any))
-            if socket.family == libc::AF_INET && any.ip().is_unspecified() =>
-        {
-            Address::Internet(any.into())
+    /// `socket`. A socket stays in the network namespace that it was made in, and a view's own has
+    /// neither a route nor the host's abstract names. The agent's is the host's.
+    pub(crate) fn socket(&self, call: &Call) -> Result<Reply> {
+        let (family, kind) = (call.int(0), call.int(1) & !TYPE_FLAGS);
+        let Socket { fd, .. } = Socket::new(family, kind, call.flags(2))?;
+        if family == libc::AF_UNIX {
+            return hand_over(call, fd);
         }
-        address => address,
-    };
-    // Rules are asked about a path once it has been resolved.
-    if !matches!(address, Address::Path(_)) {
-        call.consult_on_address(|| call.described(&socket, &address, None))?;
+        if let Some(filter) = &self.setup.policy.filter {
+            lock_filter(fd.as_fd(), filter.instructions())?;
+        } else if kind == libc::SOCK_DGRAM && self.setup.traps.contains(Traps::SOCKET_FILTER) {
+            // Even a refused send gives a UDP socket a port, at which anyone could reach it.
+            lock_filter(fd.as_fd(), &self.only_from_name_server())?;
+        }
+        hand_over(call, fd)
     }
-    match address {
-        Address::Internet(address) => call.bind_internet(&socket, address)?,
-        Address::Netlink { port, groups } => call.bind_stand_in(&socket, port, groups)?,
-        address if socket.is_unix() => call.bind_unix(&socket, address)?,
-        _ => return Err(Errno::AFNOSUPPORT),
-    }
-    Ok(Reply::DONE)
-}
 
-pub(crate) fn listen(call: &Call) -> Result<Reply> {
-    let socket = call.socket()?;
-    match socket.is_unix() {
-        true => rustix::net::listen(&socket.fd, call.int(1))?,
-        false => call.listen_internet(&socket, call.int(1))?,
+    /// A filter for UDP that drops all but the answers of the sandbox's own name server.
+    fn only_from_name_server(&self) -> [Instruction; 8] {
+        const IP_HEADER: u32 = libc::SKF_NET_OFF as u32;
+        let (load_word, load_half, load_byte, is_equal, keep) = (0x20, 0x28, 0x30, 0x15, 0x06);
+        let server = self.setup.name_server.as_ref();
+        let port = server.map(|server| server.address(Protocol::Udp).port());
+        [
+            (load_byte, 0, 0, IP_HEADER),
+            (is_equal, 0, 5, 0x45),
+            (load_word, 0, 0, IP_HEADER + 12),
+            (is_equal, 0, 3, std::net::Ipv4Addr::LOCALHOST.to_bits()),
+            (load_half, 0, 0, 0),
+            (is_equal, 0, 1, port.map_or(u32::MAX, u32::from)),
+            (keep, 0, 0, u32::MAX),
+            (keep, 0, 0, 0),
+        ]
     }
-    Ok(Reply::DONE)
-}
 
-pub(crate) fn connect(call: &Call) -> Result<Reply> {
-    let address = call.read_address(call.args[1], call.args[2])?;
-    if call.leaves_to_kernel(&address) {
-        return Ok(Reply::Continue);
-    }
-    // Most paths lead nowhere, which is cheaper to find out than the socket is to fetch.
-    let file = call.find_socket_file(&address)?;
-    let socket = call.socket()?;
-    call.consult_on_address(|| call.described(&socket, &address, file.as_ref()))?;
-    match address {
-        Address::Unspecified(_) => call.disconnect(&socket)?,
-        Address::Netlink { port, groups } => call.address_stand_in(&socket, port, groups)?,
-        Address::Internet(address) => {
-            match call.route(&socket, address, Rights::CONNECT)? {
-                Route::Direct(address) => call.connect_to(&socket, &address)?,
-                Route::Proxied(address) => call.connect_by_proxy(&socket, address)?,
+    pub(crate) fn bind(&self, call: &Call) -> Result<Reply> {
+        let address = Address::read(call, call.args[1], call.args[2])??;
+        let socket = Socket::fetch(call)?;
+        match address {
+            Address::Internet(address) => self.bind_internet(call, &socket, address)?,
+            Address::Unspecified(Some(any))
+                if socket.family == libc::AF_INET && any.ip().is_unspecified() =>
+            {
+                self.bind_internet(call, &socket, any.into())?;
             }
-            call.expect_replies(&socket);
+            Address::Netlink { port, groups } => {
+                check_address(call, None)?;
+                self.interfaces()?.bind(socket.fd.as_fd(), port, groups)?;
+            }
+            address if socket.is_unix() => self.bind_unix(call, &socket, address)?,
+            _ => return Err(Errno::AFNOSUPPORT),
         }
-        address => {
-            let peer = call.unix_peer(&socket, address, file, Rights::CONNECT)?;
-            call.connect_to(&socket, &peer.address)?;
-        }
+        Ok(Reply::DONE)
     }
-    Ok(Reply::DONE)
+
+    pub(crate) fn listen(&self, call: &Call) -> Result<Reply> {
+        let socket = Socket::fetch(call)?;
+        if socket.is_unix() {
+            rustix::net::listen(&socket.fd, call.int(1))?;
+        } else {
+            self.listen_internet(call, &socket, call.int(1))?;
+        }
+        Ok(Reply::DONE)
+    }
+
+    pub(crate) fn connect(&self, call: &Call) -> Result<Reply> {
+        let address = Address::read(call, call.args[1], call.args[2])??;
+        if self.leaves_to_kernel(call, &address) {
+            return Ok(Reply::Continue);
+        }
+        let socket = Socket::fetch(call)?;
+        match address {
+            Address::Unspecified(_) => self.disconnect(call, &socket)?,
+            Address::Netlink { port, groups } => {
+                self.connect_netlink(call, &socket, port, groups)?
+            }
+            Address::Internet(address) => {
+                match self.route(call, &socket, address, Rights::CONNECT)? {
+                    Route::Direct(address) => socket.connect(call, address)?,
+                    Route::Proxied(proxy, address) => proxy.connect(call, &socket, address)?,
+                }
+                self.expect_replies(&socket);
+            }
+            address => {
+                let peer = self.unix_peer(call, &socket, address, Rights::CONNECT)?;
+                socket.connect_to(call, &peer.address)?;
+            }
+        }
+        Ok(Reply::DONE)
+    }
+
+    fn interfaces(&self) -> Result<&dyn Interfaces> {
+        self.setup.interfaces.as_deref().ok_or(Errno::AFNOSUPPORT)
+    }
+
+    /// `socket` for `NETLINK_ROUTE`.
+    pub(crate) fn netlink_socket(&self, call: &Call) -> Result<Reply> {
+        hand_over(call, self.interfaces()?.open(call.int(1) & !TYPE_FLAGS)?)
+    }
+
+    pub(super) fn connect_netlink(
+        &self,
+        call: &Call,
+        socket: &Socket,
+        port: u32,
+        groups: u32,
+    ) -> Result<()> {
+        check_address(call, None)?;
+        self.interfaces()?.connect(socket.fd.as_fd(), port, groups)
+    }
+
+    /// `setsockopt` and `getsockopt` at the level `SOL_NETLINK`.
+    pub(crate) fn netlink_option(&self, call: &Call) -> Result<Reply> {
+        let interfaces = self.interfaces()?;
+        match socket_inode(call) {
+            Some(inode) if interfaces.port(inode).is_some() => interfaces.option(call, inode)?,
+            // The sandbox can make no real netlink socket.
+            _ => return Ok(Reply::Continue),
+        }
+        Ok(Reply::DONE)
+    }
+
+    /// An `ioctl` of the sockets' own type.
+    pub(crate) fn interface_ioctl(&self, call: &Call) -> Result<Reply> {
+        let file = rustix::fs::stat(format!("/proc/{}/fd/{}", call.thread, call.int(0)));
+        if !FileType::from_raw_mode(file.or(Err(Errno::BADF))?.st_mode).is_socket() {
+            return Err(Errno::NOTTY);
+        }
+        self.interfaces()?.ioctl(call)?;
+        Ok(Reply::DONE)
+    }
 }
 
-/// An address that has been decided on.
-pub(super) struct Peer {
-    pub(super) address: Address,
-    /// The descriptor through which the address leads to a socket's file.
-    pub(super) _file: Option<OwnedFd>,
+/// Ends a call of `socket` with `fd`, which gets the flags that were asked for.
+fn hand_over(call: &Call, fd: OwnedFd) -> Result<Reply> {
+    rustix::io::ioctl_fionbio(&fd, call.int(1) & libc::SOCK_NONBLOCK != 0)?;
+    let close_on_exec = call.int(1) & libc::SOCK_CLOEXEC != 0;
+    Ok(Reply::Descriptor { fd, close_on_exec })
 }
 
-impl From<Address> for Peer {
-    fn from(address: Address) -> Peer {
-        Peer {
-            address,
-            _file: None,
-        }
-    }
+/// Asks the rules about the address that the call names, or about its naming none.
+pub(super) fn check_address(call: &Call, address: Option<&Target>) -> Result<()> {
+    call.check(Operand::Address(address))
 }

@@ -3,15 +3,13 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use ancho_sys::Errno;
+use ancho_sys::socket::{ControlMessage, MOST_DESCRIPTORS, encode_control, parse_control};
 
 use super::address::field;
-use crate::Result;
-use crate::call::Call;
+use crate::{Call, Result};
 
-const HEADER: usize = size_of::<libc::cmsghdr>();
+/// The kernel's default for `optmem_max`.
 const LONGEST: usize = 20_480;
-/// The kernel's `SCM_MAX_FD`.
-const MOST_DESCRIPTORS: usize = 253;
 
 /// Messages that mean the same from any process, and cannot send a packet elsewhere.
 const HARMLESS: &[(i32, i32)] = &[
@@ -57,29 +55,17 @@ pub(super) struct Control {
 
 impl Control {
     pub(super) fn read(call: &Call, (pointer, length): (u64, usize)) -> Result<Control> {
-        let mut control = Control::default();
-        if length == 0 {
-            return Ok(control);
-        } else if length > LONGEST {
+        if length > LONGEST {
             return Err(Errno::NOBUFS);
         }
-        let mut given = vec![0; length];
-        call.read_into(pointer, &mut given)?;
-        let mut left = &given[..];
-        while left.len() >= HEADER {
-            let length = usize::from_ne_bytes(field(left, 0)?);
-            let (level, kind) = (
-                i32::from_ne_bytes(field(left, 8)?),
-                i32::from_ne_bytes(field(left, 12)?),
-            );
-            let mut data = left.get(HEADER..length).ok_or(Errno::INVAL)?.to_vec();
+        let (mut control, mut given) = (Control::default(), vec![0; length]);
+        if length > 0 {
+            call.read_into(pointer, &mut given)?;
+        }
+        for ControlMessage { level, kind, data } in parse_control(&given)? {
+            let mut data = data.to_vec();
             let kind = control.translate(call, level, kind, &mut data)?;
-            let message = [&left[..12], &kind.to_ne_bytes(), &data].concat();
-            control.bytes.extend(message);
-            control
-                .bytes
-                .resize(control.bytes.len().next_multiple_of(8), 0);
-            left = left.get(length.next_multiple_of(8)..).unwrap_or_default();
+            encode_control(&mut control.bytes, level, kind, &data);
         }
         Ok(control)
     }

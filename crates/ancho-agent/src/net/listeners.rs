@@ -13,17 +13,16 @@ use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 use rustix::net::sockopt;
 
-use super::Recent;
-use super::socket::Socket;
+use super::{BoundedMap, Socket};
 use crate::Result;
 
 #[derive(Debug, Default)]
 pub(super) struct Listeners {
     /// The cookies of the sockets that were bound under a grant.
-    granted: Recent<u64, ()>,
+    granted: BoundedMap<u64, ()>,
     /// By inode.
     open: BTreeMap<u64, Listener>,
-    watch: Option<OwnedFd>,
+    epoll: Option<OwnedFd>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -51,10 +50,10 @@ impl Listeners {
         address: SocketAddr,
     ) -> Result<()> {
         let target = socket.internet(address);
-        // The options that let sockets share a port would let this one join an outsider's.
+        // `SO_REUSEPORT` and `SO_REUSEADDR` would let this socket share an outsider's port.
         if address.port() != 0 && !self.any(protocol, address.port(), |own| own.address == address)
         {
-            let probe = Socket::new(socket.family, socket.kind)?;
+            let probe = Socket::new(socket.family, socket.kind, 0)?;
             sockopt::set_socket_reuseaddr(&probe.fd, protocol == Protocol::Tcp)?;
             if socket.family == libc::AF_INET6 {
                 sockopt::set_ipv6_v6only(&probe.fd, !socket.is_dual_stack())?;
@@ -67,10 +66,8 @@ impl Listeners {
     }
 
     pub(super) fn may_listen(&self, socket: &Socket) -> Result<bool> {
-        Ok(self
-            .granted
-            .get(&sockopt::socket_cookie(&socket.fd)?)
-            .is_some())
+        let cookie = sockopt::socket_cookie(&socket.fd)?;
+        Ok(self.granted.get(&cookie).is_some())
     }
 
     /// Notes that `socket` receives at its address.
@@ -85,19 +82,15 @@ impl Listeners {
             return Ok(());
         }
         self.prune()?;
-        let watch = match &mut self.watch {
-            Some(watch) => watch,
+        let epoll = match &mut self.epoll {
+            Some(epoll) => epoll,
             none => none.insert(epoll::create(epoll::CreateFlags::CLOEXEC)?),
         };
-        match epoll::add(
-            watch,
-            &socket.fd,
-            epoll::EventData::new_u64(inode),
-            epoll::EventFlags::empty(),
-        ) {
-            Ok(()) | Err(Errno::EXIST) => drop(self.open.insert(inode, listener)),
+        let data = epoll::EventData::new_u64(inode);
+        match epoll::add(epoll, &socket.fd, data, epoll::EventFlags::empty()) {
+            Ok(()) | Err(Errno::EXIST) => self.open.insert(inode, listener),
             Err(errno) => return Err(errno),
-        }
+        };
         Ok(())
     }
 
@@ -118,29 +111,24 @@ impl Listeners {
 
     /// Drops the sockets that have been closed or shut down.
     fn prune(&mut self) -> Result<()> {
-        let Some(watch) = &self.watch else {
+        let Some(epoll) = &self.epoll else {
             return Ok(());
         };
         let listing =
-            std::fs::read_to_string(format!("/proc/thread-self/fdinfo/{}", watch.as_raw_fd()));
+            std::fs::read_to_string(format!("/proc/thread-self/fdinfo/{}", epoll.as_raw_fd()));
         let listing = listing.map_err(|_| Errno::IO)?;
         let inode = |line: &str| {
             let data = line.split_once("data:")?.1.split_whitespace().next()?;
             u64::from_str_radix(data, 16).ok()
         };
-        let registered: Vec<u64> = listing.lines().filter_map(inode).collect();
-        let mut events = Vec::<epoll::Event>::with_capacity(registered.len() + 1);
-        epoll::wait(
-            watch,
-            spare_capacity(&mut events),
-            Some(&Timespec::default()),
-        )?;
-        let mut live = BTreeSet::from_iter(registered);
-        for event in events
-            .into_iter()
-            .filter(|event| { event.flags }.contains(epoll::EventFlags::HUP))
-        {
-            live.remove(&{ event.data }.u64());
+        let mut live: BTreeSet<u64> = listing.lines().filter_map(inode).collect();
+        let mut events = Vec::<epoll::Event>::with_capacity(listing.lines().count() + 1);
+        let at_once = Some(&Timespec::default());
+        epoll::wait(epoll, spare_capacity(&mut events), at_once)?;
+        for epoll::Event { flags, data, .. } in events {
+            if flags.contains(epoll::EventFlags::HUP) {
+                live.remove(&data.u64());
+            }
         }
         self.open.retain(|inode, _| live.contains(inode));
         Ok(())

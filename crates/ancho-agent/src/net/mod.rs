@@ -1,79 +1,152 @@
-//! The sandbox's sockets. Every call that names an address is made by the agent, on a copy of the
-//! address and on the caller's own socket, so no other thread can change either once it is checked.
+//! The sandbox's sockets.
+//!
+//! The agent makes each call that names an address itself, on a copy of the address and on the
+//! caller's own socket, so no other thread can change either once it has been checked.
 
 mod address;
-pub(crate) mod calls;
+mod calls;
 mod control;
-#[cfg(fuzzing)]
-pub(crate) mod fuzzing;
-pub(crate) mod interfaces;
+mod dns;
 mod internet;
 mod listeners;
 mod names;
-pub(crate) mod replies;
-mod resolver;
-mod ruled;
-pub(crate) mod send;
+mod replies;
+mod send;
 mod socket;
-mod socks;
 mod unix;
 
+#[cfg(fuzzing)]
+#[path = "../../fuzz/call.rs"]
+pub(crate) mod fuzzing;
+
+use std::collections::VecDeque;
+use std::fmt::Debug;
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use ancho_policy::{Network, NetworkAccess};
-use ancho_sys::Errno;
+use ancho_policy::{NetworkAccess, Protocol, Rights};
 
-pub use self::resolver::Resolver;
-use crate::call::Call;
-use crate::{Agent, Traps};
+pub use self::dns::NameServer;
+pub use self::socket::Socket;
+use crate::{Call, Hooks, Result, Traps};
 
-/// A network policy, with what the planner found out for it on this host.
+/// A network policy, with what it needs of this host.
 #[derive(Debug, Default)]
 pub struct NetworkSetup {
     /// What is granted.
-    pub policy: Network,
+    pub policy: ancho_policy::Network,
+    /// Which calls are trapped.
+    pub traps: Traps,
     /// Whether the program's Landlock ruleset refuses every port and every outside Unix socket.
     pub is_guarded: bool,
-    /// Each granted Unix socket: the sandbox's path for it, and the file.
-    pub unix: Vec<(PathBuf, OwnedFd)>,
+    /// The sandbox's path for each granted Unix socket, with no symbolic link in it. The sandbox
+    /// must be unable to rename or link anything to these paths.
+    pub unix: Vec<PathBuf>,
     /// The text of the sandbox's hosts file, as it was at the start.
     pub hosts: String,
-    /// The addresses of the SOCKS server.
-    pub proxy: Vec<SocketAddr>,
     /// The name server, if the sandbox may look names up.
-    pub resolver: Option<Resolver>,
+    pub name_server: Option<NameServer>,
+    /// What carries granted TCP connections, if they do not go direct.
+    pub proxy: Option<Box<dyn Proxy>>,
+    /// What lists the network interfaces, if the sandbox may.
+    pub interfaces: Option<Box<dyn Interfaces>>,
+    /// Who is told of each decision, and asked before a refusal.
+    pub hooks: Vec<Arc<dyn Hooks>>,
 }
 
-/// What the agent remembers of a sandbox's sockets.
-#[derive(Debug, Default)]
-pub(crate) struct Sockets {
+/// Carries TCP connections that the policy has already allowed.
+pub trait Proxy: Debug + Send + Sync {
+    /// Connects the caller's `socket` so that its bytes reach `address`.
+    fn connect(&self, call: &Call, socket: &Socket, address: SocketAddr) -> Result<()>;
+
+    /// Waits until what the sandbox wrote before it ended has been passed on.
+    fn flush(&self);
+}
+
+/// Emulates `NETLINK_ROUTE` sockets and the `SIOCGIF*` requests. None of them reaches the kernel.
+pub trait Interfaces: Debug + Send + Sync {
+    /// `socket`, for a type without flags.
+    fn open(&self, kind: i32) -> Result<OwnedFd>;
+
+    /// `bind` to a netlink address.
+    fn bind(&self, socket: BorrowedFd<'_>, port: u32, groups: u32) -> Result<()>;
+
+    /// `connect` or `sendto` with a netlink address.
+    fn connect(&self, socket: BorrowedFd<'_>, port: u32, groups: u32) -> Result<()>;
+
+    /// The netlink port of the socket with this inode, if that socket is emulated.
+    fn port(&self, inode: u64) -> Option<u32>;
+
+    /// `setsockopt` or `getsockopt` on the emulated socket with this inode.
+    fn option(&self, call: &Call, inode: u64) -> Result<()>;
+
+    /// `ioctl` on any socket.
+    fn ioctl(&self, call: &Call) -> Result<()>;
+}
+
+/// Decides on one sandbox's socket calls, and makes them.
+#[derive(Debug)]
+pub struct Network {
+    setup: NetworkSetup,
     bound: Mutex<unix::Bound>,
     listeners: Mutex<listeners::Listeners>,
     names: Mutex<names::Names>,
-    /// The name server that each socket believes that it asked.
-    asked: Mutex<Recent<u64, (ancho_policy::Protocol, SocketAddr)>>,
-    stand_ins: interfaces::stand_in::StandIns,
-    uploads: socks::Uploads,
+    /// By inode, each socket that was redirected to the name server, and the address that it named.
+    redirected: Mutex<BoundedMap<u64, (Protocol, SocketAddr)>>,
 }
 
-fn errno(error: std::io::Error) -> Errno {
-    Errno::from_io_error(&error).unwrap_or(Errno::IO)
+impl Network {
+    /// The network of a sandbox that has no socket yet.
+    pub fn new(setup: NetworkSetup) -> Arc<Network> {
+        Arc::new(Network {
+            bound: Mutex::default(),
+            listeners: Mutex::default(),
+            names: Mutex::new(names::Names::new(&setup.hosts)),
+            redirected: Mutex::default(),
+            setup,
+        })
+    }
+
+    /// Waits until a proxy has passed on what the sandbox wrote before it ended.
+    pub fn flush(&self) {
+        if let Some(proxy) = &self.setup.proxy {
+            proxy.flush();
+        }
+    }
+
+    /// Whether `thread` may do `access`: because the policy grants it, or a hook approves.
+    fn permits(&self, thread: i32, access: &NetworkAccess, is_granted: bool) -> bool {
+        let mut hooks = self.setup.hooks.iter();
+        let is_allowed = is_granted || hooks.any(|hook| hook.approve_network(thread, access));
+        self.report(thread, access, is_allowed);
+        is_allowed
+    }
+
+    fn report(&self, thread: i32, access: &NetworkAccess, is_allowed: bool) {
+        for hook in &self.setup.hooks {
+            hook.note_network(thread, access, is_allowed);
+        }
+    }
+
+    fn factory_allows(&self, socket: &Socket, wanted: Rights) -> bool {
+        let policy = &self.setup.policy;
+        policy.factory_allows(socket.family, socket.kind, wanted)
+    }
 }
 
 /// A map that forgets its oldest entries, so that a sandbox cannot make the agent grow.
 #[derive(Debug)]
-struct Recent<K, V>(std::collections::VecDeque<(K, V)>);
+struct BoundedMap<K, V>(VecDeque<(K, V)>);
 
-impl<K, V> Default for Recent<K, V> {
+impl<K, V> Default for BoundedMap<K, V> {
     fn default() -> Self {
-        Recent(std::collections::VecDeque::new())
+        BoundedMap(VecDeque::new())
     }
 }
 
-impl<K: PartialEq, V> Recent<K, V> {
+impl<K: PartialEq, V> BoundedMap<K, V> {
     const CAPACITY: usize = 1024;
 
     fn insert(&mut self, key: K, value: V) {
@@ -83,54 +156,7 @@ impl<K: PartialEq, V> Recent<K, V> {
     }
 
     fn get(&self, key: &K) -> Option<&V> {
-        self.0
-            .iter()
-            .find(|(other, _)| other == key)
-            .map(|(_, value)| value)
-    }
-
-    fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
-impl Agent {
-    /// Every refusal of something on the network passes through here, and gets its error. For a
-    /// lookup, `thread` is the one that last addressed the resolver.
-    pub(crate) fn refuse_network(
-        &self,
-        thread: i32,
-        access: &NetworkAccess,
-        errno: Errno,
-    ) -> Errno {
-        if let Some(watcher) = self.watcher() {
-            watcher.refused_network(&crate::Caller::of(thread), access);
-        }
-        errno
-    }
-}
-
-impl Call<'_> {
-    fn network(&self) -> &Network {
-        &self.agent.setup.network.policy
-    }
-
-    fn refuse_network(&self, access: NetworkAccess) -> Errno {
-        self.agent
-            .refuse_network(self.thread, &access, Errno::ACCESS)
-    }
-
-    /// Refuses `access`, which the policy does not allow, unless whoever is asked allows it.
-    fn appeal(&self, access: NetworkAccess) -> crate::Result<()> {
-        match self.agent.appeal_network(self.thread, &access) {
-            true => Ok(()),
-            false => Err(self.refuse_network(access)),
-        }
-    }
-
-    /// Whether the kernel finds the right Unix socket by a path, and refuses those of outsiders.
-    fn kernel_decides_paths(&self) -> bool {
-        let setup = &self.agent.setup;
-        setup.network.is_guarded && !setup.table.needs().contains(Traps::SOCKETS)
+        let entry = self.0.iter().find(|(other, _)| other == key);
+        entry.map(|(_, value)| value)
     }
 }

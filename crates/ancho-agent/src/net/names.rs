@@ -5,17 +5,15 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use ancho_policy::{Network, Protocol, is_public};
 
-use super::NetworkSetup;
-
 /// Past this many addresses, those that were learnt first are forgotten.
 const MOST_ADDRESSES: usize = 16_384;
 const MOST_NAMES_EACH: usize = 32;
 
 #[derive(Debug, Default)]
 pub(super) struct Names {
-    /// What the hosts file says, once it has been needed.
-    hosts: Option<BTreeMap<IpAddr, Vec<String>>>,
-    /// What the resolver has answered, and what it had before it last made room.
+    /// What the hosts file says.
+    hosts: BTreeMap<IpAddr, Vec<String>>,
+    /// What the name server has answered, and what it had before it last made room.
     learnt: BTreeMap<IpAddr, Vec<String>>,
     older: BTreeMap<IpAddr, Vec<String>>,
 }
@@ -28,41 +26,38 @@ pub(super) struct Known {
 }
 
 impl Known {
-    /// Whether a UDP `connect` to `address` is a C library ranking the results of a lookup. That
-    /// sends nothing, and the program does not miss it.
-    pub(super) fn is_sorting(&self, network: &Network, address: SocketAddr) -> bool {
+    /// Whether a UDP `connect` to `address` is `getaddrinfo` sorting its results. That sends
+    /// nothing and the program does not miss it, so its refusal is not reported.
+    pub(super) fn is_sorting(&self, policy: &Network, address: SocketAddr) -> bool {
         address.port() == 0
             || (self.was_answered || !self.trusted.is_empty())
-                && network.allows_connect(Protocol::Tcp, address, &self.trusted)
+                && policy.allows_connect(Protocol::Tcp, address, &self.trusted)
     }
-}
-
-fn parse_hosts(text: &str) -> BTreeMap<IpAddr, Vec<String>> {
-    let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
-    let mut hosts =
-        BTreeMap::from(loopback.map(|address: IpAddr| (address, vec!["localhost".to_owned()])));
-    for line in text.lines() {
-        let mut words = line.split('#').next().unwrap_or(line).split_whitespace();
-        if let Some(Ok(address)) = words.next().map(str::parse::<IpAddr>) {
-            let names = words.map(|name| name.trim_end_matches('.').to_ascii_lowercase());
-            hosts
-                .entry(address.to_canonical())
-                .or_default()
-                .extend(names);
-        }
-    }
-    // The first name of an address is its own, and the one to suggest.
-    hosts.values_mut().for_each(|names| names.reverse());
-    hosts
 }
 
 impl Names {
-    fn hosts(&mut self, setup: &NetworkSetup) -> &BTreeMap<IpAddr, Vec<String>> {
-        self.hosts.get_or_insert_with(|| parse_hosts(&setup.hosts))
+    /// Knows `localhost` and what `hosts_file` says.
+    pub(super) fn new(hosts_file: &str) -> Names {
+        let mut names = Names::default();
+        for address in [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()] {
+            names.hosts.insert(address, vec!["localhost".to_owned()]);
+        }
+        for line in hosts_file.lines() {
+            let mut words = line.split('#').next().unwrap_or(line).split_whitespace();
+            if let Some(Ok(address)) = words.next().map(str::parse::<IpAddr>) {
+                let listed = names.hosts.entry(address.to_canonical()).or_default();
+                listed.extend(words.map(|name| name.trim_end_matches('.').to_ascii_lowercase()));
+            }
+        }
+        // The first name of an address is its own, and the one to suggest.
+        for listed in names.hosts.values_mut() {
+            listed.reverse();
+        }
+        names
     }
 
-    pub(super) fn of(&mut self, setup: &NetworkSetup, address: IpAddr) -> Known {
-        let mut trusted = self.hosts(setup).get(&address).cloned().unwrap_or_default();
+    pub(super) fn of(&self, address: IpAddr) -> Known {
+        let mut trusted = self.hosts.get(&address).cloned().unwrap_or_default();
         let answered = [&self.older, &self.learnt].map(|answers| answers.get(&address));
         if is_public(address) {
             trusted.extend(answered.into_iter().flatten().flatten().cloned());
@@ -74,8 +69,8 @@ impl Names {
     }
 
     /// The addresses that the hosts file gives `name`.
-    pub(super) fn listed(&mut self, setup: &NetworkSetup, name: &str) -> Vec<IpAddr> {
-        let entries = self.hosts(setup).iter();
+    pub(super) fn listed(&self, name: &str) -> Vec<IpAddr> {
+        let entries = self.hosts.iter();
         let named = entries.filter(|(_, names)| names.iter().any(|own| own == name));
         named.map(|(address, _)| *address).collect()
     }

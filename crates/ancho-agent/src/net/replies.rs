@@ -1,5 +1,7 @@
-//! Calls that tell the sandbox an address that the agent changed. Nothing here guards anything, so
-//! each goes on in the kernel unless its socket is one of the few concerned.
+//! Calls that report an address which the agent has replaced, and show the original instead.
+//!
+//! musl and c-ares drop a DNS answer that does not come from the server that they addressed.
+//! Nothing here guards anything, so a call on any other socket goes on in the kernel.
 
 use std::mem::offset_of;
 use std::net::SocketAddr;
@@ -13,220 +15,194 @@ use libc::msghdr;
 use rustix::event::PollFlags;
 use rustix::net::sockopt::Timeout;
 
+use super::Network;
 use super::address::{Address, canonical};
-use super::send::{Header, MOST_PIECES, total_length};
-use super::socket::Socket;
+use super::send::{Header, MOST_PIECES, message_at, total_length};
+use super::socket::{Socket, socket_inode};
 use crate::call::{Call, Reply};
 use crate::{Result, lock};
 
-/// More than any datagram holds, and more than its control messages do.
+/// More than any UDP datagram holds, and more than its control messages do.
 const LONGEST_DATAGRAM: usize = 65_536;
 
-pub(crate) fn getsockname(call: &Call) -> Result<Reply> {
-    let Some(address) = call.stand_in_address().or_else(|| call.unix_address()) else {
-        return Ok(Reply::Continue);
-    };
-    call.write_address(call.args[1], call.args[2], &address)?;
-    Ok(Reply::DONE)
-}
-
-pub(crate) fn getpeername(call: &Call) -> Result<Reply> {
-    let Some(asked) = call.asked() else {
-        return Ok(Reply::Continue);
-    };
-    let socket = call.socket()?;
-    let peer = rustix::net::getpeername(&socket.fd)?.ok_or(Errno::NOTCONN)?;
-    let peer = call.as_seen(peer.try_into().ok(), asked);
-    call.write_address(call.args[1], call.args[2], &socket.internet(peer))?;
-    Ok(Reply::DONE)
-}
-
-pub(crate) fn recvfrom(call: &Call) -> Result<Reply> {
-    let Some(server) = call.awaited_server(call.int(3)) else {
-        return Ok(Reply::Continue);
-    };
-    let asker = call.asker(server)?;
-    let datagram = call.receive_answer(&asker, call.args[2] as usize, 0, call.int(3))?;
-    call.write(call.args[1], &datagram.data)?;
-    call.write_address(call.args[4], call.args[5], &datagram.sender)?;
-    Ok(Reply::Value(datagram.received.length as i64))
-}
-
-pub(crate) fn recvmsg(call: &Call) -> Result<Reply> {
-    let Some(server) = call.awaited_server(call.int(2)) else {
-        return Ok(Reply::Continue);
-    };
-    if Header::read(call, call.args[1])?.name.0 == 0 {
-        return Ok(Reply::Continue);
-    }
-    let length = receive_message(call, &call.asker(server)?, call.args[1], call.int(2))?;
-    Ok(Reply::Value(length as i64))
-}
-
-/// As in the kernel, the timeout is looked at only when a datagram has come.
-pub(crate) fn recvmmsg(call: &Call) -> Result<Reply> {
-    let Some(server) = call.awaited_server(call.int(3)) else {
-        return Ok(Reply::Continue);
-    };
-    let (began, timeout) = (Instant::now(), read_timeout(call, call.args[4])?);
-    let asker = call.asker(server)?;
-    let (mut count, mut flags) = (0, call.int(3) & !libc::MSG_WAITFORONE);
-    while count < (call.flags(2) as usize).min(MOST_PIECES) {
-        let start = call.args[1].wrapping_add((count * size_of::<libc::mmsghdr>()) as u64);
-        let length = match receive_message(call, &asker, start, flags) {
-            Err(_) if count > 0 => break,
-            length => length? as u32,
+impl Network {
+    pub(crate) fn getsockname(&self, call: &Call) -> Result<Reply> {
+        let Some(inode) = socket_inode(call) else {
+            return Ok(Reply::Continue);
         };
-        let result = start.wrapping_add(size_of::<msghdr>() as u64);
-        call.write(result, &length.to_ne_bytes())?;
-        count += 1;
-        if call.int(3) & libc::MSG_WAITFORONE != 0 {
-            flags |= libc::MSG_DONTWAIT;
-        }
-        if let Some(left) = timeout.map(|timeout| timeout.saturating_sub(began.elapsed())) {
-            let words = [left.as_secs(), left.subsec_nanos().into()];
-            call.write(call.args[4], words.map(u64::to_ne_bytes).as_flattened())?;
-            if left.is_zero() {
-                break;
+        let port = self.setup.interfaces.as_ref().and_then(|it| it.port(inode));
+        let netlink = port.map(|port| Address::Netlink { port, groups: 0 });
+        let Some(address) = netlink.or_else(|| self.unix_address(inode)) else {
+            return Ok(Reply::Continue);
+        };
+        address.write(call, call.args[1], call.args[2])?;
+        Ok(Reply::DONE)
+    }
+
+    pub(crate) fn getpeername(&self, call: &Call) -> Result<Reply> {
+        let Some((protocol, _)) = self.redirection(call) else {
+            return Ok(Reply::Continue);
+        };
+        let client = self.dns_client(call, protocol)?.ok_or(Errno::BADF)?;
+        let peer = rustix::net::getpeername(&client.socket.fd)?.ok_or(Errno::NOTCONN)?;
+        let peer = client.as_seen(peer.try_into()?);
+        peer.write(call, call.args[1], call.args[2])?;
+        Ok(Reply::DONE)
+    }
+
+    pub(crate) fn recvfrom(&self, call: &Call) -> Result<Reply> {
+        let Some(client) = self.dns_client(call, Protocol::Udp)? else {
+            return Ok(Reply::Continue);
+        };
+        let (data, sender, received) = client.receive(call.args[2] as usize, 0, call.int(3))?;
+        call.write(call.args[1], &data)?;
+        sender.write(call, call.args[4], call.args[5])?;
+        Ok(Reply::Value(received.length as i64))
+    }
+
+    pub(crate) fn recvmsg(&self, call: &Call) -> Result<Reply> {
+        let Some(client) = self.dns_client(call, Protocol::Udp)? else {
+            return Ok(Reply::Continue);
+        };
+        let length = client.receive_message(call.args[1], call.int(2))?;
+        Ok(Reply::Value(length as i64))
+    }
+
+    /// As in the kernel, the timeout is looked at only when a datagram has come.
+    pub(crate) fn recvmmsg(&self, call: &Call) -> Result<Reply> {
+        let Some(client) = self.dns_client(call, Protocol::Udp)? else {
+            return Ok(Reply::Continue);
+        };
+        let (began, timeout) = (Instant::now(), read_timeout(call, call.args[4])?);
+        let (mut count, mut flags) = (0, call.int(3) & !libc::MSG_WAITFORONE);
+        while count < (call.flags(2) as usize).min(MOST_PIECES) {
+            let (header, result) = message_at(call, count);
+            let length = match client.receive_message(header, flags) {
+                Err(_) if count > 0 => break,
+                length => length? as u32,
+            };
+            call.write(result, &length.to_ne_bytes())?;
+            count += 1;
+            if call.int(3) & libc::MSG_WAITFORONE != 0 {
+                flags |= libc::MSG_DONTWAIT;
+            }
+            if let Some(left) = timeout.map(|timeout| timeout.saturating_sub(began.elapsed())) {
+                let words = [left.as_secs(), left.subsec_nanos().into()];
+                call.write(call.args[4], words.map(u64::to_ne_bytes).as_flattened())?;
+                if left.is_zero() {
+                    break;
+                }
             }
         }
+        Ok(Reply::Value(count as i64))
     }
-    Ok(Reply::Value(count as i64))
+
+    fn redirection(&self, call: &Call) -> Option<(Protocol, SocketAddr)> {
+        let inode = socket_inode(call)?;
+        lock(&self.redirected).get(&inode).copied()
+    }
+
+    /// The socket in argument 0, if it was redirected to the name server over `protocol`.
+    fn dns_client<'a, 'c>(
+        &self,
+        call: &'a Call<'c>,
+        protocol: Protocol,
+    ) -> Result<Option<DnsClient<'a, 'c>>> {
+        let redirection = self.redirection(call).filter(|(used, _)| *used == protocol);
+        let (Some((_, asked)), Some(server)) = (redirection, &self.setup.name_server) else {
+            return Ok(None);
+        };
+        let socket = Socket::fetch(call)?;
+        // A Unix socket that was swapped in could fill the agent with descriptors.
+        if socket.protocol() != Ok(protocol) {
+            return Err(Errno::BADF);
+        }
+        let real = server.address(protocol);
+        Ok(Some(DnsClient {
+            call,
+            socket,
+            asked,
+            real,
+        }))
+    }
 }
 
 fn read_timeout(call: &Call, address: u64) -> Result<Option<Duration>> {
     if address == 0 {
         return Ok(None);
     }
-    let [tv_sec, tv_nsec] = call.read_words(address)?.map(|word| word as i64);
-    let is_valid = tv_sec >= 0 && (0..1_000_000_000).contains(&tv_nsec);
-    let timeout = is_valid.then(|| Duration::new(tv_sec as u64, tv_nsec as u32));
-    timeout.ok_or(Errno::INVAL).map(Some)
+    let [seconds, nanoseconds] = call.read_words(address)?;
+    if seconds > i64::MAX as u64 || nanoseconds >= 1_000_000_000 {
+        return Err(Errno::INVAL);
+    }
+    Ok(Some(Duration::new(seconds, nanoseconds as u32)))
 }
 
-/// Receives into the caller's `msghdr` at `start`, and returns the datagram's length.
-fn receive_message(call: &Call, asker: &Asker, start: u64, flags: i32) -> Result<usize> {
-    let header = Header::read(call, start)?;
-    let pieces = header.pieces(call)?;
-    let (control, control_room) = header.control;
-    let control_room = if control == 0 { 0 } else { control_room };
-    let Datagram {
-        data,
-        sender,
-        received,
-    } = call.receive_answer(asker, total_length(&pieces), control_room, flags)?;
-    let mut left = &data[..];
-    for (pointer, length) in pieces {
-        let (piece, rest) = left.split_at(length.min(left.len()));
-        call.write(pointer, piece)?;
-        left = rest;
-    }
-    let field = |offset: usize| start + offset as u64;
-    if header.name.0 != 0 {
-        let room = field(offset_of!(msghdr, msg_namelen));
-        call.write_address(header.name.0, room, &sender)?;
-    }
-    call.write(control, &received.control)?;
-    let length = received.control.len().to_ne_bytes();
-    call.write(field(offset_of!(msghdr, msg_controllen)), &length)?;
-    let flags = received.flags.to_ne_bytes();
-    call.write(field(offset_of!(msghdr, msg_flags)), &flags)?;
-    Ok(received.length)
-}
-
-/// A UDP socket that has asked the resolver, and the server that it took that for.
-struct Asker {
+/// A socket that `asked` for one name server, and was sent to the `real` one.
+struct DnsClient<'a, 'c> {
+    call: &'a Call<'c>,
     socket: Socket,
-    server: SocketAddr,
+    asked: SocketAddr,
+    real: SocketAddr,
 }
 
-struct Datagram {
-    data: Vec<u8>,
-    /// As the sandbox is to see it.
-    sender: Address,
-    received: Received,
-}
-
-impl Call<'_> {
-    /// The inode of the socket in argument 0, which another thread may replace at any time.
-    pub(super) fn socket_inode(&self) -> Option<u64> {
-        let link = format!("/proc/{}/fd/{}", self.thread, self.int(0));
-        let text = rustix::fs::readlink(link, Vec::new()).ok()?;
-        text.to_str()
-            .ok()?
-            .strip_prefix("socket:[")?
-            .strip_suffix(']')?
-            .parse()
-            .ok()
-    }
-
-    /// How the socket in argument 0 has asked the resolver, and which server it took that for.
-    fn asked(&self) -> Option<(Protocol, SocketAddr)> {
-        let asked = &self.agent.sockets.asked;
-        if lock(asked).is_empty() {
-            return None;
+impl DnsClient<'_, '_> {
+    fn as_seen(&self, peer: SocketAddr) -> Address {
+        if canonical(peer) == self.real {
+            return self.socket.internet(self.asked);
         }
-        let inode = self.socket_inode()?;
-        lock(asked).get(&inode).copied()
+        self.socket.internet(peer)
     }
 
-    /// The server from which a receipt with `flags` is to seem to come, if it is the resolver's.
-    fn awaited_server(&self, flags: i32) -> Option<SocketAddr> {
-        let (protocol, server) = self.asked()?;
-        (protocol == Protocol::Udp && flags & libc::MSG_ERRQUEUE == 0).then_some(server)
-    }
-
-    /// The `real` peer of a socket that has `asked` the resolver, as the sandbox is to see it.
-    fn as_seen(&self, real: Option<SocketAddr>, asked: (Protocol, SocketAddr)) -> SocketAddr {
-        let (protocol, server) = asked;
-        let resolver = self.agent.setup.network.resolver.as_ref();
-        let own = resolver.map(|resolver| resolver.address(protocol));
-        real.filter(|real| Some(canonical(*real)) != own)
-            .unwrap_or(server)
-    }
-
-    /// Takes the socket in argument 0, which awaits an answer from `server`.
-    fn asker(&self, server: SocketAddr) -> Result<Asker> {
-        let socket = self.socket()?;
-        // A Unix socket that was swapped in could fill the agent with descriptors.
-        match socket.protocol() {
-            Ok(Protocol::Udp) => Ok(Asker { socket, server }),
-            _ => Err(Errno::BADF),
-        }
-    }
-
-    /// Receives a datagram. musl and c-ares drop an answer that does not seem to come from the
-    /// server that they addressed.
-    fn receive_answer(
+    /// Receives a datagram, and gives its data and its sender as the sandbox is to see it.
+    fn receive(
         &self,
-        Asker { socket, server }: &Asker,
         room: usize,
         control_room: usize,
         flags: i32,
-    ) -> Result<Datagram> {
-        let mut data = vec![0; room.min(LONGEST_DATAGRAM)];
-        let (control_room, quiet) = (
-            control_room.min(LONGEST_DATAGRAM),
-            flags | libc::MSG_DONTWAIT,
-        );
+    ) -> Result<(Vec<u8>, Address, Received)> {
+        let (socket, mut data) = (&self.socket, vec![0; room.min(LONGEST_DATAGRAM)]);
+        let control_room = control_room.min(LONGEST_DATAGRAM);
+        let at_once = flags | libc::MSG_DONTWAIT;
         let mut attempt =
-            || ancho_sys::socket::receive(socket.fd.as_fd(), &mut data, control_room, quiet);
-        let received = match socket.blocks()? && flags != quiet {
-            true => {
-                let deadline = socket.deadline(Timeout::Recv)?;
-                self.wait_for(socket, Some(PollFlags::IN), deadline, attempt)?
-            }
-            false => attempt()?,
+            || ancho_sys::socket::receive(socket.fd.as_fd(), &mut data, control_room, at_once);
+        let may_wait = flags & (libc::MSG_DONTWAIT | libc::MSG_ERRQUEUE) == 0;
+        let received = if may_wait && socket.blocks()? {
+            let deadline = socket.deadline(Timeout::Recv)?;
+            socket.wait_for(self.call, Some(PollFlags::IN), deadline, attempt)?
+        } else {
+            attempt()?
         };
         data.truncate(received.length);
-        let real = match Address::parse(&received.sender) {
-            Ok(Address::Internet(sender)) => Some(sender),
-            _ => None,
+        let sender = match Address::parse(&received.sender) {
+            Ok(Address::Internet(sender)) => sender,
+            _ => self.real,
         };
-        Ok(Datagram {
-            data,
-            sender: socket.internet(self.as_seen(real, (Protocol::Udp, *server))),
-            received,
-        })
+        Ok((data, self.as_seen(sender), received))
+    }
+
+    /// Receives into the caller's `msghdr` at `start`, and returns the datagram's length.
+    fn receive_message(&self, start: u64, flags: i32) -> Result<usize> {
+        let (call, header) = (self.call, Header::read(self.call, start)?);
+        let pieces = header.pieces(call)?;
+        let (control, control_room) = header.control;
+        let control_room = if control == 0 { 0 } else { control_room };
+        let (data, sender, received) = self.receive(total_length(&pieces), control_room, flags)?;
+        let mut left = &data[..];
+        for (pointer, length) in pieces {
+            let (piece, rest) = left.split_at(length.min(left.len()));
+            call.write(pointer, piece)?;
+            left = rest;
+        }
+        let field = |offset: usize| start + offset as u64;
+        if header.name.0 != 0 {
+            sender.write(call, header.name.0, field(offset_of!(msghdr, msg_namelen)))?;
+        }
+        call.write(control, &received.control)?;
+        let length = received.control.len().to_ne_bytes();
+        call.write(field(offset_of!(msghdr, msg_controllen)), &length)?;
+        let flags = received.flags.to_ne_bytes();
+        call.write(field(offset_of!(msghdr, msg_flags)), &flags)?;
+        Ok(received.length)
     }
 }

@@ -9,11 +9,11 @@ use ancho_sys::signal::Signal;
 use rustix::event::PollFlags;
 use rustix::net::sockopt::Timeout;
 
-use super::address::{Address, field};
-use super::calls::Peer;
+use super::address::{Address, Peer, field};
+use super::calls::check_address;
 use super::control::Control;
 use super::internet::Route;
-use super::socket::Socket;
+use super::{Network, Socket};
 use crate::Result;
 use crate::call::{Call, Reply};
 
@@ -87,7 +87,7 @@ impl Message {
     pub(super) fn read(call: &Call, header: &Header) -> Result<Message> {
         let address = header
             .has_address()
-            .then(|| call.read_recipient(header.name.0, header.name.1 as u64));
+            .then(|| Address::read(call, header.name.0, header.name.1 as u64));
         Ok(Message {
             address: address.transpose()?,
             pieces: header.pieces(call)?,
@@ -110,177 +110,178 @@ impl Message {
     }
 }
 
-/// Whether the kernel refuses every address, and every detour, that a message may turn out to hold.
-fn kernel_guards_messages(call: &Call) -> bool {
-    static HAS_NO_DETOURS: LazyLock<bool> = LazyLock::new(ancho_sys::socket::refuses_source_routes);
-    !call.ruling.is_on_addresses() && call.agent.setup.network.is_guarded && *HAS_NO_DETOURS
+/// Where the `mmsghdr` with this index has its `msghdr` and its `msg_len`.
+pub(super) fn message_at(call: &Call, index: usize) -> (u64, u64) {
+    let start = call.args[1].wrapping_add((index * size_of::<libc::mmsghdr>()) as u64);
+    (start, start.wrapping_add(size_of::<libc::msghdr>() as u64))
 }
 
-pub(crate) fn sendto(call: &Call) -> Result<Reply> {
-    let address = (call.flags(5) != 0)
-        .then(|| call.read_recipient(call.args[4], call.args[5]))
-        .transpose()?;
-    if matches!(&address, Some(Ok(address)) if call.leaves_to_kernel(address)) {
-        return Ok(Reply::Continue);
+impl Network {
+    /// Whether the kernel refuses every address and source route that a message may turn out to
+    /// hold, so that one which seems to have no address can go on.
+    fn kernel_guards_messages(&self, call: &Call) -> bool {
+        static NO_ROUTES: LazyLock<bool> = LazyLock::new(ancho_sys::socket::refuses_source_routes);
+        !call.is_ruled && self.setup.is_guarded && *NO_ROUTES
     }
-    let message = Message {
-        address,
-        pieces: vec![(call.args[1], call.args[2] as usize)],
-        control: Control::default(),
-    };
-    Ok(Reply::Value(
-        call.send(&call.socket()?, message, call.int(3))? as i64,
-    ))
-}
 
-pub(crate) fn sendmsg(call: &Call) -> Result<Reply> {
-    let header = Header::read(call, call.args[1])?;
-    if !header.has_address() && kernel_guards_messages(call) {
-        return Ok(Reply::Continue);
-    }
-    let socket = call.socket()?;
-    Ok(Reply::Value(
-        call.send(&socket, Message::read(call, &header)?, call.int(2))? as i64,
-    ))
-}
-
-pub(crate) fn sendmmsg(call: &Call) -> Result<Reply> {
-    let count = (call.flags(2) as usize).min(MOST_PIECES);
-    let start =
-        |index: usize| call.args[1].wrapping_add((index * size_of::<libc::mmsghdr>()) as u64);
-    let is_plain =
-        |index| Header::read(call, start(index)).is_ok_and(|header| !header.has_address());
-    if kernel_guards_messages(call) && (0..count).all(is_plain) {
-        return Ok(Reply::Continue);
-    }
-    let socket = call.socket()?;
-    let send = |index| {
-        let message = Message::read(call, &Header::read(call, start(index))?)?;
-        let length = total_length(&message.pieces);
-        let sent = call.send(&socket, message, call.int(3))?;
-        let result = start(index).wrapping_add(size_of::<libc::msghdr>() as u64);
-        call.write(result, &(sent as u32).to_ne_bytes())
-            .map(|()| sent == length)
-    };
-    for index in 0..count {
-        match send(index) {
-            Ok(true) => {}
-            Ok(false) => return Ok(Reply::Value(index as i64 + 1)),
-            Err(errno) if index == 0 => return Err(errno),
-            Err(_) => return Ok(Reply::Value(index as i64)),
+    pub(crate) fn sendto(&self, call: &Call) -> Result<Reply> {
+        let address = match call.flags(5) {
+            0 => None,
+            _ => Some(Address::read(call, call.args[4], call.args[5])?),
+        };
+        if matches!(&address, Some(Ok(address)) if self.leaves_to_kernel(call, address)) {
+            return Ok(Reply::Continue);
         }
+        let message = Message {
+            address,
+            pieces: vec![(call.args[1], call.args[2] as usize)],
+            control: Control::default(),
+        };
+        let sent = self.send(call, &Socket::fetch(call)?, message, call.int(3))?;
+        Ok(Reply::Value(sent as i64))
     }
-    Ok(Reply::Value(count as i64))
-}
 
-impl Call<'_> {
+    pub(crate) fn sendmsg(&self, call: &Call) -> Result<Reply> {
+        let header = Header::read(call, call.args[1])?;
+        if !header.has_address() && self.kernel_guards_messages(call) {
+            return Ok(Reply::Continue);
+        }
+        let socket = Socket::fetch(call)?;
+        let sent = self.send(call, &socket, Message::read(call, &header)?, call.int(2))?;
+        Ok(Reply::Value(sent as i64))
+    }
+
+    pub(crate) fn sendmmsg(&self, call: &Call) -> Result<Reply> {
+        let count = (call.flags(2) as usize).min(MOST_PIECES);
+        let header = |index| Header::read(call, message_at(call, index).0);
+        let has_no_address = |index| header(index).is_ok_and(|header| !header.has_address());
+        if self.kernel_guards_messages(call) && (0..count).all(has_no_address) {
+            return Ok(Reply::Continue);
+        }
+        let socket = Socket::fetch(call)?;
+        let send_whole = |index| {
+            let message = Message::read(call, &header(index)?)?;
+            let length = total_length(&message.pieces);
+            let sent = self.send(call, &socket, message, call.int(3))?;
+            call.write(message_at(call, index).1, &(sent as u32).to_ne_bytes())?;
+            Ok(sent == length)
+        };
+        for index in 0..count {
+            match send_whole(index) {
+                Ok(true) => {}
+                Ok(false) => return Ok(Reply::Value(index as i64 + 1)),
+                Err(errno) if index == 0 => return Err(errno),
+                Err(_) => return Ok(Reply::Value(index as i64)),
+            }
+        }
+        Ok(Reply::Value(count as i64))
+    }
+
+    fn send(
+        &self,
+        call: &Call,
+        socket: &Socket,
+        mut message: Message,
+        flags: i32,
+    ) -> Result<usize> {
+        let peer = self.recipient(call, socket, message.address.take())?;
+        if socket.kind == libc::SOCK_STREAM {
+            let result = send_stream(call, socket, &message, flags);
+            if result == Err(Errno::PIPE) && flags & libc::MSG_NOSIGNAL == 0 {
+                call.raise(Signal::PIPE)?;
+            }
+            return result;
+        }
+        let data = message.data(call, 0, LONGEST_DATAGRAM + 1)?;
+        if data.len() > LONGEST_DATAGRAM {
+            return Err(Errno::MSGSIZE);
+        }
+        let address = peer.as_ref().map_or(Vec::new(), |it| it.address.bytes());
+        send_once(call, socket, &address, &data, &message.control.bytes, flags)
+    }
+
     /// Decides on the address of a message. `None` means the socket's peer.
-    fn addressee(&self, socket: &Socket, address: Option<Result<Address>>) -> Result<Option<Peer>> {
-        let is_datagram_of = |family| (socket.family, socket.kind) == (family, libc::SOCK_DGRAM);
-        Ok(match address {
-            Some(Ok(Address::Netlink { port, groups })) => {
-                self.address_stand_in(socket, port, groups).map(|()| None)?
+    fn recipient(
+        &self,
+        call: &Call,
+        socket: &Socket,
+        address: Option<Result<Address>>,
+    ) -> Result<Option<Peer>> {
+        let address = match (address, socket.family, socket.kind) {
+            (Some(Ok(Address::Netlink { port, groups })), ..) => {
+                self.connect_netlink(call, socket, port, groups)?;
+                return Ok(None);
             }
-            Some(Ok(Address::Unspecified(v4))) if is_datagram_of(libc::AF_INET) => {
-                let address = Address::Internet(v4.ok_or(Errno::INVAL)?.into());
-                Some(self.recipient(socket, address)?)
+            (Some(Ok(Address::Unspecified(v4))), libc::AF_INET, libc::SOCK_DGRAM) => {
+                Some(Address::Internet(v4.ok_or(Errno::INVAL)?.into()))
             }
-            // IPv6 takes it for no address at all.
-            Some(Ok(Address::Unspecified(_))) if is_datagram_of(libc::AF_INET6) => {
-                self.consult_on_address(|| None).map(|()| None)?
-            }
-            Some(address) if socket.kind == libc::SOCK_DGRAM => {
-                Some(self.recipient(socket, address?)?)
-            }
-            Some(_) if socket.is_unix() && socket.kind == libc::SOCK_STREAM => {
+            // IPv6 takes `AF_UNSPEC` for no address at all.
+            (Some(Ok(Address::Unspecified(_))), libc::AF_INET6, libc::SOCK_DGRAM) => None,
+            (Some(address), _, libc::SOCK_DGRAM) => Some(address?),
+            (Some(_), libc::AF_UNIX, libc::SOCK_STREAM) => {
                 let peer = rustix::net::getpeername(&socket.fd);
                 return Err(peer.map_or(Errno::OPNOTSUPP, |_| Errno::ISCONN));
             }
             // Other kinds of socket send to their peer, whatever the message says.
-            _ => self.consult_on_address(|| None).map(|()| None)?,
-        })
-    }
-
-    fn send(&self, socket: &Socket, mut message: Message, flags: i32) -> Result<usize> {
-        let peer = self.addressee(socket, message.address.take())?;
-        let address = peer
-            .as_ref()
-            .map(|peer| peer.address.bytes())
-            .unwrap_or_default();
-        let result = match socket.kind {
-            libc::SOCK_STREAM => self.send_stream(socket, &message, flags),
-            _ => match message.data(self, 0, LONGEST_DATAGRAM + 1)? {
-                data if data.len() > LONGEST_DATAGRAM => Err(Errno::MSGSIZE),
-                data => self.send_once(socket, &address, &data, &message.control.bytes, flags),
-            },
+            _ => None,
         };
-        if result == Err(Errno::PIPE)
-            && socket.kind == libc::SOCK_STREAM
-            && flags & libc::MSG_NOSIGNAL == 0
-        {
-            self.raise(Signal::PIPE)?;
-        }
-        result
-    }
-
-    fn recipient(&self, socket: &Socket, address: Address) -> Result<Peer> {
-        let file = self.find_socket_file(&address)?;
-        self.consult_on_address(|| self.described(socket, &address, file.as_ref()))?;
-        let Address::Internet(address) = address else {
-            return self.unix_peer(socket, address, file, Rights::SEND);
-        };
-        let Route::Direct(address) = self.route(socket, address, Rights::SEND)? else {
-            return Err(Errno::OPNOTSUPP);
-        };
-        // The port must be on record before a server can answer to it.
-        if self.network().loopback && socket.local_address()?.port() == 0 {
-            socket.bind(&socket.internet(socket.local_address()?))?;
-        }
-        self.expect_replies(socket);
-        Ok(address.into())
-    }
-
-    fn send_stream(&self, socket: &Socket, message: &Message, flags: i32) -> Result<usize> {
-        let total = total_length(&message.pieces);
-        let mut sent = 0;
-        loop {
-            let control = if sent == 0 {
-                &message.control.bytes[..]
-            } else {
-                &[]
-            };
-            // Only the last byte of all is urgent.
-            let flags = match total - sent > CHUNK {
-                true => flags & !libc::MSG_OOB,
-                false => flags,
-            };
-            let data = message.data(self, sent, CHUNK);
-            match data.and_then(|data| self.send_once(socket, &[], &data, control, flags)) {
-                Ok(length) if length > 0 && sent + length < total => sent += length,
-                Ok(length) => return Ok(sent + length),
-                Err(_) if sent > 0 => return Ok(sent),
-                Err(errno) => return Err(errno),
+        match address {
+            None => check_address(call, None).map(|()| None),
+            Some(Address::Internet(address)) => {
+                let Route::Direct(address) = self.route(call, socket, address, Rights::SEND)?
+                else {
+                    return Err(Errno::OPNOTSUPP);
+                };
+                // The port must be on record before a server can answer to it.
+                if self.setup.policy.loopback && socket.local_address()?.port() == 0 {
+                    socket.bind(&socket.internet(socket.local_address()?))?;
+                }
+                self.expect_replies(socket);
+                Ok(Some(socket.internet(address).into()))
             }
+            Some(address) => Ok(Some(self.unix_peer(call, socket, address, Rights::SEND)?)),
         }
     }
+}
 
-    fn send_once(
-        &self,
-        socket: &Socket,
-        address: &[u8],
-        data: &[u8],
-        control: &[u8],
-        flags: i32,
-    ) -> Result<usize> {
-        let quiet = flags | libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
-        let attempt = || ancho_sys::socket::send(socket.fd.as_fd(), address, data, control, quiet);
-        match attempt() {
-            Err(Errno::AGAIN) if flags & libc::MSG_DONTWAIT == 0 && socket.blocks()? => {
-                // A socket is ready at once if it is the named recipient that has no room.
-                let events = address.is_empty().then_some(PollFlags::OUT);
-                self.wait_for(socket, events, socket.deadline(Timeout::Send)?, attempt)
-            }
-            result => result,
+fn send_stream(call: &Call, socket: &Socket, message: &Message, flags: i32) -> Result<usize> {
+    let total = total_length(&message.pieces);
+    let (mut sent, mut control) = (0, &message.control.bytes[..]);
+    loop {
+        // Only the last byte of all is urgent.
+        let is_last = total - sent <= CHUNK;
+        let flags = if is_last {
+            flags
+        } else {
+            flags & !libc::MSG_OOB
+        };
+        let data = message.data(call, sent, CHUNK);
+        match data.and_then(|data| send_once(call, socket, &[], &data, control, flags)) {
+            Ok(length) if length > 0 && sent + length < total => sent += length,
+            Ok(length) => return Ok(sent + length),
+            Err(_) if sent > 0 => return Ok(sent),
+            Err(errno) => return Err(errno),
         }
+        control = &[];
+    }
+}
+
+fn send_once(
+    call: &Call,
+    socket: &Socket,
+    address: &[u8],
+    data: &[u8],
+    control: &[u8],
+    flags: i32,
+) -> Result<usize> {
+    let quiet = flags | libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+    let attempt = || ancho_sys::socket::send(socket.fd.as_fd(), address, data, control, quiet);
+    match attempt() {
+        Err(Errno::AGAIN) if flags & libc::MSG_DONTWAIT == 0 && socket.blocks()? => {
+            // `poll` finds the socket ready at once if it is the named recipient that has no room.
+            let events = address.is_empty().then_some(PollFlags::OUT);
+            socket.wait_for(call, events, socket.deadline(Timeout::Send)?, attempt)
+        }
+        result => result,
     }
 }

@@ -1,73 +1,59 @@
-//! The caller's own socket, while the agent holds it.
+//! A socket that the agent holds: the caller's own, or a new one.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU32;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
 
-use ancho_policy::{Protocol, Rights};
+use ancho_policy::Protocol;
 use ancho_sys::Errno;
 use rustix::event::PollFlags;
 use rustix::fs::OFlags;
 use rustix::net::sockopt::{self, Timeout};
-use rustix::net::{AddressFamily, SocketFlags, SocketType, ipproto};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, ipproto};
 
-use super::address::{Address, canonical, in_family};
-use crate::Result;
-use crate::call::{Call, Reply};
+use super::address::{Address, canonical};
 use crate::transport::INTERRUPTED;
+use crate::{Call, Result};
 
-/// The second argument of `socket`.
-#[derive(Clone, Copy)]
-pub(super) struct Kind {
-    pub(super) kind: i32,
-    flags: i32,
-}
-
-impl From<i32> for Kind {
-    fn from(argument: i32) -> Kind {
-        let flags = argument & (libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
-        Kind {
-            kind: argument & !flags,
-            flags,
-        }
-    }
-}
-
-impl Kind {
-    /// Ends the call with the new socket `fd`, which gets the flags.
-    pub(super) fn hand_over(self, fd: OwnedFd) -> Result<Reply> {
-        rustix::io::ioctl_fionbio(&fd, self.flags & libc::SOCK_NONBLOCK != 0)?;
-        Ok(Reply::Descriptor {
-            fd,
-            close_on_exec: self.flags & libc::SOCK_CLOEXEC != 0,
-        })
-    }
-}
-
-pub(super) struct Socket {
-    pub(super) fd: OwnedFd,
-    pub(super) family: i32,
-    pub(super) kind: i32,
+/// A socket, with what never changes about it.
+#[derive(Debug)]
+pub struct Socket {
+    /// The agent's descriptor for it.
+    pub fd: OwnedFd,
+    /// Its `SO_DOMAIN`.
+    pub family: i32,
+    /// Its `SO_TYPE`.
+    pub kind: i32,
 }
 
 impl Socket {
-    /// A socket of the agent's own.
-    pub(super) fn new(family: i32, kind: i32) -> Result<Socket> {
-        let domain = AddressFamily::from_raw(family as u16);
-        let fd = rustix::net::socket_with(
-            domain,
+    /// Makes a socket in the host's network namespace.
+    pub fn new(family: i32, kind: i32, protocol: u32) -> Result<Socket> {
+        let fd = net::socket_with(
+            AddressFamily::from_raw(family as u16),
             SocketType::from_raw(kind as u32),
             SocketFlags::CLOEXEC,
-            None,
+            NonZeroU32::new(protocol).map(net::Protocol::from_raw),
         )?;
         Ok(Socket { fd, family, kind })
+    }
+
+    /// The caller's socket in argument 0.
+    pub(super) fn fetch(call: &Call) -> Result<Socket> {
+        let fd = call.fetch(call.int(0))?;
+        Ok(Socket {
+            family: sockopt::socket_domain(&fd)?.as_raw().into(),
+            kind: sockopt::socket_type(&fd)?.as_raw() as i32,
+            fd,
+        })
     }
 
     pub(super) fn is_unix(&self) -> bool {
         self.family == libc::AF_UNIX
     }
 
-    /// No policy speaks of any other protocol, which only a socket from outside can have.
+    /// TCP or UDP. No policy grants another protocol, which only a socket from outside can have.
     pub(super) fn protocol(&self) -> Result<Protocol> {
         let is_internet = matches!(self.family, libc::AF_INET | libc::AF_INET6);
         match (is_internet, self.kind, sockopt::socket_protocol(&self.fd)?) {
@@ -79,7 +65,7 @@ impl Socket {
     }
 
     /// Whether this is an IPv6 socket that takes IPv4 as well.
-    pub(super) fn is_dual_stack(&self) -> bool {
+    pub fn is_dual_stack(&self) -> bool {
         self.family == libc::AF_INET6 && sockopt::ipv6_v6only(&self.fd) == Ok(false)
     }
 
@@ -87,14 +73,17 @@ impl Socket {
         Ok(rustix::fs::fstat(&self.fd)?.st_ino)
     }
 
-    pub(super) fn local_address(&self) -> Result<SocketAddr> {
-        rustix::net::getsockname(&self.fd)?
-            .try_into()
-            .map(canonical)
+    /// The result of `getsockname`, as IPv4 if it is IPv4-mapped.
+    pub fn local_address(&self) -> Result<SocketAddr> {
+        net::getsockname(&self.fd)?.try_into().map(canonical)
     }
 
-    pub(super) fn internet(&self, address: SocketAddr) -> Address {
-        in_family(self.family, address)
+    /// `address` as this socket's family writes it.
+    pub(super) fn internet(&self, mut address: SocketAddr) -> Address {
+        if let (IpAddr::V4(v4), libc::AF_INET6) = (address.ip(), self.family) {
+            address.set_ip(v4.to_ipv6_mapped().into());
+        }
+        Address::Internet(address)
     }
 
     pub(super) fn bind(&self, address: &Address) -> Result<()> {
@@ -105,60 +94,47 @@ impl Socket {
         Ok(!rustix::fs::fcntl_getfl(&self.fd)?.contains(OFlags::NONBLOCK))
     }
 
-    /// When a call that starts now is to give up.
+    /// When `SO_SNDTIMEO` or `SO_RCVTIMEO` ends a call that starts now.
     pub(super) fn deadline(&self, direction: Timeout) -> Result<Option<Instant>> {
         let limit = sockopt::socket_timeout(&self.fd, direction)?;
         Ok(limit.and_then(|limit| Instant::now().checked_add(limit)))
     }
-}
 
-impl Call<'_> {
-    /// The socket in argument 0.
-    pub(super) fn socket(&self) -> Result<Socket> {
-        let fd = self.fetch(self.int(0))?;
-        Ok(Socket {
-            family: sockopt::socket_domain(&fd)?.as_raw().into(),
-            kind: sockopt::socket_type(&fd)?.as_raw() as i32,
-            fd,
-        })
-    }
-
-    pub(super) fn factory_allows(&self, socket: &Socket, wanted: Rights) -> bool {
-        self.network()
-            .factory_allows(socket.family, socket.kind, wanted)
-    }
-
-    /// Repeats `attempt` while it gives `EAGAIN`, which is also the result at the deadline.
-    pub(super) fn wait_for<T>(
+    /// Repeats `attempt` while it gives `EAGAIN`, which is also the result at the deadline. A
+    /// signal for the caller ends the wait.
+    pub fn wait_for<T>(
         &self,
-        socket: &Socket,
+        call: &Call,
         events: Option<PollFlags>,
         deadline: Option<Instant>,
         mut attempt: impl FnMut() -> Result<T>,
     ) -> Result<T> {
-        let watched = events.map(|events| (socket.fd.as_fd(), events));
-        let result = self.block_on(watched, || match attempt() {
-            Err(Errno::AGAIN) if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
-                Ok(None)
-            }
+        let watched = events.map(|events| (self.fd.as_fd(), events));
+        let is_late = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        let result = call.block_on(watched, || match attempt() {
+            Err(Errno::AGAIN) if is_late() => Ok(None),
             result => result.map(Some),
         });
         match result {
-            // A call with a time limit is never restarted, whatever the handler asks.
+            // A call with a time limit is never restarted, even under `SA_RESTART`.
             Err(INTERRUPTED) if deadline.is_some() => Err(Errno::INTR),
             result => result?.ok_or(Errno::AGAIN),
         }
     }
 
     /// Connects as the kernel would for the caller: a socket that blocks is waited for.
-    pub(super) fn connect_to(&self, socket: &Socket, address: &Address) -> Result<()> {
-        let (fd, address) = (socket.fd.as_fd(), address.bytes());
-        if socket.kind == libc::SOCK_DGRAM || !socket.blocks()? {
+    pub fn connect(&self, call: &Call, address: SocketAddr) -> Result<()> {
+        self.connect_to(call, &self.internet(address))
+    }
+
+    pub(super) fn connect_to(&self, call: &Call, address: &Address) -> Result<()> {
+        let (fd, address) = (self.fd.as_fd(), address.bytes());
+        if self.kind == libc::SOCK_DGRAM || !self.blocks()? {
             return ancho_sys::socket::connect(fd, &address);
         }
-        // A Unix socket that waits for room in a backlog has no event to announce it.
-        let events = (!socket.is_unix()).then_some(PollFlags::OUT);
-        let connected = self.wait_for(socket, events, socket.deadline(Timeout::Send)?, || {
+        // `poll` does not tell a Unix socket of room in a listener's backlog.
+        let events = (!self.is_unix()).then_some(PollFlags::OUT);
+        let connected = self.wait_for(call, events, self.deadline(Timeout::Send)?, || {
             rustix::io::ioctl_fionbio(fd, true)?;
             let result = ancho_sys::socket::connect(fd, &address);
             rustix::io::ioctl_fionbio(fd, false)?;
@@ -168,8 +144,17 @@ impl Call<'_> {
             }
         });
         match connected {
-            Err(Errno::AGAIN) if !socket.is_unix() => Err(Errno::INPROGRESS),
+            Err(Errno::AGAIN) if !self.is_unix() => Err(Errno::INPROGRESS),
             result => result,
         }
     }
+}
+
+/// The inode of the socket in argument 0, without fetching it. Another thread may replace that
+/// descriptor at any time, so nothing may be granted on the strength of this.
+pub(super) fn socket_inode(call: &Call) -> Option<u64> {
+    let link = format!("/proc/{}/fd/{}", call.thread, call.int(0));
+    let text = rustix::fs::readlink(link, Vec::new()).ok()?;
+    let number = text.to_str().ok()?.strip_prefix("socket:[")?;
+    number.strip_suffix(']')?.parse().ok()
 }

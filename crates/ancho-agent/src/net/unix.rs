@@ -14,14 +14,12 @@ use ancho_sys::Errno;
 use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, RenameFlags, StatxFlags};
 use rustix::net::SocketAddrUnix;
 
-use super::Recent;
-use super::address::{Address, LONGEST_NAME};
-use super::calls::Peer;
-use super::socket::Socket;
-use crate::call::Call;
-use crate::files::{Entry, EntryKind, Identity, Object, Target, own_path};
+use super::address::{Address, LONGEST_NAME, Peer};
+use super::calls::check_address;
+use super::{BoundedMap, Network, Socket};
+use crate::files::{Entry, EntryKind, Identity, Target, own_path};
 use crate::handlers::change;
-use crate::{Result, lock};
+use crate::{Call, Result, Traps, lock};
 
 /// Each file costs the agent a descriptor.
 const MOST_FILES: usize = 512;
@@ -32,204 +30,179 @@ pub(super) struct Bound {
     /// Their files, held so that no other can take their identity.
     files: Vec<(Identity, OwnedFd)>,
     /// The address that each socket was asked to take.
-    asked: Recent<u64, Address>,
+    asked: BoundedMap<u64, Address>,
     /// From the kernel's name for a path, which a peer may be told, to the sandbox's.
-    paths: Recent<Vec<u8>, PathBuf>,
-    secret: Option<RandomState>,
+    paths: BoundedMap<Vec<u8>, PathBuf>,
+    secret: RandomState,
 }
 
 impl Bound {
-    fn digest(&mut self, bytes: &[u8]) -> u64 {
-        self.secret.get_or_insert_default().hash_one(bytes)
-    }
-
     /// The kernel's name for the sandbox's abstract `name`, which may already be the kernel's.
-    fn private(&mut self, name: &[u8]) -> Address {
-        let prefix = format!("ancho/{:016x}/", self.digest(b"prefix"));
-        Address::Abstract(match name.starts_with(prefix.as_bytes()) {
-            true => name.to_vec(),
-            false => format!("{prefix}{:016x}", self.digest(name)).into(),
-        })
+    fn private(&self, name: &[u8]) -> Address {
+        let prefix = format!("ancho/{:016x}/", self.secret.hash_one("prefix"));
+        if name.starts_with(prefix.as_bytes()) {
+            return Address::Abstract(name.to_vec());
+        }
+        Address::Abstract(format!("{prefix}{:016x}", self.secret.hash_one(name)).into())
     }
 
     fn add_file(&mut self, file: OwnedFd) -> Result<()> {
         let is_named = |fd: &OwnedFd| rustix::fs::fstat(fd).is_ok_and(|stat| stat.st_nlink > 0);
         self.files.retain(|(_, fd)| is_named(fd));
         self.files.truncate(MOST_FILES - 1);
-        self.files
-            .insert(0, (Identity::from(&rustix::fs::fstat(&file)?), file));
+        let identity = Identity::from(&rustix::fs::fstat(&file)?);
+        self.files.insert(0, (identity, file));
         Ok(())
     }
 }
 
-impl Call<'_> {
-    /// The address that the sandbox asked for, if it bound the Unix socket in argument 0.
-    pub(super) fn unix_address(&self) -> Option<Address> {
-        let bound = &self.agent.sockets.bound;
-        let inode = (!lock(bound).asked.is_empty()).then(|| self.socket_inode())??;
-        lock(bound).asked.get(&inode).cloned()
+impl Network {
+    /// The address that the sandbox asked for, if it bound the Unix socket with this inode.
+    pub(super) fn unix_address(&self, inode: u64) -> Option<Address> {
+        lock(&self.bound).asked.get(&inode).cloned()
     }
 
-    pub(super) fn bind_unix(&self, socket: &Socket, mut address: Address) -> Result<()> {
-        let (bound, inode) = (&self.agent.sockets.bound, socket.inode()?);
-        if address == Address::Unnamed {
-            if rustix::net::getsockname(&socket.fd)?.addr_len() > 2 {
-                return Ok(());
+    pub(super) fn bind_unix(&self, call: &Call, socket: &Socket, address: Address) -> Result<()> {
+        let inode = socket.inode()?;
+        let address = match address {
+            Address::Unnamed if rustix::net::getsockname(&socket.fd)?.addr_len() > 2 => {
+                return check_address(call, None);
             }
-            address = Address::Abstract(format!("{:05x}", inode & 0xf_ffff).into());
-        }
+            Address::Unnamed => Address::Abstract(format!("{:05x}", inode & 0xf_ffff).into()),
+            address => address,
+        };
         match &address {
-            Address::Path(path) => match self.bind_path(socket, path) {
+            Address::Path(path) => match self.bind_path(call, socket, path) {
                 Err(Errno::EXIST) => return Err(Errno::ADDRINUSE),
                 result => result?,
             },
             Address::Abstract(name) => {
-                self.consult_on_address(|| Some(Granted::Abstract(name.clone())))?;
-                let private = lock(bound).private(name);
+                check_address(call, Some(&Granted::Abstract(name.clone())))?;
+                let private = lock(&self.bound).private(name);
                 socket.bind(&private)?;
             }
             _ => return Err(Errno::INVAL),
         }
-        lock(bound).asked.insert(inode, address);
+        lock(&self.bound).asked.insert(inode, address);
         Ok(())
     }
 
-    fn bind_path(&self, socket: &Socket, path: &[u8]) -> Result<()> {
+    fn bind_path(&self, call: &Call, socket: &Socket, path: &[u8]) -> Result<()> {
         let target = Target::new(libc::AT_FDCWD, path.to_vec());
-        let entry = self
-            .entry(&target, Rights::CREATE_FILE)?
-            .not_a_directory()?;
-        self.consult_on_address(|| Some(Granted::Unix(entry.path.clone())))?;
+        let entry = call.entry(&target, Rights::CREATE_FILE)?;
+        let entry = entry.not_a_directory()?;
+        check_address(call, Some(&Granted::Unix(entry.path.clone())))?;
         if entry.kind == EntryKind::Slot {
-            return Err(self.refuse(&entry.path, Rights::CREATE_FILE, Errno::ACCESS));
+            return Err(call.refuse(&entry.path, Rights::CREATE_FILE, Errno::ACCESS));
         }
         let (name, first_name) = kernel_name(&entry, socket)?;
         let mode = rustix::fs::fstat(&socket.fd)?.st_mode;
-        let made = change::make(self, &entry, Rights::CREATE_FILE, mode, |mode| {
+        let made = change::make(call, &entry, Rights::CREATE_FILE, mode, |mode| {
             rustix::fs::fchmod(&socket.fd, mode)?;
             let before = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
             socket.bind(&Address::Path(name.clone()))?;
             if let Some(first_name) = &first_name {
                 move_into_place(&entry, first_name)?;
             }
-            let mut bound = lock(&self.agent.sockets.bound);
+            let mut bound = lock(&self.bound);
             bound.paths.insert(name.clone(), entry.path.clone());
             let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             let file = rustix::fs::openat(&entry.directory, &entry.name, flags, Mode::empty())?;
             // An outer view renames without any agent, but cannot make an outsider's socket new.
-            if self.agent.setup.outer_view.is_some() && !is_born_since(&file, before) {
+            if call.agent.setup.outer_view.is_some() && !is_born_since(&file, before) {
                 return Ok(());
             }
-            // Renames and links wait for this, so an outsider's socket cannot have been swapped in.
-            // Where the kernel decides on paths they do not, and only datagrams need the record.
+            // Delegated renames and links wait for this call, so no outsider's socket can have been
+            // swapped in. The kernel's do not, and there only a datagram socket needs the record.
             let is_named = |peer: SocketAddrUnix| peer.path_bytes() == Some(&name);
-            match !self.kernel_decides_paths() || datagram_socket_at(&file).is_ok_and(is_named) {
-                true => bound.add_file(file),
-                false => Ok(()),
+            if !self.kernel_decides_paths() || datagram_socket_at(&file).is_ok_and(is_named) {
+                bound.add_file(file)?;
             }
+            Ok(())
         });
         made.map(drop)
     }
 
+    /// Whether the kernel finds the right Unix socket by a path, and refuses those of outsiders.
+    fn kernel_decides_paths(&self) -> bool {
+        self.setup.is_guarded && !self.setup.traps.contains(Traps::SOCKETS)
+    }
+
     /// Whether a call that names `address` can go on, because the kernel does as the agent would.
-    pub(super) fn leaves_to_kernel(&self, address: &Address) -> bool {
-        let is_plain = |path| lock(&self.agent.sockets.bound).paths.get(path).is_none();
-        !self.ruling.is_on_addresses()
-            && self.kernel_decides_paths()
-            && matches!(address, Address::Path(path) if is_plain(path))
-    }
-
-    /// The file that `address` names, if it is a path.
-    pub(super) fn find_socket_file(&self, address: &Address) -> Result<Option<Object>> {
+    pub(super) fn leaves_to_kernel(&self, call: &Call, address: &Address) -> bool {
         let Address::Path(path) = address else {
-            return Ok(None);
+            return false;
         };
-        let renamed = lock(&self.agent.sockets.bound).paths.get(path).cloned();
-        let path = renamed
-            .as_ref()
-            .map_or(&path[..], |path| path.as_os_str().as_bytes());
-        let file = self.find(&Target::new(libc::AT_FDCWD, path.to_vec()), Rights::CONNECT)?;
-        match file.kind() {
-            FileType::Socket => Ok(Some(file)),
-            _ => match rustix::fs::access(own_path(&file.fd), Access::WRITE_OK) {
-                Err(Errno::ACCESS) => Err(Errno::ACCESS),
-                _ => Err(Errno::CONNREFUSED),
-            },
-        }
+        !call.is_ruled && self.kernel_decides_paths() && lock(&self.bound).paths.get(path).is_none()
     }
 
-    /// Decides on `address`, whose `file` is what [`Call::find_socket_file`] gave.
+    /// Decides on connecting or sending to `address`.
     pub(super) fn unix_peer(
         &self,
+        call: &Call,
         socket: &Socket,
         address: Address,
-        file: Option<Object>,
         wanted: Rights,
     ) -> Result<Peer> {
         let by_factory = self.factory_allows(socket, wanted);
-        match (address, file) {
+        match address {
             _ if !socket.is_unix() => Err(Errno::AFNOSUPPORT),
-            (Address::Abstract(name), _) => self.abstract_peer(name, by_factory).map(Peer::from),
-            (_, Some(file)) => {
-                self.consult_on_address(|| Some(Granted::Unix(file.path.clone())))?;
-                let address = Address::Path(own_path(&file.fd).into());
-                let access = || NetworkAccess::Connect(Granted::Unix(file.path.clone()));
-                if !self.may_reach(&file) {
-                    if !(by_factory && file.rights.contains(Rights::APPEND)) {
-                        if datagram_socket_at(&file.fd).err() == Some(Errno::CONNREFUSED) {
-                            // Servers count on this to tell that a file is left from an earlier run.
-                            return Err(Errno::CONNREFUSED);
-                        }
-                        self.appeal(access())?;
-                    }
-                    self.agent.note_network(self.thread, access);
-                }
-                Ok(Peer {
-                    address,
-                    _file: Some(file.fd),
-                })
-            }
+            Address::Abstract(name) => self.abstract_peer(call, name, by_factory).map(Peer::from),
+            Address::Path(path) => self.path_peer(call, path, by_factory),
             _ => Err(Errno::INVAL),
         }
     }
 
-    fn abstract_peer(&self, name: Vec<u8>, by_factory: bool) -> Result<Address> {
-        self.consult_on_address(|| Some(Granted::Abstract(name.clone())))?;
-        let (private, is_own) = {
-            let mut bound = lock(&self.agent.sockets.bound);
-            let (private, asked) = (bound.private(&name), Address::Abstract(name.clone()));
-            let is_own = private == asked || bound.asked.0.iter().any(|(_, own)| *own == asked);
-            (private, is_own)
-        };
-        let target = Granted::Abstract(name.clone());
-        let access = NetworkAccess::Connect(target.clone());
-        if is_own {
-            Ok(private)
-        } else if by_factory
-            || self.network().connect.contains(&target)
-            || self.agent.appeal_network(self.thread, &access)
-        {
-            self.agent.note_network(self.thread, || access);
-            Ok(Address::Abstract(name))
-        } else {
-            self.agent
-                .refuse_network(self.thread, &access, Errno::CONNREFUSED);
-            // It may be one of the sandbox's that has been forgotten, and is no outsider's.
-            Ok(private)
+    fn path_peer(&self, call: &Call, path: Vec<u8>, by_factory: bool) -> Result<Peer> {
+        let renamed = lock(&self.bound).paths.get(&path).cloned();
+        let path = renamed.map_or(path, |path| path.as_os_str().as_bytes().to_vec());
+        let file = call.find(&Target::new(libc::AT_FDCWD, path), Rights::CONNECT)?;
+        if file.kind() != FileType::Socket {
+            return match rustix::fs::access(own_path(&file.fd), Access::WRITE_OK) {
+                Err(Errno::ACCESS) => Err(Errno::ACCESS),
+                _ => Err(Errno::CONNREFUSED),
+            };
         }
+        let target = Granted::Unix(file.path.clone());
+        check_address(call, Some(&target))?;
+        let is_own = (lock(&self.bound).files.iter()).any(|(own, _)| *own == file.identity());
+        if !is_own {
+            // The grant is of the name, so it outlasts a restart of the server. A symbolic link
+            // that is put there has been followed by now, and gives another path.
+            let is_granted = self.setup.unix.contains(&file.path)
+                || by_factory && file.rights.contains(Rights::APPEND);
+            // Servers count on `ECONNREFUSED` to tell that a file is left from an earlier run.
+            if !is_granted && datagram_socket_at(&file.fd).err() == Some(Errno::CONNREFUSED) {
+                return Err(Errno::CONNREFUSED);
+            }
+            if !self.permits(call.thread, &NetworkAccess::Connect(target), is_granted) {
+                return Err(Errno::ACCESS);
+            }
+        }
+        Ok(Peer {
+            address: Address::Path(own_path(&file.fd).into()),
+            _file: Some(file.fd),
+        })
     }
 
-    fn may_reach(&self, file: &Object) -> bool {
-        let is_granted = |(path, granted): &(PathBuf, OwnedFd)| {
-            let directory = self.agent.place(path.parent().unwrap_or(path)).rights();
-            // A server that restarts makes a new file, but the sandbox must not choose which.
-            rustix::fs::fstat(granted).is_ok_and(|stat| Identity::from(&stat) == file.identity())
-                || *path == file.path && !directory.intersects(Rights::RENAME_TO | Rights::ADD_LINK)
-        };
-        let bound = lock(&self.agent.sockets.bound);
-        let is_own = bound.files.iter().any(|(own, _)| *own == file.identity());
+    fn abstract_peer(&self, call: &Call, name: Vec<u8>, by_factory: bool) -> Result<Address> {
+        let (target, asked) = (
+            Granted::Abstract(name.clone()),
+            Address::Abstract(name.clone()),
+        );
+        check_address(call, Some(&target))?;
+        let bound = lock(&self.bound);
+        let private = bound.private(&name);
+        if private == asked || bound.asked.0.iter().any(|(_, own)| *own == asked) {
+            return Ok(private);
+        }
         drop(bound);
-        is_own || self.agent.setup.network.unix.iter().any(is_granted)
+        let is_granted = by_factory || self.setup.policy.connect.contains(&target);
+        if self.permits(call.thread, &NetworkAccess::Connect(target), is_granted) {
+            return Ok(asked);
+        }
+        // This is no outsider's name, and gets `ECONNREFUSED` unless its record has been forgotten.
+        Ok(private)
     }
 }
 
@@ -259,11 +232,10 @@ fn move_into_place(entry: &Entry<'_>, first_name: &str) -> Result<()> {
 /// The name of the datagram socket that is bound to `file`, which learns nothing of the question.
 /// `ECONNREFUSED` means that no socket of any type is.
 fn datagram_socket_at(file: &OwnedFd) -> Result<SocketAddrUnix> {
-    let probe = Socket::new(libc::AF_UNIX, libc::SOCK_DGRAM)?;
+    let probe = Socket::new(libc::AF_UNIX, libc::SOCK_DGRAM, 0)?;
     rustix::net::connect(&probe.fd, &SocketAddrUnix::new(own_path(file))?)?;
-    rustix::net::getpeername(&probe.fd)?
-        .ok_or(Errno::NOTCONN)?
-        .try_into()
+    let peer = rustix::net::getpeername(&probe.fd)?;
+    peer.ok_or(Errno::NOTCONN)?.try_into()
 }
 
 fn is_born_since(file: &OwnedFd, time: rustix::time::Timespec) -> bool {

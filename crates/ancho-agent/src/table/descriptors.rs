@@ -8,7 +8,6 @@ use ancho_sys::seccomp::Condition;
 use super::files::ATTRIBUTES;
 use super::{ALWAYS, Row, Traps as T, allow, delegate, refuse};
 use crate::handlers::{guard, metadata, process, supervisor, terminal};
-use crate::net::interfaces;
 
 /// The bits of `memfd_create`'s flags that are neither a flag nor a huge page's size.
 const MFD_UNDEFINED: u32 = 0x03ff_ffe0;
@@ -47,7 +46,7 @@ pub(super) const ROWS: &[Row] = &[
     allow(ioctl).only(&is(libc::FICLONE)),
     allow(ioctl).only(&is(libc::FICLONERANGE)),
     allow(ioctl).only(&is(0x8905)), // SIOCATMARK
-    delegate(ioctl, T::INTERFACES, interfaces::ioctl::ask).only(&of_type(0x89)),
+    delegate(ioctl, T::INTERFACES, |c| c.agent.setup.network.interface_ioctl(c)).only(&of_type(0x89)),
     // File systems change files through descriptors that only read. Sockets can name a process to
     // signal, and the console's keys can be remapped.
     refuse(ioctl, Errno::NOTTY).only(&of_type(b'f')).when(T::DEVICES),

@@ -16,13 +16,13 @@ mod ruled;
 mod sockets;
 mod tracing;
 
-use ancho_policy::rule::Subject;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 use ancho_sys::{Errno, Sysno};
 
-use crate::Result;
+pub use self::ruled::RuleCase;
 use crate::call::{Call, Reply};
 use crate::transport::INJECTED;
+use crate::{Operand, Result};
 
 bitflags::bitflags! {
     /// What a sandbox needs of its filter, beyond the rows that always apply.
@@ -66,11 +66,14 @@ bitflags::bitflags! {
         const ATTRIBUTES = 1 << 19;
         /// Changing directory: the kernel would enter one that the sandbox may not.
         const ENTER = 1 << 22;
+        /// Unix sockets in the host's network namespace, whose abstract names may be granted.
+        const ABSTRACT = 1 << 23;
         /// TCP and UDP sockets.
         const INTERNET = 1 << 24;
         /// Answers from the agent's resolver.
         const NAMES = 1 << 25;
-        /// A filter on each TCP and UDP socket.
+        /// A filter on each TCP and UDP socket: the policy's, or else one that drops all datagrams
+        /// but the name server's.
         const SOCKET_FILTER = 1 << 26;
         /// Listing the addresses at which the sandbox may listen.
         const INTERFACES = 1 << 27;
@@ -261,32 +264,33 @@ impl Table {
 pub(crate) struct Trapped {
     pub(crate) call: Sysno,
     treatment: Treatment,
-    /// If a rule is about the call, what its handler is to show to the rules.
-    ruled: Option<Subject>,
+    /// If a rule is about the call, whether its handler shows an operand to the hooks.
+    ruled: Option<bool>,
 }
 
 impl Trapped {
-    pub(crate) fn handle(self, call: &Call) -> Result<Reply> {
-        match self.ruled {
-            None => self.treat(call),
-            Some(Subject::Nothing) => call.consult_on_registers().and_then(|()| self.treat(call)),
-            Some(subject) => {
-                call.ruling.start(subject);
-                match self.treat(call)? {
-                    // The kernel would read the arguments again, after the rules have seen them.
-                    Reply::Continue => Err(Errno::PERM),
-                    reply => Ok(reply),
-                }
-            }
+    pub(crate) fn handle(self, call: &mut Call) -> Result<Reply> {
+        let Some(has_operand) = self.ruled else {
+            return self.treat(call);
+        };
+        call.is_ruled = true;
+        if !has_operand {
+            call.check(Operand::Registers)?;
+            call.is_ruled = false;
+        }
+        match self.treat(call)? {
+            // The kernel would read the operand again, after the rules have seen it.
+            Reply::Continue if has_operand => Err(Errno::PERM),
+            reply => Ok(reply),
         }
     }
 
-    fn treat(self, call: &Call) -> Result<Reply> {
+    fn treat(self, call: &mut Call) -> Result<Reply> {
         match self.treatment {
             Treatment::Allow => Ok(Reply::Continue),
             Treatment::Refuse(errno) => Err(errno),
             Treatment::Skip => Ok(Reply::DONE),
-            Treatment::Delegate(handler) => call.handle(handler),
+            Treatment::Delegate(handler) => call.run(&handler),
         }
     }
 }

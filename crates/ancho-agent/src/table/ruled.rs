@@ -1,6 +1,5 @@
 //! What changes when a sandbox has rules.
 
-use ancho_policy::rule::Subject;
 use ancho_sys::launch::LAUNCHING;
 use ancho_sys::seccomp::{Action, Condition, Rule};
 use ancho_sys::{Errno, Sysno};
@@ -8,9 +7,7 @@ use ancho_sys::{Errno, Sysno};
 use super::{
     ALWAYS, Handler, Row, Table, Trapped, Traps, Treatment, allow, delegate, refuse, rows,
 };
-use crate::Chain;
 use crate::handlers::directory;
-use crate::rules::Case;
 use crate::transport::INJECTED;
 
 pub(super) const ROWS: &[Row] = &[
@@ -24,20 +21,31 @@ pub(super) const ROWS: &[Row] = &[
 /// The usual handler leaves the call to the kernel, and the descriptor could be swapped.
 const FCHDIR: Handler = |c| directory::chdir(c, c.fd(0)?);
 
+/// What the filter does, ahead of the table, with some of the calls that one rule is about.
+#[derive(Debug)]
+pub struct RuleCase {
+    /// The call.
+    pub call: Sysno,
+    /// What its registers must satisfy.
+    pub conditions: Vec<Condition>,
+    /// The filter's own verdict. With `None` it traps the call, and the hooks decide.
+    pub action: Option<Action>,
+    /// Whether the call names a file, a program or an address, which the hooks must be shown.
+    pub has_operand: bool,
+}
+
 /// The part of a table that its rules add.
 #[derive(Debug, Default)]
 pub(super) struct Ruled {
-    chain: Chain,
-    cases: Vec<Case>,
+    cases: Vec<RuleCase>,
     /// The handlers that resolve what the ruled calls name, whether or not the grants need them.
     handlers: Vec<Row>,
 }
 
 impl Table {
-    /// The table for a sandbox with these needs, which include those of `chain`, and these rules.
-    pub fn with_rules(needs: Traps, chain: Chain) -> Table {
-        let mut table = Table::new(needs);
-        let mut cases: Vec<Case> = chain.cases().collect();
+    /// The table for a sandbox with these rules. `traps` must include what delegating them takes.
+    pub fn with_rules(traps: Traps, mut cases: Vec<RuleCase>) -> Table {
+        let mut table = Table::new(traps);
         if cases.is_empty() {
             return table;
         }
@@ -46,31 +54,23 @@ impl Table {
             let is_injected =
                 case.call == Sysno::execveat || table.is_traced() && INJECTED.contains(&case.call);
             if is_injected && case.action.take().is_some() {
-                case.subject = Subject::Nothing;
+                case.has_operand = false;
             }
         }
         let resolves = |row: &Row| {
             matches!(row.treatment, Treatment::Delegate(_))
                 && cases
                     .iter()
-                    .any(|case| case.call == row.call && case.subject != Subject::Nothing)
+                    .any(|case| case.call == row.call && case.has_operand)
         };
         let own = [delegate(Sysno::fchdir, ALWAYS, FCHDIR)];
         let handlers = own.into_iter().chain(rows()).filter(resolves).collect();
-        table.ruled = Ruled {
-            chain,
-            cases,
-            handlers,
-        };
+        table.ruled = Ruled { cases, handlers };
         table
     }
 
     pub(crate) fn has_rules(&self) -> bool {
         !self.ruled.cases.is_empty()
-    }
-
-    pub(crate) fn chain(&self) -> &Chain {
-        &self.ruled.chain
     }
 
     /// The rules' part of the filter, which goes before the rest.
@@ -88,8 +88,8 @@ impl Table {
     }
 
     /// The first case of a rule that a call falls under.
-    pub(super) fn ruled_case(&self, number: i32, args: &[u64; 6]) -> Option<&Case> {
-        let holds = |case: &&Case| {
+    pub(super) fn ruled_case(&self, number: i32, args: &[u64; 6]) -> Option<&RuleCase> {
+        let holds = |case: &&RuleCase| {
             case.conditions
                 .iter()
                 .all(|condition| condition.holds(args))
@@ -102,22 +102,22 @@ impl Table {
     }
 
     /// What to do with a call that a rule traps, given what would be done without the rule.
-    pub(super) fn under_rule(&self, case: &Case, usual: Treatment, args: &[u64; 6]) -> Trapped {
+    pub(super) fn under_rule(&self, case: &RuleCase, usual: Treatment, args: &[u64; 6]) -> Trapped {
         let resolving = self.ruled.handlers.iter().find(|row| {
             row.call == case.call && row.conditions.iter().all(|condition| condition.holds(args))
         });
-        let (treatment, subject) = match (usual, resolving) {
-            (Treatment::Allow, Some(row)) => (row.treatment, case.subject),
+        let (treatment, has_operand) = match (usual, resolving) {
+            (Treatment::Allow, Some(row)) => (row.treatment, case.has_operand),
             (Treatment::Delegate(_), Some(row)) if case.call == Sysno::fchdir => {
-                (row.treatment, case.subject)
+                (row.treatment, case.has_operand)
             }
-            (Treatment::Delegate(_), _) => (usual, case.subject),
-            _ => (usual, Subject::Nothing),
+            (Treatment::Delegate(_), _) => (usual, case.has_operand),
+            _ => (usual, false),
         };
         Trapped {
             call: case.call,
             treatment,
-            ruled: Some(subject),
+            ruled: Some(has_operand),
         }
     }
 }

@@ -8,8 +8,13 @@ use libc::{
 };
 
 use super::{ALWAYS, Row, Traps as T, allow, delegate, refuse};
-use crate::net::interfaces::stand_in;
-use crate::net::{calls, replies, send};
+
+/// The handler that is this method of the sandbox's `Network`.
+macro_rules! network {
+    ($method:ident) => {
+        |call| call.agent.setup.network.$method(call)
+    };
+}
 
 /// The sandbox may hold a socket whose addresses the agent decides on.
 const DECIDED: T = T::SOCKETS.union(T::INTERNET);
@@ -50,19 +55,17 @@ const fn refuse_option(conditions: &'static [Condition]) -> Row {
 
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
+    // A socket stays in the network namespace that it was made in, and a view has its own.
+    delegate(socket, T::ABSTRACT, network!(socket)).only(&of_family(AF_UNIX)),
     allow(socket).only(&of_family(AF_UNIX)),
-    delegate(socket, T::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_STREAM, 0)),
-    delegate(socket, T::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_STREAM, IPPROTO_TCP)),
-    delegate(socket, T::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_DGRAM, 0)),
-    delegate(socket, T::SOCKET_FILTER, calls::filtered_socket).only(&internet(SOCK_DGRAM, IPPROTO_UDP)),
-    allow(socket).when(T::INTERNET).only(&internet(SOCK_STREAM, 0)),
-    allow(socket).when(T::INTERNET).only(&internet(SOCK_STREAM, IPPROTO_TCP)),
-    allow(socket).when(T::INTERNET).only(&internet(SOCK_DGRAM, 0)),
-    allow(socket).when(T::INTERNET).only(&internet(SOCK_DGRAM, IPPROTO_UDP)),
+    delegate(socket, T::INTERNET, network!(socket)).only(&internet(SOCK_STREAM, 0)),
+    delegate(socket, T::INTERNET, network!(socket)).only(&internet(SOCK_STREAM, IPPROTO_TCP)),
+    delegate(socket, T::INTERNET, network!(socket)).only(&internet(SOCK_DGRAM, 0)),
+    delegate(socket, T::INTERNET, network!(socket)).only(&internet(SOCK_DGRAM, IPPROTO_UDP)),
     // Multipath TCP and SCTP add addresses of their own accord. Their users fall back to TCP.
     refuse(socket, Errno::PROTONOSUPPORT).when(T::INTERNET).only(&[INTERNET]),
-    delegate(socket, ALWAYS, calls::refuse_socket).only(&[INTERNET]),
-    delegate(socket, T::INTERFACES, stand_in::socket)
+    delegate(socket, ALWAYS, network!(refuse_socket)).only(&[INTERNET]),
+    delegate(socket, T::INTERFACES, network!(netlink_socket))
         .only(&[Condition::is(0, libc::AF_NETLINK as u32), Condition::is(2, libc::NETLINK_ROUTE as u32)]),
     refuse(socket, Errno::AFNOSUPPORT),
     allow(socketpair).only(&of_family(AF_UNIX)),
@@ -74,20 +77,20 @@ pub(super) const ROWS: &[Row] = &[
     refuse(sendmmsg, Errno::OPNOTSUPP).when(DECIDED).only(&fast_open(3)),
 
     // Landlock lets a sandbox take any abstract name, so each is replaced by a private one.
-    delegate(bind,        ALWAYS,  calls::bind),
-    delegate(connect,     ALWAYS,  calls::connect),
-    delegate(sendto,      ALWAYS,  send::sendto).only(&[Condition::not_null(4)]),
-    delegate(getsockname, ALWAYS,  replies::getsockname),
-    delegate(listen,      DECIDED, calls::listen),
-    delegate(sendmsg,     DECIDED, send::sendmsg),
-    delegate(sendmmsg,    DECIDED, send::sendmmsg),
-    delegate(recvfrom,    T::NAMES, replies::recvfrom).only(&[Condition::not_null(4)]),
-    delegate(recvmsg,     T::NAMES, replies::recvmsg),
-    delegate(recvmmsg,    T::NAMES, replies::recvmmsg),
-    delegate(getpeername, T::NAMES, replies::getpeername),
+    delegate(bind,        ALWAYS,  network!(bind)),
+    delegate(connect,     ALWAYS,  network!(connect)),
+    delegate(sendto,      ALWAYS,  network!(sendto)).only(&[Condition::not_null(4)]),
+    delegate(getsockname, ALWAYS,  network!(getsockname)),
+    delegate(listen,      DECIDED, network!(listen)),
+    delegate(sendmsg,     DECIDED, network!(sendmsg)),
+    delegate(sendmmsg,    DECIDED, network!(sendmmsg)),
+    delegate(recvfrom,    T::NAMES, network!(recvfrom)).only(&[Condition::not_null(4)]),
+    delegate(recvmsg,     T::NAMES, network!(recvmsg)),
+    delegate(recvmmsg,    T::NAMES, network!(recvmmsg)),
+    delegate(getpeername, T::NAMES, network!(getpeername)),
 
-    delegate(setsockopt, T::INTERFACES, stand_in::set_option).only(OF_NETLINK),
-    delegate(getsockopt, T::INTERFACES, stand_in::get_option).only(OF_NETLINK),
+    delegate(setsockopt, T::INTERFACES, network!(netlink_option)).only(OF_NETLINK),
+    delegate(getsockopt, T::INTERFACES, network!(netlink_option)).only(OF_NETLINK),
 
     // Source routes, which send a packet to another host first.
     refuse_option(&option(SOL_IP, libc::IP_OPTIONS)),

@@ -7,7 +7,7 @@ mod puppet;
 mod traced;
 mod waiting;
 
-use std::cell::{RefCell, RefMut};
+use std::cell::RefMut;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 
 use ancho_sys::notify::{Notification, Placement};
@@ -72,15 +72,14 @@ fn serve(agent: &Agent, notification: &Notification) {
         let _ = agent.listener.answer(notification.id, Err(Errno::NOSYS));
         return;
     };
-    let call = Call {
+    let link = Link::Notified(notification.id);
+    let mut call = Call::new(
         agent,
-        thread: notification.thread,
-        number: trapped.call,
-        args: notification.args,
-        ruling: Default::default(),
-        trail: Default::default(),
-        link: RefCell::new(Link::Notified(notification.id)),
-    };
+        notification.thread,
+        trapped.call,
+        notification.args,
+        link,
+    );
     let result = call.serve(trapped);
     match (call.link.into_inner(), result) {
         (Link::Notified(id), Some(result)) => drop(agent.listener.answer(id, result)),
@@ -91,13 +90,13 @@ fn serve(agent: &Agent, notification: &Notification) {
 
 impl<'a> Call<'a> {
     /// Decides and makes the call. Returns its result, unless it has ended or is to be continued.
-    fn serve(&self, trapped: Trapped) -> Option<Result<i64>> {
+    fn serve(&mut self, trapped: Trapped) -> Option<Result<i64>> {
         let reply = trapped.handle(self);
         reply.and_then(|reply| self.deliver(reply)).transpose()
     }
 
     /// Checks that the caller still waits, and so that its number has not passed to a stranger.
-    pub(crate) fn confirm(&self) -> Result<()> {
+    pub fn confirm(&self) -> Result<()> {
         let waits = match &*self.link.borrow() {
             Link::Notified(id) => self.agent.listener.is_waiting(*id),
             Link::Stopped(stopped) => stopped.tracee.registers().is_ok(),
@@ -198,7 +197,7 @@ impl<'a> Call<'a> {
         let process = self.hold()?.execute(execution, original)?;
         let checked = self.check_image(process);
         if checked
-            .and_then(|()| self.check_ruled_image(process))
+            .and_then(|()| self.check(crate::Operand::NewImage(process)))
             .is_err()
         {
             self.hold()?.kill();

@@ -4,7 +4,6 @@
 //! thread of the sandbox has a thread of the agent to itself. The kernel attaches a new one to its
 //! maker's tracer before its first instruction, and it is passed on from there without running.
 
-use std::cell::RefCell;
 use std::sync::{Arc, mpsc};
 
 use ancho_sys::ptrace::{Registers, Stop, Tracee};
@@ -98,7 +97,7 @@ impl Tracer {
         let (result, link) = match self.agent.setup.table.trapped(number as i32, &args) {
             Some(trapped) => {
                 let (thread, link) = (tracee.thread(), Stopped { tracee, entry });
-                let call = self.call(thread, trapped.call, args, link);
+                let mut call = self.call(thread, trapped.call, args, link);
                 (call.serve(trapped), call.link.into_inner())
             }
             None if self.sees_every_call => return Ok(tracee),
@@ -117,15 +116,13 @@ impl Tracer {
     }
 
     fn call(&self, thread: i32, number: Sysno, args: [u64; 6], link: Stopped) -> Call<'_> {
-        Call {
-            agent: &self.agent,
+        Call::new(
+            &self.agent,
             thread,
             number,
             args,
-            ruling: Default::default(),
-            trail: Default::default(),
-            link: RefCell::new(Link::Stopped(Box::new(link))),
-        }
+            Link::Stopped(Box::new(link)),
+        )
     }
 
     /// Ends a call that the kernel is not to make.

@@ -37,8 +37,6 @@ pub struct Child {
     agent: Arc<Agent>,
     /// A copy of the listener, while the agent has no thread.
     unserved: Option<OwnedFd>,
-    /// Whether the name server, if there is one, has a thread.
-    serves_names: bool,
     engine: Engine,
     program: OsString,
     started: Instant,
@@ -119,5 +117,5 @@ pub(crate) fn dismiss(agent: &Agent, nesting: Option<Nesting>) {
     agent.stop();
     // Nested runs hold this one's pipes open.
     drop(nesting);
-    agent.flush_connections();
+    agent.setup().network.flush();
 }

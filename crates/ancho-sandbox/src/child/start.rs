@@ -89,12 +89,12 @@ impl Child {
             // The keeper has left this process's group, and will remove the folder.
             scratch.janitor = None;
         }
+        crate::thread::serve_names(&agent)?;
         Ok(Ok(Child {
             launched,
             nesting: Some(plan.nesting),
             agent,
             unserved,
-            serves_names: false,
             engine: plan.engine,
             program: command.program.clone(),
             started,

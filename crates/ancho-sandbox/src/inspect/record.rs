@@ -90,7 +90,7 @@ impl Origin {
     }
 
     fn record(&self, engine: Engine, setup: &Setup, scratch: Option<&Path>) -> Record {
-        let grants = setup.authority.grants().into_iter();
+        let grants = setup.tree.authority.grants().into_iter();
         let grants = grants.map(|grant| RecordedGrant {
             privileges: grant.privileges.to_string(),
             is_additive: grant.additive,

@@ -1,8 +1,9 @@
 //! What it takes to lay out a running sandbox again, with one more grant.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use ancho_agent::{Traps, Tree, Watch};
+use ancho_agent::{Hooks, Traps, Tree};
 use ancho_policy::{Authority, Engine, Grant, Map, Pattern, Rights};
 use ancho_sys::landlock::Ruleset;
 use rustix::fs::{Mode, OFlags};
@@ -56,10 +57,11 @@ impl Blueprint {
         }
         let scratch = self.scratch.as_deref();
         let namespace = namespace(self.engine, &layout, scratch);
-        (
-            completed(layout.authority, &self.survey, scratch),
+        let authority = completed(layout.authority, &self.survey, scratch);
+        Tree {
+            authority,
             namespace,
-        )
+        }
     }
 }
 
@@ -84,7 +86,8 @@ pub(super) fn needs(command: &Command) -> Traps {
     let (audience, network) = (&command.audience, &command.policy.network);
     // Sockets can be made whatever is granted, so that their addresses come to light.
     let sockets = Traps::INTERNET | Traps::NAMES;
-    let asking = Traps::PATHS | Traps::IMAGE | Traps::APPEND | Traps::INTERFACES | sockets;
+    let asking =
+        Traps::PATHS | Traps::IMAGE | Traps::APPEND | Traps::INTERFACES | Traps::ABSTRACT | sockets;
     match network.filter {
         _ if audience.is_empty() => Traps::empty(),
         Some(_) if audience.asks() => asking | Traps::SOCKET_FILTER,
@@ -115,7 +118,7 @@ impl Planner<'_> {
         &self,
         surroundings: &Surroundings<'_>,
         scratch: Option<&Path>,
-    ) -> Option<Watch> {
+    ) -> Option<Arc<dyn Hooks>> {
         let audience = &self.command.audience;
         (!audience.is_empty()).then(|| {
             let blueprint = Blueprint {
@@ -127,7 +130,7 @@ impl Planner<'_> {
                 bare: surroundings.bare,
                 scratch: scratch.map(Path::to_owned),
             };
-            Watch::new(Watcher::new(audience.clone(), blueprint))
+            Arc::new(Watcher::new(audience.clone(), blueprint)) as _
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ancho_agent::{Inherited, Setup, Table, Traps};
+use ancho_agent::{Hooks, Inherited, Setup, Table, Traps, Tree};
 use ancho_policy::{Engine, Limits};
 use ancho_sys::launch::{self, Bounds, Failure, Site};
 use ancho_sys::signal::SignalSet;
@@ -179,11 +179,11 @@ impl Planner<'_> {
         let mut needs = traps::needed(draft.engine, &self.host, &self.survey, &draft.layout)
             | traps::of_descriptors(&self.descriptors, &draft.layout)
             | network::needs(&self.command.policy.network)
-            | self.chain.needs()
+            | self.chain.traps()
             | limits::needs(&self.command.policy.limits)
             | blueprint::needs(self.command);
         needs.set(Traps::TRACED, is_traced);
-        Table::with_rules(needs, self.chain.clone())
+        Table::with_rules(needs, self.chain.cases())
     }
 
     fn bounds(&self, draft: &Draft, enforcement: &Enforcement) -> Result<Option<Bounds>, Error> {
@@ -217,14 +217,24 @@ impl Planner<'_> {
             scratch: scratch.map(Path::to_owned),
         };
         let (nesting, supervisor) = Nest::open(self.command, outer, table.needs());
+        let mut hooks: Vec<Arc<dyn Hooks>> = Vec::new();
+        if !self.command.policy.rules.is_empty() {
+            hooks.push(Arc::new(self.chain.clone()));
+        }
+        hooks.extend(self.watch(&surroundings, scratch));
+        let policy = &self.command.policy.network;
+        let network = network::setup(policy, &self.host, &self.survey, table.needs(), &hooks)?;
+        let authority = blueprint::completed(layout.authority, &self.survey, scratch);
         let agent = Setup {
             supervisor,
             outer_view: self.command.nested.as_ref().and_then(|it| it.view.clone()),
             table,
-            authority: blueprint::completed(layout.authority, &self.survey, scratch).into(),
-            namespace: namespace.into(),
-            watch: self.watch(&surroundings, scratch),
-            network: network::setup(&self.command.policy.network, &self.host, &self.survey)?,
+            tree: Arc::new(Tree {
+                authority,
+                namespace,
+            }),
+            hooks,
+            network,
             inherited,
             receive_ends: self.host.scopes_signals(),
         };

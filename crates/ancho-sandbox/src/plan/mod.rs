@@ -59,7 +59,7 @@ pub(crate) struct Plan {
 pub(crate) struct Planner<'a> {
     command: &'a Command,
     host: Host,
-    chain: ancho_agent::Chain,
+    chain: ancho_rules::Chain,
     resolver: Resolver,
     survey: Survey,
     descriptors: Descriptors,

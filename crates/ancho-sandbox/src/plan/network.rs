@@ -1,13 +1,16 @@
 //! What a network policy needs of the filter, the view and the agent.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use ancho_agent::{NetworkSetup, Resolver, Traps};
+use ancho_agent::{Hooks, NameServer, NetworkSetup, Traps};
+use ancho_interfaces::Emulator;
 use ancho_policy::{Grant, Network, Protocol, Proxy, SocketFilter, Target};
+use ancho_proxy::SocksClient;
 use ancho_sys::Errno;
-use rustix::fs::{FileType, Mode, OFlags};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::survey::Survey;
@@ -30,6 +33,14 @@ pub(super) fn needs(network: &Network) -> Traps {
         Traps::SOCKETS | Traps::METADATA,
         network.uses_outside_unix(),
     );
+    let is_abstract = |target: &Target| matches!(target, Target::Abstract(_));
+    let has_factory = network.uses_outside_unix() && !network.factories.is_empty();
+    needs.set(
+        Traps::ABSTRACT,
+        has_factory || network.connect.iter().any(is_abstract),
+    );
+    // A socket is granted by its name, to which the sandbox must not move another.
+    needs.set(Traps::CHANGE, unix_paths(network).next().is_some());
     needs
 }
 
@@ -40,71 +51,68 @@ fn unix_paths(network: &Network) -> impl Iterator<Item = &Path> {
     })
 }
 
-/// The grants that make the granted Unix sockets visible. [`setup`] refuses any other kind of file.
+/// The grants that make the granted Unix sockets visible, and their names read-only. [`setup`]
+/// refuses any other kind of file.
 pub(super) fn grants(network: &Network) -> impl Iterator<Item = Grant> {
-    unix_paths(network).map(|path| Grant::read(path).additive())
+    unix_paths(network).map(Grant::read)
 }
 
 pub(super) fn setup(
     network: &Network,
     host: &Host,
     survey: &Survey,
-) -> Result<NetworkSetup, Error> {
-    network
-        .filter
-        .iter()
-        .try_for_each(|filter| check_filter(network, filter))?;
-    let hosts = network
-        .uses_names()
-        .then(|| std::fs::read(on_host(&survey.maps, Path::new("/etc/hosts"))));
-    let resolver = network.uses_names().then(Resolver::open).transpose();
-    Ok(NetworkSetup {
-        resolver: resolver.map_err(|cause| {
+    traps: Traps,
+    hooks: &[Arc<dyn Hooks>],
+) -> Result<Arc<ancho_agent::Network>, Error> {
+    let mut setup = NetworkSetup {
+        policy: network.clone(),
+        traps,
+        is_guarded: host.restricts_sockets(),
+        hooks: hooks.to_vec(),
+        ..NetworkSetup::default()
+    };
+    if let Some(filter) = &network.filter {
+        check_filter(network, filter)?;
+    }
+    for path in unix_paths(network) {
+        setup.unix.push(socket_path(survey, path)?);
+    }
+    if network.uses_names() {
+        let hosts = std::fs::read(on_host(&survey.maps, Path::new("/etc/hosts")));
+        setup.hosts = String::from_utf8_lossy(&hosts.unwrap_or_default()).into_owned();
+        setup.name_server = Some(NameServer::open().map_err(|cause| {
             Error::cannot("start the sandbox's name server", cause)
                 .with_help("bring the loopback interface up")
-        })?,
-        policy: network.clone(),
-        is_guarded: host.restricts_sockets(),
-        unix: unix_paths(network)
-            .map(|path| open_socket(survey, path))
-            .collect::<Result<_, _>>()?,
-        hosts: String::from_utf8_lossy(&hosts.and_then(Result::ok).unwrap_or_default())
-            .into_owned(),
-        proxy: network
-            .socks
-            .as_ref()
-            .map(find_proxy)
-            .transpose()?
-            .unwrap_or_default(),
-    })
+        })?);
+    } else if traps.contains(Traps::NAMES) {
+        // It refuses every name, and so shows a watcher which were wanted.
+        setup.name_server = NameServer::open().ok();
+    }
+    if let Some(proxy) = &network.socks {
+        setup.proxy = Some(Box::new(SocksClient::new(find_proxy(proxy)?)));
+    }
+    if traps.contains(Traps::INTERFACES) {
+        setup.interfaces = Some(Box::new(Emulator::new(network.clone())));
+    }
+    Ok(ancho_agent::Network::new(setup))
 }
 
-fn open_socket(survey: &Survey, path: &Path) -> Result<(PathBuf, OwnedFd), Error> {
-    let open = || -> std::io::Result<_> {
-        let inside = std::path::absolute(path)?;
-        let real = on_host(&survey.maps, &inside).canonicalize()?;
-        let file = rustix::fs::open(&real, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        let kind = FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode);
-        Ok((
-            if survey.map_over(&inside).is_some() {
-                inside
-            } else {
-                real
-            },
-            file,
-            kind,
-        ))
-    };
-    match open()
-        .map_err(|cause| Error::cannot(format_args!("grant unix:{}", shown(path)), cause))?
-    {
-        (path, file, FileType::Socket) => Ok((path, file)),
-        _ => Err(Error::refused(format!(
-            "cannot grant unix:{}: it is not a socket",
-            shown(path)
-        ))
-        .with_help("name the socket itself, not its folder")),
+/// The sandbox's path for the granted socket at `path`, with no symbolic link in it.
+fn socket_path(survey: &Survey, path: &Path) -> Result<PathBuf, Error> {
+    let cannot = |cause| Error::cannot(format_args!("grant unix:{}", shown(path)), cause);
+    let inside = std::path::absolute(path).map_err(cannot)?;
+    let real = on_host(&survey.maps, &inside)
+        .canonicalize()
+        .map_err(cannot)?;
+    if !real.metadata().map_err(cannot)?.file_type().is_socket() {
+        let message = format!("cannot grant unix:{}: it is not a socket", shown(path));
+        return Err(Error::refused(message).with_help("name the socket itself, not its folder"));
     }
+    Ok(if survey.map_over(&inside).is_some() {
+        inside
+    } else {
+        real
+    })
 }
 
 fn find_proxy(proxy: &Proxy) -> Result<Vec<SocketAddr>, Error> {

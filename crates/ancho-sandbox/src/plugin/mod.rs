@@ -14,8 +14,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, io};
 
-use ancho_agent::Chain;
 use ancho_policy::rule::{Call, Decision, Plugin, Rule, Rules};
+use ancho_rules::Chain;
 
 use crate::Error;
 use crate::error::shown;

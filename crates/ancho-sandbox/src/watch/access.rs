@@ -3,9 +3,9 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use ancho_agent::Caller;
 use ancho_policy::{NetworkAccess, Rights};
 
+use super::events::Process;
 use super::remedy::{MOVING, REMOVING};
 use super::{Flag, Obstacle, text};
 
@@ -47,10 +47,10 @@ pub struct Denial {
 }
 
 impl Access {
-    pub(super) fn new(caller: &Caller, act: Act) -> Access {
+    pub(super) fn new(process: &Process, act: Act) -> Access {
         Access {
-            process: caller.process,
-            name: caller.name.clone(),
+            process: process.id,
+            name: process.name.clone(),
             act,
         }
     }

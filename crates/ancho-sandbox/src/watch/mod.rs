@@ -16,6 +16,7 @@
 //! engine, so such calls are slower.
 
 mod access;
+mod events;
 mod explanation;
 mod flag;
 mod remedy;

@@ -5,11 +5,11 @@ use std::fs::Metadata;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use ancho_agent::{Caller, Refusal};
 use ancho_policy::{NetworkAccess, Rights, Target};
 use ancho_sys::Errno;
 use rustix::fs::Access as Permission;
 
+use super::events::{Process, Refusal};
 use super::{Access, Act, Denial, Flag};
 
 /// Why no flag allows an access.
@@ -54,20 +54,20 @@ pub(super) const REMOVING: Rights = Rights::UNLINK
 pub(super) const MOVING: Rights = Rights::RENAME.union(Rights::RENAME_FROM);
 
 /// The denial that `refusal` is, unless its file is missing outside the sandbox too.
-pub(super) fn denial(caller: &Caller, refusal: Refusal) -> Option<Denial> {
+pub(super) fn denial(process: &Process, refusal: Refusal) -> Option<Denial> {
     if refusal.wanted.intersects(Rights::SOCKET) {
         let is_socket = refusal.on_host.metadata().ok()?.file_type().is_socket();
         let access = NetworkAccess::Connect(Target::Unix(without_dots(&refusal.path)));
-        return is_socket.then(|| of_network(caller, &access));
+        return is_socket.then(|| of_network(process, &access));
     }
     let (act, remedy) = of_file(refusal)?;
     Some(Denial {
-        access: Access::new(caller, act),
+        access: Access::new(process, act),
         remedy,
     })
 }
 
-pub(super) fn of_network(caller: &Caller, access: &NetworkAccess) -> Denial {
+pub(super) fn of_network(process: &Process, access: &NetworkAccess) -> Denial {
     let remedy = match access {
         NetworkAccess::Connect(Target::Abstract(name))
             if name.is_empty() || name.contains(&0) || str::from_utf8(name).is_err() =>
@@ -77,7 +77,7 @@ pub(super) fn of_network(caller: &Caller, access: &NetworkAccess) -> Denial {
         _ => Ok(Flag::for_network(access)),
     };
     Denial {
-        access: Access::new(caller, Act::Network(access.clone())),
+        access: Access::new(process, Act::Network(access.clone())),
         remedy,
     }
 }

@@ -1,13 +1,14 @@
-//! Between the agent and those who watch.
+//! The agent's hooks for a watched sandbox: they tell the observers, and ask the approver.
 
 use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use ancho_agent::{Appeal, Caller, Refusal, Tree};
-use ancho_policy::{Host, Map, NetworkAccess, Protocol, Rights, Target};
+use ancho_agent::{Attempt, Hooks, Tree};
+use ancho_policy::{Host, Map, NetworkAccess, Protocol, Target};
 
+use super::events::{Outcome, Process, Refusal};
 use super::{Access, Act, Answer, Audience, Denial, Flag, remedy};
 use crate::chain::Resolver;
 use crate::lock;
@@ -68,22 +69,32 @@ impl Watcher {
         }
     }
 
-    fn denial(&self, caller: &Caller, mut refusal: Refusal) -> Option<Denial> {
+    fn denial(&self, thread: i32, mut refusal: Refusal) -> Option<Denial> {
         // The agent knows a view's mounts only by their paths in the view.
         if refusal.on_host == refusal.path {
             refusal.on_host = on_host(&self.maps, &refusal.path);
         }
-        remedy::denial(caller, refusal)
+        remedy::denial(&Process::of(thread), refusal)
     }
 
-    fn tell_allowed(&self, access: &Access) {
-        let observers = self.audience.observers.iter();
-        observers.for_each(|observer| observer.allowed(access));
+    fn tell_allowed(&self, thread: i32, acts: Vec<Act>) {
+        let observers = &self.audience.observers;
+        if acts.is_empty() || !observers.iter().any(|observer| observer.wants_allowed()) {
+            return;
+        }
+        let process = Process::of(thread);
+        for act in acts {
+            let access = Access::new(&process, act);
+            for observer in observers {
+                observer.allowed(&access);
+            }
+        }
     }
 
     fn tell_denied(&self, denial: &Denial) {
-        let observers = self.audience.observers.iter();
-        observers.for_each(|observer| observer.denied(denial));
+        for observer in &self.audience.observers {
+            observer.denied(denial);
+        }
     }
 
     /// Asks about `denial`. After a yes, returns the tree for this call, if it has one of its own.
@@ -91,7 +102,7 @@ impl Watcher {
         &self,
         denial: &Denial,
         passing: &mut Passing,
-        appeal: &Appeal<'_, '_>,
+        attempt: &Attempt<'_, '_>,
     ) -> Option<Option<Tree>> {
         let approver = self.audience.approver.as_ref()?;
         let flag = denial.remedy.as_ref().ok()?;
@@ -124,7 +135,7 @@ impl Watcher {
             };
         }
         if answer == Answer::Always {
-            appeal.adopt(lasting.tree());
+            attempt.adopt(lasting.tree());
             approved.blueprint = lasting;
             approved.flags.insert(flag.clone());
         }
@@ -132,42 +143,46 @@ impl Watcher {
     }
 }
 
-impl ancho_agent::Watcher for Watcher {
-    fn wants_allowed(&self) -> bool {
-        let mut observers = self.audience.observers.iter();
-        observers.any(|observer| observer.wants_allowed())
-    }
-
-    fn allowed(&self, caller: &Caller, path: PathBuf, rights: Rights) {
-        self.tell_allowed(&Access::new(caller, Act::File { path, rights }));
-    }
-
-    fn refused(&self, caller: &Caller, refusal: Refusal, appeal: &mut Appeal<'_, '_>) {
-        let mut passing = Passing::default();
-        let mut refusal = Some(refusal);
-        while let Some(denial) = refusal.and_then(|refusal| self.denial(caller, refusal)) {
-            let Some(tree) = self.ask(&denial, &mut passing, appeal) else {
-                return self.tell_denied(&denial);
+impl Hooks for Watcher {
+    fn review(&self, attempt: &mut Attempt<'_, '_>) {
+        let (thread, mut passing) = (attempt.call().thread, Passing::default());
+        let used = loop {
+            let Outcome { refusal, used } = Outcome::of(attempt.call(), attempt.succeeded());
+            let Some(denial) = refusal.and_then(|refusal| self.denial(thread, refusal)) else {
+                break used;
             };
-            refusal = appeal.retry(tree);
+            let Some(tree) = self.ask(&denial, &mut passing, attempt) else {
+                self.tell_denied(&denial);
+                break used;
+            };
+            attempt.retry(tree);
+        };
+        let acts = used
+            .into_iter()
+            .map(|(path, rights)| Act::File { path, rights });
+        self.tell_allowed(thread, acts.collect());
+    }
+
+    fn note_network(&self, thread: i32, access: &NetworkAccess, is_allowed: bool) {
+        if is_allowed {
+            self.tell_allowed(thread, vec![Act::Network(access.clone())]);
+        } else {
+            self.tell_denied(&remedy::of_network(&Process::of(thread), access));
         }
     }
 
-    fn allowed_network(&self, caller: &Caller, access: &NetworkAccess) {
-        self.tell_allowed(&Access::new(caller, Act::Network(access.clone())));
-    }
-
-    fn approves_network(&self, caller: &Caller, access: &NetworkAccess) -> bool {
-        let denial = remedy::of_network(caller, access);
+    fn approve_network(&self, thread: i32, access: &NetworkAccess) -> bool {
+        let denial = remedy::of_network(&Process::of(thread), access);
         let (Some(approver), Ok(flag)) = (&self.audience.approver, denial.remedy) else {
             return false;
         };
         // One lookup is several queries, so its answer is kept. The port is asked about next.
         let is_lookup = matches!(access, NetworkAccess::Lookup(_));
         let mut approved = lock(&self.approved);
-        let has_pass = match is_lookup {
-            true => approved.passes.contains(&flag),
-            false => approved.passes.remove(&flag),
+        let has_pass = if is_lookup {
+            approved.passes.contains(&flag)
+        } else {
+            approved.passes.remove(&flag)
         };
         if has_pass || approved.allows(access) {
             return true;
@@ -175,13 +190,10 @@ impl ancho_agent::Watcher for Watcher {
         match approver.approve(&denial.access, &flag) {
             Answer::No => return false,
             Answer::Always => drop(approved.flags.insert(flag)),
-            Answer::Once => approved.passes.extend(is_lookup.then_some(flag)),
+            Answer::Once if is_lookup => drop(approved.passes.insert(flag)),
+            Answer::Once => {}
         }
         true
-    }
-
-    fn refused_network(&self, caller: &Caller, access: &NetworkAccess) {
-        self.tell_denied(&remedy::of_network(caller, access));
     }
 
     fn terminal(&self) -> Option<BorrowedFd<'_>> {

@@ -141,9 +141,85 @@ fn outside_socket_renamed_onto_a_reachable_name_stays_refused(t: &Scene) {
 import os
 server = serve('own')
 os.rename('other', 'own'); attempt(fetch, 'own')
-os.rename('own', 'granted'); attempt(fetch, 'granted')";
+for move in os.rename, os.link:
+    try: move('own', 'granted')
+    except OSError: attempt(fetch, 'granted')";
     let output = inside(t, "-w $W --connect unix:granted", script).succeeds();
-    assert_eq!((output.as_str(), other.count()), ("EACCES EACCES ", 0));
+    assert_eq!((output.as_str(), other.count()), ("EACCES hello hello ", 0));
+}
+
+/// Connects to `path` for each line of its input.
+const FETCH_ON_REQUEST: &str = "
+import sys
+for line in sys.stdin: attempt(fetch, path); print()";
+
+#[apply(each_engine)]
+fn granted_socket_follows_its_name_when_its_server_restarts(t: &Scene) {
+    for (flags, path) in [("", "$O/app"), ("-r $O", "$O/read"), ("-w $W", "$W/app")] {
+        let first = unix_server(t, path);
+        let flags = format!("{flags} --connect unix:{path}");
+        let mut client = inside(t, &flags, &format!("path = '{path}'{FETCH_ON_REQUEST}")).spawn();
+        let mut fetch = || {
+            client.send("\n");
+            client.read_line()
+        };
+        assert_eq!(fetch(), "hello ");
+        std::fs::remove_file(t.path(path)).unwrap();
+        assert_eq!(fetch(), "ENOENT ", "{flags}");
+        let second = unix_server(t, path);
+        assert_eq!(fetch(), "hello ", "{flags}");
+        assert_eq!((first.count(), second.count()), (1, 1));
+    }
+}
+
+#[apply(each_engine)]
+fn link_in_place_of_a_granted_socket_leads_nowhere(t: &Scene) {
+    let (_granted, other) = (unix_server(t, "$O/app"), unix_server(t, "$O/other"));
+    let script = format!("path = '$O/app'{FETCH_ON_REQUEST}");
+    let mut client = inside(t, "-r $O --connect unix:$O/app", &script).spawn();
+    client.send("\n");
+    assert_eq!(client.read_line(), "hello ");
+    std::fs::remove_file(t.path("$O/app")).unwrap();
+    std::os::unix::fs::symlink("other", t.path("$O/app")).unwrap();
+    assert_eq!(outside(t, "attempt(fetch, '$O/app')").succeeds(), "hello ");
+    client.send("\n");
+    assert_ne!(client.read_line(), "hello ");
+    assert_eq!(other.count(), 1);
+}
+
+#[apply(each_engine)]
+fn no_other_socket_takes_a_granted_name_while_its_server_is_down(t: &Scene) {
+    let (_granted, other) = (unix_server(t, "app"), unix_server(t, "other"));
+    let script = "
+import os
+print('started'); input()
+for move in os.link, os.rename:
+    try: move('other', 'app')
+    except OSError: pass
+    attempt(fetch, 'app')
+print()";
+    let run = |python: ancho_testkit::Cmd| {
+        let mut client = python.spawn();
+        assert_eq!(client.read_line(), "started");
+        std::fs::remove_file(t.path("app")).unwrap();
+        client.send("\n");
+        client.read_line()
+    };
+    let output = run(inside(t, "-w $W --connect unix:app", script));
+    assert_eq!((output.as_str(), other.count()), ("ENOENT ENOENT ", 0));
+    let _granted = unix_server(t, "app");
+    assert_eq!(run(outside(t, script)), "hello hello ");
+}
+
+#[apply(each_engine)]
+fn own_abstract_sockets_work_beside_a_granted_one(t: &Scene) {
+    let _server = UnixListener::bind_addr(&abstract_name(t, "A")).unwrap();
+    let script = r"
+attempt(stream('').connect, '\0$A')
+attempt(visit, serve('\0$A-own'))
+attempt(visit, serve('/tmp/own'))";
+    let output = inside(t, "--connect unix:@$A", script).succeeds();
+    assert_eq!(output, "None own own ");
 }
 
 #[apply(each_engine_and_lean)]

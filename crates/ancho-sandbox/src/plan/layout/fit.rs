@@ -50,7 +50,9 @@ impl Layout {
     pub(super) fn fit_of(&self, item: &Item, place: &Place<'_>, directory: Rights) -> Fit {
         let could_lose_its_name = directory.intersects(Rights::UNLINK_FILE | Rights::RENAME_FROM)
             && (item.reach).intersects(Rights::UNLINK | Rights::LINK | Rights::RENAME);
-        if item.is_slot || self.is_in_served(item) || !self.can_be_mounted(item) {
+        // A mount would go on showing the old socket after its server has restarted.
+        let is_socket = item.kind == Some(FileType::Socket) && !item.is_system;
+        if item.is_slot || is_socket || self.is_in_served(item) || !self.can_be_mounted(item) {
             Fit::Served
         } else if item.is_system || self.is_exact(item, place) {
             Fit::Exact

@@ -2,13 +2,12 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use ancho_agent::Call;
 use ancho_sys::Errno;
-use rustix::fs::FileType;
 
-use super::{Interface, shown};
 use crate::Result;
-use crate::call::{Call, Reply};
-use crate::net::address::{Address, field};
+use crate::list::Interface;
+use crate::messages::field;
 
 /// A `struct ifreq` is a name, and then a value.
 const NAME: usize = libc::IFNAMSIZ;
@@ -34,14 +33,10 @@ const PRIVILEGED: [u64; 15] = [
 ];
 
 /// Any socket `ioctl`. It is answered from the list, and never passed on.
-pub(crate) fn ask(call: &Call) -> Result<Reply> {
-    let file = rustix::fs::fstat(call.pin(call.open_fd(0)?.start)?)?;
-    if !FileType::from_raw_mode(file.st_mode).is_socket() {
-        return Err(Errno::NOTTY);
-    }
+pub(crate) fn answer(call: &Call, interfaces: &[Interface]) -> Result<()> {
     let value: fn(&Interface) -> Option<Vec<u8>> = match call.flags(1).into() {
-        libc::SIOCGIFCONF => return list(call),
-        libc::SIOCGIFNAME => return name_by_index(call),
+        libc::SIOCGIFCONF => return list(call, interfaces),
+        libc::SIOCGIFNAME => return name_by_index(call, interfaces),
         libc::SIOCGIFINDEX => |it| Some(it.index.to_ne_bytes().into()),
         libc::SIOCGIFFLAGS => |it| Some((it.flags() as u16).to_ne_bytes().into()),
         libc::SIOCGIFMTU => |it| Some(it.mtu().to_ne_bytes().into()),
@@ -66,15 +61,11 @@ pub(crate) fn ask(call: &Call) -> Result<Reply> {
     let name = request[..NAME - 1]
         .split(|byte| b"\0:".contains(byte))
         .next();
-    let interface = find(call, |it| Some(it.name.as_bytes()) == name)?;
-    let value = value(&interface).ok_or(Errno::ADDRNOTAVAIL)?;
-    call.write(call.args[2].wrapping_add(NAME as u64), &value)?;
-    Ok(Reply::DONE)
-}
-
-fn find(call: &Call, test: impl Fn(&Interface) -> bool) -> Result<Interface> {
-    let mut interfaces = shown(call.network())?.into_iter();
-    interfaces.find(test).ok_or(Errno::NODEV)
+    let interface = interfaces
+        .iter()
+        .find(|it| Some(it.name.as_bytes()) == name);
+    let value = value(interface.ok_or(Errno::NODEV)?).ok_or(Errno::ADDRNOTAVAIL)?;
+    call.write(call.args[2].wrapping_add(NAME as u64), &value)
 }
 
 /// Each IPv4 address, with its mask.
@@ -87,8 +78,10 @@ fn ipv4(interface: &Interface) -> impl Iterator<Item = (Ipv4Addr, Ipv4Addr)> {
     })
 }
 
+/// A `struct sockaddr_in` with port 0.
 fn socket_address(ip: Ipv4Addr) -> Vec<u8> {
-    Address::Internet((ip, 0).into()).bytes()
+    let family = (libc::AF_INET as u16).to_ne_bytes();
+    [&family[..], &[0; 2], &ip.octets(), &[0; 8]].concat()
 }
 
 fn padded(bytes: &[u8], length: usize) -> Vec<u8> {
@@ -97,21 +90,21 @@ fn padded(bytes: &[u8], length: usize) -> Vec<u8> {
     bytes
 }
 
-fn name_by_index(call: &Call) -> Result<Reply> {
+fn name_by_index(call: &Call, interfaces: &[Interface]) -> Result<()> {
     let mut request = [0; REQUEST];
     call.read_into(call.args[2], &mut request)?;
     let index = u32::from_ne_bytes(field(&request, NAME)?);
-    let name = find(call, |it| it.index == index)?.name;
-    call.write(call.args[2], &padded(name.as_bytes(), NAME))?;
-    Ok(Reply::DONE)
+    let interface = interfaces.iter().find(|it| it.index == index);
+    let name = &interface.ok_or(Errno::NODEV)?.name;
+    call.write(call.args[2], &padded(name.as_bytes(), NAME))
 }
 
 /// Fills a `struct ifconf`, or with no buffer says how large one must be.
-fn list(call: &Call) -> Result<Reply> {
+fn list(call: &Call, interfaces: &[Interface]) -> Result<()> {
     let [room, buffer] = call.read_words(call.args[2])?;
     let mut entries = Vec::new();
-    for interface in shown(call.network())? {
-        for (ip, _) in ipv4(&interface) {
+    for interface in interfaces {
+        for (ip, _) in ipv4(interface) {
             entries.extend(padded(interface.name.as_bytes(), NAME));
             entries.extend(padded(&socket_address(ip), REQUEST - NAME));
         }
@@ -120,6 +113,5 @@ fn list(call: &Call) -> Result<Reply> {
         entries.truncate((room as i32).max(0) as usize / REQUEST * REQUEST);
         call.write(buffer, &entries)?;
     }
-    call.write(call.args[2], &(entries.len() as u32).to_ne_bytes())?;
-    Ok(Reply::DONE)
+    call.write(call.args[2], &(entries.len() as u32).to_ne_bytes())
 }

@@ -1,24 +1,20 @@
-//! The network interfaces, as a sandbox that may listen is shown them: loopback, and the host's
-//! addresses at which it may be reached. Servers such as BIND bind only what they can list.
-
-pub(crate) mod ioctl;
-mod messages;
-pub(crate) mod stand_in;
+//! The interfaces and addresses that a sandbox is shown.
 
 use std::net::IpAddr;
 
 use ancho_policy::{Network, Rights};
+use ancho_sys::Errno;
 use if_addrs::IfAddr;
 
 use crate::Result;
 
 /// An interface that has a shown address. Its hardware address and its counters are not shown.
-struct Interface {
-    index: u32,
-    name: String,
+pub(crate) struct Interface {
+    pub(crate) index: u32,
+    pub(crate) name: String,
     is_running: bool,
     /// Each with the length of its prefix.
-    addresses: Vec<(IpAddr, u8)>,
+    pub(crate) addresses: Vec<(IpAddr, u8)>,
 }
 
 impl Interface {
@@ -27,21 +23,27 @@ impl Interface {
         self.index == 1
     }
 
-    fn flags(&self) -> u32 {
-        let when = |holds, flag| if holds { flag } else { 0 };
-        let loopback = when(self.is_loopback(), libc::IFF_LOOPBACK);
-        (libc::IFF_UP | when(self.is_running, libc::IFF_RUNNING) | loopback) as u32
+    pub(crate) fn flags(&self) -> u32 {
+        let mut flags = libc::IFF_UP;
+        if self.is_running {
+            flags |= libc::IFF_RUNNING;
+        }
+        if self.is_loopback() {
+            flags |= libc::IFF_LOOPBACK;
+        }
+        flags as u32
     }
 
-    fn hardware(&self) -> u16 {
-        match self.is_loopback() {
-            true => libc::ARPHRD_LOOPBACK,
-            false => libc::ARPHRD_ETHER,
+    pub(crate) fn hardware(&self) -> u16 {
+        if self.is_loopback() {
+            libc::ARPHRD_LOOPBACK
+        } else {
+            libc::ARPHRD_ETHER
         }
     }
 
     /// The usual one for its hardware.
-    fn mtu(&self) -> u32 {
+    pub(crate) fn mtu(&self) -> u32 {
         if self.is_loopback() { 65_536 } else { 1500 }
     }
 }
@@ -60,8 +62,9 @@ fn is_shown(network: &Network, address: IpAddr) -> bool {
 }
 
 /// Asks the host, and keeps what `network` lets the sandbox see.
-fn shown(network: &Network) -> Result<Vec<Interface>> {
-    let found = if_addrs::get_if_addrs().map_err(super::errno)?;
+pub(crate) fn shown(network: &Network) -> Result<Vec<Interface>> {
+    let found = if_addrs::get_if_addrs()
+        .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
     let mut interfaces: Vec<Interface> = Vec::new();
     for host in found {
         let Some(index) = host.index.filter(|_| is_shown(network, host.ip())) else {

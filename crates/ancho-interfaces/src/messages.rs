@@ -4,9 +4,8 @@ use std::net::IpAddr;
 
 use ancho_sys::Errno;
 
-use super::Interface;
 use crate::Result;
-use crate::net::address::field;
+use crate::list::Interface;
 
 const HEADER: usize = size_of::<libc::nlmsghdr>();
 /// The most that glibc and Go receive at once.
@@ -18,15 +17,15 @@ const LAST_KIND: u16 = 123;
 
 /// The socket that answers are for.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Client {
-    pub(super) port: u32,
+pub(crate) struct Client {
+    pub(crate) port: u32,
     /// Whether an error repeats only the header of its request.
-    pub(super) caps_errors: bool,
+    pub(crate) caps_errors: bool,
 }
 
 /// One message from the sandbox.
 #[derive(Clone, Copy)]
-pub(super) struct Request<'a> {
+pub(crate) struct Request<'a> {
     kind: u16,
     flags: u16,
     sequence: u32,
@@ -35,7 +34,7 @@ pub(super) struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub(super) const fn dump(kind: u16, sequence: u32) -> Request<'a> {
+    pub(crate) const fn dump(kind: u16, sequence: u32) -> Request<'a> {
         Request {
             kind,
             flags: (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16,
@@ -46,7 +45,7 @@ impl<'a> Request<'a> {
     }
 
     /// The messages of `packet`, up to the first whose length is wrong.
-    pub(super) fn all_in(mut packet: &'a [u8]) -> impl Iterator<Item = Request<'a>> {
+    pub(crate) fn all_in(mut packet: &'a [u8]) -> impl Iterator<Item = Request<'a>> {
         std::iter::from_fn(move || {
             let word = |start| field(packet, start).map(u32::from_ne_bytes).ok();
             let half = |start| field(packet, start).map(u16::from_ne_bytes).ok();
@@ -68,7 +67,7 @@ impl<'a> Request<'a> {
     }
 
     /// The packets that answer this.
-    pub(super) fn answer(self, client: Client, interfaces: &[Interface]) -> Vec<Vec<u8>> {
+    pub(crate) fn answer(self, client: Client, interfaces: &[Interface]) -> Vec<Vec<u8>> {
         let is_dump = self.has(libc::NLM_F_DUMP);
         let reply = match self.kind {
             _ if !self.has(libc::NLM_F_REQUEST) => Ok(None),
@@ -143,9 +142,10 @@ impl<'a> Request<'a> {
     /// A `struct nlmsgerr`, which with no error is an acknowledgement.
     fn outcome(self, client: Client, error: Option<Errno>) -> Vec<u8> {
         let mut repeated = self.message(self.sender, self.kind, self.flags, self.body);
-        let (flags, length) = match error.is_none() || client.caps_errors {
-            true => (libc::NLM_F_CAPPED as u16, HEADER),
-            false => (0, repeated.len().next_multiple_of(4)),
+        let (flags, length) = if error.is_none() || client.caps_errors {
+            (libc::NLM_F_CAPPED as u16, HEADER)
+        } else {
+            (0, repeated.len().next_multiple_of(4))
         };
         repeated.resize(length, 0);
         let code = -error.map_or(0, Errno::raw_os_error);
@@ -164,6 +164,12 @@ impl<'a> Request<'a> {
         ]
         .concat()
     }
+}
+
+/// The `N` bytes at `start`.
+pub(crate) fn field<const N: usize>(bytes: &[u8], start: usize) -> Result<[u8; N]> {
+    let field = bytes.get(start..).and_then(<[u8]>::first_chunk);
+    field.copied().ok_or(Errno::INVAL)
 }
 
 /// The value of the first attribute of this kind.
@@ -217,9 +223,10 @@ fn address(interface: &Interface, ip: IpAddr, prefix: u8) -> Vec<u8> {
     };
     // Under `AI_ADDRCONFIG` glibc resolves no name in a family that has only loopback, and it goes
     // by the peer's address. The host has more than is shown, so loopback's peer is the wildcard.
-    let (scope, peer) = match ip.is_loopback() {
-        true => (libc::RT_SCOPE_HOST, vec![0; local.len()]),
-        false => (libc::RT_SCOPE_UNIVERSE, local.clone()),
+    let (scope, peer) = if ip.is_loopback() {
+        (libc::RT_SCOPE_HOST, vec![0; local.len()])
+    } else {
+        (libc::RT_SCOPE_UNIVERSE, local.clone())
     };
     [
         &[family as u8, prefix, libc::IFA_F_PERMANENT as u8, scope][..],

@@ -1,10 +1,8 @@
 //! Rule chains: which calls they trap, and which of them the filter can decide alone.
 
-mod consult;
-mod program;
-
 use std::sync::Arc;
 
+use ancho_agent::{RuleCase, Traps};
 use ancho_policy::rule::{
     Covered, Decision, Declared, IN_MEMORY, IntegerTest, Rule, Subject, cover,
 };
@@ -14,45 +12,32 @@ use ancho_sys::ptrace::PARKED;
 use ancho_sys::seccomp::{Action, Condition};
 use ancho_sys::{Errno, Sysno};
 
-pub(crate) use self::consult::Ruling;
-use crate::Traps;
-
 const INT: u64 = u32::MAX as u64;
 
 #[derive(Clone, Debug)]
-enum Judge {
+pub(crate) enum Kind {
     Declared(Box<Declared>),
     Code(Arc<dyn Rule>),
 }
 
 /// One rule, and the calls that it is about.
 #[derive(Clone, Debug)]
-struct Link {
-    judge: Judge,
-    covered: Vec<Covered>,
+pub(crate) struct Entry {
+    pub(crate) rule: Kind,
+    pub(crate) covered: Vec<Covered>,
 }
 
 /// A sandbox's rules, in the order in which they are asked.
 #[derive(Clone, Debug, Default)]
 pub struct Chain {
-    links: Vec<Link>,
+    pub(crate) entries: Vec<Entry>,
     pass: u64,
 }
 
-/// What the filter does, ahead of the table, with some of the calls that one rule is about.
-#[derive(Debug)]
-pub(crate) struct Case {
-    pub(crate) call: Sysno,
-    pub(crate) subject: Subject,
-    pub(crate) conditions: Vec<Condition>,
-    /// `None` if the agent must ask the chain.
-    pub(crate) action: Option<Action>,
-}
-
-impl Link {
+impl Entry {
     /// What the filter can do in the rule's place.
     fn action(&self, covered: &Covered) -> Option<Action> {
-        let Judge::Declared(rule) = &self.judge else {
+        let Kind::Declared(rule) = &self.rule else {
             return None;
         };
         let is_in_registers = covered.tests.iter().all(|test| test.index < IN_MEMORY);
@@ -79,7 +64,7 @@ fn condition(test: &IntegerTest) -> Condition {
 impl Chain {
     /// Adds a rule of a policy file.
     pub fn declare(&mut self, rule: &Declared) -> Result<(), String> {
-        self.push(Judge::Declared(Box::new(rule.clone())), rule.covered())
+        self.push(Kind::Declared(Box::new(rule.clone())), rule.covered())
     }
 
     /// Adds a rule that is code. The error says what is wrong with it.
@@ -88,19 +73,19 @@ impl Chain {
         for name in rule.calls() {
             covered.extend(cover(&name, &[]).ok_or(format!("{name:?} is not a system call"))?);
         }
-        self.push(Judge::Code(rule), covered)
+        self.push(Kind::Code(rule), covered)
     }
 
     /// Adds a rule, less the calls that ancho makes for itself under the program's filter.
-    fn push(&mut self, judge: Judge, asked: Vec<Covered>) -> Result<(), String> {
-        if self.links.is_empty() {
+    fn push(&mut self, rule: Kind, asked: Vec<Covered>) -> Result<(), String> {
+        if self.entries.is_empty() {
             let mut bytes = [0; 8];
             rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
                 .map_err(|errno| errno.to_string())?;
             self.pass = u64::from_ne_bytes(bytes);
         }
         // A rule that cannot tell one program from another would let none start.
-        let is_blind = matches!(&judge, Judge::Declared(rule) if rule.needs_only_registers());
+        let is_blind = matches!(&rule, Kind::Declared(rule) if rule.needs_only_registers());
         let mut covered = Vec::new();
         for mut one in asked {
             match one.call {
@@ -121,7 +106,7 @@ impl Chain {
             }
             covered.push(one);
         }
-        self.links.push(Link { judge, covered });
+        self.entries.push(Entry { rule, covered });
         Ok(())
     }
 
@@ -130,30 +115,44 @@ impl Chain {
         self.pass
     }
 
-    /// What the handlers need in order to show calls to these rules.
-    pub fn needs(&self) -> Traps {
-        let trapped = self.cases().filter(|case| case.action.is_none());
-        let needs = trapped.map(|case| match case.subject {
-            Subject::Opened if case.call != Sysno::openat2 => Traps::OPEN,
-            Subject::Opened | Subject::Changed => Traps::FILE_RULES,
-            Subject::Program => Traps::IMAGE,
-            Subject::Address => Traps::SOCKETS,
-            Subject::Seen | Subject::Nothing => Traps::empty(),
-        });
-        needs.collect()
+    /// The calls that must be trapped besides the rules' own, so that those can be delegated.
+    pub fn traps(&self) -> Traps {
+        let mut traps = Traps::empty();
+        for (entry, covered) in self.covered() {
+            traps |= match covered.subject {
+                _ if entry.action(covered).is_some() => Traps::empty(),
+                Subject::Opened if covered.call != Sysno::openat2 => Traps::OPEN,
+                Subject::Opened | Subject::Changed => Traps::FILE_RULES,
+                Subject::Program => Traps::IMAGE,
+                Subject::Address => Traps::SOCKETS,
+                Subject::Seen | Subject::Nothing => Traps::empty(),
+            };
+        }
+        traps
     }
 
-    pub(crate) fn cases(&self) -> impl Iterator<Item = Case> {
-        self.links.iter().flat_map(|link| {
-            link.covered.iter().map(|covered| {
-                let in_registers = covered.tests.iter().filter(|test| test.index < IN_MEMORY);
-                Case {
-                    call: covered.call,
-                    subject: covered.subject,
-                    conditions: in_registers.map(condition).collect(),
-                    action: link.action(covered),
-                }
-            })
-        })
+    /// The rules' part of the seccomp filter. It is empty if there is no rule.
+    pub fn cases(&self) -> Vec<RuleCase> {
+        let case = |(entry, covered): (&Entry, &Covered)| {
+            let in_registers = covered.tests.iter().filter(|test| test.index < IN_MEMORY);
+            RuleCase {
+                call: covered.call,
+                conditions: in_registers.map(condition).collect(),
+                action: entry.action(covered),
+                has_operand: covered.subject != Subject::Nothing,
+            }
+        };
+        self.covered().map(case).collect()
+    }
+
+    /// What `call` names. It is the same under every rule.
+    pub(crate) fn subject_of(&self, call: Sysno) -> Subject {
+        let found = self.covered().find(|(_, covered)| covered.call == call);
+        found.map_or(Subject::Nothing, |(_, covered)| covered.subject)
+    }
+
+    fn covered(&self) -> impl Iterator<Item = (&Entry, &Covered)> {
+        let entries = self.entries.iter();
+        entries.flat_map(|entry| entry.covered.iter().map(move |covered| (entry, covered)))
     }
 }
