@@ -1,12 +1,11 @@
-//! The one table of system calls. The filters and the monitor's dispatch both come from it.
+//! The one table of system calls. The filters and the monitor's checks both come from it.
 
 use ancho_sys::Sysno;
 
-use crate::Rights;
-use crate::monitor::{
-    Handler, descriptors, execution, mappings, messages, named, opening, paths, readiness,
-    requests, sockets,
-};
+use crate::{Fcntls, Rights};
+
+/// The rights that a call needs on the descriptor in each of these arguments.
+pub(crate) type Needs = &'static [(usize, Rights)];
 
 /// How one call is treated.
 #[derive(Clone, Copy)]
@@ -16,21 +15,22 @@ pub(crate) enum Kind {
     /// Needs this right on its first argument, and is too frequent to show to the monitor: only a
     /// guard on the descriptor's number does that.
     Guarded(Rights),
-    /// Needs these rights on the descriptors in these arguments.
-    Uses(&'static [(usize, Rights)]),
-    /// Decided by the monitor, from its arguments.
-    Handled(Handler),
-    /// Names a path beneath a directory, or sends or receives descriptors, or starts a program.
-    /// Only the monitor can make it safe in capability mode.
-    Mediated(Handler),
+    /// Needs these rights.
+    Uses(Needs),
+    /// Decided by a handler in the monitor. The rights are the most that any case needs, and are
+    /// what a process with no monitor must have.
+    Handled(Needs),
+    /// A handled call that names a path beneath a directory, passes descriptors or starts a
+    /// program. With no monitor, capability mode refuses it.
+    Mediated(Needs),
     /// Names a process. In capability mode that must be the caller.
     Personal,
-    /// Reaches a global namespace.
+    /// Reaches a global namespace, so capability mode refuses it.
     Global,
-    /// The same, and needs these rights outside capability mode.
-    GlobalUsing(&'static [(usize, Rights)]),
-    /// The same, and is decided by the monitor outside capability mode.
-    GlobalHandled(Handler),
+    /// A global call that needs these rights outside capability mode.
+    GlobalUsing(Needs),
+    /// A global call that a handler decides outside capability mode.
+    GlobalHandled,
     /// Fails with `ENOSYS`, which its users take as a sign to use an older call.
     Absent,
 }
@@ -48,6 +48,10 @@ macro_rules! on {
 
 /// For a use of a descriptor that no right names.
 const ANY: Rights = Rights::all();
+/// More than any limit allows. It stands for a call that copies a descriptor, derives another from
+/// it or looks beneath it, where only a monitor can carry the limit along.
+const UNLIMITED: Rights = Rights::from_bits_retain(u128::MAX);
+const FIRST: Needs = &[(0, UNLIMITED)];
 
 #[rustfmt::skip]
 pub(crate) fn kind(call: Sysno) -> Kind {
@@ -103,53 +107,42 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         // Advice needs no right on FreeBSD either.
         fadvise64 => Free,
 
-        close => Handled(descriptors::close),
-        close_range => Handled(descriptors::close_range),
-        dup | dup2 | dup3 => Handled(descriptors::duplicate),
-        fcntl => Handled(descriptors::fcntl),
-        ioctl => Handled(descriptors::ioctl),
-        mmap => Handled(mappings::map),
-        mprotect | pkey_mprotect => Handled(mappings::protect),
-        lseek => Handled(descriptors::seek),
-        preadv2 | pwritev2 => Handled(descriptors::transfer_at),
-        sendfile | splice | copy_file_range => Handled(descriptors::copy),
-        fallocate => Handled(descriptors::allocate),
-        fgetxattr | fsetxattr | fremovexattr => Handled(descriptors::attribute),
-        poll | ppoll | select | pselect6 => Handled(readiness::poll),
-        restart_syscall => Handled(readiness::restart),
-        socket => Handled(sockets::create),
-        accept | accept4 => Handled(sockets::accept),
-        getsockopt => Handled(sockets::option),
-        sendto => Handled(sockets::send_to),
-        prctl => Handled(requests::answer),
-        clone | fork | vfork | seccomp => Handled(execution::alone),
-        umask | setuid | setgid | setreuid | setregid | setresuid | setresgid | setfsuid | setfsgid
-        | setgroups | capset => Handled(execution::change_identity),
+        close | close_range | mprotect | pkey_mprotect | socket | prctl | restart_syscall
+        | poll | ppoll | select | pselect6 | clone | fork | vfork | seccomp
+        | umask | setuid | setgid | setreuid | setregid | setresuid | setresgid | setfsuid | setfsgid
+        | setgroups | capset => Handled(&[]),
+        dup | dup2 | dup3 | fcntl | accept | accept4 => Handled(FIRST),
+        ioctl => Handled(on!(0: IOCTL)),
+        mmap => Handled(on!(4: MMAP_R)),
+        lseek => Handled(on!(0: SEEK)),
+        preadv2 => Handled(on!(0: PREAD)),
+        pwritev2 => Handled(on!(0: PWRITE)),
+        sendfile => Handled(on!(0: WRITE, 1: PREAD)),
+        splice | copy_file_range => Handled(on!(0: PREAD, 2: PWRITE)),
+        fallocate => Handled(on!(0: PWRITE | FTRUNCATE)),
+        fgetxattr => Handled(on!(0: EXTATTR_GET | ACL_GET | MAC_GET)),
+        fsetxattr => Handled(on!(0: EXTATTR_SET | ACL_SET | MAC_SET)),
+        fremovexattr => Handled(on!(0: EXTATTR_DELETE | ACL_DELETE | MAC_SET)),
+        getsockopt => Handled(on!(0: GETSOCKOPT)),
+        sendto => Handled(on!(0: SEND)),
 
-        openat | openat2 => Mediated(opening::open),
-        newfstatat | statx => Mediated(paths::stat),
-        faccessat | faccessat2 => Mediated(paths::access),
-        readlinkat => Mediated(paths::read_link),
-        fchmodat | fchmodat2 => Mediated(paths::change_mode),
-        fchownat => Mediated(paths::change_owner),
-        utimensat | futimesat => Mediated(paths::change_times),
-        mkdirat | mknodat | unlinkat | symlinkat => Mediated(paths::change_entry),
-        renameat | renameat2 => Mediated(paths::rename),
-        linkat => Mediated(paths::link),
-        sendmsg | sendmmsg => Mediated(messages::send),
-        recvmsg | recvmmsg => Mediated(messages::receive),
+        openat | openat2 | newfstatat | statx | faccessat | faccessat2 | readlinkat | fchmodat
+        | fchmodat2 | fchownat | utimensat | futimesat | mkdirat | mknodat | unlinkat
+        | execveat => Mediated(FIRST),
+        symlinkat => Mediated(&[(1, UNLIMITED)]),
+        renameat | renameat2 | linkat => Mediated(&[(0, UNLIMITED), (2, UNLIMITED)]),
+        sendmsg | sendmmsg => Mediated(on!(0: SEND)),
+        recvmsg | recvmmsg => Mediated(on!(0: RECV)),
         // On a socket with no address it would pick one.
-        listen => Mediated(sockets::listen),
-        execveat => Mediated(execution::execute),
+        listen => Mediated(on!(0: LISTEN)),
 
         kill | tkill | tgkill | rt_sigqueueinfo | rt_tgsigqueueinfo | prlimit64 | getpgid | getsid
         | getpriority | setpriority | ioprio_get | ioprio_set | sched_getaffinity
         | sched_setaffinity | sched_getparam | sched_setparam | sched_getscheduler
         | sched_setscheduler | sched_getattr | sched_setattr | sched_rr_get_interval => Personal,
 
-        open | creat => GlobalHandled(opening::open_by_name),
-        truncate | chmod | chown | lchown | utime | utimes | link => GlobalHandled(named::change),
-        execve => GlobalHandled(execution::execute),
+        open | creat | truncate | chmod | chown | lchown | utime | utimes | link
+        | execve => GlobalHandled,
         bind => GlobalUsing(on!(0: BIND)),
         connect => GlobalUsing(on!(0: CONNECT)),
         fchdir => GlobalUsing(on!(0: FCHDIR)),
@@ -178,3 +171,31 @@ pub(crate) fn kind(call: Sysno) -> Kind {
 pub(crate) fn known() -> impl Iterator<Item = Sysno> {
     (0..=Sysno::last().id() as usize).filter_map(Sysno::new)
 }
+
+pub(crate) const F_SETOWN_EX: i32 = 15;
+const F_GETOWN_EX: i32 = 16;
+
+/// The `fcntl` commands that `cap_fcntls_limit` can take away.
+pub(crate) const FCNTLS: [(i32, Fcntls); 6] = [
+    (libc::F_GETFL, Fcntls::GETFL),
+    (libc::F_SETFL, Fcntls::SETFL),
+    (libc::F_GETOWN, Fcntls::GETOWN),
+    (F_GETOWN_EX, Fcntls::GETOWN),
+    (libc::F_SETOWN, Fcntls::SETOWN),
+    (F_SETOWN_EX, Fcntls::SETOWN),
+];
+
+/// The `fcntl` commands that need [`Rights::FLOCK`].
+pub(crate) const LOCKS: [i32; 8] = [
+    libc::F_GETLK,
+    libc::F_SETLK,
+    libc::F_SETLKW,
+    libc::F_OFD_GETLK,
+    libc::F_OFD_SETLK,
+    libc::F_OFD_SETLKW,
+    libc::F_SETLEASE,
+    libc::F_GETLEASE,
+];
+
+/// `FS_IOC_SETFLAGS` in both its sizes, and `FS_IOC_FSSETXATTR`.
+pub(crate) const FLAG_IOCTLS: [u32; 3] = [0x4008_6602, 0x4004_6602, 0x401c_5820];

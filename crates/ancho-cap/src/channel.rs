@@ -1,11 +1,10 @@
-//! Messages with descriptors, between processes that need not trust each other.
+//! Messages whose descriptors keep their limits, between processes that need not trust each other.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
-use ancho_sys::cap::message::{self, Control};
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use ancho_sys::channel::Channel as Framed;
+pub use ancho_sys::channel::Message;
 
 use crate::{Errno, Limit, Rights, confine, envelope};
 
@@ -13,15 +12,6 @@ use crate::{Errno, Limit, Rights, confine, envelope};
 pub const MOST_DESCRIPTORS: usize = 253;
 /// The longest message that a new channel accepts.
 pub const LONGEST: usize = 64 << 20;
-
-/// One message.
-#[derive(Debug, Default)]
-pub struct Message {
-    /// Its content.
-    pub bytes: Vec<u8>,
-    /// The descriptors that came with it, each with the rights that its sender left it.
-    pub descriptors: Vec<OwnedFd>,
-}
 
 /// One end of a connection. After an error in a message, nothing more can be trusted to arrive.
 #[derive(Debug)]
@@ -62,13 +52,18 @@ impl AsFd for Channel {
 impl Channel {
     /// Two connected ends.
     pub fn pair() -> Result<(Channel, Channel), Errno> {
-        let (one, other) = rustix::net::socketpair(
-            AddressFamily::UNIX,
-            SocketType::STREAM,
-            SocketFlags::CLOEXEC,
-            None,
-        )?;
-        Ok((one.into(), other.into()))
+        let (one, other) = Framed::pair()?;
+        Ok((OwnedFd::from(one).into(), OwnedFd::from(other).into()))
+    }
+
+    fn framed(&self) -> Framed<BorrowedFd<'_>> {
+        let mut framed = Framed::over(self.as_fd());
+        framed.deadline = self.deadline;
+        framed.longest = self.longest;
+        if !self.takes_descriptors {
+            framed.most_descriptors = 0;
+        }
+        framed
     }
 
     /// Sends a message. The receiver gets each descriptor with at most the rights beside it, and
@@ -78,115 +73,30 @@ impl Channel {
         bytes: &[u8],
         descriptors: &[(BorrowedFd<'_>, Rights)],
     ) -> Result<(), Errno> {
-        let length = u32::try_from(bytes.len()).map_err(|_| Errno::MSGSIZE)?;
         if descriptors.len() > MOST_DESCRIPTORS {
             return Err(Errno::MSGSIZE);
         }
-        let seal = |(fd, rights): &(BorrowedFd<'_>, Rights)| {
-            envelope::seal(
-                rustix::io::fcntl_dupfd_cloexec(fd, 0)?,
-                &Limit::from(*rights),
-            )
-        };
-        let control = [Control::passing(
-            descriptors.iter().map(seal).collect::<Result<_, _>>()?,
-        )];
-        let frame = [&length.to_ne_bytes()[..], &[descriptors.len() as u8], bytes].concat();
-        let flags = SendFlags::NOSIGNAL | SendFlags::from_bits_retain(self.waiting_flag());
-        let mut rest = &frame[..];
-        while !rest.is_empty() {
-            rest = &rest
-                [self.when_ready(PollFlags::OUT, || rustix::net::send(self, rest, flags))?..];
+        let mut sealed = Vec::new();
+        for (fd, rights) in descriptors {
+            let copy = rustix::io::fcntl_dupfd_cloexec(fd, 0)?;
+            sealed.push(envelope::seal(copy, &Limit::from(*rights))?);
         }
-        // On a byte of their own, so that a plain message needs no call that the monitor makes.
-        if !descriptors.is_empty() {
-            self.when_ready(PollFlags::OUT, || {
-                message::send(self.as_fd(), &[], &[0], &control, flags.bits() as i32)
-            })?;
-        }
-        Ok(())
+        let sealed: Vec<_> = sealed.iter().map(AsFd::as_fd).collect();
+        self.framed().send(bytes, &sealed)
     }
 
-    /// Receives a message. Fails with `EPIPE` if the other end has gone.
+    /// Receives a message, each of whose descriptors has the rights that its sender left it. Fails
+    /// with `EPIPE` if the other end has gone.
     pub fn receive(&self) -> Result<Message, Errno> {
         let mut message = self.receive_sealed()?;
-        message
-            .descriptors
-            .iter_mut()
-            .try_for_each(confine::adopt)?;
+        for fd in &mut message.descriptors {
+            confine::adopt(fd)?;
+        }
         Ok(message)
     }
 
-    /// The same, leaving limited descriptors in their envelopes.
+    /// Receives a message, and leaves its limited descriptors in their envelopes.
     pub(crate) fn receive_sealed(&self) -> Result<Message, Errno> {
-        let mut header = [0; 5];
-        self.fill(&mut header)?;
-        let [a, b, c, d, count] = header;
-        let length = u32::from_ne_bytes([a, b, c, d]) as usize;
-        if length > self.longest {
-            return Err(Errno::MSGSIZE);
-        }
-        if count > 0 && !self.takes_descriptors {
-            return Err(Errno::BADMSG);
-        }
-        let mut bytes = vec![0; length];
-        self.fill(&mut bytes)?;
-        let descriptors = if count == 0 {
-            Vec::new()
-        } else {
-            self.descriptors(count.into())?
-        };
-        Ok(Message { bytes, descriptors })
-    }
-
-    fn descriptors(&self, count: usize) -> Result<Vec<OwnedFd>, Errno> {
-        let flags = libc::MSG_CMSG_CLOEXEC | self.waiting_flag() as i32;
-        let received = self.when_ready(PollFlags::IN, || {
-            message::receive(self.as_fd(), &mut [0], message::room_for(count), flags)
-        })?;
-        let descriptors: Vec<OwnedFd> = received.descriptors().collect();
-        if descriptors.len() != count {
-            return Err(Errno::BADMSG);
-        }
-        Ok(descriptors)
-    }
-
-    fn fill(&self, mut buffer: &mut [u8]) -> Result<(), Errno> {
-        let flags = RecvFlags::from_bits_retain(self.waiting_flag());
-        while !buffer.is_empty() {
-            match self.when_ready(PollFlags::IN, || {
-                rustix::net::recv(self, &mut *buffer, flags).map(|(length, _)| length)
-            }) {
-                Ok(0) | Err(Errno::CONNRESET) => return Err(Errno::PIPE),
-                length => buffer = &mut buffer[length?..],
-            }
-        }
-        Ok(())
-    }
-
-    fn waiting_flag(&self) -> u32 {
-        self.deadline.map_or(0, |_| libc::MSG_DONTWAIT as u32)
-    }
-
-    fn when_ready<T>(
-        &self,
-        events: PollFlags,
-        mut call: impl FnMut() -> Result<T, Errno>,
-    ) -> Result<T, Errno> {
-        loop {
-            match call() {
-                Err(Errno::AGAIN | Errno::INTR) => {}
-                result => return result,
-            }
-            let left = self
-                .deadline
-                .map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let timeout = left.and_then(|left| Timespec::try_from(left).ok());
-            match rustix::event::poll(&mut [PollFd::new(self, events)], timeout.as_ref()) {
-                Ok(0) => return Err(Errno::TIMEDOUT),
-                Ok(_) | Err(Errno::INTR) => {}
-                Err(errno) => return Err(errno),
-            }
-        }
+        self.framed().receive()
     }
 }

@@ -16,7 +16,7 @@ pub fn prepare() -> Result<(), Errno> {
 
 /// Enters capability mode, with every thread and for good. This is `cap_enter`.
 pub fn enter() -> Result<(), Errno> {
-    Installed::get().enter(&[], false)
+    Installed::get().enter(false)
 }
 
 /// Whether the process is in capability mode. This is `cap_sandboxed`.

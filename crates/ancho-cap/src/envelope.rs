@@ -6,10 +6,10 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use ancho_sys::cap::file;
-use ancho_sys::cap::message::{self, Control};
+use ancho_sys::socket::send_descriptors;
 use rustix::net::SocketFlags;
 
+use crate::sys::{file, message};
 use crate::{Errno, Limit};
 
 const MARK: i32 = i32::from_be_bytes(*b"aenv");
@@ -26,7 +26,7 @@ pub(crate) fn seal(fd: OwnedFd, limit: &Limit) -> Result<OwnedFd, Errno> {
     }
     let (envelope, slot) = message::pair(SocketFlags::CLOEXEC)?;
     let label = postcard::to_stdvec(limit).map_err(|_| Errno::INVAL)?;
-    message::send(slot.as_fd(), &[], &label, &[Control::passing(vec![fd])], 0)?;
+    send_descriptors(slot, None, &label, &[fd.as_fd()])?;
     file::set_low_water_mark(envelope.as_fd(), MARK)?;
     Ok(envelope)
 }
@@ -40,11 +40,11 @@ pub(crate) fn open(mut fd: OwnedFd) -> Result<(OwnedFd, Limit), Errno> {
         }
         let mut label = [0; 2048];
         // Peeking leaves it whole for a receiver that only peeked at the outer message.
-        let flags = libc::MSG_PEEK | libc::MSG_DONTWAIT | libc::MSG_CMSG_CLOEXEC;
-        let received = message::receive(fd.as_fd(), &mut label, message::room_for(1), flags)?;
-        let stated = postcard::from_bytes(&label[..received.length]).map_err(|_| Errno::BADMSG)?;
+        let flags = libc::MSG_PEEK | libc::MSG_DONTWAIT;
+        let (length, inside) = message::receive_one(fd.as_fd(), &mut label, flags)?;
+        let stated = postcard::from_bytes(&label[..length]).map_err(|_| Errno::BADMSG)?;
         limit = limit.intersection(&stated);
-        fd = received.descriptors().next().ok_or(Errno::BADMSG)?;
+        fd = inside.ok_or(Errno::BADMSG)?;
     }
     Err(Errno::BADMSG)
 }

@@ -7,11 +7,13 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use procfs_core::FromRead;
+use procfs_core::process::Status;
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use crate::monitor::{self, Snapshot};
-use crate::{Errno, Limit, Rights};
+use crate::{Errno, Limit};
 
 /// A process, as [`inspect`] found it. It prints as a table.
 #[derive(Clone, Debug)]
@@ -46,26 +48,15 @@ pub struct Descriptor {
 /// Asks the kernel, and the process's monitor, what a process of this user holds.
 pub fn inspect(pid: u32) -> io::Result<Inspection> {
     let status = fs::read(format!("/proc/{pid}/status"))?;
-    let status = String::from_utf8_lossy(&status);
-    let field = |name: &str| {
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix(name))
-            .map_or("", str::trim)
-    };
-    let snapshot = match ask(field("TracerPid:").parse().unwrap_or(0)) {
-        Ok(all) => all
-            .into_iter()
-            .find(|snapshot| snapshot.pid.to_string() == field("Tgid:")),
+    let status = Status::from_read(String::from_utf8_lossy(&status).as_bytes());
+    let status = status.map_err(io::Error::other)?;
+    let command = fs::read(format!("/proc/{pid}/comm"))?;
+    let snapshot = match ask(status.tracerpid) {
+        Ok(all) => all.into_iter().find(|snapshot| snapshot.pid == status.tgid),
         Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => None,
         Err(error) => return Err(error),
     };
-    let unfiltered = || Snapshot {
-        pid: 0,
-        sandboxed: false,
-        limits: Vec::new(),
-    };
-    let snapshot = snapshot.or_else(|| (field("Seccomp:") == "0").then(unfiltered));
+    let snapshot = snapshot.or((status.seccomp == Some(0)).then(Snapshot::default));
     let entries = fs::read_dir(format!("/proc/{pid}/fd"))?;
     // A descriptor may be closed while it is looked at.
     let mut descriptors: Vec<Descriptor> = entries
@@ -75,7 +66,7 @@ pub fn inspect(pid: u32) -> io::Result<Inspection> {
     let sandboxed = snapshot.map(|snapshot| snapshot.sandboxed);
     Ok(Inspection {
         pid,
-        command: field("Name:").to_owned(),
+        command: String::from_utf8_lossy(command.trim_ascii_end()).into_owned(),
         sandboxed,
         descriptors,
     })
@@ -133,48 +124,6 @@ fn describe(link: &Path, snapshot: Option<&Snapshot>) -> Option<Descriptor> {
     })
 }
 
-/// Prints as `read,fcntl fcntls=getfl`.
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |items: Vec<String>| {
-            if items.is_empty() {
-                "none".to_owned()
-            } else {
-                items.join(",")
-            }
-        };
-        write!(f, "{}", self.rights())?;
-        if self.rights().contains(Rights::FCNTL) && !self.fcntls().is_all() {
-            write!(
-                f,
-                " fcntls={}",
-                list(
-                    self.fcntls()
-                        .iter_names()
-                        .map(|(name, _)| name.to_ascii_lowercase())
-                        .collect()
-                )
-            )?;
-        }
-        match self
-            .ioctls()
-            .filter(|_| self.rights().contains(Rights::IOCTL))
-        {
-            Some(commands) => write!(
-                f,
-                " ioctls={}",
-                list(
-                    commands
-                        .iter()
-                        .map(|command| format!("{command:#x}"))
-                        .collect()
-                )
-            ),
-            None => Ok(()),
-        }
-    }
-}
-
 impl fmt::Display for Inspection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mode = match self.sandboxed {
@@ -183,13 +132,10 @@ impl fmt::Display for Inspection {
             None => "has seccomp filters but no monitor, so its mode and rights are unknown",
         };
         writeln!(f, "{} {}: {mode}", self.pid, self.command.escape_debug())?;
-        let rights = self.descriptors.iter().map(|descriptor| {
-            descriptor
-                .limit
-                .as_ref()
-                .map_or("?".to_owned(), Limit::to_string)
-        });
-        let rights: Vec<String> = rights.collect();
+        let mut rights = Vec::new();
+        for fd in &self.descriptors {
+            rights.push(fd.limit.as_ref().map_or("?".to_owned(), Limit::to_string));
+        }
         let width = rights
             .iter()
             .map(String::len)
@@ -197,22 +143,10 @@ impl fmt::Display for Inspection {
             .unwrap_or(0)
             .clamp(6, 60);
         writeln!(f, "  FD TYPE   OPEN {:width$} NAME", "RIGHTS")?;
-        for (
-            Descriptor {
-                number,
-                kind,
-                access,
-                target,
-                ..
-            },
-            rights,
-        ) in self.descriptors.iter().zip(rights)
-        {
-            writeln!(
-                f,
-                "{number:4} {kind:6} {access:4} {rights:width$} {}",
-                target.to_string_lossy().escape_debug()
-            )?;
+        for (fd, rights) in self.descriptors.iter().zip(rights) {
+            let target = fd.target.to_string_lossy();
+            write!(f, "{:4} {:6} {:4} ", fd.number, fd.kind, fd.access)?;
+            writeln!(f, "{rights:width$} {}", target.escape_debug())?;
         }
         Ok(())
     }

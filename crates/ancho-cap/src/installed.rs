@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ancho_sys::cap::process;
 use ancho_sys::seccomp::{Filter, Threads};
 
 use crate::calls::GUARDABLE;
-use crate::entrance::{self, Entrance, MOST_GUARDS};
-use crate::filter::{self, Guard};
 use crate::limit::Narrowing;
-use crate::monitor::{self, Start};
 use crate::request::{self, Request};
-use crate::{ECAPMODE, Errno, Fcntls, Limit, Rights};
+use crate::sys::fork::Parent;
+use crate::{ECAPMODE, Errno, Fcntls, Limit, Rights, filter, monitor};
+
+/// Each guard slows the calls that it inspects, so beyond this many only those that enforce
+/// something are installed, and not those that turn an `EBADF` into `ENOTCAPABLE`.
+const OPTIONAL_GUARDS: usize = 32;
 
 /// What a process has installed.
 pub(crate) struct Installed {
@@ -25,22 +25,11 @@ pub(crate) struct Installed {
 
 enum Enforcer {
     Unknown,
+    /// A monitor traces the process, and no filter shows it calls yet.
+    Attached,
     Monitor,
     /// No monitor can run, and filters enforce these limits.
     Filters(BTreeMap<RawFd, Limit>),
-}
-
-pub(crate) fn is_monitored() -> bool {
-    Request::Hello.ask([]).is_ok()
-}
-
-/// Whether filters alone enforce this process's limits.
-static STANDALONE: AtomicBool = AtomicBool::new(false);
-
-/// Whether any descriptor can have a limit. Unlike [`Installed::get`] this writes no memory, which
-/// after a fork is a fault.
-pub(crate) fn may_have_limits() -> bool {
-    STANDALONE.load(Ordering::Acquire) || is_monitored()
 }
 
 pub(crate) fn is_sandboxed() -> bool {
@@ -48,7 +37,7 @@ pub(crate) fn is_sandboxed() -> bool {
 }
 
 /// Programs take `ENOSYS` to mean that they may go on unconfined, so it is never returned.
-pub(crate) fn install(filter: &Filter) -> Result<(), Errno> {
+fn install(filter: &Filter) -> Result<(), Errno> {
     match filter.install(Threads::All) {
         Err(Errno::NOSYS) => Err(Errno::OPNOTSUPP),
         result => result,
@@ -65,102 +54,56 @@ impl Installed {
         INSTALLED.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn is_blank(&mut self) -> bool {
-        if matches!(self.enforcer, Enforcer::Unknown) && is_monitored() {
+    /// Whether a monitor traces this process. It may have been started before the last `exec`.
+    pub fn is_monitored(&mut self) -> bool {
+        if matches!(self.enforcer, Enforcer::Unknown) && Request::Hello.ask([]).is_ok() {
             self.enforcer = Enforcer::Monitor;
         }
-        matches!(self.enforcer, Enforcer::Unknown)
+        matches!(self.enforcer, Enforcer::Monitor)
     }
 
-    /// Starts a monitor, and installs the filter that shows it calls. Tells whether one could start.
-    fn start(&mut self, start: Start, filter: impl FnOnce() -> Filter) -> Result<bool, Errno> {
-        let compartment = start.compartment;
-        match start.run(filter) {
-            Ok((filter, ready)) => {
-                // Any other process may go on to unmount what the monitor has yet to open or leave.
-                let _ready = (!compartment).then_some(ready);
-                install(&filter)?;
-                self.enforcer = Enforcer::Monitor;
-                Ok(true)
-            }
-            Err(cause) => {
-                monitor::report_absence(cause);
-                self.enforcer = Enforcer::Filters(BTreeMap::new());
-                STANDALONE.store(true, Ordering::Release);
-                Ok(false)
-            }
-        }
+    /// Starts a monitor that prints refusals to `trace`, and returns its id. The filter that shows
+    /// it calls is installed by [`Installed::prepare`].
+    pub fn start_monitor(
+        &mut self,
+        parent: Parent,
+        trace: Option<BorrowedFd<'_>>,
+    ) -> Result<i32, Errno> {
+        let monitor = monitor::start(parent, trace)?;
+        self.enforcer = Enforcer::Attached;
+        Ok(monitor)
     }
 
     /// Afterwards the process has a monitor, or is known to be unable to have one.
     pub fn prepare(&mut self) -> Result<(), Errno> {
-        if self.is_blank() {
-            let start = Start {
-                alone: process::is_single_threaded(),
-                reporting: monitor::is_report_wanted(),
-                ..Start::default()
-            };
-            self.start(start, filter::watch)?;
+        if !self.is_monitored() && matches!(self.enforcer, Enforcer::Unknown) {
+            let trace = monitor::is_trace_wanted().then(rustix::stdio::stderr);
+            if let Err(cause) = self.start_monitor(Parent::Init, trace) {
+                monitor::report_absence(cause);
+                self.enforcer = Enforcer::Filters(BTreeMap::new());
+            }
+        }
+        if matches!(self.enforcer, Enforcer::Attached) {
+            install(&filter::watch())?;
+            self.enforcer = Enforcer::Monitor;
         }
         Ok(())
     }
 
-    /// Reduces each descriptor to the rights beside it, and enters capability mode. If
-    /// `compartment`, whatever the process starts dies with it.
-    pub fn enter(
-        &mut self,
-        limits: &[(BorrowedFd<'_>, Rights)],
-        compartment: bool,
-    ) -> Result<(), Errno> {
-        let at_once = limits.len() <= MOST_GUARDS
-            && self.is_blank()
-            && !is_sandboxed()
-            && process::is_single_threaded();
-        if at_once && self.enter_at_once(limits, compartment)? {
+    /// Enters capability mode. If `compartment`, whatever the process starts dies with it.
+    pub fn enter(&mut self, compartment: bool) -> Result<(), Errno> {
+        if is_sandboxed() {
+            if compartment {
+                Request::Enter.ask([1])?;
+            }
             return Ok(());
         }
-        for (fd, rights) in limits {
-            self.apply(*fd, &(*rights).into())?;
-        }
-        if is_sandboxed() {
-            return match compartment {
-                true => Request::Enter.ask([1]).map(drop),
-                false => Ok(()),
-            };
-        }
         self.prepare()?;
-        install(&match self.enforcer {
-            Enforcer::Filters(_) => filter::standalone::mode(std::process::id() as i32),
-            _ => filter::mode::filter(&[], None, Request::Enter.ask([compartment.into()])? != 0),
-        })
-    }
-
-    /// The same with one filter and no request, for a monitor that is born knowing it all.
-    fn enter_at_once(
-        &mut self,
-        limits: &[(BorrowedFd<'_>, Rights)],
-        compartment: bool,
-    ) -> Result<bool, Errno> {
-        let mut entrance = Entrance::default();
-        for (fd, rights) in limits {
-            entrance.limit(fd.as_raw_fd(), *fd, *rights);
+        if matches!(self.enforcer, Enforcer::Filters(_)) {
+            return install(&filter::standalone::mode(std::process::id() as i32));
         }
-        let reporting = monitor::is_report_wanted();
-        let start = Start {
-            table: entrance.table(),
-            sandboxed: true,
-            compartment,
-            alone: true,
-            reporting,
-            // Any other program might wait until it has no child of any kind.
-            as_child: compartment,
-            lane: None,
-        };
-        let started = self.start(start, || entrance.filter(None, reporting))?;
-        if started {
-            self.guards = entrance.guards().collect();
-        }
-        Ok(started)
+        let tracing = Request::Enter.ask([compartment.into()])? != 0;
+        install(&filter::mode::filter(tracing))
     }
 
     pub fn narrow(&mut self, fd: BorrowedFd<'_>, narrowing: Narrowing) -> Result<(), Errno> {
@@ -196,8 +139,11 @@ impl Installed {
         let ask = |request: Request, guarded: Rights| {
             request.ask([number as u64, low, high, guarded.words()[0]])
         };
-        let courtesy = entrance::courtesy(rights, self.guards.len());
-        match ask(Request::TryLimitRights, self.guard(number, courtesy))? {
+        let mut optional = Rights::empty();
+        if self.guards.len() < OPTIONAL_GUARDS {
+            optional = (Rights::READ | Rights::WRITE) - rights;
+        }
+        match ask(Request::TryLimitRights, self.guard(number, optional))? {
             0 => Ok(0),
             wanted => {
                 let wanted = Rights::from_bits_truncate(wanted.into()) & GUARDABLE;
@@ -210,9 +156,7 @@ impl Installed {
     /// monitor enforces the rest by stopping the process at every call.
     fn guard(&mut self, number: RawFd, wanted: Rights) -> Rights {
         let present = self.guards.get(&number).copied().unwrap_or_default();
-        if present.contains(wanted)
-            || install(&Guard::new(number, wanted - present).filter()).is_err()
-        {
+        if present.contains(wanted) || install(&filter::guard(number, wanted - present)).is_err() {
             return present;
         }
         self.guards.insert(number, present | wanted);

@@ -21,7 +21,7 @@ pub mod casper;
 mod channel;
 pub mod compartment;
 mod confine;
-mod entrance;
+
 mod envelope;
 mod filter;
 mod inspect;
@@ -32,10 +32,10 @@ mod monitor;
 mod procdesc;
 mod request;
 mod rights;
+mod sys;
 
 pub use ancho_sys::Errno;
-#[doc(hidden)]
-pub use ancho_sys::at_start;
+
 pub use confine::{
     adopt, enter, is_sandboxed, limit_fcntls, limit_ioctls, limit_of, limit_rights, limited_copy,
     prepare,

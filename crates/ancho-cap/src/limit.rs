@@ -1,5 +1,7 @@
 //! Everything that can be limited on one descriptor.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{ENOTCAPABLE, Errno, Fcntls, Rights};
@@ -38,38 +40,28 @@ impl Limit {
         self.ioctls.as_deref()
     }
 
-    pub(crate) fn new(rights: Rights, fcntls: Fcntls, ioctls: Option<Vec<u32>>) -> Limit {
+    pub(crate) fn new(rights: Rights, mut fcntls: Fcntls, mut ioctls: Option<Vec<u32>>) -> Limit {
+        if !rights.contains(Rights::FCNTL) {
+            fcntls = Fcntls::empty();
+        }
+        if !rights.contains(Rights::IOCTL) {
+            ioctls = Some(Vec::new());
+        }
         Limit {
             rights,
-            fcntls: if rights.contains(Rights::FCNTL) {
-                fcntls.bits()
-            } else {
-                0
-            },
-            ioctls: if rights.contains(Rights::IOCTL) {
-                ioctls
-            } else {
-                Some(Vec::new())
-            },
+            fcntls: fcntls.bits(),
+            ioctls,
         }
     }
 
     /// What both limits allow.
     pub(crate) fn intersection(&self, other: &Limit) -> Limit {
-        let ioctls = match &self.ioctls {
-            Some(list) => Some(
-                list.iter()
-                    .copied()
-                    .filter(|command| other.allows_ioctl(*command))
-                    .collect(),
-            ),
-            None => other.ioctls.clone(),
-        };
-        Limit::new(
-            self.rights & other.rights,
-            self.fcntls() & other.fcntls(),
-            ioctls,
-        )
+        let mut ioctls = self.ioctls.clone().or_else(|| other.ioctls.clone());
+        if let Some(list) = &mut ioctls {
+            list.retain(|command| other.allows_ioctl(*command));
+        }
+        let fcntls = self.fcntls() & other.fcntls();
+        Limit::new(self.rights & other.rights, fcntls, ioctls)
     }
 
     pub(crate) fn allows_ioctl(&self, command: u32) -> bool {
@@ -97,6 +89,26 @@ impl Limit {
 impl From<Rights> for Limit {
     fn from(rights: Rights) -> Limit {
         Limit::new(rights, Fcntls::all(), None)
+    }
+}
+
+/// Prints as `read,fcntl fcntls=getfl`.
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |items: Vec<String>| match items[..] {
+            [] => "none".to_owned(),
+            _ => items.join(",").to_ascii_lowercase(),
+        };
+        write!(f, "{}", self.rights)?;
+        if self.rights.contains(Rights::FCNTL) && !self.fcntls().is_all() {
+            let names = self.fcntls().iter_names().map(|(name, _)| name.to_owned());
+            write!(f, " fcntls={}", list(names.collect()))?;
+        }
+        if let (true, Some(ioctls)) = (self.rights.contains(Rights::IOCTL), self.ioctls()) {
+            let numbers = ioctls.iter().map(|command| format!("{command:#x}"));
+            write!(f, " ioctls={}", list(numbers.collect()))?;
+        }
+        Ok(())
     }
 }
 

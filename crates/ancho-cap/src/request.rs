@@ -1,7 +1,7 @@
 //! What the library asks of the monitor. A request travels wholly in registers, so it needs no
 //! descriptor, and no other thread can change it.
 
-use ancho_sys::cap::process;
+use crate::sys::process;
 
 use crate::Errno;
 
@@ -14,7 +14,7 @@ pub(crate) enum Request {
     Mode,
     /// `(compartment)`: enters capability mode.
     Enter,
-    /// The same as the next, but if some rights lack guards it only says which.
+    /// Like [`Request::LimitRights`], but if some rights lack guards it only says which.
     TryLimitRights,
     /// `(fd, low, high, guarded)`: narrows the rights. The caller has installed guards for `guarded`.
     LimitRights,

@@ -38,10 +38,8 @@ extern "C" fn cap_rights_get(fd: c_int, rights: Out<'_, RightSet>) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn cap_fcntls_limit(fd: c_int, fcntls: u32) -> c_int {
     status(|| {
-        ancho_cap::limit_fcntls(
-            descriptor(fd)?,
-            Fcntls::from_bits(fcntls).ok_or(Errno::INVAL)?,
-        )
+        let fcntls = Fcntls::from_bits(fcntls).ok_or(Errno::INVAL)?;
+        ancho_cap::limit_fcntls(descriptor(fd)?, fcntls)
     })
 }
 
@@ -58,13 +56,8 @@ unsafe extern "C" fn cap_ioctls_limit(fd: c_int, commands: *const c_ulong, count
     status(|| {
         // SAFETY: by the contract there are `count` commands. One too many is enough to be refused.
         let commands = unsafe { slice(commands, count.min(257)) }?;
-        ancho_cap::limit_ioctls(
-            descriptor(fd)?,
-            &commands
-                .iter()
-                .map(|command| *command as u32)
-                .collect::<Vec<_>>(),
-        )
+        let commands: Vec<u32> = commands.iter().map(|command| *command as u32).collect();
+        ancho_cap::limit_ioctls(descriptor(fd)?, &commands)
     })
 }
 
@@ -75,17 +68,9 @@ unsafe extern "C" fn cap_ioctls_get(fd: c_int, commands: *mut c_ulong, room: usi
         let Some(list) = limit.ioctls() else {
             return Ok(isize::MAX);
         };
+        let list: Vec<c_ulong> = list.iter().map(|command| (*command).into()).collect();
         // SAFETY: by the contract there is that much room.
-        unsafe {
-            fill(
-                commands,
-                room,
-                &list
-                    .iter()
-                    .map(|command| c_ulong::from(*command))
-                    .collect::<Vec<_>>(),
-            )
-        };
+        unsafe { fill(commands, room, &list) };
         Ok(list.len() as isize)
     })
 }
@@ -93,10 +78,8 @@ unsafe extern "C" fn cap_ioctls_get(fd: c_int, commands: *mut c_ulong, room: usi
 #[unsafe(no_mangle)]
 extern "C" fn cap_new(fd: c_int, mask: u64) -> c_int {
     or(-1, || {
-        Ok(release(
-            ancho_cap::limited_copy(descriptor(fd)?, rights::from_mask(mask)?)?,
-            false,
-        ))
+        let copy = ancho_cap::limited_copy(descriptor(fd)?, rights::from_mask(mask)?)?;
+        Ok(release(copy, false))
     })
 }
 

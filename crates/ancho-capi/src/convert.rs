@@ -34,13 +34,15 @@ pub fn given<T>(pointer: Option<T>) -> Result<T, Errno> {
 
 /// The caller's descriptor, for the length of its call.
 pub fn descriptor<'a>(number: c_int) -> Result<BorrowedFd<'a>, Errno> {
+    if number < 0 {
+        return Err(Errno::BADF);
+    }
     // SAFETY: the number is only passed to the kernel, which answers `EBADF` if it is not open.
-    (number >= 0)
-        .then(|| unsafe { BorrowedFd::borrow_raw(number) })
-        .ok_or(Errno::BADF)
+    Ok(unsafe { BorrowedFd::borrow_raw(number) })
 }
 
-/// The same, for a call that opens others first: one of those could take a closed one's number.
+/// The caller's descriptor, checked now to be open. A call that opens others first needs this, as
+/// one of those could take a closed one's number.
 pub fn open_descriptor<'a>(number: c_int) -> Result<BorrowedFd<'a>, Errno> {
     // SAFETY: the command takes no argument.
     match unsafe { libc::fcntl(number, libc::F_GETFD) } {
@@ -76,12 +78,14 @@ impl Text {
 ///
 /// Unless it is null, `start` must point to `length` values.
 pub unsafe fn slice<'a, T>(start: *const T, length: usize) -> Result<&'a [T], Errno> {
-    match (length, start.is_null()) {
-        (0, _) => Ok(&[]),
-        (_, true) => Err(Errno::FAULT),
-        // SAFETY: the caller vouches for it.
-        _ => Ok(unsafe { std::slice::from_raw_parts(start, length) }),
+    if length == 0 {
+        return Ok(&[]);
     }
+    if start.is_null() {
+        return Err(Errno::FAULT);
+    }
+    // SAFETY: the caller vouches for it.
+    Ok(unsafe { std::slice::from_raw_parts(start, length) })
 }
 
 /// Copies as many of `values` as fit, and returns how many that is.

@@ -26,23 +26,19 @@ impl FdList {
     pub fn add_to<'a>(&self, mut options: Options<'a>) -> Result<Options<'a>, Errno> {
         for (index, entry) in self.0.iter().enumerate() {
             let fd = open_descriptor(entry.fd)?;
-            options = match entry
+            let names = entry
                 .names
                 .each_ref()
-                .map(|name| name.to_str().unwrap_or_default())
-            {
+                .map(|name| name.to_str().unwrap_or_default());
+            options = match names {
                 ["rtld", "libdir", _] => options.libraries(fd),
                 ["stdio", stream @ ("stdin" | "stdout" | "stderr"), _] => {
                     options.descriptor(stream, fd, entry.rights)
                 }
-                names => options.descriptor(
-                    &format!(
-                        "{index:08}{SEPARATOR}{}",
-                        names.join(&SEPARATOR.to_string())
-                    ),
-                    fd,
-                    entry.rights,
-                ),
+                [subsystem, class, name] => {
+                    let joined = format!("{index:08}\t{subsystem}\t{class}\t{name}");
+                    options.descriptor(&joined, fd, entry.rights)
+                }
             };
         }
         Ok(options)
@@ -140,7 +136,9 @@ extern "C" fn lc_fdlist_lookup(
         let (next, entry) = found.ok_or(Errno::NOENT)?;
         store(name, entry.names[2].as_ptr());
         store(fd, entry.fd);
-        position.into_iter().for_each(|position| *position = next);
+        if let Some(position) = position {
+            *position = next;
+        }
         Ok(())
     })
 }

@@ -113,11 +113,8 @@ extern "C" fn lch_stop(_running: Option<Box<Running>>) {}
 #[unsafe(no_mangle)]
 extern "C" fn lch_wait(running: &mut Running, result: Out<'_, c_int>) -> c_int {
     status(|| {
-        running
-            .sandbox
-            .wait()
-            .map(|ended| store(result, ended.into_raw()))
-            .map_err(errno)
+        store(result, running.sandbox.wait().map_err(errno)?.into_raw());
+        Ok(())
     })
 }
 
@@ -131,11 +128,8 @@ extern "C" fn lch_settimeout(running: &mut Running, milliseconds: c_int) {
 #[unsafe(no_mangle)]
 extern "C" fn lch_getpid(running: &Running, pid: Out<'_, libc::pid_t>) -> c_int {
     status(|| {
-        running
-            .sandbox
-            .id()
-            .map(|id| store(pid, id as libc::pid_t))
-            .ok_or(Errno::SRCH)
+        store(pid, running.sandbox.id().ok_or(Errno::SRCH)? as libc::pid_t);
+        Ok(())
     })
 }
 

@@ -38,19 +38,19 @@ unsafe extern "C" fn prlimit64(
     new: *const rlimit,
     old: *mut rlimit,
 ) -> c_int {
-    // SAFETY: the contract is the same.
+    // SAFETY: the contract is that of `prlimit`.
     unsafe { prlimit(pid, resource, new, old) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn setrlimit(resource: u32, new: *const rlimit) -> c_int {
-    // SAFETY: the contract is the same.
+    // SAFETY: the contract is that of `prlimit`.
     unsafe { prlimit(0, resource, new, std::ptr::null_mut()) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn setrlimit64(resource: u32, new: *const rlimit) -> c_int {
-    // SAFETY: the contract is the same.
+    // SAFETY: the contract is that of `prlimit`.
     unsafe { setrlimit(resource, new) }
 }
 

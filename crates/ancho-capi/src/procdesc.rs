@@ -20,10 +20,12 @@ const UNSUPPORTED: c_int = 1 << 5 | 1 << 6 | 1 << 13 | 1 << 14 | 1 << 16;
 const EVENTS: c_int = libc::WEXITED | libc::WSTOPPED | libc::WCONTINUED;
 
 #[unsafe(no_mangle)]
-extern "C" fn pdfork(fd: Out<'_, c_int>, flags: c_int) -> libc::pid_t {
+unsafe extern "C" fn pdfork(fd: Out<'_, c_int>, flags: c_int) -> libc::pid_t {
     or(-1, || {
         let fd = given(fd)?;
-        match ancho_cap::pdfork(ForkFlags::from_bits(flags).ok_or(Errno::INVAL)?)? {
+        let flags = ForkFlags::from_bits(flags).ok_or(Errno::INVAL)?;
+        // SAFETY: by the contract the child of a threaded program calls only what is safe there.
+        match unsafe { ancho_cap::pdfork(flags) }? {
             Fork::Child => Ok(0),
             Fork::Parent(pid, descriptor) => {
                 fd.write(descriptor.into_raw_fd());
@@ -52,10 +54,11 @@ fn starts_empty(sharing: c_int) -> Result<bool, Errno> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn pdrfork(fd: Out<'_, c_int>, flags: c_int, sharing: c_int) -> libc::pid_t {
+unsafe extern "C" fn pdrfork(fd: Out<'_, c_int>, flags: c_int, sharing: c_int) -> libc::pid_t {
     or(-1, || {
         let empty = starts_empty(sharing)?;
-        let pid = pdfork(fd, flags);
+        // SAFETY: the contract is that of `pdfork`.
+        let pid = unsafe { pdfork(fd, flags) };
         // SAFETY: the program has asked to lose them, and a child uses none of the library's.
         let close_all = || unsafe { libc::syscall(libc::SYS_close_range, 0, c_uint::MAX, 0) };
         if pid == 0 && empty && close_all() != 0 {

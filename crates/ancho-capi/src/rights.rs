@@ -29,11 +29,12 @@ impl RightSet {
 
 /// The rights in one `CAP_` constant, or in several of one word joined with `|`.
 pub fn from_mask(mask: u64) -> Result<Rights, Errno> {
+    if mask == 0 {
+        return Ok(Rights::empty());
+    }
     let words = [[mask ^ TAGS[0], 0], [0, mask ^ TAGS[1]]];
     let rights = words.into_iter().find_map(Rights::from_words);
-    rights
-        .or((mask == 0).then_some(Rights::empty()))
-        .ok_or(Errno::INVAL)
+    rights.ok_or(Errno::INVAL)
 }
 
 fn one(mask: u64) -> Rights {

@@ -25,20 +25,17 @@ impl Host {
     fn get() -> Result<&'static Host, Errno> {
         static HOST: OnceLock<Result<Host, Errno>> = OnceLock::new();
         let take = || {
-            let Inside {
-                host,
-                descriptors: named,
-                ..
-            } = Inside::take()?;
+            // SAFETY: by the contract the program has left its host's descriptors to this library.
+            let inside = unsafe { Inside::take() }?;
             let mut descriptors = FdList::default();
-            named
-                .into_iter()
-                .for_each(|(name, fd)| descriptors.add_received(&name, release(fd, false)));
-            let socket = host.as_fd().as_raw_fd();
+            for (name, fd) in inside.descriptors {
+                descriptors.add_received(&name, release(fd, false));
+            }
+            let socket = inside.host.as_fd().as_raw_fd();
             // SAFETY: the socket's owner is kept for ever, and this one is never dropped.
             let outgoing = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(socket) }.into());
             Ok(Host {
-                incoming: Mutex::new(host),
+                incoming: Mutex::new(inside.host),
                 outgoing: Mutex::new(outgoing),
                 socket,
                 descriptors,

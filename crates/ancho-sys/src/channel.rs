@@ -27,8 +27,8 @@ pub struct Message {
 
 /// One end of a connection. After any error the two ends are out of step, so drop it.
 #[derive(Debug)]
-pub struct Channel {
-    socket: OwnedFd,
+pub struct Channel<Socket = OwnedFd> {
+    socket: Socket,
     /// When sending and receiving fail with `ETIMEDOUT`. By default they never do.
     pub deadline: Option<Instant>,
     /// Receiving a longer message fails with `EMSGSIZE`. The default is 64 MiB.
@@ -39,12 +39,7 @@ pub struct Channel {
 
 impl From<OwnedFd> for Channel {
     fn from(socket: OwnedFd) -> Channel {
-        Channel {
-            socket,
-            deadline: None,
-            longest: 64 << 20,
-            most_descriptors: MOST_DESCRIPTORS,
-        }
+        Channel::over(socket)
     }
 }
 
@@ -54,7 +49,7 @@ impl From<Channel> for OwnedFd {
     }
 }
 
-impl AsFd for Channel {
+impl<Socket: AsFd> AsFd for Channel<Socket> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
@@ -66,6 +61,18 @@ impl Channel {
         let (kind, flags) = (SocketType::STREAM, SocketFlags::CLOEXEC);
         let (one, other) = net::socketpair(AddressFamily::UNIX, kind, flags, None)?;
         Ok((one.into(), other.into()))
+    }
+}
+
+impl<Socket: AsFd> Channel<Socket> {
+    /// One end, over a socket that is owned or borrowed.
+    pub fn over(socket: Socket) -> Channel<Socket> {
+        Channel {
+            socket,
+            deadline: None,
+            longest: 64 << 20,
+            most_descriptors: MOST_DESCRIPTORS,
+        }
     }
 
     /// Sends one message.

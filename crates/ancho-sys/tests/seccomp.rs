@@ -50,9 +50,7 @@ fn code(action: Action) -> u32 {
     }
 }
 
-type Compiler = fn(&[Rule<'_>], Action) -> Filter;
-
-fn compile(cases: &[(Sysno, Vec<Condition>, Action)], compiler: Compiler) -> Vec<Instruction> {
+fn compile(cases: &[(Sysno, Vec<Condition>, Action)]) -> Vec<Instruction> {
     let rules: Vec<Rule> = cases
         .iter()
         .map(|(call, conditions, action)| Rule {
@@ -61,7 +59,7 @@ fn compile(cases: &[(Sysno, Vec<Condition>, Action)], compiler: Compiler) -> Vec
             action: *action,
         })
         .collect();
-    let filter = compiler(&rules, DEFAULT);
+    let filter = Filter::compile(&rules, DEFAULT);
     filter
         .instructions()
         .iter()
@@ -103,15 +101,6 @@ fn run(program: &[Instruction], architecture: u32, number: u32, args: [u64; 6]) 
 
 #[test]
 fn the_first_rule_that_holds_decides_however_far_the_jumps() {
-    first_rule_decides(Filter::compile);
-}
-
-#[test]
-fn bitmaps_decide_like_the_tree() {
-    first_rule_decides(Filter::compile_short);
-}
-
-fn first_rule_decides(compiler: Compiler) {
     let mut random = Random(1);
     let calls: Vec<Sysno> = Sysno::iter().collect();
     for size in [0, 1, 5, 60, 900] {
@@ -135,7 +124,7 @@ fn first_rule_decides(compiler: Compiler) {
             )
         };
         let cases: Vec<(Sysno, Vec<Condition>, Action)> = (0..size).map(&mut case).collect();
-        let program = compile(&cases, compiler);
+        let program = compile(&cases);
         for number in (0..520).cycle().take(5200) {
             let args = [(); 6].map(|()| random.word());
             let first = cases.iter().find(|(call, conditions, _)| {
@@ -186,7 +175,7 @@ fn libseccomp_decides_alike() {
         (u16::from_ne_bytes([a, b]), yes, no, u32::from_ne_bytes(k))
     };
     let theirs: Vec<Instruction> = output.stdout.as_chunks().0.iter().map(decode).collect();
-    let ours = compile(&cases, Filter::compile);
+    let ours = compile(&cases);
     for number in (0..400).cycle().take(8000) {
         let args = [(); 6].map(|()| random.word());
         for (architecture, number) in [(X86_64, number), (X86_64, number | X32), (I386, number)] {

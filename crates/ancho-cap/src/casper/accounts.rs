@@ -1,9 +1,11 @@
 //! `system.pwd` and `system.grp`: the databases of users and groups.
 
 use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStrExt;
 use std::vec;
 
-use ancho_sys::cap::names::{self, Key};
+use crate::sys::names;
+use nix::unistd;
 use serde::{Deserialize, Serialize};
 
 use super::limits::{Limits, require};
@@ -91,88 +93,87 @@ impl Casper {
 /// The entries that a walk through a database has yet to reach. They are read once, at its start.
 #[derive(Clone, Default)]
 pub(super) struct Listing {
-    users: Option<vec::IntoIter<names::User>>,
-    groups: Option<vec::IntoIter<names::Group>>,
+    users: Option<vec::IntoIter<unistd::User>>,
+    groups: Option<vec::IntoIter<unistd::Group>>,
 }
 
 pub(super) fn answer(session: &mut Session, command: &str, query: &Query) -> Result<Answer, Errno> {
-    let (key, for_users, for_groups): (_, &[&str], &[&str]) = match query {
-        Query::Name(name) => (Key::Name(name), &["getpwnam"], &["getgrnam"]),
-        Query::Id(id) => (Key::Id(*id), &["getpwuid"], &["getgrgid"]),
-        Query::Next => (Key::All, &["getpwent"], &["getgrent"]),
+    let (for_users, for_groups): (&[&str], &[&str]) = match query {
+        Query::Name(_) => (&["getpwnam"], &["getgrnam"]),
+        Query::Id(_) => (&["getpwuid"], &["getgrgid"]),
+        Query::Next => (&["getpwent"], &["getgrent"]),
         Query::Rewind => (
-            Key::All,
             &["setpwent", "setpassent", "endpwent"],
             &["setgrent", "setgroupent", "endgrent"],
         ),
     };
     let (limits, of_users) = (&session.limits, session.service == Service::Users);
     let suitable = if of_users { for_users } else { for_groups };
-    require(
-        suitable.contains(&command.trim_end_matches("_r"))
-            && limits.allow_word(Aspect::Operations, command),
-    )?;
-    if matches!(query, Query::Rewind) {
-        session.listing = Listing::default();
-        return Answer::value(None::<()>);
-    }
-    let shown = |name: &CString, id: u32| {
-        limits.allow_word(Aspect::Accounts, name.as_bytes())
+    require(suitable.contains(&command.trim_end_matches("_r")))?;
+    require(limits.allow_word(Aspect::Operations, command))?;
+    let shown = |name: &str, id: u32| {
+        limits.allow_word(Aspect::Accounts, name)
             || limits.allow(Aspect::Accounts, &Item::Number(id.into()))
     };
-    let mut single = Listing::default();
-    let listing = if matches!(query, Query::Next) {
-        &mut session.listing
-    } else {
-        &mut single
-    };
+    let shows_user = |user: &unistd::User| shown(&user.name, user.uid.as_raw());
+    let shows_group = |group: &unistd::Group| shown(&group.name, group.gid.as_raw());
+    let failed = |errno: nix::Error| Errno::from_raw_os_error(errno as i32);
+    if matches!(query, Query::Rewind) {
+        session.listing = Listing::default();
+    }
+    let Listing { users, groups } = &mut session.listing;
     if of_users {
-        let users = listing
-            .users
-            .get_or_insert_with(|| names::users(key).into_iter());
-        let found = users.find(|([id, _], [name, ..])| shown(name, *id));
-        Answer::value(found.map(|found| user(limits, found)))
+        let all = || names::all_users().into_iter();
+        let found = match query {
+            Query::Name(name) => unistd::User::from_name(&name.to_string_lossy()),
+            Query::Id(id) => unistd::User::from_uid((*id).into()),
+            Query::Next => Ok(users.get_or_insert_with(all).find(shows_user)),
+            Query::Rewind => Ok(None),
+        };
+        let found = found.map_err(failed)?.filter(shows_user);
+        Answer::value(found.map(|found| user(limits, &found)))
     } else {
-        let groups = listing
-            .groups
-            .get_or_insert_with(|| names::groups(key).into_iter());
-        let found = groups.find(|(id, [name, _], _)| shown(name, *id));
-        Answer::value(found.map(|found| group(limits, found)))
+        let all = || names::all_groups().into_iter();
+        let found = match query {
+            Query::Name(name) => unistd::Group::from_name(&name.to_string_lossy()),
+            Query::Id(id) => unistd::Group::from_gid((*id).into()),
+            Query::Next => Ok(groups.get_or_insert_with(all).find(shows_group)),
+            Query::Rewind => Ok(None),
+        };
+        let found = found.map_err(failed)?.filter(shows_group);
+        Answer::value(found.map(|found| group(limits, &found)))
     }
 }
 
-fn field<T: Default>(limits: &Limits, name: &str, value: T) -> T {
-    if limits.allow_word(Aspect::Fields, name) {
-        value
-    } else {
-        T::default()
-    }
+fn text_field(limits: &Limits, name: &str, text: &[u8]) -> CString {
+    let shown = limits.allow_word(Aspect::Fields, name);
+    CString::new(if shown { text } else { b"" }).unwrap_or_default()
 }
 
 fn id_field(limits: &Limits, name: &str, id: u32) -> u32 {
-    field(limits, name, Some(id)).unwrap_or(u32::MAX)
+    let shown = limits.allow_word(Aspect::Fields, name);
+    if shown { id } else { u32::MAX }
 }
 
-fn user(
-    limits: &Limits,
-    ([id, group], [name, password, comment, home, shell]): names::User,
-) -> User {
+fn user(limits: &Limits, user: &unistd::User) -> User {
     User {
-        name: field(limits, "pw_name", name),
-        password: field(limits, "pw_passwd", password),
-        id: id_field(limits, "pw_uid", id),
-        group: id_field(limits, "pw_gid", group),
-        comment: field(limits, "pw_gecos", comment),
-        home: field(limits, "pw_dir", home),
-        shell: field(limits, "pw_shell", shell),
+        name: text_field(limits, "pw_name", user.name.as_bytes()),
+        password: text_field(limits, "pw_passwd", user.passwd.as_bytes()),
+        id: id_field(limits, "pw_uid", user.uid.as_raw()),
+        group: id_field(limits, "pw_gid", user.gid.as_raw()),
+        comment: text_field(limits, "pw_gecos", user.gecos.as_bytes()),
+        home: text_field(limits, "pw_dir", user.dir.as_os_str().as_bytes()),
+        shell: text_field(limits, "pw_shell", user.shell.as_os_str().as_bytes()),
     }
 }
 
-fn group(limits: &Limits, (id, [name, password], members): names::Group) -> Group {
+fn group(limits: &Limits, group: &unistd::Group) -> Group {
+    let member = |name: &String| text_field(limits, "gr_mem", name.as_bytes());
+    let members = group.mem.iter().map(member);
     Group {
-        name: field(limits, "gr_name", name),
-        password: field(limits, "gr_passwd", password),
-        id: id_field(limits, "gr_gid", id),
-        members: field(limits, "gr_mem", members),
+        name: text_field(limits, "gr_name", group.name.as_bytes()),
+        password: text_field(limits, "gr_passwd", group.passwd.as_bytes()),
+        id: id_field(limits, "gr_gid", group.gid.as_raw()),
+        members: members.filter(|name| !name.is_empty()).collect(),
     }
 }

@@ -73,10 +73,8 @@ pub(super) fn answer(session: &mut Session, request: Request) -> Result<Answer, 
         Request::Open(name) => {
             let (flags, mode, rights) = listing(&name)?.open.ok_or(ENOTCAPABLE)?;
             let flags = OFlags::from_bits_retain(flags as u32) | OFlags::NOCTTY;
-            Answer::descriptor(
-                rustix::fs::open(name, flags, Mode::from_raw_mode(mode))?,
-                rights,
-            )
+            let file = rustix::fs::open(name, flags, Mode::from_raw_mode(mode))?;
+            Answer::descriptor(file, rights)
         }
         Request::Stat(name) => {
             require(listing(&name)?.lstat)?;
@@ -85,7 +83,7 @@ pub(super) fn answer(session: &mut Session, request: Request) -> Result<Answer, 
         Request::RealPath(name) => {
             require(listing(&name)?.realpath)?;
             let path = std::fs::canonicalize(OsStr::from_bytes(name.as_bytes()));
-            let path = path.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
+            let path = path.map_err(crate::sys::errno)?;
             Answer::value(CString::new(path.into_os_string().into_vec()).map_err(|_| Errno::INVAL)?)
         }
     }

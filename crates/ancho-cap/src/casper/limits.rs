@@ -56,14 +56,10 @@ pub(super) fn destination(address: &[u8]) -> (Option<i32>, &[u8], &[u8]) {
     match (family, address.len()) {
         (Some(libc::AF_INET), 8..) => (family, &address[2..4], &address[4..8]),
         (Some(libc::AF_INET6), 28..) => (family, &address[2..4], &address[8..28]),
-        (Some(libc::AF_UNIX), 3..) if address[2] != 0 => (
-            family,
-            &[],
-            address[2..]
-                .split(|byte| *byte == 0)
-                .next()
-                .unwrap_or_default(),
-        ),
+        (Some(libc::AF_UNIX), 3..) if address[2] != 0 => {
+            let path = address[2..].split(|byte| *byte == 0).next();
+            (family, &[], path.unwrap_or_default())
+        }
         _ => (family, &[], address),
     }
 }
@@ -123,16 +119,14 @@ impl Limits {
     }
 
     pub fn restrict(&mut self, limits: Vec<(Aspect, Vec<Item>)>) -> Result<(), Errno> {
-        require(
-            limits
-                .iter()
-                .all(|(aspect, items)| items.iter().all(|item| self.allow(*aspect, item))),
-        )?;
+        for (aspect, items) in &limits {
+            require(items.iter().all(|item| self.allow(*aspect, item)))?;
+        }
         self.0.extend(limits);
         Ok(())
     }
 }
 
 pub(super) fn require(allowed: bool) -> Result<(), Errno> {
-    allowed.then_some(()).ok_or(ENOTCAPABLE)
+    if allowed { Ok(()) } else { Err(ENOTCAPABLE) }
 }

@@ -19,10 +19,10 @@ mod network;
 mod server;
 
 use std::ffi::{CStr, CString};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
 
-use ancho_sys::cap::fork;
+use crate::sys::fork::{self, Parent};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +31,9 @@ pub use files::Files;
 #[cfg(fuzzing)]
 pub use fuzzing::fuzz;
 pub use limits::{Aspect, Item};
-pub use network::{AddressInfo, Hints, Host, LookupError};
+pub use network::LookupError;
+
+pub use crate::sys::names::{AddressInfo, Hints, Host};
 
 use crate::channel::Channel;
 use crate::{ECAPMODE, Errno, Rights};
@@ -86,7 +88,11 @@ impl Casper {
             return Err(ECAPMODE);
         }
         let (ours, theirs) = Channel::pair()?;
-        fork::detach([theirs.into()], false, |given| server::run(given.into()))?;
+        let kept = vec![theirs.as_fd().as_raw_fd()];
+        // SAFETY: the server uses only this descriptor, and the C library resets its own state
+        // after a fork.
+        #[allow(unsafe_code)]
+        unsafe { fork::helper(Parent::Init, kept, || server::run(theirs)) }?;
         Ok(OwnedFd::from(ours).into())
     }
 
@@ -126,9 +132,10 @@ impl Casper {
     pub fn log(&self, priority: i32, text: &CStr) -> Result<(), Errno> {
         let echo: Option<Vec<u8>> = self.ask(&Request::Log(priority, text.to_owned()))?;
         // Casper holds no stream of the program's, so `LOG_PERROR` is honoured here.
-        echo.map_or(Ok(()), |line| {
-            rustix::io::write(rustix::stdio::stderr(), &line).map(drop)
-        })
+        if let Some(line) = echo {
+            rustix::io::write(rustix::stdio::stderr(), &line)?;
+        }
+        Ok(())
     }
 
     fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Errno> {

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, OwnedFd};
 use std::thread::{self, Scope};
 
-use ancho_sys::cap::{fork, names};
+use crate::sys::names;
 use serde::Serialize;
 
 use super::limits::{Limits, require};
@@ -24,15 +24,6 @@ pub(super) enum Service {
     Files,
 }
 
-const SERVICES: [(&str, Service); 6] = [
-    ("system.dns", Service::Dns),
-    ("system.net", Service::Net),
-    ("system.pwd", Service::Users),
-    ("system.grp", Service::Groups),
-    ("system.syslog", Service::Log),
-    ("system.fileargs", Service::Files),
-];
-
 /// The state of one connection.
 #[derive(Clone, Default)]
 pub(super) struct Session {
@@ -46,14 +37,17 @@ pub(super) struct Session {
     log: (Option<CString>, i32, i32),
 }
 
-/// An encoded success, and a descriptor to send with it.
+/// An encoded result, and a descriptor to send with it.
 pub(super) struct Answer(Vec<u8>, Option<(OwnedFd, Rights)>);
 
 impl Answer {
+    fn encode(result: Result<impl Serialize, i32>) -> Result<Answer, Errno> {
+        let bytes = postcard::to_stdvec(&result).map_err(|_| Errno::INVAL)?;
+        Ok(Answer(bytes, None))
+    }
+
     pub fn value(value: impl Serialize) -> Result<Answer, Errno> {
-        postcard::to_stdvec(&Ok::<_, i32>(value))
-            .map(|bytes| Answer(bytes, None))
-            .map_err(|_| Errno::INVAL)
+        Answer::encode(Ok(value))
     }
 
     pub fn descriptor(fd: OwnedFd, rights: Rights) -> Result<Answer, Errno> {
@@ -61,15 +55,10 @@ impl Answer {
     }
 }
 
-pub(super) fn run(sockets: Vec<OwnedFd>) {
-    fork::default_actions(fork::ALL_SIGNALS);
-    let _ = rustix::process::setsid();
+pub(super) fn run(channel: Channel) {
     let _ = rustix::thread::set_name(c"ancho-casper");
-    thread::scope(|scope| {
-        for socket in sockets {
-            let _ = Session::default().serve(&socket.into(), scope);
-        }
-    });
+    // The scope waits for the connections that this one opens.
+    thread::scope(|scope| _ = Session::default().serve(channel, scope));
 }
 
 impl Session {
@@ -80,25 +69,18 @@ impl Session {
         }
     }
 
-    fn serve<'a>(mut self, channel: &Channel, scope: &'a Scope<'a, '_>) -> Result<(), Errno> {
+    fn serve<'a>(mut self, channel: Channel, scope: &'a Scope<'a, '_>) -> Result<(), Errno> {
         loop {
             let mut message = channel.receive_sealed()?;
             let request = postcard::from_bytes(&message.bytes).map_err(|_| Errno::BADMSG);
-            let Answer(bytes, fd) = match request
-                .and_then(|request| self.answer(request, message.descriptors.pop(), scope))
-            {
-                Ok(answer) => answer,
-                Err(errno) => Answer(
-                    postcard::to_stdvec(&Err::<(), _>(errno.raw_os_error())).map_err(|_| errno)?,
-                    None,
-                ),
-            };
-            channel.send(
-                &bytes,
-                fd.as_ref()
-                    .map(|(fd, rights)| (fd.as_fd(), *rights))
-                    .as_slice(),
-            )?;
+            let fd = message.descriptors.pop();
+            let Answer(bytes, fd) =
+                match request.and_then(|request| self.answer(request, fd, scope)) {
+                    Ok(answer) => answer,
+                    Err(errno) => Answer::encode(Err::<(), _>(errno.raw_os_error()))?,
+                };
+            let fd = fd.as_ref().map(|(fd, rights)| (fd.as_fd(), *rights));
+            channel.send(&bytes, fd.as_slice())?;
         }
     }
 
@@ -116,15 +98,20 @@ impl Session {
             }
             (Service::Casper, Request::Open(name)) => {
                 require(self.limits.allow_word(Aspect::Services, &name))?;
-                let (_, service) = SERVICES
-                    .into_iter()
-                    .find(|(known, _)| *known == name)
-                    .ok_or(Errno::NOENT)?;
-                Session {
+                let service = match name.as_str() {
+                    "system.dns" => Service::Dns,
+                    "system.net" => Service::Net,
+                    "system.pwd" => Service::Users,
+                    "system.grp" => Service::Groups,
+                    "system.syslog" => Service::Log,
+                    "system.fileargs" => Service::Files,
+                    _ => return Err(Errno::NOENT),
+                };
+                let session = Session {
                     service,
                     ..Session::default()
-                }
-                .connect(scope)
+                };
+                session.connect(scope)
             }
             (Service::Dns | Service::Net, Request::Network(request)) => {
                 network::answer(self, request, fd)
@@ -147,31 +134,30 @@ impl Session {
     fn connect<'a>(self, scope: &'a Scope<'a, '_>) -> Result<Answer, Errno> {
         let (ours, theirs) = Channel::pair()?;
         thread::Builder::new()
-            .spawn_scoped(scope, move || self.serve(&ours, scope))
+            .spawn_scoped(scope, move || self.serve(ours, scope))
             .map_err(|_| Errno::AGAIN)?;
         Answer::descriptor(theirs.into(), Rights::all())
     }
 
     /// Logs a line, and returns what the client should copy to its standard error.
     fn log(&self, priority: i32, text: &CStr) -> Option<Vec<u8>> {
-        let (identity, options, facility) = &self.log;
-        let facility = if *facility == 0 {
+        let (identity, options, facility) = (self.log.0.as_deref(), self.log.1, self.log.2);
+        let facility = if facility == 0 {
             libc::LOG_USER
         } else {
-            *facility
+            facility
         };
         names::log(
-            identity.as_deref(),
+            identity,
             options & !libc::LOG_PERROR,
             facility,
             priority,
             text,
         );
-        let prefix = identity
-            .as_ref()
-            .map(|identity| [identity.as_bytes(), b": "].concat())
-            .unwrap_or_default();
-        (options & libc::LOG_PERROR != 0)
-            .then(|| [&prefix, text.to_bytes().trim_ascii_end(), b"\n"].concat())
+        if options & libc::LOG_PERROR == 0 {
+            return None;
+        }
+        let prefix = identity.map_or(Vec::new(), |name| [name.to_bytes(), b": "].concat());
+        Some([&prefix, text.to_bytes().trim_ascii_end(), b"\n"].concat())
     }
 }

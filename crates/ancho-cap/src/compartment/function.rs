@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use ancho_sys::cap::process;
+use crate::sys::process;
 use rustix::fs::{Mode, OFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -28,7 +28,7 @@ impl Context {
         self.named.get(name).map(AsFd::as_fd)
     }
 
-    /// The same, to keep. Later requests will not find it.
+    /// Takes the descriptor with this name. Later requests will not find it.
     pub fn take(&mut self, name: &str) -> Option<OwnedFd> {
         self.named.remove(name)
     }
@@ -79,11 +79,8 @@ where
     }
 
     fn in_process_of_its_own(&self, options: &Options<'_>) -> Result<Sandbox, Errno> {
-        let program = rustix::fs::open(
-            "/proc/self/exe",
-            OFlags::PATH | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?;
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let program = rustix::fs::open("/proc/self/exe", flags, Mode::empty())?;
         // A privileged run ignores the variable that keeps it from reaching `main`. And a run that
         // has the variable, yet got here, must not start yet another.
         if process::is_privileged_run() || process::trusted_variable(FUNCTION).is_some() {
@@ -92,25 +89,20 @@ where
         let mut variables = vec![(FUNCTION.into(), self.name.into())];
         if let Some(library) = process::library_of(self.name.as_ptr().addr()) {
             // The loader splits the variable at these, and goes on to `main` without the library.
-            let loadable = library.is_file() && !library.to_string_lossy().contains([' ', ':']);
-            variables.push((
-                "LD_PRELOAD".into(),
-                loadable.then_some(library).ok_or(Errno::LIBACC)?.into(),
-            ));
+            if !library.is_file() || library.to_string_lossy().contains([' ', ':']) {
+                return Err(Errno::LIBACC);
+            }
+            variables.push(("LD_PRELOAD".into(), library.into()));
         }
         Sandbox::launch(program.as_fd(), &[self.name], options, Some(variables))
     }
 
     fn on_thread(&'static self, options: &Options<'_>) -> Result<Sandbox, Errno> {
         let (channel, host) = Channel::pair()?;
-        let copy = |(name, fd, _): &(String, BorrowedFd<'_>, Rights)| {
-            Ok((name.clone(), rustix::io::fcntl_dupfd_cloexec(fd, 0)?))
-        };
-        let descriptors = options
-            .descriptors
-            .iter()
-            .map(copy)
-            .collect::<Result<_, Errno>>()?;
+        let mut descriptors = BTreeMap::new();
+        for (name, fd, _) in &options.descriptors {
+            descriptors.insert(name.clone(), rustix::io::fcntl_dupfd_cloexec(fd, 0)?);
+        }
         let thread = std::thread::Builder::new().name(self.name.to_owned());
         thread
             .spawn(move || self.serve(&mut Inside { host, descriptors }))
@@ -124,7 +116,10 @@ where
         if process::trusted_variable(FUNCTION).is_none_or(|name| name != self.name) {
             return;
         }
-        let served = Inside::take_confining(true).and_then(|mut inside| {
+        // SAFETY: this runs before `main`, in a program that its host has just started.
+        #[allow(unsafe_code)]
+        let inside = unsafe { Inside::take_confining(true) };
+        let served = inside.and_then(|mut inside| {
             // The channel stays open until the end, so that the host learns the true status.
             let served = catch_unwind(AssertUnwindSafe(|| self.serve(&mut inside)));
             std::mem::forget(inside);
@@ -147,13 +142,8 @@ where
                 .map_err(|_| Errno::BADMSG)?;
             context.received.clear();
             let attached = std::mem::take(&mut context.attached);
-            host.send(
-                &reply,
-                &attached
-                    .iter()
-                    .map(|fd| (fd.as_fd(), Rights::all()))
-                    .collect::<Vec<_>>(),
-            )?;
+            let attached = attached.iter().map(|fd| (fd.as_fd(), Rights::all()));
+            host.send(&reply, &attached.collect::<Vec<_>>())?;
         }
     }
 }

@@ -1,9 +1,11 @@
 //! A compartment's view of its host.
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use ancho_sys::cap::process;
+use rustix::stdio::{stderr, stdin, stdout};
+
+use crate::sys::{file, process};
 
 use super::Channel;
 use crate::installed::Installed;
@@ -15,6 +17,7 @@ pub(super) const DESCRIPTORS: &str = "ANCHO_COMPARTMENT";
 pub(super) const FUNCTION: &str = "ANCHO_COMPARTMENT_FUNCTION";
 /// The number of the channel to the host.
 pub(super) const CHANNEL: i32 = 3;
+const STREAMS: [BorrowedFd<'static>; 3] = [stdin(), stdout(), stderr()];
 
 /// Whether this process was started as a compartment.
 pub fn is_inside() -> bool {
@@ -33,34 +36,52 @@ pub struct Inside {
 
 impl Inside {
     /// Takes them, once. Fails with `EINVAL` outside a compartment.
-    pub fn take() -> Result<Inside, Errno> {
+    ///
+    /// # Safety
+    ///
+    /// The program must not have closed, or taken ownership of, descriptor 3 or any that its host
+    /// named.
+    #[allow(unsafe_code)]
+    pub unsafe fn take() -> Result<Inside, Errno> {
         if !is_inside() {
             return Err(Errno::INVAL);
         }
-        Inside::take_confining(false)
+        // SAFETY: the caller vouches for the descriptors.
+        unsafe { Inside::take_confining(false) }
     }
 
-    /// If `confining`, the process has yet to limit them and to enter capability mode.
-    pub(super) fn take_confining(confining: bool) -> Result<Inside, Errno> {
+    /// If `confining`, this also limits them and enters capability mode.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else may own the descriptors that the host gave.
+    #[allow(unsafe_code)]
+    pub(super) unsafe fn take_confining(confining: bool) -> Result<Inside, Errno> {
         let list = process::trusted_variable(DESCRIPTORS)
             .and_then(|list| list.into_string().ok())
             .ok_or(Errno::INVAL)?;
-        let host = process::inherited(CHANNEL)?.into();
-        let take = |line| {
+        // SAFETY: the numbers are those that the host gave, which the caller vouches for.
+        let take = |number| unsafe { file::take_inherited(number) };
+        let host = take(CHANNEL)?.into();
+        let mut descriptors = BTreeMap::new();
+        for line in list.lines() {
             let (number, rights, name) = parse(line).ok_or(Errno::INVAL)?;
-            Ok((process::inherited(number)?, rights, name))
-        };
-        let listed = list.lines().map(take).collect::<Result<Vec<_>, Errno>>()?;
-        if confining {
-            let limits = listed.iter().map(|(fd, rights, _)| (fd.as_fd(), *rights));
-            Installed::get().enter(&limits.collect::<Vec<_>>(), true)?;
+            let mut fd = take(number)?;
+            // A standard stream must outlive whatever becomes of its entry.
+            if number < CHANNEL {
+                fd = keep_and_copy(fd)?;
+            }
+            if confining {
+                let stream = STREAMS.get(number as usize);
+                for fd in stream.into_iter().chain([&fd.as_fd()]) {
+                    Installed::get().apply(*fd, &rights.into())?;
+                }
+            }
+            descriptors.insert(name.to_owned(), fd);
         }
-        // A standard stream must outlive whatever becomes of its entry.
-        let name = |(fd, _, name): (OwnedFd, Rights, &str)| match fd.as_raw_fd() {
-            ..CHANNEL => Ok((name.to_owned(), keep_and_copy(fd)?)),
-            _ => Ok((name.to_owned(), fd)),
-        };
-        let descriptors = listed.into_iter().map(name).collect::<Result<_, Errno>>()?;
+        if confining {
+            Installed::get().enter(true)?;
+        }
         Ok(Inside { host, descriptors })
     }
 }

@@ -1,37 +1,44 @@
 //! A compartment's process, from its start to its end.
 
 use std::ffi::{CString, OsStr};
-use std::os::fd::BorrowedFd;
+use std::io::Read;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use ancho_sys::cap::child;
-use ancho_sys::cap::spawn::Spawn;
 use rustix::net::Shutdown;
 
-use super::confinement::{Confinement, NewMonitor, OwnMonitor};
 use super::layout::Layout;
-use crate::Errno;
-use crate::lifeline::{self, Lifeline};
+use crate::installed::Installed;
+use crate::lifeline::Lifeline;
+use crate::sys::exec::Exec;
+use crate::sys::fork::{self, Parent};
+use crate::sys::{self, child};
+use crate::{Errno, monitor};
 
 /// Who puts the process in capability mode.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Confiner {
     /// The child, before it runs the program.
     Child,
-    /// The same, giving the loader a lane if the process gets a monitor of its own.
-    ChildWithLane,
     /// The program, which is the host's own.
     Program,
 }
+
+/// The child's private descriptor for reports to the host. Each report is an `i32`: the id of a
+/// monitor that it has started, or an error number negated.
+const REPORTS: usize = 0;
+/// The child's private descriptor for the host's standard error, if refusals are printed.
+const TRACE: usize = 1;
 
 #[derive(Debug)]
 pub(super) struct Process {
     pub id: i32,
     lifeline: Lifeline,
-    monitor: Option<OwnMonitor>,
+    /// Its monitor, if that is the host's child.
+    monitor: Option<i32>,
     /// How it ended, if it has been reaped.
     status: Option<i32>,
 }
@@ -40,68 +47,97 @@ fn c_string(text: impl AsRef<OsStr>) -> Result<CString, Errno> {
     CString::new(text.as_ref().as_bytes()).map_err(|_| Errno::INVAL)
 }
 
+fn report(exec: &Exec<'_>, value: i32) {
+    let _ = rustix::io::write(exec.private(REPORTS), &value.to_ne_bytes());
+}
+
+/// Limits the child's descriptors and enters capability mode.
+fn confine(exec: &Exec<'_>, layout: &Layout<'_>, installed: &mut Installed) -> Result<(), Errno> {
+    if !installed.is_monitored() {
+        let trace = monitor::is_trace_wanted().then(|| exec.private(TRACE));
+        report(exec, installed.start_monitor(Parent::Shared, trace)?);
+    }
+    for (number, (_, rights)) in layout.slots.iter().enumerate() {
+        installed.apply(exec.descriptor(number), &(*rights).into())?;
+    }
+    installed.enter(true)
+}
+
 impl Process {
+    #[allow(unsafe_code)]
     pub fn start(
         program: BorrowedFd<'_>,
         arguments: &[impl AsRef<OsStr>],
         layout: &Layout<'_>,
         confiner: Confiner,
     ) -> Result<Process, Errno> {
-        let arguments = arguments
-            .iter()
-            .map(c_string)
-            .collect::<Result<Vec<_>, _>>()?;
-        let variables = layout
-            .environment
-            .iter()
-            .map(|(name, value)| c_string([name.as_os_str(), value].join(OsStr::new("="))));
-        let environment = variables.collect::<Result<Vec<_>, _>>()?;
+        let arguments: Vec<_> = arguments.iter().map(c_string).collect::<Result<_, _>>()?;
+        let mut environment = Vec::new();
+        for (name, value) in &layout.environment {
+            environment.push(c_string([name.as_os_str(), value].join(OsStr::new("=")))?);
+        }
         let descriptors: Vec<_> = layout.slots.iter().map(|(fd, _)| *fd).collect();
         let lifeline = Lifeline::new(true)?;
-        let prepared = (confiner != Confiner::Program)
-            .then(|| Confinement::prepare(&layout.slots, confiner == Confiner::ChildWithLane));
-        let (confinement, monitor) = prepared.transpose()?.unzip();
-        let line = confinement.as_ref().and_then(Confinement::line);
-        let spawn = Spawn {
-            program,
-            arguments: &arguments,
-            environment: &environment,
-            descriptors: &descriptors,
-            private: &Vec::from_iter(lifeline.ends().into_iter().chain(line)),
-        };
-        let hook = |private: &[BorrowedFd<'_>]| {
+        let (mut reports, writer) = std::io::pipe().map_err(sys::errno)?;
+        let mut private = vec![writer.as_fd()];
+        if monitor::is_trace_wanted() {
+            private.push(rustix::stdio::stderr());
+        }
+        let mut exec = Exec::new(program, &arguments, &environment, &descriptors, &private);
+
+        // The lock is held across the fork, so that the child finds what it guards whole.
+        let mut installed = Installed::get();
+        let mut run = |exec: &mut Exec<'_>| {
+            fork::reset_signal_actions();
             // Tied here, it cannot outlive a host that dies while it starts.
-            let (ends, line) = private.split_at(2);
-            lifeline::tie(ends, rustix::process::getpid().as_raw_pid(), true)?;
-            let enter = |confinement: &Confinement| confinement.enter(line.first().copied());
-            confinement.as_ref().map_or(Ok(()), enter)
+            lifeline.tie(std::process::id() as i32, true)?;
+            // SAFETY: from here on the child reaches its descriptors only through `exec`.
+            unsafe { exec.arrange() }?;
+            if confiner == Confiner::Child {
+                confine(exec, layout, &mut installed)?;
+            }
+            exec.execute()
         };
-        let mut own = Ok(None);
-        let meanwhile = match monitor.unwrap_or(NewMonitor::None) {
-            due @ NewMonitor::Due(..) => Some(|| own = due.finish()),
-            ready => {
-                own = ready.finish();
-                None
+        let mut child = || {
+            if let Err(errno) = run(&mut exec) {
+                report(&exec, -errno.raw_os_error());
             }
         };
-        let started = spawn.start(&hook, meanwhile);
-        drop(confinement);
-        Ok(Process {
-            // The child fails too if this has.
-            monitor: own?,
-            id: started?,
+        let id = match confiner {
+            // SAFETY: of the host's state the child uses the allocator and what the lock guards.
+            Confiner::Child => unsafe { fork::fork(&mut child) },
+            // SAFETY: without `confine` the child makes only system calls.
+            Confiner::Program => unsafe { fork::vfork(&mut child) },
+        }?;
+        drop((installed, writer));
+
+        let mut process = Process {
+            id,
             lifeline,
+            monitor: None,
             status: None,
-        })
+        };
+        let mut word = [0; 4];
+        // The pipe closes when the program starts.
+        while reports.read_exact(&mut word).is_ok() {
+            let value = i32::from_ne_bytes(word);
+            if value < 0 {
+                process.destroy();
+                return Err(Errno::from_raw_os_error(-value));
+            }
+            process.monitor = Some(value);
+        }
+        Ok(process)
     }
 
     /// Waits for it to end by itself, and tells whether it did in time.
     pub fn ends_by(&mut self, deadline: Option<Instant>) -> bool {
-        const LONGEST_NAP: Duration = Duration::from_millis(20);
+        const LONGEST_SLEEP: Duration = Duration::from_millis(20);
         // In capability mode there is no pidfd to poll.
-        let mut nap = Duration::from_micros(50);
+        let options = libc::WEXITED | deadline.map_or(0, |_| libc::WNOHANG);
+        let mut sleep = Duration::from_micros(50);
         loop {
-            match child::outcome(self.id, deadline.is_none()) {
+            match child::wait(self.id, options) {
                 Ok(None) | Err(Errno::INTR) => {}
                 outcome => {
                     self.status = outcome.ok().flatten().map(|outcome| outcome.status);
@@ -111,8 +147,8 @@ impl Process {
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return false;
             }
-            std::thread::sleep(nap);
-            nap = LONGEST_NAP.min(2 * nap);
+            std::thread::sleep(sleep);
+            sleep = LONGEST_SLEEP.min(2 * sleep);
         }
     }
 
@@ -120,9 +156,14 @@ impl Process {
     pub fn destroy(self) -> Option<ExitStatus> {
         // Unlike closing, this works while a child of the host holds a copy.
         let _ = rustix::net::shutdown(&self.lifeline.near, Shutdown::Both);
-        drop(self.monitor);
-        // This takes a while, and so does the rest of its end.
-        drop(self.lifeline);
+        // Once the monitor has been reaped, here or by the host, its id may be another's.
+        if let Some(monitor) = self.monitor
+            && child::wait(monitor, libc::WEXITED | libc::WNOHANG) == Ok(None)
+        {
+            // A host that may no longer signal it waits for it to end with the compartment.
+            let _ = child::signal(monitor, libc::SIGKILL);
+            let _ = child::reap(monitor);
+        }
         let status = self.status.or_else(|| child::reap(self.id).ok());
         status.map(ExitStatus::from_raw)
     }

@@ -3,7 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-use ancho_sys::cap::process;
+use rustix::fs::{self, MemfdFlags, Mode, OFlags};
+
+use crate::sys::process;
 
 use super::Options;
 use super::inside::{CHANNEL, DESCRIPTORS};
@@ -70,15 +72,10 @@ impl<'a> Layout<'a> {
 
 /// Stands in for a stream that is not given: it is at its end, and takes writes unseen.
 pub(super) fn nowhere() -> Result<OwnedFd, Errno> {
-    let null = rustix::fs::open(
-        "/dev/null",
-        rustix::fs::OFlags::RDWR | rustix::fs::OFlags::CLOEXEC,
-        rustix::fs::Mode::empty(),
-    );
+    let null = fs::open("/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty());
     // Root could change the mode of the real one.
-    let null = null.ok().filter(|_| !rustix::process::geteuid().is_root());
-    null.map_or_else(
-        || rustix::fs::memfd_create("nowhere", rustix::fs::MemfdFlags::CLOEXEC),
-        Ok,
-    )
+    if null.is_ok() && !rustix::process::geteuid().is_root() {
+        return null;
+    }
+    fs::memfd_create("nowhere", MemfdFlags::CLOEXEC)
 }

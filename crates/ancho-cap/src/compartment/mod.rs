@@ -15,7 +15,6 @@
 //! # Ok::<(), ancho_cap::compartment::Error>(())
 //! ```
 
-mod confinement;
 mod function;
 mod inside;
 mod launch;
@@ -66,6 +65,15 @@ macro_rules! compartment {
             concat!(module_path!(), "::", stringify!($name), "-", line!()),
             $function,
         );
-        $crate::at_start!($name.serve_if_chosen());
+        const _: () = {
+            extern "C" fn start() {
+                $name.serve_if_chosen();
+            }
+            // SAFETY: the loader calls each entry of this section once, and this one is a function
+            // that takes no argument and cannot unwind.
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static START: extern "C" fn() = start;
+        };
     };
 }

@@ -3,7 +3,7 @@
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use ancho_sys::cap::process;
+use crate::sys::process;
 
 use super::LONGEST;
 use crate::Rights;

@@ -49,15 +49,9 @@ impl Sandbox {
             for directory in options.libraries.iter().rev() {
                 layout.search(*directory);
             }
-            Confiner::ChildWithLane
+            Confiner::Child
         };
-        let process = match Process::start(program, arguments, &layout, confiner) {
-            // Where there is a listener already, a program that loads no library can still run.
-            Err(Errno::BUSY) if confiner == Confiner::ChildWithLane => {
-                Process::start(program, arguments, &layout, Confiner::Child)
-            }
-            started => started,
-        }?;
+        let process = Process::start(program, arguments, &layout, confiner)?;
         let mut sandbox = Sandbox::over(channel, options);
         sandbox.process = Some(process);
         Ok(sandbox)
@@ -98,18 +92,17 @@ impl Sandbox {
         descriptors: &[(BorrowedFd<'_>, Rights)],
     ) -> Result<Message, Error> {
         let channel = self.channel();
-        channel
-            .send(request, descriptors)
-            .and_then(|()| channel.receive())
-            .map_err(|errno| {
-                let status = self.destroy();
-                match errno {
-                    Errno::PIPE | Errno::CONNRESET => Error::Ended(status),
-                    Errno::TIMEDOUT => Error::TimedOut,
-                    Errno::MSGSIZE | Errno::BADMSG => Error::Malformed,
-                    errno => Error::Channel(errno),
-                }
-            })
+        let sent = channel.send(request, descriptors);
+        let answer = sent.and_then(|()| channel.receive());
+        answer.map_err(|errno| {
+            let status = self.destroy();
+            match errno {
+                Errno::PIPE | Errno::CONNRESET => Error::Ended(status),
+                Errno::TIMEDOUT => Error::TimedOut,
+                Errno::MSGSIZE | Errno::BADMSG => Error::Malformed,
+                errno => Error::Channel(errno),
+            }
+        })
     }
 
     /// Waits for it to end by itself, within the timeout, and tells how it did. Messages that it

@@ -2,21 +2,18 @@
 //!
 //! 1. [`listener`], through which the monitor adds descriptors.
 //! 2. [`watch`], which shows the monitor every use of a descriptor but plain reads and writes.
-//! 3. A [`Guard`] for each number whose reads or writes have been limited.
-//! 4. [`mode::filter`], which closes the global namespaces. It does the work of the second too, and
-//!    can hold guards, because each filter takes long to install.
+//! 3. A [`guard`] for each number whose reads or writes have been limited.
+//! 4. [`mode::filter`], which closes the global namespaces.
 //!
-//! A program that is started as a compartment has the fourth alone, with the listener and a [`lane`].
 //! Where no monitor can run, [`standalone`] takes the place of the first three.
 
-pub(crate) mod lane;
 pub(crate) mod mode;
 pub(crate) mod standalone;
 
 use std::os::fd::RawFd;
 
+use crate::sys::process::REQUEST;
 use ancho_sys::Sysno;
-use ancho_sys::cap::process::REQUEST;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 
 use crate::calls::{self, Kind};
@@ -75,95 +72,57 @@ const UNWATCHED: &[Rule<'static>] = &[
     rule!(prctl, [Condition::is(0, REQUEST).negated()], Action::Allow),
 ];
 
-#[rustfmt::skip]
-const DELIVERY: Rule<'static> =
-    rule!(prctl, [Condition::is(0, REQUEST), Condition::is(1, Request::Deliver as u32)], Action::Notify);
-
 fn matches(rule: &Rule<'_>, call: Sysno, args: &[u64; 6]) -> bool {
     rule.call == call && rule.conditions.iter().all(|test| test.holds(args))
 }
 
-/// The error of a call that would take descriptors out of sight, for a filter that leaves it to the
-/// monitor.
-pub(crate) fn evasion(call: Sysno, args: &[u64; 6]) -> Option<Errno> {
-    match EVASIONS
-        .iter()
-        .find(|rule| matches(rule, call, args))?
-        .action
-    {
-        Action::Refuse(errno) => Some(errno),
-        _ => Some(ENOTCAPABLE),
-    }
-}
-
+/// Sends the monitor's [`Request::Deliver`] to the listener.
 pub(crate) fn listener() -> Filter {
-    Filter::compile(&[DELIVERY], Action::Allow)
+    #[rustfmt::skip]
+    const DELIVER: Rule<'static> =
+        rule!(prctl, [Condition::is(0, REQUEST), Condition::is(1, Request::Deliver as u32)], Action::Notify);
+    Filter::compile(&[DELIVER], Action::Allow)
 }
 
-/// What a monitored process's call meets, unless a case decides it first.
-fn watching(call: Sysno) -> Action {
-    match calls::kind(call) {
-        Kind::Free | Kind::Guarded(_) | Kind::Personal | Kind::Global => Action::Allow,
-        Kind::Absent => Action::Refuse(Errno::NOSYS),
-        _ => Action::Trace,
-    }
-}
-
+/// Shows the monitor the calls that it decides.
 pub(crate) fn watch() -> Filter {
-    of_every_call([EVASIONS, UNWATCHED].concat(), watching, Filter::compile)
+    of_every_call([EVASIONS, UNWATCHED].concat(), |call| {
+        match calls::kind(call) {
+            Kind::Free | Kind::Guarded(_) | Kind::Personal | Kind::Global => Action::Allow,
+            Kind::Absent => Action::Refuse(Errno::NOSYS),
+            _ => Action::Trace,
+        }
+    })
 }
 
 /// A filter in which the first of `cases` that matches decides, and else `otherwise`. A call that
 /// this build does not know gets `ENOSYS`.
-fn of_every_call(
-    mut cases: Vec<Rule<'_>>,
-    otherwise: impl Fn(Sysno) -> Action,
-    compile: fn(&[Rule<'_>], Action) -> Filter,
-) -> Filter {
-    // Merged in order, the compiler need not copy and sort them all.
-    cases.sort_by_key(|case| case.call.id());
-    let mut rules = Vec::with_capacity(cases.len() + Sysno::count());
-    let mut cases = cases.into_iter().peekable();
-    for call in calls::known() {
-        rules.extend(std::iter::from_fn(|| {
-            cases.next_if(|case| case.call == call)
-        }));
-        rules.push(always(call, otherwise(call)));
-    }
-    compile(&rules, Action::Refuse(Errno::NOSYS))
+fn of_every_call(mut cases: Vec<Rule<'_>>, otherwise: impl Fn(Sysno) -> Action) -> Filter {
+    cases.extend(calls::known().map(|call| always(call, otherwise(call))));
+    Filter::compile(&cases, Action::Refuse(Errno::NOSYS))
 }
 
 /// The guardable right that `call` needs on its first argument.
 pub(crate) fn guarded_right(call: Sysno) -> Option<Rights> {
     match calls::kind(call) {
         Kind::Guarded(right) => Some(right),
-        _ => (call == Sysno::sendto).then_some(Rights::WRITE),
+        _ if call == Sysno::sendto => Some(Rights::WRITE),
+        _ => None,
     }
 }
 
-/// Shows the monitor the calls that need one of some rights on one number.
-pub(crate) struct Guard {
-    number: [Condition; 1],
-    rights: Rights,
-}
-
-impl Guard {
-    pub fn new(number: RawFd, rights: Rights) -> Guard {
-        let number = [Condition::is(0, number as u32)];
-        Guard { number, rights }
+/// Shows the monitor the calls that need one of `rights` on the descriptor `number`.
+pub(crate) fn guard(number: RawFd, rights: Rights) -> Filter {
+    let conditions = &[Condition::is(0, number as u32)];
+    let mut rules = Vec::new();
+    for call in calls::known() {
+        if guarded_right(call).is_some_and(|right| rights.contains(right)) {
+            rules.push(Rule {
+                call,
+                conditions,
+                action: Action::Trace,
+            });
+        }
     }
-
-    fn rules(&self) -> impl Iterator<Item = Rule<'_>> {
-        let is_guarded =
-            |call: &Sysno| guarded_right(*call).is_some_and(|right| self.rights.contains(right));
-        calls::known().filter(is_guarded).map(|call| Rule {
-            call,
-            conditions: &self.number,
-            action: Action::Trace,
-        })
-    }
-
-    pub fn filter(&self) -> Filter {
-        Filter::compile(&self.rules().collect::<Vec<_>>(), Action::Allow)
-    }
+    Filter::compile(&rules, Action::Allow)
 }

@@ -1,12 +1,11 @@
 //! What capability mode refuses by a call's number and registers alone.
 
+use crate::sys::process::REQUEST;
 use ancho_sys::Sysno;
-use ancho_sys::cap::process::REQUEST;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 
-use super::lane::Lane;
-use super::{EVASIONS, Guard, UNWATCHED, matches, of_every_call, rule, watching};
-use crate::calls::{self, Kind};
+use super::{matches, of_every_call, rule};
+use crate::calls::{self, F_SETOWN_EX, Kind};
 use crate::request::Request;
 use crate::{ECAPMODE, Errno};
 
@@ -20,7 +19,7 @@ const NAMESPACES: i32 = libc::CLONE_NEWNS
     | libc::CLONE_NEWUSER
     | libc::CLONE_NEWPID
     | libc::CLONE_NEWNET;
-const F_SETOWN_EX: i32 = 15;
+
 const SOL_SCTP: i32 = 132;
 
 const fn is(index: usize, value: i32) -> Condition {
@@ -41,14 +40,10 @@ const FOREIGN_CLOCK: [Condition; 2] = [
     Condition::masked(0, !7, !7).negated(),
 ];
 
-const QUERY: Rule<'static> = rule!(
-    prctl,
-    [
-        Condition::is(0, REQUEST),
-        Condition::is(1, Request::Mode as u32)
-    ],
-    CLOSED
-);
+/// Answers [`Request::Mode`].
+#[rustfmt::skip]
+const QUERY: Rule<'static> =
+    rule!(prctl, [Condition::is(0, REQUEST), Condition::is(1, Request::Mode as u32)], CLOSED);
 
 /// Cases that differ from their call's kind. The first that matches decides.
 #[rustfmt::skip]
@@ -73,7 +68,18 @@ const CASES: &[Rule<'static>] = &[
     rule!(setsockopt, [is(1, libc::SOL_IPV6), is(2, libc::IPV6_ADD_MEMBERSHIP)], CLOSED),
     rule!(setsockopt, [isnt(1, libc::SOL_SOCKET), isnt(1, libc::SOL_TCP), Condition::masked(2, !4, libc::MCAST_JOIN_GROUP as u32)], CLOSED),
     rule!(setsockopt, [is(1, libc::SOL_SOCKET), Condition::masked(2, !1, libc::SO_ATTACH_FILTER as u32)], CLOSED),
-    // Typing into a terminal, or taking the console.
+    // Source routes send a packet to another host than the socket's peer, and IPV6_ADDRFORM changes
+    // a socket's family. `ancho run` refuses these too. It also refuses TCP_FASTOPEN_CONNECT and
+    // SO_ZEROCOPY, which matter only where its agent connects or sends.
+    rule!(setsockopt, [is(1, libc::SOL_IP), is(2, libc::IP_OPTIONS)], CLOSED),
+    rule!(setsockopt, [is(1, libc::SOL_IPV6), is(2, libc::IPV6_RTHDR)], CLOSED),
+    rule!(setsockopt, [is(1, libc::SOL_IPV6), is(2, libc::IPV6_2292RTHDR)], CLOSED),
+    rule!(setsockopt, [is(1, libc::SOL_IPV6), is(2, libc::IPV6_2292PKTOPTIONS)], CLOSED),
+    rule!(setsockopt, [is(1, libc::SOL_IPV6), is(2, libc::IPV6_FLOWLABEL_MGR)], CLOSED),
+    rule!(setsockopt, [is(1, libc::SOL_IPV6), is(2, libc::IPV6_ADDRFORM)], CLOSED),
+    // Typing into a terminal, changing its line discipline, or taking the console. The last needs
+    // CAP_SYS_ADMIN, which a process may keep here, but never under `ancho run`.
+    rule!(ioctl, [is(1, libc::TIOCSETD as i32)], CLOSED),
     rule!(ioctl, [is(1, libc::TIOCSTI as i32)], CLOSED),
     rule!(ioctl, [is(1, libc::TIOCLINUX as i32)], CLOSED),
     rule!(ioctl, [is(1, libc::TIOCCONS as i32)], CLOSED),
@@ -99,7 +105,7 @@ const CASES: &[Rule<'static>] = &[
 
 fn ordinarily(call: Sysno) -> Action {
     match calls::kind(call) {
-        Kind::Global | Kind::GlobalUsing(_) | Kind::GlobalHandled(_) => CLOSED,
+        Kind::Global | Kind::GlobalUsing(_) | Kind::GlobalHandled => CLOSED,
         Kind::Absent if call == Sysno::pidfd_getfd => CLOSED,
         Kind::Absent => Action::Refuse(Errno::NOSYS),
         Kind::Personal => Action::Trace,
@@ -109,61 +115,25 @@ fn ordinarily(call: Sysno) -> Action {
 
 /// Whether capability mode refuses this call outright.
 pub(crate) fn refuses(call: Sysno, args: &[u64; 6]) -> bool {
-    CASES
-        .iter()
-        .find(|rule| matches(rule, call, args))
-        .map_or_else(|| ordinarily(call), |rule| rule.action)
-        == CLOSED
+    let case = CASES.iter().find(|rule| matches(rule, call, args));
+    case.map_or(ordinarily(call), |rule| rule.action) == CLOSED
 }
 
-/// The filter of capability mode, with `first` before its own rules and every action of those
-/// passed through `adapt`.
-pub(super) fn compile(first: &[Rule<'_>], adapt: impl Fn(Action) -> Action) -> Filter {
-    let own = CASES.iter().map(|rule| Rule {
-        action: adapt(rule.action),
-        ..*rule
-    });
-    let cases = [QUERY].iter().chain(first).copied().chain(own);
-    of_every_call(
-        cases.collect(),
-        |call| adapt(ordinarily(call)),
-        Filter::compile,
-    )
+/// The filter of capability mode, with `first` before its own rules. In those, the action `from`
+/// becomes `to`.
+pub(super) fn compile(first: &[Rule<'_>], from: Action, to: Action) -> Filter {
+    let adapt = |action| if action == from { to } else { action };
+    let mut rules = [&[QUERY], first].concat();
+    for rule in CASES {
+        rules.push(Rule {
+            action: adapt(rule.action),
+            ..*rule
+        });
+    }
+    of_every_call(rules, |call| adapt(ordinarily(call)))
 }
 
-/// The filter for a monitored process. With `reporting`, the monitor refuses in the kernel's place.
-pub(crate) fn filter(guards: &[Guard], lane: Option<&Lane>, reporting: bool) -> Filter {
-    let closed = if reporting { Action::Trace } else { CLOSED };
-    // The monitor applies the cases of a call that it always sees.
-    let may_go_unseen = |case: &&Rule<'_>| {
-        watching(case.call) != Action::Trace || UNWATCHED.iter().any(|rule| rule.call == case.call)
-    };
-    let cases = CASES.iter().filter(may_go_unseen).map(|case| Rule {
-        action: if case.action == CLOSED {
-            closed
-        } else {
-            case.action
-        },
-        ..*case
-    });
-    let evasions = EVASIONS
-        .iter()
-        .filter(|rule| ordinarily(rule.call) != CLOSED);
-    let mut rules = vec![QUERY];
-    rules.extend(lane.into_iter().flat_map(Lane::rules));
-    rules.extend(cases.chain(evasions.copied()));
-    rules.extend(guards.iter().flat_map(Guard::rules));
-    rules.extend(UNWATCHED);
-    // A host waits while this is installed.
-    let compile = if lane.is_some() {
-        Filter::compile_short
-    } else {
-        Filter::compile
-    };
-    let otherwise = |call| match ordinarily(call) {
-        OPEN => watching(call),
-        CLOSED => closed,
-        action => action,
-    };
-    of_every_call(rules, otherwise, compile)
+/// The filter for a monitored process. With `tracing`, the monitor refuses in the kernel's place.
+pub(crate) fn filter(tracing: bool) -> Filter {
+    compile(&[], CLOSED, if tracing { Action::Trace } else { CLOSED })
 }

@@ -7,10 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::Caller;
+use super::descriptors::when;
+use super::procfs::is_in_proc;
 use crate::{ECAPMODE, ENOTCAPABLE, Errno, Rights};
 
 /// A directory whose rights have been checked, and a copy of the path.
-pub(super) struct Place {
+pub(super) struct PathAt {
     directory: OwnedFd,
     path: CString,
     follows: bool,
@@ -24,8 +26,13 @@ impl Caller<'_> {
         self.process.sandboxed || self.is_limited(index)
     }
 
-    /// The place named by the descriptor in argument `index`, the path after it, and `AT_` flags.
-    pub(super) fn place(&self, index: usize, flags: i32, rights: Rights) -> Result<Place, Errno> {
+    /// The descriptor in argument `index` and the path after it, as these `AT_` flags have them.
+    pub(super) fn path_at(
+        &self,
+        index: usize,
+        flags: i32,
+        rights: Rights,
+    ) -> Result<PathAt, Errno> {
         if self.process.sandboxed && self.int(index) == libc::AT_FDCWD {
             return Err(ECAPMODE);
         }
@@ -36,16 +43,9 @@ impl Caller<'_> {
             self.string(index + 1)?
         };
         let itself = may_be_empty && path.is_empty();
-        self.require(
-            index,
-            if itself {
-                rights
-            } else {
-                rights | Rights::LOOKUP
-            },
-        )?;
+        self.require(index, rights | when(!itself, Rights::LOOKUP))?;
         let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
-        Ok(Place {
+        Ok(PathAt {
             directory: self.reference(self.int(index))?,
             path,
             follows,
@@ -55,7 +55,7 @@ impl Caller<'_> {
 }
 
 /// Opens `path`, which may not leave `directory`.
-pub(super) fn open(
+fn open(
     directory: BorrowedFd<'_>,
     path: &[u8],
     flags: OFlags,
@@ -69,46 +69,41 @@ pub(super) fn open(
     } else {
         resolve | ResolveFlags::BENEATH
     };
-    let attempt = |_| rustix::fs::openat2(directory, OsStr::from_bytes(path), flags, mode, resolve);
-    let opened = (0..TRIES)
-        .map(attempt)
-        .find(|opened| !matches!(opened, Err(Errno::AGAIN)));
-    let file = opened.unwrap_or(Err(Errno::AGAIN)).map_err(|errno| {
-        if errno == Errno::XDEV {
-            ENOTCAPABLE
-        } else {
-            errno
+    for _ in 0..TRIES {
+        match rustix::fs::openat2(directory, OsStr::from_bytes(path), flags, mode, resolve) {
+            Err(Errno::AGAIN) => {}
+            Err(Errno::XDEV) => return Err(ENOTCAPABLE),
+            // It is the namespace of processes, and its `self` would be the monitor.
+            Ok(file) if is_in_proc(&file) => return Err(ENOTCAPABLE),
+            result => return result,
         }
-    })?;
-    // It is the namespace of processes, and its `self` would be the monitor.
-    if rustix::fs::fstatfs(&file)?.f_type == rustix::fs::PROC_SUPER_MAGIC {
-        return Err(ENOTCAPABLE);
     }
-    Ok(file)
+    Err(Errno::AGAIN)
 }
 
-impl Place {
+/// Opens `path`, which must exist and may not leave `directory`.
+pub(super) fn open_existing(
+    directory: BorrowedFd<'_>,
+    path: &[u8],
+    flags: OFlags,
+) -> Result<OwnedFd, Errno> {
+    open(directory, path, flags, Mode::empty(), ResolveFlags::empty())
+}
+
+impl PathAt {
     pub fn open(&self, flags: OFlags, mode: Mode, resolve: ResolveFlags) -> Result<OwnedFd, Errno> {
-        open(
-            self.directory.as_fd(),
-            self.path.as_bytes(),
-            flags,
-            mode,
-            resolve,
-        )
+        let path = self.path.as_bytes();
+        open(self.directory.as_fd(), path, flags, mode, resolve)
     }
 
-    /// The object that is named.
+    /// The file that is named.
     pub fn object(self) -> Result<OwnedFd, Errno> {
         if self.itself {
             return Ok(self.directory);
         }
-        let follow = if self.follows {
-            OFlags::empty()
-        } else {
-            OFlags::NOFOLLOW
-        };
-        self.open(OFlags::PATH | follow, Mode::empty(), ResolveFlags::empty())
+        let mut flags = OFlags::PATH;
+        flags.set(OFlags::NOFOLLOW, !self.follows);
+        open_existing(self.directory.as_fd(), self.path.as_bytes(), flags)
     }
 
     /// The directory that holds the last name, and that name, for a call that does not follow it.
@@ -122,15 +117,8 @@ impl Place {
             .iter()
             .rposition(|byte| *byte == b'/')
             .map_or(0, |slash| slash + 1);
-        let folder = |path| {
-            open(
-                self.directory.as_fd(),
-                path,
-                OFlags::PATH | OFlags::DIRECTORY,
-                Mode::empty(),
-                ResolveFlags::empty(),
-            )
-        };
+        let flags = OFlags::PATH | OFlags::DIRECTORY;
+        let folder = |path| open_existing(self.directory.as_fd(), path, flags);
         if matches!(&path[start..end], b"" | b"..") {
             folder(path)?;
         }

@@ -5,16 +5,17 @@
 
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 
-use ancho_sys::cap::message::{self, Control};
+use crate::sys::message;
 use ancho_sys::cap::tracer::{Registers, Tracee};
+use ancho_sys::socket::encode_control;
 use ancho_sys::{Sysno, memory};
-use rustix::fs::{AtFlags, OFlags};
+use rustix::fs::OFlags;
 use rustix::net::SocketFlags;
 
 use super::events::Monitor;
-use super::host::Host;
+use super::procfs::Procfs;
 use super::steps::{RESTART_ALWAYS, State};
-use super::table::Table;
+
 use super::verdict::{self, Change, Delivery};
 use super::{Caller, Verdict};
 use crate::Errno;
@@ -56,7 +57,13 @@ fn scratch(registers: &Registers) -> u64 {
 fn compose(thread: Tracee, at: u64, number: RawFd) -> Result<Vec<u8>, Errno> {
     let mut saved = vec![0; MESSAGE];
     memory::read(thread.thread(), at, &mut saved)?;
-    let control = message::encode(&[Control::passing(vec![number])], |number| *number);
+    let mut control = Vec::new();
+    encode_control(
+        &mut control,
+        libc::SOL_SOCKET,
+        libc::SCM_RIGHTS,
+        &number.to_ne_bytes(),
+    );
     let header = [0, 0, at + 56, 1, at + 72, control.len() as u64, 0, at, 1].map(u64::to_ne_bytes);
     memory::write(
         thread.thread(),
@@ -67,13 +74,9 @@ fn compose(thread: Tracee, at: u64, number: RawFd) -> Result<Vec<u8>, Errno> {
 }
 
 /// The device and inode of a thread's descriptor, and the flags that say what it may do.
-fn identify(host: &Host, thread: &str, number: RawFd) -> Result<(u64, u64, OFlags), Errno> {
-    let stat = rustix::fs::statat(
-        host.proc()?,
-        format!("{thread}/fd/{number}"),
-        AtFlags::empty(),
-    )?;
-    let information = host.read(&format!("{thread}/fdinfo/{number}"))?;
+fn identify(procfs: &Procfs, thread: &str, number: RawFd) -> Result<(u64, u64, OFlags), Errno> {
+    let stat = procfs.stat(&format!("{thread}/fd/{number}"))?;
+    let information = procfs.read(&format!("{thread}/fdinfo/{number}"))?;
     let flags = information
         .lines()
         .find_map(|line| u32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
@@ -87,15 +90,10 @@ fn identify(host: &Host, thread: &str, number: RawFd) -> Result<(u64, u64, OFlag
 
 /// Whether `file` can stand for the thread's descriptor. The message that brought it was in the
 /// caller's memory, so it could have been changed to name another.
-pub(super) fn is_same(
-    host: &Host,
-    thread: i32,
-    table: &Table,
-    number: RawFd,
-    file: &OwnedFd,
-) -> Result<bool, Errno> {
-    let thread = thread.to_string();
-    let expected = identify(host, &thread, number)?;
+pub(super) fn is_same(caller: &Caller<'_>, number: RawFd, file: &OwnedFd) -> Result<bool, Errno> {
+    let (procfs, table) = (&caller.resources.procfs, &caller.process.table);
+    let thread = caller.thread.to_string();
+    let expected = identify(procfs, &thread, number)?;
     // Event descriptors all share an inode, and so do the masters of all terminals.
     let stat = rustix::fs::fstat(file)?;
     let is_ambiguous =
@@ -108,10 +106,10 @@ pub(super) fn is_same(
             .numbers(0..=i32::MAX)
             .into_iter()
             .filter(is_stricter)
-            .any(|other| identify(host, &thread, other) == Ok(expected))
+            .any(|other| identify(procfs, &thread, other) == Ok(expected))
     };
     Ok(
-        identify(host, "self", std::os::fd::AsRawFd::as_raw_fd(file))? == expected
+        identify(procfs, "self", std::os::fd::AsRawFd::as_raw_fd(file))? == expected
             && !(is_ambiguous && has_rival()),
     )
 }
@@ -167,8 +165,8 @@ impl Monitor {
             return self.inject(thread, sending);
         }
         let Loan { number, socket } = sending.loan;
-        let received = message::receive(socket.as_fd(), &mut [0], message::room_for(1), 0).ok();
-        let file = received.and_then(|received| received.descriptors().next());
+        let received = message::receive_one(socket.as_fd(), &mut [0], 0);
+        let file = received.ok().and_then(|(_, file)| file);
         let result = match (file, self.tasks.get_mut(&thread)) {
             (Some(file), Some(task)) => {
                 task.notes.borrowed.push((number, file));

@@ -7,18 +7,32 @@ use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 
 use ancho_sys::cap::tracer::Tracee;
+use ancho_sys::notify::Listener;
 use ancho_sys::{Sysno, memory};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
+use rustix::process::PidfdGetfdFlags;
 
 use super::borrowing::{self, Loan, MUST_BORROW};
-use super::host::Host;
 use super::identity::{self, Assumed};
-use super::lane::Stage;
+use super::loader::Libraries;
+use super::procfs::Procfs;
+use super::verdict::Verdict;
+
 use super::mappings::Unexecutable;
 use super::table::{self, Table};
 use crate::calls::GUARDABLE;
-use crate::filter::lane::Lane;
+use crate::sys::file;
 use crate::{ENOTCAPABLE, Errno, Limit, Rights};
+
+/// What the monitor itself holds.
+pub(crate) struct Resources {
+    /// The seccomp listener, through which descriptors are added to a process.
+    pub listener: Option<Listener>,
+    pub procfs: Procfs,
+    pub libraries: Libraries,
+    /// Where refusals are printed.
+    pub trace: Option<OwnedFd>,
+}
 
 /// What a process passes to its children.
 #[derive(Clone, Default)]
@@ -32,9 +46,6 @@ pub(crate) struct Process {
     /// Where the dynamic loader is, in a program started in capability mode.
     pub loader: Option<Range<u64>>,
     pub unexecutable: Unexecutable,
-    /// The lane that its filter has, and whether that is open.
-    pub lane: Option<Lane>,
-    pub stage: Stage,
 }
 
 /// Which of a process's threads is changing it, and which wait for that to end.
@@ -62,8 +73,6 @@ pub(crate) struct Notes {
     pub loan: Option<Loan>,
     /// The descriptors that it has lent for the call that it is making.
     pub borrowed: Vec<(RawFd, OwnedFd)>,
-    /// The call that the listener has sent it back to make again.
-    pub repeated: Option<(Sysno, [u64; 6])>,
 }
 
 pub(crate) struct Caller<'a> {
@@ -77,7 +86,7 @@ pub(crate) struct Caller<'a> {
     /// Every process that is monitored. The caller's own entry has only its turns.
     pub others: &'a HashMap<i32, (Process, Turns)>,
     pub notes: &'a mut Notes,
-    pub host: &'a Host,
+    pub resources: &'a Resources,
     /// The descriptor that the handler could not go on without.
     pub wanted: Cell<RawFd>,
 }
@@ -99,11 +108,18 @@ impl Caller<'_> {
 
     /// Fails unless the descriptor in an argument has `rights`.
     pub fn require(&self, index: usize, rights: Rights) -> Result<(), Errno> {
-        self.limit(index)
-            .rights()
-            .contains(rights)
-            .then_some(())
-            .ok_or(ENOTCAPABLE)
+        if !self.limit(index).rights().contains(rights) {
+            return Err(ENOTCAPABLE);
+        }
+        Ok(())
+    }
+
+    /// Lets the kernel make the call, if the descriptor in each of these arguments has the rights.
+    pub fn allow(&self, needs: &[(usize, Rights)]) -> Result<Verdict, Errno> {
+        for (index, rights) in needs {
+            self.require(*index, *rights)?;
+        }
+        Ok(Verdict::Proceed)
     }
 
     pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
@@ -135,42 +151,37 @@ impl Caller<'_> {
     /// the call may have to start again.
     pub fn copy(&self, number: RawFd) -> Result<OwnedFd, Errno> {
         match self.take(number) {
-            Err(Errno::PERM | Errno::NOSYS) if self.host.listener.is_some() => {}
+            Err(Errno::PERM | Errno::NOSYS) if self.resources.listener.is_some() => {}
             result => return result,
         }
-        self.reference(number.max(-1)).map_err(|errno| {
-            if errno == Errno::BADF {
+        if let Err(errno) = self.reference(number) {
+            return Err(if errno == Errno::BADF {
                 errno
             } else {
                 Errno::PERM
-            }
-        })?;
-        match self.notes.borrowed.iter().find(|(lent, _)| *lent == number) {
-            Some((_, file))
-                if borrowing::is_same(
-                    self.host,
-                    self.thread,
-                    &self.process.table,
-                    number,
-                    file,
-                )? =>
-            {
-                rustix::io::dup(file)
-            }
-            Some(_) => Err(Errno::ACCESS),
-            None => {
-                self.wanted.set(number);
-                Err(MUST_BORROW)
-            }
+            });
         }
+        let Some((_, file)) = self.notes.borrowed.iter().find(|(lent, _)| *lent == number) else {
+            self.wanted.set(number);
+            return Err(MUST_BORROW);
+        };
+        if !borrowing::is_same(self, number, file)? {
+            return Err(Errno::ACCESS);
+        }
+        rustix::io::dup(file)
     }
 
-    /// The same, where `pidfd_getfd` is allowed.
-    pub fn take(&self, number: RawFd) -> Result<OwnedFd, Errno> {
-        self.host.take(self.thread, self.pid, number)
+    /// The caller's open file with this number, by `pidfd_getfd`.
+    fn take(&self, number: RawFd) -> Result<OwnedFd, Errno> {
+        if number < 0 {
+            return Err(Errno::BADF);
+        }
+        let pidfd = file::open_pidfd(self.thread, self.pid)?;
+        rustix::process::pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty())
     }
 
-    /// The same file, for looking at or beneath. This works where `pidfd_getfd` is refused too.
+    /// The file of a descriptor or of `AT_FDCWD`, for looking at or beneath. This needs no help from
+    /// the caller where `pidfd_getfd` is refused.
     pub fn reference(&self, number: RawFd) -> Result<OwnedFd, Errno> {
         let path = if number == libc::AT_FDCWD {
             format!("{}/cwd", self.thread)
@@ -180,16 +191,13 @@ impl Caller<'_> {
                 result => return result,
             }
         };
-        let opened = rustix::fs::openat(self.host.proc()?, path, OFlags::PATH, Mode::empty());
-        opened.map_err(|errno| {
-            if errno == Errno::NOENT {
-                Errno::BADF
-            } else {
-                errno
-            }
-        })
+        match self.resources.procfs.open(&path, OFlags::PATH) {
+            Err(Errno::NOENT) => Err(Errno::BADF),
+            result => result,
+        }
     }
 
+    /// The guardable rights that the kernel would honour on a descriptor.
     pub fn exposure(&self, number: RawFd) -> Rights {
         match self.process.table.get(number) {
             Some(entry) => entry.exposure,
@@ -201,9 +209,9 @@ impl Caller<'_> {
 
     /// Gives the monitor the caller's ids, capabilities and umask until the result is dropped.
     pub fn impersonate(&self) -> Result<Option<Assumed>, Errno> {
-        self.process
-            .changed_identity
-            .then(|| identity::assume(self.host, self.thread))
-            .transpose()
+        if !self.process.changed_identity {
+            return Ok(None);
+        }
+        identity::assume(&self.resources.procfs, self.thread).map(Some)
     }
 }

@@ -2,42 +2,16 @@
 
 use std::os::fd::{AsFd, RawFd};
 
+use crate::sys::file;
 use ancho_sys::Sysno;
-use ancho_sys::cap::file;
-use rustix::fs::{AtFlags, FileType, XattrFlags};
+use rustix::fs::{FileType, XattrFlags};
 
-use super::dispatch::uses;
-use super::host::Host;
+use super::procfs::{Procfs, link_to};
 use super::table::Entry;
 use super::verdict::Change;
 use super::{Caller, Verdict};
+use crate::calls::{FCNTLS, FLAG_IOCTLS, LOCKS};
 use crate::{ECAPMODE, ENOTCAPABLE, Errno, Fcntls, Rights};
-
-const F_SETOWN_EX: i32 = 15;
-const F_GETOWN_EX: i32 = 16;
-
-pub(crate) const FCNTLS: [(i32, Fcntls); 6] = [
-    (libc::F_GETFL, Fcntls::GETFL),
-    (libc::F_SETFL, Fcntls::SETFL),
-    (libc::F_GETOWN, Fcntls::GETOWN),
-    (F_GETOWN_EX, Fcntls::GETOWN),
-    (libc::F_SETOWN, Fcntls::SETOWN),
-    (F_SETOWN_EX, Fcntls::SETOWN),
-];
-
-pub(crate) const LOCKS: [i32; 8] = [
-    libc::F_GETLK,
-    libc::F_SETLK,
-    libc::F_SETLKW,
-    libc::F_OFD_GETLK,
-    libc::F_OFD_SETLK,
-    libc::F_OFD_SETLKW,
-    libc::F_SETLEASE,
-    libc::F_GETLEASE,
-];
-
-/// `FS_IOC_SETFLAGS` in both its sizes, and `FS_IOC_FSSETXATTR`.
-pub(crate) const FLAG_IOCTLS: [u32; 3] = [0x4008_6602, 0x4004_6602, 0x401c_5820];
 
 pub(crate) fn close(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let number = caller.int(0);
@@ -81,9 +55,9 @@ pub(crate) fn fcntl(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let needed = match command {
         libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => return duplicate(caller),
         libc::F_GETFD | libc::F_SETFD => return Ok(Verdict::Proceed),
-        libc::F_GET_SEALS => return uses(caller, &[(0, Rights::FSTAT)]),
-        libc::F_ADD_SEALS => return uses(caller, &[(0, Rights::FTRUNCATE | Rights::WRITE)]),
-        _ if LOCKS.contains(&command) => return uses(caller, &[(0, Rights::FLOCK)]),
+        libc::F_GET_SEALS => return caller.allow(&[(0, Rights::FSTAT)]),
+        libc::F_ADD_SEALS => return caller.allow(&[(0, Rights::FTRUNCATE | Rights::WRITE)]),
+        _ if LOCKS.contains(&command) => return caller.allow(&[(0, Rights::FLOCK)]),
         _ => FCNTLS
             .iter()
             .find(|(known, _)| *known == command)
@@ -116,16 +90,15 @@ fn check_owner(caller: &mut Caller<'_>) -> Result<(), Errno> {
 
 /// The descriptor is checked only once no other thread can put another in its place.
 fn signalling(caller: &Caller<'_>) -> Verdict {
-    match caller.process.sandboxed {
-        true => Verdict::Change(Change::Signalling(caller.int(0))),
-        false => Verdict::Proceed,
+    if caller.process.sandboxed {
+        return Verdict::Change(Change::Signalling(caller.int(0)));
     }
+    Verdict::Proceed
 }
 
 /// A terminal that is asked for signals sends them to its foreground process group.
-pub(super) fn check_signalling(host: &Host, thread: i32, number: RawFd) -> Result<(), Errno> {
-    let path = format!("{thread}/fd/{number}");
-    let stat = rustix::fs::statat(host.proc()?, path, AtFlags::empty());
+pub(super) fn check_signalling(procfs: &Procfs, thread: i32, number: RawFd) -> Result<(), Errno> {
+    let stat = procfs.stat(&format!("{thread}/fd/{number}"));
     match stat.map(|stat| FileType::from_raw_mode(stat.st_mode)) {
         Ok(FileType::CharacterDevice) => Err(ECAPMODE),
         Err(Errno::NOENT) => Err(Errno::BADF),
@@ -136,7 +109,7 @@ pub(super) fn check_signalling(host: &Host, thread: i32, number: RawFd) -> Resul
 pub(crate) fn ioctl(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let command = caller.args[1] as u32;
     if FLAG_IOCTLS.contains(&command) {
-        return uses(caller, &[(0, Rights::FCHFLAGS)]);
+        return caller.allow(&[(0, Rights::FCHFLAGS)]);
     }
     if !caller.limit(0).allows_ioctl(command) {
         return Err(ENOTCAPABLE);
@@ -157,17 +130,12 @@ pub(super) fn when(condition: bool, rights: Rights) -> Rights {
 
 pub(crate) fn seek(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let tells = caller.args[1] == 0 && caller.int(2) == libc::SEEK_CUR;
-    uses(
-        caller,
-        &[(
-            0,
-            if tells {
-                Rights::SEEK_TELL
-            } else {
-                Rights::SEEK
-            },
-        )],
-    )
+    let right = if tells {
+        Rights::SEEK_TELL
+    } else {
+        Rights::SEEK
+    };
+    caller.allow(&[(0, right)])
 }
 
 pub(crate) fn transfer_at(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
@@ -179,17 +147,14 @@ pub(crate) fn transfer_at(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     } else {
         Rights::WRITE
     };
-    uses(caller, &[(0, direction | when(seeks, Rights::SEEK))])
+    caller.allow(&[(0, direction | when(seeks, Rights::SEEK))])
 }
 
 pub(crate) fn copy(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let at = |offset: usize| when(caller.args[offset] != 0, Rights::SEEK);
     match caller.call {
-        Sysno::sendfile => uses(caller, &[(0, Rights::WRITE), (1, Rights::READ | at(2))]),
-        _ => uses(
-            caller,
-            &[(0, Rights::READ | at(1)), (2, Rights::WRITE | at(3))],
-        ),
+        Sysno::sendfile => caller.allow(&[(0, Rights::WRITE), (1, Rights::READ | at(2))]),
+        _ => caller.allow(&[(0, Rights::READ | at(1)), (2, Rights::WRITE | at(3))]),
     }
 }
 
@@ -197,13 +162,8 @@ pub(crate) fn allocate(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let shifts =
         caller.int(1) & (libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE) != 0;
     let overwrites = caller.int(1) & !libc::FALLOC_FL_KEEP_SIZE != 0;
-    uses(
-        caller,
-        &[(
-            0,
-            Rights::WRITE | when(overwrites, Rights::SEEK) | when(shifts, Rights::FTRUNCATE),
-        )],
-    )
+    let more = when(overwrites, Rights::SEEK) | when(shifts, Rights::FTRUNCATE);
+    caller.allow(&[(0, Rights::WRITE | more)])
 }
 
 /// Linux keeps access lists and security labels in attributes, so the name decides the right.
@@ -218,16 +178,14 @@ pub(crate) fn attribute(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return Ok(Verdict::Proceed);
     }
     let name = caller.string(1)?;
-    caller.require(
-        0,
-        match name.to_bytes().split(|byte| *byte == b'.').next() {
-            Some(b"system") => access_list,
-            Some(b"security") => label,
-            _ => plain,
-        },
-    )?;
+    let right = match name.to_bytes().split(|byte| *byte == b'.').next() {
+        Some(b"system") => access_list,
+        Some(b"security") => label,
+        _ => plain,
+    };
+    caller.require(0, right)?;
     let file = caller.reference(caller.int(0))?;
-    let path = format!("/proc/{}", Host::link_to(&file));
+    let path = format!("/proc/{}", link_to(&file));
     let size = caller.args[3] as usize;
     let mut value = match caller.call {
         Sysno::fsetxattr if size > LARGEST => return Err(Errno::TOOBIG),
@@ -235,15 +193,10 @@ pub(crate) fn attribute(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         _ => vec![0; size.min(LARGEST)],
     };
     let identity = caller.impersonate()?;
+    let flags = XattrFlags::from_bits_retain(caller.int(4) as u32);
     let length = match caller.call {
         Sysno::fgetxattr => rustix::fs::getxattr(path, name, &mut value[..])?,
-        Sysno::fsetxattr => rustix::fs::setxattr(
-            path,
-            name,
-            &value,
-            XattrFlags::from_bits_retain(caller.int(4) as u32),
-        )
-        .map(|()| 0)?,
+        Sysno::fsetxattr => rustix::fs::setxattr(path, name, &value, flags).map(|()| 0)?,
         _ => rustix::fs::removexattr(path, name).map(|()| 0)?,
     };
     drop(identity);

@@ -3,22 +3,22 @@
 use std::os::fd::OwnedFd;
 
 use ancho_sys::Sysno;
-use rustix::fs::{AtFlags, Mode, OFlags};
-use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
+use rustix::fs::{self, AtFlags, OFlags};
+use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 
-use super::caller::Process;
-use super::host::Host;
-use super::lane::Stage;
+use super::caller::{Process, Resources};
+use super::procfs::{Procfs, link_to};
 use super::verdict::Change;
 use super::{Caller, Verdict, loader};
+use crate::sys::file;
 use crate::{ECAPMODE, ENOTCAPABLE, Errno, Rights};
 
+/// Lets the kernel make the call while no other thread's call is decided.
 pub(crate) fn alone(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    Ok(if caller.threaded {
-        Verdict::Change(Change::Alone)
-    } else {
-        Verdict::Proceed
-    })
+    if caller.threaded {
+        return Ok(Verdict::Change(Change::Alone));
+    }
+    Ok(Verdict::Proceed)
 }
 
 pub(crate) fn change_identity(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
@@ -41,76 +41,64 @@ pub(crate) fn execute(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     caller.require(0, Rights::FEXECVE | Rights::READ)?;
     if caller.process.sandboxed {
         let program = caller.reference(caller.int(0))?;
-        caller.notes.program = Some(check_program(caller.host, &program)?);
+        caller.notes.program = Some(check_program(&caller.resources.procfs, &program)?);
     }
     Ok(Verdict::Proceed)
 }
 
 /// The device and inode of a file that capability mode may run.
-pub(super) fn check_program(host: &Host, program: &OwnedFd) -> Result<(u64, u64), Errno> {
+fn check_program(procfs: &Procfs, program: &OwnedFd) -> Result<(u64, u64), Errno> {
     let stat = rustix::fs::fstat(program)?;
     if stat.st_mode & libc::S_IFMT != libc::S_IFREG {
         return Err(Errno::ACCESS);
     }
     // Anything else names its interpreter by a path. The descriptor may not be open for reading.
-    if !loader::is_elf(program) {
-        let (own, name) = host.link_in(program)?;
-        let content =
-            rustix::fs::openat(own, name, OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?;
-        loader::is_elf(&content).then_some(()).ok_or(ECAPMODE)?;
+    let reopen = || procfs.open(&link_to(program), OFlags::RDONLY | OFlags::NONBLOCK);
+    if !loader::is_elf(program) && !loader::is_elf(&reopen()?) {
+        return Err(ECAPMODE);
     }
     Ok((stat.st_dev, stat.st_ino))
 }
 
 /// Brings what is known of a process up to date. If this fails the new program must not run.
 pub(super) fn after_exec(
-    host: &Host,
+    resources: &Resources,
     pid: i32,
     process: &mut Process,
     program: Option<(u64, u64)>,
 ) -> Result<(), Errno> {
     for number in process.table.numbers(0..=i32::MAX) {
-        if is_closed(host, pid, number) {
+        if is_closed(&resources.procfs, pid, number) {
             process.table.set(number, None);
         }
     }
     process.unexecutable = Default::default();
-    if process.stage == Stage::Starting {
-        process.stage = Stage::Open;
-    }
     // An ordinary user loses its capabilities here.
     process.changed_identity |= !rustix::process::geteuid().is_root()
         && !rustix::thread::capabilities(None)?.effective.is_empty();
     if process.sandboxed {
-        let started = rustix::fs::statat(host.proc()?, format!("{pid}/exe"), AtFlags::empty())?;
+        let started = resources.procfs.stat(&format!("{pid}/exe"))?;
         if program != Some((started.st_dev, started.st_ino)) {
             return Err(ECAPMODE);
         }
-        process.loader = loader::find(host, pid)?;
+        process.loader = loader::find(resources, pid)?;
     }
     Ok(())
 }
 
 /// In doubt, the limit stays.
-fn is_closed(host: &Host, pid: i32, number: i32) -> bool {
-    let by_name = |proc| {
-        rustix::fs::statat(
-            proc,
-            format!("{pid}/fd/{number}"),
-            AtFlags::SYMLINK_NOFOLLOW,
-        )
-        .err()
-            == Some(Errno::NOENT)
-            && rustix::fs::statat(proc, format!("{pid}/fd"), AtFlags::empty()).is_ok()
-    };
-    let by_handle = |pid| {
-        rustix::process::pidfd_open(pid, PidfdFlags::empty()).and_then(|handle| {
-            rustix::process::pidfd_getfd(handle, number, PidfdGetfdFlags::empty())
-        })
-    };
-    match Pid::from_raw(pid).map(by_handle) {
-        Some(Ok(_)) => false,
-        Some(Err(Errno::BADF)) => true,
-        _ => host.proc().is_ok_and(by_name),
+fn is_closed(procfs: &Procfs, pid: i32, number: i32) -> bool {
+    let take = |pidfd| pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty());
+    match (file::open_pidfd(pid, pid).and_then(take), procfs.folder()) {
+        (Err(Errno::BADF), _) => true,
+        (Err(_), Ok(proc)) => {
+            let link = fs::statat(
+                proc,
+                format!("{pid}/fd/{number}"),
+                AtFlags::SYMLINK_NOFOLLOW,
+            );
+            link.err() == Some(Errno::NOENT) && procfs.stat(&format!("{pid}/fd")).is_ok()
+        }
+        _ => false,
     }
 }

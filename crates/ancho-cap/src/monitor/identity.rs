@@ -1,17 +1,18 @@
 //! Acts with a caller's credentials, which it may have reduced since the monitor started.
 
-use rustix::fs::{AtFlags, Gid, Mode, Uid};
+use procfs_core::process::Status;
+use rustix::fs::{Gid, Mode, Uid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use super::host::Host;
+use super::procfs::Procfs;
 use crate::Errno;
 
 #[derive(Clone, PartialEq, Eq)]
 struct Identity {
     /// Real, and for the file system.
-    users: [u32; 2],
-    groups: [u32; 2],
-    supplementary: Vec<u32>,
+    users: [Uid; 2],
+    groups: [Gid; 2],
+    supplementary: Vec<Gid>,
     capabilities: CapabilitySet,
 }
 
@@ -22,15 +23,12 @@ pub(crate) struct Assumed {
     umask: Mode,
 }
 
-pub(super) fn assume(host: &Host, thread: i32) -> Result<Assumed, Errno> {
-    let (own, _) = Identity::of(host, "self")?;
-    let (mut assumed, umask) = Identity::of(host, &thread.to_string())?;
-    let namespace = |who: &str| {
-        rustix::fs::statat(host.proc()?, format!("{who}/ns/user"), AtFlags::empty())
-            .map(|stat| stat.st_ino)
-    };
+pub(super) fn assume(procfs: &Procfs, thread: i32) -> Result<Assumed, Errno> {
+    let (own, _) = Identity::of(procfs, "self")?;
+    let (mut assumed, umask) = Identity::of(procfs, &thread.to_string())?;
+    let namespace = |who: &str| Some(procfs.stat(&format!("{who}/ns/user")).ok()?.st_ino);
     // Capabilities in a user namespace of the caller's own making count for nothing here.
-    let shared = namespace("self").ok() == namespace(&thread.to_string()).ok();
+    let shared = namespace("self") == namespace(&thread.to_string());
     assumed.capabilities &= if shared {
         rustix::thread::capabilities(None)?.permitted
     } else {
@@ -54,37 +52,16 @@ impl Drop for Assumed {
 }
 
 impl Identity {
-    fn of(host: &Host, who: &str) -> Result<(Identity, Mode), Errno> {
-        let status = host.read(&format!("{who}/status"))?;
-        Identity::parse(&status).ok_or(Errno::ACCESS)
-    }
-
-    fn parse(status: &str) -> Option<(Identity, Mode)> {
-        let field = |name: &str| {
-            status
-                .lines()
-                .find_map(|line| line.strip_prefix(name))
-                .map(str::trim)
-        };
-        let ids = |name| {
-            field(name)?
-                .split_whitespace()
-                .map(|id| id.parse().ok())
-                .collect::<Option<Vec<u32>>>()
-        };
-        let pair = |name| ids(name).and_then(|ids| Some([*ids.first()?, *ids.get(3)?]));
+    fn of(procfs: &Procfs, who: &str) -> Result<(Identity, Mode), Errno> {
+        let status: Status = procfs.parse(&format!("{who}/status"))?;
+        let umask = Mode::from_raw_mode(status.umask.ok_or(Errno::ACCESS)?);
         let identity = Identity {
-            users: pair("Uid:")?,
-            groups: pair("Gid:")?,
-            supplementary: ids("Groups:")?,
-            capabilities: CapabilitySet::from_bits_retain(
-                u64::from_str_radix(field("CapEff:")?, 16).ok()?,
-            ),
+            users: [status.ruid, status.fuid].map(Uid::from_raw),
+            groups: [status.rgid, status.fgid].map(Gid::from_raw),
+            supplementary: status.groups.into_iter().map(Gid::from_raw).collect(),
+            capabilities: CapabilitySet::from_bits_retain(status.capeff),
         };
-        Some((
-            identity,
-            Mode::from_raw_mode(u32::from_str_radix(field("Umask:")?, 8).ok()?),
-        ))
+        Ok((identity, umask))
     }
 
     /// Becomes `self`, having been `old`. The saved ids stay, so the way back stays open.
@@ -98,19 +75,10 @@ impl Identity {
         };
         hold(sets.permitted)?;
         if self.supplementary != old.supplementary {
-            let groups: Vec<Gid> = self
-                .supplementary
-                .iter()
-                .map(|id| Gid::from_raw(*id))
-                .collect();
-            rustix::thread::set_thread_groups(&groups)?;
+            rustix::thread::set_thread_groups(&self.supplementary)?;
         }
-        let ([real_group, group], [real_user, user]) = (
-            self.groups.map(Gid::from_raw),
-            self.users.map(Uid::from_raw),
-        );
-        rustix::thread::set_thread_res_gid(real_group, group, None)?;
-        rustix::thread::set_thread_res_uid(real_user, user, None)?;
+        rustix::thread::set_thread_res_gid(self.groups[0], self.groups[1], None)?;
+        rustix::thread::set_thread_res_uid(self.users[0], self.users[1], None)?;
         hold(self.capabilities)
     }
 }

@@ -3,18 +3,19 @@
 //! FreeBSD's loader takes directory capabilities. Linux's opens paths, so the monitor answers it
 //! from the directories of libraries, with nothing but libraries, and only for reading.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ancho_sys::cap::process;
-use rustix::fs::{self, AtFlags, Mode, OFlags, ResolveFlags};
+use crate::sys::process;
+use procfs_core::process::{MMapPath, MemoryMaps};
+use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 
-use super::host::Host;
-use super::mappings::{self, Mapping};
+use super::caller::Resources;
+use super::procfs::{Procfs, link_to};
 use super::table::Entry;
 use super::{Caller, Verdict, beneath};
 use crate::{ECAPMODE, Errno, Rights};
@@ -30,7 +31,7 @@ const SYSTEM: [&str; 6] = [
 const CACHE: &str = "/etc/ld.so.cache";
 /// A search path of this form names a directory that the program holds.
 pub(crate) const HELD: &str = "/proc/self/fd/";
-/// What a library may be used for, which covers all that a lane lets through.
+/// What a library may be used for.
 const GRANTED: Rights = Rights::MMAP_RX.union(Rights::FSTAT).union(Rights::EVENT);
 
 /// The program's own search path, as it was when the monitor started.
@@ -38,8 +39,6 @@ const GRANTED: Rights = Rights::MMAP_RX.union(Rights::FSTAT).union(Rights::EVENT
 pub(crate) struct Libraries {
     searched: Vec<PathBuf>,
     allowed: OnceCell<Vec<PathBuf>>,
-    /// The cache, opened just ahead of the first loader.
-    pub(super) cache: Cell<Option<OwnedFd>>,
 }
 
 impl Libraries {
@@ -55,53 +54,46 @@ impl Libraries {
 
 /// Whether a path with no link in it is in the system's directories or the search path, or is that
 /// of a library already loaded.
-fn is_allowed(host: &Host, path: &Path) -> bool {
-    if SYSTEM.iter().any(|folder| path.starts_with(folder)) {
-        return true;
-    }
-    let allowed = host.libraries.allowed.get_or_init(|| {
-        let maps = host.read("self/maps").unwrap_or_default();
-        let loaded = mappings::of_files(&maps)
-            .map(|mapping| mapping.path)
-            .filter(|path| path.contains(".so"))
-            .map(PathBuf::from);
-        let system = SYSTEM
-            .iter()
-            .filter_map(|folder| Path::new(folder).canonicalize().ok());
-        system
-            .chain(loaded)
-            .chain(host.libraries.searched.iter().cloned())
-            .collect()
+fn is_allowed(resources: &Resources, path: &Path) -> bool {
+    let allowed = resources.libraries.allowed.get_or_init(|| {
+        let mut allowed = resources.libraries.searched.clone();
+        allowed.extend(
+            SYSTEM
+                .iter()
+                .filter_map(|folder| std::fs::canonicalize(folder).ok()),
+        );
+        for (_, loaded) in mapped_files(&resources.procfs, "self").unwrap_or_default() {
+            if loaded.to_string_lossy().contains(".so") {
+                allowed.push(loaded);
+            }
+        }
+        allowed
     });
     allowed.iter().any(|folder| path.starts_with(folder))
 }
 
-/// Has the kernel make the entries that [`find`] looks up, and the pages that it reads with, while
-/// nobody waits for that.
-pub(super) fn expect(host: &Host, pid: i32) {
-    let _ = host.read("self/comm");
-    for name in ["exe", "maps"] {
-        let _ = host
-            .proc()
-            .and_then(|proc| fs::statat(proc, format!("{pid}/{name}"), AtFlags::SYMLINK_NOFOLLOW));
+/// The addresses and path of each file that a process has mapped.
+fn mapped_files(procfs: &Procfs, who: &str) -> Result<Vec<(Range<u64>, PathBuf)>, Errno> {
+    let mut files = Vec::new();
+    for map in procfs.parse::<MemoryMaps>(&format!("{who}/maps"))? {
+        match map.pathname {
+            MMapPath::Path(path) => files.push((map.address.0..map.address.1, path)),
+            _ if map.inode != 0 => files.push((map.address.0..map.address.1, PathBuf::new())),
+            _ => {}
+        }
     }
-}
-
-pub(super) fn open_cache(host: &Host) {
-    host.libraries
-        .cache
-        .set(open_allowed(host, Path::new(CACHE)).ok());
+    Ok(files)
 }
 
 /// Where the loader of a new program is. Fails if the program named some other file as its loader.
-pub(super) fn find(host: &Host, pid: i32) -> Result<Option<Range<u64>>, Errno> {
-    let program = fs::readlinkat(host.proc()?, format!("{pid}/exe"), [])?;
-    let maps = host.read(&format!("{pid}/maps"))?;
+pub(super) fn find(resources: &Resources, pid: i32) -> Result<Option<Range<u64>>, Errno> {
+    let program = resources.procfs.read_link(&format!("{pid}/exe"))?;
     let mut loader: Option<Range<u64>> = None;
-    let program = program.to_string_lossy();
-    let others = mappings::of_files(&maps).filter(|mapping| mapping.path != program);
-    for Mapping { range, path, .. } in others {
-        if !is_allowed(host, Path::new(path)) {
+    for (range, path) in mapped_files(&resources.procfs, &pid.to_string())? {
+        if path.to_string_lossy() == program.to_string_lossy() {
+            continue;
+        }
+        if !is_allowed(resources, &path) {
             return Err(ECAPMODE);
         }
         loader = Some(loader.map_or(range.start, |earlier| earlier.start)..range.end);
@@ -111,12 +103,8 @@ pub(super) fn find(host: &Host, pid: i32) -> Result<Option<Range<u64>>, Errno> {
 
 /// Whether the loader names a path. The program can pass for its loader, and gains only libraries.
 pub(super) fn is_calling(caller: &Caller<'_>) -> bool {
-    caller.int(0) == libc::AT_FDCWD
-        && caller
-            .process
-            .loader
-            .as_ref()
-            .is_some_and(|loader| loader.contains(&caller.instruction))
+    let loader = caller.process.loader.clone().unwrap_or_default();
+    caller.int(0) == libc::AT_FDCWD && loader.contains(&caller.instruction)
 }
 
 pub(super) fn is_elf(file: &OwnedFd) -> bool {
@@ -135,73 +123,41 @@ pub(super) fn open(caller: &Caller<'_>) -> Result<Verdict, Errno> {
         Some((number, rest)) => from_held(caller, number, rest),
         None => from_system(caller, Path::new(OsStr::from_bytes(path.as_bytes()))),
     };
+    let library = library.map_err(|_| Errno::NOENT)?;
     let entry = Entry::arriving(GRANTED.into(), Rights::READ);
-    Ok(Verdict::descriptor(
-        library.map_err(|_| Errno::NOENT)?,
-        entry,
-        true,
-    ))
+    Ok(Verdict::descriptor(library, entry, true))
 }
 
 fn from_held(caller: &Caller<'_>, number: &str, path: &str) -> Result<OwnedFd, Errno> {
-    let number = number
-        .parse()
-        .ok()
-        .filter(|number| *number >= 0)
-        .ok_or(Errno::BADF)?;
-    if !caller
-        .process
-        .table
-        .limit(number)
-        .rights()
-        .contains(GRANTED | Rights::LOOKUP)
-    {
+    let Ok(number @ 0..) = number.parse() else {
+        return Err(Errno::BADF);
+    };
+    let rights = caller.process.table.limit(number).rights();
+    if !rights.contains(GRANTED | Rights::LOOKUP) {
         return Err(Errno::ACCESS);
     }
     let folder = caller.reference(number)?;
     let _identity = caller.impersonate()?;
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
-    beneath::open(
-        folder.as_fd(),
-        path.as_bytes(),
-        flags,
-        Mode::empty(),
-        ResolveFlags::empty(),
-    )
+    beneath::open_existing(folder.as_fd(), path.as_bytes(), flags)
 }
 
 fn from_system(caller: &Caller<'_>, path: &Path) -> Result<OwnedFd, Errno> {
-    let ahead = caller.host.libraries.cache.take();
-    if let Some(cache) =
-        ahead.filter(|_| path == Path::new(CACHE) && !caller.process.changed_identity)
-    {
-        return Ok(cache);
-    }
     let _identity = caller.impersonate()?;
-    open_allowed(caller.host, path)
-}
-
-fn open_allowed(host: &Host, path: &Path) -> Result<OwnedFd, Errno> {
-    let reference = fs::openat2(
-        fs::CWD,
-        path,
-        OFlags::PATH,
-        Mode::empty(),
-        ResolveFlags::NO_MAGICLINKS,
-    )?;
-    let (own, name) = host.link_in(&reference)?;
+    let (procfs, resolve) = (&caller.resources.procfs, ResolveFlags::NO_MAGICLINKS);
+    let reference = fs::openat2(fs::CWD, path, OFlags::PATH, Mode::empty(), resolve)?;
+    let real = procfs.read_link(&link_to(&reference))?;
+    let real = Path::new(OsStr::from_bytes(real.as_bytes()));
     let is_cache = path == Path::new(CACHE);
     let is_regular = fs::fstat(&reference)?.st_mode & libc::S_IFMT == libc::S_IFREG;
-    let real = || fs::readlinkat(own, name.as_c_str(), []);
-    if !is_regular
-        || !is_cache && !is_allowed(host, Path::new(OsStr::from_bytes(real()?.as_bytes())))
-    {
+    if !is_regular || !is_cache && !is_allowed(caller.resources, real) {
         return Err(Errno::ACCESS);
     }
-    let library = fs::openat(own, name.as_c_str(), OFlags::RDONLY, Mode::empty())?;
-    (is_cache || is_elf(&library))
-        .then_some(library)
-        .ok_or(Errno::ACCESS)
+    let library = procfs.open(&link_to(&reference), OFlags::RDONLY)?;
+    if !is_cache && !is_elf(&library) {
+        return Err(Errno::ACCESS);
+    }
+    Ok(library)
 }
 
 /// The loader stops searching a directory that it cannot `stat`, so every path seems to be one.

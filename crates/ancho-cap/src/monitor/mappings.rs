@@ -7,9 +7,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use ancho_sys::Sysno;
+use procfs_core::process::MemoryMaps;
 
 use super::descriptors::when;
-use super::host::Host;
+use super::procfs::Procfs;
 use super::verdict::Change;
 use super::{Caller, Verdict, execution};
 use crate::{ENOTCAPABLE, Errno, Rights};
@@ -21,42 +22,20 @@ use crate::{ENOTCAPABLE, Errno, Rights};
 #[derive(Clone, Default)]
 pub(crate) struct Unexecutable(Rc<RefCell<BTreeSet<Option<u64>>>>);
 
-/// One line of a process's `maps`.
-pub(super) struct Mapping<'a> {
-    pub range: Range<u64>,
-    inode: u64,
-    pub path: &'a str,
-}
-
-/// The mappings of files.
-pub(super) fn of_files(maps: &str) -> impl Iterator<Item = Mapping<'_>> {
-    maps.lines().filter_map(|line| {
-        let mut fields = line.splitn(6, ' ');
-        let (start, end) = fields.next()?.split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        let inode = fields.nth(3)?.parse().ok()?;
-        let path = fields.next()?.trim_start();
-        (inode != 0 || path.starts_with('/')).then_some(Mapping { range, inode, path })
-    })
-}
-
 impl Unexecutable {
     /// Fails if the thread has such a file anywhere in `range`.
-    pub fn check(&self, host: &Host, thread: i32, range: &Range<u64>) -> Result<(), Errno> {
+    pub fn check(&self, procfs: &Procfs, thread: i32, range: &Range<u64>) -> Result<(), Errno> {
         let inodes = self.0.borrow();
-        let maps = host
-            .read(&format!("{thread}/maps"))
-            .map_err(|_| ENOTCAPABLE)?;
-        let forbids = |mapping: Mapping<'_>| {
-            mapping.range.start < range.end
-                && range.start < mapping.range.end
-                && (inodes.contains(&Some(mapping.inode)) || inodes.contains(&None))
-        };
-        if of_files(&maps).any(forbids) {
-            Err(ENOTCAPABLE)
-        } else {
-            Ok(())
+        let maps = procfs.parse::<MemoryMaps>(&format!("{thread}/maps"));
+        for map in maps.map_err(|_| ENOTCAPABLE)? {
+            let overlaps = map.address.0 < range.end && range.start < map.address.1;
+            let is_file = map.inode != 0 || map.dev != (0, 0);
+            if overlaps && is_file && (inodes.contains(&Some(map.inode)) || inodes.contains(&None))
+            {
+                return Err(ENOTCAPABLE);
+            }
         }
+        Ok(())
     }
 }
 

@@ -1,10 +1,10 @@
 //! `sendmsg` and `recvmsg`, which hold addresses and descriptors in memory. Of a batch, as the
 //! kernel may too, only the first message is sent or received.
 
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
-use ancho_sys::cap::child;
-use ancho_sys::cap::message::{self, Control, Received};
+use crate::sys::{child, message};
+use ancho_sys::socket::{self, Received};
 use ancho_sys::{Sysno, memory};
 
 use super::table::{self, Entry};
@@ -41,33 +41,21 @@ impl Header {
         if count > libc::UIO_MAXIOV as u64 {
             return Err(Errno::MSGSIZE);
         }
-        let mut room = MOST_DATA;
+        let (mut room, mut pieces) = (MOST_DATA, Vec::new());
         let vector = caller.read(vector, 16 * count as usize)?;
-        let vector = vector
-            .as_chunks::<8>()
-            .0
-            .as_chunks()
-            .0
-            .iter()
-            .map(|[start, length]| {
-                let length = usize::from_ne_bytes(*length).min(room);
-                room -= length;
-                (u64::from_ne_bytes(*start), length)
-            });
+        for [start, length] in vector.as_chunks::<8>().0.as_chunks().0 {
+            let length = usize::from_ne_bytes(*length).min(room);
+            room -= length;
+            pieces.push((u64::from_ne_bytes(*start), length));
+        }
+        let name_length = if name == 0 { 0 } else { name_length as u32 };
         Ok(Header {
             thread: caller.thread,
             address: caller.args[1],
             batch,
             flags: caller.int(if batch { 3 } else { 2 }) & !libc::MSG_WAITFORONE,
-            name: (
-                name,
-                if name == 0 {
-                    0
-                } else {
-                    (name_length as u32 as usize).min(128)
-                },
-            ),
-            vector: vector.collect(),
+            name: (name, name_length.min(128) as usize),
+            vector: pieces,
             control: (control, control_length as usize),
         })
     }
@@ -97,7 +85,9 @@ pub(crate) struct Outgoing {
     pid: i32,
     name: Vec<u8>,
     data: Vec<u8>,
-    control: Vec<Control<OwnedFd>>,
+    control: Vec<u8>,
+    /// The descriptors whose numbers are in `control`.
+    files: Vec<OwnedFd>,
     outcome: Option<Result<usize, Errno>>,
 }
 
@@ -106,15 +96,11 @@ impl Outgoing {
     pub fn push(&mut self) -> bool {
         let sent = self.outcome.and_then(Result::ok).unwrap_or(0);
         let flags = self.header.flags | libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
-        match message::send(
-            self.socket.as_fd(),
-            &self.name,
-            &self.data[sent..],
-            &self.control,
-            flags,
-        ) {
+        let (fd, data) = (self.socket.as_fd(), &self.data[sent..]);
+        match socket::send(fd, &self.name, data, &self.control, flags) {
             Ok(more) => {
                 self.control.clear();
+                self.files.clear();
                 self.outcome = Some(Ok(sent + more));
                 sent + more >= self.data.len()
             }
@@ -167,12 +153,15 @@ pub(crate) fn send(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         .vector
         .iter()
         .map(|(start, length)| caller.read(*start, *length));
+    let socket = caller.copy(caller.int(0))?;
+    let (control, files) = outgoing_control(caller, header.control)?;
     let mut message = Outgoing {
-        socket: caller.copy(caller.int(0))?,
+        socket,
         pid: caller.pid,
         name: caller.read(name.0, name.1)?,
         data: pieces.collect::<Result<Vec<_>, _>>()?.concat(),
-        control: outgoing_control(caller, header.control)?,
+        control,
+        files,
         header,
         outcome: None,
     };
@@ -188,38 +177,42 @@ pub(crate) fn send(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         .map(Verdict::Return)
 }
 
+/// The caller's control data with the monitor's own descriptors in it, and those descriptors.
 fn outgoing_control(
     caller: &Caller<'_>,
     (address, length): (u64, usize),
-) -> Result<Vec<Control<OwnedFd>>, Errno> {
+) -> Result<(Vec<u8>, Vec<OwnedFd>), Errno> {
     if length > MOST_CONTROL {
         return Err(Errno::NOBUFS);
     }
-    let seal =
-        |number: &RawFd| envelope::seal(caller.copy(*number)?, caller.process.table.limit(*number));
-    let translate = |control: Control<RawFd>| {
-        // SCTP takes destinations here. Credentials would be checked against the monitor's.
-        let credentials =
-            control.level == libc::SOL_SOCKET && control.kind == libc::SCM_CREDENTIALS;
-        if credentials || control.level == libc::IPPROTO_SCTP && caller.process.sandboxed {
-            return Err(Errno::PERM);
+    let (mut control, mut files) = (Vec::new(), Vec::new());
+    for message in socket::parse_control(&caller.read(address, length)?)? {
+        match (message.level, message.kind) {
+            // They would be checked against the monitor's.
+            (libc::SOL_SOCKET, libc::SCM_CREDENTIALS) => return Err(Errno::PERM),
+            // These name destinations or source routes.
+            (libc::IPPROTO_SCTP, _)
+            | (libc::SOL_IP, libc::IP_RETOPTS)
+            | (libc::SOL_IPV6, libc::IPV6_RTHDR | libc::IPV6_2292RTHDR)
+                if caller.process.sandboxed =>
+            {
+                return Err(Errno::PERM);
+            }
+            _ => {}
         }
-        let descriptors = control
-            .descriptors
-            .iter()
-            .map(seal)
-            .collect::<Result<_, _>>()?;
-        Ok(Control {
-            level: control.level,
-            kind: control.kind,
-            bytes: control.bytes,
-            descriptors,
-        })
-    };
-    message::parse(&caller.read(address, length)?)?
-        .into_iter()
-        .map(translate)
-        .collect()
+        let mut data = message.data.to_vec();
+        if let Some(numbers) = message::numbers(&message) {
+            data.clear();
+            for number in numbers {
+                let file =
+                    envelope::seal(caller.copy(number)?, caller.process.table.limit(number))?;
+                data.extend(file.as_raw_fd().to_ne_bytes());
+                files.push(file);
+            }
+        }
+        socket::encode_control(&mut control, message.level, message.kind, &data);
+    }
+    Ok((control, files))
 }
 
 pub(crate) fn receive(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
@@ -238,12 +231,8 @@ pub(crate) fn receive(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     }
     let mut data = vec![0; header.vector.iter().map(|(_, length)| length).sum()];
     let room = header.control.1.min(MOST_CONTROL);
-    let mut received = match message::receive(
-        socket.as_fd(),
-        &mut data,
-        room,
-        header.flags | libc::MSG_DONTWAIT,
-    ) {
+    let flags = header.flags | libc::MSG_DONTWAIT;
+    let (received, sealed) = match message::receive(socket.as_fd(), &mut data, room, flags) {
         Err(Errno::AGAIN) if waiting::blocks(&socket, header.flags) => {
             return Ok(Verdict::Park(Wait::readable(socket)));
         }
@@ -255,79 +244,55 @@ pub(crate) fn receive(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         (piece, rest) = rest.split_at(rest.len().min(*length));
         caller.write(*start, piece)?;
     }
-    let (files, counts) = unpack(&mut received)?;
+    let mut files = Vec::new();
+    for fd in sealed {
+        let (file, limit) = envelope::open(fd)?;
+        let entry = Entry::arriving(limit, table::exposure(file.as_fd()));
+        files.push((file, entry));
+    }
     if files.is_empty() {
-        return describe(&header, received, &counts, &[]).map(Verdict::Return);
+        return describe(&header, &received, &[]).map(Verdict::Return);
     }
     Ok(Verdict::Change(Change::Deliver(Delivery {
         files,
         close_on_exec: header.flags & libc::MSG_CMSG_CLOEXEC != 0,
-        finish: Box::new(move |numbers| describe(&header, received, &counts, numbers)),
+        finish: Box::new(move |numbers| describe(&header, &received, numbers)),
     })))
 }
 
-type Files = Vec<(OwnedFd, Option<Entry>)>;
-
-/// Takes the descriptors out of their envelopes, and counts those of each control message.
-fn unpack(received: &mut Received) -> Result<(Files, Vec<usize>), Errno> {
-    let counts = received
-        .control
-        .iter()
-        .map(|control| control.descriptors.len())
-        .collect();
-    let open = |fd| {
-        let (file, limit) = envelope::open(fd)?;
-        let entry = Entry::arriving(limit, table::exposure(file.as_fd()));
-        Ok((file, entry))
-    };
-    let descriptors = received
-        .control
-        .iter_mut()
-        .flat_map(|control| control.descriptors.drain(..));
-    Ok((descriptors.map(open).collect::<Result<_, Errno>>()?, counts))
-}
-
-/// Writes everything about a received message but its data.
-fn describe(
-    header: &Header,
-    received: Received,
-    counts: &[usize],
-    numbers: &[RawFd],
-) -> Result<i64, Errno> {
-    let lost = if numbers.len() < counts.iter().sum() {
-        libc::MSG_CTRUNC
-    } else {
-        0
-    };
-    let mut numbers = numbers.iter().copied();
-    let control = received
-        .control
-        .into_iter()
-        .zip(counts)
-        .filter_map(|(control, count)| {
-            let descriptors: Vec<RawFd> = numbers.by_ref().take(*count).collect();
-            (*count == 0 || !descriptors.is_empty()).then_some(Control {
-                level: control.level,
-                kind: control.kind,
-                bytes: control.bytes,
-                descriptors,
-            })
-        });
-    let mut control = message::encode(&control.collect::<Vec<_>>(), |number| *number);
+/// Writes everything about a received message but its data. The caller has been given its
+/// descriptors as `numbers`, which are fewer if it had no room.
+fn describe(header: &Header, received: &Received, numbers: &[RawFd]) -> Result<i64, Errno> {
+    let (mut control, mut flags) = (Vec::new(), received.flags);
+    let mut numbers = numbers.iter();
+    for message in socket::parse_control(&received.control)? {
+        let mut data = message.data.to_vec();
+        if let Some(own) = message::numbers(&message) {
+            let given = numbers
+                .by_ref()
+                .take(own.iter().filter(|fd| **fd >= 0).count());
+            data = given.flat_map(|number| number.to_ne_bytes()).collect();
+            if data.len() < message.data.len() {
+                flags |= libc::MSG_CTRUNC;
+            }
+            if data.is_empty() {
+                continue;
+            }
+        }
+        socket::encode_control(&mut control, message.level, message.kind, &data);
+    }
     control.resize(control.len().next_multiple_of(8).min(header.control.1), 0);
     memory::write(header.thread, header.control.0, &control)?;
     header.set(Header::CONTROL_LENGTH, &control.len().to_ne_bytes())?;
     if header.name.0 != 0 {
+        let sender = &received.sender;
         memory::write(
             header.thread,
             header.name.0,
-            &received.address[..received.address.len().min(header.name.1)],
+            &sender[..sender.len().min(header.name.1)],
         )?;
-        header.set(
-            Header::NAME_LENGTH,
-            &(received.address.len() as u32).to_ne_bytes(),
-        )?;
+        header.set(Header::NAME_LENGTH, &(sender.len() as u32).to_ne_bytes())?;
     }
-    header.set(Header::FLAGS, &(received.flags | lost).to_ne_bytes())?;
+    header.set(Header::FLAGS, &flags.to_ne_bytes())?;
     header.result(received.length)
 }

@@ -12,27 +12,23 @@
 mod beneath;
 mod borrowing;
 mod caller;
-pub(crate) mod descriptors;
+mod descriptors;
 mod dispatch;
 mod events;
-pub(crate) mod execution;
-mod host;
+mod execution;
 mod identity;
-mod lane;
 mod loader;
-pub(crate) mod mappings;
-pub(crate) mod messages;
-pub(crate) mod named;
-mod notices;
-pub(crate) mod opening;
-mod overture;
-pub(crate) mod paths;
-mod patience;
-pub(crate) mod readiness;
+mod mappings;
+mod messages;
+mod named;
+mod opening;
+mod paths;
+mod procfs;
+mod readiness;
 mod report;
-pub(crate) mod requests;
+mod requests;
 mod returns;
-pub(crate) mod sockets;
+mod sockets;
 mod start;
 mod steps;
 mod table;
@@ -40,14 +36,8 @@ mod verdict;
 mod waiting;
 
 pub(crate) use loader::HELD;
-pub(crate) use report::{Snapshot, address, is_report_wanted, report_absence};
-pub(crate) use start::{Introduction, Start};
-pub(crate) use table::{Entry, Table, exposure};
+pub(crate) use report::{Snapshot, address, is_trace_wanted, report_absence};
+pub(crate) use start::start;
 
 use caller::Caller;
 use verdict::Verdict;
-
-use crate::Errno;
-
-/// Decides one call. An error is the call's result.
-pub(crate) type Handler = fn(&mut Caller<'_>) -> Result<Verdict, Errno>;

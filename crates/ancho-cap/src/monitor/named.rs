@@ -9,7 +9,8 @@ use ancho_sys::Sysno;
 use ancho_sys::cap::tracer::Tracee;
 use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 
-use super::host::{self, Host};
+use super::caller::{Process, Turns};
+use super::procfs::{is_in_proc, link_to};
 use super::{Caller, Verdict};
 use crate::{ENOTCAPABLE, Errno, Limit, Rights};
 
@@ -31,15 +32,17 @@ pub(crate) fn change(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     require(&limit_on_the_way(caller, libc::AT_FDCWD, 0, follows), right)
 }
 
-/// The same for a call whose first arguments are a directory with no limit and a path.
+/// The calls that change the file at a path, beside a directory that has no limit.
 pub(super) fn change_at(caller: &Caller<'_>, flags: i32, rights: Rights) -> Result<Verdict, Errno> {
     let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
     require(&limit_on_the_way(caller, caller.int(0), 1, follows), rights)
 }
 
 pub(super) fn require(limit: &Limit, rights: Rights) -> Result<Verdict, Errno> {
-    let allowed = limit.rights().contains(rights);
-    allowed.then_some(Verdict::Proceed).ok_or(ENOTCAPABLE)
+    if !limit.rights().contains(rights) {
+        return Err(ENOTCAPABLE);
+    }
+    Ok(Verdict::Proceed)
 }
 
 /// What all the descriptors allow that the path in argument `index` leads through.
@@ -54,13 +57,8 @@ pub(super) fn limit_on_the_way(
         limit: Limit::NONE,
         links: 0,
     };
-    let others_have_limits = || {
-        caller
-            .others
-            .values()
-            .any(|(other, _)| !other.table.is_empty())
-    };
-    if !caller.process.table.is_empty() || others_have_limits() {
+    let has_limits = |(process, _): &(Process, Turns)| !process.table.is_empty();
+    if !caller.process.table.is_empty() || caller.others.values().any(has_limits) {
         // Where the walk fails the kernel's will too, having met the same descriptors.
         let _ = walk.start(directory, index, follows);
     }
@@ -99,10 +97,11 @@ impl Walk<'_> {
     }
 
     fn root(&self) -> Result<OwnedFd, Errno> {
-        step(
-            self.caller.host.proc()?,
-            format!("{}/root", self.caller.thread),
-        )
+        self.in_proc(&format!("{}/root", self.caller.thread))
+    }
+
+    fn in_proc(&self, path: &str) -> Result<OwnedFd, Errno> {
+        self.caller.resources.procfs.open(path, OFlags::PATH)
     }
 
     fn resolve(&mut self, start: OwnedFd, path: &[u8], follows: bool) -> Result<OwnedFd, Errno> {
@@ -126,16 +125,13 @@ impl Walk<'_> {
     }
 
     fn enter(&mut self, folder: OwnedFd, name: &OsStr) -> Result<OwnedFd, Errno> {
-        let (caller, in_proc) = (self.caller, host::is_in_proc(&folder));
+        let (caller, in_proc) = (self.caller, is_in_proc(&folder));
         let at_top = in_proc && fs::fstat(&folder)?.st_ino == PROC_ROOT_INODE;
         if at_top && name == "self" {
-            return step(caller.host.proc()?, caller.pid.to_string());
+            return self.in_proc(&caller.pid.to_string());
         }
         if at_top && name == "thread-self" {
-            return step(
-                caller.host.proc()?,
-                format!("{}/task/{}", caller.pid, caller.thread),
-            );
+            return self.in_proc(&format!("{}/task/{}", caller.pid, caller.thread));
         }
         if in_proc && !at_top {
             if let Some(limit) = self.limit_named(&folder, name) {
@@ -156,20 +152,13 @@ impl Walk<'_> {
     /// The limit of the descriptor `name`, if `folder` lists those of a monitored thread.
     fn limit_named(&self, folder: &OwnedFd, name: &OsStr) -> Option<&'_ Limit> {
         let (caller, number) = (self.caller, name.to_str()?.parse().ok()?);
-        let path = fs::readlinkat(caller.host.proc().ok()?, Host::link_to(folder), []).ok()?;
-        let thread = path.to_string_lossy();
-        let thread = Tracee::numbered(
-            thread
-                .strip_suffix("/fd")?
-                .rsplit('/')
-                .next()?
-                .parse()
-                .ok()?,
-        );
-        let (pid, (other, _)) = caller
-            .others
-            .iter()
-            .find(|(_, (_, turns))| turns.threads.contains(&thread))?;
+        let path = caller.resources.procfs.read_link(&link_to(folder)).ok()?;
+        let path = path.to_string_lossy();
+        let (_, id) = path.strip_suffix("/fd")?.rsplit_once('/')?;
+        let thread = Tracee::numbered(id.parse().ok()?);
+        let mut processes = caller.others.iter();
+        let (pid, (other, _)) =
+            processes.find(|(_, (_, turns))| turns.threads.contains(&thread))?;
         let process = if *pid == caller.pid {
             &*caller.process
         } else {

@@ -6,7 +6,7 @@ use ancho_sys::Sysno;
 use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 
 use super::descriptors::when;
-use super::host::Host;
+use super::procfs::{Procfs, link_to};
 use super::table::{self, Entry};
 use super::verdict::Change;
 use super::{Caller, Verdict, loader, named};
@@ -14,21 +14,19 @@ use crate::{Errno, Limit, Rights};
 
 /// The rights that opening with these flags takes.
 fn rights_to_open(flags: OFlags) -> Rights {
+    if flags.contains(OFlags::PATH) {
+        return Rights::empty();
+    }
     let access = flags & OFlags::ACCMODE;
     let writes = access != OFlags::RDONLY;
-    let rights = when(access != OFlags::WRONLY, Rights::READ)
+    let overwrites = writes && !flags.intersects(OFlags::APPEND | OFlags::TRUNC);
+    let creates = flags.contains(OFlags::CREATE) || flags.contains(OFlags::TMPFILE);
+    when(access != OFlags::WRONLY, Rights::READ)
         | when(writes, Rights::WRITE)
-        | when(
-            writes && !flags.intersects(OFlags::APPEND | OFlags::TRUNC),
-            Rights::SEEK,
-        )
-        | when(
-            flags.contains(OFlags::CREATE) || flags.contains(OFlags::TMPFILE),
-            Rights::CREATE,
-        )
+        | when(overwrites, Rights::SEEK)
+        | when(creates, Rights::CREATE)
         | when(flags.contains(OFlags::TRUNC), Rights::FTRUNCATE)
-        | when(flags.intersects(OFlags::SYNC), Rights::FSYNC);
-    when(!flags.contains(OFlags::PATH), rights)
+        | when(flags.intersects(OFlags::SYNC), Rights::FSYNC)
 }
 
 /// `openat` ignores any other flag, but the monitor opens with `openat2`, which refuses it.
@@ -76,7 +74,7 @@ pub(crate) fn open(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return loader::open(caller);
     }
     let (flags, mode, resolve) = how(caller)?;
-    let place = caller.place(0, 0, rights_to_open(flags))?;
+    let place = caller.path_at(0, 0, rights_to_open(flags))?;
     let mut limit = caller.limit(0).clone();
     let identity = caller.impersonate()?;
     let file = if flags.contains(OFlags::PATH) {
@@ -87,7 +85,7 @@ pub(crate) fn open(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         if kind != FileType::Directory {
             limit = limit.intersection(&(Rights::all() - content).into());
         }
-        reopen(caller.host, &reference, kind)?
+        reopen(&caller.resources.procfs, &reference, kind)?
     } else {
         // A FIFO or a line must not keep the monitor waiting.
         let file = place.open(flags | OFlags::NONBLOCK | OFlags::NOCTTY, mode, resolve)?;
@@ -97,23 +95,15 @@ pub(crate) fn open(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     };
     drop(identity);
     let entry = Entry::arriving(limit, table::exposure(file.as_fd()));
-    Ok(Verdict::descriptor(
-        file,
-        entry,
-        flags.contains(OFlags::CLOEXEC),
-    ))
+    let close_on_exec = flags.contains(OFlags::CLOEXEC);
+    Ok(Verdict::descriptor(file, entry, close_on_exec))
 }
 
-fn reopen(host: &Host, reference: &OwnedFd, kind: FileType) -> Result<OwnedFd, Errno> {
-    match kind {
-        FileType::Directory | FileType::RegularFile => fs::openat(
-            host.proc()?,
-            Host::link_to(reference),
-            OFlags::RDONLY | OFlags::NONBLOCK,
-            Mode::empty(),
-        ),
-        _ => Err(Errno::OPNOTSUPP),
+fn reopen(procfs: &Procfs, reference: &OwnedFd, kind: FileType) -> Result<OwnedFd, Errno> {
+    if !matches!(kind, FileType::Directory | FileType::RegularFile) {
+        return Err(Errno::OPNOTSUPP);
     }
+    procfs.open(&link_to(reference), OFlags::RDONLY | OFlags::NONBLOCK)
 }
 
 /// Outside capability mode any name can be opened. One that leads through a descriptor gives its limit.
@@ -137,14 +127,11 @@ pub(crate) fn open_by_name(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return Ok(Verdict::Proceed);
     }
     named::require(&limit, rights_to_open(flags - OFlags::CREATE))?;
-    // The flags of `openat2` are in memory.
-    let exposure = if caller.call == Sysno::openat2 {
-        Rights::READ | Rights::WRITE
-    } else {
-        Rights::empty()
-    };
-    let exposure = exposure | rights_to_open(flags) & (Rights::READ | Rights::WRITE);
-    Ok(Verdict::Change(Change::Arrive(Entry::arriving(
-        limit, exposure,
-    ))))
+    let mut exposure = Rights::READ | Rights::WRITE;
+    // The flags of `openat2` are in memory, where they can still change.
+    if caller.call != Sysno::openat2 {
+        exposure &= rights_to_open(flags);
+    }
+    let entry = Entry::arriving(limit, exposure);
+    Ok(Verdict::Change(Change::Arrive(entry)))
 }

@@ -3,14 +3,14 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
+use crate::sys::file;
 use ancho_sys::Sysno;
-use ancho_sys::cap::file;
 use ancho_sys::file::{stat_bytes, statx_bytes};
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, RenameFlags, Timespec, Timestamps, Uid};
 
 use super::descriptors::when;
-use super::dispatch::uses;
-use super::host::Host;
+
+use super::procfs::link_to;
 use super::{Caller, Verdict, loader, named};
 use crate::{ENOTCAPABLE, Errno, Rights};
 
@@ -21,7 +21,18 @@ const NAMING: i32 = libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH;
 
 /// The kernel does not see the flags of a call that the monitor makes, so it cannot refuse them.
 fn check_flags(flags: i32, known: i32) -> Result<(), Errno> {
-    (flags & !known == 0).then_some(()).ok_or(Errno::INVAL)
+    if flags & !known != 0 {
+        return Err(Errno::INVAL);
+    }
+    Ok(())
+}
+
+/// The flags in argument `index` if the call is `newer`. Its older form takes none.
+fn flags_of(caller: &Caller<'_>, newer: Sysno, index: usize) -> i32 {
+    if caller.call != newer {
+        return 0;
+    }
+    caller.int(index)
 }
 
 pub(crate) fn stat(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
@@ -43,37 +54,20 @@ pub(crate) fn stat(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
             Err(Errno::PERM) if extended => return Err(Errno::NOSYS),
             Ok(0) | Err(_) if !extended => {
                 caller.require(0, Rights::FSTAT)?;
-                if answer_fstat(caller).is_ok() {
-                    return DONE;
-                }
-                return Ok(Verdict::Rewrite(
-                    Sysno::fstat,
-                    [caller.args[0], caller.args[2], 0, 0, 0, 0],
-                ));
+                let args = [caller.args[0], caller.args[2], 0, 0, 0, 0];
+                return Ok(Verdict::Rewrite(Sysno::fstat, args));
             }
             _ => {}
         }
     }
     let object = on_object(caller, flags, Rights::FSTAT, Ok)?;
     if extended {
-        caller.write(
-            caller.args[4],
-            &statx_bytes(object.as_fd(), flags as u32, caller.args[3] as u32)?,
-        )?;
+        let statx = statx_bytes(object.as_fd(), flags as u32, caller.args[3] as u32)?;
+        caller.write(caller.args[4], &statx)?;
     } else {
         caller.write(caller.args[2], stat_bytes(&fs::fstat(object)?))?;
     }
     DONE
-}
-
-/// Spares the caller the second stop that a rewritten call takes. One whose identity has changed
-/// may be shown other owners, or nothing.
-fn answer_fstat(caller: &Caller<'_>) -> Result<(), Errno> {
-    if caller.process.changed_identity {
-        return Err(Errno::PERM);
-    }
-    let stat = fs::fstat(caller.take(caller.int(0))?)?;
-    caller.write(caller.args[2], stat_bytes(&stat))
 }
 
 /// Does something, as the caller, to the object that its first two arguments name.
@@ -83,12 +77,13 @@ fn on_object<T>(
     rights: Rights,
     act: impl FnOnce(OwnedFd) -> Result<T, Errno>,
 ) -> Result<T, Errno> {
-    let place = caller.place(0, flags, rights)?;
+    let place = caller.path_at(0, flags, rights)?;
     let _identity = caller.impersonate()?;
     act(place.object()?)
 }
 
-/// The same, for a call with no result, if it is confined.
+/// Decides a call with no result on the file that its first two arguments name. If that must be
+/// beneath the directory, `act` makes the call.
 fn change(
     caller: &Caller<'_>,
     flags: i32,
@@ -106,11 +101,7 @@ pub(crate) fn access(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if !caller.is_confined(0) {
         return Ok(Verdict::Proceed);
     }
-    let flags = if caller.call == Sysno::faccessat2 {
-        caller.int(3)
-    } else {
-        0
-    };
+    let flags = flags_of(caller, Sysno::faccessat2, 3);
     change(caller, flags & !libc::AT_EACCESS, Rights::FSTAT, |object| {
         file::access(object.as_fd(), caller.int(2), flags)
     })
@@ -120,38 +111,25 @@ pub(crate) fn read_link(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if !caller.is_confined(0) {
         return Ok(Verdict::Proceed);
     }
-    let room = usize::try_from(caller.int(3))
-        .ok()
-        .filter(|room| *room > 0)
-        .ok_or(Errno::INVAL)?;
-    let target = on_object(caller, libc::AT_SYMLINK_NOFOLLOW, Rights::LOOKUP, |link| {
-        fs::readlinkat(link, c"", []).map_err(|errno| {
-            if errno == Errno::NOENT {
-                Errno::INVAL
-            } else {
-                errno
-            }
-        })
-    })?;
+    let Ok(room @ 1..) = usize::try_from(caller.int(3)) else {
+        return Err(Errno::INVAL);
+    };
+    let read = |link| match fs::readlinkat(link, c"", []) {
+        Err(Errno::NOENT) => Err(Errno::INVAL),
+        result => result,
+    };
+    let target = on_object(caller, libc::AT_SYMLINK_NOFOLLOW, Rights::LOOKUP, read)?;
     let target = &target.as_bytes()[..room.min(target.count_bytes())];
     caller.write(caller.args[2], target)?;
     Ok(Verdict::Return(target.len() as i64))
 }
 
 pub(crate) fn change_mode(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    let flags = if caller.call == Sysno::fchmodat2 {
-        caller.int(3)
-    } else {
-        0
-    };
+    let flags = flags_of(caller, Sysno::fchmodat2, 3);
     let mode = Mode::from_raw_mode(caller.args[2] as u32);
     change(caller, flags, Rights::FCHMOD, |object| {
-        fs::chmodat(
-            caller.host.proc()?,
-            Host::link_to(&object),
-            mode,
-            AtFlags::empty(),
-        )
+        let proc = caller.resources.procfs.folder()?;
+        fs::chmodat(proc, link_to(&object), mode, AtFlags::empty())
     })
 }
 
@@ -165,12 +143,13 @@ pub(crate) fn change_owner(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
 
 pub(crate) fn change_times(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if caller.args[1] == 0 {
-        return uses(caller, &[(0, Rights::FUTIMES)]);
+        return caller.allow(&[(0, Rights::FUTIMES)]);
     }
-    let (flags, unit) = if caller.call == Sysno::utimensat {
-        (caller.int(3), 1)
+    let flags = flags_of(caller, Sysno::utimensat, 3);
+    let unit = if caller.call == Sysno::futimesat {
+        1000
     } else {
-        (0, 1000)
+        1
     };
     if !caller.is_confined(0) {
         return named::change_at(caller, flags, Rights::FUTIMES);
@@ -179,20 +158,21 @@ pub(crate) fn change_times(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         tv_sec: seconds as i64,
         tv_nsec: (fraction as i64).saturating_mul(unit),
     };
-    let [last_access, last_modification] = match caller.args[2] {
+    let times = match caller.args[2] {
         0 => {
             [Timespec {
                 tv_sec: 0,
                 tv_nsec: fs::UTIME_NOW,
             }; 2]
         }
-        address => caller
-            .words(address)
-            .map(|[a, b, c, d]| [time(a, b), time(c, d)])?,
+        address => {
+            let [a, b, c, d] = caller.words(address)?;
+            [time(a, b), time(c, d)]
+        }
     };
     let times = Timestamps {
-        last_access,
-        last_modification,
+        last_access: times[0],
+        last_modification: times[1],
     };
     change(caller, flags, Rights::FUTIMES, |object| {
         fs::utimensat(object, c"", &times, AtFlags::EMPTY_PATH)
@@ -216,7 +196,7 @@ pub(crate) fn change_entry(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         Sysno::symlinkat => Rights::SYMLINKAT,
         _ => Rights::UNLINKAT,
     };
-    let place = caller.place(index, 0, right)?;
+    let place = caller.path_at(index, 0, right)?;
     let target = if index == 1 {
         caller.string(0)?
     } else {
@@ -247,32 +227,21 @@ pub(crate) fn rename(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if !caller.is_confined(0) && !caller.is_confined(2) {
         return Ok(Verdict::Proceed);
     }
-    let flags = RenameFlags::from_bits_retain(if caller.call == Sysno::renameat2 {
-        caller.args[4] as u32
-    } else {
-        0
-    });
+    let mut flags = RenameFlags::from_bits_retain(flags_of(caller, Sysno::renameat2, 4) as u32);
     let exchanges = flags.contains(RenameFlags::EXCHANGE);
     let both = when(exchanges, Rights::RENAMEAT_SOURCE | Rights::RENAMEAT_TARGET);
     let whiteout = when(flags.contains(RenameFlags::WHITEOUT), Rights::MKNODAT);
-    let from = caller.place(0, 0, Rights::RENAMEAT_SOURCE | both | whiteout)?;
-    let to = caller.place(2, 0, Rights::RENAMEAT_TARGET | both)?;
+    let from = caller.path_at(0, 0, Rights::RENAMEAT_SOURCE | both | whiteout)?;
+    let to = caller.path_at(2, 0, Rights::RENAMEAT_TARGET | both)?;
     let keeps = !exchanges
         && !flags.contains(RenameFlags::NOREPLACE)
         && caller.require(2, Rights::UNLINKAT).is_err();
     let _identity = caller.impersonate()?;
     let ((source, old), (target, new)) = (from.entry()?, to.entry()?);
-    match fs::renameat_with(
-        source,
-        old,
-        target,
-        new,
-        if keeps {
-            flags | RenameFlags::NOREPLACE
-        } else {
-            flags
-        },
-    ) {
+    if keeps {
+        flags |= RenameFlags::NOREPLACE;
+    }
+    match fs::renameat_with(source, old, target, new, flags) {
         Err(Errno::EXIST) if keeps => Err(ENOTCAPABLE),
         result => result.and(DONE),
     }
@@ -291,17 +260,15 @@ pub(crate) fn link(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     check_flags(caller.int(4), libc::AT_SYMLINK_FOLLOW | libc::AT_EMPTY_PATH)?;
     let empty = caller.int(4) & libc::AT_EMPTY_PATH;
     // A name for the descriptor's own file could be opened with the directory's rights.
-    let from = caller.place(
-        0,
-        follow | empty,
-        Rights::LINKAT_SOURCE | when(empty != 0, caller.limit(2).rights()),
-    )?;
-    let to = caller.place(2, 0, Rights::LINKAT_TARGET)?;
+    let rights = Rights::LINKAT_SOURCE | when(empty != 0, caller.limit(2).rights());
+    let from = caller.path_at(0, follow | empty, rights)?;
+    let to = caller.path_at(2, 0, Rights::LINKAT_TARGET)?;
     let _identity = caller.impersonate()?;
     let (object, (folder, name)) = (from.object()?, to.entry()?);
+    let proc = caller.resources.procfs.folder()?;
     fs::linkat(
-        caller.host.proc()?,
-        Host::link_to(&object),
+        proc,
+        link_to(&object),
         folder,
         name,
         AtFlags::SYMLINK_FOLLOW,

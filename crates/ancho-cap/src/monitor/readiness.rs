@@ -104,67 +104,61 @@ fn timeout_place(call: Sysno, args: &[u64; 6]) -> Option<(u64, u64)> {
         Sysno::select => (args[4], 1000),
         _ => return None,
     };
-    (place.0 != 0).then_some(place)
+    Some(place).filter(|(address, _)| *address != 0)
 }
 
 fn pollable(caller: &Caller<'_>, number: RawFd) -> Result<OwnedFd, Errno> {
-    let allowed = caller
-        .process
-        .table
-        .limit(number)
-        .rights()
-        .contains(Rights::EVENT);
-    if allowed {
-        caller.copy(number)
-    } else {
-        Err(ENOTCAPABLE)
+    let rights = caller.process.table.limit(number).rights();
+    if !rights.contains(Rights::EVENT) {
+        return Err(ENOTCAPABLE);
     }
+    caller.copy(number)
 }
 
+/// The items of a `poll`.
 fn listed(caller: &Caller<'_>, count: usize) -> Result<Vec<Item>, Errno> {
-    let item = |&[a, b, c, d, low, high, _, _]: &[u8; 8]| {
+    let mut items = Vec::new();
+    for &[a, b, c, d, low, high, _, _] in caller.read(caller.args[0], 8 * count)?.as_chunks().0 {
         let number = i32::from_ne_bytes([a, b, c, d]);
+        let events = PollFlags::from_bits_retain(u16::from_ne_bytes([low, high]));
         let file = match pollable(caller, number) {
-            Err(errno) if errno == Errno::BADF || errno == ENOTCAPABLE => None,
+            Err(Errno::BADF | ENOTCAPABLE) => None,
             file => Some(file?),
         };
-        Ok(Item {
+        items.push(Item {
             number,
             file,
-            events: PollFlags::from_bits_retain(u16::from_ne_bytes([low, high])),
-        })
-    };
-    caller
-        .read(caller.args[0], 8 * count)?
-        .as_chunks()
-        .0
-        .iter()
-        .map(item)
-        .collect()
+            events,
+        });
+    }
+    Ok(items)
 }
 
+/// The address of each set that a `select` was given, with its row of [`SETS`].
+fn given_sets(args: &[u64; 6]) -> impl Iterator<Item = (u64, (PollFlags, PollFlags))> {
+    let all = [args[1], args[2], args[3]].into_iter().zip(SETS);
+    all.filter(|(address, _)| *address != 0)
+}
+
+/// The items of a `select`.
 fn selected(caller: &Caller<'_>, count: usize) -> Result<Vec<Item>, Errno> {
-    let mut events = vec![PollFlags::empty(); count];
-    for (address, (wanted, _)) in caller.args[1..]
-        .iter()
-        .zip(SETS)
-        .filter(|(address, _)| **address != 0)
-    {
-        let bits = caller.read(*address, count.div_ceil(8))?;
-        (0..count)
-            .filter(|number| bits[number / 8] >> (number % 8) & 1 != 0)
-            .for_each(|number| events[number] |= wanted);
+    let mut wanted = vec![PollFlags::empty(); count];
+    for (address, (event, _)) in given_sets(&caller.args) {
+        let bits = caller.read(address, count.div_ceil(8))?;
+        for (number, events) in wanted.iter_mut().enumerate() {
+            events.set(event, bits[number / 8] >> (number % 8) & 1 != 0);
+        }
     }
-    let wanted = (0..).zip(events).filter(|(_, events)| !events.is_empty());
-    wanted
-        .map(|(number, events)| {
-            Ok(Item {
-                number,
-                file: Some(pollable(caller, number)?),
-                events,
-            })
-        })
-        .collect()
+    let mut items = Vec::new();
+    for (number, events) in (0..).zip(wanted).filter(|(_, events)| !events.is_empty()) {
+        let file = Some(pollable(caller, number)?);
+        items.push(Item {
+            number,
+            file,
+            events,
+        });
+    }
+    Ok(items)
 }
 
 impl Poll {
@@ -195,9 +189,9 @@ impl Poll {
         if ready == 0 && !up {
             return Ok(None);
         }
-        answers
-            .iter()
-            .try_for_each(|(address, bytes)| memory::write(self.thread, *address, bytes))?;
+        for (address, bytes) in answers {
+            memory::write(self.thread, address, &bytes)?;
+        }
         Ok(Some(ready as i64))
     }
 
@@ -205,25 +199,16 @@ impl Poll {
         let mut bytes = Vec::new();
         for (item, events) in self.items.iter().zip(happened) {
             bytes.extend(item.number.to_ne_bytes());
-            bytes.extend(
-                [item.events, *events]
-                    .iter()
-                    .flat_map(|flags| flags.bits().to_ne_bytes()),
-            );
+            bytes.extend(item.events.bits().to_ne_bytes());
+            bytes.extend(events.bits().to_ne_bytes());
         }
-        (
-            happened.iter().filter(|events| !events.is_empty()).count(),
-            vec![(self.args[0], bytes)],
-        )
+        let ready = happened.iter().filter(|events| !events.is_empty()).count();
+        (ready, vec![(self.args[0], bytes)])
     }
 
     fn sets(&self, happened: &[PollFlags]) -> (usize, Vec<(u64, Vec<u8>)>) {
         let (mut ready, mut answers) = (0, Vec::new());
-        for (address, (wanted, also)) in self.args[1..]
-            .iter()
-            .zip(SETS)
-            .filter(|(address, _)| **address != 0)
-        {
+        for (address, (wanted, also)) in given_sets(&self.args) {
             let mut bits = vec![0_u8; (self.args[0] as u32 as usize).div_ceil(8)];
             for (item, events) in self.items.iter().zip(happened) {
                 if item.events.contains(wanted) && events.intersects(wanted | also) {
@@ -231,7 +216,7 @@ impl Poll {
                     ready += 1;
                 }
             }
-            answers.push((*address, bits));
+            answers.push((address, bits));
         }
         (ready, answers)
     }

@@ -1,34 +1,33 @@
 //! What the monitor tells people: the calls that it refuses, and the limits that it holds.
 
-use std::os::fd::OwnedFd;
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
 
+use crate::sys::process;
 use ancho_sys::Sysno;
-use ancho_sys::cap::process;
 use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 use serde::{Deserialize, Serialize};
 
 use super::Caller;
-use super::caller::Process;
+use super::caller::{Process, Turns};
 use crate::{ECAPMODE, Errno, Limit};
 
-pub(crate) fn is_report_wanted() -> bool {
+pub(crate) fn is_trace_wanted() -> bool {
     process::trusted_variable("ANCHO_CAP_TRACE")
         .is_some_and(|value| !value.is_empty() && value != "0")
 }
 
-fn print(line: &str) {
-    // Not through `stderr()`, whose lock another thread may have held when the monitor was forked.
-    let _ = rustix::io::write(
-        rustix::stdio::stderr(),
-        format!("ancho: {line}\n").as_bytes(),
-    );
+/// This avoids `std::io::stderr`, whose lock another thread may have held when the monitor was
+/// forked.
+fn print(to: impl AsFd, line: &str) {
+    let _ = rustix::io::write(to, format!("ancho: {line}\n").as_bytes());
 }
 
 pub(crate) fn report_absence(cause: Errno) {
-    if is_report_wanted() {
-        print(&format!(
-            "no monitor, so refusals are not shown and fewer calls work: {cause}"
-        ));
+    if is_trace_wanted() {
+        let line = format!("no monitor, so refusals are not shown and fewer calls work: {cause}");
+        print(rustix::stdio::stderr(), &line);
     }
 }
 
@@ -50,72 +49,63 @@ fn paths(call: Sysno) -> &'static [usize] {
     }
 }
 
-fn socket_address(caller: &Caller<'_>, index: usize) -> Option<String> {
-    let bytes = caller
-        .read(
-            caller.args[index],
-            (caller.args[index + 1] as u32).min(128) as usize,
-        )
-        .ok()?;
-    let (&[low, high, port_high, port_low], rest) = bytes.split_first_chunk()?;
-    let port = u16::from_be_bytes([port_high, port_low]);
-    match u16::from_ne_bytes([low, high]).into() {
-        libc::AF_INET => {
-            Some(std::net::SocketAddr::from((*rest.first_chunk::<4>()?, port)).to_string())
-        }
-        libc::AF_INET6 => Some(
-            std::net::SocketAddr::from((*rest.get(4..)?.first_chunk::<16>()?, port)).to_string(),
-        ),
-        libc::AF_UNIX => Some(format!(
-            "\"{}\"",
-            bytes[2..]
-                .split(|byte| *byte == 0)
-                .find(|name| !name.is_empty())?
-                .escape_ascii()
-        )),
-        _ => None,
-    }
+fn quoted(bytes: &[u8]) -> String {
+    format!("\"{}\"", bytes.escape_ascii())
 }
 
-/// Prints the call with its paths or address, escaped so that they cannot drive a terminal.
+fn socket_address(caller: &Caller<'_>, index: usize) -> Option<String> {
+    let length = (caller.args[index + 1] as u32).min(128) as usize;
+    let bytes = caller.read(caller.args[index], length).ok()?;
+    let (&[low, high, port_high, port_low], rest) = bytes.split_first_chunk()?;
+    let port = u16::from_be_bytes([port_high, port_low]);
+    let address = match u16::from_ne_bytes([low, high]).into() {
+        libc::AF_INET => SocketAddr::from((*rest.first_chunk::<4>()?, port)),
+        libc::AF_INET6 => SocketAddr::from((*rest.get(4..)?.first_chunk::<16>()?, port)),
+        libc::AF_UNIX => {
+            let mut names = bytes[2..].split(|byte| *byte == 0);
+            return names.find(|name| !name.is_empty()).map(quoted);
+        }
+        _ => return None,
+    };
+    Some(address.to_string())
+}
+
+/// If refusals are traced, prints the call with its paths or address, escaped so that they cannot
+/// drive a terminal.
 pub(super) fn refusal(caller: &Caller<'_>, errno: Errno) {
-    let (paths, address) = (
-        paths(caller.call),
-        match caller.call {
-            Sysno::connect | Sysno::bind => Some(1),
-            Sysno::sendto if caller.args[4] != 0 => Some(4),
-            _ => None,
-        },
-    );
-    let argument = |index: usize| {
-        let path = paths
-            .contains(&index)
-            .then(|| caller.string(index).ok())
-            .flatten();
-        let path = path.map(|path| format!("\"{}\"", path.as_bytes().escape_ascii()));
-        path.or_else(|| socket_address(caller, address.filter(|address| *address == index)?))
-            .unwrap_or_else(|| match caller.int(index) {
-                libc::AT_FDCWD => "AT_FDCWD".to_owned(),
-                number => number.to_string(),
-            })
+    let Some(trace) = &caller.resources.trace else {
+        return;
     };
-    let last = paths.last().copied().or(address).unwrap_or(0);
-    let arguments: Vec<String> = (0..=last).map(argument).collect();
-    let why = if errno == ECAPMODE {
-        "ECAPMODE (not permitted in capability mode)"
-    } else {
-        "ENOTCAPABLE (capabilities insufficient)"
+    let paths = paths(caller.call);
+    let address = match caller.call {
+        Sysno::connect | Sysno::bind => Some(1),
+        Sysno::sendto if caller.args[4] != 0 => Some(4),
+        _ => None,
     };
-    print(&format!(
-        "{} {}({}) refused: {why}",
-        caller.pid,
-        caller.call.name(),
-        arguments.join(", ")
-    ));
+    let mut arguments = Vec::new();
+    for index in 0..=paths.last().copied().or(address).unwrap_or(0) {
+        let text = if paths.contains(&index) {
+            caller
+                .string(index)
+                .ok()
+                .map(|path| quoted(path.as_bytes()))
+        } else if address == Some(index) {
+            socket_address(caller, index)
+        } else {
+            (caller.int(index) == libc::AT_FDCWD).then(|| "AT_FDCWD".to_owned())
+        };
+        arguments.push(text.unwrap_or(caller.int(index).to_string()));
+    }
+    let why = match errno {
+        ECAPMODE => "ECAPMODE (not permitted in capability mode)",
+        _ => "ENOTCAPABLE (capabilities insufficient)",
+    };
+    let (pid, call, arguments) = (caller.pid, caller.call.name(), arguments.join(", "));
+    print(trace, &format!("{pid} {call}({arguments}) refused: {why}"));
 }
 
 /// What the monitor knows of one process.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
     pub pid: i32,
     pub sandboxed: bool,
@@ -128,46 +118,35 @@ pub(crate) fn address(monitor: i32) -> Result<SocketAddrUnix, Errno> {
 }
 
 pub(super) fn listen() -> Result<OwnedFd, Errno> {
-    let socket = rustix::net::socket_with(
-        AddressFamily::UNIX,
-        SocketType::STREAM,
-        SocketFlags::NONBLOCK,
-        None,
-    )?;
+    let flags = SocketFlags::NONBLOCK;
+    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
     rustix::net::bind(&socket, &address(std::process::id() as i32)?)?;
     rustix::net::listen(&socket, 8)?;
     Ok(socket)
 }
 
 /// Hands its own user, or root, the snapshots. It reads nothing, and never waits.
-pub(super) fn answer<'a>(
+pub(super) fn answer(
     listener: &OwnedFd,
-    processes: impl Iterator<Item = (i32, &'a Process)>,
+    processes: &HashMap<i32, (Process, Turns)>,
 ) -> Result<(), Errno> {
     let inspector = rustix::net::accept(listener)?;
     let user = rustix::net::sockopt::socket_peercred(&inspector)?.uid;
     if !user.is_root() && user != rustix::process::geteuid() {
         return Err(Errno::PERM);
     }
-    let snapshot = |(pid, process): (i32, &Process)| {
-        let limits = process
-            .table
-            .numbers(0..=i32::MAX)
-            .into_iter()
-            .map(|number| (number, process.table.limit(number).clone()));
-        Snapshot {
-            pid,
+    let mut snapshots = Vec::new();
+    for (pid, (process, _)) in processes {
+        let numbers = process.table.numbers(0..=i32::MAX).into_iter();
+        let limits = numbers.map(|number| (number, process.table.limit(number).clone()));
+        snapshots.push(Snapshot {
+            pid: *pid,
             sandboxed: process.sandboxed,
             limits: limits.collect(),
-        }
-    };
-    let bytes = postcard::to_stdvec(&processes.map(snapshot).collect::<Vec<_>>())
-        .map_err(|_| Errno::INVAL)?;
+        });
+    }
+    let bytes = postcard::to_stdvec(&snapshots).map_err(|_| Errno::INVAL)?;
     rustix::net::sockopt::set_socket_send_buffer_size(&inspector, 2 * bytes.len() + 4096)?;
-    rustix::net::send(
-        &inspector,
-        &bytes,
-        SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
-    )
-    .map(drop)
+    let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+    rustix::net::send(&inspector, &bytes, flags).map(drop)
 }

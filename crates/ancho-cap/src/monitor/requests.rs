@@ -2,15 +2,16 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
+use crate::sys::process::REQUEST;
 use ancho_sys::Sysno;
-use ancho_sys::cap::process::REQUEST;
+use procfs_core::process::Status;
 
 use super::table::Entry;
 use super::verdict::Change;
 use super::{Caller, Verdict};
 use crate::limit::{MOST_IOCTLS, Narrowing};
 use crate::request::{END, EVERY, Request};
-use crate::{Errno, Fcntls, Limit, Rights, procdesc};
+use crate::{Errno, Fcntls, Limit, Rights, lifeline};
 
 /// The argument that holds the descriptor.
 const FD: usize = 2;
@@ -22,7 +23,7 @@ pub(crate) fn answer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let [_, operation, first, second, third, fourth] = caller.args;
     let request = Request::from_number(operation).ok_or(Errno::INVAL)?;
     let value = match request {
-        Request::Hello => caller.host.reporting.into(),
+        Request::Hello => caller.resources.trace.is_some().into(),
         Request::Mode | Request::Deliver => return Err(Errno::INVAL),
         Request::Enter => {
             return Ok(Verdict::Change(Change::Enter {
@@ -71,22 +72,22 @@ pub(crate) fn answer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
             None => EVERY,
         },
         Request::ProcessId => {
-            procdesc::recorded_id(process(caller, Rights::PDGETPID)?.as_fd())? as u64
+            lifeline::recorded_id(process(caller, Rights::PDGETPID)?.as_fd())? as u64
         }
         Request::ProcessSignal => {
-            let pid = procdesc::live_id(process(caller, Rights::PDKILL)?.as_fd())?;
+            let pid = lifeline::live_id(process(caller, Rights::PDKILL)?.as_fd())?;
             return Ok(Verdict::Rewrite(
                 Sysno::kill,
                 [pid as u64, second, 0, 0, 0, 0],
             ));
         }
         Request::ChildId => {
-            let pid = procdesc::live_id(process(caller, Rights::PDWAIT)?.as_fd())?;
-            let status = caller.host.read(&format!("{pid}/status"))?;
-            let is_child = status
-                .lines()
-                .any(|line| line == format!("PPid:\t{}", caller.pid));
-            is_child.then_some(pid as u64).ok_or(Errno::CHILD)?
+            let pid = lifeline::live_id(process(caller, Rights::PDWAIT)?.as_fd())?;
+            let status: Status = caller.resources.procfs.parse(&format!("{pid}/status"))?;
+            if status.ppid != caller.pid {
+                return Err(Errno::CHILD);
+            }
+            pid as u64
         }
     };
     Ok(Verdict::Return(value as i64))

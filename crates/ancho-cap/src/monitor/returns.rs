@@ -43,9 +43,9 @@ impl Monitor {
             State::Changing(Change::Close(numbers)) => {
                 // `close` frees the number even when it fails.
                 if result == 0 || now.known_call() == Some(Sysno::close) {
-                    numbers
-                        .into_iter()
-                        .for_each(|number| process.table.set(number, None));
+                    for number in numbers {
+                        process.table.set(number, None);
+                    }
                 }
                 None
             }
@@ -56,20 +56,15 @@ impl Monitor {
             state @ State::Delivering(_, _, Ok(_)) if result == RESTART => {
                 return self.enter(thread, state, None);
             }
-            State::Closing(closing) => return self.on_lane_closed(thread, &closing, result),
+
             State::Sending(sending) => return self.continue_loan(thread, *sending),
             State::Delivering(original, mask, outcome) => {
                 if let (Some(loan), Err(socket @ 0..)) = (task.notes.loan.take(), &outcome) {
                     return self.send_loan(thread, loan, original, mask, *socket as u64);
                 }
                 let _ = thread.swap_signal_mask(mask);
-                Some(
-                    original.returning(
-                        outcome
-                            .err()
-                            .unwrap_or(verdict::encode(Err(Errno::OPNOTSUPP))),
-                    ),
-                )
+                let undelivered = verdict::encode(Err(Errno::OPNOTSUPP));
+                Some(original.returning(outcome.err().unwrap_or(undelivered)))
             }
             _ => None,
         };
@@ -94,7 +89,7 @@ impl Monitor {
             .get(pid)
             .is_none_or(|(process, _)| process.changed_identity);
         let identity = changed
-            .then(|| identity::assume(&self.host, thread.thread()))
+            .then(|| identity::assume(&self.resources.procfs, thread.thread()))
             .transpose();
         if self.parked.contains(&thread) && (identity.is_err() || wait.progress()) {
             self.parked.remove(&thread);
@@ -104,13 +99,11 @@ impl Monitor {
 
     /// Adds descriptors to the thread that has reached the listener.
     pub(super) fn deliver(&mut self) {
-        let Some(listener) = &self.host.listener else {
+        let Some(listener) = &self.resources.listener else {
             return;
         };
         let Ok(call) = listener.receive() else { return };
-        if call.number != Sysno::prctl.id() {
-            return self.on_notice(&call);
-        }
+
         if let Some(task) = self.tasks.get_mut(&Tracee::numbered(call.thread))
             && let Some((process, _)) = self.processes.get_mut(&task.pid)
             && let State::Delivering(_, _, outcome @ Ok(_)) = &mut task.state

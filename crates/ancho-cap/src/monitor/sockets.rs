@@ -2,11 +2,11 @@
 
 use std::os::fd::AsFd;
 
-use ancho_sys::cap::file;
+use crate::sys::file;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::descriptors::when;
-use super::dispatch::uses;
+
 use super::table::Entry;
 use super::verdict::Change;
 use super::waiting::{self, Wait};
@@ -22,19 +22,12 @@ pub(crate) fn create(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     }
     let flags = SocketFlags::from_bits_retain((kind & libc::SOCK_NONBLOCK) as u32);
     let identity = caller.impersonate()?;
-    let socket = rustix::net::socket_with(
-        AddressFamily::from_raw(family as u16),
-        SocketType::DGRAM,
-        flags,
-        None,
-    )?;
+    let family = AddressFamily::from_raw(family as u16);
+    let socket = rustix::net::socket_with(family, SocketType::DGRAM, flags, None)?;
     drop(identity);
-    file::deafen(socket.as_fd())?;
-    Ok(Verdict::descriptor(
-        socket,
-        None,
-        kind & libc::SOCK_CLOEXEC != 0,
-    ))
+    file::drop_all_packets(socket.as_fd())?;
+    let close_on_exec = kind & libc::SOCK_CLOEXEC != 0;
+    Ok(Verdict::descriptor(socket, None, close_on_exec))
 }
 
 pub(crate) fn listen(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
@@ -81,18 +74,10 @@ pub(crate) fn option(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     // This one maps what the socket has received.
     let receives =
         caller.int(1) == libc::IPPROTO_TCP && caller.int(2) == libc::TCP_ZEROCOPY_RECEIVE;
-    uses(
-        caller,
-        &[(
-            0,
-            Rights::GETSOCKOPT | when(peels, Rights::all()) | when(receives, Rights::READ),
-        )],
-    )
+    let more = when(peels, Rights::all()) | when(receives, Rights::READ);
+    caller.allow(&[(0, Rights::GETSOCKOPT | more)])
 }
 
 pub(crate) fn send_to(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    uses(
-        caller,
-        &[(0, Rights::SEND | when(caller.args[4] != 0, Rights::CONNECT))],
-    )
+    caller.allow(&[(0, Rights::SEND | when(caller.args[4] != 0, Rights::CONNECT))])
 }

@@ -2,14 +2,14 @@
 
 use std::mem;
 
+use crate::sys::process::REQUEST;
 use ancho_sys::Sysno;
-use ancho_sys::cap::process::REQUEST;
 use ancho_sys::cap::tracer::{Registers, Tracee};
 
 use super::borrowing::Sending;
 use super::caller::Caller;
 use super::events::Monitor;
-use super::lane::{Closing, Stage};
+
 use super::verdict::{self, Change, Delivery, Verdict};
 use super::waiting::Wait;
 use super::{descriptors, dispatch};
@@ -34,9 +34,9 @@ pub(super) enum State {
     },
     /// In a call that was allowed by a descriptor's number.
     InFlight,
-    /// The same, in a call that is not the one it made.
+    /// In a call that the monitor put in the place of the thread's own.
     Rewritten(Registers),
-    /// In a call that is skipped or ends at the listener, and must have this result.
+    /// In a call that is skipped, and must have this result.
     Skipped(i64),
     Parked(Registers, Wait),
     /// Stopped until its siblings' calls have left the kernel.
@@ -47,8 +47,6 @@ pub(super) enum State {
     Delivering(Registers, u64, Result<Delivery, i64>),
     /// In the calls that lend a descriptor.
     Sending(Box<Sending>),
-    /// In the call that closes the loader's lane.
-    Closing(Box<Closing>),
 }
 
 impl State {
@@ -71,8 +69,7 @@ impl Monitor {
             .processes
             .get(&task.pid)
             .is_none_or(|(process, turns)| turns.stepping || process.table.needs_stepping());
-        task.free =
-            !stepping && task.notes.repeated.is_none() && matches!(task.state, State::Running);
+        task.free = !stepping && matches!(task.state, State::Running);
         // This fails only for a thread that was killed, whose death is reported next.
         let _ = thread.resume(!task.free, signal);
     }
@@ -118,66 +115,38 @@ impl Monitor {
         }
         // Stepping shows every call, but the filters will show any that is not guarded. Only
         // `mremap` is never shown, and it must not move a mapping into a range being protected.
-        let made = registers.known_call().map(|call| (call, registers.args()));
-        task.notes
-            .repeated
-            .take_if(|repeated| made != Some(*repeated));
-        process.catch_up(&self.host, task.pid);
-        let call = match (registers.known_call(), process.stage) {
-            (_, Stage::Open) if !early => return self.close_lane(thread, registers),
-            // A repeated call has been decided before the filters saw it.
+        let call = match registers.known_call() {
+            // The filters see a rewritten call too, which has been decided.
             _ if !early && matches!(task.state, State::Rewritten(_)) => {
                 return self.resume(thread, 0);
             }
-            (Some(call @ Sysno::mremap), _) => call,
-            (Some(call), _) if !early || task.notes.repeated.is_some() => call,
-            (Some(call), _) if filter::guarded_right(call).is_some() => call,
+            Some(call) if !early || call == Sysno::mremap => call,
+            Some(call) if filter::guarded_right(call).is_some() => call,
             _ => return self.resume(thread, 0),
         };
         if turns.holder.is_some() {
             task.state = State::Queued { early };
             return turns.queue.push_back(thread);
         }
-        task.notes.repeated = None;
-        if let Some(verdict) = self.judge(
-            thread,
-            call,
-            registers.args(),
-            registers.instruction(),
-            early,
-        ) {
-            self.carry_out(thread, verdict, registers, early);
-        }
-    }
-
-    /// The verdict on a thread's call, made while no other thread has the turn.
-    pub(super) fn judge(
-        &mut self,
-        thread: Tracee,
-        call: Sysno,
-        args: [u64; 6],
-        instruction: u64,
-        early: bool,
-    ) -> Option<Verdict> {
-        let task = self.tasks.get_mut(&thread)?;
-        let (process, turns) = self.processes.get_mut(&task.pid)?;
         let (threaded, mut process) = (turns.threads.len() > 1, mem::take(process));
         let mut caller = Caller {
             call,
-            args,
-            instruction,
+            args: registers.args(),
+            instruction: registers.instruction(),
             thread: thread.thread(),
             pid: task.pid,
             threaded,
             process: &mut process,
             others: &self.processes,
             notes: &mut task.notes,
-            host: &self.host,
+            resources: &self.resources,
             wanted: Default::default(),
         };
         let verdict = dispatch::decide(&mut caller, early);
-        self.processes.get_mut(&task.pid)?.0 = process;
-        Some(verdict)
+        if let Some((place, _)) = self.processes.get_mut(&task.pid) {
+            *place = process;
+        }
+        self.carry_out(thread, verdict, registers, early);
     }
 
     /// Starts on the verdict about a call that was made with these registers.
@@ -185,7 +154,7 @@ impl Monitor {
         let Some(task) = self.tasks.get_mut(&thread) else {
             return;
         };
-        let Some((process, turns)) = self.processes.get_mut(&task.pid) else {
+        let Some((_, turns)) = self.processes.get_mut(&task.pid) else {
             return;
         };
         match verdict {
@@ -193,11 +162,6 @@ impl Monitor {
                 self.enter(thread, State::InFlight, None)
             }
             Verdict::Proceed => self.enter(thread, State::Running, None),
-            // The kernel will not make it anyway. Skipping would show the program's own filters a
-            // number that is no call's, for which they may kill.
-            Verdict::Return(result) if early && process.notifies(&registers) => {
-                self.enter(thread, State::Skipped(result), None)
-            }
             Verdict::Return(result) => {
                 // The filters have yet to see an early call, and would put their own result.
                 let state = if early {
@@ -221,9 +185,9 @@ impl Monitor {
                 turns.holder = Some(thread);
                 turns.stepping = change.needs_stepping();
                 task.state = State::Settling(registers, change);
-                self.unsettled(thread)
-                    .iter()
-                    .for_each(|sibling| _ = sibling.interrupt());
+                for sibling in self.unsettled(thread) {
+                    let _ = sibling.interrupt();
+                }
             }
         }
     }
@@ -293,7 +257,7 @@ impl Monitor {
             Change::Enter { compartment } => {
                 process.sandboxed = true;
                 process.compartment = process.compartment.or(compartment.then_some(task.pid));
-                self.host.reporting.into()
+                self.resources.trace.is_some().into()
             }
             Change::Deliver(delivery) | Change::Borrow(delivery) => {
                 // A handler that ran now would find the call half made.
@@ -307,10 +271,12 @@ impl Monitor {
                 return false;
             }
             _ => {
-                let (host, id) = (&self.host, thread.thread());
+                let (procfs, id) = (&self.resources.procfs, thread.thread());
                 let checked = match &change {
-                    Change::Protect(range) => process.unexecutable.check(host, id, range),
-                    Change::Signalling(number) => descriptors::check_signalling(host, id, *number),
+                    Change::Protect(range) => process.unexecutable.check(procfs, id, range),
+                    Change::Signalling(number) => {
+                        descriptors::check_signalling(procfs, id, *number)
+                    }
                     _ => Ok(()),
                 };
                 let Err(errno) = checked else {

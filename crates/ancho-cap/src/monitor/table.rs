@@ -10,7 +10,7 @@ use crate::calls::GUARDABLE;
 use crate::{Limit, Rights};
 
 /// The file system of event descriptors and their like.
-pub(super) const ANONYMOUS_INODES: i64 = 0x0904_1934;
+const ANONYMOUS_INODES: i64 = 0x0904_1934;
 
 /// One limited descriptor.
 #[derive(Clone, Debug)]

@@ -6,37 +6,30 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use ancho_sys::cap::child::{self, Outcome};
-use ancho_sys::cap::{file, fork};
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::Shutdown;
-use rustix::process::{Pid, PidfdFlags};
 
-use crate::{Errno, installed};
+use crate::Errno;
+use crate::sys::{child, fork};
 
 pub(super) struct Reaper {
     pid: u32,
     events: OwnedFd,
-    /// Whether `pidfd_open` worked when it started.
-    opened_pidfd: bool,
-    children: Mutex<HashMap<i32, Child>>,
+    children: Mutex<HashMap<i32, Watch>>,
     /// The reaper of a process that was forked from this one's, in that process.
     next: OnceLock<&'static Reaper>,
-}
-
-struct Child {
-    far: OwnedFd,
-    watch: Watch,
-    /// Whether the far end is watched, for the last close, and no longer the pidfd.
-    hung_up: bool,
 }
 
 /// What tells of a child's end, and then of the last close of its descriptor.
 pub(super) struct Watch {
     pidfd: OwnedFd,
+    /// The other end of the descriptor's socket pair.
+    far: OwnedFd,
     /// An epoll set, which holds the descriptor without keeping it open.
-    witness: OwnedFd,
+    weak: OwnedFd,
+    /// Whether the far end is watched, for the last close, and no longer the pidfd.
+    hung_up: bool,
 }
 
 /// The reapers of the processes that this one descends from, and last its own. Finding that writes
@@ -70,45 +63,27 @@ pub(super) fn start() -> Result<&'static Reaper, Errno> {
     let reaper = Reaper {
         pid: std::process::id(),
         events: epoll::create(CreateFlags::CLOEXEC)?,
-        opened_pidfd: open_pidfd(std::process::id() as i32).is_ok(),
+
         children: Mutex::default(),
         next: OnceLock::new(),
     };
-    let reaper = fork::start_quiet_thread(reaper, Reaper::run)?;
+    let reaper = fork::start_thread(reaper, Reaper::run)?;
     Ok(last()
         .map_or(&FIRST, |last| &last.next)
         .get_or_init(|| reaper))
 }
 
-/// Reaps the child `pid`, whose descriptor is `near`. A thread that waits does the reaper's work,
-/// which spares waking it.
-pub(super) fn wait(
-    pid: i32,
-    near: BorrowedFd<'_>,
-    blocking: bool,
-) -> Result<Option<Outcome>, Errno> {
-    let Some((reaper, child)) = current().and_then(|reaper| Some((reaper, reaper.take(pid)?)))
-    else {
-        return child::outcome(pid, blocking);
-    };
-    let Child { far, watch, .. } = child;
-    // Closing these takes long, so that is done while the child runs, if they can be made again.
-    let mut kept = Some(watch).filter(|_| !blocking || !reaper.opens_pidfds());
-    loop {
-        let outcome = child::outcome(pid, blocking);
-        if !matches!(outcome, Ok(None) | Err(Errno::INTR)) {
-            hang_up(&far);
-            return outcome;
-        }
-        // A child that nothing can watch is waited for to the end.
-        if let Some(watch) = kept.take().or_else(|| Watch::new(pid, None, near).ok()) {
-            return reaper.add(pid, far, watch).and(outcome);
+/// Hangs up the descriptor of the child `pid` and stops watching it, if it has been reaped.
+pub(super) fn forget_if_reaped(pid: i32) {
+    if let Some(reaper) = current()
+        && child::wait(pid, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT) == Err(Errno::CHILD)
+    {
+        let mut children = lock(&reaper.children);
+        // Another thread may have forked a new child with this id.
+        if children.get(&pid).is_some_and(Watch::has_ended) {
+            reaper.remove(&mut children, pid);
         }
     }
-}
-
-fn open_pidfd(pid: i32) -> Result<OwnedFd, Errno> {
-    rustix::process::pidfd_open(Pid::from_raw(pid).ok_or(Errno::SRCH)?, PidfdFlags::empty())
 }
 
 /// Closing would not do, for the parent's later children hold copies of the far end.
@@ -117,11 +92,15 @@ pub(super) fn hang_up(far: &OwnedFd) {
 }
 
 impl Watch {
-    pub fn new(pid: i32, pidfd: Option<OwnedFd>, near: BorrowedFd<'_>) -> Result<Watch, Errno> {
-        let pidfd = pidfd.map_or_else(|| open_pidfd(pid), Ok)?;
-        let witness = epoll::create(CreateFlags::CLOEXEC)?;
-        epoll::add(&witness, near, EventData::new_u64(0), EventFlags::empty())?;
-        Ok(Watch { pidfd, witness })
+    pub fn new(pidfd: OwnedFd, near: BorrowedFd<'_>, far: OwnedFd) -> Result<Watch, Errno> {
+        let weak = epoll::create(CreateFlags::CLOEXEC)?;
+        epoll::add(&weak, near, EventData::new_u64(0), EventFlags::empty())?;
+        Ok(Watch {
+            pidfd,
+            far,
+            weak,
+            hung_up: false,
+        })
     }
 
     fn has_ended(&self) -> bool {
@@ -131,77 +110,54 @@ impl Watch {
 
     /// Whether the descriptor, having been hung up, is still open anywhere.
     fn is_held(&self) -> bool {
-        epoll::wait(
-            &self.witness,
-            &mut [MaybeUninit::uninit()],
-            Some(&Default::default()),
-        )
-        .is_ok_and(|(events, _)| !events.is_empty())
+        let mut room = [MaybeUninit::uninit()];
+        let waited = epoll::wait(&self.weak, &mut room, Some(&Default::default()));
+        waited.is_ok_and(|(events, _)| !events.is_empty())
     }
-}
 
-impl Child {
     fn watched(&self) -> &OwnedFd {
-        if self.hung_up {
-            &self.far
-        } else {
-            &self.watch.pidfd
-        }
+        if self.hung_up { &self.far } else { &self.pidfd }
     }
 }
 
 impl Reaper {
-    /// Whether a pidfd can be opened for a child that exists already.
-    pub fn opens_pidfds(&self) -> bool {
-        self.opened_pidfd && !installed::may_have_limits()
-    }
-
-    /// Fails unless there are numbers free for a child's descriptors.
+    /// Fails unless there are numbers free for the four descriptors that a child takes.
     pub fn check_room(&self) -> Result<(), Errno> {
-        const NEEDED: usize = 4;
-        if !file::last_numbers_are_free::<NEEDED>() {
-            let copies = [(); NEEDED].map(|()| rustix::io::fcntl_dupfd_cloexec(&self.events, 0));
-            copies
-                .iter()
-                .all(Result::is_ok)
-                .then_some(())
-                .ok_or(Errno::MFILE)?;
+        let copies = [(); 4].map(|()| rustix::io::fcntl_dupfd_cloexec(&self.events, 0));
+        if copies.iter().any(Result::is_err) {
+            return Err(Errno::MFILE);
         }
         Ok(())
     }
 
-    pub fn add(&self, pid: i32, far: OwnedFd, watch: Watch) -> Result<(), Errno> {
-        // The program has reaped an earlier child with this id.
-        if let Some(earlier) = self.take(pid) {
-            hang_up(&earlier.far);
-        }
-        let child = Child {
-            far,
-            watch,
-            hung_up: false,
-        };
+    pub fn add(&self, pid: i32, watch: Watch) -> Result<(), Errno> {
         let mut children = lock(&self.children);
-        self.register(pid, &child)?;
-        children.insert(pid, child);
+        // The program may have reaped an earlier child with this id.
+        self.remove(&mut children, pid);
+        self.register(pid, &watch)?;
+        children.insert(pid, watch);
         Ok(())
     }
 
-    fn register(&self, pid: i32, child: &Child) -> Result<(), Errno> {
-        let (data, flags) = (
-            EventData::new_u64(pid as u64),
+    fn register(&self, pid: i32, watch: &Watch) -> Result<(), Errno> {
+        let data = EventData::new_u64(pid as u64);
+        epoll::add(
+            &self.events,
+            watch.watched(),
+            data,
             EventFlags::IN | EventFlags::ET,
-        );
-        epoll::add(&self.events, child.watched(), data, flags)
+        )
     }
 
-    fn take(&self, pid: i32) -> Option<Child> {
-        let child = lock(&self.children).remove(&pid)?;
-        if epoll::delete(&self.events, child.watched()).is_err() {
-            // The program has closed its descriptors, and may be reusing their numbers.
-            std::mem::forget(child);
-            return None;
+    fn remove(&self, children: &mut HashMap<i32, Watch>, pid: i32) {
+        let Some(watch) = children.remove(&pid) else {
+            return;
+        };
+        if epoll::delete(&self.events, watch.watched()).is_err() {
+            // The program has closed these descriptors, and may be reusing their numbers.
+            return std::mem::forget(watch);
         }
-        Some(child)
+        hang_up(&watch.far);
     }
 
     fn run(&self) {
@@ -222,7 +178,7 @@ impl Reaper {
             return;
         };
         // The event may be of an earlier child with this id.
-        if !child.watch.has_ended() || child.hung_up && child.watch.is_held() {
+        if !child.has_ended() || child.hung_up && child.is_held() {
             return;
         }
         if epoll::delete(&self.events, child.watched()).is_err() {
@@ -230,10 +186,10 @@ impl Reaper {
         }
         hang_up(&child.far);
         child.hung_up = true;
-        if child.watch.is_held() && self.register(pid, child).is_ok() {
+        if child.is_held() && self.register(pid, child).is_ok() {
             return;
         }
-        let _ = child::bury(child.watch.pidfd.as_fd());
+        let _ = child::reap_pidfd(child.pidfd.as_fd());
         children.remove(&pid);
     }
 }

@@ -13,7 +13,7 @@ use ancho_cap::compartment::{Channel, Context, Error, Options};
 use ancho_cap::{ECAPMODE, ENOTCAPABLE, Errno, Rights};
 use ancho_policy::Rights as Privileges;
 use ancho_sys::Sysno;
-use ancho_sys::cap::message;
+
 use ancho_sys::seccomp::{Action, Filter, Rule, Threads};
 use ancho_testkit::{Scene, eventually, stage};
 use serde::{Deserialize, Serialize};
@@ -146,9 +146,8 @@ fn descriptor_whose_limit_cannot_be_applied_stays_in_its_envelope() {
         let file = file("file");
         let (sending, receiving) = Channel::pair().unwrap();
         sending.send(&[], &[(file.as_fd(), Rights::READ)]).unwrap();
-        rustix::io::read(&receiving, &mut [0; 5]).unwrap();
-        let received = message::receive(receiving.as_fd(), &mut [0], message::room_for(1), 0);
-        let mut fd = received.unwrap().descriptors().next().unwrap();
+        let unopened = ancho_sys::channel::Channel::over(&receiving).receive();
+        let mut fd = unopened.unwrap().descriptors.remove(0);
         let no_filters = Rule {
             call: Sysno::seccomp,
             conditions: &[],
@@ -251,11 +250,11 @@ fn example(name: &str) -> std::path::PathBuf {
 #[test]
 fn shared_library_can_declare_a_compartment() {
     let t = Scene::new();
-    let host = t.command("python3 -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1])'");
+    let host = t.command(
+        "python3 -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1]).print_whether_confined()'",
+    );
     assert_eq!(
-        host.arg(example("libloaded_library.so"))
-            .env("CALL", "1")
-            .succeeds(),
+        host.arg(example("libloaded_library.so")).succeeds(),
         "Ok(true)\n"
     );
 }

@@ -45,18 +45,9 @@ unsafe extern "C" fn fileargs_init(
     } else {
         None
     };
-    // SAFETY: the contract is the same.
-    unsafe {
-        fileargs_cinit(
-            channel.as_deref(),
-            count,
-            names,
-            flags,
-            mode,
-            rights,
-            operations,
-        )
-    }
+    let channel = channel.as_deref();
+    // SAFETY: the contract is that of `fileargs_cinit`.
+    unsafe { fileargs_cinit(channel, count, names, flags, mode, rights, operations) }
 }
 
 #[unsafe(no_mangle)]
@@ -160,8 +151,10 @@ unsafe extern "C" fn fileargs_lstat(
     status(|| {
         let bytes = given(files)?.casper()?.stat_file(name.required()?)?;
         // SAFETY: by the contract it is null or a `struct stat`.
-        let copied = unsafe { fill(stat.cast(), size_of::<libc::stat>(), &bytes) };
-        given((copied > 0).then_some(()))
+        match unsafe { fill(stat.cast(), size_of::<libc::stat>(), &bytes) } {
+            0 => Err(Errno::FAULT),
+            _ => Ok(()),
+        }
     })
 }
 

@@ -16,10 +16,9 @@ impl Packer<'_> {
             .split_at_mut_checked(padding + bytes.len())
             .ok_or(Errno::RANGE)?;
         self.0 = rest;
-        used[padding..]
-            .iter_mut()
-            .zip(bytes)
-            .for_each(|(place, byte)| _ = place.write(*byte));
+        for (place, byte) in used[padding..].iter_mut().zip(bytes) {
+            place.write(*byte);
+        }
         Ok(used[padding..].as_mut_ptr().cast())
     }
 

@@ -35,6 +35,7 @@ cases!(mode:
     closes_processes,
     closes_addresses,
     closes_ipc_and_system_state,
+    closes_source_routes_and_line_disciplines,
     new_udp_socket_hears_nothing,
     at_calls_work_beneath_a_directory,
     at_calls_cannot_escape,

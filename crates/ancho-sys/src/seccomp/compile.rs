@@ -1,7 +1,5 @@
 //! Turns rules into classic BPF. Jumps go forward only, so the program is written back to front.
 
-mod bitmaps;
-
 use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET};
 use libc::{BPF_LD, BPF_RET, BPF_W, sock_filter};
 
@@ -48,18 +46,13 @@ impl Span<'_> {
     }
 }
 
-pub(super) fn compile(rules: &[Rule<'_>], default: Action, short: bool) -> Vec<sock_filter> {
+pub(super) fn compile(rules: &[Rule<'_>], default: Action) -> Vec<sock_filter> {
     let mut rules = std::borrow::Cow::Borrowed(rules);
     if !rules.is_sorted_by_key(|rule| rule.call.id()) {
         rules.to_mut().sort_by_key(|rule| rule.call.id());
     }
     let mut program = Program::default();
-    let decide = if short {
-        Program::bitmaps
-    } else {
-        Program::tree
-    };
-    let tree = decide(&mut program, &spans(&rules, default));
+    let tree = program.tree(&spans(&rules, default));
     let native = program.load(NUMBER_OFFSET, tree);
     let check = program.jump(BPF_JEQ, ARCHITECTURE, native, Target::Return(FOREIGN));
     program.load(ARCHITECTURE_OFFSET, check);

@@ -126,14 +126,7 @@ impl Filter {
     /// Compiles `rules` into a binary tree over the call's number. A call that no rule decides
     /// gets `default`. A call of another architecture, or of x32, gets `ENOSYS`.
     pub fn compile(rules: &[Rule<'_>], default: Action) -> Filter {
-        let program = compile::compile(rules, default, false);
-        Filter { program }
-    }
-
-    /// The same with bitmaps in place of most of the tree. For rules on hundreds of calls that is
-    /// quicker to install, but the kernel runs it for nearly every call, allowed or not.
-    pub fn compile_short(rules: &[Rule<'_>], default: Action) -> Filter {
-        let program = compile::compile(rules, default, true);
+        let program = compile::compile(rules, default);
         Filter { program }
     }
 

@@ -194,14 +194,11 @@ CASE(child_does_not_allocate_in_the_memory_of_its_host) {
 CASE(stopping_leaves_no_process) {
     struct lc_sandbox *sandbox;
     OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
-    /* Where the host cannot tell that it has one thread, the monitor is an orphan. */
-    int expected = unshare(CLONE_THREAD) == 0 ? -1 : 1;
     close(file("plain"));
     FAILS(lch_start("plain", NULL, 0, NULL, &sandbox), ECAPMODE);
-    CHECK((waitpid(-1, NULL, __WALL) < 0 ? -1 : 1) == expected);
+    FAILS(waitpid(-1, NULL, __WALL), ECHILD);
     lch_stop(start(NULL));
-    CHECK((waitpid(-1, NULL, __WALL) < 0 ? -1 : 1) == expected);
-    FAILS(waitpid(-1, NULL, __WALL | WNOHANG), ECHILD);
+    FAILS(waitpid(-1, NULL, __WALL), ECHILD);
 }
 
 enum { MANY = 200 };

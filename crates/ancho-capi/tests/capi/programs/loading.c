@@ -1,4 +1,4 @@
-/* A compartment's first calls, made while its loader's descriptor number is hardly watched. */
+/* A compartment's first calls, on the descriptor number that its loader has used. */
 #include "check.h"
 #include <dlfcn.h>
 #include <libcapsicum.h>
@@ -16,7 +16,7 @@
 #include <time.h>
 
 /* The first free number, with no descriptors but the streams and the channel. */
-enum { LANE = 4 };
+enum { FIRST = 4 };
 
 /* Runs a case as a compartment and gives its exit code. Its standard input lacks the rights that
    a library has, and its standard output is its program. */
@@ -34,9 +34,9 @@ static int run(char *name, int variant) {
 
 static int variant(void) { return arguments[2][0] - '0'; }
 
-static int memory_in_lane(void) {
-    CHECK(memfd_create("", 0) == LANE && write(LANE, "content", 7) == 7);
-    return LANE;
+static int memory_at_first(void) {
+    CHECK(memfd_create("", 0) == FIRST && write(FIRST, "content", 7) == 7);
+    return FIRST;
 }
 
 static void can_do_anything(int fd) {
@@ -55,11 +55,11 @@ static void can_only_read(int fd) {
 }
 
 CASE(limits_its_own) {
-    can_do_anything(memory_in_lane());
-    LIMIT(LANE, CAP_READ);
-    can_only_read(LANE);
-    OK(close(LANE));
-    can_do_anything(memory_in_lane());
+    can_do_anything(memory_at_first());
+    LIMIT(FIRST, CAP_READ);
+    can_only_read(FIRST);
+    OK(close(FIRST));
+    can_do_anything(memory_at_first());
 }
 
 CASE(limit_holds_on_the_number_of_the_libraries) { CHECK(run("limits_its_own", 0) == 0); }
@@ -80,14 +80,14 @@ CASE(copies_its_input) {
     struct sock_fprog filter = {4, pretence};
     switch (variant()) {
     case THREAD: CHECK(pthread_create(&(pthread_t){0}, NULL, sleeps, NULL) == 0); break;
-    case CHILD: succeeds(IN_CHILD(CHECK(dup(0) == LANE); can_only_read(LANE))); break;
+    case CHILD: succeeds(IN_CHILD(CHECK(dup(0) == FIRST); can_only_read(FIRST))); break;
     case FILTER: OK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter)); break;
     case OLD_FILTER: OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)); break;
     case HIDING: OK(prctl(PR_SET_DUMPABLE, 0)); break;
     case OTHER_PROGRAM: OK(fexecve(1, (char *[]){"loading", "copies_its_input", "0", NULL}, environ));
     }
-    CHECK(dup(0) == LANE);
-    can_only_read(LANE);
+    CHECK(dup(0) == FIRST);
+    can_only_read(FIRST);
 }
 
 CASE(limit_holds_there_whatever_came_first) {
@@ -100,13 +100,13 @@ CASE(makes_an_object) {
     int ends[2];
     cap_rights_t rights, all;
     switch (variant()) {
-    case 0: memory_in_lane(); break;
-    case 1: CHECK(pipe(ends) == 0 && ends[0] == LANE); break;
-    case 2: CHECK(eventfd(0, 0) == LANE); break;
-    case 3: CHECK(inotify_init() == LANE); break;
-    case 4: CHECK(socket(AF_UNIX, SOCK_STREAM, 0) == LANE);
+    case 0: memory_at_first(); break;
+    case 1: CHECK(pipe(ends) == 0 && ends[0] == FIRST); break;
+    case 2: CHECK(eventfd(0, 0) == FIRST); break;
+    case 3: CHECK(inotify_init() == FIRST); break;
+    case 4: CHECK(socket(AF_UNIX, SOCK_STREAM, 0) == FIRST);
     }
-    CHECK(cap_rights_get(LANE, &rights) == 0 && cap_rights_get(3, &all) == 0);
+    CHECK(cap_rights_get(FIRST, &rights) == 0 && cap_rights_get(3, &all) == 0);
     CHECK(cap_rights_contains(&rights, &all));
 }
 
@@ -132,10 +132,9 @@ CASE(keeps_a_library) {
     Dl_info library;
     CHECK(dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &library));
     CHECK(open_as_loader("/etc/passwd") == -ENOENT);
-    CHECK(open_as_loader(library.dli_fname) == LANE);
-    /* With the lane taken, the next one is put where every call is watched. */
-    CHECK(open_as_loader(library.dli_fname) == LANE + 1);
-    for (int fd = LANE; fd < LANE + 2; fd++) {
+    CHECK(open_as_loader(library.dli_fname) == FIRST);
+    CHECK(open_as_loader(library.dli_fname) == FIRST + 1);
+    for (int fd = FIRST; fd < FIRST + 2; fd++) {
         can_do_anything(fd);
         DENIED(flock(fd, LOCK_UN));
     }
@@ -150,7 +149,7 @@ CASE(makes_rare_calls) {
     /* The clock of the host. */
     clockid_t foreign = ~getppid() * 8 + 2;
     struct sock_fprog filter = {1, pretence + 3};
-    int ends[2], fd = memory_in_lane();
+    int ends[2], fd = memory_at_first();
     CLOSED(syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0));
     DENIED(syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0));
     DENIED(syscall(SYS_clone, CLONE_UNTRACED | SIGCHLD, 0));
@@ -191,8 +190,7 @@ static void ignore(int number) { (void)number; }
 
 CASE(loads_under_fire) {
     struct stat status;
-    memory_in_lane();
-    /* Afterwards the monitor cannot answer `fstat` in the program's place. */
+    memory_at_first();
     if (variant() & 1)
         umask(0);
     if (variant() & 2)
@@ -202,7 +200,7 @@ CASE(loads_under_fire) {
         for (int i = 0; i < 3; i++) {
             OK(setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 1 + round}}, NULL));
             if (i == 0)
-                CHECK(fstat(LANE, &status) == 0 && status.st_size == 7);
+                CHECK(fstat(FIRST, &status) == 0 && status.st_size == 7);
             else if (i == 1)
                 CLOSED(open("file", O_RDONLY));
             else if (round % 10 == 0)
@@ -226,16 +224,16 @@ static struct sock_filter allow_list[] = {
 
 CASE(hardens_itself) {
     struct stat status;
-    memory_in_lane();
+    memory_at_first();
     OK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &(struct sock_fprog){4, allow_list}));
-    /* A call that comes while one of these has the turn is made again. */
+    /* A call that comes while one of these is in `dup` or `close` has to wait. */
     for (int i = 0; i < 2; i++)
         CHECK(pthread_create(&(pthread_t){0}, NULL, copies, NULL) == 0);
     for (int round = 0; round < 300; round++)
         if (variant())
             CLOSED(open("file", O_RDONLY));
         else
-            CHECK(syscall(SYS_newfstatat, LANE, "", memset(&status, 0, sizeof status), AT_EMPTY_PATH) == 0 && status.st_size == 7);
+            CHECK(syscall(SYS_newfstatat, FIRST, "", memset(&status, 0, sizeof status), AT_EMPTY_PATH) == 0 && status.st_size == 7);
 }
 
 CASE(own_allow_list_sees_no_unknown_call) {

@@ -166,6 +166,18 @@ CASE(closes_ipc_and_system_state) {
     FAILS(syscall(SYS_io_uring_setup, 1, (char[120]){0}), ENOSYS);
 }
 
+CASE(closes_source_routes_and_line_disciplines) {
+    int udp = OK(socket(AF_INET, SOCK_DGRAM, 0)), terminal = OK(posix_openpt(O_RDWR | O_NOCTTY)), discipline = 0;
+    const char no_operations[4] = {1, 1, 1, 1};
+    OK(setsockopt(udp, SOL_IP, IP_OPTIONS, no_operations, 4));
+    OK(ioctl(terminal, TIOCSETD, &discipline));
+    OK(cap_enter());
+    CLOSED(setsockopt(udp, SOL_IP, IP_OPTIONS, no_operations, 4));
+    CLOSED(setsockopt(udp, SOL_IPV6, IPV6_RTHDR, NULL, 0));
+    CLOSED(ioctl(terminal, TIOCSETD, &discipline));
+    OK(setsockopt(udp, SOL_IP, IP_TTL, &(int){9}, sizeof(int)));
+}
+
 CASE(new_udp_socket_hears_nothing) {
     int pair[2];
     OK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));

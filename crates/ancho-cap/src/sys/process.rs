@@ -1,0 +1,59 @@
+//! Asking about this process.
+
+use std::ffi::{CStr, OsStr, OsString, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::{Errno, Sysno, syscall};
+
+/// The `prctl` option that carries a request to the monitor. The kernel has no such option.
+pub const REQUEST: u32 = u32::from_be_bytes(*b"anch");
+
+/// Makes a request of the monitor. Fails with `EINVAL` if there is none.
+pub fn request(operation: u64, args: [u64; 4]) -> Result<u64, Errno> {
+    let [a, b, c, d] = args.map(|argument| argument as usize);
+    let args = [REQUEST as usize, operation as usize, a, b, c, d];
+    // SAFETY: the kernel refuses the option, and the monitor takes the arguments as numbers.
+    unsafe { syscall(Sysno::prctl, args) }.map(|value| value as u64)
+}
+
+/// Whether starting the program gave it privilege, as set-user-ID does.
+pub fn is_privileged_run() -> bool {
+    // SAFETY: the function only reads the auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// A variable, unless the program is privileged and must not trust its environment.
+pub fn trusted_variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|_| !is_privileged_run())
+}
+
+fn dladdr(address: usize) -> Option<libc::Dl_info> {
+    // SAFETY: the structure holds only pointers, and `dladdr` only compares the address.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address as *const c_void, &raw mut found) != 0).then_some(found)
+    }
+}
+
+/// The shared library that holds the code at `address`, or `None` if the program itself does.
+pub fn library_of(address: usize) -> Option<PathBuf> {
+    // SAFETY: the function only reads the auxiliary vector.
+    let program = dladdr(unsafe { libc::getauxval(libc::AT_PHDR) } as usize)?;
+    let found = dladdr(address).filter(|found| found.dli_fbase != program.dli_fbase)?;
+    // SAFETY: the loader keeps the name while the library is loaded.
+    let name = unsafe { CStr::from_ptr(found.dli_fname) };
+    Some(OsStr::from_bytes(name.to_bytes()).into())
+}
+
+/// Whether this is known to be the process's only thread.
+pub fn is_single_threaded() -> bool {
+    // SAFETY: with this flag the call changes nothing, and succeeds only if there is no other.
+    unsafe { syscall(Sysno::unshare, [libc::CLONE_THREAD as usize]) }.is_ok()
+}
+
+/// Ends the process at once, without exit handlers.
+pub fn exit(status: i32) -> ! {
+    // SAFETY: nothing runs afterwards.
+    unsafe { libc::_exit(status) }
+}
