@@ -66,7 +66,7 @@ pub(crate) fn unknown_privilege(name: &str) -> LoadError {
 }
 
 /// Text of a bounded length that cannot move a terminal's cursor.
-fn printable(text: impl fmt::Display) -> String {
+pub(crate) fn printable(text: impl fmt::Display) -> String {
     let start: String = text.to_string().chars().take(1000).collect();
     ancho_policy::internal::escape_controls(&start)
 }

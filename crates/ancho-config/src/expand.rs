@@ -1,12 +1,18 @@
 //! `~`, `$NAME`, `${NAME:-DEFAULT}` and `${FINDER:ARGUMENT}` in a policy's values.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
-use crate::allowance::Allowance;
-use crate::{LoadError, find};
+use crate::source::Source;
+use crate::{LoadError, git, host};
 
 /// How deep `${...}` may nest.
 const DEEPEST: usize = 8;
+
+#[rustfmt::skip]
+const FINDERS: [&str; 9] = [
+    "program", "root", "setting", "real", "public", "present", "absent", "git", "gitconfig",
+];
 
 /// A text with everything filled in.
 pub(crate) enum Expanded {
@@ -15,87 +21,150 @@ pub(crate) enum Expanded {
     Lacks(String),
 }
 
-pub(crate) fn expand(text: &str, allowance: &Allowance) -> Result<Expanded, LoadError> {
-    allowance.text.spend(text.len())?;
-    expand_at(text, 0, allowance)
-}
-
-fn expand_at(text: &str, depth: usize, allowance: &Allowance) -> Result<Expanded, LoadError> {
-    if depth > DEEPEST {
-        let message = format!("variables nest more than {DEEPEST} deep");
-        return Err(LoadError::new(message).with_help("write fewer defaults"));
-    }
-    let mut parts = Vec::new();
-    let mut rest = text;
-    if text == "~" || text.starts_with("~/") {
-        parts.push(variable("HOME"));
-        rest = &text[1..];
-    }
-    while let Some((before, after)) = rest.split_once('$') {
-        parts.push(Expanded::Text(before.into()));
-        let (part, length) = reference(after, depth, allowance)?;
-        if let Expanded::Text(text) = &part {
-            allowance.text.spend(text.len())?;
-        }
-        parts.push(part);
-        rest = &after[length..];
-    }
-    let mut whole = OsString::new();
-    for part in parts {
-        match part {
-            Expanded::Text(text) => whole.push(text),
-            lacking => return Ok(lacking),
-        }
-    }
-    whole.push(rest);
-    Ok(Expanded::Text(whole))
-}
-
-/// The value of what follows a `$`, and how many bytes that takes up.
-fn reference(
-    text: &str,
+/// Fills in the values of `source`.
+#[derive(Clone, Copy)]
+pub(crate) struct Expander<'a> {
+    source: &'a Source,
     depth: usize,
-    allowance: &Allowance,
-) -> Result<(Expanded, usize), LoadError> {
-    if text.starts_with('$') {
-        return Ok((Expanded::Text("$".into()), 1));
-    }
-    if !text.starts_with('{') {
-        return match split_name(text).0 {
-            "" => Err(malformed()),
-            name => Ok((variable(name), name.len())),
-        };
-    }
-    let end = closing_brace(text).ok_or_else(malformed)?;
-    Ok((braced(&text[1..end], depth, allowance)?, end + 1))
+    /// Whether the text names a file whose content decides what is granted. Every file that a
+    /// finder then looks for is an input of the policy, even if it is missing.
+    names_input: bool,
 }
 
-fn braced(text: &str, depth: usize, allowance: &Allowance) -> Result<Expanded, LoadError> {
-    let (name, rest) = split_name(text);
-    if name.is_empty() {
-        return Err(malformed());
-    }
-    if rest.is_empty() {
-        return Ok(variable(name));
-    }
-    if let Some(default) = rest.strip_prefix(":-") {
-        return match variable(name) {
-            Expanded::Lacks(_) => expand_at(default, depth + 1, allowance),
-            value => Ok(value),
-        };
-    }
-    let argument = rest.strip_prefix(':').ok_or_else(malformed)?;
-    let finder = find::finder(name)?;
-    Ok(match expand_at(argument, depth + 1, allowance)? {
-        Expanded::Text(argument) => {
-            allowance.questions.spend(1)?;
-            let found = finder(&argument, &allowance.entries);
-            // A search that was cut short has found nothing out.
-            allowance.entries.spend(0)?;
-            found.map_or(Expanded::Lacks(format!("${{{text}}}")), Expanded::Text)
+impl<'a> Expander<'a> {
+    pub(crate) fn new(source: &'a Source) -> Expander<'a> {
+        Expander {
+            source,
+            depth: 0,
+            names_input: false,
         }
-        lacking => lacking,
-    })
+    }
+
+    /// The same, for the name of a file that the policy is read from.
+    pub(crate) fn for_input(mut self) -> Expander<'a> {
+        self.names_input = true;
+        self
+    }
+
+    pub(crate) fn expand(mut self, text: &str) -> Result<Expanded, LoadError> {
+        let budget = &self.source.budget.text;
+        if self.depth == 0 {
+            budget.spend(text.len())?;
+        } else if self.depth > DEEPEST {
+            let message = format!("variables nest more than {DEEPEST} deep");
+            return Err(LoadError::new(message).with_help("write fewer defaults"));
+        }
+        self.depth += 1;
+        let mut parts = Vec::new();
+        let mut rest = text;
+        if text == "~" || text.starts_with("~/") {
+            parts.push(variable("HOME"));
+            rest = &text[1..];
+        }
+        while let Some((before, after)) = rest.split_once('$') {
+            parts.push(Expanded::Text(before.into()));
+            let (part, length) = self.reference(after)?;
+            if let Expanded::Text(text) = &part {
+                budget.spend(text.len())?;
+            }
+            parts.push(part);
+            rest = &after[length..];
+        }
+        let mut whole = OsString::new();
+        for part in parts {
+            match part {
+                Expanded::Text(text) => whole.push(text),
+                lacking => return Ok(lacking),
+            }
+        }
+        whole.push(rest);
+        Ok(Expanded::Text(whole))
+    }
+
+    /// The value of what follows a `$`, and how many bytes that takes up.
+    fn reference(self, text: &str) -> Result<(Expanded, usize), LoadError> {
+        if text.starts_with('$') {
+            return Ok((Expanded::Text("$".into()), 1));
+        }
+        if !text.starts_with('{') {
+            return match split_name(text).0 {
+                "" => Err(malformed()),
+                name => Ok((variable(name), name.len())),
+            };
+        }
+        let end = closing_brace(text).ok_or_else(malformed)?;
+        Ok((self.braced(&text[1..end])?, end + 1))
+    }
+
+    /// The value of `${text}`.
+    fn braced(mut self, text: &str) -> Result<Expanded, LoadError> {
+        let (name, rest) = split_name(text);
+        if name.is_empty() {
+            return Err(malformed());
+        }
+        if rest.is_empty() {
+            return Ok(variable(name));
+        }
+        if let Some(default) = rest.strip_prefix(":-") {
+            return match variable(name) {
+                Expanded::Lacks(_) => self.expand(default),
+                value => Ok(value),
+            };
+        }
+        let argument = rest.strip_prefix(':').ok_or_else(malformed)?;
+        if !FINDERS.contains(&name) {
+            let error = LoadError::new(format_args!("there is no finder called `{name}`"));
+            return Err(error.suggesting(name, &FINDERS));
+        }
+        self.names_input |= name == "setting";
+        let argument = match self.expand(argument)? {
+            Expanded::Text(argument) => argument,
+            lacking => return Ok(lacking),
+        };
+        self.source.budget.questions.spend(1)?;
+        let found = self.find(name, &argument);
+        // A search that was cut short has found nothing out.
+        self.source.budget.entries.spend(0)?;
+        Ok(found.map_or(Expanded::Lacks(format!("${{{text}}}")), Expanded::Text))
+    }
+
+    /// The value of `${finder:argument}`.
+    fn find(self, finder: &str, argument: &OsStr) -> Option<OsString> {
+        if cfg!(fuzzing) {
+            return Some(argument.into());
+        }
+        let path = Path::new(argument);
+        let entries = &self.source.budget.entries;
+        let passes = match finder {
+            "program" => return Some(host::program(argument)?.into()),
+            "root" => {
+                let (program, mark) = argument.to_str()?.split_once(':')?;
+                return Some(host::installation(program, mark)?.into());
+            }
+            "setting" => {
+                let (name, file) = argument.to_str()?.split_once(':')?;
+                self.source.add_input(file.into());
+                return host::setting(name, file.as_ref());
+            }
+            "git" => return git::find(argument.to_str()?),
+            "gitconfig" => return Some(git::parameters(argument.to_str()?)),
+            "real" => host::is_real(path),
+            "public" => host::is_public(path),
+            "present" => host::is_present(path, entries),
+            "absent" => !host::is_present(path, entries),
+            _ => return None,
+        };
+        if self.names_input {
+            self.source.add_input(path.to_owned());
+        }
+        passes.then(|| path.into())
+    }
+}
+
+/// Whether what `text` expands to may depend on where ancho is started.
+pub(crate) fn uses_working_directory(text: &str) -> bool {
+    let references = ["$PWD", "${PWD", "$OLDPWD", "${OLDPWD", "${git:checkout"];
+    references.iter().any(|reference| text.contains(reference))
 }
 
 fn split_name(text: &str) -> (&str, &str) {

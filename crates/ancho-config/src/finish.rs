@@ -4,40 +4,47 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use ancho_policy::internal::near_miss;
-use ancho_policy::{Authority, Grant, Policy, Rights};
+use ancho_policy::{Grant, Rights};
 
-use crate::layers::{Conditional, Draft, real};
-use crate::{LoadError, Loaded};
+use crate::layers::{Conditional, Draft};
+use crate::paths::{Resolved, real};
+use crate::protect::{plugin_files, protect};
+use crate::reach::{Reach, allow_change};
+use crate::{LoadError, Loaded, git, home};
 
 impl Draft {
     pub(crate) fn finish(mut self) -> Result<Loaded, LoadError> {
-        self.distrust_tools();
+        self.drop_redirected_tools();
         self.meet_conditions();
-        self.check_paths()?;
+        for (grant, location) in &self.relative {
+            home::check_relative(grant).map_err(|error| error.at(location))?;
+        }
+        self.check_required_paths()?;
+        self.check_optional_links()?;
+
+        let policy = &mut self.loaded.policy;
+        let reach = Reach::of(policy);
+        self.inputs.extend(plugin_files(policy));
+        for input in &self.inputs {
+            protect(policy, &reach, input);
+        }
+        self.loaded.repositories = git::apply(policy, &reach, self.has_git_profile)?;
         Ok(self.loaded)
     }
 
     /// Drops each grant of `[tools]` that is missing, or that goes through a link which the
     /// sandbox can change: an earlier run may have aimed it anywhere.
-    fn distrust_tools(&mut self) {
-        let policy = &mut self.loaded.policy;
+    fn drop_redirected_tools(&mut self) {
         let is_tool = |grant: &Grant| grant.optional && grant.additive;
-        policy
-            .grants
-            .retain(|grant| !is_tool(grant) || grant.path.exists());
-        let authority = authority(policy);
-        let is_writable = |folder: &Path| {
-            let rights = authority.at(&real(folder)).rights();
-            rights.contains(Rights::ADD_SYMLINK)
-        };
-        let is_exposed = |grant: &Grant| {
-            let path = std::path::absolute(&grant.path).unwrap_or_default();
-            let mut links = path.ancestors().filter(|name| name.is_symlink());
-            links.any(|link| link.parent().is_some_and(is_writable))
-        };
-        policy
-            .grants
-            .retain(|grant| !is_tool(grant) || !is_exposed(grant));
+        let policy = &mut self.loaded.policy;
+        if !policy.grants.iter().any(is_tool) {
+            return;
+        }
+        let grants = &mut policy.grants;
+        grants.retain(|grant| !is_tool(grant) || grant.path.exists());
+        let reach = Reach::of(policy);
+        let grants = &mut policy.grants;
+        grants.retain(|grant| !is_tool(grant) || !reach.can_redirect(&Resolved::new(&grant.path)));
     }
 
     fn meet_conditions(&mut self) {
@@ -45,19 +52,57 @@ impl Draft {
             return;
         }
         let policy = &mut self.loaded.policy;
-        let authority = authority(policy);
+        let authority = Reach::of(policy).authority;
         for Conditional { path, right, then } in self.conditionals.drain(..) {
             if authority.at(&real(&path)).rights().contains(right) {
                 let added = then.loaded.policy;
                 policy.grants.extend(added.grants);
                 policy.denials.extend(added.denials);
                 self.required.extend(then.required);
+                self.relative.extend(then.relative);
             }
         }
     }
 
-    /// The launcher would refuse these paths too, but could not name the line.
-    fn check_paths(&self) -> Result<(), LoadError> {
+    /// An optional path need not have existed in an earlier run, which could then make it a link
+    /// to anything. So such a link may lead only to what the rest of the policy grants.
+    fn check_optional_links(&self) -> Result<(), LoadError> {
+        let mut linked = Vec::new();
+        for (grant, location) in &self.optional {
+            let resolved = Resolved::new(&grant.path);
+            if !resolved.links.is_empty() && resolved.path.exists() {
+                linked.push((grant, location, resolved));
+            }
+        }
+        if linked.is_empty() {
+            return Ok(());
+        }
+        let mut rest = self.loaded.policy.clone();
+        let reach = Reach::of(&rest);
+        linked.retain(|(.., resolved)| reach.can_redirect(resolved));
+        let suspects: BTreeSet<_> = linked.iter().map(|(grant, ..)| &grant.path).collect();
+        rest.grants.retain(|grant| !suspects.contains(&grant.path));
+        rest.maps.retain(|map| !suspects.contains(&map.outside));
+        let rest = Reach::of(&rest);
+        for (grant, location, Resolved { path, .. }) in linked {
+            let wanted = grant.privileges.reach();
+            if rest.rights(&path).contains(wanted) || !allow_change(wanted) && rest.can_read(&path)
+            {
+                continue;
+            }
+            let message = format!(
+                "cannot grant {}: it leads to {} by a link that a sandbox could have made",
+                grant.path.display(),
+                path.display()
+            );
+            let help = "if the link is yours, name its target, or move the entry out of [optional]";
+            return Err(LoadError::new(message).with_help(help).at(location));
+        }
+        Ok(())
+    }
+
+    /// The planner would refuse a missing path too, but could not name the line.
+    fn check_required_paths(&self) -> Result<(), LoadError> {
         let maps = &self.loaded.policy.maps;
         let mapped: BTreeSet<_> = maps.iter().map(|map| real(&map.inside)).collect();
         for (grant, location) in &self.required {
@@ -76,26 +121,15 @@ impl Draft {
                 std::io::ErrorKind::NotFound => "no such file or directory".to_owned(),
                 kind => kind.to_string(),
             };
-            let help = near_miss(&grant.path).unwrap_or_else(|| match grant.additive {
-                true => "check the path, or create it first".to_owned(),
-                false => "check the path, or list it under [optional]".to_owned(),
-            });
+            let advice = if grant.additive {
+                "check the path, or create it first"
+            } else {
+                "check the path, or list it under [optional]"
+            };
+            let help = near_miss(&grant.path).unwrap_or(advice.to_owned());
             let message = format!("cannot grant {}: {cause}", grant.path.display());
             return Err(LoadError::new(message).with_help(help).at(location));
         }
         Ok(())
     }
-}
-
-fn authority(policy: &Policy) -> Authority {
-    let mut authority = Authority::default();
-    for grant in &policy.grants {
-        let mut grant = grant.clone();
-        grant.path = real(&grant.path);
-        authority.grant(&grant);
-    }
-    for pattern in &policy.denials {
-        authority.deny(&pattern.with_prefix(real(pattern.prefix())));
-    }
-    authority
 }

@@ -5,12 +5,13 @@ use ancho_policy::{Authority, Policy, Protocol};
 
 use crate::layers::Draft;
 use crate::source::Source;
-use crate::{LoadError, gitconfig, section, shill};
+use crate::{LoadError, entry, git, shill};
 
-/// Reads a TOML policy, and the same text as git's settings.
+/// Reads a TOML policy, and the same bytes as git's settings and as its index.
 pub fn fuzz_toml(input: &[u8]) {
-    load(input, section::read);
-    gitconfig::entries(&String::from_utf8_lossy(input));
+    load(input, entry::read);
+    git::syntax::parse(input);
+    let _ = git::index::read_gitlinks(input, 20, &mut Vec::new());
 }
 
 /// Reads a SHILL policy.

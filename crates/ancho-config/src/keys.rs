@@ -4,9 +4,9 @@
 
 use ancho_policy::Rights;
 
+use crate::entry::Entry;
 use crate::layers::Draft;
 use crate::rules;
-use crate::section::Entry;
 use crate::values::{self, Applied, count, duration, give, parsed, push, set, turn_on};
 
 pub(crate) struct Key {

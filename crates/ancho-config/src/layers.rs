@@ -9,8 +9,9 @@ use std::rc::Rc;
 
 use ancho_policy::{Grant, Policy, Rights};
 
+use crate::paths::real;
 use crate::source::Source;
-use crate::{LoadError, section, shill};
+use crate::{LoadError, Repositories, entry, home, shill};
 
 /// How deep includes may nest.
 const DEEPEST_INCLUDE: usize = 16;
@@ -33,6 +34,8 @@ pub struct Loaded {
     pub explain: bool,
     /// Whether a file asks for the user to decide denials.
     pub ask: bool,
+    /// The git repositories that the sandbox can write. Ask it for new commands after the run.
+    pub repositories: Repositories,
 }
 
 /// A policy that is being put together.
@@ -47,6 +50,13 @@ pub(crate) struct Draft {
     pub(crate) conditionals: Vec<Conditional>,
     /// The grants whose paths must exist, each with the line that made it.
     pub(crate) required: Vec<(Grant, String)>,
+    /// The grants and maps of `[optional]`, each with its line.
+    pub(crate) optional: Vec<(Grant, String)>,
+    /// The grants and maps whose paths are not spelled out in full, each with its line.
+    pub(crate) relative: Vec<(Grant, String)>,
+    /// The files that the policy was read from, or would have been if they existed.
+    pub(crate) inputs: Vec<PathBuf>,
+    pub(crate) has_git_profile: bool,
     /// The paths at which a map shows something already.
     pub(crate) mapped: BTreeSet<PathBuf>,
     /// The files that include the one being read.
@@ -64,19 +74,28 @@ pub(crate) struct Conditional {
 ///
 /// Lists add up. For a single value, a variable, or the grant of one very path, a policy
 /// overrides what it includes.
+///
+/// With or without `names`, this protects the policy's own files and what git would run in a
+/// writable checkout, and refuses a relative path that comes to the home folder.
 pub fn load(policy: Policy, names: &[impl AsRef<Path>]) -> Result<Loaded, LoadError> {
+    let mapped = policy.maps.iter().map(|map| Grant::read(&map.outside));
+    for grant in policy.grants.iter().cloned().chain(mapped) {
+        if !home::is_spelled_out(&grant.path) {
+            home::check_relative(&grant)?;
+        }
+    }
     let mut draft = Draft::default();
     draft.loaded.policy = policy;
     if names.is_empty() {
-        return Ok(draft.loaded);
+        return draft.finish();
     }
     let policy = &draft.loaded.policy;
-    let (above, allowance) = (granted(&policy.grants), Rc::default());
+    let (above, budget) = (granted(&policy.grants), Rc::default());
     draft.mapped = policy.maps.iter().map(|map| map.inside.clone()).collect();
     draft.reverse_ordered_lists();
     for name in names.iter().rev() {
         let source = Source::open(name.as_ref(), Path::new(""))?;
-        draft.add(&source.sharing(&allowance), &above)?;
+        draft.add(&source.sharing(&budget), &above)?;
     }
     draft.reverse_ordered_lists();
     draft.finish()
@@ -99,20 +118,32 @@ impl Draft {
         policy.rules.plugins.reverse();
     }
 
-    /// Adds `source`, but for its grants of the paths `above`.
+    /// Adds `source`, except for its grants of the paths that a higher layer grants, `above`.
     fn add(&mut self, source: &Source, above: &BTreeSet<PathBuf>) -> Result<(), LoadError> {
         self.admit(source)?;
         let start = self.loaded.policy.grants.len();
         let first_conditional = self.conditionals.len();
-        match shill::recognizes(source) {
-            true => shill::read(source, self)?,
-            false => section::read(source, self)?,
+        let (first_optional, first_relative) = (self.optional.len(), self.relative.len());
+        if shill::recognizes(source) {
+            shill::read(source, self)?;
+        } else {
+            entry::read(source, self)?;
         }
-        let mut own = self.loaded.policy.grants.split_off(start);
+        self.inputs.extend(source.inputs.take());
+        self.has_git_profile |= source.profile.is_some_and(|it| it.name() == "git");
+
         let is_free = |grant: &Grant| above.is_empty() || !above.contains(&real(&grant.path));
+        let keep_free = |list: &mut Vec<(Grant, String)>, first| {
+            let added = list.split_off(first);
+            list.extend(added.into_iter().filter(|(grant, _)| is_free(grant)));
+        };
+        let mut own = self.loaded.policy.grants.split_off(start);
         own.retain(is_free);
-        for conditional in &mut self.conditionals[first_conditional..] {
-            conditional.then.loaded.policy.grants.retain(is_free);
+        keep_free(&mut self.optional, first_optional);
+        keep_free(&mut self.relative, first_relative);
+        for Conditional { then, .. } in &mut self.conditionals[first_conditional..] {
+            then.loaded.policy.grants.retain(is_free);
+            keep_free(&mut then.relative, 0);
         }
         let includes = std::mem::take(&mut self.includes);
         let mut above = above.clone();
@@ -123,7 +154,7 @@ impl Draft {
         self.chain.push(source.identity.clone());
         for (name, location) in includes {
             Source::open(&name, &source.folder)
-                .and_then(|included| self.add(&included.sharing(&source.allowance), &above))
+                .and_then(|included| self.add(&included.sharing(&source.budget), &above))
                 .map_err(|error| error.at(location))?;
         }
         self.chain.pop();
@@ -149,19 +180,4 @@ impl Draft {
 fn granted(grants: &[Grant]) -> BTreeSet<PathBuf> {
     let replacing = grants.iter().filter(|grant| !grant.additive);
     replacing.map(|grant| real(&grant.path)).collect()
-}
-
-/// `path` made absolute, with links resolved as far as it exists.
-pub(crate) fn real(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_default();
-    if let Ok(resolved) = path.canonicalize() {
-        return resolved;
-    }
-    let starts: Vec<&Path> = path.ancestors().collect();
-    let missing = starts.partition_point(|start| !start.exists());
-    let resolved = starts[missing..].iter().find_map(|start| {
-        let rest = path.strip_prefix(start).ok()?;
-        Some(start.canonicalize().ok()?.iter().chain(rest).collect())
-    });
-    resolved.unwrap_or(path)
 }

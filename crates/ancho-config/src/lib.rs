@@ -2,25 +2,28 @@
 //!
 //! ```
 //! let loaded = ancho_config::load(ancho_policy::Policy::default(), &["python"])?;
-//! assert_eq!(loaded.sources, ["profile python"]);
+//! assert_eq!(loaded.sources, ["profile python", "profile c"]);
 //! # Ok::<(), ancho_config::LoadError>(())
 //! ```
 
-mod allowance;
+mod budget;
+mod entry;
 mod error;
 mod expand;
-mod find;
 mod finish;
 #[cfg(fuzzing)]
 mod fuzzing;
 mod git;
-mod gitconfig;
+mod home;
+mod host;
 mod keys;
 mod layers;
+mod paths;
 mod profile;
+mod protect;
+mod reach;
 mod rules;
 mod schema;
-mod section;
 mod shill;
 mod source;
 mod values;
@@ -28,7 +31,9 @@ mod values;
 pub use error::LoadError;
 #[cfg(fuzzing)]
 pub use fuzzing::{fuzz_shill, fuzz_toml};
+pub use git::{GitCommand, Repositories};
 pub use layers::{Loaded, load};
+pub use paths::holds_home;
 pub use profile::Profile;
 pub use schema::schema;
 pub use values::parse_duration;

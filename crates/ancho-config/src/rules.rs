@@ -5,9 +5,9 @@ use ancho_policy::{Host, Target};
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::LoadError;
+use crate::entry::Entry;
 use crate::keys::Table;
 use crate::layers::Draft;
-use crate::section::Entry;
 use crate::values::Applied;
 
 pub(crate) const ACCESSES: &[&str] = &["read", "write", "both"];
@@ -66,7 +66,7 @@ fn regex(entry: &Entry<'_>) -> Result<Option<Regex>, LoadError> {
     builder.unicode(false).dot_matches_new_line(true);
     let mut cause = String::new();
     for size in SIZES {
-        entry.source.allowance.expressions.spend(size)?;
+        entry.source.budget.expressions.spend(size)?;
         match builder.size_limit(size).build() {
             Ok(regex) => return Ok(Some(regex)),
             Err(error @ regex::Error::CompiledTooBig(_)) => cause = error.to_string(),
@@ -111,7 +111,7 @@ pub(crate) fn address(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     const FORMS: &str = "write IP:PORT, CIDR:PORT or unix:PATH, with * for any host or port";
     let target = entry.word()?.parse();
     let target = match target.map_err(|error| LoadError::new(error).with_help(FORMS))? {
-        Target::Unix(path) => Target::Unix(crate::layers::real(&entry.folder().join(path))),
+        Target::Unix(path) => Target::Unix(crate::paths::real(&entry.folder().join(path))),
         Target::Internet {
             host: Host::Name(_) | Host::Subdomains(_),
             ..

@@ -7,6 +7,7 @@ use ancho_policy::{Grant, Privileges, Rights};
 use crate::LoadError;
 use crate::error::unknown_privilege;
 use crate::expand::closing_brace;
+use crate::home::is_spelled_out;
 use crate::layers::Draft;
 use crate::source::Source;
 
@@ -39,13 +40,16 @@ pub(crate) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> 
             word if word.starts_with('&') => return Err(fault(bad_target(word))),
             word if word.starts_with('#') && !Path::new(line).exists() => {}
             word => {
-                source.allowance.values.spend(1).map_err(fault)?;
+                source.budget.values.spend(1).map_err(fault)?;
                 // A path is the whole line, but spaces around one that is not there are a slip.
                 let path = if Path::new(line).exists() { line } else { word };
                 let path = source
                     .admit_path(Path::new(""), path.as_ref())
                     .map_err(fault)?;
                 let grant = Grant::new(path, privileges.clone()).additive();
+                if !is_spelled_out(&grant.path) {
+                    draft.relative.push((grant.clone(), location.clone()));
+                }
                 draft.require(grant, location);
             }
         }

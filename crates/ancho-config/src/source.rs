@@ -1,5 +1,6 @@
 //! The text of one policy, and where it came from.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -7,8 +8,9 @@ use std::rc::Rc;
 
 use ancho_policy::internal::{near_miss, nearest};
 use ancho_policy::{LONGEST_PATH, Pattern};
+use rustix::fs::{Mode, OFlags};
 
-use crate::allowance::{Allowance, Meter};
+use crate::budget::{Budget, Meter};
 use crate::{LoadError, Profile};
 
 /// The most bytes that a policy file may hold.
@@ -25,11 +27,15 @@ pub(crate) struct Source {
     pub(crate) folder: PathBuf,
     /// The same under every name of one file.
     pub(crate) identity: PathBuf,
+    /// The profile that this is, unless it is a file.
+    pub(crate) profile: Option<Profile>,
+    /// Its own file, and those that its values were read from or that it would have included.
+    pub(crate) inputs: RefCell<Vec<PathBuf>>,
     /// The offset of each line feed.
     line_ends: Vec<usize>,
     wildcards: Meter,
     /// Shared with the policy's other files.
-    pub(crate) allowance: Rc<Allowance>,
+    pub(crate) budget: Rc<Budget>,
 }
 
 impl Source {
@@ -38,19 +44,34 @@ impl Source {
     pub(crate) fn open(name: &Path, folder: &Path) -> Result<Source, LoadError> {
         if let Some(profile) = name.to_str().and_then(Profile::named) {
             let title = format!("profile {}", profile.name());
-            return Ok(Source::new(title, profile.text(), "".into(), name.into()));
+            let mut source = Source::new(title, profile.text(), "".into(), name.into());
+            source.profile = Some(profile);
+            return Ok(source);
         }
         let path = folder.join(name);
-        let text = read(&path).map_err(|error| unreadable(name, &path, &error))?;
+        let text = File::open(&path).and_then(read_text);
+        let text = text.map_err(|error| unreadable(name, &path, &error))?;
         // A pipe has no folder.
         let folder = path.parent().filter(|_| path.is_file());
         let folder = folder.filter(|folder| *folder != Path::new("/dev"));
-        Ok(Source::new(
+        let source = Source::new(
             path.display().to_string(),
             &text,
             folder.map(Path::to_owned).unwrap_or_default(),
             path.canonicalize().unwrap_or(path.clone()),
-        ))
+        );
+        let descriptors = ["/dev/stdin", "/dev/fd", "/proc"];
+        if !descriptors.iter().any(|start| path.starts_with(start)) {
+            source.add_input(path);
+        } else if path.is_file() {
+            source.add_input(source.identity.clone());
+        }
+        Ok(source)
+    }
+
+    /// Notes that `file` has a say in what the policy grants.
+    pub(crate) fn add_input(&self, file: PathBuf) {
+        self.inputs.borrow_mut().push(file);
     }
 
     pub(crate) fn new(name: String, text: &str, folder: PathBuf, identity: PathBuf) -> Source {
@@ -61,19 +82,21 @@ impl Source {
             text,
             folder,
             identity,
+            profile: None,
+            inputs: RefCell::default(),
             wildcards: Meter::new(
                 MOST_WILDCARDS,
                 "this file has more than 16 KiB of wildcards",
                 "write fewer and wider patterns",
             ),
-            allowance: Rc::default(),
+            budget: Rc::default(),
         }
     }
 
-    /// The same, as one more file of the policy that has `allowance`.
-    pub(crate) fn sharing(self, allowance: &Rc<Allowance>) -> Source {
+    /// The same, as one more file of the policy that has `budget`.
+    pub(crate) fn sharing(self, budget: &Rc<Budget>) -> Source {
         Source {
-            allowance: Rc::clone(allowance),
+            budget: Rc::clone(budget),
             ..self
         }
     }
@@ -82,7 +105,7 @@ impl Source {
     pub(crate) fn count(&self, pattern: &Pattern) -> Result<(), LoadError> {
         let length = pattern.wildcards().as_os_str().len();
         self.wildcards.spend(length)?;
-        self.allowance.wildcards.spend(length)
+        self.budget.wildcards.spend(length)
     }
 
     /// `path` from `start`, unless that is too long to name anything or the policy has no room.
@@ -92,7 +115,7 @@ impl Source {
             let message = format!("the path is longer than {LONGEST_PATH} bytes");
             return Err(LoadError::new(message).with_help("grant a folder above it"));
         }
-        self.allowance.names.spend(path.iter().count())?;
+        self.budget.names.spend(path.iter().count())?;
         Ok(whole)
     }
 
@@ -103,10 +126,20 @@ impl Source {
     }
 }
 
-/// The text of a file of a bounded size.
-pub(crate) fn read(path: &Path) -> io::Result<String> {
+/// Opens `path` if it is a regular file. Reading a FIFO or a terminal could wait for ever.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    if !path.metadata()?.is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    // It may have been replaced since.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+/// The text of `file`, which may hold 1 MiB of UTF-8.
+pub(crate) fn read_text(file: File) -> io::Result<String> {
     let mut bytes = Vec::new();
-    let mut bounded = File::open(path)?.take(LARGEST_FILE + 1);
+    let mut bounded = file.take(LARGEST_FILE + 1);
     if bounded.read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
         return Err(io::ErrorKind::FileTooLarge.into());
     }

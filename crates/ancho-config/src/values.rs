@@ -1,6 +1,5 @@
 //! What each key does with its value.
 
-use std::ffi::OsString;
 use std::fmt::Display;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -11,11 +10,12 @@ use ancho_policy::{
     Engine, Grant, Intercept, Map, Pattern, PrivilegeError, Privileges, Rights, Target,
 };
 
-use crate::LoadError;
+use crate::entry::Entry;
 use crate::error::unknown_privilege;
+use crate::expand::Expander;
 use crate::keys::{ENGINES, INTERCEPTS, Table};
 use crate::layers::{Conditional, Draft};
-use crate::section::Entry;
+use crate::{LoadError, Profile};
 
 pub(crate) type Applied = Result<(), LoadError>;
 
@@ -41,7 +41,7 @@ pub(crate) fn push<T>(list: &mut Vec<T>, item: T) -> Applied {
     Ok(())
 }
 
-/// Sets what no flag has.
+/// Sets `slot`, unless a flag has set it.
 pub(crate) fn set<T>(slot: &mut Option<T>, value: T) -> Applied {
     slot.get_or_insert(value);
     Ok(())
@@ -61,14 +61,28 @@ pub(crate) fn version(_: &mut Draft, entry: &Entry<'_>) -> Applied {
 }
 
 pub(crate) fn include(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let is_wanted = |name: &OsString| {
-        let is_profile = name.to_str().and_then(crate::Profile::named).is_some();
-        !entry.is_optional() || is_profile || entry.folder().join(name).exists()
+    let expander = Expander::new(entry.source).for_input();
+    let Some(name) = entry.expand_with(expander, entry.text()?)? else {
+        return Ok(());
     };
-    let name = entry.expand(entry.text()?)?.filter(is_wanted);
-    let include = name.map(|name| (name.into(), entry.location()));
-    draft.includes.extend(include);
+    let is_profile = name.to_str().and_then(Profile::named).is_some();
+    let file = entry.folder().join(&name);
+    if entry.is_optional() && !is_profile && !file.exists() {
+        entry.source.add_input(file);
+    } else {
+        draft.includes.push((name.into(), entry.location()));
+    }
     Ok(())
+}
+
+/// Notes the `grant` of `entry` for the checks that wait for the whole policy.
+fn note_for_checks(draft: &mut Draft, entry: &Entry<'_>, grant: &Grant, is_spelled_out: bool) {
+    if !is_spelled_out {
+        draft.relative.push((grant.clone(), entry.location()));
+    }
+    if entry.table == Table::Optional {
+        draft.optional.push((grant.clone(), entry.location()));
+    }
 }
 
 pub(crate) fn give(
@@ -77,10 +91,11 @@ pub(crate) fn give(
     path: &str,
     privileges: Privileges,
 ) -> Applied {
-    let Some(path) = entry.path(path)? else {
+    let Some(named) = entry.named_path(path)? else {
         return Ok(());
     };
-    let grant = Grant::new(path, privileges);
+    let grant = Grant::new(named.path, privileges);
+    note_for_checks(draft, entry, &grant, named.is_spelled_out);
     let grants = &mut draft.loaded.policy.grants;
     match entry.table {
         Table::Optional => grants.push(grant.optional()),
@@ -104,26 +119,28 @@ pub(crate) fn grant(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
 }
 
 pub(crate) fn deny(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let parse = |text| Pattern::parse(text, entry.folder());
-    let pattern = entry.expand(entry.text()?)?.map(parse).transpose();
-    let pattern = pattern.map_err(|error| {
+    let Some(text) = entry.expand(entry.text()?)? else {
+        return Ok(());
+    };
+    let pattern = Pattern::parse(text, entry.folder()).map_err(|error| {
         LoadError::new(error).with_help("write a path, or a glob such as \"**/*.pem\"")
     })?;
-    pattern.iter().try_for_each(|new| entry.source.count(new))?;
-    draft.loaded.policy.denials.extend(pattern);
-    Ok(())
+    entry.source.count(&pattern)?;
+    push(&mut draft.loaded.policy.denials, pattern)
 }
 
 pub(crate) fn map(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let (inside, outside) = entry.text()?.split_once('=').ok_or_else(|| {
         LoadError::new("this map has no `=`").with_help("write \"INSIDE=OUTSIDE\"")
     })?;
-    let maps = &mut draft.loaded.policy.maps;
-    if let Some((inside, outside)) = entry.path(inside)?.zip(entry.path(outside)?)
-        && (!entry.is_optional() || outside.exists())
+    if let Some((inside, outside)) = entry.path(inside)?.zip(entry.named_path(outside)?)
+        && (!entry.is_optional() || outside.path.exists())
         && draft.mapped.insert(inside.clone())
     {
-        maps.push(Map { inside, outside });
+        let shown = Grant::read(&outside.path);
+        note_for_checks(draft, entry, &shown, outside.is_spelled_out);
+        let outside = outside.path;
+        draft.loaded.policy.maps.push(Map { inside, outside });
     }
     Ok(())
 }
@@ -194,23 +211,25 @@ pub(crate) fn duration(entry: &Entry<'_>) -> Result<Duration, LoadError> {
 }
 
 pub(crate) fn when(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    entry.source.allowance.questions.spend(1)?;
+    entry.source.budget.questions.spend(1)?;
     let mut then = Draft::default();
     entry.read_table(Table::When, &mut then)?;
     if then.settled.len() != 1 {
         return Err(LoadError::new("[[when]] takes one condition")
             .with_help("write readable = \"PATH\" or writable = \"PATH\""));
     }
-    let condition = then.conditionals.pop();
-    let conditional = condition.map(|condition| Conditional { then, ..condition });
-    draft.conditionals.extend(conditional);
+    // There is no condition if its path lacks a variable.
+    if let Some(condition) = then.conditionals.pop() {
+        draft.conditionals.push(Conditional { then, ..condition });
+    }
     Ok(())
 }
 
 pub(crate) fn condition(draft: &mut Draft, entry: &Entry<'_>, right: Rights) -> Applied {
-    let (path, then) = (entry.path(entry.text()?)?, Draft::default());
-    let conditional = path.map(|path| Conditional { path, right, then });
-    draft.conditionals.extend(conditional);
+    if let Some(path) = entry.path(entry.text()?)? {
+        let then = Draft::default();
+        draft.conditionals.push(Conditional { path, right, then });
+    }
     Ok(())
 }
 

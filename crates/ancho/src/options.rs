@@ -103,8 +103,10 @@ impl Options {
     pub fn load(mut self) -> Result<Loaded, Failure> {
         let (names, engine) = (std::mem::take(&mut self.policy), self.engine);
         let rules = std::mem::take(&mut self.rules);
-        let mut loaded = ancho_config::load(self.flags(), &names)?;
-        rules.apply(&mut loaded.policy);
+        let mut flags = self.flags();
+        flags.rules.plugins = rules.plugins();
+        let mut loaded = ancho_config::load(flags, &names)?;
+        rules.set_intercept(&mut loaded.policy);
         // `--engine auto` overrides a file too, though it sets nothing.
         loaded.policy.engine = engine.map_or(loaded.policy.engine, EngineChoice::engine);
         Ok(loaded)

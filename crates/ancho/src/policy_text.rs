@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use ancho_config::holds_home;
 use ancho_sandbox::watch::{Flag, secret_at, text};
 
 const WIDTH: usize = 100;
@@ -80,7 +81,9 @@ impl PolicyText {
             let start = start.filter(|start| start.parent().is_some())?;
             path.strip_prefix(start).ok()
         };
-        let (start, rest) = match (from(self.folder.clone()), from(std::env::home_dir())) {
+        // A policy may not name the home folder, or one above it, by a relative path.
+        let folder = self.folder.clone().filter(|_| !holds_home(path));
+        let (start, rest) = match (from(folder), from(std::env::home_dir())) {
             (Some(rest), _) => (".", rest),
             (None, Some(rest)) => ("~", rest),
             (None, None) => return self.literal(path.as_os_str()),

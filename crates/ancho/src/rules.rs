@@ -27,15 +27,17 @@ enum InterceptChoice {
 }
 
 impl RuleOptions {
-    /// Puts the flags on top of what the policy's files say.
-    pub fn apply(self, policy: &mut Policy) {
+    /// The plug-ins that the flags and `ANCHO_RULES` name.
+    pub fn plugins(&self) -> Vec<Plugin> {
         let listed = std::env::var_os("ANCHO_RULES").unwrap_or_default();
         let listed = std::env::split_paths(&listed).map(OsString::from);
-        let named = self
-            .rule
-            .into_iter()
-            .chain(listed.filter(|text| !text.is_empty()));
-        policy.rules.plugins.extend(named.map(Plugin::parse));
+        let listed = listed.filter(|text| !text.is_empty());
+        let named = self.rule.iter().cloned().chain(listed);
+        named.map(Plugin::parse).collect()
+    }
+
+    /// Puts `--intercept` on top of what the policy's files say.
+    pub fn set_intercept(&self, policy: &mut Policy) {
         policy.intercept = match self.intercept {
             None => policy.intercept,
             Some(InterceptChoice::Auto) => None,

@@ -4,5 +4,7 @@ mod check;
 mod files;
 mod generated;
 mod git;
+mod git_settings;
+mod home;
 mod profiles;
 mod refusals;

@@ -9,8 +9,9 @@ use crate::LoadError;
 pub(crate) struct Meter {
     used: Cell<usize>,
     most: usize,
-    /// What it means to pass the bound, and the remedy.
-    complaint: (&'static str, &'static str),
+    /// The error for passing the bound, and its remedy.
+    fault: &'static str,
+    help: &'static str,
 }
 
 impl Meter {
@@ -18,22 +19,23 @@ impl Meter {
         Meter {
             used: Cell::new(0),
             most,
-            complaint: (fault, help),
+            fault,
+            help,
         }
     }
 
     /// Fails from the moment that the bound is passed.
     pub(crate) fn spend(&self, amount: usize) -> Result<(), LoadError> {
         self.used.update(|used| used.saturating_add(amount));
-        match self.used.get() > self.most {
-            true => Err(LoadError::new(self.complaint.0).with_help(self.complaint.1)),
-            false => Ok(()),
+        if self.used.get() > self.most {
+            return Err(LoadError::new(self.fault).with_help(self.help));
         }
+        Ok(())
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct Allowance {
+pub(crate) struct Budget {
     pub(crate) values: Meter,
     /// Bytes, once variables are filled in.
     pub(crate) text: Meter,
@@ -49,10 +51,10 @@ pub(crate) struct Allowance {
     pub(crate) entries: Meter,
 }
 
-impl Default for Allowance {
+impl Default for Budget {
     #[rustfmt::skip]
-    fn default() -> Allowance {
-        Allowance {
+    fn default() -> Budget {
+        Budget {
             values: Meter::new(1 << 16,
                 "the policy has more than 65,536 values", "grant folders rather than each file in them"),
             text: Meter::new(16 << 20,

@@ -7,7 +7,8 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::LoadError;
-use crate::expand::{Expanded, expand};
+use crate::expand::{Expanded, Expander, uses_working_directory};
+use crate::home::is_spelled_out;
 use crate::keys::{KEYS, Key, Shape, Table};
 use crate::layers::Draft;
 use crate::source::Source;
@@ -18,6 +19,13 @@ pub(crate) struct Entry<'a> {
     pub(crate) source: &'a Source,
     pub(crate) table: Table,
     pub(crate) value: &'a Spanned<DeValue<'a>>,
+}
+
+/// A path in a policy file.
+pub(crate) struct NamedPath {
+    pub(crate) path: PathBuf,
+    /// Whether it means the same wherever the file is, and wherever ancho is started.
+    pub(crate) is_spelled_out: bool,
 }
 
 pub(crate) fn read(source: &Source, draft: &mut Draft) -> Result<(), LoadError> {
@@ -89,7 +97,7 @@ impl Entry<'_> {
 
     fn apply(&self, key: &Key, draft: &mut Draft) -> Result<(), LoadError> {
         let apply = |entry: Entry<'_>, draft: &mut Draft| {
-            let counted = self.source.allowance.values.spend(1);
+            let counted = self.source.budget.values.spend(1);
             let applied = counted.and_then(|()| (key.apply)(draft, &entry));
             applied.map_err(|error| error.at(entry.location()))
         };
@@ -166,7 +174,16 @@ impl Entry<'_> {
 
     /// `text` with its variables filled in, or `None` if an optional entry lacks one.
     pub(crate) fn expand(&self, text: &str) -> Result<Option<OsString>, LoadError> {
-        match expand(text, &self.source.allowance)? {
+        self.expand_with(Expander::new(self.source), text)
+    }
+
+    /// Does what [`Entry::expand`] does, with an `expander` of the caller's.
+    pub(crate) fn expand_with(
+        &self,
+        expander: Expander<'_>,
+        text: &str,
+    ) -> Result<Option<OsString>, LoadError> {
+        match expander.expand(text)? {
             Expanded::Text(text) => Ok(Some(text)),
             Expanded::Lacks(_) if self.is_optional() || self.table == Table::When => Ok(None),
             Expanded::Lacks(name) => Err(LoadError::new(format_args!("{name} has no value"))
@@ -183,14 +200,22 @@ impl Entry<'_> {
 
     /// `text` as a path, or `None` if an optional entry lacks a variable.
     pub(crate) fn path(&self, text: &str) -> Result<Option<PathBuf>, LoadError> {
-        match self.expand(text)? {
-            Some(path) if path.is_empty() => {
-                Err(LoadError::new("the path is empty").with_help("write . for the file's folder"))
-            }
-            path => path
-                .map(|path| self.source.admit_path(self.folder(), path.as_ref()))
-                .transpose(),
+        Ok(self.named_path(text)?.map(|named| named.path))
+    }
+
+    /// The path of [`Entry::path`], with how it was written.
+    pub(crate) fn named_path(&self, text: &str) -> Result<Option<NamedPath>, LoadError> {
+        let Some(path) = self.expand(text)?.map(PathBuf::from) else {
+            return Ok(None);
+        };
+        if path.as_os_str().is_empty() {
+            let error = LoadError::new("the path is empty");
+            return Err(error.with_help("write . for the file's folder"));
         }
+        Ok(Some(NamedPath {
+            path: self.source.admit_path(self.folder(), &path)?,
+            is_spelled_out: is_spelled_out(&path) && !uses_working_directory(text),
+        }))
     }
 }
 

@@ -1,0 +1,120 @@
+//! Finds the submodules in git's index, whose format gitformat-index(5) gives.
+//!
+//! git enters every folder that the index lists as a submodule, whatever `.gitmodules` says.
+
+use std::ffi::OsStr;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use ancho_policy::LONGEST_PATH;
+
+use super::repository::Repository;
+use super::settings::Settings;
+use crate::source::open_regular;
+
+/// The type bits of an entry's mode, and their value for a submodule.
+const TYPE_MASK: u32 = 0o170_000;
+const GITLINK: u32 = 0o160_000;
+/// The bytes of an entry before its object's name, and where the mode is among them.
+const STAT_LENGTH: usize = 40;
+const MODE_OFFSET: usize = 24;
+/// The flag of an entry that has two more bytes of flags.
+const EXTENDED: u8 = 0x40;
+
+/// The folders of the submodules of `repository`.
+pub(super) fn submodules(repository: &Repository, settings: &Settings<'_>) -> Vec<PathBuf> {
+    let hash_length = match settings.get("extensions.objectFormat") {
+        Some(format) if format.value == "sha256" => 32,
+        _ => 20,
+    };
+    let mut names = Vec::new();
+    let mut scan = |name: &str| {
+        let file = open_regular(&repository.git_dir.join(name))?;
+        read_gitlinks(
+            BufReader::with_capacity(1 << 16, file),
+            hash_length,
+            &mut names,
+        )
+    };
+    // git can do nothing with an index that is missing or cut short.
+    if let Ok(Some(shared)) = scan("index") {
+        let _ = scan(&shared);
+    }
+    let folders = names.iter().map(|name| repository.checkout.join(name));
+    folders.collect()
+}
+
+/// Adds the submodules of `index` to `found`. For a split index, returns the name of the file that
+/// holds its other entries.
+pub(crate) fn read_gitlinks(
+    mut index: impl BufRead,
+    hash_length: usize,
+    found: &mut Vec<PathBuf>,
+) -> io::Result<Option<String>> {
+    let signature = read_array(&mut index)?;
+    let version = u32::from_be_bytes(read_array(&mut index)?);
+    if signature != *b"DIRC" || !(2..=4).contains(&version) {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let mut fixed = vec![0; STAT_LENGTH + hash_length + 2];
+    let mut name = Vec::new();
+    for _ in 0..u32::from_be_bytes(read_array(&mut index)?) {
+        index.read_exact(&mut fixed)?;
+        let mut length = fixed.len();
+        if fixed[length - 2] & EXTENDED != 0 {
+            length += read_array::<2>(&mut index)?.len();
+        }
+        if version == 4 {
+            // A name starts as the one before it, less this many bytes.
+            name.truncate(name.len().saturating_sub(read_varint(&mut index)?));
+        } else {
+            name.clear();
+        }
+        index.by_ref().take(1 << 16).read_until(0, &mut name)?;
+        if name.pop() != Some(0) {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        if version < 4 {
+            let padding = 7 - (length + name.len()) % 8;
+            index.read_exact(&mut [0; 8][..padding])?;
+        }
+        let mode = u32::from_be_bytes(read_array(&mut &fixed[MODE_OFFSET..])?);
+        if mode & TYPE_MASK == GITLINK && (1..=LONGEST_PATH).contains(&name.len()) {
+            found.push(OsStr::from_bytes(&name).into());
+        }
+    }
+    // Of the extensions, only the table of offsets can come before that of a split index.
+    loop {
+        let signature = read_array(&mut index)?;
+        let length = u32::from_be_bytes(read_array(&mut index)?);
+        match &signature {
+            b"IEOT" => io::copy(&mut index.by_ref().take(length.into()), &mut io::sink())?,
+            b"link" => break,
+            _ => return Ok(None),
+        };
+    }
+    let mut hash = vec![0; hash_length];
+    index.read_exact(&mut hash)?;
+    let digits: String = hash.iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(Some(format!("sharedindex.{digits}")))
+}
+
+fn read_array<const N: usize>(reader: &mut impl Read) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    reader.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Reads a number in the encoding that git's packs use for offsets.
+fn read_varint(reader: &mut impl Read) -> io::Result<usize> {
+    let mut value: usize = 0;
+    loop {
+        let [byte] = read_array(reader)?;
+        value = value.saturating_add(usize::from(byte & 0x7f));
+        if byte & 0x80 == 0 {
+            return Ok(value);
+        }
+        value = value.saturating_add(1).saturating_mul(0x80);
+    }
+}

@@ -1,0 +1,120 @@
+//! Finds a repository's folders and hooks, as git does.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::syntax;
+use crate::paths::real;
+use crate::source::open_regular;
+
+/// The most bytes that are read of one of git's text files.
+const LARGEST_TEXT: u64 = 16 << 20;
+
+/// The hooks of githooks(5).
+#[rustfmt::skip]
+pub(super) const HOOKS: &[&str] = &[
+    "applypatch-msg", "commit-msg", "fsmonitor-watchman", "p4-changelist", "p4-post-changelist",
+    "p4-pre-submit", "p4-prepare-changelist", "post-applypatch", "post-checkout", "post-commit",
+    "post-index-change", "post-merge", "post-receive", "post-rewrite", "post-update",
+    "pre-applypatch", "pre-auto-gc", "pre-commit", "pre-merge-commit", "pre-push", "pre-rebase",
+    "pre-receive", "prepare-commit-msg", "proc-receive", "push-to-checkout",
+    "reference-transaction", "sendemail-validate", "update",
+];
+
+/// A repository. Its paths are resolved.
+#[derive(Clone, Debug)]
+pub(super) struct Repository {
+    /// The top of the working tree, where git runs hooks. For a bare repository, its own folder.
+    pub(super) checkout: PathBuf,
+    /// `$GIT_DIR`: the folder with this checkout's `HEAD` and index.
+    pub(super) git_dir: PathBuf,
+    /// `$GIT_COMMON_DIR`: the folder with the objects, hooks and configuration.
+    pub(super) common_dir: PathBuf,
+}
+
+/// The start of the regular file `path`, or nothing if it cannot be read.
+pub(super) fn read(path: &Path) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let read = |file: File| file.take(LARGEST_TEXT).read_to_end(&mut bytes);
+    match open_regular(path).and_then(read) {
+        Ok(_) => bytes,
+        Err(_) => Vec::new(),
+    }
+}
+
+/// Where the path in `file`, after `prefix`, leads from the folder of that file.
+fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let text = read(file);
+    let mut path = text.strip_prefix(prefix.as_bytes())?;
+    while let [rest @ .., b'\r' | b'\n'] = path {
+        path = rest;
+    }
+    let path = path.split(|byte| *byte == 0).next()?;
+    if path.is_empty() {
+        return None;
+    }
+    Some(real(&file.parent()?.join(OsStr::from_bytes(path))))
+}
+
+/// The entries of `folder` that have the name of a hook.
+pub(super) fn hooks_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|entry| HOOKS.iter().any(|hook| entry.file_name() == *hook))
+        .map(|entry| entry.path())
+        .collect()
+}
+
+impl Repository {
+    /// The repository of the `.git` in the resolved folder `checkout`.
+    pub(super) fn at(checkout: &Path) -> Option<Repository> {
+        let entry = checkout.join(".git");
+        let git_dir = if entry.metadata().ok()?.is_dir() {
+            real(&entry)
+        } else {
+            pointer(&entry, "gitdir: ")?
+        };
+        Some(Repository::new(checkout, git_dir))
+    }
+
+    pub(super) fn new(checkout: &Path, git_dir: PathBuf) -> Repository {
+        Repository {
+            checkout: checkout.to_owned(),
+            common_dir: pointer(&git_dir.join("commondir"), "").unwrap_or(git_dir.clone()),
+            git_dir,
+        }
+    }
+
+    /// The repository around the working directory, if its folders may be granted.
+    pub(super) fn here() -> Option<Repository> {
+        let folder = std::env::current_dir().ok()?;
+        let repository = folder.ancestors().find_map(Repository::at)?;
+        Some(repository).filter(Repository::is_genuine)
+    }
+
+    /// Whether the repository lies outside its checkout, as a linked worktree's or a submodule's.
+    pub(super) fn is_outside(&self) -> bool {
+        !self.git_dir.starts_with(&self.checkout)
+    }
+
+    /// Whoever wrote the checkout wrote its `.git` file, and could name any repository in it. So
+    /// one that lies elsewhere counts only if it points back.
+    fn is_genuine(&self) -> bool {
+        if !self.is_outside() {
+            return self.common_dir.starts_with(&self.checkout);
+        }
+        if let Some(back) = pointer(&self.git_dir.join("gitdir"), "") {
+            return back == self.checkout.join(".git")
+                && self.git_dir.parent() == Some(&self.common_dir.join("worktrees"))
+                && self.common_dir.join("HEAD").is_file()
+                && self.common_dir.join("objects").is_dir();
+        }
+        let settings = syntax::parse(&read(&self.git_dir.join("config")));
+        let worktree = settings.iter().rfind(|(name, _)| name == "core.worktree");
+        self.common_dir == self.git_dir
+            && worktree.is_some_and(|(_, path)| real(&self.git_dir.join(path)) == self.checkout)
+    }
+}

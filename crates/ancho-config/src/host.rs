@@ -1,0 +1,85 @@
+//! Questions about the host's files that finders and profiles ask. None of them runs a program.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::budget::Meter;
+use crate::paths::holds_home;
+use crate::source::{open_regular, read_text};
+
+/// Words that mark a line of configuration as one that may hold a credential.
+#[rustfmt::skip]
+const SECRET_WORDS: &[&str] = &[
+    "token", "pass", "secret", "authorization", "header", "cookie", "bearer",
+    "apikey", "_key", "-key",
+];
+
+/// Where `PATH` has the program `name`.
+pub(crate) fn program(name: &OsStr) -> Option<PathBuf> {
+    let is_executable = |path: &PathBuf| {
+        let metadata = path.metadata();
+        metadata.is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .filter(|folder| folder.is_absolute())
+        .map(|folder| folder.join(name))
+        .find(is_executable)
+}
+
+/// The installation that the program `name` belongs to: the nearest folder above it that holds
+/// `mark`. A folder that holds the home folder is no installation.
+pub(crate) fn installation(name: &str, mark: &str) -> Option<PathBuf> {
+    let named = program(name.as_ref())?;
+    [named.canonicalize().ok()?, named]
+        .iter()
+        .flat_map(|path| path.ancestors().skip(1).take(3))
+        .filter_map(|folder| folder.canonicalize().ok())
+        .find(|folder| folder.join(mark).exists() && !holds_home(folder))
+}
+
+/// Whether `path` is there and is not a link, which an earlier sandbox could have aimed anywhere.
+pub(crate) fn is_real(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|file| !file.is_symlink())
+}
+
+/// Whether anything is at `path`, in which a `*` stands for any one name. The search ends early
+/// once `entries_read` is used up.
+pub(crate) fn is_present(path: &Path, entries_read: &Meter) -> bool {
+    let Some(star) = path.iter().position(|name| name == "*") else {
+        return path.exists();
+    };
+    let folder: PathBuf = path.iter().take(star).collect();
+    let rest: PathBuf = path.iter().skip(star + 1).collect();
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut entries = entries.take_while(|_| entries_read.spend(1).is_ok());
+    entries.any(|entry| is_present(&entry.path().join(&rest), entries_read))
+}
+
+/// What follows `NAME=` on the last such line of `file`.
+pub(crate) fn setting(name: &str, file: &Path) -> Option<OsString> {
+    let text = open_regular(file).and_then(read_text).ok()?;
+    let mut values = text
+        .lines()
+        .filter_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+    values.rfind(|value| !value.is_empty()).map(Into::into)
+}
+
+/// Whether `path` is a text file with no sign of a credential.
+pub(crate) fn is_public(path: &Path) -> bool {
+    let text = open_regular(path).and_then(read_text);
+    text.is_ok_and(|text| !text.lines().any(may_hold_credential))
+}
+
+/// Whether `line` has a URL with a user in it, or a word such as `token`.
+pub(crate) fn may_hold_credential(line: &str) -> bool {
+    let line = line.trim().to_lowercase();
+    let has_user = line.split("://").skip(1).any(|url| {
+        let host = url.split('/').next().unwrap_or_default();
+        host.contains('@') && !host.starts_with("git@")
+    });
+    // The name of a branch or a remote is no credential, whatever words it holds.
+    let starts = ["[branch ", "[remote ", "merge = refs/", "fetch = +refs/"];
+    let is_name = starts.iter().any(|start| line.starts_with(start));
+    has_user || !is_name && SECRET_WORDS.iter().any(|word| line.contains(word))
+}
