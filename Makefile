@@ -6,10 +6,9 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 
 .PHONY: build install uninstall test
 
-# Linked statically and at a fixed address: loading and relocating would add a third to a short run.
+# Linked statically and position-independent: loading the C library would add a fifth to a short run.
 build:
-	$(CARGO) rustc --locked --release -p ancho --bin ancho -- -C target-feature=+crt-static -C relocation-model=static \
-		-C link-arg=-Tmk/start.ld -C link-arg=-Wl,-Map=$(TARGET_DIR)/release/ancho.map
+	$(CARGO) rustc --locked --release -p ancho --bin ancho -- -C target-feature=+crt-static
 
 install:: build
 	install -Dm755 $(TARGET_DIR)/release/ancho "$(DESTDIR)$(PREFIX)/bin/ancho"

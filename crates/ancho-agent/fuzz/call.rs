@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::sync::{Arc, LazyLock, mpsc};
 
 use ancho_policy::Authority;
-use ancho_sys::launch::Confined;
+use ancho_sys::confined::Confined;
 use ancho_sys::notify::{Listener, Notification};
 use ancho_sys::seccomp::{Action, Filter, Rule, Threads};
 use ancho_sys::{Errno, Sysno};

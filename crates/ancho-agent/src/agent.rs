@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 use ancho_policy::Authority;
-use ancho_sys::launch::Confined;
+use ancho_sys::confined::Confined;
 use ancho_sys::notify::Listener;
 
 use crate::files::{Created, Ptys, Staging};

@@ -6,8 +6,8 @@ use ancho_agent::{RuleCase, Traps};
 use ancho_policy::rule::{
     Covered, Decision, Declared, IN_MEMORY, IntegerTest, Rule, Subject, cover,
 };
+use ancho_sys::confined::OWN_CALLS;
 use ancho_sys::file::AGENT_COMMAND;
-use ancho_sys::launch::OWN_CALLS;
 use ancho_sys::ptrace::PARKED;
 use ancho_sys::seccomp::{Action, Condition};
 use ancho_sys::{Errno, Sysno};

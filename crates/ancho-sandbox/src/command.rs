@@ -119,7 +119,7 @@ impl Command {
             return crate::nest::run(&self, supervisor);
         }
         let foreground = Foreground::take()?;
-        let child = Child::start_unattended(self, foreground.original_mask())?;
+        let child = Child::hold(self, foreground.original_mask())?;
         foreground.attend(child)
     }
 }

@@ -15,6 +15,10 @@
 //! The agent runs on threads of this process and traces a sandbox for a moment now and then, so
 //! the process must not wait for arbitrary children, as `waitpid(-1)` does.
 //!
+//! Each sandbox is kept by a process of its own. To start that, a program that has threads or is
+//! large is executed again, and a constructor of this crate takes over before `main`. A set-user-ID
+//! program must therefore launch before it has threads, and with the `view` engine.
+//!
 //! What this documentation shows is promised to last. Items that are hidden from it serve ancho's
 //! other crates, and may change in any release.
 
@@ -27,7 +31,7 @@ mod error;
 mod foreground;
 mod host;
 pub mod inspect;
-mod limits;
+mod keeper;
 mod maps;
 #[doc(hidden)]
 pub mod needs;
@@ -39,14 +43,14 @@ mod report;
 mod thread;
 pub mod watch;
 
+pub use ancho_limits::{Amount, Enforced, Limit, Mechanism, Usage, Verdict};
 pub use child::Child;
 pub use command::Command;
 pub use error::{Error, ErrorKind};
-pub use limits::{Amount, Enforced, Limit, Mechanism};
 #[cfg(feature = "rule-host")]
 #[doc(hidden)]
 pub use plugin::host::host_plugin;
-pub use report::{Report, Usage, Verdict};
+pub use report::Report;
 
 /// Locks a mutex whose content is sound even after a panic, such as one in an observer.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

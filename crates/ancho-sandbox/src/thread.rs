@@ -1,7 +1,5 @@
 //! The threads that serve a sandbox.
 
-use std::sync::Arc;
-
 use ancho_agent::Agent;
 use ancho_sys::signal::SignalSet;
 
@@ -19,17 +17,6 @@ pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     spawned
         .map(drop)
         .map_err(|cause| Error::cannot("start a thread", cause))
-}
-
-/// Starts the first thread of a view's agent.
-pub(crate) fn serve(agent: &Arc<Agent>) -> Result<(), Error> {
-    let agent = Arc::clone(agent);
-    spawn(move || {
-        // A privileged agent must never serve.
-        if ancho_sys::privilege::drop_capabilities().is_ok() {
-            agent.serve();
-        }
-    })
 }
 
 /// Starts the name server, if the sandbox has one.

@@ -1,7 +1,6 @@
-//! Landlock rulesets. Rules are added and enforced with raw calls, because a view's private
-//! file systems exist only between fork and exec, where the C library is off limits.
+//! Landlock rulesets, which can be passed to another process and added to there.
 
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use landlock::{ABI, Access, CompatLevel, Compatible, RulesetAttr, RulesetError};
 pub use landlock::{AccessFs, AccessNet, BitFlags, Scope, make_bitflags};
@@ -48,13 +47,23 @@ pub struct Ruleset {
     handled: FileAccess,
 }
 
-impl AsRawFd for Ruleset {
-    fn as_raw_fd(&self) -> RawFd {
-        self.fd.as_raw_fd()
+impl AsFd for Ruleset {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
     }
 }
 
 impl Ruleset {
+    /// The ruleset of a descriptor that another process has sent, with its [`Ruleset::handled`].
+    pub fn adopt(fd: OwnedFd, handled: FileAccess) -> Ruleset {
+        Ruleset { fd, handled }
+    }
+
+    /// The rights on files that it handles.
+    pub fn handled(&self) -> FileAccess {
+        self.handled
+    }
+
     /// Creates a ruleset that handles exactly `handled`, or fails.
     pub fn new(handled: &Features) -> std::io::Result<Ruleset> {
         let create = || -> Result<Option<OwnedFd>, RulesetError> {

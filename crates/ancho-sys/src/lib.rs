@@ -8,20 +8,22 @@
 #[cfg(target_arch = "x86_64")]
 pub mod cap;
 pub mod channel;
+pub mod confined;
 pub mod file;
 pub mod landlock;
-pub mod launch;
 pub mod memory;
+pub mod mount;
 pub mod notify;
 #[cfg(feature = "plugin")]
 pub mod plugin;
 pub mod privilege;
+pub mod process;
 pub mod ptrace;
 mod raw;
 pub mod seccomp;
 pub mod signal;
 pub mod socket;
-pub mod start;
+pub mod usage;
 
 pub use rustix::io::Errno;
 pub use syscalls::Sysno;

@@ -7,12 +7,6 @@ use crate::{Errno, Sysno, raw};
 /// Drops every capability of the calling thread for good: with `no_new_privs` set, not even root
 /// regains one by executing a program. Does not allocate.
 pub fn drop_capabilities() -> Result<(), Errno> {
-    forgo_capabilities()?;
-    shed_capabilities()
-}
-
-/// Keeps the calling thread and all that it starts from gaining a capability.
-pub(crate) fn forgo_capabilities() -> Result<(), Errno> {
     rustix::thread::set_no_new_privs(true)?;
     for capability in 0.. {
         // SAFETY: the call passes no memory. It fails past the last capability, and for a thread
@@ -23,11 +17,6 @@ pub(crate) fn forgo_capabilities() -> Result<(), Errno> {
             break;
         }
     }
-    Ok(())
-}
-
-/// Drops the capabilities that the calling thread has.
-pub(crate) fn shed_capabilities() -> Result<(), Errno> {
     let none = CapabilitySets {
         effective: CapabilitySet::empty(),
         permitted: CapabilitySet::empty(),

@@ -1,7 +1,5 @@
-//! System calls that bypass the C library. They leave `errno` alone, so a process that shares
-//! memory and thread-local storage with its parent may make them.
+//! System calls that bypass the C library, for those that it and `rustix` lack.
 
-use std::ffi::CString;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
 use crate::{Errno, Sysno};
@@ -44,10 +42,4 @@ pub(crate) fn input<T: ?Sized>(value: &T) -> usize {
 /// The address of a value that the kernel writes.
 pub(crate) fn output<T: ?Sized>(value: &mut T) -> usize {
     std::ptr::from_mut(value).cast::<u8>().expose_provenance()
-}
-
-/// The addresses of `strings` and then a null, as `execve` wants them.
-pub(crate) fn pointers(strings: &[CString]) -> Vec<usize> {
-    let addresses = strings.iter().map(|string| input(string.as_c_str()));
-    addresses.chain([0]).collect()
 }

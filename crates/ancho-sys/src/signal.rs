@@ -42,16 +42,15 @@ impl SignalSet {
     }
 
     fn apply(self, how: i32) -> SignalSet {
-        let mut before = 0u64;
-        let args = [
-            how as usize,
-            input(&self.0),
-            output(&mut before),
-            size_of::<u64>(),
-        ];
-        // SAFETY: both sets have the size given. The call cannot fail with these arguments.
-        let _ = unsafe { raw::syscall(Sysno::rt_sigprocmask, args) };
-        SignalSet(before)
+        // A `sigset_t` begins with the kernel's set.
+        let mut set = [0u64; size_of::<libc::sigset_t>() / 8];
+        let mut before = set;
+        set[0] = self.0;
+        // Unlike the system call, this never blocks the C library's own signals. `setuid` waits
+        // until every thread has taken one of those.
+        // SAFETY: both arrays have the size and alignment of a `sigset_t`.
+        unsafe { libc::pthread_sigmask(how, set.as_ptr().cast(), before.as_mut_ptr().cast()) };
+        SignalSet(before[0])
     }
 }
 
@@ -62,6 +61,8 @@ pub struct Received {
     pub signal: Signal,
     /// Whether the kernel raised it, as a terminal does, rather than a process.
     pub from_kernel: bool,
+    /// The process that sent it, or zero.
+    pub sender: u32,
 }
 
 /// A descriptor that is readable while one of a set of blocked signals is pending.
@@ -85,7 +86,13 @@ impl SignalQueue {
         Some(Received {
             signal: Signal::from_named_raw(field(0))?,
             from_kernel: field(2) == libc::SI_KERNEL,
+            sender: field(3) as u32,
         })
+    }
+
+    /// Takes the pending signals, but no more than there are kinds, so a flood cannot hold it up.
+    pub fn take_all(&self) -> Vec<Received> {
+        std::iter::from_fn(|| self.take()).take(64).collect()
     }
 }
 
@@ -112,7 +119,7 @@ pub fn send_to_thread(process: i32, thread: i32, signal: Signal) -> Result<(), E
 }
 
 /// Gives `signal` its default action, or has it ignored. Returns whether it was ignored before.
-pub(crate) fn set_ignored(signal: Signal, ignored: bool) -> Result<bool, Errno> {
+pub fn set_ignored(signal: Signal, ignored: bool) -> Result<bool, Errno> {
     // The kernel's `struct sigaction`, which begins with the handler.
     let action = [
         if ignored {
@@ -148,15 +155,26 @@ extern "C" fn note_pipe() {
     PIPE_WAS_IGNORED.store(handler(Signal::PIPE) == Ok(libc::SIG_IGN), Relaxed);
 }
 
-/// Drops the host's handlers, which would run on the host's memory once signals are unblocked, and
-/// treats `SIGPIPE` as the host did before Rust had it ignored.
-pub(crate) fn drop_handlers() -> Result<(), Errno> {
+/// The signals that a program started from here should ignore: those that this process does, but
+/// `SIGPIPE` only if it did before Rust's runtime had it ignored.
+pub fn ignored_for_children() -> SignalSet {
+    let is_ignored = |signal: &Signal| match *signal {
+        Signal::PIPE => PIPE_WAS_IGNORED.load(Relaxed),
+        signal => handler(signal) == Ok(libc::SIG_IGN),
+    };
+    let ignored: Vec<_> = (1..=64).filter_map(numbered).filter(is_ignored).collect();
+    SignalSet::of(&ignored)
+}
+
+/// Has the signals of `ignored` ignored, and gives every other its default action. Does not
+/// allocate.
+pub fn reset_dispositions(ignored: SignalSet) -> Result<(), Errno> {
     for signal in (1..=64).filter_map(numbered) {
-        if handler(signal)? > libc::SIG_IGN {
-            set_ignored(signal, false)?;
+        if signal != Signal::KILL && signal != Signal::STOP {
+            set_ignored(signal, ignored.contains(signal))?;
         }
     }
-    set_ignored(Signal::PIPE, PIPE_WAS_IGNORED.load(Relaxed)).map(drop)
+    Ok(())
 }
 
 /// The address of `signal`'s handler, `SIG_DFL` or `SIG_IGN`.
@@ -195,7 +213,8 @@ pub fn stop_self(signal: Signal, at_most: Option<Duration>) -> Result<(), Errno>
     stopped.map(drop)
 }
 
-fn continue_after(delay: Duration) -> Result<i32, Errno> {
+/// Has `SIGCONT` sent to this process after `delay`, and returns the timer.
+pub fn continue_after(delay: Duration) -> Result<i32, Errno> {
     // SAFETY: the structure holds only integers and a pointer that may be null.
     let mut event: libc::sigevent = unsafe { std::mem::zeroed() };
     event.sigev_notify = libc::SIGEV_SIGNAL;

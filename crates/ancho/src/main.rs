@@ -1,9 +1,8 @@
 //! The command line of ancho.
 
-#![cfg_attr(not(test), no_main)]
-
 mod ask;
 mod check;
+mod closed_streams;
 mod doctor;
 mod failure;
 mod generate;
@@ -20,6 +19,8 @@ mod run;
 mod script;
 mod util;
 mod watching;
+
+use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
@@ -52,10 +53,11 @@ enum Action {
     Generate(generate::Generate),
 }
 
-#[cfg(not(test))]
-ancho_sys::entry!(main);
+fn main() -> ExitCode {
+    act().into()
+}
 
-fn main() -> u8 {
+fn act() -> u8 {
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => {

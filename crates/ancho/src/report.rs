@@ -66,6 +66,7 @@ fn of_run(report: &Report) -> Value {
         });
         (enforced.limit.to_string(), entry)
     });
+    let unsaved = report.unsaved.iter().map(|path| path.to_string_lossy());
     json!({
         "version": VERSION,
         "verdict": report.verdict.to_string(),
@@ -76,6 +77,8 @@ fn of_run(report: &Report) -> Value {
         "peak_memory": report.usage.map(|usage| usage.peak_memory),
         "peak_processes": report.usage.map(|usage| usage.peak_processes),
         "limits": limits.collect::<Map<_, _>>(),
+        "killed": report.killed,
+        "unsaved": unsaved.collect::<Vec<_>>(),
     })
 }
 

@@ -41,11 +41,18 @@ impl Run {
         let outcome = report::run(watchers.attach(command), file);
         watchers.finish(outcome.as_ref().ok());
         let report = outcome?;
-        for path in &report.unsaved {
-            let message = format!(
-                "{path:?} was not saved: it was taken for a temporary file and never renamed"
+        if !report.killed.is_empty() {
+            let message = format!("killed what the program left running: {:?}", report.killed);
+            say(
+                "warning",
+                &message,
+                Some("have the program wait for it, if it should finish"),
             );
-            say("warning", &message, Some("grant it with -w to keep it"));
+        }
+        for path in &report.unsaved {
+            let message =
+                format!("a file outside the grants was not saved, and is kept as {path:?}");
+            say("error", &message, Some("grant it, or its folder, with -w"));
         }
         report.die_if_interrupted();
         Ok(report.exit_code)

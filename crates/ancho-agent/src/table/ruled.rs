@@ -1,18 +1,13 @@
 //! What changes when a sandbox has rules.
 
-use ancho_sys::launch::LAUNCHING;
 use ancho_sys::seccomp::{Action, Condition, Rule};
 use ancho_sys::{Errno, Sysno};
 
-use super::{
-    ALWAYS, Handler, Row, Table, Trapped, Traps, Treatment, allow, delegate, refuse, rows,
-};
+use super::{ALWAYS, Handler, Row, Table, Trapped, Traps, Treatment, delegate, refuse, rows};
 use crate::handlers::directory;
 use crate::transport::INJECTED;
 
 pub(super) const ROWS: &[Row] = &[
-    // The launch enters Landlock last. This row goes before every refusal of the call.
-    allow(Sysno::landlock_restrict_self).only(&[Condition::is(2, LAUNCHING)]),
     // The agent's calls would pass by a ruleset of the program's own.
     refuse(Sysno::landlock_create_ruleset, Errno::OPNOTSUPP).when(Traps::FILE_RULES),
     refuse(Sysno::landlock_restrict_self, Errno::OPNOTSUPP).when(Traps::FILE_RULES),

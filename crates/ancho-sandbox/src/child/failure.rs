@@ -4,22 +4,16 @@ use std::ffi::OsStr;
 
 use ancho_policy::Engine;
 use ancho_sys::Errno;
-use ancho_sys::launch::{Failure, Stage};
 
 use crate::error::{describe, shown};
+use crate::keeper::{Failure, Stage};
 use crate::{Error, ErrorKind};
 
-pub(crate) fn keeper_was_killed() -> Error {
-    Error::refused("the run was ended: the process that kept it was killed")
-}
-
-pub(super) fn explain(
-    Failure { stage, errno }: Failure,
-    asked: Option<Engine>,
-    program: &OsStr,
-) -> Error {
-    match (stage, errno) {
-        (Stage::Process, Errno::SRCH) => keeper_was_killed(),
+pub(super) fn explain(failure: Failure, asked: Option<Engine>, program: &OsStr) -> Error {
+    let errno = failure.errno();
+    match (failure.stage, errno) {
+        (Stage::Process, Errno::PIPE) => Error::refused("the run was ended: the process that kept it was killed"),
+        (Stage::Guard, _) => Error::cannot("keep a protected folder read-only after it was replaced, so the run was ended", errno),
         (Stage::Process | Stage::View, _) if asked == Some(Engine::View) => Error::cannot("build the view engine's namespaces", errno)
             .with_help("this host restricts user namespaces or mounts; leave out --engine, and the agent engine keeps the same promise"),
         (Stage::Process | Stage::View, _) => Error::cannot("start the program's process", errno),

@@ -1,68 +1,84 @@
 //! Planning a run and launching it, under the first engine that this host allows.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use ancho_agent::{Agent, Family, Setup};
+use ancho_limits::Enforcement;
 use ancho_policy::{Engine, Intercept};
 use ancho_sys::Errno;
-use ancho_sys::landlock::Ruleset;
-use ancho_sys::launch::{self, Failure, Launched, Stage, View};
 use ancho_sys::signal::SignalSet;
 
 use super::Child;
 use super::failure::explain;
 use crate::descriptors::Descriptors;
 use crate::inspect::Origin;
-use crate::plan::{Ground, Plan, Planner};
+use crate::keeper::{self, Failure, Janitor, Keeper, Orders, Stage, Step};
+use crate::plan::{Plan, Planner, Scratch};
 use crate::relay::Output;
 use crate::{Command, Error, thread};
 
-/// A program that is confined and about to execute.
-struct Started {
-    launched: Launched,
-    agent: Arc<Agent>,
-    unserved: Option<OwnedFd>,
+/// Why one attempt to launch came to nothing.
+enum Unlaunched {
+    /// Another engine or transport may do better.
+    Failed(Failure),
+    Refused(Error),
+}
+
+impl From<Failure> for Unlaunched {
+    fn from(failure: Failure) -> Unlaunched {
+        Unlaunched::Failed(failure)
+    }
+}
+
+impl From<Error> for Unlaunched {
+    fn from(error: Error) -> Unlaunched {
+        Unlaunched::Refused(error)
+    }
 }
 
 impl Child {
-    /// Starts the program, for a caller who may be long in waiting for it.
     pub(crate) fn start(command: Command) -> Result<Child, Error> {
-        let mut child = Child::start_unattended(command, SignalSet::default())?;
-        child.start_threads().map(|()| child)
+        let mut child = Child::hold(command, SignalSet::default())?;
+        child.release();
+        Ok(child)
     }
 
-    /// Starts the program, and leaves [`Child::start_threads`] to the caller.
-    pub(crate) fn start_unattended(
-        command: Command,
-        signal_mask: SignalSet,
-    ) -> Result<Child, Error> {
-        let (engine, intercept) = (command.policy.engine, command.policy.intercept);
+    /// Does all but execute the program, which waits for [`Child::release`].
+    pub(crate) fn hold(command: Command, blocked: SignalSet) -> Result<Child, Error> {
+        let policy = &command.policy;
+        if policy.limits.memory.is_some_and(|size| size.0 < 64 << 10) {
+            return Err(
+                Error::refused("no program can run in less than 64K of memory")
+                    .with_help("a size without a unit is in bytes; write one such as 256M"),
+            );
+        }
         // First, while no descriptor of ancho's own can be mistaken for one to keep.
         let descriptors = Descriptors::gather(&command)?;
         let mut planner = Planner::new(&command, descriptors)?;
-        let mut attempt = |engine, is_traced| match Ground::prepare(engine, &command.policy.limits)
-        {
-            Ok(ground) => Child::launch(&command, planner.plan(ground, is_traced, signal_mask)?),
-            Err(failure) => Ok(Err(failure)),
-        };
-        let mut launch = |engine| match attempt(engine, intercept == Some(Intercept::Ptrace))? {
-            // No listener can be had.
-            Err(failure) if failure.stage == Stage::Filter && intercept.is_none() => {
-                attempt(engine, true)
+        let mut engine = policy.engine.unwrap_or(Engine::View);
+        let mut is_traced = policy.intercept == Some(Intercept::Ptrace);
+        // Trying is the one sure test: some hosts allow the namespaces and refuse the mounts.
+        let mut child = loop {
+            let failure = match attempt(&command, &mut planner, engine, is_traced, blocked) {
+                Ok(child) => break child,
+                Err(Unlaunched::Refused(error)) => return Err(error),
+                Err(Unlaunched::Failed(failure)) => failure,
+            };
+            match failure.stage {
+                Stage::Process | Stage::View
+                    if policy.engine.is_none() && engine == Engine::View =>
+                {
+                    engine = Engine::Agent;
+                }
+                // No listener can be had.
+                Stage::Filter if policy.intercept.is_none() && !is_traced => is_traced = true,
+                _ => return Err(explain(failure, policy.engine, &command.program)),
             }
-            launched => Ok(launched),
         };
-        let launched = match launch(engine.unwrap_or(Engine::View))? {
-            // Trying is the one sure test: some hosts allow the namespaces and refuse the mounts.
-            Err(Failure {
-                stage: Stage::Process | Stage::View,
-                ..
-            }) if engine.is_none() => launch(Engine::Agent)?,
-            launched => launched,
-        };
-        let mut child = launched.map_err(|failure| explain(failure, engine, &command.program))?;
         child.origin = Some(Origin {
             terms: planner.into_terms(),
             asks: command.audience.asks(),
@@ -70,106 +86,109 @@ impl Child {
         });
         Ok(child)
     }
+}
 
-    fn launch(command: &Command, plan: Plan) -> Result<Result<Child, Failure>, Error> {
-        let (started, mut scratch) = (Instant::now(), plan.scratch);
-        let outcome = match plan.view {
-            Some(view) if !plan.launch.is_traced => start_from_here(plan.launch, view, plan.agent),
-            view => start_from_agent(plan.launch, view, plan.agent, plan.agent_ruleset)?,
-        };
-        let Started {
-            launched,
-            agent,
-            unserved,
-        } = match outcome {
-            Ok(started) => started,
-            Err(failure) => return Ok(Err(failure)),
-        };
-        if let Some(scratch) = scratch.as_mut().filter(|_| plan.engine != Engine::View) {
-            // The keeper has left this process's group, and will remove the folder.
-            scratch.janitor = None;
+fn attempt(
+    command: &Command,
+    planner: &mut Planner<'_>,
+    engine: Engine,
+    is_traced: bool,
+    blocked: SignalSet,
+) -> Result<Child, Unlaunched> {
+    // Before planning, so that a host which refuses the namespaces costs no plan.
+    let mut in_view = None;
+    if engine == Engine::View {
+        in_view = Some(Keeper::start(true)?);
+    }
+    let plan: Plan = planner.plan(engine, is_traced)?;
+    let in_view = in_view.filter(|_| plan.engine == Engine::View);
+
+    let mut cgroup_janitor = None;
+    let enforcement = Enforcement::new(&command.policy.limits, plan.engine, |cgroup| {
+        cgroup_janitor = Janitor::start(cgroup).ok();
+        cgroup_janitor.is_some()
+    });
+    let mut bounds = None;
+    if command.is_measured || enforcement.needs_meter() {
+        let scratch = plan.scratch.as_ref().map(Scratch::path);
+        let of_run = enforcement.bounds(memory_file_systems(&plan.orders), scratch);
+        bounds = Some(of_run.map_err(|cause| Error::cannot("open the run's cgroup", cause))?);
+    }
+
+    // The agent's threads descend from this one, and have its confinement.
+    let started = Instant::now();
+    let (keeper, agent) = on_new_thread(move || {
+        if let Some(ruleset) = &plan.agent_ruleset {
+            keeper::allow_helpers(ruleset).map_err(Stage::Confine.failed())?;
+            ruleset.enforce().map_err(Stage::Confine.failed())?;
         }
-        crate::thread::serve_names(&agent)?;
-        Ok(Ok(Child {
-            launched,
-            nesting: Some(plan.nesting),
-            agent,
-            unserved,
-            engine: plan.engine,
-            program: command.program.clone(),
-            started,
-            timeout: command.policy.limits.timeout,
-            output: Output::start(plan.relays)?,
-            enforcement: plan.enforcement,
-            origin: None,
-            _record: None,
-            scratch,
-        }))
-    }
-}
-
-fn failed(stage: Stage) -> impl Fn(Errno) -> Failure {
-    move |errno| Failure { stage, errno }
-}
-
-/// A view needs nothing of the thread that launches it, so the agent's can wait for a call.
-fn start_from_here(plan: launch::Plan, view: View, setup: Setup) -> Result<Started, Failure> {
-    let mut launched = plan.launch(Some(view))?;
-    let confined = launched.confined()?;
-    let calls = rustix::io::fcntl_dupfd_cloexec(confined.listener.as_fd(), 3);
-    Ok(Started {
-        unserved: Some(calls.map_err(failed(Stage::Descriptors))?),
-        agent: Agent::new(setup, Family::of(launched.keeper()), confined),
-        launched,
-    })
-}
-
-/// Without a view the program's Landlock domain must be nested in the agent's.
-fn start_from_agent(
-    plan: launch::Plan,
-    view: Option<View>,
-    setup: Setup,
-    ruleset: Option<Ruleset>,
-) -> Result<Result<Started, Failure>, Error> {
-    let (report, reported) = mpsc::sync_channel(1);
-    thread::spawn(move || {
-        let is_traced = plan.is_traced;
-        let started = start_confined(plan, view, setup, ruleset);
-        let agent = started.as_ref().ok().map(|it| Arc::clone(&it.agent));
-        let _ = report.send(started);
-        agent.iter().filter(|_| !is_traced).for_each(Agent::serve);
+        // Without a view the keeper starts here, so that the program's Landlock domain is nested in
+        // the agent's. That lets the agent read the program, and not the reverse.
+        let mut keeper = in_view.map_or_else(|| Keeper::start(false), Ok)?;
+        keeper.order(
+            plan.orders,
+            &plan.ruleset,
+            plan.descriptors,
+            blocked,
+            bounds,
+        )?;
+        let agent = start_agent(&mut keeper, plan.agent, is_traced)?;
+        Ok((keeper, agent))
     })?;
-    let started = reported.recv();
-    started.map_err(|_| Error::refused("the agent ended before the program started"))
+    thread::serve_names(&agent)?;
+    Ok(Child {
+        keeper,
+        nesting: Some(plan.nesting),
+        agent,
+        engine: plan.engine,
+        program: command.program.clone(),
+        started,
+        timeout: command.policy.limits.timeout,
+        output: Output::start(plan.relays)?,
+        enforcement,
+        cgroup_janitor,
+        origin: None,
+        _record: None,
+        scratch: plan.scratch,
+    })
 }
 
-/// Confines the calling thread, which becomes the agent's first, and launches from it.
-fn start_confined(
-    plan: launch::Plan,
-    view: Option<View>,
-    setup: Setup,
-    ruleset: Option<Ruleset>,
-) -> Result<Started, Failure> {
-    let enforced = ruleset.iter().try_for_each(Ruleset::enforce);
-    enforced.map_err(failed(Stage::Confine))?;
-    let is_traced = plan.is_traced;
-    let mut launched = plan.launch(view)?;
+fn start_agent(keeper: &mut Keeper, setup: Setup, is_traced: bool) -> Result<Arc<Agent>, Failure> {
     // Only now, since the program needs a capability to give up those that root could regain.
-    ancho_sys::privilege::drop_capabilities().map_err(failed(Stage::Confine))?;
-    let confined = launched.confined()?;
+    ancho_sys::privilege::drop_capabilities().map_err(Stage::Confine.failed())?;
+    let confined = keeper.confined()?;
     let is_beneath_listener = confined.is_beneath_listener;
-    let agent = Agent::new(setup, Family::of(launched.keeper()), confined);
+    let program = Family::children(keeper.pid().as_raw_pid()).pop();
+    let agent = Agent::new(setup, Family::of(keeper.pid()), confined);
     if is_traced {
-        let program = Family::children(launched.keeper().as_raw_pid()).pop();
-        program
-            .ok_or(Errno::SRCH)
-            .and_then(|program| agent.trace(program, is_beneath_listener))
-            .map_err(failed(Stage::Trace))?;
-        launched.release();
+        let traced = agent.trace(program.ok_or(Errno::SRCH)?, is_beneath_listener);
+        traced.map_err(Stage::Trace.failed())?;
+    } else {
+        let agent = Arc::clone(&agent);
+        thread::spawn(move || agent.serve()).map_err(|_| Errno::AGAIN)?;
     }
-    Ok(Started {
-        launched,
-        agent,
-        unserved: None,
-    })
+    Ok(agent)
+}
+
+fn on_new_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Unlaunched> {
+    let (sender, result) = mpsc::sync_channel(1);
+    thread::spawn(move || _ = sender.send(work()))?;
+    let lost = |_| Error::refused("the agent ended before the program started");
+    Ok(result.recv().map_err(lost)??)
+}
+
+/// The paths of the view's own file systems, whose content is memory.
+fn memory_file_systems(orders: &Orders) -> Vec<OsString> {
+    let mut paths = Vec::new();
+    for step in orders.view.iter().flat_map(|view| &view.steps) {
+        if let Step::Create { kind, target, .. } = step
+            && kind.as_c_str() == c"tmpfs"
+        {
+            let target = OsStr::from_bytes(target.to_bytes());
+            paths.push(Path::new("/").join(target).into());
+        }
+    }
+    paths
 }

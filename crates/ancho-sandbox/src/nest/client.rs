@@ -13,7 +13,7 @@ use super::wire::{self, Outcome, Wish};
 use crate::descriptors::Descriptors;
 use crate::foreground::PASSED_ON;
 use crate::plan::Planner;
-use crate::{Command, Enforced, Error, Limit, Report};
+use crate::{Command, Error, Limit, Report};
 
 /// A connection to the supervisor, if this process is in a sandbox.
 pub(crate) fn connect() -> Option<UnixStream> {
@@ -73,14 +73,8 @@ pub(crate) fn run(command: &Command, supervisor: UnixStream) -> Result<Report, E
         _ => attend(&supervisor, passed_on),
     };
     mask.set_mask();
-    let enforced = |(limit, mechanism, ended_the_run): (Limit, _, _)| {
-        Some(Enforced {
-            limit,
-            amount: limit.amount(limits)?,
-            mechanism,
-            ended_the_run,
-        })
-    };
+    let enforced =
+        |(limit, mechanism, ended): (Limit, _, _)| limit.enforced(limits, mechanism, ended);
     match outcome.map_err(|cause| Error::cannot("have the outer ancho run the program", cause))? {
         Ok(ending) => Ok(Report {
             verdict: ending.verdict,
@@ -90,6 +84,7 @@ pub(crate) fn run(command: &Command, supervisor: UnixStream) -> Result<Report, E
             usage: None,
             limits: ending.limits.into_iter().filter_map(enforced).collect(),
             unsaved: Vec::new(),
+            killed: Vec::new(),
             interrupted: false,
         }),
         Err((kind, message, None)) => Err(Error::new(kind, message)),

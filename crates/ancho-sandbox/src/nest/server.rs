@@ -109,7 +109,7 @@ impl Nest {
             .map_err(|cause| Error::cannot("read the inner ancho's request", cause))?;
         let child = Child::start(self.command(&wish, fds, petition)?)?;
         loop {
-            let mut ready = [child.launched.ended(), client.as_fd()]
+            let mut ready = [child.keeper.ended(), client.as_fd()]
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
             let polled = rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, None));
             let mut number = [0];
@@ -118,11 +118,11 @@ impl Nest {
                 || client.read_exact(&mut number).is_err()
             {
                 child.kill();
-                return child.finish();
+                return child.wait();
             }
             signal::numbered(number[0].into())
                 .into_iter()
-                .for_each(|signal| child.launched.signal(signal));
+                .for_each(|signal| child.keeper.signal(signal));
         }
     }
 

@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ancho_agent::{Hooks, Inherited, Setup, Table, Traps, Tree};
-use ancho_policy::{Engine, Limits};
-use ancho_sys::launch::{self, Bounds, Failure, Site};
-use ancho_sys::signal::SignalSet;
+use ancho_policy::Engine;
 
 use super::layout::{Fit, Layout, Surroundings};
 use super::namespace::namespace;
@@ -16,24 +14,9 @@ use super::{
 };
 use crate::Error;
 use crate::error::shown;
-use crate::limits::{self, Enforcement};
+use crate::keeper::{Orders, View};
 use crate::maps::rebased;
 use crate::nest::{Nest, Nesting};
-
-/// An engine, with its namespaces if it is the view's.
-pub(crate) struct Ground {
-    engine: Engine,
-    site: Option<Site>,
-}
-
-impl Ground {
-    /// The sooner this is done the better, since a view's keeper works beside the planner.
-    pub(crate) fn prepare(engine: Engine, limits: &Limits) -> Result<Ground, Failure> {
-        let open = || Site::open(view::identity(), limits.cpu.is_some());
-        let site = (engine == Engine::View).then(open).transpose()?;
-        Ok(Ground { engine, site })
-    }
-}
 
 /// The sandbox's tree under one engine.
 pub(super) struct Draft {
@@ -56,29 +39,22 @@ impl Draft {
 }
 
 impl Planner<'_> {
-    pub(crate) fn plan(
-        &mut self,
-        Ground { engine, site }: Ground,
-        is_traced: bool,
-        signal_mask: SignalSet,
-    ) -> Result<Plan, Error> {
+    pub(crate) fn plan(&mut self, engine: Engine, is_traced: bool) -> Result<Plan, Error> {
         let mut draft = self.draft(engine)?;
-        if engine == Engine::View && !view::holds_loader(&draft.layout) {
-            drop(site);
-            let (engine, site) = (Engine::Agent, None);
-            return match self.command.policy.engine {
-                None => self.plan(Ground { engine, site }, is_traced, signal_mask),
-                Some(_) => Err(view::without_loader()),
-            };
-        }
-        let ruleset = Arc::new(floor::create(&self.host.landlock)?);
-        let view = match site {
-            Some(site) => {
-                let steps = view::steps(&draft.layout, self.served_directory(&draft.layout))?;
-                Some(site.build(steps, Arc::clone(&ruleset)))
+        let mut view = None;
+        if engine == Engine::View {
+            if !view::holds_loader(&draft.layout) {
+                return match self.command.policy.engine {
+                    None => self.plan(Engine::Agent, is_traced),
+                    Some(_) => Err(view::without_loader()),
+                };
             }
-            None => None,
-        };
+            view = Some(View {
+                steps: view::steps(&draft.layout, self.served_directory(&draft.layout))?,
+                ..View::default()
+            });
+        }
+        let ruleset = floor::create(&self.host.landlock)?;
         let asks = self.command.audience.asks();
         if draft.scratch.is_none() && (asks || draft.serves_files()) {
             draft.scratch = Some(self.scratch()?);
@@ -99,34 +75,31 @@ impl Planner<'_> {
         let handed = self
             .descriptors
             .hand_over(!table.needs().contains(Traps::OPEN))?;
-        let enforcement = Enforcement::new(&self.command.policy.limits, engine)?;
+        let filter = table.filter();
+        let filter = filter.instructions().iter();
         let arguments = self.command.arguments.iter().map(c_string);
-        let launch = launch::Plan {
-            ruleset,
-            filter: table.filter(),
+        let orders = Orders {
+            view,
+            filter: filter.map(|it| (it.code, it.jt, it.jf, it.k)).collect(),
             is_traced,
             pass: self.chain.pass(),
-            descriptors: handed.descriptors,
             directory: self.starting_directory(&draft).map(c_string).transpose()?,
             program: c_string(&self.program)?,
             arguments: arguments.collect::<Result<_, _>>()?,
             environment: self.environment.entries(draft.temporary.as_deref())?,
-            signal_mask,
             forbids_core_dumps: traps::misses_core_dumps(engine, &self.survey, layout),
             timeout: self.command.policy.limits.timeout,
-            bounds: self.bounds(&draft, &enforcement)?,
-            scratch: scratch.map(c_string).transpose()?,
         };
         let (agent, nesting, scratch) = self.agent(draft, table, handed.inherited)?;
         Ok(Plan {
             engine,
-            view,
-            launch,
+            orders,
+            ruleset,
+            descriptors: handed.descriptors,
             agent,
             agent_ruleset,
             nesting,
             relays: handed.relays,
-            enforcement,
             scratch,
         })
     }
@@ -180,18 +153,13 @@ impl Planner<'_> {
             | traps::of_descriptors(&self.descriptors, &draft.layout)
             | network::needs(&self.command.policy.network)
             | self.chain.traps()
-            | limits::needs(&self.command.policy.limits)
             | blueprint::needs(self.command);
+        if self.command.policy.limits.memory.is_some() {
+            // The keeper cannot see the memory files of a process that is not dumpable.
+            needs |= Traps::DUMPABLE;
+        }
         needs.set(Traps::TRACED, is_traced);
         Table::with_rules(needs, self.chain.cases())
-    }
-
-    fn bounds(&self, draft: &Draft, enforcement: &Enforcement) -> Result<Option<Bounds>, Error> {
-        let mounted = draft.layout.items.iter().filter(|item| {
-            draft.engine == Engine::View && item.source == Source::Private && item.fit == Fit::Exact
-        });
-        let mounted = mounted.map(|item| item.path.as_path());
-        enforcement.bounds(self.command.is_measured, mounted, draft.scratch_path())
     }
 
     /// What the agent is handed, the nest that it admits to, and the folder that it works in.

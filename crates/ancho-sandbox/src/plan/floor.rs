@@ -189,14 +189,13 @@ pub(super) fn lay(
         for fd in descriptors.appended() {
             let _ = agent.allow_file(fd, access(Rights::APPEND));
         }
-        let (none, parent) = (BitFlags::EMPTY, scratch.parent().unwrap_or(scratch));
+        let none = BitFlags::EMPTY;
         let executes = if engine == Engine::Agent {
             EXECUTE
         } else {
             none
         };
         allow(scratch, true, both(executes, access(Rights::READ_WRITE)))?;
-        allow(parent, true, both(none, AccessFs::RemoveDir.into()))?;
     }
     Ok(agent)
 }

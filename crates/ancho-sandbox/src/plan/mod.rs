@@ -16,16 +16,15 @@ mod traps;
 mod view;
 
 use std::ffi::{CString, OsStr};
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use ancho_agent::Setup;
 use ancho_policy::Engine;
 use ancho_sys::landlock::Ruleset;
-use ancho_sys::launch;
 
 pub(crate) use self::blueprint::Blueprint;
-pub(crate) use self::draft::Ground;
 pub(crate) use self::nested::{Nested, Outer};
 pub(crate) use self::scratch::Scratch;
 use self::survey::Survey;
@@ -35,7 +34,7 @@ use crate::descriptors::Descriptors;
 use crate::environment::Environment;
 use crate::error::shown;
 use crate::host::Host;
-use crate::limits::Enforcement;
+use crate::keeper::Orders;
 use crate::needs::Finder;
 use crate::nest::Nesting;
 use crate::relay::Relay;
@@ -44,14 +43,16 @@ use crate::{Command, Error};
 /// All that a launch needs.
 pub(crate) struct Plan {
     pub(crate) engine: Engine,
-    pub(crate) view: Option<launch::View>,
-    pub(crate) launch: launch::Plan,
+    pub(crate) orders: Orders,
+    /// The program's Landlock ruleset.
+    pub(crate) ruleset: Ruleset,
+    /// The program's only descriptors.
+    pub(crate) descriptors: Vec<(RawFd, OwnedFd)>,
     pub(crate) agent: Setup,
     /// What confines the agent and the keeper, where there is no view.
     pub(crate) agent_ruleset: Option<Ruleset>,
     pub(crate) nesting: Nesting,
     pub(crate) relays: Vec<Relay>,
-    pub(crate) enforcement: Enforcement,
     pub(crate) scratch: Option<Scratch>,
 }
 

@@ -3,21 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use ancho_sys::Errno;
-use ancho_sys::launch::Janitor;
 use rustix::fs::Mode;
 use rustix::rand::GetRandomFlags;
 
-use super::c_string;
 use crate::Error;
 use crate::chain::Resolver;
 use crate::error::shown;
+use crate::keeper::{Janitor, remove_tree};
 
-/// A new private directory. Dropping this removes it, unless the keeper has already.
+/// A new private directory. Dropping this removes it.
 #[derive(Debug)]
 pub(crate) struct Scratch {
     path: PathBuf,
-    /// There is one from before the directory is made, until a keeper takes its place.
-    pub(crate) janitor: Option<Janitor>,
+    /// Removes it should this process be killed.
+    pub(crate) janitor: Janitor,
 }
 
 impl Scratch {
@@ -37,10 +36,9 @@ impl Scratch {
         };
         let parent = resolver.existing(parent).map_err(cannot)?.path;
         let path = parent.join(random_name().map_err(cannot)?);
-        let janitor = Janitor::start(c_string(&path)?)
-            .map_err(|errno| Error::cannot("start a process", errno))?;
+        let janitor =
+            Janitor::start(&path).map_err(|errno| Error::cannot("start a process", errno))?;
         rustix::fs::mkdir(&path, Mode::RWXU).map_err(cannot)?;
-        let janitor = Some(janitor);
         Ok(Scratch { path, janitor })
     }
 
@@ -57,9 +55,7 @@ fn random_name() -> Result<String, Errno> {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let Ok(path) = c_string(&self.path)
-            && let Err(Errno::MFILE | Errno::NFILE) = ancho_sys::launch::remove_tree(&path)
-        {
+        if let Err(Errno::MFILE | Errno::NFILE) = remove_tree(&self.path) {
             // A launch that ran out of descriptors has made only these, which go without one.
             let _ = rustix::fs::rmdir(self.path.join("tmp"));
             let _ = rustix::fs::rmdir(&self.path);

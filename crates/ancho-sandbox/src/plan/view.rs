@@ -4,13 +4,13 @@ use std::ffi::{CStr, CString};
 use std::path::Path;
 
 use ancho_policy::Rights;
-use ancho_sys::launch::{Attributes, Step};
-use rustix::mount::MountFlags;
+use rustix::mount::{MountAttrFlags as Attributes, MountFlags};
 
 use super::layout::{Fit, Holder, Item, Layout};
 use super::survey::Source;
 use super::{c_string, floor};
 use crate::Error;
+use crate::keeper::Step;
 
 /// The steps in three rounds, so that one call can make all of the system read-only.
 #[derive(Default)]
@@ -52,7 +52,7 @@ pub(super) fn steps(layout: &Layout, served: Option<&Path>) -> Result<Vec<Step>,
 fn reading_rules(layout: &Layout) -> Result<Vec<Step>, Error> {
     let allow = |target, rights| Step::Allow {
         target,
-        access: floor::access(rights),
+        access: floor::access(rights).bits(),
     };
     if floor::reads_everything(layout) {
         return Ok(vec![allow(c".".to_owned(), Rights::READ_ONLY)]);
@@ -78,25 +78,7 @@ pub(super) fn without_loader() -> Error {
         .with_help("leave out --engine, and the agent engine keeps the same promise")
 }
 
-/// Maps the user and group to themselves, and no other.
-pub(super) fn identity() -> Vec<Step> {
-    let (user, group) = (
-        rustix::process::geteuid().as_raw(),
-        rustix::process::getegid().as_raw(),
-    );
-    let files = [
-        (c"/proc/self/setgroups", "deny".to_owned()),
-        (c"/proc/self/uid_map", format!("{user} {user} 1")),
-        (c"/proc/self/gid_map", format!("{group} {group} 1")),
-    ];
-    let write = |(path, content): (&CStr, String)| Step::Write {
-        path: path.into(),
-        content: content.into(),
-    };
-    files.map(write).into()
-}
-
-fn attributes(item: &Item) -> Attributes {
+fn attributes(item: &Item) -> u32 {
     let mut attributes = Attributes::MOUNT_ATTR_NOSUID;
     let is_writable =
         item.fit == Fit::Exact && item.reach.intersects(Rights::CHMOD | Rights::CREATE_FILE);
@@ -105,7 +87,7 @@ fn attributes(item: &Item) -> Attributes {
         Attributes::MOUNT_ATTR_NOEXEC,
         !item.is_system && !item.reach.contains(Rights::EXEC),
     );
-    attributes
+    attributes.bits()
 }
 
 fn relative(path: &Path) -> Result<CString, Error> {
@@ -153,12 +135,12 @@ impl Steps {
                 _ => Step::File(path),
             });
         }
-        let create = |kind: &'static CStr, options, flags| {
-            let (target, access) = (target.clone(), floor::access(item.reach));
+        let create = |kind: &CStr, options: &CStr, flags: MountFlags| {
+            let (target, access) = (target.clone(), floor::access(item.reach).bits());
             Step::Create {
-                kind,
-                options,
-                flags: flags | MountFlags::NOSUID,
+                kind: kind.into(),
+                options: options.into(),
+                flags: (flags | MountFlags::NOSUID).bits(),
                 target,
                 access,
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ancho_sandbox::watch::text::plain;
 use ancho_sandbox::watch::{Denial, Explanation};
-use ancho_sandbox::{Child, Command, ErrorKind, Verdict};
+use ancho_sandbox::{Child, Command, ErrorKind, Report, Verdict};
 
 use crate::fault::{Fault, Result, say};
 
@@ -27,7 +27,7 @@ pub fn explain(command: Command, mut text: String) -> Result<u8> {
 
 /// Runs the command, and gives its exit status.
 pub fn launch(command: Command) -> Result<u8> {
-    match command.spawn().and_then(Child::wait) {
+    match command.spawn().and_then(Child::wait).inspect(tell_losses) {
         // `timeout` sets both limits, and a busy program reaches them together.
         Ok(report) if report.verdict == Verdict::Cpu => Ok(TIMED_OUT),
         Ok(report) => Ok(report.exit_code),
@@ -42,5 +42,19 @@ pub fn launch(command: Command) -> Result<u8> {
             say(&format!("warning: {error}\n"));
             Ok(error.exit_code())
         }
+    }
+}
+
+fn tell_losses(report: &Report) {
+    if !report.killed.is_empty() {
+        let names = &report.killed;
+        say(&format!(
+            "warning: killed what the program left running: {names:?}\n"
+        ));
+    }
+    for path in &report.unsaved {
+        say(&format!(
+            "warning: a file outside the grants was not saved, and is kept as {path:?}\n"
+        ));
     }
 }

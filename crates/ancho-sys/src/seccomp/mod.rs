@@ -130,6 +130,13 @@ impl Filter {
         Filter { program }
     }
 
+    /// The filter with these instructions, each as the fields of a `sock_filter`.
+    pub fn from_instructions(instructions: &[(u16, u8, u8, u32)]) -> Filter {
+        let instruction = |&(code, jt, jf, k)| libc::sock_filter { code, jt, jf, k };
+        let program = instructions.iter().map(instruction).collect();
+        Filter { program }
+    }
+
     /// The filter's instructions.
     pub fn instructions(&self) -> &[libc::sock_filter] {
         &self.program

@@ -162,8 +162,9 @@ fn the_sandbox_dies_with_any_process_of_anchos(t: &Scene) {
             .spawn();
         assert_eq!(run.read_line(), "ready");
         let mut own = Process::family(run.pid());
-        // The witness only notes which signals the group got. It enforces nothing.
-        own.retain(|process| !["perl", "signal-witness"].contains(&&*process.name));
+        // The witness only notes which signals the group got, and the janitor only removes a folder.
+        let harmless = ["perl", "signal-witness", "sandbox-janitor"];
+        own.retain(|process| !harmless.contains(&&*process.name));
         let Some(process) = own.get(victim) else {
             break;
         };

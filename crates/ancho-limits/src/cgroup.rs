@@ -5,28 +5,26 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ancho_policy::Limits;
-use ancho_sys::launch::{CgroupFiles, Janitor};
 
 const ROOT: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "ancho-run-";
-/// Until it executes, the program shares this process's memory, and the kernel would kill both.
-/// The keeper enforces a lower limit.
+/// The program's process must live until it is confined. The meter enforces a lower limit.
 const LEAST_MEMORY: u64 = 16 << 20;
 
 /// Dropping this removes the cgroup, which must be empty by then.
 #[derive(Debug)]
-pub(super) struct Cgroup {
+pub(crate) struct Cgroup {
     path: PathBuf,
-    pub(super) janitor: Janitor,
 }
 
 impl Cgroup {
-    pub(super) fn make(limits: &Limits) -> Option<Cgroup> {
+    pub(crate) fn make(limits: &Limits, may_make: impl FnOnce(&Path) -> bool) -> Option<Cgroup> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let listing = fs::read_to_string("/proc/self/cgroup").ok()?;
         let own = listing.lines().find_map(|line| line.strip_prefix("0::/"));
@@ -38,10 +36,13 @@ impl Cgroup {
         remove_abandoned(parent);
         let (process, count) = (std::process::id(), COUNT.fetch_add(1, Relaxed));
         let path = parent.join(format!("{PREFIX}{process}-{count}"));
-        let janitor = Janitor::start(crate::plan::c_string(&path).ok()?).ok()?;
+        if !may_make(&path) {
+            return None;
+        }
         fs::create_dir(&path).ok()?;
-        let cgroup = Cgroup { path, janitor };
-        cgroup.limit(limits).ok().map(|()| cgroup)
+        let cgroup = Cgroup { path };
+        cgroup.limit(limits).ok()?;
+        Some(cgroup)
     }
 
     fn limit(&self, limits: &Limits) -> io::Result<()> {
@@ -56,15 +57,14 @@ impl Cgroup {
         Ok(())
     }
 
-    pub(super) fn descriptors(&self) -> io::Result<CgroupFiles> {
-        let members = File::options()
-            .write(true)
-            .open(self.path.join("cgroup.procs"));
-        Ok(CgroupFiles {
-            members: members?.into(),
-            cpu: File::open(self.path.join("cpu.stat"))?.into(),
-            events: File::open(self.path.join("memory.events"))?.into(),
-        })
+    /// `cgroup.procs` for writing, `cpu.stat` and `memory.events`.
+    pub(crate) fn open_files(&self) -> io::Result<[OwnedFd; 3]> {
+        let members = self.path.join("cgroup.procs");
+        Ok([
+            File::options().write(true).open(members)?.into(),
+            File::open(self.path.join("cpu.stat"))?.into(),
+            File::open(self.path.join("memory.events"))?.into(),
+        ])
     }
 }
 
@@ -108,7 +108,7 @@ fn is_limited(cgroup: &Path) -> bool {
     })
 }
 
-/// Removes the empty cgroups of runs whose janitor was killed with the host, as for want of memory.
+/// Removes the empty cgroups of runs that were killed together with their janitor.
 fn remove_abandoned(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let name = entry.file_name();

@@ -62,7 +62,9 @@ pub struct Enforced {
 }
 
 impl Limit {
-    pub(crate) const ALL: [Limit; 5] = [
+    /// Every limit.
+    #[doc(hidden)]
+    pub const ALL: [Limit; 5] = [
         Limit::Timeout,
         Limit::Cpu,
         Limit::Memory,
@@ -70,7 +72,25 @@ impl Limit {
         Limit::FileSize,
     ];
 
-    pub(crate) fn amount(self, limits: &Limits) -> Option<Amount> {
+    /// The record of this limit, if `limits` sets it.
+    #[doc(hidden)]
+    pub fn enforced(
+        self,
+        limits: &Limits,
+        mechanism: Mechanism,
+        ended_the_run: bool,
+    ) -> Option<Enforced> {
+        Some(Enforced {
+            limit: self,
+            amount: self.amount(limits)?,
+            mechanism,
+            ended_the_run,
+        })
+    }
+
+    /// How much `limits` allows, if it sets this limit.
+    #[doc(hidden)]
+    pub fn amount(self, limits: &Limits) -> Option<Amount> {
         match self {
             Limit::Timeout => limits.timeout.map(Amount::Time),
             Limit::Cpu => limits.cpu.map(Amount::Time),
@@ -111,5 +131,62 @@ impl fmt::Display for Mechanism {
             Mechanism::Rlimit => "rlimit",
             Mechanism::Supervision => "supervision",
         })
+    }
+}
+
+/// What the processes of a run used between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Processor time, in programs and in the kernel.
+    pub cpu_time: Duration,
+    /// The most bytes of memory at one moment.
+    pub peak_memory: u64,
+    /// The most processes and threads in one sample.
+    pub peak_processes: u64,
+}
+
+/// What ended a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// The program exited.
+    Exited,
+    /// A signal killed the program.
+    Signaled,
+    /// Its time ran out.
+    Timeout,
+    /// It went past its limit on processor time.
+    Cpu,
+    /// It went past its limit on memory.
+    Memory,
+    /// It wrote past its limit on the size of a file, and died of that.
+    FileSize,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Verdict::Exited => "exited",
+            Verdict::Signaled => "signaled",
+            Verdict::Timeout => "timeout",
+            Verdict::Cpu => "cpu",
+            Verdict::Memory => "memory",
+            Verdict::FileSize => "file-size",
+        })
+    }
+}
+
+impl Verdict {
+    /// The verdict and exit code for a wait status, or for the lack of one after a timeout.
+    #[doc(hidden)]
+    pub fn of(status: Option<i32>) -> (Verdict, u8) {
+        match status {
+            None => (Verdict::Timeout, 124),
+            Some(status) if libc::WIFSIGNALED(status) => {
+                (Verdict::Signaled, 128 + libc::WTERMSIG(status) as u8)
+            }
+            Some(status) => (Verdict::Exited, libc::WEXITSTATUS(status) as u8),
+        }
     }
 }

@@ -1,0 +1,93 @@
+//! The keeper's life, from its orders to the end of the sandbox.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+
+use ancho_limits::Meter;
+use ancho_sys::Errno;
+use ancho_sys::channel::Channel;
+use ancho_sys::landlock::{FileAccess, Ruleset};
+use ancho_sys::signal::{self, Signal, SignalSet};
+use rustix::fs::{Mode, OFlags};
+
+use super::build_view::{self, Guarded};
+use super::confine::{self, Start};
+use super::orders::{Failure, Held, Outcome, Request, Stage};
+use super::reap::{self, Watch};
+use super::wire;
+
+/// `ids` are the launcher's user and group if the keeper is in new namespaces.
+pub(super) fn main(channel: &Channel, launcher: OwnedFd, ids: Option<(u32, u32)>) {
+    let outcome = keep(channel, launcher, ids);
+    reap::kill_all(ids.is_some());
+    let _ = wire::send(channel, &outcome, &[]);
+}
+
+fn keep(channel: &Channel, launcher: OwnedFd, ids: Option<(u32, u32)>) -> Result<Outcome, Failure> {
+    if let Some((user, group)) = ids {
+        build_view::map_ids(user, group).map_err(Stage::View.failed())?;
+    }
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    signal::set_ignored(Signal::CHILD, false)?;
+
+    let (request, fds) = wire::receive::<Request>(channel)?;
+    let orders = &request.orders;
+    let mut fds = fds.into_iter();
+    let (stops, ruleset) = fds.next().zip(fds.next()).ok_or(Errno::BADMSG)?;
+    let ruleset = Ruleset::adopt(ruleset, FileAccess::from_bits_truncate(request.handled));
+    let mut descriptors: Vec<_> = request.numbers.into_iter().zip(&mut fds).collect();
+    if orders.view.is_none() && orders.directory.is_some() {
+        let directory = fds.next().ok_or(Errno::BADMSG)?;
+        rustix::process::fchdir(directory).map_err(Stage::Directory.failed())?;
+    }
+    let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+    let proc = open("/proc")?;
+    let meter = request.bounds.map(|it| Meter::new(it, fds.collect()));
+    let meter = meter.transpose().map_err(Stage::Limit.failed())?;
+
+    let (mut root, mut guarded) = (None, Vec::new());
+    if let Some(view) = &orders.view {
+        for step in &view.steps {
+            build_view::take(step, &ruleset).map_err(Stage::View.failed())?;
+        }
+        for path in &view.guarded {
+            let name = Guarded::watch(Path::new(path)).map_err(Stage::View.failed())?;
+            name.restore().map_err(Stage::Guard.failed())?;
+            guarded.push(name);
+        }
+        build_view::reopen(&view.reopened, &mut descriptors)
+            .map_err(Stage::Descriptors.failed())?;
+        if let Some(directory) = &orders.directory {
+            rustix::process::chdir(directory).map_err(Stage::Directory.failed())?;
+        }
+        root = Some(open("/")?);
+    }
+
+    let start = Start {
+        orders,
+        ruleset,
+        descriptors,
+        blocked_signals: SignalSet(request.blocked_signals),
+        ignored_signals: SignalSet(request.ignored_signals),
+        meter: meter.as_ref(),
+    };
+    let program = confine::start(start, launcher.as_fd())?;
+    // The program stays in the launcher's process group. A `SIGKILL` or `SIGSTOP` for that whole
+    // group must pass the keeper by.
+    rustix::process::setsid()?;
+    let watch = Watch::new(program.pid, orders.timeout, meter, guarded)?;
+    let held = Held {
+        is_beneath_listener: program.is_beneath_listener,
+    };
+    let mut handed = vec![program.pidfd, program.gate, program.listener];
+    handed.extend(root);
+    let borrowed: Vec<_> = handed.iter().map(AsFd::as_fd).collect();
+    wire::send(channel, &Ok::<_, Failure>(held), &borrowed)?;
+    drop(handed);
+
+    watch.run(
+        proc.as_fd(),
+        stops.as_fd(),
+        [launcher.as_fd(), channel.as_fd()],
+    )
+}

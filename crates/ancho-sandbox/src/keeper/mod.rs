@@ -1,0 +1,266 @@
+//! The keeper, and the launcher's hold on it.
+//!
+//! ```text
+//! launcher ─┬─ keeper ── program ── its descendants
+//!           ├─ janitor    while there is a folder or cgroup to remove
+//!           └─ witness    while the launcher stands in for the program before a shell
+//! ```
+//!
+//! The keeper builds the view, starts the program, adopts orphans, holds the run to its limits, and
+//! when the program or the launcher ends, kills all that is left. It has its own address space and
+//! one thread, and gets its whole orders in one message. Read `main.rs` first.
+
+mod build_view;
+mod cleanup;
+mod confine;
+mod helper;
+mod main;
+mod orders;
+mod reap;
+mod step;
+mod wire;
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use ancho_limits::Bounds;
+use ancho_sys::Errno;
+use ancho_sys::confined::Confined;
+use ancho_sys::landlock::Ruleset;
+use ancho_sys::signal::{self, Received, Signal, SignalSet};
+use rustix::fs::{Mode, OFlags};
+use rustix::net::{SendFlags, Shutdown};
+use rustix::pipe::PipeFlags;
+use rustix::process::Pid;
+
+pub(crate) use self::cleanup::remove_tree;
+pub(crate) use self::helper::allow_helpers;
+use self::helper::{Helper, Job};
+pub(crate) use self::orders::{Failure, Orders, Outcome, Stage, View};
+use self::orders::{Held, Request};
+pub(crate) use self::reap::{children, sweep};
+pub(crate) use self::step::Step;
+
+/// The keeper of one sandbox. Dropping this ends the run, and waits until nothing is left.
+#[derive(Debug)]
+pub(crate) struct Keeper {
+    helper: Helper,
+    /// The two ends of the pipe for the program's stops. Holding both keeps it from hanging up.
+    stops: (OwnedFd, OwnedFd),
+    /// Once the program is confined: its pidfd, and the socket on which it waits.
+    program: Option<(OwnedFd, OwnedFd)>,
+    outcome: Option<Result<Outcome, Failure>>,
+}
+
+impl Keeper {
+    /// Starts a keeper, which waits for its orders. It inherits the calling thread's confinement.
+    pub(crate) fn start(has_view: bool) -> Result<Keeper, Failure> {
+        let stops = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+        let helper = if has_view {
+            let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
+            let namespaces = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID;
+            Helper::start(
+                &Job::Keeper(Some((user.as_raw(), group.as_raw()))),
+                namespaces,
+            )?
+        } else {
+            Helper::start(&Job::Keeper(None), 0)?
+        };
+        Ok(Keeper {
+            helper,
+            stops,
+            program: None,
+            outcome: None,
+        })
+    }
+
+    /// Sends the orders, with the program's ruleset and its only descriptors.
+    pub(crate) fn order(
+        &self,
+        orders: Orders,
+        ruleset: &Ruleset,
+        descriptors: Vec<(RawFd, OwnedFd)>,
+        blocked_signals: SignalSet,
+        mut bounds: Option<Bounds>,
+    ) -> Result<(), Failure> {
+        let counters = bounds.as_mut().map(|it| it.take_counters(self.pid()));
+        // A nested sandbox's directory may be named through one of this process's descriptors.
+        let directory = orders.directory.as_ref().filter(|_| orders.view.is_none());
+        let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        let directory = directory
+            .map(open)
+            .transpose()
+            .map_err(Stage::Directory.failed())?;
+        let mut fds = vec![self.stops.1.as_fd(), ruleset.as_fd()];
+        fds.extend(descriptors.iter().map(|(_, fd)| fd.as_fd()));
+        fds.extend(directory.iter().map(AsFd::as_fd));
+        fds.extend(counters.iter().flatten().map(AsFd::as_fd));
+        let request = Request {
+            orders,
+            handled: ruleset.handled().bits(),
+            numbers: descriptors.iter().map(|(number, _)| *number).collect(),
+            blocked_signals: blocked_signals.0,
+            ignored_signals: signal::ignored_for_children().0,
+            bounds,
+        };
+        match wire::send(&self.helper.channel, &request, &fds) {
+            // A keeper that has failed already has said why.
+            Ok(()) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(()),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    /// Waits until the program's process is confined. It then waits for [`Keeper::release`], with
+    /// every signal blocked.
+    pub(crate) fn confined(&mut self) -> Result<Confined, Failure> {
+        let (held, fds) = wire::receive::<Result<Held, Failure>>(&self.helper.channel)?;
+        let is_beneath_listener = held?.is_beneath_listener;
+        let mut fds = fds.into_iter();
+        self.program = fds.next().zip(fds.next());
+        Ok(Confined {
+            listener: fds.next().ok_or(Errno::BADMSG)?.into(),
+            is_beneath_listener,
+            root: fds.next(),
+        })
+    }
+
+    /// Lets the program execute.
+    pub(crate) fn release(&self) {
+        if let Some((_, gate)) = &self.program {
+            // If it has been killed meanwhile, the outcome says so.
+            let _ = rustix::net::send(gate, &[1], SendFlags::NOSIGNAL);
+        }
+    }
+
+    /// The keeper's process number. The sandbox is exactly its descendants.
+    pub(crate) fn pid(&self) -> Pid {
+        self.helper.pid
+    }
+
+    /// Readable once the run has ended.
+    pub(crate) fn ended(&self) -> BorrowedFd<'_> {
+        self.helper.channel.as_fd()
+    }
+
+    /// Readable when [`Keeper::take_stop`] has something.
+    pub(crate) fn stops(&self) -> BorrowedFd<'_> {
+        self.stops.0.as_fd()
+    }
+
+    /// The signal that has last stopped the program since this was last asked.
+    pub(crate) fn take_stop(&self) -> Option<Signal> {
+        let mut signals = [0; 256];
+        let count = rustix::io::read(self.stops(), &mut signals).ok()?;
+        Signal::from_named_raw((*signals[..count].last()?).into())
+    }
+
+    /// Signals the program.
+    pub(crate) fn signal(&self, signal: Signal) {
+        if let Some((program, _)) = &self.program {
+            let _ = rustix::process::pidfd_send_signal(program, signal);
+        }
+    }
+
+    /// Has the keeper kill the whole sandbox at once.
+    pub(crate) fn dismiss(&self) {
+        let _ = rustix::net::shutdown(&self.helper.channel, Shutdown::Write);
+        // A stopped keeper would never finish.
+        self.helper.signal(Signal::CONT);
+    }
+
+    /// Waits until the keeper, and so the sandbox, has ended.
+    pub(crate) fn wait(&mut self) -> Result<Outcome, Failure> {
+        let outcome = self.outcome.get_or_insert_with(|| {
+            let received = wire::receive(&self.helper.channel);
+            self.helper.wait();
+            let last_word = self.program.as_ref().and_then(|it| confine::hear(&it.1));
+            last_word.transpose()?;
+            received?.0
+        });
+        outcome.clone()
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        // Nobody will read the outcome, so the keeper must not wait to send it.
+        let _ = rustix::net::shutdown(&self.helper.channel, Shutdown::Read);
+        self.dismiss();
+    }
+}
+
+/// A process that removes a directory once the launcher has ended, unless this is dropped first.
+/// Start it before making the directory, and no signal finds a moment at which that would be left.
+#[derive(Debug)]
+pub(crate) struct Janitor(Helper);
+
+impl Janitor {
+    pub(crate) fn start(directory: &Path) -> Result<Janitor, Errno> {
+        let janitor = Janitor(Helper::start(&Job::Janitor(directory.into()), 0)?);
+        janitor.0.channel.receive()?;
+        Ok(janitor)
+    }
+
+    pub(crate) fn pid(&self) -> Pid {
+        self.0.pid
+    }
+}
+
+impl Drop for Janitor {
+    fn drop(&mut self) {
+        self.0.signal(Signal::KILL);
+    }
+}
+
+/// A process in the launcher's group that blocks every signal, and so shows which were sent to the
+/// whole group. The kernel signals a group's newest member first, so by the time that the launcher
+/// has such a signal, the witness has it too.
+#[derive(Debug)]
+pub(crate) struct Witness {
+    helper: Helper,
+    /// The signals that it has told of and the launcher has not yet taken, each with its sender.
+    seen: Vec<(i32, u32)>,
+    unanswered: usize,
+}
+
+impl Witness {
+    pub(crate) fn start(signals: SignalSet) -> Result<Witness, Errno> {
+        let helper = Helper::start(&Job::Witness(signals.0), 0)?;
+        Ok(Witness {
+            helper,
+            seen: Vec::new(),
+            unanswered: 0,
+        })
+    }
+
+    /// Learns what the witness has had since it was last asked.
+    pub(crate) fn ask(&mut self) {
+        let channel = &mut self.helper.channel;
+        // It does not answer while it is stopped, as it may be with the group and without the launcher.
+        channel.deadline = Some(Instant::now() + Duration::from_secs(2));
+        self.unanswered += usize::from(channel.send(&[], &[]).is_ok());
+        while self.unanswered > 0
+            && let Ok((seen, _)) = wire::receive::<Vec<(i32, u32)>>(channel)
+        {
+            self.unanswered -= 1;
+            self.seen
+                .retain(|old| seen.iter().all(|new| new.0 != old.0));
+            self.seen.extend(seen);
+        }
+    }
+
+    /// Whether the witness had `received` too, from the same sender.
+    pub(crate) fn saw(&mut self, received: Received) -> bool {
+        let number = received.signal.as_raw();
+        let saw = self.seen.contains(&(number, received.sender));
+        self.seen.retain(|(signal, _)| *signal != number);
+        saw
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        self.helper.signal(Signal::KILL);
+    }
+}

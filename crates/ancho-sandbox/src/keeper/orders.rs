@@ -1,0 +1,134 @@
+//! What the launcher and the keeper say to each other.
+
+use std::ffi::{CString, OsString};
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use ancho_limits::{Bounds, Measurement};
+use ancho_sys::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::Step;
+
+/// All that a keeper is told, but for the descriptors that come with it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Orders {
+    pub(crate) view: Option<View>,
+    /// The instructions of the program's seccomp filter.
+    pub(crate) filter: Vec<(u16, u8, u8, u32)>,
+    /// Whether the filter asks for a tracer, and so can do without a listener.
+    pub(crate) is_traced: bool,
+    /// The secret by which the filter tells the launch's own calls from the program's.
+    pub(crate) pass: u64,
+    /// Where the program starts, if not where the keeper is.
+    pub(crate) directory: Option<CString>,
+    pub(crate) program: CString,
+    /// From the zeroth.
+    pub(crate) arguments: Vec<CString>,
+    /// As `NAME=VALUE`.
+    pub(crate) environment: Vec<CString>,
+    pub(crate) forbids_core_dumps: bool,
+    pub(crate) timeout: Option<Duration>,
+}
+
+/// The sandbox's own tree. Paths are as the sandbox sees them.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct View {
+    /// The last is [`Step::Enter`].
+    pub(crate) steps: Vec<Step>,
+    /// Descriptors of the program that are devices, each with a path on a read-only mount at which
+    /// the keeper opens the same device again.
+    pub(crate) reopened: Vec<(RawFd, OsString)>,
+    /// Names that are read-only mounts. One that is replaced from outside is mounted anew.
+    pub(crate) guarded: Vec<OsString>,
+}
+
+/// The keeper's one message from the launcher. Its descriptors are the pipe for the program's
+/// stops, the Landlock ruleset, one for each of `numbers`, the directory if there is one and no
+/// view, and then the meter's.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Request {
+    pub(super) orders: Orders,
+    /// The bits of the rights on files that the ruleset handles.
+    pub(super) handled: u64,
+    /// The numbers of the program's descriptors.
+    pub(super) numbers: Vec<RawFd>,
+    /// The bits of the signals that the program starts with blocked.
+    pub(super) blocked_signals: u64,
+    /// The bits of the signals that the program starts with ignored.
+    pub(super) ignored_signals: u64,
+    pub(super) bounds: Option<Bounds>,
+}
+
+/// The keeper's first answer. Its descriptors are the program's pidfd, the socket on which the
+/// program waits, the listener, and the root if there is a view.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Held {
+    pub(super) is_beneath_listener: bool,
+}
+
+/// The keeper's second and last answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Outcome {
+    /// The program's wait status, or `None` if its time ran out.
+    pub(crate) status: Option<i32>,
+    pub(crate) wall_time: Duration,
+    pub(crate) measurement: Option<Measurement>,
+    /// The names of the processes that outlived the program and had to be killed.
+    pub(crate) killed: Vec<String>,
+}
+
+/// The part of a run that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Stage {
+    /// Making the keeper, with its namespaces, or the program's process.
+    Process,
+    /// Building the view.
+    View,
+    /// Entering [`Orders::directory`].
+    Directory,
+    /// Setting resource limits and joining a cgroup.
+    Limit,
+    /// Dropping capabilities and entering Landlock.
+    Confine,
+    /// Installing the filter.
+    Filter,
+    /// Starting to trace the program.
+    Trace,
+    /// Arranging the descriptors.
+    Descriptors,
+    /// Executing the program.
+    Execute,
+    /// Mounting one of [`View::guarded`] anew.
+    Guard,
+}
+
+/// Why the program did not run, or was ended. `EPIPE` at [`Stage::Process`] means that the keeper
+/// was killed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub(crate) stage: Stage,
+    errno: i32,
+}
+
+impl Failure {
+    pub(crate) fn errno(self) -> Errno {
+        Errno::from_raw_os_error(self.errno)
+    }
+}
+
+impl Stage {
+    pub(crate) fn failed(self) -> impl Fn(Errno) -> Failure {
+        move |errno| Failure {
+            stage: self,
+            errno: errno.raw_os_error(),
+        }
+    }
+}
+
+/// A call that names no stage of its own is part of making the processes.
+impl From<Errno> for Failure {
+    fn from(errno: Errno) -> Failure {
+        Stage::Process.failed()(errno)
+    }
+}
