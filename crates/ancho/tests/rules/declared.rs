@@ -201,6 +201,19 @@ fn an_address_is_refused_within_a_grant(t: &Scene) {
     work_outside(t, &refused);
 }
 
+#[test]
+fn a_rule_is_asked_once_about_an_address() {
+    let (t, server) = (scene!(), TcpListener::bind("127.0.0.1:0").unwrap());
+    t.define("A", server.local_addr().unwrap().port());
+    declare(
+        &t,
+        "connect = '127.0.0.1:$A'\n[[rules]]\naddress = '*:$A'\naction = 'warn'",
+    );
+    let output = t.run("-p $RULED -- $CALL connect:$A").exits(0);
+    assert_eq!(output.stdout, "ok\n");
+    assert_eq!(output.stderr.matches("noticed connect").count(), 1);
+}
+
 #[apply(each_transport)]
 fn a_rule_does_not_stop_what_ancho_does_for_itself(t: &Scene) {
     declare(t, "[[rules]]\ncalls = ['execve', 'dup3', 'socket', 'bind', 'recvmsg', 'fcntl', 'futex', 'poll']
