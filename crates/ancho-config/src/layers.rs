@@ -42,6 +42,8 @@ pub struct Loaded {
 #[derive(Default)]
 pub(crate) struct Draft {
     pub(crate) loaded: Loaded,
+    /// The rule that a `[[rules]]` table is filling in.
+    pub(crate) rule: ancho_rules::Declared,
     /// The keys of one value that a file has set.
     pub(crate) settled: BTreeSet<&'static str>,
     /// What the file being read includes, each with the line that says so.

@@ -1,7 +1,10 @@
 //! The keys for rules.
 
-use ancho_policy::rule::{Access, Action, Declared, Plugin, call_names, cover};
+use std::sync::Arc;
+
+use ancho_policy::rule::Plugin;
 use ancho_policy::{Host, Target};
+use ancho_rules::{Access, Action, call_names, is_call};
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::LoadError;
@@ -29,32 +32,27 @@ pub(crate) fn plugin(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
 pub(crate) fn declare(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let mut table = Draft::default();
     entry.read_table(Table::Rules, &mut table)?;
-    let mut rule = std::mem::take(current(&mut table));
+    let mut rule = table.rule;
     rule.location = entry.location();
     rule.complete().map_err(|message| {
         LoadError::new(message).with_help("a rule looks like: calls = [\"open\"], path = '\\.pem$'")
     })?;
-    draft.loaded.policy.rules.declared.push(rule);
+    draft.loaded.policy.rules.declared.push(Arc::new(rule));
     Ok(())
-}
-
-/// The rule that a `[[rules]]` table is filling in.
-fn current(table: &mut Draft) -> &mut Declared {
-    let declared = &mut table.loaded.policy.rules.declared;
-    declared.resize_with(1, Declared::default);
-    &mut declared[0]
 }
 
 pub(crate) fn call(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     let name = entry.text()?;
-    cover(name, &[]).ok_or_else(|| {
+    if !is_call(name) {
         let error = LoadError::new(format_args!("unknown system call `{name}`"));
         let near = ancho_policy::internal::nearest(name, call_names().into_iter());
-        error.with_help(near.map_or("syscalls(2) lists them".to_owned(), |near| {
-            format!("did you mean `{near}`?")
-        }))
-    })?;
-    current(table).calls.push(name.to_owned());
+        return Err(
+            error.with_help(near.map_or("syscalls(2) lists them".to_owned(), |near| {
+                format!("did you mean `{near}`?")
+            })),
+        );
+    }
+    table.rule.calls.push(name.to_owned());
     Ok(())
 }
 
@@ -84,26 +82,26 @@ fn regex(entry: &Entry<'_>) -> Result<Option<Regex>, LoadError> {
 }
 
 pub(crate) fn path(table: &mut Draft, entry: &Entry<'_>) -> Applied {
-    regex(entry).map(|regex| current(table).path = regex)
+    regex(entry).map(|regex| table.rule.path = regex)
 }
 
 pub(crate) fn unless_path(table: &mut Draft, entry: &Entry<'_>) -> Applied {
-    regex(entry).map(|regex| current(table).unless_path = regex)
+    regex(entry).map(|regex| table.rule.unless_path = regex)
 }
 
 pub(crate) fn argv(table: &mut Draft, entry: &Entry<'_>) -> Applied {
-    regex(entry).map(|regex| current(table).argv = regex)
+    regex(entry).map(|regex| table.rule.argv = regex)
 }
 
 pub(crate) fn access(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     let values = [Access::Read, Access::Write, Access::Both];
-    current(table).access = entry.choice("access", ACCESSES, &values)?;
+    table.rule.access = entry.choice("access", ACCESSES, &values)?;
     Ok(())
 }
 
 pub(crate) fn action(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     let values = [Action::Deny, Action::Warn, Action::Kill];
-    current(table).action = entry.choice("action", ACTIONS, &values)?;
+    table.rule.action = entry.choice("action", ACTIONS, &values)?;
     Ok(())
 }
 
@@ -120,7 +118,7 @@ pub(crate) fn address(table: &mut Draft, entry: &Entry<'_>) -> Applied {
         }
         target => target,
     };
-    current(table).addresses.push(target);
+    table.rule.addresses.push(target);
     Ok(())
 }
 
@@ -129,7 +127,7 @@ pub(crate) fn argument(table: &mut Draft, entry: &Entry<'_>) -> Applied {
         LoadError::new(message)
             .with_help("write a test such as \"arg0 == 10\" or \"arg1 & 0x40 != 0\"")
     })?;
-    current(table).integers.push(test);
+    table.rule.integers.push(test);
     Ok(())
 }
 
@@ -145,7 +143,7 @@ pub(crate) fn errno(table: &mut Draft, entry: &Entry<'_>) -> Applied {
         let known = syscalls::Errno::new(*number).name();
         known.is_some_and(|known| known == name || name.parse() == Ok(*number))
     };
-    current(table).errno = Some((1..512).find(is_meant).ok_or_else(|| {
+    table.rule.errno = Some((1..512).find(is_meant).ok_or_else(|| {
         LoadError::new(format_args!("unknown errno `{word}`"))
             .with_help("write a name such as \"EACCES\"")
     })?);
@@ -155,5 +153,5 @@ pub(crate) fn errno(table: &mut Draft, entry: &Entry<'_>) -> Applied {
 pub(crate) fn message(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     entry
         .text()
-        .map(|text| current(table).message = Some(text.to_owned()))
+        .map(|text| table.rule.message = Some(text.to_owned()))
 }

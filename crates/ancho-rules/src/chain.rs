@@ -1,22 +1,25 @@
 //! Rule chains: which calls they trap, and which of them the filter can decide alone.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use ancho_agent::{RuleCase, Traps};
-use ancho_policy::rule::{
-    Covered, Decision, Declared, IN_MEMORY, IntegerTest, Rule, Subject, cover,
-};
+use ancho_policy::rule::{Decision, Rule};
 use ancho_sys::confined::OWN_CALLS;
 use ancho_sys::file::AGENT_COMMAND;
 use ancho_sys::ptrace::PARKED;
 use ancho_sys::seccomp::{Action, Condition};
 use ancho_sys::{Errno, Sysno};
 
+use crate::declared::Declared;
+use crate::family::{Covered, IN_MEMORY, Subject, cover};
+use crate::integer::IntegerTest;
+
 const INT: u64 = u32::MAX as u64;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Kind {
-    Declared(Box<Declared>),
+    Declared(Arc<Declared>),
     Code(Arc<dyn Rule>),
 }
 
@@ -63,8 +66,11 @@ fn condition(test: &IntegerTest) -> Condition {
 
 impl Chain {
     /// Adds a rule of a policy file.
-    pub fn declare(&mut self, rule: &Declared) -> Result<(), String> {
-        self.push(Kind::Declared(Box::new(rule.clone())), rule.covered())
+    pub fn declare(&mut self, rule: &Arc<dyn Any + Send + Sync>) -> Result<(), String> {
+        let rule = Arc::clone(rule).downcast::<Declared>();
+        let rule = rule.map_err(|_| "it is from no policy file")?;
+        let covered = rule.covered();
+        self.push(Kind::Declared(rule), covered)
     }
 
     /// Adds a rule that is code. The error says what is wrong with it.

@@ -4,12 +4,13 @@ use std::io::Write;
 use std::path::Path;
 
 use ancho_agent::{Call, Event, Hooks, Operand};
-use ancho_policy::rule::{self, Decision, IN_MEMORY, Subject};
+use ancho_policy::rule::{self, Decision};
 use ancho_sys::Errno;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal};
 
 use crate::chain::{Chain, Kind};
+use crate::family::{IN_MEMORY, Subject};
 use crate::program;
 
 impl Hooks for Chain {

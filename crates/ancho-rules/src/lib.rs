@@ -6,6 +6,12 @@
 
 mod chain;
 mod check;
+mod declared;
+mod family;
+mod integer;
 mod program;
 
 pub use chain::Chain;
+pub use declared::{Access, Action, Declared};
+pub use family::{call_names, is_call};
+pub use integer::IntegerTest;

@@ -126,7 +126,8 @@ impl Host {
     }
 
     /// Whether this covers `address`. An IPv4-mapped address counts as IPv4.
-    pub(crate) fn matches_address(&self, address: IpAddr) -> bool {
+    /// Whether this covers `address` itself, and not by a name.
+    pub fn matches_address(&self, address: IpAddr) -> bool {
         match self {
             Host::Any => true,
             Host::Addresses(block) => block.contains(&address.to_canonical()),

@@ -2,11 +2,13 @@
 
 use std::os::unix::ffi::OsStrExt;
 
+use ancho_policy::rule::{Call, Decision};
+use ancho_policy::{Protocol, Target};
+use ancho_sys::Errno;
 use regex::bytes::Regex;
 
-use super::family::naming;
-use super::{Call, Covered, Decision, IntegerTest, Subject, cover};
-use crate::{Protocol, Target};
+use crate::family::{Covered, Subject, cover, naming};
+use crate::integer::IntegerTest;
 
 const FILES: &[Subject] = &[
     Subject::Seen,
@@ -41,7 +43,6 @@ pub enum Action {
 
 /// A `[[rules]]` table of a policy file. It acts on a call that passes every one of its tests.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Declared {
     /// `FILE:LINE`.
     pub location: String,
@@ -69,7 +70,7 @@ pub struct Declared {
 
 /// Whether `pattern` covers the one `address`. With no `udp:` it is about both protocols.
 fn covers(pattern: &Target, address: &Target) -> bool {
-    use crate::Host::Addresses;
+    use ancho_policy::Host::Addresses;
     match (pattern, address) {
         (
             Target::Internet {
@@ -127,8 +128,7 @@ impl Declared {
     }
 
     /// The calls that the rule is about, with its tests of their registers.
-    #[doc(hidden)]
-    pub fn covered(&self) -> Vec<Covered> {
+    pub(crate) fn covered(&self) -> Vec<Covered> {
         let families = self
             .calls
             .iter()
@@ -137,20 +137,17 @@ impl Declared {
     }
 
     /// Whether the rule tests nothing but registers.
-    #[doc(hidden)]
-    pub fn needs_only_registers(&self) -> bool {
+    pub(crate) fn needs_only_registers(&self) -> bool {
         self.subjects().next().is_none()
     }
 
     /// Whether it has something to say on standard error besides that it killed a process.
-    #[doc(hidden)]
-    pub fn speaks(&self) -> bool {
+    pub(crate) fn speaks(&self) -> bool {
         self.action == Action::Warn || self.message.is_some()
     }
 
     /// Whether a call that the rule covers passes its other tests too.
-    #[doc(hidden)]
-    pub fn matches(&self, call: &Call<'_>) -> bool {
+    pub(crate) fn matches(&self, call: &Call<'_>) -> bool {
         let path = call.path.map(|path| path.as_os_str().as_bytes());
         let on_path = |regex: &Regex| path.is_some_and(|path| regex.is_match(path));
         let on_arguments = |regex: &Regex| {
@@ -171,8 +168,7 @@ impl Declared {
     }
 
     /// What the rule says of a call that it matches.
-    #[doc(hidden)]
-    pub fn decision(&self) -> Decision {
+    pub(crate) fn decision(&self) -> Decision {
         let reason = match &self.message {
             Some(message) => format!("{message} ({})", self.location),
             None => format!("the rule at {}", self.location),
@@ -181,7 +177,7 @@ impl Declared {
             Action::Warn => Decision::Warn(reason),
             Action::Kill => Decision::Kill(reason),
             Action::Deny => Decision::Deny {
-                errno: self.errno.unwrap_or(syscalls::Errno::EPERM.into_raw()),
+                errno: self.errno.unwrap_or(Errno::PERM.raw_os_error()),
                 warning: self.speaks().then_some(reason),
             },
         }

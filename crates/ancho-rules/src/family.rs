@@ -1,12 +1,12 @@
 //! Which calls a name covers, so that no variant of a call slips past a rule on it.
 
-use syscalls::Sysno;
+use ancho_sys::Sysno;
 
-use super::IntegerTest;
+use crate::integer::IntegerTest;
 
 /// What a call names, besides numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Subject {
+pub(crate) enum Subject {
     /// Nothing that a rule is shown.
     Nothing,
     /// A file that it looks at.
@@ -23,7 +23,7 @@ pub enum Subject {
 
 /// One call that a rule is about.
 #[derive(Clone, Debug)]
-pub struct Covered {
+pub(crate) struct Covered {
     /// The call.
     pub call: Sysno,
     /// What it names.
@@ -35,7 +35,7 @@ pub struct Covered {
 }
 
 /// The index that stands for the flags of `openat2`, which are in memory. Its mode comes next.
-pub const IN_MEMORY: usize = 6;
+pub(crate) const IN_MEMORY: usize = 6;
 
 /// Each member has a letter for each argument, the same for the same meaning: `d` is a starting
 /// directory, `f` flags, `m` a mode, `n` a descriptor and `p` a path. `_` has no counterpart.
@@ -112,8 +112,13 @@ pub fn call_names() -> Vec<&'static str> {
     Sysno::iter().map(|call| call.name()).collect()
 }
 
+/// Whether a rule may name this call.
+pub fn is_call(name: &str) -> bool {
+    cover(name, &[]).is_some()
+}
+
 /// The first name of each family that has one of these subjects.
-pub(super) fn naming(subjects: &[Subject]) -> Vec<String> {
+pub(crate) fn naming(subjects: &[Subject]) -> Vec<String> {
     let families = FAMILIES
         .iter()
         .filter(|(subject, _)| subjects.contains(subject));
@@ -166,16 +171,17 @@ fn restate(
 
 /// The calls that `name` covers, with `tests` of its arguments restated for each. `None` means
 /// that there is no such call.
-pub fn cover(name: &str, tests: &[IntegerTest]) -> Option<Vec<Covered>> {
+pub(crate) fn cover(name: &str, tests: &[IntegerTest]) -> Option<Vec<Covered>> {
     let mut covered = Vec::new();
     for (subject, family) in FAMILIES {
         let Some((_, own)) = members(family).find(|(member, _)| *member == name) else {
             continue;
         };
         covered.extend(members(family).filter_map(|(member, letters)| {
-            let mut tests = match member == name {
-                true => tests.to_vec(),
-                false => restate(tests, own, (member, letters))?,
+            let mut tests = if member == name {
+                tests.to_vec()
+            } else {
+                restate(tests, own, (member, letters))?
             };
             tests.extend(likeness(name, member));
             Some(Covered {

@@ -24,23 +24,17 @@
 //! policy.rules.add(KeepLogs);
 //! ```
 
-mod declared;
-mod family;
-mod integer;
-
+use std::any::Any;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::declared::{Access, Action, Declared};
-pub use self::family::call_names;
-#[doc(hidden)]
-pub use self::family::{Covered, IN_MEMORY, Subject, cover};
-#[doc(hidden)]
-pub use self::integer::IntegerTest;
 use crate::network::Target;
+
+/// The same number on every architecture of Linux.
+const EPERM: i32 = 1;
 
 /// A say on some system calls. It is asked from several threads at once, while the caller waits.
 pub trait Rule: fmt::Debug + Send + Sync {
@@ -102,7 +96,7 @@ impl Decision {
     /// Fails the call with `EPERM`, and says nothing.
     pub fn deny() -> Decision {
         Decision::Deny {
-            errno: syscalls::Errno::EPERM.into_raw(),
+            errno: EPERM,
             warning: None,
         }
     }
@@ -134,8 +128,9 @@ impl Plugin {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Rules {
-    /// Those of policy files.
-    pub declared: Vec<Declared>,
+    /// Those of policy files, in a form that only `ancho-config` makes. Anything else here
+    /// refuses the run.
+    pub declared: Vec<Arc<dyn Any + Send + Sync>>,
     /// Those of the program that embeds ancho.
     pub embedded: Vec<Arc<dyn Rule>>,
     /// Those in shared libraries.
