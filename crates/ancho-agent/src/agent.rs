@@ -35,8 +35,8 @@ pub struct Setup {
     pub hooks: Vec<Arc<dyn Hooks>>,
     /// What decides on sockets.
     pub network: Arc<Network>,
-    /// Who takes the sandbox's requests to nest another.
-    pub supervisor: crate::Supervisor,
+    /// Who takes the sandbox's requests to nest another, if it may make them.
+    pub supervisor: Option<crate::Supervisor>,
     /// The root of an outer sandbox's view, if this one has files from there.
     pub outer_view: Option<Arc<OwnedFd>>,
     /// The descriptors that the program starts with.

@@ -14,6 +14,7 @@ mod files;
 mod handlers;
 mod hooks;
 mod net;
+mod planned;
 mod table;
 mod transport;
 

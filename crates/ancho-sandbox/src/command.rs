@@ -25,7 +25,7 @@ pub struct Command {
     pub(crate) is_exact: bool,
     pub(crate) is_measured: bool,
     /// The files of a run that a sandbox has asked for, in place of the policy's.
-    pub(crate) nested: Option<crate::plan::Nested>,
+    pub(crate) nested: Option<crate::nested::Nested>,
 }
 
 impl Command {
@@ -108,28 +108,23 @@ impl Command {
 
     /// Starts the program.
     pub fn spawn(self) -> Result<Child, Error> {
-        refuse_within_sandbox()?;
+        if !matches!(ancho_nest::connect(), Ok(None)) {
+            return Err(
+                Error::refused("cannot start a sandbox in the background of another")
+                    .with_help("only `ancho run` nests; run this outside the sandbox"),
+            );
+        }
         Child::start(self)
     }
 
     /// Runs the program in this process's place, as `ancho run` does: signals for this process go
     /// to the program, and this process stops when it does. Call it from the only thread.
     pub fn run_in_foreground(self) -> Result<Report, Error> {
-        if let Some(supervisor) = crate::nest::connect() {
-            return crate::nest::run(&self, supervisor);
+        if let Some(outer) = ancho_nest::connect()? {
+            return crate::nested::run(&self, &outer);
         }
         let foreground = Foreground::take()?;
         let child = Child::hold(self, foreground.original_mask())?;
         foreground.attend(child)
-    }
-}
-
-pub(crate) fn refuse_within_sandbox() -> Result<(), Error> {
-    match crate::nest::connect() {
-        None => Ok(()),
-        Some(_) => Err(
-            Error::refused("cannot start a sandbox in the background of another")
-                .with_help("only `ancho run` nests; run this outside the sandbox"),
-        ),
     }
 }

@@ -22,31 +22,29 @@
 //! What this documentation shows is promised to last. Items that are hidden from it serve ancho's
 //! other crates, and may change in any release.
 
-mod chain;
 mod child;
 mod command;
 mod descriptors;
-mod environment;
-mod error;
 mod foreground;
-mod host;
 pub mod inspect;
 mod keeper;
-mod maps;
+mod launch;
 #[doc(hidden)]
 pub mod needs;
-mod nest;
-mod plan;
+mod nested;
+mod network;
 mod plugin;
+mod program;
 mod relay;
 mod report;
+mod scratch;
 mod thread;
 pub mod watch;
 
 pub use ancho_limits::{Amount, Enforced, Limit, Mechanism, Usage, Verdict};
+pub use ancho_plan::{Error, ErrorKind};
 pub use child::Child;
 pub use command::Command;
-pub use error::{Error, ErrorKind};
 #[cfg(feature = "rule-host")]
 #[doc(hidden)]
 pub use plugin::host::host_plugin;

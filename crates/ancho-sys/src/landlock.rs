@@ -30,13 +30,18 @@ impl Features {
         const VERSION: usize = 1;
         // SAFETY: asking for the version passes no memory.
         let version = unsafe { raw::syscall(Sysno::landlock_create_ruleset, [0, 0, VERSION]) }?;
+        Ok(Features::of_abi(version as u32))
+    }
+
+    /// What the Landlock of this ABI version can restrict.
+    pub fn of_abi(version: u32) -> Features {
         let abi = ABI::from(version as i32);
-        Ok(Features {
-            abi: version as u32,
+        Features {
+            abi: version,
             files: AccessFs::from_all(abi),
             network: AccessNet::from_all(abi),
             scopes: Scope::from_all(abi),
-        })
+        }
     }
 }
 

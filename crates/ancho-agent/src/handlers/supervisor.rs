@@ -43,9 +43,10 @@ pub(crate) fn connect(call: &Call) -> Result<Reply> {
         return Err(Errno::INVAL);
     }
     let agent = call.agent;
+    let supervisor = agent.setup.supervisor.as_ref().ok_or(Errno::PERM)?;
     let (socket, theirs) = UnixStream::pair().map_err(|_| Errno::MFILE)?;
     let authority = call.tree.authority.clone();
-    agent.setup.supervisor.0(Petition {
+    supervisor.0(Petition {
         socket,
         authority,
         view: agent.view.clone(),

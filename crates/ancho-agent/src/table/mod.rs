@@ -19,75 +19,12 @@ mod tracing;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 use ancho_sys::{Errno, Sysno};
 
+pub use ancho_plan::Traps;
+
 pub use self::ruled::RuleCase;
 use crate::call::{Call, Reply};
 use crate::transport::INJECTED;
 use crate::{Operand, Result};
-
-bitflags::bitflags! {
-    /// What a sandbox needs of its filter, beyond the rows that always apply.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Traps: u32 {
-        /// Lookups: the kernel would show names that the sandbox must not see, or other files.
-        const LOOK = 1 << 0;
-        /// Reading attributes, and watches.
-        const INSPECT = 1 << 1;
-        /// Every open.
-        const OPEN = 1 << 2;
-        /// Opens that write, create or truncate.
-        const OPEN_WRITE = 1 << 3;
-        /// Ptys: `/dev/pts` is shared with the host.
-        const PTYS = 1 << 4;
-        /// Making, moving and removing names, and truncating by name.
-        const CHANGE = 1 << 5;
-        /// Changing modes, owners, times, flags and attributes.
-        const METADATA = 1 << 6;
-        /// Checking each new image: Landlock would execute more than the policy allows.
-        const IMAGE = 1 << 7;
-        /// Keeping append-only descriptors so.
-        const APPEND = 1 << 8;
-        /// Calls that name a socket's address.
-        const SOCKETS = 1 << 9;
-        /// Calls that name a process: there is no PID namespace.
-        const PROCESSES = 1 << 10;
-        /// Signals: there is neither a PID namespace nor a Landlock scope.
-        const SIGNALS = 1 << 11;
-        /// Signals to the caller's own group, which reaches outside: there is no Landlock scope.
-        const GROUP_SIGNALS = 1 << 12;
-        /// Staying dumpable: the agent could not read the process otherwise.
-        const DUMPABLE = 1 << 13;
-        /// The `ioctl`s of a granted device.
-        const DEVICES = 1 << 14;
-        /// Asking whether a file can be read: the kernel would say yes, and then refuse.
-        const READABLE = 1 << 15;
-        /// Opens that could write to a pipe through its link in `/proc`.
-        const REOPEN = 1 << 16;
-        /// The rarer part of [`Traps::METADATA`]: changing owners, flags and attributes.
-        const ATTRIBUTES = 1 << 19;
-        /// Changing directory: the kernel would enter one that the sandbox may not.
-        const ENTER = 1 << 22;
-        /// Unix sockets in the host's network namespace, whose abstract names may be granted.
-        const ABSTRACT = 1 << 23;
-        /// TCP and UDP sockets.
-        const INTERNET = 1 << 24;
-        /// Answers from the agent's resolver.
-        const NAMES = 1 << 25;
-        /// A filter on each TCP and UDP socket: the policy's, or else one that drops all datagrams
-        /// but the name server's.
-        const SOCKET_FILTER = 1 << 26;
-        /// Listing the addresses at which the sandbox may listen.
-        const INTERFACES = 1 << 27;
-
-        /// Some calls that change files, which the agent makes because a rule is about them.
-        const FILE_RULES = 1 << 30;
-        /// Calls reach the agent by ptrace, and not through a listener.
-        const TRACED = 1 << 31;
-
-        /// Every call that names a file.
-        const PATHS = Traps::LOOK.bits() | Traps::INSPECT.bits() | Traps::OPEN.bits()
-            | Traps::CHANGE.bits() | Traps::METADATA.bits() | Traps::SOCKETS.bits();
-    }
-}
 
 /// The needs of a row that applies to every sandbox.
 const ALWAYS: Traps = Traps::empty();

@@ -5,9 +5,9 @@ use std::ffi::OsStr;
 use ancho_policy::Engine;
 use ancho_sys::Errno;
 
-use crate::error::{describe, shown};
 use crate::keeper::{Failure, Stage};
 use crate::{Error, ErrorKind};
+use ancho_plan::text::{describe, shown};
 
 pub(super) fn explain(failure: Failure, asked: Option<Engine>, program: &OsStr) -> Error {
     let errno = failure.errno();

@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 
 use ancho_agent::Agent;
 use ancho_limits::Enforcement;
+use ancho_nest::Nest;
 use ancho_policy::Engine;
 use rustix::process::Pid;
 
 use crate::inspect::Origin;
 use crate::keeper::{Janitor, Keeper};
-use crate::nest::Nesting;
-use crate::plan::Scratch;
 use crate::relay::Output;
+use crate::scratch::Scratch;
 use crate::{Error, Report};
 
 /// A running sandbox. Dropping it kills every process in it.
@@ -26,7 +26,7 @@ use crate::{Error, Report};
 pub struct Child {
     // Dropped first, so that nothing is left to use the scratch folder.
     pub(crate) keeper: Keeper,
-    nesting: Option<Nesting>,
+    nest: Option<Nest>,
     agent: Arc<Agent>,
     engine: Engine,
     program: OsString,
@@ -76,7 +76,7 @@ impl Child {
         let outcome = self.keeper.wait();
         self.agent.stop();
         // Nested runs hold this one's pipes open.
-        drop(self.nesting.take());
+        drop(self.nest.take());
         self.agent.setup().network.flush();
         let unsaved = self.agent.unsaved();
         let outcome = outcome.map_err(|failure| failure::explain(failure, None, &self.program))?;

@@ -1,24 +1,26 @@
 //! Planning a run and launching it, under the first engine that this host allows.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use ancho_agent::{Agent, Family, Setup};
 use ancho_limits::Enforcement;
+use ancho_plan::host::Kernel;
+use ancho_plan::{Plan, Traps};
 use ancho_policy::{Engine, Intercept};
+use ancho_rules::Chain;
 use ancho_sys::Errno;
 use ancho_sys::signal::SignalSet;
 
 use super::Child;
 use super::failure::explain;
-use crate::descriptors::Descriptors;
 use crate::inspect::Origin;
-use crate::keeper::{self, Failure, Janitor, Keeper, Orders, Stage, Step};
-use crate::plan::{Plan, Planner, Scratch};
+use crate::keeper::{self, Failure, Janitor, Keeper, Stage};
+use crate::launch::Launch;
+use crate::program::Program;
 use crate::relay::Output;
+use crate::scratch::Scratch;
 use crate::{Command, Error, thread};
 
 /// Why one attempt to launch came to nothing.
@@ -56,14 +58,22 @@ impl Child {
                     .with_help("a size without a unit is in bytes; write one such as 256M"),
             );
         }
-        // First, while no descriptor of ancho's own can be mistaken for one to keep.
-        let descriptors = Descriptors::gather(&command)?;
-        let mut planner = Planner::new(&command, descriptors)?;
+        let mut program = Program::resolve(&command)?;
+        let kernel = Kernel::probe()?;
+        let rules = crate::plugin::chain(&policy.rules)?;
         let mut engine = policy.engine.unwrap_or(Engine::View);
         let mut is_traced = policy.intercept == Some(Intercept::Ptrace);
         // Trying is the one sure test: some hosts allow the namespaces and refuse the mounts.
         let mut child = loop {
-            let failure = match attempt(&command, &mut planner, engine, is_traced, blocked) {
+            let failure = match attempt(
+                &command,
+                &mut program,
+                kernel,
+                &rules,
+                engine,
+                is_traced,
+                blocked,
+            ) {
                 Ok(child) => break child,
                 Err(Unlaunched::Refused(error)) => return Err(error),
                 Err(Unlaunched::Failed(failure)) => failure,
@@ -80,7 +90,7 @@ impl Child {
             }
         };
         child.origin = Some(Origin {
-            terms: planner.into_terms(),
+            requests: program.requests,
             asks: command.audience.asks(),
             policy: command.policy,
         });
@@ -90,7 +100,9 @@ impl Child {
 
 fn attempt(
     command: &Command,
-    planner: &mut Planner<'_>,
+    program: &mut Program,
+    kernel: Kernel,
+    rules: &Chain,
     engine: Engine,
     is_traced: bool,
     blocked: SignalSet,
@@ -100,25 +112,32 @@ fn attempt(
     if engine == Engine::View {
         in_view = Some(Keeper::start(true)?);
     }
-    let plan: Plan = planner.plan(engine, is_traced)?;
-    let in_view = in_view.filter(|_| plan.engine == Engine::View);
+    let (mut plan, scratch) = plan_with_scratch(command, program, kernel, engine)?;
+    plan.trap(rules.traps(), "rules");
+    if is_traced {
+        plan.trap(Traps::TRACED, "interception by ptrace");
+    }
+    let engine = plan.engine;
+    let in_view = in_view.filter(|_| engine == Engine::View);
 
     let mut cgroup_janitor = None;
-    let enforcement = Enforcement::new(&command.policy.limits, plan.engine, |cgroup| {
+    let enforcement = Enforcement::new(&command.policy.limits, engine, |cgroup| {
         cgroup_janitor = Janitor::start(cgroup).ok();
         cgroup_janitor.is_some()
     });
     let mut bounds = None;
     if command.is_measured || enforcement.needs_meter() {
-        let scratch = plan.scratch.as_ref().map(Scratch::path);
-        let of_run = enforcement.bounds(memory_file_systems(&plan.orders), scratch);
+        let in_memory = plan.private_mounts().map(Into::into).collect();
+        let of_run = enforcement.bounds(in_memory, plan.scratch.as_deref());
         bounds = Some(of_run.map_err(|cause| Error::cannot("open the run's cgroup", cause))?);
     }
+
+    let launch = Launch::new(command, program, &kernel, rules, plan)?;
 
     // The agent's threads descend from this one, and have its confinement.
     let started = Instant::now();
     let (keeper, agent) = on_new_thread(move || {
-        if let Some(ruleset) = &plan.agent_ruleset {
+        if let Some(ruleset) = &launch.agent_ruleset {
             keeper::allow_helpers(ruleset).map_err(Stage::Confine.failed())?;
             ruleset.enforce().map_err(Stage::Confine.failed())?;
         }
@@ -126,30 +145,30 @@ fn attempt(
         // the agent's. That lets the agent read the program, and not the reverse.
         let mut keeper = in_view.map_or_else(|| Keeper::start(false), Ok)?;
         keeper.order(
-            plan.orders,
-            &plan.ruleset,
-            plan.descriptors,
+            launch.orders,
+            &launch.ruleset,
+            launch.descriptors,
             blocked,
             bounds,
         )?;
-        let agent = start_agent(&mut keeper, plan.agent, is_traced)?;
+        let agent = start_agent(&mut keeper, launch.agent, is_traced)?;
         Ok((keeper, agent))
     })?;
     thread::serve_names(&agent)?;
     Ok(Child {
         keeper,
-        nesting: Some(plan.nesting),
+        nest: launch.nest,
         agent,
-        engine: plan.engine,
+        engine,
         program: command.program.clone(),
         started,
         timeout: command.policy.limits.timeout,
-        output: Output::start(plan.relays)?,
+        output: Output::start(launch.relays)?,
         enforcement,
         cgroup_janitor,
         origin: None,
         _record: None,
-        scratch: plan.scratch,
+        scratch,
     })
 }
 
@@ -179,16 +198,25 @@ fn on_new_thread<T: Send + 'static>(
     Ok(result.recv().map_err(lost)??)
 }
 
-/// The paths of the view's own file systems, whose content is memory.
-fn memory_file_systems(orders: &Orders) -> Vec<OsString> {
-    let mut paths = Vec::new();
-    for step in orders.view.iter().flat_map(|view| &view.steps) {
-        if let Step::Create { kind, target, .. } = step
-            && kind.as_c_str() == c"tmpfs"
-        {
-            let target = OsStr::from_bytes(target.to_bytes());
-            paths.push(Path::new("/").join(target).into());
+/// Plans the run and makes its scratch directory: in `TMPDIR`, or failing that in `/dev/shm`.
+fn plan_with_scratch(
+    command: &Command,
+    program: &mut Program,
+    kernel: Kernel,
+    engine: Engine,
+) -> Result<(Plan, Option<Scratch>), Error> {
+    let mut plan_in = |parent: &Path| {
+        let scratch = Scratch::name(parent, &mut program.resolver)?;
+        program.plan(command, kernel, engine, &scratch)
+    };
+    let outer = command.nested.as_ref().and_then(|it| it.scratch.clone());
+    let plan = plan_in(&outer.unwrap_or_else(std::env::temp_dir))?;
+    match Scratch::make(&plan) {
+        Ok(scratch) => Ok((plan, scratch)),
+        Err(first) => {
+            let plan = plan_in(Path::new("/dev/shm"))?;
+            let scratch = Scratch::make(&plan).map_err(|_| first)?;
+            Ok((plan, scratch))
         }
     }
-    paths
 }

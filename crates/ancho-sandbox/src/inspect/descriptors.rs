@@ -8,7 +8,7 @@ use ancho_policy::{Authority, Pattern, Rights};
 use rustix::fs::{FileType, OFlags};
 
 use super::record::{Record, RecordedGrant};
-use crate::descriptors::opened_for;
+use ancho_plan::host::opened_for;
 
 /// What can be done through a descriptor whatever it was opened for, if a grant allows it.
 const METADATA: Rights = Rights::CHMOD

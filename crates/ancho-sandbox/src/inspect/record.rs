@@ -15,7 +15,7 @@ use rustix::process::Resource;
 use serde::{Deserialize, Serialize};
 
 use crate::Limit;
-use crate::plan::Terms;
+use ancho_plan::requests::Requests;
 
 const LARGEST: u64 = 64 << 20;
 const SEALS: SealFlags = SealFlags::SEAL
@@ -57,7 +57,7 @@ impl RecordedGrant {
 #[derive(Debug)]
 pub(crate) struct Origin {
     pub(crate) policy: Policy,
-    pub(crate) terms: Terms,
+    pub(crate) requests: Requests,
     pub(crate) asks: bool,
 }
 
@@ -94,10 +94,10 @@ impl Origin {
         let grants = grants.map(|grant| RecordedGrant {
             privileges: grant.privileges.to_string(),
             is_additive: grant.additive,
-            is_default: self.terms.is_default(&grant.path),
+            is_default: self.requests.is_default(&grant.path),
             path: grant.path.into(),
         });
-        let maps = self.terms.maps().iter().cloned();
+        let maps = self.requests.maps.iter().cloned();
         let inherited = setup.inherited.iter().map(|inherited| {
             let Identity(device, inode) = inherited.identity;
             (device, inode, inherited.rights.bits())
@@ -106,8 +106,8 @@ impl Origin {
             engine: engine.to_string(),
             grants: grants.filter(|it| !it.privileges.is_empty()).collect(),
             denials: self
-                .terms
-                .denials()
+                .requests
+                .denials
                 .iter()
                 .map(|it| it.to_string())
                 .collect(),

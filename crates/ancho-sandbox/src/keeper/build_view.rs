@@ -14,7 +14,7 @@ use rustix::fs::{StatxAttributes, StatxFlags};
 use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags};
 use rustix::mount::{MoveMountFlags, OpenTreeFlags};
 
-use super::Step;
+use ancho_plan::Step;
 
 const READ_ONLY: MountAttrFlags =
     MountAttrFlags::MOUNT_ATTR_RDONLY.union(MountAttrFlags::MOUNT_ATTR_NOSUID);

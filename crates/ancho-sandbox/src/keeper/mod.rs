@@ -17,7 +17,6 @@ mod helper;
 mod main;
 mod orders;
 mod reap;
-mod step;
 mod wire;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
@@ -37,10 +36,9 @@ use rustix::process::Pid;
 pub(crate) use self::cleanup::remove_tree;
 pub(crate) use self::helper::allow_helpers;
 use self::helper::{Helper, Job};
-pub(crate) use self::orders::{Failure, Orders, Outcome, Stage, View};
+pub(crate) use self::orders::{Failure, Orders, Outcome, Stage};
 use self::orders::{Held, Request};
 pub(crate) use self::reap::{children, sweep};
-pub(crate) use self::step::Step;
 
 /// The keeper of one sandbox. Dropping this ends the run, and waits until nothing is left.
 #[derive(Debug)]

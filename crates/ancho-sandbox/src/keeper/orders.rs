@@ -1,14 +1,13 @@
 //! What the launcher and the keeper say to each other.
 
-use std::ffi::{CString, OsString};
+use std::ffi::CString;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
 use ancho_limits::{Bounds, Measurement};
+use ancho_plan::View;
 use ancho_sys::Errno;
 use serde::{Deserialize, Serialize};
-
-use super::Step;
 
 /// All that a keeper is told, but for the descriptors that come with it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,18 +28,6 @@ pub(crate) struct Orders {
     pub(crate) environment: Vec<CString>,
     pub(crate) forbids_core_dumps: bool,
     pub(crate) timeout: Option<Duration>,
-}
-
-/// The sandbox's own tree. Paths are as the sandbox sees them.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct View {
-    /// The last is [`Step::Enter`].
-    pub(crate) steps: Vec<Step>,
-    /// Descriptors of the program that are devices, each with a path on a read-only mount at which
-    /// the keeper opens the same device again.
-    pub(crate) reopened: Vec<(RawFd, OsString)>,
-    /// Names that are read-only mounts. One that is replaced from outside is mounted anew.
-    pub(crate) guarded: Vec<OsString>,
 }
 
 /// The keeper's one message from the launcher. Its descriptors are the pipe for the program's

@@ -22,11 +22,11 @@ use rustix::fs::{Access, FileType};
 
 #[cfg(fuzzing)]
 pub use self::fuzzing::fuzz;
-use crate::chain::Resolver;
-use crate::environment::Environment;
-use crate::error::shown;
-use crate::maps::on_host;
 use crate::{Error, ErrorKind};
+use ancho_plan::Environment;
+use ancho_plan::Resolver;
+use ancho_plan::maps::on_host;
+use ancho_plan::text::shown;
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// How many interpreters, `env` among them, may lead from a script to a binary.
@@ -35,7 +35,7 @@ const MOST_INTERPRETERS: usize = 8;
 /// The files and folders that `program` needs to read: itself, its interpreters, its libraries
 /// and the loader's cache. The paths may hold symbolic links.
 pub fn of(program: &Path) -> Result<Vec<PathBuf>, Error> {
-    let mut resolver = Resolver::new(crate::plan::working_directory()?);
+    let mut resolver = Resolver::here()?;
     let mut environment = Environment::new(&Default::default())?;
     let mut finder = Finder::new(&mut resolver, &mut environment, &[]);
     finder.add_program(program, 0)?;

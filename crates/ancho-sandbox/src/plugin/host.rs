@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::fs::MemfdFlags;
 
 use super::wire;
-use crate::error::describe;
+use ancho_plan::text::describe;
 
 /// Loads the plug-in at `path`, and answers for it over standard input until that is closed.
 pub fn host_plugin(path: &Path, argument: Option<OsString>) -> io::Result<()> {

@@ -18,7 +18,7 @@ use ancho_policy::rule::{Call, Decision, Plugin, Rule, Rules};
 use ancho_rules::Chain;
 
 use crate::Error;
-use crate::error::shown;
+use ancho_plan::text::shown;
 
 const HOST: &str = "ancho-rule-host";
 /// How long a plug-in may take to load, or over one call.

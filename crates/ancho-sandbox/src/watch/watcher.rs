@@ -10,10 +10,10 @@ use ancho_policy::{Host, Map, NetworkAccess, Protocol, Target};
 
 use super::events::{Outcome, Process, Refusal};
 use super::{Access, Act, Answer, Audience, Denial, Flag, remedy};
-use crate::chain::Resolver;
 use crate::lock;
-use crate::maps::on_host;
-use crate::plan::Blueprint;
+use ancho_plan::Replanner;
+use ancho_plan::Resolver;
+use ancho_plan::maps::on_host;
 
 #[derive(Debug)]
 pub(crate) struct Watcher {
@@ -26,7 +26,7 @@ pub(crate) struct Watcher {
 /// The policy with every lasting answer in it.
 #[derive(Debug)]
 struct Approved {
-    blueprint: Blueprint,
+    replanner: Replanner,
     flags: BTreeSet<Flag>,
     /// Names that may be resolved, and Unix sockets that may be reached once more.
     passes: BTreeSet<Flag>,
@@ -51,18 +51,18 @@ impl Approved {
 /// The answers that hold for one call.
 #[derive(Default)]
 struct Passing {
-    blueprint: Option<Blueprint>,
+    replanner: Option<Replanner>,
     tried: BTreeSet<Flag>,
 }
 
 impl Watcher {
-    pub(crate) fn new(audience: Audience, blueprint: Blueprint) -> Watcher {
+    pub(crate) fn new(audience: Audience, replanner: Replanner) -> Watcher {
         let (flags, passes) = Default::default();
         Watcher {
             audience,
-            maps: blueprint.maps().to_vec(),
+            maps: replanner.maps().to_vec(),
             approved: Mutex::new(Approved {
-                blueprint,
+                replanner,
                 flags,
                 passes,
             }),
@@ -116,16 +116,16 @@ impl Watcher {
             return Some(None);
         }
         // It looks at each name once, so what is granted is what was shown, whatever is swapped.
-        let mut resolver = Resolver::new(PathBuf::from("/"));
+        let mut resolver = Resolver::new(ancho_plan::host::Disk, PathBuf::from("/"));
         let shown = flag.with_path(resolver.resolve(&grant.path).ok()?.path);
-        let lasting = approved.blueprint.with(&grant, &mut resolver).ok()?;
+        let lasting = approved.replanner.with(&grant, &mut resolver).ok()?;
         let answer = approver.approve(&denial.access, &shown);
         if answer == Answer::No {
             return None;
         }
-        if answer == Answer::Once || passing.blueprint.is_some() {
-            let earlier = passing.blueprint.as_ref().unwrap_or(&approved.blueprint);
-            passing.blueprint = Some(earlier.with(&grant, &mut resolver).ok()?);
+        if answer == Answer::Once || passing.replanner.is_some() {
+            let earlier = passing.replanner.as_ref().unwrap_or(&approved.replanner);
+            passing.replanner = Some(earlier.with(&grant, &mut resolver).ok()?);
         }
         if matches!(shown, Flag::Connect(_)) {
             // The socket has only come into sight. Reaching it is decided next.
@@ -135,11 +135,11 @@ impl Watcher {
             };
         }
         if answer == Answer::Always {
-            attempt.adopt(lasting.tree());
-            approved.blueprint = lasting;
+            attempt.adopt(lasting.tree().into());
+            approved.replanner = lasting;
             approved.flags.insert(flag.clone());
         }
-        Some(passing.blueprint.as_ref().map(Blueprint::tree))
+        Some(passing.replanner.as_ref().map(|it| it.tree().into()))
     }
 }
 

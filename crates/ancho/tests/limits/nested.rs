@@ -7,7 +7,7 @@ fn an_inner_limit_ends_the_inner_run_alone(t: &Scene) {
     add_load(t);
     let nested = |limit: &str, load: &str| {
         let script = format!("$ANCHO run {limit} -- $LOAD {load} >/dev/null; echo $?");
-        t.run_sh("-r $ANCHO -r $LOAD", &script).exits(0)
+        t.run_sh("--nest -r $ANCHO -r $LOAD", &script).exits(0)
     };
     for (ample, tight, load) in [
         ("--cpu 1m", "--cpu 20ms", "spin 300"),

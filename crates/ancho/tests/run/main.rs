@@ -10,6 +10,7 @@ mod direct;
 mod files;
 mod hosts;
 mod isolation;
+mod lasting;
 mod lean;
 mod life;
 mod map;

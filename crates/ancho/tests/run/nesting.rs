@@ -71,7 +71,7 @@ fn no_descriptor_can_cross_between_the_sandboxes(t: &Scene) {
     let python = "import socket, subprocess, sys; sys.exit(subprocess.call(sys.argv[1:], stdin=socket.socketpair()[0]))";
     let line = format!("python3 -c '{python}' $ANCHO run -- true");
     t.command(&line).succeeds();
-    t.run(&format!("-r $ANCHO -- {line}"))
+    t.run(&format!("--nest -r $ANCHO -- {line}"))
         .exits(125)
         .complains("Unix socket");
 }
@@ -79,7 +79,7 @@ fn no_descriptor_can_cross_between_the_sandboxes(t: &Scene) {
 #[apply(each_engine)]
 fn the_outer_private_tmp_can_be_granted_and_is_otherwise_hidden(t: &Scene) {
     let script = "mkdir /tmp/d && echo out >/tmp/f && cd /tmp/d && $ANCHO run -w . -- sh -c 'cat /tmp/f; pwd -P >made' ; cat made";
-    assert_eq!(t.run_sh("-r $ANCHO", script).succeeds(), "/tmp/d\n");
+    assert_eq!(t.run_sh("--nest -r $ANCHO", script).succeeds(), "/tmp/d\n");
 }
 
 #[apply(each_engine)]
@@ -96,7 +96,7 @@ fn the_inner_sandbox_ends_with_the_outer(t: &Scene) {
     // The output would stay open, and the test time out, if the inner `sleep` lived on.
     let script =
         "$ANCHO run -w . -- sh -c ': >up; exec sleep 300' & until [ -e up ]; do sleep 0.05; done";
-    t.run_sh("-r $ANCHO -w $W", script).succeeds();
+    t.run_sh("--nest -r $ANCHO -w $W", script).succeeds();
     nested(t, "", "--timeout 100ms", "sleep 300").exits(124);
 }
 
@@ -123,4 +123,16 @@ fn what_cannot_be_passed_on_is_refused(t: &Scene) {
         .exits(125);
         assert!(!t.exists("mark"));
     }
+}
+
+#[apply(each_engine)]
+fn nesting_is_off_unless_it_is_asked_for(t: &Scene) {
+    let inner = "$ANCHO run -w . -- touch made";
+    let refused = t.run_sh("-w . -r $ANCHO", inner).exits(125);
+    refused.complains("--nest");
+    assert!(!t.exists("made"));
+    t.run_sh("-w . -r $ANCHO --nest", inner).succeeds();
+    assert!(t.exists("made"));
+    let third = nested(t, "-w . --nest", "-w . -r $ANCHO", inner).exits(125);
+    third.complains("--nest");
 }

@@ -85,7 +85,7 @@ fn nested_sandboxes_stop_at_their_stated_number() {
         for run in $(seq 64); do
             $ANCHO run -- sh -c 'echo; read line' <&3 >&4 & read line <&4
         done; echo full; $ANCHO run -- true";
-    let refused = t.run_sh("-r $ANCHO", script).exits(125);
+    let refused = t.run_sh("--nest -r $ANCHO", script).exits(125);
     assert_eq!(refused.stdout, "full\n");
     refused.complains("64 are running within this one");
 }
@@ -98,7 +98,7 @@ fn a_nested_request_stops_at_its_stated_size() {
     t.put("nest", t.expand(script));
     let nested = |words| {
         t.sh(&format!(
-            "ulimit -s 65536; exec $RUN -r $ANCHO -r nest -- sh nest {words}"
+            "ulimit -s 65536; exec $RUN --nest -r $ANCHO -r nest -- sh nest {words}"
         ))
     };
     nested(41).succeeds();

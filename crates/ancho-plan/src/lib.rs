@@ -1,0 +1,37 @@
+//! Works out how a host will enforce a policy.
+//!
+//! ```text
+//! Policy ──> Requests ──> Layout ──> Plan: mounts, Landlock rules, traps, the agent's Tree
+//! ```
+//!
+//! Planning changes nothing. Only [`host`] asks the kernel anything, so a test can plan for a host
+//! that it has made up. `docs/architecture.md` says why the parts of a [`Plan`] add up to the policy.
+//!
+//! This crate is internal, and any of it may change in any release. Use `ancho-sandbox`.
+
+mod display;
+mod environment;
+mod error;
+pub mod host;
+mod landlock;
+pub mod layout;
+pub mod maps;
+mod mounts;
+mod plan;
+mod replan;
+pub mod requests;
+mod resolver;
+pub mod text;
+mod trapping;
+mod traps;
+mod tree;
+
+pub use environment::Environment;
+pub use error::{Error, ErrorKind};
+pub use landlock::{Rule, RuleTarget};
+pub use mounts::{Step, View};
+pub use plan::{Plan, Run, Watching};
+pub use replan::Replanner;
+pub use resolver::{Resolved, Resolver};
+pub use traps::Traps;
+pub use tree::{Mount, MountKind, Node, Root, Tree};

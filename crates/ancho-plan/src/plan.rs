@@ -1,0 +1,170 @@
+//! The plan, and the function that makes it.
+
+use std::path::{Path, PathBuf};
+
+use ancho_policy::{Engine, Policy};
+
+use crate::host::HostFacts;
+use crate::layout::{EnforcedBy, Item, Layout, Setting};
+use crate::maps::rebased;
+use crate::requests::{Requests, Source};
+use crate::{Error, Replanner, Resolver, Rule, Traps, Tree, View, landlock, trapping};
+
+/// Who is shown the sandbox's calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Watching {
+    /// Nobody is.
+    Nobody,
+    /// Someone is told what is allowed and refused, as under `--explain`.
+    Told,
+    /// Someone is asked about each refusal, and may grant more.
+    Asked,
+}
+
+/// What is to be planned.
+#[derive(Clone, Copy, Debug)]
+pub struct Run<'a> {
+    /// The policy, for all but its files.
+    pub policy: &'a Policy,
+    /// Its files.
+    pub requests: &'a Requests,
+    /// The program's working directory, without links.
+    pub directory: &'a Path,
+    /// Who is shown its calls.
+    pub watching: Watching,
+    /// Whether it may start sandboxes of its own.
+    pub nests: bool,
+}
+
+/// How one engine will enforce a policy on one host.
+#[derive(Debug)]
+pub struct Plan {
+    /// The engine.
+    pub engine: Engine,
+    /// The mounts, under [`Engine::View`].
+    pub view: Option<View>,
+    /// The Landlock rules.
+    pub rules: Vec<Rule>,
+    /// Each group of traps, and what causes it.
+    pub causes: Vec<(Traps, String)>,
+    /// What the agent decides by.
+    pub tree: Tree,
+    /// Every path of the tree, parents first.
+    pub items: Vec<Item>,
+    /// The directory to enter, as the kernel names it, unless the program is in it already.
+    pub directory: Option<PathBuf>,
+    /// A directory to make before the run and to remove after it, for what no mount holds.
+    pub scratch: Option<PathBuf>,
+    /// The `lean` engine's `TMPDIR`, to make in the scratch directory.
+    pub temporary: Option<PathBuf>,
+    /// Whether the hard limit on core dumps must be zero.
+    pub forbids_core_dumps: bool,
+    /// What it takes to add a grant later, if the run is watched.
+    pub replanner: Option<Replanner>,
+}
+
+impl Plan {
+    /// Plans `run` for `engine`. If that is a view, which cannot hold this policy and was not asked
+    /// for by name, the plan is for the agent.
+    pub fn new(
+        run: &Run<'_>,
+        engine: Engine,
+        facts: &HostFacts,
+        resolver: &mut Resolver,
+    ) -> Result<Plan, Error> {
+        let in_view = engine == Engine::View;
+        let setting = Setting {
+            engine,
+            directory: run.directory.to_owned(),
+            terminal: facts.terminal().map(Path::to_owned),
+            temporary: (engine == Engine::Lean).then(|| facts.scratch.join("tmp")),
+            is_bare: run.policy.bare,
+            unmapped_groups: if in_view {
+                facts.other_groups.clone()
+            } else {
+                Vec::new()
+            },
+        };
+        let layout = Layout::new(run.requests, &setting, resolver);
+        let is_agents = |path: &Path| {
+            let holder = layout.holder_of(path);
+            holder.is_some_and(|item| item.enforced_by == EnforcedBy::Agent)
+        };
+        // The kernel must find the system's loader without the agent.
+        if in_view && is_agents(Path::new("/usr/lib")) {
+            if run.policy.engine.is_none() {
+                return Plan::new(run, Engine::Agent, facts, resolver);
+            }
+            let message =
+                "a view cannot show the system beneath a grant that is neither read nor write";
+            return Err(Error::refused(message)
+                .with_help("leave out --engine, and the agent engine keeps the same promise"));
+        }
+
+        let (view, directory) = if !in_view {
+            (None, directory_on_host(run, &layout, resolver))
+        } else if is_agents(run.directory) {
+            (Some(View::new(&layout, facts, Some(run.directory))?), None)
+        } else {
+            (
+                Some(View::new(&layout, facts, None)?),
+                Some(run.directory.to_owned()),
+            )
+        };
+        let needs_scratch = !in_view
+            || run.watching == Watching::Asked
+            || (layout.items.iter()).any(|item| item.enforced_by == EnforcedBy::Agent);
+        let scratch = needs_scratch.then_some(facts.scratch.as_path());
+        Ok(Plan {
+            engine,
+            rules: landlock::rules(&layout, facts, scratch, run.watching),
+            causes: trapping::causes(run, &layout, facts, view.as_ref()),
+            tree: Tree::new(&layout, run.requests, scratch),
+            forbids_core_dumps: trapping::misses_core_dumps(run, &layout),
+            view,
+            directory,
+            scratch: scratch.map(Path::to_owned),
+            temporary: setting.temporary.clone(),
+            replanner: (run.watching != Watching::Nobody)
+                .then(|| Replanner::new(run.requests, setting, scratch)),
+            items: layout.items,
+        })
+    }
+
+    /// Every trap of the plan.
+    pub fn traps(&self) -> Traps {
+        self.causes.iter().map(|(traps, _)| *traps).collect()
+    }
+
+    /// Adds traps that are needed for something other than the grants.
+    pub fn trap(&mut self, traps: Traps, cause: &str) {
+        if !traps.is_empty() {
+            self.causes.push((traps, cause.to_owned()));
+        }
+    }
+
+    /// Where a view has a private tmpfs.
+    pub fn private_mounts(&self) -> impl Iterator<Item = &Path> {
+        let private = self.items.iter().filter(|item| {
+            self.view.is_some()
+                && item.source == Source::Private
+                && item.enforced_by == EnforcedBy::Kernel
+        });
+        private.map(|item| item.path.as_path())
+    }
+}
+
+/// The directory that a program without a view must enter.
+fn directory_on_host(run: &Run<'_>, layout: &Layout, resolver: &mut Resolver) -> Option<PathBuf> {
+    if !run.requests.is_nested {
+        return (run.directory != resolver.directory()).then(|| run.directory.to_owned());
+    }
+    // A nested sandbox's directory is named as the outer sandbox sees it, and may be a scaffold.
+    let holder = layout.holder_of(run.directory)?;
+    let directory = match &holder.source {
+        Source::Host(source) => rebased(run.directory, &holder.path, source),
+        _ => run.directory.to_owned(),
+    };
+    resolver.kind(&directory).filter(|kind| kind.is_dir())?;
+    Some(directory)
+}

@@ -1,0 +1,152 @@
+//! Making what a plan describes: the Landlock rulesets, the keeper's orders and the agent's setup.
+
+use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::sync::Arc;
+
+use ancho_agent::{Hooks, Setup, Table};
+use ancho_nest::Nest;
+use ancho_plan::host::{Kernel, open_source};
+use ancho_plan::text::{c_string, shown};
+use ancho_plan::{Plan, Rule, RuleTarget, Traps};
+use ancho_policy::Engine;
+use ancho_rules::Chain;
+use ancho_sys::Errno;
+use ancho_sys::landlock::{AccessFs, BitFlags, Features, FileAccess, Ruleset};
+
+use crate::descriptors::Descriptors;
+use crate::keeper::Orders;
+use crate::program::Program;
+use crate::relay::Relay;
+use crate::watch::Watcher;
+use crate::{Command, Error, nested, network};
+
+/// All that one attempt to start the program needs.
+pub(crate) struct Launch {
+    pub(crate) orders: Orders,
+    /// The program's Landlock ruleset.
+    pub(crate) ruleset: Ruleset,
+    /// What confines the agent and the keeper, where there is no view.
+    pub(crate) agent_ruleset: Option<Ruleset>,
+    /// The program's only descriptors.
+    pub(crate) descriptors: Vec<(RawFd, OwnedFd)>,
+    pub(crate) relays: Vec<Relay>,
+    pub(crate) agent: Setup,
+    pub(crate) nest: Option<Nest>,
+}
+
+impl Launch {
+    /// The plan's scratch directory must exist by now.
+    pub(crate) fn new(
+        command: &Command,
+        program: &Program,
+        kernel: &Kernel,
+        rules: &Chain,
+        mut plan: Plan,
+    ) -> Result<Launch, Error> {
+        let traps = plan.traps();
+        let (ruleset, agent_ruleset) = rulesets(&plan, kernel, &program.descriptors)?;
+        let handed = program
+            .descriptors
+            .hand_over(!traps.contains(Traps::OPEN))?;
+        let table = Table::with_rules(traps, rules.cases());
+        let filter = table.filter();
+        let arguments = command.arguments.iter().map(c_string);
+        let orders = Orders {
+            view: plan.view.take(),
+            filter: (filter.instructions().iter())
+                .map(|it| (it.code, it.jt, it.jf, it.k))
+                .collect(),
+            is_traced: traps.contains(Traps::TRACED),
+            pass: rules.pass(),
+            directory: plan.directory.as_ref().map(c_string).transpose()?,
+            program: c_string(&program.path)?,
+            arguments: arguments.collect::<Result<_, _>>()?,
+            environment: program.environment.entries(plan.temporary.as_deref())?,
+            forbids_core_dumps: plan.forbids_core_dumps,
+            timeout: command.policy.limits.timeout,
+        };
+
+        let mut hooks: Vec<Arc<dyn Hooks>> = Vec::new();
+        if !command.policy.rules.is_empty() {
+            hooks.push(Arc::new(rules.clone()));
+        }
+        if let Some(replanner) = plan.replanner.take() {
+            hooks.push(Arc::new(Watcher::new(command.audience.clone(), replanner)));
+        }
+        let maps = &program.requests.maps;
+        let network = network::setup(&command.policy.network, kernel, maps, traps, &hooks)?;
+        let (nest, supervisor) = nested::open(command, &program.requests, &mut plan).unzip();
+        let agent = Setup {
+            table,
+            tree: Arc::new(plan.tree.into()),
+            hooks,
+            network,
+            supervisor,
+            outer_view: command.nested.as_ref().and_then(|it| it.view.clone()),
+            inherited: handed.inherited,
+            receive_ends: kernel.scopes_signals(),
+        };
+        Ok(Launch {
+            orders,
+            ruleset,
+            agent_ruleset,
+            descriptors: handed.descriptors,
+            relays: handed.relays,
+            agent,
+            nest,
+        })
+    }
+}
+
+/// The program's ruleset, and without a view the agent's.
+fn rulesets(
+    plan: &Plan,
+    kernel: &Kernel,
+    descriptors: &Descriptors,
+) -> Result<(Ruleset, Option<Ruleset>), Error> {
+    let create =
+        |handled| Ruleset::new(handled).map_err(|it| Error::cannot("make a Landlock ruleset", it));
+    // The agent connects sockets and sends signals for the program.
+    let of_files = Features {
+        files: kernel.landlock.files & !AccessFs::ResolveUnix,
+        network: BitFlags::EMPTY,
+        scopes: BitFlags::EMPTY,
+        ..kernel.landlock
+    };
+    let program = create(&kernel.landlock)?;
+    let agent = (plan.engine != Engine::View)
+        .then(|| create(&of_files))
+        .transpose()?;
+    for Rule {
+        target,
+        program: of_program,
+        agent: of_agent,
+    } in &plan.rules
+    {
+        let add = |allow: &dyn Fn(&Ruleset, FileAccess) -> Result<(), Errno>| {
+            allow(&program, *of_program)?;
+            agent.iter().try_for_each(|agent| allow(agent, *of_agent))
+        };
+        let (path, added) = match target {
+            RuleTarget::Directory(path) => (
+                path,
+                open_source(path).and_then(|fd| add(&|to, it| to.allow_beneath(fd.as_fd(), it))),
+            ),
+            RuleTarget::File(path) => (
+                path,
+                open_source(path).and_then(|fd| add(&|to, it| to.allow_file(fd.as_fd(), it))),
+            ),
+            RuleTarget::Descriptor(number) => {
+                // Pipes and sockets are on no file system that Landlock governs, and it says so.
+                let _ = add(&|to, it| to.allow_file(descriptors.get(*number), it));
+                continue;
+            }
+        };
+        match added {
+            // What has gone since it was resolved is not granted.
+            Ok(()) | Err(Errno::NOENT) => {}
+            Err(errno) => return Err(Error::cannot(format_args!("grant {}", shown(path)), errno)),
+        }
+    }
+    Ok((program, agent))
+}

@@ -1,0 +1,129 @@
+//! A command with its paths resolved, which can be planned for any engine.
+
+use std::path::{Path, PathBuf};
+
+use ancho_plan::host::{self, HostFacts, Kernel};
+use ancho_plan::requests::{Requests, resolve_maps};
+use ancho_plan::text::shown;
+use ancho_plan::{Environment, Plan, Resolver, Run, Traps, Watching};
+use ancho_policy::{Authority, Engine, Grant};
+
+use crate::descriptors::Descriptors;
+use crate::needs::Finder;
+use crate::{Command, Error};
+
+/// All that a command comes to on this host, whatever the engine.
+pub(crate) struct Program {
+    pub(crate) resolver: Resolver,
+    pub(crate) requests: Requests,
+    pub(crate) environment: Environment,
+    pub(crate) descriptors: Descriptors,
+    pub(crate) directory: PathBuf,
+    /// The file to execute.
+    pub(crate) path: PathBuf,
+    /// Whether it may start sandboxes of its own.
+    pub(crate) nests: bool,
+}
+
+impl Program {
+    pub(crate) fn resolve(command: &Command) -> Result<Program, Error> {
+        // First, while no descriptor of ancho's own can be mistaken for one to keep.
+        let descriptors = Descriptors::gather(command)?;
+        let (policy, mut resolver) = (&command.policy, Resolver::here()?);
+        if let Some(nested) = &command.nested {
+            return Ok(Program {
+                resolver,
+                requests: nested.requests.clone(),
+                environment: nested.environment.clone(),
+                descriptors,
+                directory: nested.directory.clone(),
+                path: command.program.clone().into(),
+                nests: policy.nest,
+            });
+        }
+        let mut directory = resolver.directory().to_owned();
+        if let Some(path) = &command.directory {
+            let cannot = |errno| Error::cannot(format_args!("enter {}", shown(path)), errno);
+            directory = resolver.follow_existing(path).map_err(cannot)?.path;
+        }
+        let mut environment = Environment::new(policy)?;
+        let maps = resolve_maps(policy, &mut resolver)?;
+        let mut finder = Finder::new(&mut resolver, &mut environment, &maps);
+        // An exact command gets only the system's libraries, and unless it is bare, all of those.
+        finder.wants_libraries = !command.is_exact || policy.bare;
+        // A wrong grant is reported before a missing program.
+        let path = finder.add_command(&command.program, &directory);
+        let dependencies = finder.found;
+        let requests = if command.is_exact {
+            let has_terminal = descriptors.has_terminal();
+            Requests::resolve_exactly(policy, &dependencies, has_terminal, &mut resolver)?
+        } else {
+            Requests::resolve(policy, &dependencies, &mut resolver)?
+        };
+        let path = path?;
+        let found = resolver.resolve(&directory.join(&path));
+        let is_ancho = path.ends_with("ancho") || found.is_ok_and(|it| it.path.ends_with("ancho"));
+        // A script has no flags. It asks for nesting by handing ancho to the program.
+        let is_handed = |grant: &Grant| grant.path.ends_with("ancho") && grant.path.is_file();
+        let has_ancho = command.is_exact && policy.grants.iter().any(is_handed);
+        Ok(Program {
+            resolver,
+            requests,
+            environment,
+            descriptors,
+            directory,
+            path,
+            nests: policy.nest || is_ancho || has_ancho,
+        })
+    }
+
+    /// Plans the run, with `scratch` as the path of its scratch directory should it need one.
+    pub(crate) fn plan(
+        &mut self,
+        command: &Command,
+        kernel: Kernel,
+        engine: Engine,
+        scratch: &Path,
+    ) -> Result<Plan, Error> {
+        let watching = if command.audience.asks() {
+            Watching::Asked
+        } else if command.audience.is_empty() {
+            Watching::Nobody
+        } else {
+            Watching::Told
+        };
+        let run = Run {
+            policy: &command.policy,
+            requests: &self.requests,
+            directory: &self.directory,
+            watching,
+            nests: self.nests,
+        };
+        let facts = HostFacts {
+            kernel,
+            descriptors: self.descriptors.facts(),
+            other_groups: host::other_groups(),
+            scratch: scratch.to_owned(),
+        };
+        let mut plan = Plan::new(&run, engine, &facts, &mut self.resolver)?;
+        if command.policy.limits.memory.is_some() {
+            // The keeper cannot see the memfds of a process that is not dumpable.
+            plan.trap(Traps::DUMPABLE, "the memory limit");
+        }
+        Ok(plan)
+    }
+}
+
+impl Command {
+    /// How `engine` would enforce the policy on this host, but for its rules. Nothing is started.
+    #[doc(hidden)]
+    pub fn plan(&self, engine: Engine) -> Result<Plan, Error> {
+        let scratch = std::env::temp_dir().join("ancho-XXXXXXXXXXXX");
+        Program::resolve(self)?.plan(self, Kernel::probe()?, engine, &scratch)
+    }
+
+    /// The rights that the program would have on files, with what it gets unasked.
+    pub fn authority(&self) -> Result<Authority, Error> {
+        Ok(self.plan(Engine::Agent)?.tree.authority)
+    }
+}

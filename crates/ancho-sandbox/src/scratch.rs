@@ -1,0 +1,67 @@
+//! The host directory that holds what a sandbox has no mounts for.
+
+use std::path::{Path, PathBuf};
+
+use ancho_plan::text::shown;
+use ancho_plan::{Plan, Resolver};
+use ancho_sys::Errno;
+use rustix::fs::Mode;
+use rustix::rand::GetRandomFlags;
+
+use crate::Error;
+use crate::keeper::{Janitor, remove_tree};
+
+/// A new private directory. Dropping this removes it.
+#[derive(Debug)]
+pub(crate) struct Scratch {
+    path: PathBuf,
+    /// Removes it should this process be killed.
+    pub(crate) janitor: Janitor,
+}
+
+impl Scratch {
+    /// A path in `parent` that nobody could guess.
+    pub(crate) fn name(parent: &Path, resolver: &mut Resolver) -> Result<PathBuf, Error> {
+        let mut random = [0; 8];
+        rustix::rand::getrandom(&mut random, GetRandomFlags::empty())
+            .map_err(|errno| Error::cannot("name a private folder", errno))?;
+        let name = format!("ancho-{:012x}", u64::from_ne_bytes(random) >> 16);
+        // A parent that does not resolve is an error only if the directory is needed.
+        let found = resolver.resolve(parent);
+        Ok(found.map_or(parent.to_owned(), |it| it.path).join(name))
+    }
+
+    /// Makes the directory of a plan that has one.
+    pub(crate) fn make(plan: &Plan) -> Result<Option<Scratch>, Error> {
+        let Some(path) = plan.scratch.clone() else {
+            return Ok(None);
+        };
+        let parent = shown(path.parent().unwrap_or(&path));
+        let cannot = |errno| {
+            Error::cannot(format_args!("make a private folder in {parent}"), errno)
+                .with_help("set TMPDIR to a folder that you can write")
+        };
+        let janitor =
+            Janitor::start(&path).map_err(|errno| Error::cannot("start a process", errno))?;
+        rustix::fs::mkdir(&path, Mode::RWXU).map_err(cannot)?;
+        let scratch = Scratch { path, janitor };
+        if let Some(temporary) = &plan.temporary {
+            rustix::fs::mkdir(temporary, Mode::RWXU).map_err(cannot)?;
+        }
+        Ok(Some(scratch))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Err(Errno::MFILE | Errno::NFILE) = remove_tree(&self.path) {
+            // A launch that ran out of descriptors has made only these, which go without one.
+            let _ = rustix::fs::rmdir(self.path.join("tmp"));
+            let _ = rustix::fs::rmdir(&self.path);
+        }
+    }
+}
