@@ -76,6 +76,11 @@ fn try_with(choose: impl FnOnce(&mut Policy)) -> Trial {
     }
 }
 
+/// Whether this host lets the user build a view.
+pub fn allows_views() -> bool {
+    try_with(|policy| policy.engine = Some(Engine::View)).is_ok()
+}
+
 fn setting(name: &str) -> Option<String> {
     let text = fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/")));
     Some(text.ok()?.trim().to_owned())

@@ -81,6 +81,8 @@ fn write_pages(command: Command, folder: &Path) -> Result<(), Failure> {
 
 /// A section for each command beneath `parent`.
 fn reference(parent: &Command) -> String {
+    let run = parent.find_subcommand("run").into_iter();
+    let of_run: Vec<String> = run.flat_map(Command::get_arguments).map(row).collect();
     let mut page = String::new();
     for command in parent.get_subcommands().filter(|one| !one.is_hide_set()) {
         let name = command.get_bin_name().unwrap_or_default();
@@ -90,7 +92,17 @@ fn reference(parent: &Command) -> String {
         page += &format!("\n## {name}\n\n{about}.\n\n```\n{usage}\n```\n");
         let arguments = command.get_arguments();
         let shown = arguments.filter(|one| !one.is_hide_set() && one.get_id() != "help");
-        let rows: String = shown.map(row).collect();
+        let (mut rows, mut repeats_run) = (String::new(), false);
+        for row in shown.map(row) {
+            if command.get_name() != "run" && row.starts_with("| `-") && of_run.contains(&row) {
+                repeats_run = true;
+            } else {
+                rows += &row;
+            }
+        }
+        if repeats_run {
+            page += "\nIt also takes the options of `ancho run` that make up a policy.\n";
+        }
         if !rows.is_empty() {
             page += &format!("\n| Argument | Meaning |\n|---|---|\n{rows}");
         }

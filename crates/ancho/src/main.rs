@@ -44,7 +44,7 @@ enum Action {
     /// Run a script whose contracts say, and enforce, what it may touch
     Script(script::Script),
     /// Validate a policy or a script, and say what authority it gives
-    Check(check::Check),
+    Check(Box<check::Check>),
     /// Show how a process is confined, its grants, and its descriptors' rights
     Inspect(inspect::Inspect),
     /// Show what this host can enforce, and which engine auto picks

@@ -99,6 +99,11 @@ impl EngineChoice {
 }
 
 impl Options {
+    /// Adds a policy file or a profile, as `-p` does.
+    pub fn add_policy(&mut self, name: PathBuf) {
+        self.policy.push(name);
+    }
+
     /// The flags, on top of the files and profiles that they name.
     pub fn load(mut self) -> Result<Loaded, Failure> {
         let (names, engine) = (std::mem::take(&mut self.policy), self.engine);

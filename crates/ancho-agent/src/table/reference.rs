@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ancho_sys::Errno;
 
-use super::{Row, Table, Treatment, refused, rows};
+use super::{Row, Table, Traps, Treatment, refused, rows};
 
 fn refusal(errno: Errno) -> String {
     let message = errno.to_string();
@@ -32,6 +32,18 @@ fn describe(row: &Row) -> String {
 }
 
 impl Table {
+    /// Each call that this table delegates, with the traps that select each of its rows. An empty
+    /// set selects a row for every sandbox.
+    pub fn delegated(&self) -> BTreeMap<&'static str, Vec<Traps>> {
+        let mut calls: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for row in &self.rows {
+            if matches!(row.treatment, Treatment::Delegate(_)) {
+                calls.entry(row.call.name()).or_default().push(row.needs);
+            }
+        }
+        calls
+    }
+
     /// Every call that has a row, grouped by what happens to it, as a Markdown table.
     pub fn reference() -> String {
         let mut by_call: BTreeMap<&str, Vec<String>> = BTreeMap::new();

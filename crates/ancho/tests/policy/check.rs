@@ -1,6 +1,6 @@
 //! `ancho check`.
 
-use ancho_testkit::scene;
+use ancho_testkit::{Host, Variant, scene};
 
 #[test]
 fn authority_is_told_in_plain_words() {
@@ -37,4 +37,44 @@ fn a_script_is_checked_as_a_script() {
         t.put(name, "#lang shill/ambient\nval = ;\n");
         t.ancho(&format!("check {name}")).exits(1).complains(":2");
     }
+}
+
+#[test]
+fn a_plan_shows_mounts_rules_and_the_grant_behind_each_trapped_call() {
+    let t = scene!();
+    t.put("Makefile", "");
+    t.mkdir(".git");
+    t.put("p.toml", "write = '.'");
+    let plain = t
+        .ancho("check --plan --engine view -w . -- touch made")
+        .succeeds();
+    for expected in [
+        "  $W: bind, rw\n",
+        "  $W/.git: bind, ro\n",
+        "  $W: Execute WriteFile",
+    ] {
+        assert!(plain.contains(&t.expand(expected)), "{expected}: {plain}");
+    }
+    assert!(!plain.contains("unlinkat") && !t.exists("made"), "{plain}");
+
+    let narrowed = t
+        .ancho("check --plan p.toml --engine view -r Makefile")
+        .succeeds();
+    let lines: Vec<&str> = narrowed.lines().collect();
+    let calls = lines
+        .iter()
+        .position(|it| it.contains(" unlinkat"))
+        .unwrap();
+    assert_eq!(lines[calls - 1], t.expand("  $W/Makefile, $W/p.toml:"));
+
+    let in_container = scene!(Variant::AUTO.on(Host::Container));
+    assert!(
+        in_container
+            .ancho("check --plan")
+            .succeeds()
+            .starts_with("engine: agent\n")
+    );
+    t.ancho("check --plan -r missing")
+        .exits(125)
+        .complains("cannot grant missing");
 }
