@@ -126,7 +126,6 @@ impl Host {
     }
 
     /// Whether this covers `address`. An IPv4-mapped address counts as IPv4.
-    /// Whether this covers `address` itself, and not by a name.
     pub fn matches_address(&self, address: IpAddr) -> bool {
         match self {
             Host::Any => true,
