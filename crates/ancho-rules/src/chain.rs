@@ -1,10 +1,10 @@
 //! Rule chains: which calls they trap, and which of them the filter can decide alone.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use ancho_agent::{RuleCase, Traps};
-use ancho_policy::rule::{Decision, Rule};
+use ancho_plan::Error;
+use ancho_policy::rule::{Decision, Rule, Rules};
 use ancho_sys::confined::OWN_CALLS;
 use ancho_sys::file::AGENT_COMMAND;
 use ancho_sys::ptrace::PARKED;
@@ -14,6 +14,7 @@ use ancho_sys::{Errno, Sysno};
 use crate::declared::Declared;
 use crate::family::{Covered, IN_MEMORY, Subject, cover};
 use crate::integer::IntegerTest;
+use crate::plugin::{self, Hosted};
 
 const INT: u64 = u32::MAX as u64;
 
@@ -65,16 +66,30 @@ fn condition(test: &IntegerTest) -> Condition {
 }
 
 impl Chain {
-    /// Adds a rule of a policy file.
-    pub fn declare(&mut self, rule: &Arc<dyn Any + Send + Sync>) -> Result<(), String> {
-        let rule = Arc::clone(rule).downcast::<Declared>();
-        let rule = rule.map_err(|_| "it is from no policy file")?;
-        let covered = rule.covered();
-        self.push(Kind::Declared(rule), covered)
+    /// Puts a policy's rules in order, and starts its plug-ins.
+    pub fn start(rules: &Rules) -> Result<Chain, Error> {
+        let mut chain = Chain::default();
+        let unusable = |cause| Error::refused(format!("cannot use a rule: {cause}"));
+        for rule in &rules.declared {
+            let rule = Arc::clone(rule).downcast::<Declared>();
+            let rule = rule.map_err(|_| unusable("it is from no policy file".to_owned()))?;
+            let covered = rule.covered();
+            chain
+                .push(Kind::Declared(rule), covered)
+                .map_err(unusable)?;
+        }
+        for rule in &rules.embedded {
+            chain.add(Arc::clone(rule)).map_err(unusable)?;
+        }
+        for plugin in &rules.plugins {
+            let added = chain.add(Arc::new(Hosted::start(plugin)?));
+            added.map_err(|cause| plugin::unloadable(plugin, &cause))?;
+        }
+        Ok(chain)
     }
 
     /// Adds a rule that is code. The error says what is wrong with it.
-    pub fn add(&mut self, rule: Arc<dyn Rule>) -> Result<(), String> {
+    fn add(&mut self, rule: Arc<dyn Rule>) -> Result<(), String> {
         let mut covered = Vec::new();
         for name in rule.calls() {
             covered.extend(cover(&name, &[]).ok_or(format!("{name:?} is not a system call"))?);

@@ -9,9 +9,12 @@ mod check;
 mod declared;
 mod family;
 mod integer;
+mod plugin;
 mod program;
 
 pub use chain::Chain;
 pub use declared::{Access, Action, Declared};
 pub use family::{call_names, is_call};
 pub use integer::IntegerTest;
+#[cfg(feature = "host")]
+pub use plugin::host::host_plugin;

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::{OwnedFd, RawFd};
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use ancho_explain::watch::{Approver, Audience, Observer};
 use ancho_policy::{Policy, Rights};
 
 use crate::foreground::Foreground;
@@ -20,7 +22,7 @@ pub struct Command {
     /// From the zeroth.
     pub(crate) arguments: Vec<OsString>,
     pub(crate) directory: Option<PathBuf>,
-    pub(crate) audience: crate::watch::Audience,
+    pub(crate) audience: Audience,
     pub(crate) descriptors: BTreeMap<RawFd, (OwnedFd, Option<Rights>)>,
     pub(crate) is_exact: bool,
     pub(crate) is_measured: bool,
@@ -103,6 +105,31 @@ impl Command {
         rights: Option<Rights>,
     ) -> Command {
         self.descriptors.insert(number, (fd.into(), rights));
+        self
+    }
+
+    /// Tells `observer`, besides any earlier ones, what the sandbox is allowed and denied.
+    ///
+    /// ```no_run
+    /// use std::sync::Arc;
+    ///
+    /// use ancho_sandbox::{Command, watch::Explanation};
+    ///
+    /// let explanation = Arc::new(Explanation::default());
+    /// let command = Command::new(Default::default(), "make").observe(explanation.clone());
+    /// command.spawn()?.wait()?;
+    /// eprint!("{explanation}");
+    /// # Ok::<(), ancho_sandbox::Error>(())
+    /// ```
+    pub fn observe(mut self, observer: Arc<dyn Observer>) -> Command {
+        self.audience.observers.push(observer);
+        self
+    }
+
+    /// Lets `approver` widen the policy while the program runs. The agent can then reach every
+    /// file that this process can, and only its own decisions keep the program from them.
+    pub fn ask(mut self, approver: Arc<dyn Approver>) -> Command {
+        self.audience.approver = Some(approver);
         self
     }
 

@@ -17,7 +17,6 @@ use crate::descriptors::Descriptors;
 use crate::keeper::Orders;
 use crate::program::Program;
 use crate::relay::Relay;
-use crate::watch::Watcher;
 use crate::{Command, Error, nested, network};
 
 /// All that one attempt to start the program needs.
@@ -71,7 +70,7 @@ impl Launch {
             hooks.push(Arc::new(rules.clone()));
         }
         if let Some(replanner) = plan.replanner.take() {
-            hooks.push(Arc::new(Watcher::new(command.audience.clone(), replanner)));
+            hooks.push(command.audience.hooks(replanner));
         }
         let maps = &program.requests.maps;
         let network = network::setup(&command.policy.network, kernel, maps, traps, &hooks)?;

@@ -26,33 +26,21 @@ mod child;
 mod command;
 mod descriptors;
 mod foreground;
-pub mod inspect;
 mod keeper;
 mod launch;
 #[doc(hidden)]
 pub mod needs;
 mod nested;
 mod network;
-mod plugin;
 mod program;
 mod relay;
 mod report;
 mod scratch;
 mod thread;
-pub mod watch;
 
+pub use ancho_explain::{inspect, watch};
 pub use ancho_limits::{Amount, Enforced, Limit, Mechanism, Usage, Verdict};
 pub use ancho_plan::{Error, ErrorKind};
 pub use child::Child;
 pub use command::Command;
-#[cfg(feature = "rule-host")]
-#[doc(hidden)]
-pub use plugin::host::host_plugin;
 pub use report::Report;
-
-/// Locks a mutex whose content is sound even after a panic, such as one in an observer.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}

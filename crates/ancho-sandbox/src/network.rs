@@ -13,7 +13,7 @@ use ancho_proxy::SocksClient;
 use ancho_sys::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
-use crate::Error;
+use ancho_plan::Error;
 use ancho_plan::host::Kernel;
 use ancho_plan::maps::{map_over, on_host};
 use ancho_plan::text::shown;

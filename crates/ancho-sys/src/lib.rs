@@ -14,8 +14,6 @@ pub mod landlock;
 pub mod memory;
 pub mod mount;
 pub mod notify;
-#[cfg(feature = "plugin")]
-pub mod plugin;
 pub mod privilege;
 pub mod process;
 pub mod ptrace;

@@ -5,7 +5,6 @@ use std::os::fd::{AsFd, OwnedFd};
 use ancho_policy::{Instruction, NetworkAccess, Protocol, Rights, Target};
 use ancho_sys::Errno;
 use ancho_sys::socket::lock_filter;
-use rustix::fs::FileType;
 
 use super::address::Address;
 use super::internet::Route;
@@ -147,10 +146,10 @@ impl Network {
 
     /// An `ioctl` of the sockets' own type.
     pub(crate) fn interface_ioctl(&self, call: &Call) -> Result<Reply> {
-        let file = rustix::fs::stat(format!("/proc/{}/fd/{}", call.thread, call.int(0)));
-        if !FileType::from_raw_mode(file.or(Err(Errno::BADF))?.st_mode).is_socket() {
-            return Err(Errno::NOTTY);
-        }
+        match Socket::fetch(call) {
+            Err(Errno::NOTSOCK) => return Err(Errno::NOTTY),
+            socket => socket?,
+        };
         self.interfaces()?.ioctl(call)?;
         Ok(Reply::DONE)
     }

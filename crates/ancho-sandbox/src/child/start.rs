@@ -60,7 +60,7 @@ impl Child {
         }
         let mut program = Program::resolve(&command)?;
         let kernel = Kernel::probe()?;
-        let rules = crate::plugin::chain(&policy.rules)?;
+        let rules = ancho_rules::Chain::start(&policy.rules)?;
         let mut engine = policy.engine.unwrap_or(Engine::View);
         let mut is_traced = policy.intercept == Some(Intercept::Ptrace);
         // Trying is the one sure test: some hosts allow the namespaces and refuse the mounts.

@@ -2,10 +2,12 @@
 
 use std::process::ExitCode;
 
+#[allow(unsafe_code)]
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     let path = arguments.next().unwrap_or_default();
-    match ancho_sandbox::host_plugin(path.as_ref(), arguments.next()) {
+    // SAFETY: the user has named the library as a plug-in, and this process exists only to run it.
+    match unsafe { ancho_rules::host_plugin(path.as_ref(), arguments.next()) } {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: cannot host a rule: {error}");

@@ -9,13 +9,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use ancho_agent::{Identity, Setup};
+use ancho_limits::Limit;
+use ancho_plan::requests::Requests;
 use ancho_policy::{Engine, Grant, Policy, Privileges};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::process::Resource;
 use serde::{Deserialize, Serialize};
-
-use crate::Limit;
-use ancho_plan::requests::Requests;
 
 const LARGEST: u64 = 64 << 20;
 const SEALS: SealFlags = SealFlags::SEAL
@@ -53,12 +52,15 @@ impl RecordedGrant {
     }
 }
 
-/// What a record is made from. Until one is wanted, it is only kept.
+/// What a record is made from.
 #[derive(Debug)]
-pub(crate) struct Origin {
-    pub(crate) policy: Policy,
-    pub(crate) requests: Requests,
-    pub(crate) asks: bool,
+pub struct Origin {
+    /// What was asked for.
+    pub policy: Policy,
+    /// Its paths, resolved.
+    pub requests: Requests,
+    /// Whether someone may widen the policy.
+    pub asks: bool,
 }
 
 /// The name holds the version, since the layout of a record may change with it.
@@ -68,7 +70,7 @@ fn file_name(keeper: i32) -> String {
 
 impl Origin {
     /// Publishes the record for as long as the result is open.
-    pub(crate) fn publish(
+    pub fn publish(
         &self,
         keeper: i32,
         engine: Engine,

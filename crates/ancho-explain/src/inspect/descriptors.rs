@@ -4,11 +4,11 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use ancho_plan::host::opened_for;
 use ancho_policy::{Authority, Pattern, Rights};
 use rustix::fs::{FileType, OFlags};
 
 use super::record::{Record, RecordedGrant};
-use ancho_plan::host::opened_for;
 
 /// What can be done through a descriptor whatever it was opened for, if a grant allows it.
 const METADATA: Rights = Rights::CHMOD
@@ -51,11 +51,14 @@ pub(super) fn of(pid: i32, record: &Record) -> Option<Vec<Descriptor>> {
 impl Table<'_> {
     fn new(process: PathBuf, record: &Record) -> Option<Table<'_>> {
         let mut authority = Authority::default();
-        let grants = record.grants.iter().filter_map(RecordedGrant::grant);
-        grants.for_each(|grant| authority.grant(&grant));
-        let denials = record.denials.iter();
-        let denials = denials.filter_map(|text| Pattern::parse(text, Path::new("/")).ok());
-        denials.for_each(|pattern| authority.deny(&pattern));
+        for grant in record.grants.iter().filter_map(RecordedGrant::grant) {
+            authority.grant(&grant);
+        }
+        for text in &record.denials {
+            if let Ok(pattern) = Pattern::parse(text, Path::new("/")) {
+                authority.deny(&pattern);
+            }
+        }
         let maps = record.maps.iter();
         let mut aliases: Vec<_> = maps.map(|(to, from)| (from.into(), to.into())).collect();
         if let Some(scratch) = record.scratch.as_ref().filter(|_| record.engine != "lean") {

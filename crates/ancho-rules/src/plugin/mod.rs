@@ -1,69 +1,54 @@
 //! Plug-ins. Each runs in a process of `ancho-rule-host`, which is linked dynamically, and whose
 //! crash cannot harm the agent.
 
-#[cfg(feature = "rule-host")]
+#[cfg(feature = "host")]
 pub(crate) mod host;
+#[cfg(feature = "host")]
+mod library;
 mod wire;
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 use std::{env, io};
 
-use ancho_policy::rule::{Call, Decision, Plugin, Rule, Rules};
-use ancho_rules::Chain;
-
-use crate::Error;
+use ancho_plan::Error;
 use ancho_plan::text::shown;
+use ancho_policy::rule::{Call, Decision, Plugin, Rule};
+use ancho_sys::Errno;
+use ancho_sys::channel::Channel;
+
+use self::wire::{Greeting, Question};
 
 const HOST: &str = "ancho-rule-host";
 /// How long a plug-in may take to load, or over one call.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Puts a policy's rules in order, and starts its plug-ins.
-pub(crate) fn chain(rules: &Rules) -> Result<Chain, Error> {
-    let mut chain = Chain::default();
-    let unusable = |cause| Error::refused(format!("cannot use a rule: {cause}"));
-    for rule in &rules.declared {
-        chain.declare(rule).map_err(unusable)?;
-    }
-    for rule in &rules.embedded {
-        chain.add(Arc::clone(rule)).map_err(unusable)?;
-    }
-    for plugin in &rules.plugins {
-        let hosted = Arc::new(Hosted::start(plugin)?);
-        chain
-            .add(hosted)
-            .map_err(|cause| unloadable(plugin, &cause))?;
-    }
-    Ok(chain)
-}
-
-fn unloadable(plugin: &Plugin, cause: &str) -> Error {
-    Error::refused(format!("cannot load the rule {}: {}", shown(&plugin.path), shown(cause))).with_help(
+pub(crate) fn unloadable(plugin: &Plugin, cause: &str) -> Error {
+    let (path, cause) = (shown(&plugin.path), shown(cause));
+    Error::refused(format!("cannot load the rule {path}: {cause}")).with_help(
         "a rule is a shared library that exports what <ancho/rule.h> declares: cc -shared -fPIC -o rule.so rule.c",
     )
 }
 
 /// Why a plug-in gave no answer.
-fn fault(error: &io::Error) -> String {
-    match error.kind() {
-        io::ErrorKind::WouldBlock => format!("gave no answer in {} seconds", PATIENCE.as_secs()),
+fn fault(errno: Errno) -> String {
+    match errno {
+        Errno::TIMEDOUT => format!("gave no answer in {} seconds", TIMEOUT.as_secs()),
         _ => "crashed".to_owned(),
     }
 }
 
 /// A plug-in in its process.
 #[derive(Debug)]
-struct Hosted {
+pub(crate) struct Hosted {
     name: String,
     calls: Vec<String>,
     /// `None` once the plug-in has failed. It is not started afresh, as it would forget its past.
-    channel: Mutex<Option<UnixStream>>,
+    channel: Mutex<Option<Channel>>,
     process: Child,
 }
 
@@ -74,10 +59,8 @@ fn host_program() -> io::Result<PathBuf> {
     }
 }
 
-fn spawn_host(plugin: &Plugin) -> io::Result<(UnixStream, Child)> {
-    let (ours, theirs) = UnixStream::pair()?;
-    ours.set_read_timeout(Some(PATIENCE))?;
-    ours.set_write_timeout(Some(PATIENCE))?;
+fn spawn_host(plugin: &Plugin) -> io::Result<(Channel, Child)> {
+    let (ours, theirs) = Channel::pair()?;
     let process = Command::new(host_program()?)
         .arg(&plugin.path)
         .args(&plugin.argument)
@@ -90,26 +73,31 @@ fn spawn_host(plugin: &Plugin) -> io::Result<(UnixStream, Child)> {
 }
 
 impl Hosted {
-    fn start(plugin: &Plugin) -> Result<Hosted, Error> {
-        let (channel, process) = spawn_host(plugin).map_err(|cause| {
-            Error::cannot(
-                format_args!("start {HOST} for the rule {}", shown(&plugin.path)),
-                cause,
-            )
-            .with_help("install it beside this program, or name it in ANCHO_RULE_HOST")
+    pub(crate) fn start(plugin: &Plugin) -> Result<Hosted, Error> {
+        let name = shown(&plugin.path);
+        let (mut channel, process) = spawn_host(plugin).map_err(|cause| {
+            Error::cannot(format_args!("start {HOST} for the rule {name}"), cause)
+                .with_help("install it beside this program, or name it in ANCHO_RULE_HOST")
         })?;
-        let greeting =
-            wire::receive(&channel).and_then(|bytes| wire::decode::<wire::Greeting>(&bytes));
+        channel.deadline = Some(Instant::now() + TIMEOUT);
+        let greeting = wire::receive::<Greeting>(&channel);
+        // Made first, so that an error drops it, which ends the process.
         let mut hosted = Hosted {
-            name: shown(&plugin.path),
+            name,
             calls: Vec::new(),
             channel: Mutex::new(Some(channel)),
             process,
         };
-        let calls = greeting.unwrap_or_else(|error| Err(format!("it {}", fault(&error))));
+        let calls = greeting.unwrap_or_else(|errno| Err(format!("it {}", fault(errno))));
         hosted.calls = calls.map_err(|cause| unloadable(plugin, &cause))?;
         Ok(hosted)
     }
+}
+
+fn allows(channel: &mut Channel, call: &Call<'_>) -> Result<bool, Errno> {
+    channel.deadline = Some(Instant::now() + TIMEOUT);
+    wire::send(channel, &Question::about(call))?;
+    wire::receive(channel)
 }
 
 impl Rule for Hosted {
@@ -121,18 +109,16 @@ impl Rule for Hosted {
         let Ok(mut channel) = self.channel.lock() else {
             return Decision::deny();
         };
-        match channel.as_ref().map(|channel| wire::ask(channel, call)) {
+        match channel.as_mut().map(|channel| allows(channel, call)) {
             Some(Ok(true)) => Decision::Allow,
             Some(Ok(false)) | None => Decision::deny(),
-            Some(Err(error)) => {
+            Some(Err(errno)) => {
                 *channel = None;
-                let warning = format!(
-                    "the rule {} {}, so every call that it names is refused",
-                    self.name,
-                    fault(&error)
-                );
+                let (name, fault) = (&self.name, fault(errno));
+                let warning =
+                    format!("the rule {name} {fault}, so every call that it names is refused");
                 Decision::Deny {
-                    errno: ancho_sys::Errno::PERM.raw_os_error(),
+                    errno: Errno::PERM.raw_os_error(),
                     warning: Some(warning),
                 }
             }

@@ -3,11 +3,15 @@
 //! Loading one runs its code, which can do anything to this process. So only a process that exists
 //! for that one library should load it.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_long, c_uint};
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, NulError, c_char, c_int, c_long, c_uint};
 use std::path::Path;
 use std::ptr::null;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+
+use super::wire::Question;
 
 /// `ANCHO_RULE_VERSION`.
 const VERSION: u32 = 1;
@@ -30,27 +34,11 @@ struct RawCall {
     argument: *const c_char,
 }
 
-/// What a plug-in is told of a call. The header describes each field.
-#[derive(Debug)]
-#[allow(missing_docs)]
-pub struct Question {
-    pub name: CString,
-    pub number: i32,
-    pub pid: i32,
-    pub tid: i32,
-    pub args: [u64; 6],
-    pub path: Option<CString>,
-    pub flags: u32,
-    pub access: u32,
-    pub address: Option<CString>,
-    pub argv: Vec<CString>,
-}
-
 /// A loaded plug-in.
 #[derive(Debug)]
-pub struct Plugin {
+pub(super) struct Plugin {
     /// The calls that it names.
-    pub calls: Vec<String>,
+    pub(super) calls: Vec<String>,
     check: unsafe extern "C" fn(*const RawCall) -> c_int,
     argument: Option<CString>,
     _library: Library,
@@ -62,15 +50,19 @@ fn pointer(text: &Option<CString>) -> *const c_char {
 
 impl Plugin {
     /// Loads the library at `path`, and hands it `argument`. The error says why it is no plug-in.
-    pub fn load(path: &Path, argument: Option<CString>) -> Result<Plugin, String> {
+    ///
+    /// # Safety
+    ///
+    /// The library's code must be sound, and its exports must have the header's types, with the
+    /// list of calls ended by a null.
+    pub(super) unsafe fn load(path: &Path, argument: Option<CString>) -> Result<Plugin, String> {
         let lacks = |name| move |_| format!("it does not export {name}");
         let explain = |error: libloading::Error| {
             let text =
                 std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
             text.replace(&format!("{}: ", path.display()), "")
         };
-        // SAFETY: the user has named the library as a plug-in, which is to say that its code is
-        // sound and that its exports have the header's types, with the list ended by a null.
+        // SAFETY: the caller vouches for the library and its exports.
         unsafe {
             let library = Library::open(Some(path), RTLD_NOW | RTLD_LOCAL).map_err(explain)?;
             let check = *library.get(b"check_rule\0").map_err(lacks("check_rule"))?;
@@ -95,26 +87,26 @@ impl Plugin {
     }
 
     /// Whether the plug-in allows a call.
-    pub fn allows(&mut self, question: &Question) -> bool {
-        let argv: Vec<_> = question
-            .argv
-            .iter()
-            .map(|word| word.as_ptr())
-            .chain([null()])
-            .collect();
+    pub(super) fn allows(&mut self, question: Question) -> Result<bool, NulError> {
+        let name = CString::new(question.name)?;
+        let path = question.path.map(CString::new).transpose()?;
+        let address = question.address.map(CString::new).transpose()?;
+        let words = question.argv.into_iter().map(CString::new);
+        let words: Vec<CString> = words.collect::<Result<_, _>>()?;
+        let argv: Vec<_> = words.iter().map(|it| it.as_ptr()).chain([null()]).collect();
         let call = RawCall {
             size: size_of::<RawCall>() as u32,
             version: VERSION,
-            name: question.name.as_ptr(),
+            name: name.as_ptr(),
             number: question.number.into(),
             pid: question.pid,
             tid: question.tid,
             args: question.args,
-            path: pointer(&question.path),
+            path: pointer(&path),
             flags: question.flags as c_int,
             access: question.access,
-            address: pointer(&question.address),
-            argv: if question.argv.is_empty() {
+            address: pointer(&address),
+            argv: if words.is_empty() {
                 null()
             } else {
                 argv.as_ptr()
@@ -126,7 +118,7 @@ impl Plugin {
         unsafe {
             let allows = (self.check)(&call) != 0;
             libc::fflush(std::ptr::null_mut());
-            allows
+            Ok(allows)
         }
     }
 }

@@ -1,17 +1,5 @@
 //! Watching what a sandbox is allowed and denied.
 //!
-//! ```no_run
-//! use std::sync::Arc;
-//!
-//! use ancho_sandbox::{Command, watch::Explanation};
-//!
-//! let explanation = Arc::new(Explanation::default());
-//! let command = Command::new(Default::default(), "make").observe(explanation.clone());
-//! command.spawn()?.wait()?;
-//! eprint!("{explanation}");
-//! # Ok::<(), ancho_sandbox::Error>(())
-//! ```
-//!
 //! The agent makes every call of a watched sandbox that names a file or an address, whatever the
 //! engine, so such calls are slower.
 
@@ -29,13 +17,15 @@ use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
+use ancho_agent::Hooks;
+use ancho_plan::Replanner;
+
 pub use self::access::{Access, Act, Denial};
 pub use self::explanation::Explanation;
 pub use self::flag::Flag;
 pub use self::remedy::Obstacle;
 pub use self::secrets::secret_at;
-pub(crate) use self::watcher::Watcher;
-use crate::Command;
+use self::watcher::Watcher;
 
 /// What is told of a sandbox's calls, on the agent's threads, while the caller waits. Those
 /// threads are confined: open beforehand what you need.
@@ -78,38 +68,31 @@ pub enum Answer {
 
 /// All who watch one command.
 #[derive(Clone, Default)]
-pub(crate) struct Audience {
-    observers: Vec<Arc<dyn Observer>>,
-    approver: Option<Arc<dyn Approver>>,
+#[doc(hidden)]
+pub struct Audience {
+    pub observers: Vec<Arc<dyn Observer>>,
+    pub approver: Option<Arc<dyn Approver>>,
 }
 
 impl Audience {
-    pub(crate) fn asks(&self) -> bool {
+    /// Whether someone may widen the policy.
+    pub fn asks(&self) -> bool {
         self.approver.is_some()
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Whether nobody watches.
+    pub fn is_empty(&self) -> bool {
         self.observers.is_empty() && !self.asks()
+    }
+
+    /// The agent's hooks for a sandbox that `replanner` can lay out again.
+    pub fn hooks(&self, replanner: Replanner) -> Arc<dyn Hooks> {
+        Arc::new(Watcher::new(self.clone(), replanner))
     }
 }
 
 impl fmt::Debug for Audience {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Audience").finish_non_exhaustive()
-    }
-}
-
-impl Command {
-    /// Tells `observer`, besides any earlier ones, what the sandbox is allowed and denied.
-    pub fn observe(mut self, observer: Arc<dyn Observer>) -> Command {
-        self.audience.observers.push(observer);
-        self
-    }
-
-    /// Lets `approver` widen the policy while the program runs. The agent can then reach every
-    /// file that this process can, and only its own decisions keep the program from them.
-    pub fn ask(mut self, approver: Arc<dyn Approver>) -> Command {
-        self.audience.approver = Some(approver);
-        self
     }
 }

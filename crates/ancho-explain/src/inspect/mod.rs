@@ -11,12 +11,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ancho_agent::Status;
+use ancho_plan::Error;
 use ancho_policy::{Engine, Grant, Map};
 
 pub use self::descriptors::Descriptor;
-pub(crate) use self::record::Origin;
+#[doc(hidden)]
+pub use self::record::Origin;
 use self::record::{Record, RecordedGrant};
-use crate::Error;
 
 /// A host publishes its record a moment after the start.
 const ATTEMPTS: u32 = 100;
