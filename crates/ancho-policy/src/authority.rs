@@ -39,7 +39,7 @@ pub struct Place<'a> {
     denied: bool,
 }
 
-/// The names in `path`. `Path::components` would take a tenth of the agent's own time.
+/// The names in `path`, without `/`, `.` and `..`.
 pub(crate) fn names(path: &Path) -> impl Iterator<Item = &OsStr> {
     let parts = path.as_os_str().as_bytes().split(|byte| *byte == b'/');
     parts
@@ -103,7 +103,9 @@ impl Authority {
             progress: Vec::new(),
             denied: false,
         };
-        (0..self.denials.len()).for_each(|denial| place.advance((denial, 0)));
+        for denial in 0..self.denials.len() {
+            place.advance((denial, 0));
+        }
         for name in names(path) {
             if place.is_settled() {
                 break;
@@ -115,7 +117,7 @@ impl Authority {
 }
 
 impl Place<'_> {
-    /// Whether the same is said of everything beneath.
+    /// Whether everything beneath this path has the same rights, so that the walk can stop.
     fn is_settled(&self) -> bool {
         let lasts = |held: &Privileges| held.is_uniform() && held.rights().contains(Rights::LOOKUP);
         self.node.is_none() && self.progress.is_empty() && self.held.iter().all(lasts)
@@ -127,15 +129,20 @@ impl Place<'_> {
             if held.is_uniform() {
                 return held.rights().contains(Rights::LOOKUP);
             }
-            let derived = held.derive(Rights::LOOKUP).cloned();
-            derived.map(|derived| *held = derived).is_some()
+            match held.derive(Rights::LOOKUP) {
+                Some(derived) => *held = derived.clone(),
+                None => return false,
+            }
+            true
         });
         self.node = self.node.and_then(|node| node.children.get(name));
         if let Some(node) = self.node {
             if node.replaces {
                 self.held.clear();
             }
-            node.granted.iter().for_each(|granted| self.add(granted));
+            for granted in &node.granted {
+                self.add(granted);
+            }
         }
         let denials = &self.authority.denials;
         for (denial, matched) in std::mem::take(&mut self.progress) {
@@ -145,10 +152,14 @@ impl Place<'_> {
                 _ => {}
             }
         }
-        let aliased = self.node.into_iter().flat_map(|node| &node.aliased);
-        aliased.for_each(|progress| self.advance(*progress));
+        if let Some(node) = self.node {
+            for progress in &node.aliased {
+                self.advance(*progress);
+            }
+        }
     }
 
+    /// Records that a denial has matched this far. `**` may also match no name at all.
     fn advance(&mut self, progress @ (denial, matched): Progress) {
         let Some(next) = self.authority.denials[denial].get(matched) else {
             self.denied = true;
@@ -162,7 +173,7 @@ impl Place<'_> {
         }
     }
 
-    /// Adds privileges that the object here came by otherwise, as by being created.
+    /// Adds privileges that do not come from a grant, such as those that a file gets when it is created.
     pub fn add(&mut self, privileges: &Privileges) {
         if !self.covers(privileges) {
             self.held.push(privileges.clone());

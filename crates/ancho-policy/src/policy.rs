@@ -29,9 +29,9 @@ pub struct Policy {
     pub bare: bool,
     /// The engine to use, or `None` for the cheapest that keeps the whole promise.
     pub engine: Option<Engine>,
-    /// What has a say on system calls, on top of the grants.
+    /// Rules that may refuse system calls which the grants allow.
     pub rules: crate::rule::Rules,
-    /// How calls reach the agent, or `None` for a listener where one can be had.
+    /// How calls reach the agent, or `None` for a seccomp listener if possible, and otherwise ptrace.
     pub intercept: Option<Intercept>,
     /// Bounds on the whole run.
     pub limits: Limits,

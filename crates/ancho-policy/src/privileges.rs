@@ -162,9 +162,10 @@ impl Parser<'_> {
     }
 
     fn expect(&mut self, token: &str, expected: &'static str) -> Result<(), PrivilegeError> {
-        self.eat(token)
-            .then_some(())
-            .ok_or_else(|| self.expected(expected))
+        if !self.eat(token) {
+            return Err(self.expected(expected));
+        }
+        Ok(())
     }
 
     fn expected(&self, expected: &'static str) -> PrivilegeError {
@@ -191,7 +192,9 @@ impl Parser<'_> {
             }
             set.rights |= right;
             if self.eat("with") {
-                slot(right).ok_or_else(|| PrivilegeError::NotDeriving(name.to_owned()))?;
+                if !DERIVING.contains(&right) {
+                    return Err(PrivilegeError::NotDeriving(name.to_owned()));
+                }
                 set = set.with(right, self.braced_set(depth + 1)?);
             }
             if !self.eat(",") {

@@ -40,6 +40,10 @@ impl Run {
         let command = Command::new(policy, &self.command[0]).args(&self.command[1..]);
         let outcome = report::run(watchers.attach(command), file);
         watchers.finish(outcome.as_ref().ok());
+        for command in loaded.repositories.new_commands() {
+            let help = "this is new since the run began; check it before you use git there";
+            say("warning", &command.to_string(), Some(help));
+        }
         let report = outcome?;
         if !report.killed.is_empty() {
             let message = format!("killed what the program left running: {:?}", report.killed);

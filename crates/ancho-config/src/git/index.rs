@@ -22,6 +22,9 @@ const MODE_OFFSET: usize = 24;
 /// The flag of an entry that has two more bytes of flags.
 const EXTENDED: u8 = 0x40;
 
+/// How many submodules are taken from one index, which a sandbox may have written.
+const MOST_SUBMODULES: usize = 1 << 14;
+
 /// The folders of the submodules of `repository`.
 pub(super) fn submodules(repository: &Repository, settings: &Settings<'_>) -> Vec<PathBuf> {
     let hash_length = match settings.get("extensions.objectFormat") {
@@ -80,6 +83,9 @@ pub(crate) fn read_gitlinks(
             index.read_exact(&mut [0; 8][..padding])?;
         }
         let mode = u32::from_be_bytes(read_array(&mut &fixed[MODE_OFFSET..])?);
+        if mode == 0 || found.len() == MOST_SUBMODULES {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
         if mode & TYPE_MASK == GITLINK && (1..=LONGEST_PATH).contains(&name.len()) {
             found.push(OsStr::from_bytes(&name).into());
         }

@@ -126,7 +126,8 @@ pub(crate) fn find(part: &str) -> Option<OsString> {
             real.starts_with(&repository.git_dir) || real.starts_with(&repository.checkout)
         };
         let is_inner = path.canonicalize().is_ok_and(|real| is_within(&real));
-        return (is_inner == (side == "inner")).then(|| path.into());
+        let is_wanted = is_inner == (side == "inner");
+        return is_wanted.then(|| path.into());
     }
     let path = match part {
         "checkout" => repository.checkout,

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::index::submodules;
 use super::nested;
-use super::repository::{Repository, hooks_in, read};
+use super::repository::{LARGEST_TEXT, Repository, hooks_in, read};
 use super::settings::{Scope, Settings};
 use super::syntax;
 use crate::error::printable;
@@ -32,6 +32,8 @@ enum Action {
     /// The inode and the `ctime`, by which a hook that was changed differs from what it was.
     Hook(u64, i64, i64),
     Line(String),
+    /// The file is too long to be read to its end.
+    Unknown,
 }
 
 impl fmt::Display for GitCommand {
@@ -39,6 +41,10 @@ impl fmt::Display for GitCommand {
         let file = printable(self.file.display());
         match &self.action {
             Action::Hook(..) => write!(f, "git will run the hook {file}"),
+            Action::Unknown => write!(
+                f,
+                "git will run what {file} says, which is too long to check"
+            ),
             Action::Line(line) => write!(f, "git will run `{}`, from {file}", printable(line)),
         }
     }
@@ -93,7 +99,9 @@ fn commands(mut pending: Vec<Repository>) -> BTreeSet<GitCommand> {
             if setting.is("core.hooksPath") && !setting.value.is_empty() {
                 hook_folders.push(repository.checkout.join(setting.path()));
             }
-            if setting.scope == Scope::Repository && setting.command().is_some() {
+            // git may resolve a path differently, as through `/proc/self`, so these count too.
+            let names_code = setting.is("core.hooksPath") || setting.included().is_some();
+            if setting.scope == Scope::Repository && (names_code || setting.command().is_some()) {
                 let text = format!("{} = {}", setting.name, setting.value.display());
                 commands.insert(line(&setting.file, text));
             }
@@ -106,6 +114,7 @@ fn commands(mut pending: Vec<Repository>) -> BTreeSet<GitCommand> {
                 commands.insert(GitCommand { file, action });
             }
         }
+        commands.extend(settings.cut_short_at.as_deref().map(too_long));
         commands.extend(of_pending_operations(&repository.git_dir));
         let folders = submodules(&repository, &settings);
         pending.extend(folders.iter().filter_map(|it| Repository::at(&real(it))));
@@ -117,6 +126,13 @@ fn line(file: &Path, text: String) -> GitCommand {
     GitCommand {
         file: file.to_owned(),
         action: Action::Line(text),
+    }
+}
+
+fn too_long(file: &Path) -> GitCommand {
+    GitCommand {
+        file: file.to_owned(),
+        action: Action::Unknown,
     }
 }
 
@@ -136,6 +152,14 @@ fn of_pending_operations(git_dir: &Path) -> Vec<GitCommand> {
     for (name, value) in syntax::parse(&read(&of_sequence)) {
         if name == "options.strategy" {
             strategies.push((value.display().to_string(), &of_sequence));
+        }
+    }
+    for file in [&list, &of_rebase, &of_sequence] {
+        if file
+            .metadata()
+            .is_ok_and(|it| it.len() > LARGEST_TEXT as u64)
+        {
+            commands.push(too_long(file));
         }
     }
     for (strategy, file) in strategies {

@@ -11,7 +11,7 @@ use crate::paths::real;
 use crate::source::open_regular;
 
 /// The most bytes that are read of one of git's text files.
-const LARGEST_TEXT: u64 = 16 << 20;
+pub(super) const LARGEST_TEXT: usize = 8 << 20;
 
 /// The hooks of githooks(5).
 #[rustfmt::skip]
@@ -38,7 +38,7 @@ pub(super) struct Repository {
 /// The start of the regular file `path`, or nothing if it cannot be read.
 pub(super) fn read(path: &Path) -> Vec<u8> {
     let mut bytes = Vec::new();
-    let read = |file: File| file.take(LARGEST_TEXT).read_to_end(&mut bytes);
+    let read = |file: File| file.take(LARGEST_TEXT as u64).read_to_end(&mut bytes);
     match open_regular(path).and_then(read) {
         Ok(_) => bytes,
         Err(_) => Vec::new(),

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
-use super::repository::{Repository, read};
+use super::repository::{LARGEST_TEXT, Repository, read};
 use super::syntax;
 use crate::paths::real;
 
 /// How deep git lets includes nest.
 const DEEPEST_INCLUDE: usize = 10;
-/// How many files are read in all, since each may include any number.
-const MOST_FILES: usize = 1024;
+/// What each file counts for at least, since one file may include any number of small ones.
+const LEAST_COST: usize = 4096;
 
 /// The settings whose value is a program or a shell command. `*` stands for any subsection.
 #[rustfmt::skip]
@@ -93,11 +93,14 @@ impl Setting {
     }
 }
 
-/// `text` as a path, with a leading `~/` filled in.
+/// `text` as a path, with a leading `~` filled in, or `~NAME` if that is the user's own name.
 pub(super) fn with_home(text: &OsStr) -> PathBuf {
-    match (Path::new(text).strip_prefix("~"), std::env::home_dir()) {
+    let path = Path::new(text);
+    let by_name = format!("~{}", std::env::var("USER").unwrap_or_default());
+    let rest = path.strip_prefix("~").or(path.strip_prefix(by_name));
+    match (rest, std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
-        _ => text.into(),
+        _ => path.to_owned(),
     }
 }
 
@@ -128,7 +131,9 @@ pub(super) fn user_files() -> Vec<PathBuf> {
 pub(super) struct Settings<'a> {
     repository: Option<&'a Repository>,
     pub(super) all: Vec<Setting>,
-    files_read: usize,
+    /// The file at which the settings became too long to read, if they did.
+    pub(super) cut_short_at: Option<PathBuf>,
+    bytes_read: usize,
 }
 
 impl<'a> Settings<'a> {
@@ -136,7 +141,8 @@ impl<'a> Settings<'a> {
         let mut settings = Settings {
             repository,
             all: Vec::new(),
-            files_read: 0,
+            cut_short_at: None,
+            bytes_read: 0,
         };
         for file in user_files() {
             settings.add_file(&file, Scope::User, true, 0);
@@ -164,11 +170,15 @@ impl<'a> Settings<'a> {
     }
 
     fn add_file(&mut self, file: &Path, scope: Scope, holds: bool, depth: usize) {
-        if depth > DEEPEST_INCLUDE || self.files_read == MOST_FILES {
+        if depth > DEEPEST_INCLUDE || self.cut_short_at.is_some() {
             return;
         }
-        self.files_read += 1;
-        for (name, value) in syntax::parse(&read(file)) {
+        let text = read(file);
+        self.bytes_read += text.len().max(LEAST_COST);
+        if self.bytes_read >= LARGEST_TEXT {
+            self.cut_short_at = Some(file.to_owned());
+        }
+        for (name, value) in syntax::parse(&text) {
             let condition = name.strip_prefix("includeif.");
             let condition = condition.and_then(|rest| rest.strip_suffix(".path"));
             let holds = holds && condition.is_none_or(|condition| self.is_met(condition, file));

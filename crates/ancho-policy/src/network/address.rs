@@ -213,8 +213,8 @@ impl fmt::Display for Host {
     }
 }
 
-/// Whether a name may lead to `address` on the word of DNS alone: it is not private, loopback,
-/// link-local, multicast or reserved.
+/// Whether `address` is not private, loopback, link-local, multicast or reserved. Only such an
+/// address is granted because DNS gave it for a granted name.
 pub fn is_public(address: IpAddr) -> bool {
     const SHARED: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(100, 64, 0, 0), 10);
     const PROTOCOLS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(192, 0, 0, 0), 24);

@@ -34,17 +34,21 @@ fn instruction(words: &[&str]) -> Option<Instruction> {
     ))
 }
 
+fn program(words: &[&str]) -> Option<Vec<Instruction>> {
+    let (count, rest) = words.split_first()?;
+    let program: Vec<Instruction> = rest.chunks(4).map(instruction).collect::<Option<_>>()?;
+    if program.is_empty() || count.parse() != Ok(program.len()) {
+        return None;
+    }
+    Some(program)
+}
+
 impl FromStr for SocketFilter {
     type Err = AddressError;
 
     fn from_str(text: &str) -> Result<SocketFilter, AddressError> {
         let words: Vec<&str> = text.split(',').flat_map(str::split_whitespace).collect();
-        let program = words.split_first().and_then(|(count, rest)| {
-            let program: Vec<Instruction> =
-                rest.chunks(4).map(instruction).collect::<Option<_>>()?;
-            (count.parse() == Ok(program.len()) && !program.is_empty()).then_some(program)
-        });
-        match program {
+        match program(&words) {
             Some(program) => Ok(SocketFilter(program)),
             None => invalid(
                 "write the number of instructions and then four decimal numbers for each, such as '1,6 0 0 0'",
@@ -56,10 +60,9 @@ impl FromStr for SocketFilter {
 impl fmt::Display for SocketFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.0.len())?;
-        self.0
-            .iter()
-            .try_for_each(|(operation, if_true, if_false, constant)| {
-                write!(f, ",{operation} {if_true} {if_false} {constant}")
-            })
+        for (operation, if_true, if_false, constant) in &self.0 {
+            write!(f, ",{operation} {if_true} {if_false} {constant}")?;
+        }
+        Ok(())
     }
 }

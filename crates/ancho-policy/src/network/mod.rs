@@ -11,6 +11,10 @@ pub use self::filter::{Instruction, SocketFilter};
 pub use self::target::{Listen, Proxy, Target};
 use crate::Rights;
 
+const AF_UNIX: i32 = 1;
+const AF_INET: i32 = 2;
+const AF_INET6: i32 = 10;
+
 /// A sandbox's authority over sockets. By default it reaches only the Unix sockets that it binds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -95,7 +99,7 @@ impl Network {
     /// Whether the sandbox may reach a Unix socket that it did not bind.
     pub fn uses_outside_unix(&self) -> bool {
         let is_unix = |target| !matches!(target, &Target::Internet { .. });
-        let makes_unix = |factory: &SocketFactory| matches!(factory.family, None | Some(1));
+        let makes_unix = |factory: &SocketFactory| matches!(factory.family, None | Some(AF_UNIX));
         self.connect.iter().any(is_unix) || self.factories.iter().any(makes_unix)
     }
 
@@ -135,8 +139,11 @@ impl Network {
             .listen
             .iter()
             .filter(|listen| listen.protocol == protocol && listen.ports.contains(address.port()));
-        let granted = grants.map(|listen| listen.address);
-        let granted: Vec<Option<IpAddr>> = granted.chain(self.loopback.then_some(None)).collect();
+        // `None` stands for loopback.
+        let mut granted: Vec<Option<IpAddr>> = grants.map(|listen| listen.address).collect();
+        if self.loopback {
+            granted.push(None);
+        }
         let covers = |grant: &Option<IpAddr>| match grant {
             None => asked.is_loopback(),
             Some(given) => given.is_unspecified() || *given == asked,
@@ -145,9 +152,10 @@ impl Network {
             return Some(asked);
         }
         let takes_v4 = asked.is_ipv4() || is_dual_stack;
-        let loopback = match takes_v4 {
-            true => IpAddr::from(Ipv4Addr::LOCALHOST),
-            false => IpAddr::from(Ipv6Addr::LOCALHOST),
+        let loopback = if takes_v4 {
+            IpAddr::from(Ipv4Addr::LOCALHOST)
+        } else {
+            IpAddr::from(Ipv6Addr::LOCALHOST)
         };
         let fits = |given: &IpAddr| {
             if given.is_ipv4() {
@@ -176,7 +184,8 @@ impl Network {
     }
 
     fn internet_factories(&self) -> impl Iterator<Item = &SocketFactory> {
-        let is_internet = |factory: &&SocketFactory| matches!(factory.family, None | Some(2 | 10));
+        let is_internet =
+            |factory: &&SocketFactory| matches!(factory.family, None | Some(AF_INET | AF_INET6));
         self.factories.iter().filter(is_internet)
     }
 

@@ -126,9 +126,8 @@ impl FromStr for Listen {
 
     fn from_str(text: &str) -> Result<Listen, AddressError> {
         let (protocol, rest) = Protocol::split(text.trim());
-        let (address, ports) = match rest.contains(':') {
-            false => (None, rest.parse()?),
-            true => match host_and_ports(rest)? {
+        let (address, ports) = if rest.contains(':') {
+            match host_and_ports(rest)? {
                 (Host::Any, ports) => (Some(IpAddr::from([0; 4])), ports),
                 (Host::Name(name), ports) if name == "localhost" => (None, ports),
                 (host, ports) if single(&host).is_some() => (single(&host), ports),
@@ -137,7 +136,9 @@ impl FromStr for Listen {
                         "{host} is not one address; write 8080, 192.0.2.1:8080 or *:8080"
                     ));
                 }
-            },
+            }
+        } else {
+            (None, rest.parse()?)
         };
         Ok(Listen {
             protocol,
@@ -188,9 +189,10 @@ impl FromStr for Proxy {
 
 impl fmt::Display for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.host.contains(':') {
-            true => write!(f, "[{}]:{}", self.host, self.port),
-            false => write!(f, "{}:{}", self.host, self.port),
+        if self.host.contains(':') {
+            write!(f, "[{}]:{}", self.host, self.port)
+        } else {
+            write!(f, "{}:{}", self.host, self.port)
         }
     }
 }
