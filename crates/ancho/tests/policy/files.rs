@@ -118,6 +118,8 @@ fn a_pasted_character_that_only_looks_right_is_named() {
         ("read = ['.',\u{202f}'/usr']", "a special space, U+202F"),
         ("read = [“.”]", "a curly quote, U+201C"),
         ("read = ['.']\u{200b}", "an invisible character, U+200B"),
+        ("```toml", "a Markdown fence"),
+        ("bare = true\rnest = true", "a lone carriage return"),
         ("read = [é]", "a policy is TOML"),
     ] {
         t.put("p", format!("# “quoted”\nversion = 1\n{line}\n"));
