@@ -2,4 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| ancho_sandbox::needs::fuzz(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| ancho_config::fuzz_loader(input));

@@ -50,7 +50,8 @@ fn syntax_help(text: &str, offset: usize) -> String {
     let start = before.rfind('\n').map_or(0, |end| end + 1);
     let line = text[start..].lines().next().unwrap_or_default();
     if text.contains('\r') {
-        return "a line ends in a lone carriage return: save the file with Unix line endings".into();
+        return "a line ends in a lone carriage return: save the file with Unix line endings"
+            .into();
     }
     if line.trim_start().starts_with("```") {
         return "this line is a Markdown fence: delete it, and the one that closes it".into();

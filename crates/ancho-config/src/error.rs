@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use ancho_plan::text::{nearest, shown};
 use ancho_policy::Rights;
-use ancho_policy::internal::nearest;
 
 /// Why a policy file or a profile was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,5 +68,5 @@ pub(crate) fn unknown_privilege(name: &str) -> LoadError {
 /// Text of a bounded length that cannot move a terminal's cursor.
 pub(crate) fn printable(text: impl fmt::Display) -> String {
     let start: String = text.to_string().chars().take(1000).collect();
-    ancho_policy::internal::escape_controls(&start)
+    shown(start)
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use ancho_policy::internal::near_miss;
+use ancho_plan::host::Disk;
+use ancho_plan::text::near_miss;
 use ancho_policy::{Grant, Rights};
 
 use crate::layers::{Conditional, Draft};
@@ -126,7 +127,7 @@ impl Draft {
             } else {
                 "check the path, or list it under [optional]"
             };
-            let help = near_miss(&grant.path).unwrap_or(advice.to_owned());
+            let help = near_miss(&Disk, &grant.path).unwrap_or(advice.to_owned());
             let message = format!("cannot grant {}: {cause}", grant.path.display());
             return Err(LoadError::new(message).with_help(help).at(location));
         }

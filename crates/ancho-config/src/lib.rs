@@ -7,6 +7,8 @@
 //! ```
 
 mod budget;
+#[doc(hidden)]
+pub mod dependencies;
 mod entry;
 mod error;
 mod expand;
@@ -28,6 +30,8 @@ mod shill;
 mod source;
 mod values;
 
+#[cfg(fuzzing)]
+pub use dependencies::fuzzing::fuzz_loader;
 pub use error::LoadError;
 #[cfg(fuzzing)]
 pub use fuzzing::{fuzz_shill, fuzz_toml};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ancho_plan::text::nearest;
 use ancho_policy::rule::Plugin;
 use ancho_policy::{Host, Target};
 use ancho_rules::{Access, Action, call_names, is_call};
@@ -45,7 +46,7 @@ pub(crate) fn call(table: &mut Draft, entry: &Entry<'_>) -> Applied {
     let name = entry.text()?;
     if !is_call(name) {
         let error = LoadError::new(format_args!("unknown system call `{name}`"));
-        let near = ancho_policy::internal::nearest(name, call_names().into_iter());
+        let near = nearest(name, call_names().into_iter());
         return Err(
             error.with_help(near.map_or("syscalls(2) lists them".to_owned(), |near| {
                 format!("did you mean `{near}`?")

@@ -6,7 +6,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use ancho_policy::internal::{near_miss, nearest};
+use ancho_plan::host::Disk;
+use ancho_plan::text::{near_miss, nearest};
 use ancho_policy::{LONGEST_PATH, Pattern};
 use rustix::fs::{Mode, OFlags};
 
@@ -162,7 +163,7 @@ fn unreadable(name: &Path, path: &Path, error: &io::Error) -> LoadError {
             "there is no such file or profile".to_owned(),
             nearest(&name.to_string_lossy(), profiles.iter())
                 .map(|near| format!("did you mean the profile `{near}`?"))
-                .or_else(|| near_miss(path))
+                .or_else(|| near_miss(&Disk, path))
                 .unwrap_or(format!("the profiles are {}", profiles.join(", "))),
         ),
         _ => (kind.to_string(), "name a file that you can read".to_owned()),

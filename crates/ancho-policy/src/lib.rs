@@ -5,8 +5,6 @@
 //! policy files.
 
 mod authority;
-#[doc(hidden)]
-pub mod internal;
 mod limits;
 mod network;
 mod pattern;

@@ -29,7 +29,7 @@ mod foreground;
 mod keeper;
 mod launch;
 #[doc(hidden)]
-pub mod needs;
+pub use ancho_config::dependencies as needs;
 mod nested;
 mod network;
 mod program;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ancho_config::dependencies::Finder;
 use ancho_plan::host::{self, HostFacts, Kernel};
 use ancho_plan::requests::{Requests, resolve_maps};
 use ancho_plan::text::shown;
@@ -9,7 +10,6 @@ use ancho_plan::{Environment, Plan, Resolver, Run, Traps, Watching};
 use ancho_policy::{Authority, Engine, Grant};
 
 use crate::descriptors::Descriptors;
-use crate::needs::Finder;
 use crate::{Command, Error};
 
 /// All that a command comes to on this host, whatever the engine.
@@ -48,8 +48,9 @@ impl Program {
         }
         let mut environment = Environment::new(policy)?;
         let maps = resolve_maps(policy, &mut resolver)?;
-        let mut finder = Finder::new(&mut resolver, &mut environment, &maps);
         // An exact command gets only the system's libraries, and unless it is bare, all of those.
+        let checked = if command.is_exact { None } else { Some(policy) };
+        let mut finder = Finder::new(checked, &mut resolver, &mut environment, &maps);
         finder.wants_libraries = !command.is_exact || policy.bare;
         // A wrong grant is reported before a missing program.
         let path = finder.add_command(&command.program, &directory);

@@ -5,7 +5,6 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use ancho_config::Loaded;
-use ancho_policy::internal::escape_controls;
 use ancho_policy::{Engine, Grant, Limits, Network, Policy, Rights, Target};
 use humantime::format_duration;
 
@@ -22,7 +21,7 @@ impl Page {
             if index == 0 {
                 self.0 += &format!("{heading}:\n");
             }
-            let line = escape_controls(&line.to_string());
+            let line = ancho_plan::text::shown(line.to_string());
             self.0 += &format!("  {line}\n");
         }
     }

@@ -43,9 +43,9 @@ impl Effort {
         // A few bytes still take a system call, or an allocation.
         const LEAST: usize = 256;
         self.0 = self.0.saturating_add(bytes.max(LEAST));
-        match self.0 <= MOST_EFFORT {
-            true => Ok(()),
-            false => Err(Excess::Effort),
+        if self.0 > MOST_EFFORT {
+            return Err(Excess::Effort);
         }
+        Ok(())
     }
 }

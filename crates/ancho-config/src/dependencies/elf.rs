@@ -3,8 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::FileExt;
 
 use elf::abi;
 use elf::dynamic::DynamicTable;
@@ -12,7 +11,7 @@ use elf::endian::AnyEndian;
 use elf::file::FileHeader;
 use elf::segment::{ProgramHeader, SegmentTable};
 
-use super::effort::{Effort, Excess, LARGEST_TABLE};
+use super::bounds::{Effort, Excess, LARGEST_TABLE};
 
 #[derive(Debug, Default)]
 pub(super) struct Binary {
@@ -22,14 +21,6 @@ pub(super) struct Binary {
     pub(super) needed: Vec<OsString>,
     pub(super) rpath: Option<OsString>,
     pub(super) runpath: Option<OsString>,
-}
-
-/// Opens a file that the program named, which might be a FIFO or a terminal.
-pub(super) fn open(path: &Path) -> std::io::Result<File> {
-    File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
-        .open(path)
 }
 
 struct Reader<'a> {

@@ -8,12 +8,13 @@ use std::path::Path;
 use ancho_agent::Shebang;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::binary::Binary;
-use super::effort::Effort;
-use super::{cache, command_of_env, libraries};
+use super::bounds::Effort;
+use super::elf::Binary;
+use super::search::command_of_env;
+use super::{libraries, loader_cache};
 
 /// Reads `input` as a script, as an ELF file and as the loader's cache. Opens nothing that it names.
-pub fn fuzz(input: &[u8]) {
+pub fn fuzz_loader(input: &[u8]) {
     let mut file = File::from(memfd_create("fuzz", MemfdFlags::CLOEXEC).unwrap());
     file.write_all(input).unwrap();
     if let Some(line) = Shebang::read(&file).and_then(|shebang| shebang.argument) {
@@ -29,7 +30,7 @@ pub fn fuzz(input: &[u8]) {
     }
     let needed = binary.needed.iter().map(OsStr::new);
     for name in needed.take(4).chain([OsStr::new("libc.so.6")]) {
-        for path in cache::lookup(input, name) {
+        for path in loader_cache::lookup(input, name) {
             assert!(path.as_os_str().len() < input.len());
         }
     }
