@@ -14,7 +14,7 @@ use super::address::Address;
 use super::send::{Header, Message};
 use crate::call::Call;
 use crate::handlers::{exec, open};
-use crate::transport::Link;
+use crate::intercept::Link;
 use crate::{Agent, Family, Namespace, Setup, Supervisor, Table, Traps};
 
 /// A word of the input whose upper bytes are these points into the input.

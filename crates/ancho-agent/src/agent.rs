@@ -9,7 +9,7 @@ use ancho_sys::confined::Confined;
 use ancho_sys::notify::Listener;
 
 use crate::files::{Created, Ptys, Staging};
-use crate::transport::{Injections, Pool};
+use crate::intercept::{Tracer, Workers};
 use crate::{Family, Hooks, Inherited, Namespace, Network, Table, lock};
 
 /// One for all sandboxes of this process, since a nested one shares its folders with the outer.
@@ -65,8 +65,8 @@ pub struct Agent {
     /// Held for writing across a rename or link, and for reading across any other change of a
     /// directory, so that an entry is still of the type that was decided on.
     pub(crate) entries: &'static RwLock<()>,
-    pub(crate) injections: Injections,
-    pub(crate) pool: Pool,
+    pub(crate) tracer: Tracer,
+    pub(crate) workers: Workers,
 }
 
 impl Agent {
@@ -85,8 +85,8 @@ impl Agent {
             private: Mutex::default(),
             umask: OnceLock::new(),
             entries: &ENTRIES,
-            injections: Injections::default(),
-            pool: Pool::default(),
+            tracer: Tracer::default(),
+            workers: Workers::default(),
         })
     }
 

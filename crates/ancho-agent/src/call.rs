@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use ancho_policy::Rights;
 use ancho_sys::signal::{self, Signal};
-use ancho_sys::{Errno, Sysno, memory};
+use ancho_sys::{Errno, Sysno, remote_memory};
 use rustix::fs::Mode;
 
 use crate::files::NewFile;
-use crate::transport::{Execution, Link};
+use crate::intercept::{Execution, Wait};
 use crate::{Agent, Event, Result, Status, Tree};
 
 /// A call that waits for the agent.
@@ -26,7 +26,7 @@ pub struct Call<'a> {
     /// What decides the call from start to end. The names of one tree with the rights of another
     /// could allow what neither does.
     pub tree: Arc<Tree>,
-    pub(crate) link: RefCell<Link<'a>>,
+    pub(crate) wait: RefCell<Wait<'a>>,
     /// Whether a rule has trapped the call, so that hooks must be shown its operand.
     pub(crate) is_ruled: bool,
     pub(crate) events: RefCell<Vec<Event>>,
@@ -64,7 +64,7 @@ impl<'a> Call<'a> {
         thread: i32,
         number: Sysno,
         args: [u64; 6],
-        link: Link<'a>,
+        wait: Wait<'a>,
     ) -> Call<'a> {
         Call {
             agent,
@@ -72,7 +72,7 @@ impl<'a> Call<'a> {
             number,
             args,
             tree: agent.tree(),
-            link: RefCell::new(link),
+            wait: RefCell::new(wait),
             is_ruled: false,
             events: RefCell::default(),
         }
@@ -93,20 +93,10 @@ impl<'a> Call<'a> {
         Mode::from_raw_mode(self.flags(index) & 0o7777)
     }
 
-    /// Checks that a use of the caller's number reaches no stranger. Where Landlock confines the
-    /// agent it cannot: the kernel lets it at no process outside the sandbox.
-    pub(crate) fn confirm_unless_confined(&self) -> Result<()> {
-        if self.agent.is_in_view {
-            self.confirm()
-        } else {
-            Ok(())
-        }
-    }
-
     /// Copies the caller's memory into `buffer`.
     pub fn read_into(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
-        memory::read(self.thread, address, buffer)?;
-        self.confirm_unless_confined()
+        remote_memory::read(self.thread, address, buffer)?;
+        self.confirm()
     }
 
     /// Copies `N` words from the caller.
@@ -118,14 +108,8 @@ impl<'a> Call<'a> {
 
     /// Copies a string shorter than `limit` from the caller.
     pub fn read_string(&self, address: u64, limit: usize) -> Result<Vec<u8>> {
-        let string = memory::read_string(self.thread, address, limit)?;
-        self.confirm_unless_confined().map(|()| string)
-    }
-
-    /// Copies a result to the caller.
-    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        self.confirm_unless_confined()?;
-        memory::write(self.thread, address, bytes)
+        let string = remote_memory::read_string(self.thread, address, limit)?;
+        self.confirm().map(|()| string)
     }
 
     /// The caller's `/proc` status.

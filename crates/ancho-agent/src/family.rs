@@ -1,11 +1,12 @@
 //! The processes of one sandbox, as `/proc` shows them.
 
 use std::io::Read;
+use std::os::fd::OwnedFd;
 use std::str::FromStr;
 
 use ancho_sys::Errno;
 use rustix::fs::Mode;
-use rustix::process::Pid;
+use rustix::process::{Pid, PidfdFlags, Signal};
 
 use crate::Result;
 
@@ -51,6 +52,21 @@ impl Family {
             next += 1;
         }
         found
+    }
+
+    /// A pidfd of `process`, if that is in the sandbox.
+    pub(crate) fn pidfd(&self, process: i32) -> Option<OwnedFd> {
+        let pidfd = rustix::process::pidfd_open(Pid::from_raw(process)?, PidfdFlags::empty());
+        pidfd.ok().filter(|_| self.contains(process))
+    }
+
+    /// Kills the keeper's children. The keeper kills the rest once the program has ended.
+    pub(crate) fn kill(&self) {
+        for child in Family::children(self.keeper) {
+            if let Some(pidfd) = self.pidfd(child) {
+                let _ = rustix::process::pidfd_send_signal(pidfd, Signal::KILL);
+            }
+        }
     }
 
     /// The children of every thread of `process`.

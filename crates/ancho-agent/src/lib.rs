@@ -13,10 +13,10 @@ mod family;
 mod files;
 mod handlers;
 mod hooks;
+mod intercept;
 mod net;
 mod planned;
 mod table;
-mod transport;
 
 pub use agent::{Agent, Setup, Tree};
 pub use call::Call;
@@ -33,7 +33,7 @@ pub use table::{RuleCase, Table, Traps};
 
 type Result<T> = std::result::Result<T, ancho_sys::Errno>;
 
-/// Locks a mutex. A panic in the agent ends the process, so no lock is ever left poisoned.
+/// Locks a mutex. A panic in the agent ends the run, so a poisoned lock guards nothing any more.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex
         .lock()

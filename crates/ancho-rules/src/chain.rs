@@ -7,7 +7,6 @@ use ancho_plan::Error;
 use ancho_policy::rule::{Decision, Rule, Rules};
 use ancho_sys::confined::OWN_CALLS;
 use ancho_sys::file::AGENT_COMMAND;
-use ancho_sys::ptrace::PARKED;
 use ancho_sys::seccomp::{Action, Condition};
 use ancho_sys::{Errno, Sysno};
 
@@ -114,12 +113,6 @@ impl Chain {
                 Sysno::fcntl => one
                     .tests
                     .push(IntegerTest::differs(1, INT, AGENT_COMMAND.into())),
-                Sysno::ppoll => {
-                    let mut with_descriptors = one.clone();
-                    with_descriptors.tests.push(IntegerTest::differs(1, INT, 0));
-                    covered.push(with_descriptors);
-                    one.tests.push(IntegerTest::differs(5, u64::MAX, PARKED));
-                }
                 call if OWN_CALLS.contains(&call) => {
                     one.tests.push(IntegerTest::differs(5, u64::MAX, self.pass));
                 }

@@ -5,10 +5,12 @@
 
 #![allow(unsafe_code)]
 
+mod arch;
 #[cfg(target_arch = "x86_64")]
 pub mod cap;
 pub mod channel;
 pub mod confined;
+pub mod doorbell;
 pub mod file;
 pub mod landlock;
 pub mod memory;
@@ -18,6 +20,7 @@ pub mod privilege;
 pub mod process;
 pub mod ptrace;
 mod raw;
+pub mod remote_memory;
 pub mod seccomp;
 pub mod signal;
 pub mod socket;

@@ -50,9 +50,9 @@ impl AsFd for Listener {
 impl Listener {
     /// Asks that caller and listener hand their CPU to each other. Linux 6.1 cannot.
     pub fn wake_synchronously(&self) -> Result<(), Errno> {
-        const SYNC_WAKE_UP: usize = 1;
+        let flags = linux_raw_sys::ptrace::SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP as usize;
         // SAFETY: the argument is a set of flags, not a pointer.
-        unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) }.map(drop)
+        unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) }.map(drop)
     }
 
     /// Waits for a call. `ENOENT` means that one was withdrawn, or that no process is left.

@@ -1,299 +1,234 @@
-//! Tracing one thread. Every method must be called by the thread that seized it.
+//! ptrace. Only the thread that traces a tracee can act on it: any other gets `ESRCH`.
 
+use std::ffi::c_uint;
+
+use crate::arch::AUDIT_ARCH;
+pub use crate::arch::Registers;
 use crate::raw::{self, input, output};
-use crate::{Errno, Sysno};
+use crate::{Errno, Sysno, remote_memory};
 
-/// A thread that this one traces.
+/// A thread that this one traces, or is about to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Tracee {
-    pub(crate) thread: i32,
-}
+pub struct Tracee(i32);
 
-/// Why a tracee stopped.
+/// What a tracee reports to its tracer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// It is entering or leaving a system call.
     Syscall,
-    /// A filter has selected the call that it is entering.
-    Filtered,
-    /// It was interrupted, or is new.
-    Paused,
-    /// Its process has been stopped by a signal.
-    Suspended,
-    /// It made a thread or a process, which is traced too.
-    Cloned,
-    /// It has a new image that has not yet run.
-    Executed,
-    /// It is about to receive this signal.
+    /// A filter has returned `SECCOMP_RET_TRACE` for the call that it is entering.
+    Seccomp,
+    /// It has made a thread or a process, which is traced too.
+    Clone,
+    /// It has a new image that has not yet run. It now has the number of its process.
+    Exec,
+    /// It is about to exit.
+    Exiting,
+    /// It has ended, and its number is free.
+    Gone,
+    /// It is new, was interrupted, or its process was sent `SIGCONT`.
+    Interrupt,
+    /// A signal has stopped its process.
+    Group,
+    /// It is about to take this signal.
     Signal(i32),
 }
 
-/// The last argument of the `ppoll` in which a thread waits for its next tracer.
-pub const PARKED: u64 = u64::from_be_bytes(*b"anchpark");
+/// The stops that a tracer may ask for, besides those that it always gets.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// [`Stop::Seccomp`]. Without it, such a call fails with `ENOSYS`.
+    pub seccomp: bool,
+    /// [`Stop::Exiting`].
+    pub exiting: bool,
+}
 
-/// The registers of a stopped thread.
-#[derive(Clone, Copy)]
-pub struct Registers(pub(crate) libc::user_regs_struct);
+/// Waits for a report of any tracee of the calling thread, or for the end of any of its children.
+/// It leaves the children of other threads alone. Fails with `ECHILD` when none is left.
+pub fn wait() -> Result<(Tracee, Stop), Errno> {
+    rustix::io::retry_on_intr(|| wait_with(0))?.ok_or(Errno::CHILD)
+}
 
-#[cfg(target_arch = "x86_64")]
-impl Registers {
-    /// The number and arguments of the call that the thread is entering.
-    pub fn call(&self) -> (i64, [u64; 6]) {
-        let r = &self.0;
-        (r.orig_rax as i64, [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9])
-    }
+/// Like [`wait`], but returns `None` instead of waiting.
+pub fn try_wait() -> Result<Option<(Tracee, Stop)>, Errno> {
+    wait_with(libc::WNOHANG)
+}
 
-    /// Given registers from just after a system call, those that make another in its place.
-    #[must_use]
-    pub fn repeating_as(mut self, call: Sysno, args: [u64; 6]) -> Registers {
-        const INSTRUCTION_LENGTH: u64 = 2;
-        let r = &mut self.0;
-        [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9] = args;
-        r.rip = r.rip.wrapping_sub(INSTRUCTION_LENGTH);
-        r.rax = call.id() as u64;
-        // Keeps the kernel from restarting the interrupted call as well.
-        r.orig_rax = u64::MAX;
-        self
-    }
+fn wait_with(flags: i32) -> Result<Option<(Tracee, Stop)>, Errno> {
+    let mut status = 0_i32;
+    let flags = (flags | libc::__WALL | libc::__WNOTHREAD) as usize;
+    // SAFETY: the kernel writes one `int`.
+    let thread = unsafe { raw::syscall(Sysno::wait4, [usize::MAX, output(&mut status), flags]) }?;
+    Ok((thread != 0).then(|| (Tracee(thread as i32), Stop::decode(status))))
+}
 
-    /// What the last call returned.
-    pub fn result(&self) -> i64 {
-        self.0.rax as i64
-    }
-
-    /// The same registers, with `result` as what the last call returned.
-    #[must_use]
-    pub fn returning(mut self, result: i64) -> Registers {
-        self.0.rax = result as u64;
-        self
-    }
-
-    /// Given registers from the entry to a call, those with which the kernel does not make it.
-    #[must_use]
-    pub fn skipping(mut self) -> Registers {
-        self.0.orig_rax = u64::MAX;
-        self
-    }
-
-    /// Given registers from just after a system call, those with which a thread that blocks all
-    /// signals can be left untraced. It waits in a `ppoll` of nothing. Should it get past that, by
-    /// a filter of its own or by new code, the trap flag kills it after one instruction.
-    #[must_use]
-    pub fn parked(self) -> Registers {
-        const TRAP_FLAG: u64 = 0x100;
-        let mut parked = self.repeating_as(Sysno::ppoll, [0, 0, 0, 0, 0, PARKED]);
-        parked.0.eflags |= TRAP_FLAG;
-        parked
-    }
-
-    /// Whether a thread that was given [`Registers::parked`] of `before` is still there.
-    pub fn is_parked(&self, before: &Registers) -> bool {
-        let place = |r: &Registers| (r.0.rsp, r.call().1);
-        place(self) == place(&before.parked())
-            && [before.0.rip, before.parked().0.rip].contains(&self.0.rip)
-    }
-
-    /// The lowest address of the stack that the thread may be using.
-    pub fn stack_end(&self) -> u64 {
-        const RED_ZONE: u64 = 128;
-        self.0.rsp.wrapping_sub(RED_ZONE)
+impl Stop {
+    fn decode(status: i32) -> Stop {
+        if !libc::WIFSTOPPED(status) {
+            return Stop::Gone;
+        }
+        match (status >> 16, libc::WSTOPSIG(status)) {
+            (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Syscall,
+            (0, signal) => Stop::Signal(signal),
+            (libc::PTRACE_EVENT_SECCOMP, _) => Stop::Seccomp,
+            (libc::PTRACE_EVENT_EXEC, _) => Stop::Exec,
+            (libc::PTRACE_EVENT_EXIT, _) => Stop::Exiting,
+            (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Stop::Interrupt,
+            (libc::PTRACE_EVENT_STOP, _) => Stop::Group,
+            _ => Stop::Clone,
+        }
     }
 }
 
 impl Tracee {
-    /// Starts to trace `thread` and asks it to stop. It dies if this thread does.
-    pub fn seize(thread: i32) -> Result<Tracee, Errno> {
-        Tracee::seize_with(thread, 0)
+    /// The thread with this number.
+    pub fn numbered(thread: i32) -> Tracee {
+        Tracee(thread)
     }
 
-    /// Like [`Tracee::seize`], and also stops it for its filter and traces all that it starts.
-    pub fn follow(thread: i32) -> Result<Tracee, Errno> {
-        let forks = libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK;
-        Tracee::seize_with(thread, forks | libc::PTRACE_O_TRACESECCOMP)
+    /// The thread's number.
+    pub fn thread(self) -> i32 {
+        self.0
     }
 
-    fn seize_with(thread: i32, more: i32) -> Result<Tracee, Errno> {
-        let options = more
+    /// Traces the thread and all that it starts, without stopping it. The kernel kills them when
+    /// the calling thread ends.
+    pub fn seize(self, options: Options) -> Result<(), Errno> {
+        let mut flags = libc::PTRACE_O_EXITKILL
             | libc::PTRACE_O_TRACESYSGOOD
             | libc::PTRACE_O_TRACECLONE
-            | libc::PTRACE_O_TRACEEXEC
-            | libc::PTRACE_O_EXITKILL;
-        let tracee = Tracee { thread };
-        tracee.command(libc::PTRACE_SEIZE, options as usize)?;
-        // This fails only if the thread has died, which `wait` reports.
-        let _ = tracee.interrupt();
-        Ok(tracee)
+            | libc::PTRACE_O_TRACEFORK
+            | libc::PTRACE_O_TRACEVFORK
+            | libc::PTRACE_O_TRACEEXEC;
+        if options.seccomp {
+            flags |= libc::PTRACE_O_TRACESECCOMP;
+        }
+        if options.exiting {
+            flags |= libc::PTRACE_O_TRACEEXIT;
+        }
+        self.command(libc::PTRACE_SEIZE, flags)
+    }
+
+    /// Whether this process traces the thread, or is its parent, and has not been told of its end.
+    pub fn is_traced(self) -> bool {
+        let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+        let args = [libc::P_PID as usize, self.0 as usize, 0, flags as usize];
+        // SAFETY: the call passes no memory.
+        unsafe { raw::syscall(Sysno::waitid, args) }.is_ok()
     }
 
     /// Asks the thread to stop, or to stop again before it next runs code of its own.
-    pub fn interrupt(&self) -> Result<(), Errno> {
+    pub fn interrupt(self) -> Result<(), Errno> {
         self.command(libc::PTRACE_INTERRUPT, 0)
     }
 
-    /// The thread's number, which changes if it executes a program and was not the first.
-    pub fn thread(&self) -> i32 {
-        self.thread
-    }
-
-    /// Waits for the next stop. `ESRCH` means that the thread is gone.
-    pub fn wait(&mut self) -> Result<Stop, Errno> {
-        self.wait_for(self.thread)
-    }
-
-    /// Like [`Tracee::wait`], across an `execve`. This thread must have no other tracee or child.
-    pub fn wait_across_exec(&mut self) -> Result<Stop, Errno> {
-        self.wait_for(-1)
-    }
-
-    /// Waits until any tracee of this thread stops, or until it has none. It must have no child.
-    pub fn next_stop() -> Option<(Tracee, Stop)> {
-        loop {
-            let mut tracee = Tracee { thread: -1 };
-            match tracee.wait() {
-                Ok(stop) => return Some((tracee, stop)),
-                Err(_) if tracee.thread == -1 => return None,
-                Err(_) => {}
-            }
+    /// Lets it run, with `signal` unless that is zero. With `to_syscall` it stops again when it
+    /// next enters or leaves a call.
+    pub fn resume(self, to_syscall: bool, signal: i32) -> Result<(), Errno> {
+        if to_syscall {
+            self.command(libc::PTRACE_SYSCALL, signal)
+        } else {
+            self.command(libc::PTRACE_CONT, signal)
         }
     }
 
-    fn wait_for(&mut self, which: i32) -> Result<Stop, Errno> {
-        let mut status = 0;
-        let flags = (libc::__WALL | libc::__WNOTHREAD) as usize;
-        // SAFETY: the kernel writes one `int`.
-        let wait =
-            || unsafe { raw::syscall(Sysno::wait4, [which as usize, output(&mut status), flags]) };
-        self.thread = rustix::io::retry_on_intr(wait).map_err(|_| Errno::SRCH)? as i32;
-        if !libc::WIFSTOPPED(status) {
-            return Err(Errno::SRCH);
-        }
-        Ok(match (status >> 16, libc::WSTOPSIG(status)) {
-            (libc::PTRACE_EVENT_FORK..=libc::PTRACE_EVENT_CLONE, _) => Stop::Cloned,
-            (libc::PTRACE_EVENT_SECCOMP, _) => Stop::Filtered,
-            (libc::PTRACE_EVENT_EXEC, _) => Stop::Executed,
-            (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Syscall,
-            (0, signal) => Stop::Signal(signal),
-            (_, libc::SIGTRAP) => Stop::Paused,
-            _ => Stop::Suspended,
-        })
+    /// After a [`Stop::Group`], leaves the thread stopped until its process is continued.
+    pub fn listen(self) -> Result<(), Errno> {
+        self.command(libc::PTRACE_LISTEN, 0)
     }
 
-    /// The thread that a [`Stop::Cloned`] reports.
-    pub fn clone_made(&self) -> Result<Tracee, Errno> {
-        let mut thread = 0u64;
+    /// Stops tracing the stopped thread, which takes `signal` unless that is zero.
+    pub fn detach(self, signal: i32) -> Result<(), Errno> {
+        self.command(libc::PTRACE_DETACH, signal)
+    }
+
+    /// Kills the thread's process.
+    pub fn kill(self) {
+        // This succeeds only for a tracee, whose number is not reused until it has been waited for.
+        if self.interrupt().is_ok() {
+            // SAFETY: the call passes no memory.
+            let _ =
+                unsafe { raw::syscall(Sysno::tkill, [self.0 as usize, libc::SIGKILL as usize]) };
+        }
+    }
+
+    /// At a [`Stop::Clone`], the new thread. At a [`Stop::Exec`], this one by its former number.
+    pub fn event_thread(self) -> Result<Tracee, Errno> {
+        let mut thread = 0_usize;
         // SAFETY: the request writes one `unsigned long`.
         unsafe { self.request(libc::PTRACE_GETEVENTMSG, 0, output(&mut thread)) }?;
-        Ok(Tracee {
-            thread: thread as i32,
-        })
+        Ok(Tracee(thread as i32))
     }
 
     /// At a [`Stop::Syscall`], whether the thread is entering a call of this architecture.
-    pub fn is_entering(&self) -> Result<bool, Errno> {
-        // The start of `struct ptrace_syscall_info`: the kind of stop, and the architecture.
-        let mut words = [0u32; 2];
+    pub fn is_entering_call(self) -> Result<bool, Errno> {
+        Ok(self.syscall_info()? == (libc::PTRACE_SYSCALL_INFO_ENTRY, AUDIT_ARCH))
+    }
+
+    /// At a [`Stop::Syscall`], whether the thread is leaving a call.
+    pub fn is_leaving_call(self) -> Result<bool, Errno> {
+        Ok(self.syscall_info()?.0 == libc::PTRACE_SYSCALL_INFO_EXIT)
+    }
+
+    /// The start of `struct ptrace_syscall_info`: the kind of stop, and the architecture.
+    fn syscall_info(self) -> Result<(u8, u32), Errno> {
+        let mut words = [0_u32; 2];
         let request = libc::PTRACE_GET_SYSCALL_INFO;
         // SAFETY: the request writes no more than the size given.
         unsafe { self.request(request, size_of_val(&words), output(&mut words)) }?;
-        Ok(words[0].to_ne_bytes()[0] == libc::PTRACE_SYSCALL_INFO_ENTRY
-            && words[1] == crate::seccomp::ARCHITECTURE)
+        Ok((words[0].to_ne_bytes()[0], words[1]))
     }
 
     /// Reads the registers.
-    pub fn registers(&self) -> Result<Registers, Errno> {
+    pub fn registers(self) -> Result<Registers, Errno> {
         // SAFETY: the structure holds only integers.
-        let mut registers: libc::user_regs_struct = unsafe { std::mem::zeroed() };
-        let mut vector = [output(&mut registers), size_of_val(&registers)];
+        let mut registers = Registers(unsafe { std::mem::zeroed() });
+        let mut vector = [output(&mut registers.0), size_of_val(&registers.0)];
+        let set = libc::NT_PRSTATUS as usize;
         // SAFETY: `vector` is an `iovec` over `registers`, and the kernel writes only those two.
-        unsafe {
-            self.request(
-                libc::PTRACE_GETREGSET,
-                libc::NT_PRSTATUS as usize,
-                output(&mut vector),
-            )
-        }?;
-        Ok(Registers(registers))
+        unsafe { self.request(libc::PTRACE_GETREGSET, set, output(&mut vector)) }?;
+        Ok(registers)
     }
 
     /// Writes the registers.
-    pub fn set_registers(&self, registers: &Registers) -> Result<(), Errno> {
+    pub fn set_registers(self, registers: &Registers) -> Result<(), Errno> {
         let mut vector = [input(&registers.0), size_of_val(&registers.0)];
+        let set = libc::NT_PRSTATUS as usize;
         // SAFETY: `vector` is an `iovec` over `registers`, which the kernel only reads.
-        unsafe {
-            self.request(
-                libc::PTRACE_SETREGSET,
-                libc::NT_PRSTATUS as usize,
-                output(&mut vector),
-            )
-        }
+        unsafe { self.request(libc::PTRACE_SETREGSET, set, output(&mut vector)) }
     }
 
     /// Sets the mask of blocked signals and returns the one before.
-    pub fn swap_signal_mask(&self, mask: u64) -> Result<u64, Errno> {
-        let mut before = 0u64;
+    pub fn swap_signal_mask(self, mask: u64) -> Result<u64, Errno> {
+        let (mut before, size) = (0_u64, size_of::<u64>());
         // SAFETY: each request uses one signal set of the size given.
         unsafe {
-            self.request(
-                libc::PTRACE_GETSIGMASK,
-                size_of::<u64>(),
-                output(&mut before),
-            )?;
-            self.request(libc::PTRACE_SETSIGMASK, size_of::<u64>(), input(&mask))?;
+            self.request(libc::PTRACE_GETSIGMASK, size, output(&mut before))?;
+            self.request(libc::PTRACE_SETSIGMASK, size, input(&mask))?;
         }
         Ok(before)
     }
 
-    /// Runs to the next entry to or exit from a call, delivering `signal` unless it is zero.
-    pub fn run_to_syscall(&self, signal: i32) -> Result<(), Errno> {
-        self.command(libc::PTRACE_SYSCALL, signal as usize)
+    /// Writes `bytes` at `address` in the stopped thread's memory. It needs no `/proc`.
+    pub fn write_memory(self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
+        self.event_thread()?;
+        let local = [input(bytes), bytes.len()];
+        // SAFETY: the kernel only reads `bytes`. The request above has shown that the calling
+        // thread is the tracer, so the number names another process until this thread next waits.
+        unsafe { remote_memory::transfer(Sysno::process_vm_writev, self.0, local, address) }
     }
 
-    /// Runs to the next event, delivering `signal` unless it is zero.
-    pub fn run(&self, signal: i32) -> Result<(), Errno> {
-        self.command(libc::PTRACE_CONT, signal as usize)
-    }
-
-    /// After a [`Stop::Suspended`], leaves the thread stopped until its process is continued.
-    pub fn listen(&self) -> Result<(), Errno> {
-        self.command(libc::PTRACE_LISTEN, 0)
-    }
-
-    /// Lets the stopped thread go. One that was killed meanwhile is handed back to its parent.
-    pub fn detach(mut self) {
-        while self.command(libc::PTRACE_DETACH, 0).is_err() && self.wait().is_ok() {}
-    }
-
-    /// Kills the thread's process. A tracee's number is not reused until it has been waited for.
-    pub fn kill(&self) {
-        // SAFETY: the calls pass no memory. The first fails unless this thread is the tracer.
-        unsafe {
-            if self.interrupt().is_ok() {
-                let _ = raw::syscall(Sysno::tkill, [self.thread as usize, libc::SIGKILL as usize]);
-            }
-        }
-    }
-
-    pub(crate) fn command(&self, request: libc::c_uint, value: usize) -> Result<(), Errno> {
+    fn command(self, request: c_uint, value: i32) -> Result<(), Errno> {
         // SAFETY: callers pass only requests whose data is a number.
-        unsafe { self.request(request, 0, value) }
+        unsafe { self.request(request, 0, value as usize) }
     }
 
     /// # Safety
     ///
     /// `address` and `data` must be what `request` expects.
-    pub(crate) unsafe fn request(
-        &self,
-        request: libc::c_uint,
-        address: usize,
-        data: usize,
-    ) -> Result<(), Errno> {
+    unsafe fn request(self, request: c_uint, address: usize, data: usize) -> Result<(), Errno> {
+        let args = [request as usize, self.0 as usize, address, data];
         // SAFETY: the caller vouches for the arguments.
-        unsafe {
-            raw::syscall(
-                Sysno::ptrace,
-                [request as usize, self.thread as usize, address, data],
-            )
-        }
-        .map(drop)
+        unsafe { raw::syscall(Sysno::ptrace, args) }.map(drop)
     }
 }

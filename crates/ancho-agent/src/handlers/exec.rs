@@ -15,7 +15,7 @@ use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, ResolveFlags};
 use crate::call::{Call, Reply};
 use crate::files::{Identity, Object, Shebang, Target, own_path, reopen};
 use crate::hooks::Operand;
-use crate::transport::Execution;
+use crate::intercept::Execution;
 use crate::{Result, Traps};
 
 /// The kernel's limit on interpreters that are scripts themselves.

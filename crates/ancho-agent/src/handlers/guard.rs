@@ -39,9 +39,10 @@ fn not_append_only(call: &Call) -> Result<OwnedFd> {
 /// `F_SETFL` without `O_APPEND`, or with `O_ASYNC`.
 pub(crate) fn set_status_flags(call: &Call) -> Result<Reply> {
     let flags = OFlags::from_bits_retain(call.flags(2));
-    let file = match flags.contains(OFlags::APPEND) {
-        true => checked_file(call)?,
-        false => not_append_only(call)?,
+    let file = if flags.contains(OFlags::APPEND) {
+        checked_file(call)?
+    } else {
+        not_append_only(call)?
     };
     set_flags(&file, flags)
 }
@@ -55,10 +56,10 @@ pub(crate) fn set_signalling(call: &Call) -> Result<Reply> {
     flags.set(OFlags::ASYNC, switch != [0; 4]);
     let reply = set_flags(&file, flags)?;
     // `F_SETFL` keeps quiet about a file that cannot signal.
-    match (rustix::fs::fcntl_getfl(&file)? ^ flags).contains(OFlags::ASYNC) {
-        true => Err(Errno::NOTTY),
-        false => Ok(reply),
+    if (rustix::fs::fcntl_getfl(&file)? ^ flags).contains(OFlags::ASYNC) {
+        return Err(Errno::NOTTY);
     }
+    Ok(reply)
 }
 
 /// With `O_ASYNC` a device picks whom it signals: a terminal, its whole foreground group. It would
@@ -84,9 +85,10 @@ pub(crate) fn fallocate(call: &Call) -> Result<Reply> {
     let file = not_append_only(call)?;
     let flags = FallocateFlags::from_bits_retain(call.flags(1));
     let (offset, length) = (call.args[2] as i64, call.args[3] as i64);
-    let start = match flags.contains(FallocateFlags::INSERT_RANGE) {
-        true => rustix::fs::fstat(&file)?.st_size,
-        false => offset,
+    let start = if flags.contains(FallocateFlags::INSERT_RANGE) {
+        rustix::fs::fstat(&file)?.st_size
+    } else {
+        offset
     };
     let frees = flags.intersects(FallocateFlags::PUNCH_HOLE | FallocateFlags::COLLAPSE_RANGE);
     if offset >= 0 && length > 0 && !frees {

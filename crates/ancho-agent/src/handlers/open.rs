@@ -177,7 +177,7 @@ fn can_be_stopped(call: &Call) -> Result<bool> {
     }
     let status = call.status()?;
     Ok(!table.has_rules()
-        && status.number("TracerPid") == Some(0)
+        && call.is_traced()
         && status.number("Seccomp_filters") == Some(*OWN_FILTERS + 1))
 }
 

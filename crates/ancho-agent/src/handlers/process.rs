@@ -3,16 +3,16 @@
 //! A call goes on only if the number is in a register, where it cannot change once it is checked.
 
 use ancho_sys::{Errno, signal};
-use rustix::process::{Pid, PidfdFlags};
 
 use crate::call::{Call, Reply};
 use crate::{Result, Status};
 
 /// Checks that `task` is in the sandbox. Any other does not exist, as in a view.
 fn require_member(call: &Call, task: i32) -> Result<()> {
-    match task == call.thread || task > 0 && call.agent.family.contains(task) {
-        true => Ok(()),
-        false => Err(Errno::SRCH),
+    if task == call.thread || task > 0 && call.agent.family.contains(task) {
+        Ok(())
+    } else {
+        Err(Errno::SRCH)
     }
 }
 
@@ -84,17 +84,14 @@ pub(crate) fn kill(call: &Call) -> Result<Reply> {
     let mut members = family.members();
     // The caller comes last, as it may not outlive its signal.
     members.sort_by_key(|member| caller.number("Tgid") == Some(*member));
-    let signalled = members.into_iter().filter(|member| {
-        let pidfd = Pid::from_raw(*member)
-            .and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok());
-        let pidfd = pidfd.filter(|_| family.contains(*member) && is_addressed(*member));
-        pidfd.is_some_and(|pidfd| {
-            signal.is_none_or(|signal| rustix::process::pidfd_send_signal(pidfd, signal).is_ok())
-        })
-    });
-    if signalled.count() > 0 {
-        Ok(Reply::DONE)
-    } else {
-        Err(Errno::SRCH)
+    let mut result = Err(Errno::SRCH);
+    for member in members {
+        if let Some(pidfd) = family.pidfd(member)
+            && is_addressed(member)
+            && signal.is_none_or(|it| rustix::process::pidfd_send_signal(&pidfd, it).is_ok())
+        {
+            result = Ok(Reply::DONE);
+        }
     }
+    result
 }

@@ -13,7 +13,7 @@ use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, ipproto};
 
 use super::address::{Address, canonical};
-use crate::transport::INTERRUPTED;
+use crate::intercept::INTERRUPTED;
 use crate::{Call, Result};
 
 /// A socket, with what never changes about it.

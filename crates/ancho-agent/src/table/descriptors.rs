@@ -4,6 +4,8 @@ use ancho_sys::Errno;
 use ancho_sys::Sysno::*;
 use ancho_sys::file::{AGENT_COMMAND, InodeFlags};
 use ancho_sys::seccomp::Condition;
+use linux_raw_sys::general::{F_SETOWN_EX, F_SETSIG};
+use linux_raw_sys::ioctl::{FS_IOC_FIEMAP, FS_IOC_FSGETXATTR, FS_IOC_GETFLAGS, SIOCATMARK};
 
 use super::files::ATTRIBUTES;
 use super::{ALWAYS, Row, Traps as T, allow, delegate, refuse};
@@ -11,9 +13,6 @@ use crate::handlers::{guard, metadata, process, supervisor, terminal};
 
 /// The bits of `memfd_create`'s flags that are neither a flag nor a huge page's size.
 const MFD_UNDEFINED: u32 = 0x03ff_ffe0;
-const RWF_NOAPPEND: u32 = 0x20;
-const F_SETSIG: u32 = 10;
-const F_SETOWN_EX: u32 = 15;
 
 /// The second argument is this request or command.
 const fn is(request: u64) -> [Condition; 1] {
@@ -40,12 +39,12 @@ pub(super) const ROWS: &[Row] = &[
     delegate(ioctl, ATTRIBUTES, metadata::set_flags).only(&is(InodeFlags::EXTENDED as u64)),
     allow(ioctl).only(&is(InodeFlags::BASIC as u64)),
     allow(ioctl).only(&is(InodeFlags::EXTENDED as u64)),
-    allow(ioctl).only(&is(0x8008_6601)), // FS_IOC_GETFLAGS
-    allow(ioctl).only(&is(0x801c_581f)), // FS_IOC_FSGETXATTR
-    allow(ioctl).only(&is(0xc020_660b)), // FS_IOC_FIEMAP
+    allow(ioctl).only(&is(FS_IOC_GETFLAGS as u64)),
+    allow(ioctl).only(&is(FS_IOC_FSGETXATTR as u64)),
+    allow(ioctl).only(&is(FS_IOC_FIEMAP as u64)),
     allow(ioctl).only(&is(libc::FICLONE)),
     allow(ioctl).only(&is(libc::FICLONERANGE)),
-    allow(ioctl).only(&is(0x8905)), // SIOCATMARK
+    allow(ioctl).only(&is(SIOCATMARK as u64)),
     delegate(ioctl, T::INTERFACES, |c| c.agent.setup.network.interface_ioctl(c)).only(&of_type(0x89)),
     // File systems change files through descriptors that only read. Sockets can name a process to
     // signal, and the console's keys can be remapped.
@@ -80,7 +79,7 @@ pub(super) const ROWS: &[Row] = &[
         .only(&[Condition::is(1, libc::F_SETFL as u32), Condition::masked(2, libc::O_APPEND as u32, 0)]),
     delegate(ftruncate, T::APPEND, guard::ftruncate),
     delegate(fallocate, T::APPEND, guard::fallocate),
-    refuse(pwritev2, Errno::OPNOTSUPP).only(&[Condition::has_any(5, RWF_NOAPPEND)]).when(T::APPEND),
+    refuse(pwritev2, Errno::OPNOTSUPP).only(&[Condition::has_any(5, libc::RWF_NOAPPEND as u32)]).when(T::APPEND),
     refuse(io_setup, Errno::NOSYS).when(T::APPEND),
 
     // An exclusive lock shuts others out of a file, even through a descriptor that only reads.

@@ -23,7 +23,7 @@ pub use ancho_plan::Traps;
 
 pub use self::ruled::RuleCase;
 use crate::call::{Call, Reply};
-use crate::transport::INJECTED;
+use crate::intercept::INJECTED;
 use crate::{Operand, Result};
 
 /// The needs of a row that applies to every sandbox.

@@ -24,7 +24,7 @@ const fn on_first(call: Sysno, needs: T) -> Row {
     delegate(call, needs, |c| process::on_member(c, 0)).only(FIRST_IS_OTHER)
 }
 
-/// Likewise the second argument.
+/// A call whose second argument is a process, or zero for the caller.
 const fn on_second(call: Sysno) -> Row {
     const OTHER: &[Condition] = &[Condition::is(1, 0).negated()];
     delegate(call, T::PROCESSES, |c| process::on_member(c, 1)).only(OTHER)
@@ -52,7 +52,7 @@ const fn unknown_kind(process: u32) -> [Condition; 3] {
 
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
-    refuse(clone,   Errno::PERM).only(&[Condition::has_any(0, NAMESPACES | libc::CLONE_UNTRACED as u32)]),
+    refuse(clone,   Errno::PERM).only(&[Condition::has_any(0, NAMESPACES)]),
     refuse(unshare, Errno::PERM).only(&[Condition::has_any(0, NAMESPACES | libc::CLONE_NEWTIME as u32)]),
     // If the agent died, a listener of the sandbox's own could let trapped calls through.
     refuse(seccomp, Errno::BUSY).only(&[Condition::has_any(1, NEW_LISTENER)]),

@@ -5,7 +5,7 @@ use ancho_sys::{Errno, Sysno};
 
 use super::{ALWAYS, Handler, Row, Table, Trapped, Traps, Treatment, delegate, refuse, rows};
 use crate::handlers::directory;
-use crate::transport::INJECTED;
+use crate::intercept::INJECTED;
 
 pub(super) const ROWS: &[Row] = &[
     // The agent's calls would pass by a ruleset of the program's own.

@@ -81,7 +81,10 @@ impl Child {
         let unsaved = self.agent.unsaved();
         let outcome = outcome.map_err(|failure| failure::explain(failure, None, &self.program))?;
         let measurement = outcome.measurement;
-        let ended = self.enforcement.judge(outcome.status, measurement, true);
+        let saw_sigxfsz = self.agent.saw_file_size_signal();
+        let ended = self
+            .enforcement
+            .judge(outcome.status, measurement, saw_sigxfsz);
         let (verdict, mut exit_code) = self.output.finish(ended, self.time_left());
         if exit_code == 0 && !unsaved.is_empty() {
             exit_code = 125;

@@ -151,7 +151,7 @@ fn attempt(
             blocked,
             bounds,
         )?;
-        let agent = start_agent(&mut keeper, launch.agent, is_traced)?;
+        let agent = start_agent(&mut keeper, launch.agent)?;
         Ok((keeper, agent))
     })?;
     thread::serve_names(&agent)?;
@@ -172,20 +172,15 @@ fn attempt(
     })
 }
 
-fn start_agent(keeper: &mut Keeper, setup: Setup, is_traced: bool) -> Result<Arc<Agent>, Failure> {
+fn start_agent(keeper: &mut Keeper, setup: Setup) -> Result<Arc<Agent>, Failure> {
     // Only now, since the program needs a capability to give up those that root could regain.
     ancho_sys::privilege::drop_capabilities().map_err(Stage::Confine.failed())?;
     let confined = keeper.confined()?;
     let is_beneath_listener = confined.is_beneath_listener;
     let program = Family::children(keeper.pid().as_raw_pid()).pop();
     let agent = Agent::new(setup, Family::of(keeper.pid()), confined);
-    if is_traced {
-        let traced = agent.trace(program.ok_or(Errno::SRCH)?, is_beneath_listener);
-        traced.map_err(Stage::Trace.failed())?;
-    } else {
-        let agent = Arc::clone(&agent);
-        thread::spawn(move || agent.serve()).map_err(|_| Errno::AGAIN)?;
-    }
+    let started = agent.start(program.ok_or(Errno::SRCH)?, is_beneath_listener);
+    started.map_err(Stage::Trace.failed())?;
     Ok(agent)
 }
 

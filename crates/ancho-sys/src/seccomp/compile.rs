@@ -5,11 +5,7 @@ use libc::{BPF_LD, BPF_RET, BPF_W, sock_filter};
 
 use super::{Action, Condition, Rule};
 use crate::Errno;
-
-#[cfg(target_arch = "x86_64")]
-pub(crate) const ARCHITECTURE: u32 = 0xc000_003e;
-#[cfg(target_arch = "aarch64")]
-pub(crate) const ARCHITECTURE: u32 = 0xc000_00b7;
+use crate::arch::AUDIT_ARCH;
 
 /// x32 calls pass the architecture check and have this bit in their number.
 const FIRST_X32_CALL: u32 = 0x4000_0000;
@@ -54,7 +50,7 @@ pub(super) fn compile(rules: &[Rule<'_>], default: Action) -> Vec<sock_filter> {
     let mut program = Program::default();
     let tree = program.tree(&spans(&rules, default));
     let native = program.load(NUMBER_OFFSET, tree);
-    let check = program.jump(BPF_JEQ, ARCHITECTURE, native, Target::Return(FOREIGN));
+    let check = program.jump(BPF_JEQ, AUDIT_ARCH, native, Target::Return(FOREIGN));
     program.load(ARCHITECTURE_OFFSET, check);
     program.reversed.reverse();
     program.reversed
@@ -132,9 +128,10 @@ impl Program {
     }
 
     fn condition(&mut self, condition: &Condition, passed: Target, failed: Target) -> Target {
-        let (mut same, different) = match condition.equal {
-            true => (passed, failed),
-            false => (failed, passed),
+        let (mut same, different) = if condition.equal {
+            (passed, failed)
+        } else {
+            (failed, passed)
         };
         for half in [1, 0] {
             let offset = ARGUMENTS_OFFSET + 8 * condition.index as u32 + 4 * half;

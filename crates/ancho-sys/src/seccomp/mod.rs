@@ -4,7 +4,6 @@ mod compile;
 
 use std::os::fd::OwnedFd;
 
-pub(crate) use self::compile::ARCHITECTURE;
 use crate::raw::{self, input};
 use crate::{Errno, Sysno};
 

@@ -1,10 +1,12 @@
 //! Rules in a program that embeds ancho.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ancho_policy::rule::{Call, Decision, Rule};
 use ancho_policy::{Grant, Intercept, Policy};
 use ancho_sandbox::Command;
+use ancho_sandbox::watch::{Denial, Observer};
 
 use crate::support::*;
 
@@ -46,6 +48,26 @@ fn a_trait_decides_and_a_panic_denies() {
             .unwrap();
         assert_eq!(child.wait().unwrap().exit_code, 1);
         assert_eq!(t.list("."), ["a.log", "b.odd"]);
+    }
+}
+
+struct Panics;
+
+impl Observer for Panics {
+    fn denied(&self, _: &Denial) {
+        panic!("an observer panics on a thread of the agent");
+    }
+}
+
+#[test]
+fn a_panic_in_the_agent_ends_the_run() {
+    for intercept in [Intercept::Notify, Intercept::Ptrace] {
+        let mut policy = Policy::default();
+        policy.intercept = Some(intercept);
+        policy.limits.timeout = Some(Duration::from_secs(60));
+        let command = Command::new(policy, "/bin/cat").args(["/etc/shadow"]);
+        let child = command.observe(Arc::new(Panics)).spawn().unwrap();
+        assert_eq!(child.wait().unwrap().exit_code, 128 + 9);
     }
 }
 

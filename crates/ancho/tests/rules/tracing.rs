@@ -47,9 +47,13 @@ fn beneath_a_listener_notify_is_refused_with_the_remedy() {
 
 #[test]
 fn auto_prefers_a_listener() {
-    let tracer = |t: Scene| t.run("-- grep TracerPid /proc/self/status").succeeds();
-    assert_eq!(tracer(scene!(Variant::AGENT)), "TracerPid:\t0\n");
-    assert_ne!(tracer(scene!(Variant::PTRACE)), "TracerPid:\t0\n");
+    // Only a listener leaves room for another tracer.
+    let trace_me = |t: Scene| {
+        add_probe(&t);
+        t.run("-w $W -- $CALL child:trace-me").succeeds()
+    };
+    assert_eq!(trace_me(scene!(Variant::AGENT)), "ok\n");
+    assert_eq!(trace_me(scene!(Variant::PTRACE)), "EPERM\n");
 }
 
 #[test]

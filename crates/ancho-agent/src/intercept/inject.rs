@@ -1,0 +1,501 @@
+//! Holding a caller in a ptrace stop, and making it run calls of the agent's choosing.
+//!
+//! That is how the agent does what no other process can do for it: change its directory, replace
+//! its image, or take an `O_PATH` descriptor. The caller's other threads keep running, so nothing
+//! here trusts its memory or its descriptor table. At worst it spoils its own call.
+//!
+//! [`Held`] is the worker's side, and [`Hold`] is the tracer's.
+
+use std::os::fd::OwnedFd;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Weak};
+
+use ancho_sys::notify::Notification;
+use ancho_sys::ptrace::{Registers, Stop, Tracee};
+use ancho_sys::{Errno, Sysno};
+
+use super::restart::{LastCall, decode, encode, is_restart};
+use super::tracer::{Stopped, Thread, Threads, Tracer};
+use crate::{Agent, Result, Status};
+
+/// The calls that are injected under `--intercept ptrace`. The filter must not refuse them, so where
+/// the table would, it stops the thread and the agent refuses.
+pub(crate) const INJECTED: &[Sysno] = &[
+    Sysno::socket,
+    Sysno::bind,
+    Sysno::recvmsg,
+    Sysno::sendmsg,
+    Sysno::dup3,
+    Sysno::close,
+    Sysno::clone,
+    Sysno::exit,
+    Sysno::fchdir,
+    Sysno::execveat,
+    Sysno::mmap,
+    Sysno::munmap,
+];
+
+/// The arguments of the `clone` that makes a courier: a thread with a descriptor table of its own.
+/// The kernel ignores the last, by which the tracer knows the new thread.
+const COURIER: [u64; 6] = {
+    let flags = libc::CLONE_VM | libc::CLONE_FS | libc::CLONE_SIGHAND | libc::CLONE_THREAD;
+    [flags as u64, 0, 0, 0, 0, u64::from_be_bytes(*b" courier")]
+};
+
+pub(super) fn is_courier(registers: &Registers) -> bool {
+    registers.call() == (Sysno::clone.id().into(), COURIER)
+}
+
+/// A program for the caller to execute.
+pub(crate) enum Execution {
+    /// What the call itself names.
+    AsAsked,
+    /// The file `image`, with `prefix` in place of the zeroth argument unless it is empty.
+    Instead {
+        image: OwnedFd,
+        prefix: Vec<Vec<u8>>,
+        /// The caller's own arguments, as addresses, and its `argv` and `envp`.
+        arguments: Vec<u64>,
+        argv: u64,
+        envp: u64,
+    },
+}
+
+/// What a worker hears of the thread that it holds.
+enum Event {
+    Stopped(Box<Registers>),
+    /// The injected call is trapped, and waits for the answer to this notification.
+    Notified(u64),
+    Cloned(i32),
+    /// The thread has a new image, and the number of its process.
+    Executed(i32),
+}
+
+/// Where the tracer is taking a held thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Goal {
+    AnyStop,
+    EntryTo(Sysno, [u64; 6]),
+    Exit,
+    /// Nowhere: it is stopped.
+    Reached,
+}
+
+/// The tracer's record of a held thread.
+pub(super) struct Hold {
+    /// Tells this hold from a later one of a thread with the same number.
+    token: Weak<()>,
+    events: Sender<Event>,
+    goal: Goal,
+    /// The thread's own signal mask. Every signal is blocked while it runs injected calls.
+    mask: Option<u64>,
+    /// Whether it has been run past a stop that it must make again when it is released.
+    must_stop_again: bool,
+}
+
+/// The worker's end of a [`Hold`].
+pub(super) struct Holder {
+    token: Arc<()>,
+    events: Receiver<Event>,
+}
+
+impl Thread {
+    pub(super) fn begin_hold(&mut self, is_stopped: bool) -> Holder {
+        let (token, (sender, events)) = (Arc::new(()), mpsc::channel());
+        self.hold = Some(Hold {
+            token: Arc::downgrade(&token),
+            events: sender,
+            goal: if is_stopped {
+                Goal::Reached
+            } else {
+                Goal::AnyStop
+            },
+            mask: None,
+            must_stop_again: false,
+        });
+        Holder { token, events }
+    }
+}
+
+impl Hold {
+    /// Takes the thread from `stop` towards its goal.
+    pub(super) fn advance(&mut self, tracee: Tracee, stop: Stop) -> Result<()> {
+        self.must_stop_again |= stop == Stop::Group;
+        let mut signal = 0;
+        match (self.goal, stop) {
+            (Goal::Reached, _) => return Ok(()),
+            (Goal::AnyStop, _) | (Goal::Exit, Stop::Syscall) => return self.report(tracee),
+            (Goal::Exit, Stop::Exec) => {
+                let _ = self.events.send(Event::Executed(tracee.thread()));
+                return self.report(tracee);
+            }
+            (Goal::EntryTo(call, args), Stop::Syscall)
+                if tracee.registers()?.call() == (call.id().into(), args) =>
+            {
+                self.goal = Goal::Exit;
+            }
+            (_, Stop::Clone) => {
+                _ = self
+                    .events
+                    .send(Event::Cloned(tracee.event_thread()?.thread()))
+            }
+            (_, Stop::Seccomp | Stop::Interrupt | Stop::Group) => {}
+            (_, Stop::Signal(libc::SIGSTOP)) => signal = libc::SIGSTOP,
+            // It has made another call or a fault, so its code is not what it was.
+            _ => tracee.kill(),
+        }
+        tracee.resume(true, signal)
+    }
+
+    fn report(&mut self, tracee: Tracee) -> Result<()> {
+        let event = Event::Stopped(Box::new(tracee.registers()?));
+        self.goal = Goal::Reached;
+        self.events.send(event).or(Err(Errno::SRCH))
+    }
+
+    fn start(&mut self, tracee: Tracee, registers: &Registers, goal: Goal) -> Result<()> {
+        if self.mask.is_none() {
+            self.mask = Some(tracee.swap_signal_mask(u64::MAX)?);
+        }
+        self.goal = goal;
+        tracee.set_registers(registers)?;
+        tracee.resume(true, 0)
+    }
+}
+
+impl Tracer {
+    /// Passes `notification` to the worker that has injected its call, if one has.
+    pub(super) fn pass_to_holder(&self, notification: &Notification) -> bool {
+        let mut threads = self.threads();
+        let hold = threads
+            .get(&notification.thread)
+            .and_then(|it| it.hold.as_ref());
+        let Some(hold) = hold else {
+            return false;
+        };
+        // An untraced thread that executes a program takes over its first thread's number, and the
+        // tracer is not told.
+        let status = Status::of(notification.thread);
+        if status.is_ok_and(|status| status.number("TracerPid") != self.thread()) {
+            threads.remove(&notification.thread);
+            return false;
+        }
+        hold.events.send(Event::Notified(notification.id)).is_ok()
+    }
+
+    /// The signals that a held thread has itself blocked, if the agent has blocked the rest.
+    pub(super) fn own_signal_mask(&self, thread: i32) -> Option<u64> {
+        self.threads().get(&thread)?.hold.as_ref()?.mask
+    }
+}
+
+fn find_hold<'t>(threads: &'t mut Threads, thread: i32, token: &Arc<()>) -> Result<&'t mut Hold> {
+    let hold = threads.get_mut(&thread).and_then(|it| it.hold.as_mut());
+    hold.filter(|hold| hold.token.as_ptr() == Arc::as_ptr(token))
+        .ok_or(Errno::SRCH)
+}
+
+/// A thread that a worker holds in a ptrace stop.
+pub(crate) struct Held<'a> {
+    pub(super) agent: &'a Agent,
+    pub(super) thread: i32,
+    /// The registers of the thread's own call.
+    pub(super) registers: Registers,
+    holder: Holder,
+    /// Whether it is still at the entry to that call, which can then be left to the kernel.
+    is_at_entry: bool,
+    has_executed: bool,
+    cloned: Option<i32>,
+}
+
+impl<'a> Held<'a> {
+    fn new(agent: &'a Agent, thread: i32, registers: Registers, holder: Holder) -> Held<'a> {
+        Held {
+            agent,
+            thread,
+            registers,
+            holder,
+            is_at_entry: false,
+            has_executed: false,
+            cloned: None,
+        }
+    }
+
+    pub(super) fn at_entry(agent: &'a Agent, stopped: Stopped) -> Held<'a> {
+        Held {
+            is_at_entry: true,
+            ..Held::new(agent, stopped.thread, stopped.registers, stopped.holder)
+        }
+    }
+
+    /// Answers notification `id`, and stops its caller as the call returns. If the caller has
+    /// another tracer, this fails and leaves the notification unanswered.
+    pub(super) fn after_call(agent: &'a Agent, id: u64, thread: i32) -> Result<Held<'a>> {
+        let holder = agent.tracer.run(move |agent, threads| {
+            let tracee = Tracee::numbered(thread);
+            if !agent.listener.is_waiting(id) {
+                return Err(Errno::SRCH);
+            }
+            if tracee.interrupt().is_err() {
+                agent.seize_caller(threads, id, tracee)?;
+                tracee.interrupt()?;
+            }
+            agent.listener.answer(id, Err(Errno::NOSYS))?;
+            Ok(threads.entry(thread).or_default().begin_hold(false))
+        })?;
+        Held::once_stopped(agent, thread, holder)
+    }
+
+    fn once_stopped(agent: &'a Agent, thread: i32, holder: Holder) -> Result<Held<'a>> {
+        match holder.events.recv() {
+            Ok(Event::Stopped(registers)) => Ok(Held::new(agent, thread, *registers, holder)),
+            _ => Err(Errno::SRCH),
+        }
+    }
+
+    /// Runs `act` on the tracer's thread, unless the held thread has ended.
+    fn on_tracer<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(Tracee, &mut Hold) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (thread, token) = (self.thread, Arc::clone(&self.holder.token));
+        let tracer = &self.agent.tracer;
+        tracer.run(move |_, threads| {
+            act(
+                Tracee::numbered(thread),
+                find_hold(threads, thread, &token)?,
+            )
+        })
+    }
+
+    pub(super) fn confirm(&self) -> Result<()> {
+        self.on_tracer(|tracee, _| tracee.registers().map(drop))
+    }
+
+    pub(super) fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let bytes = bytes.to_vec();
+        self.on_tracer(move |tracee, _| tracee.write_memory(address, &bytes))
+    }
+
+    pub(super) fn kill(&self) {
+        let _ = self.on_tracer(|tracee, _| {
+            tracee.kill();
+            Ok(())
+        });
+    }
+
+    /// Lets the thread go on. Its call returns `result`, or without one is left to the kernel.
+    pub(super) fn release(mut self, mut result: Option<Result<i64>>) -> Result<()> {
+        let must_restart = result.is_some_and(is_restart);
+        // A filter that has yet to run would put a result of its own in place of this one, and a
+        // call that is skipped is never restarted.
+        if result.is_some() && self.agent.tracer.sees_every_call() || must_restart {
+            self.leave_entry()?;
+        }
+        if !self.is_at_entry {
+            result.get_or_insert(Err(Errno::NOSYS));
+        }
+        let own = if self.is_at_entry {
+            self.registers.skipping()
+        } else {
+            self.registers
+        };
+        let result = result.filter(|_| !self.has_executed);
+        let registers = result.map(|result| own.returning(encode(result)));
+        let (number, token) = (self.thread, self.holder.token);
+        let release = move |agent: &Agent, threads: &mut Threads| {
+            let (tracee, hold) = (
+                Tracee::numbered(number),
+                find_hold(threads, number, &token)?,
+            );
+            let (mask, must_stop_again) = (hold.mask, hold.must_stop_again);
+            let thread = threads.entry(number).or_default();
+            thread.hold = None;
+            if let Some(registers) = registers {
+                tracee.set_registers(&registers)?;
+            }
+            if let Some(mask) = mask {
+                tracee.swap_signal_mask(mask)?;
+            }
+            if must_restart {
+                thread.last_call = registers.and_then(LastCall::interrupted);
+            }
+            // Only a thread that looks for signals restarts its call, or joins its process's stop.
+            if must_restart || must_stop_again || thread.is_wanted {
+                tracee.interrupt()?;
+            }
+            tracee.resume(agent.tracer.sees_every_call(), 0)
+        };
+        self.agent
+            .tracer
+            .send(move |agent, threads| _ = release(agent, threads))
+    }
+
+    /// Runs the thread from `registers` to `goal`. `answer` is given each notification on the way.
+    fn run(
+        &mut self,
+        registers: Registers,
+        goal: Goal,
+        answer: &mut dyn FnMut(u64),
+    ) -> Result<Registers> {
+        let (thread, token) = (self.thread, Arc::clone(&self.holder.token));
+        self.agent.tracer.send(move |_, threads| {
+            let tracee = Tracee::numbered(thread);
+            let hold = find_hold(threads, thread, &token);
+            // The thread's end closes the channel of events.
+            if hold.is_ok_and(|hold| hold.start(tracee, &registers, goal).is_err()) {
+                tracee.kill();
+            }
+        })?;
+        loop {
+            match self.holder.events.recv().or(Err(Errno::SRCH))? {
+                Event::Stopped(registers) => return Ok(*registers),
+                Event::Notified(id) => answer(id),
+                Event::Cloned(thread) => self.cloned = Some(thread),
+                Event::Executed(process) => (self.thread, self.has_executed) = (process, true),
+            }
+        }
+    }
+
+    /// Takes a thread that is at the entry to its call to the exit, without making the call.
+    fn leave_entry(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_at_entry) {
+            self.run(self.registers.skipping(), Goal::Exit, &mut drop)?;
+        }
+        Ok(())
+    }
+
+    /// Has the thread make a call. If the filter traps that, `answer` must answer the notification.
+    pub(super) fn inject<const N: usize>(
+        &mut self,
+        call: Sysno,
+        given: [u64; N],
+        answer: &mut dyn FnMut(u64),
+    ) -> Result<u64> {
+        self.leave_entry()?;
+        let mut args = [0; 6];
+        args[..N].copy_from_slice(&given);
+        let registers = self.registers.repeating_as(call, args);
+        loop {
+            let result = decode(
+                self.run(registers, Goal::EntryTo(call, args), answer)?
+                    .result(),
+            );
+            if self.has_executed {
+                return Ok(0);
+            } else if !is_restart(result) {
+                return result.map(|value| value as u64);
+            }
+        }
+    }
+
+    /// Has the thread make a call, and the kernel go on with it even if the filter traps it.
+    pub(super) fn call<const N: usize>(&mut self, call: Sysno, args: [u64; N]) -> Result<u64> {
+        let listener = &self.agent.listener;
+        self.inject(call, args, &mut |id| _ = listener.resume(id))
+    }
+
+    pub(super) fn close(&mut self, number: u64) {
+        let _ = self.call(Sysno::close, [number]);
+    }
+
+    /// Has the thread make another, with a copy of its descriptor table, and holds that too.
+    pub(super) fn make_courier(&mut self) -> Result<Held<'a>> {
+        let cloned = self.call(Sysno::clone, COURIER);
+        let courier = self
+            .cloned
+            .take()
+            .ok_or(cloned.err().unwrap_or(Errno::NOSYS))?;
+        let (maker, token) = (self.thread, Arc::clone(&self.holder.token));
+        let holder = self.agent.tracer.run(move |_, threads| {
+            // While its maker is stopped the process lives, so the number is still the courier's.
+            find_hold(threads, maker, &token)?;
+            Tracee::numbered(maker).registers()?;
+            let holder = threads.entry(courier).or_default().begin_hold(false);
+            // This fails if the courier has yet to stop, and that stop is then reported.
+            let _ = find_hold(threads, courier, &holder.token)?.report(Tracee::numbered(courier));
+            Ok(holder)
+        })?;
+        Held::once_stopped(self.agent, courier, holder)
+    }
+
+    /// Makes `directory` the thread's working directory.
+    pub(super) fn enter(&mut self, directory: OwnedFd) -> Result<()> {
+        let number = self.give(directory, true)?;
+        let entered = self.call(Sysno::fchdir, [number]);
+        self.close(number);
+        entered.map(drop)
+    }
+
+    /// Replaces the thread's image, and returns its process's number. The image has not yet run.
+    pub(super) fn execute(
+        &mut self,
+        execution: Execution,
+        call: Sysno,
+        args: [u64; 6],
+    ) -> Result<i32> {
+        match execution {
+            Execution::AsAsked => self.call(call, args)?,
+            Execution::Instead {
+                image,
+                prefix,
+                arguments,
+                argv,
+                envp,
+            } => {
+                let image = self.give(image, true)?;
+                let executed = if prefix.is_empty() {
+                    self.execute_image(image, argv, envp)
+                } else {
+                    self.execute_interpreter(image, &prefix, &arguments, envp)
+                };
+                executed.inspect_err(|_| self.close(image))?
+            }
+        };
+        self.has_executed.then_some(self.thread).ok_or(Errno::NOSYS)
+    }
+
+    fn execute_image(&mut self, image: u64, argv: u64, envp: u64) -> Result<u64> {
+        // The message starts with a zero, which serves as the empty path.
+        let (empty, _) = self.write_message(-1)?;
+        self.call(
+            Sysno::execveat,
+            [image, empty, argv, envp, libc::AT_EMPTY_PATH as u64],
+        )
+    }
+
+    /// Builds the longer `argv` in new pages: a stack such as Go's has no room for it.
+    fn execute_interpreter(
+        &mut self,
+        image: u64,
+        prefix: &[Vec<u8>],
+        arguments: &[u64],
+        envp: u64,
+    ) -> Result<u64> {
+        let kept = arguments.get(1..).unwrap_or_default();
+        let table = 8 * (prefix.len() + kept.len() + 1);
+        let size = (table + prefix.iter().map(|text| text.len() + 1).sum::<usize>()) as u64;
+        let (access, kind) = (
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+        );
+        let argv = self.call(
+            Sysno::mmap,
+            [0, size, access as u64, kind as u64, u64::MAX, 0],
+        )?;
+        let (mut pointers, mut strings) = (Vec::new(), Vec::new());
+        for text in prefix {
+            pointers.push(argv.wrapping_add((table + strings.len()) as u64));
+            strings.extend(text.iter().chain(&[0]));
+        }
+        let pointers = pointers
+            .iter()
+            .chain(kept)
+            .chain(&[0])
+            .flat_map(|pointer| pointer.to_ne_bytes());
+        let block: Vec<u8> = pointers.chain(strings).collect();
+        self.write(argv, &block)
+            .and_then(|()| self.execute_image(image, argv, envp))
+            .inspect_err(|_| _ = self.call(Sysno::munmap, [argv, size]))
+    }
+}

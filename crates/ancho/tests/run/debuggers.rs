@@ -1,0 +1,94 @@
+//! The agent traces the sandbox, and hands a process over to a debugger that asks for it.
+
+use ancho_testkit::compile_with;
+
+use crate::support::*;
+
+macro_rules! with_a_listener {
+    (fn $test:ident $($rest:tt)+) => {
+        fn $test $($rest)+
+        variants!($test: view = Variant::VIEW, agent = Variant::AGENT, lean = Variant::LEAN);
+    };
+}
+
+const FLAGS: [&str; 2] = ["-w $W", "-w $W --explain"];
+const ALSO_DENYING: [&str; 3] = [FLAGS[0], FLAGS[1], "-w $W --deny secret"];
+
+#[apply(with_a_listener)]
+fn strace_follows_a_program_and_its_children(t: &Scene) {
+    t.put("file", "content");
+    for flags in FLAGS {
+        let script = "strace -f -o trace sh -c 'cat file; true' && grep -c 'open.*\"file\"' trace";
+        assert_eq!(t.run_sh(flags, script).succeeds(), "content1\n");
+    }
+}
+
+#[apply(with_a_listener)]
+fn gdb_starts_a_program_and_stops_at_a_breakpoint(t: &Scene) {
+    let source = "int answer = 42; int main(void) { return 0; }";
+    let program = compile_with("debugged", source, &["-g"]);
+    t.define("DEBUGGED", program.display());
+    for flags in FLAGS {
+        let script = "gdb -nx -batch -ex 'break main' -ex run -ex 'print answer' -ex continue";
+        let output = t
+            .run_sh(
+                &format!("{flags} -r $DEBUGGED"),
+                &format!("{script} {}", program.display()),
+            )
+            .succeeds();
+        assert!(
+            output.contains("= 42") && output.contains("exited normally"),
+            "{output}"
+        );
+    }
+}
+
+/// The child waits in a delegated call. It can change its directory only with the agent as tracer.
+const ATTACH: &str = "
+import ctypes, os
+ATTACH, DETACH = 16, 17
+ptrace = ctypes.CDLL(None).ptrace
+os.mkfifo('fifo')
+child = os.fork()
+if child == 0:
+    open('fifo').read()
+    os.chdir('/usr')
+    os.execv('/bin/pwd', ['pwd'])
+print(ptrace(ATTACH, child, 0, 0), os.WIFSTOPPED(os.waitpid(child, 0)[1]), ptrace(DETACH, child, 0, 0), flush=True)
+open('fifo', 'w').close()
+os.wait()
+os.unlink('fifo')";
+
+#[apply(with_a_listener)]
+fn a_process_is_attached_to_and_then_taken_back(t: &Scene) {
+    for flags in ALSO_DENYING {
+        let output = t.run(&format!("{flags} -- python3 -c")).arg(ATTACH);
+        assert_eq!(output.succeeds(), "0 True 0\n/usr\n", "{flags}");
+    }
+}
+
+#[apply(with_a_listener)]
+fn leak_sanitizer_finds_a_leak(t: &Scene) {
+    let source = "#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>
+        void *rest(void *unused) { pause(); return unused; }
+        void *volatile kept;
+        int main(void) {
+            pthread_create(&(pthread_t){0}, 0, rest, 0);
+            for (int i = 0; i < 9; i++) kept = malloc(7);
+        }";
+    let program = compile_with("leaky", source, &["-fsanitize=leak"]);
+    for flags in ALSO_DENYING {
+        let output = t.run(&format!("{flags} --")).arg(&program).exits(23);
+        output.complains("detected memory leaks");
+    }
+}
+
+#[apply(with_a_listener)]
+fn a_sandbox_runs_while_ancho_is_itself_traced(t: &Scene) {
+    t.put("file", "content");
+    let script = format!(
+        "strace -f -o /dev/null $ANCHO run {} -r $W -- cat file",
+        t.engine_flags()
+    );
+    assert_eq!(t.on_host(&script).succeeds(), "content");
+}
