@@ -29,6 +29,8 @@ pub struct Log(Mutex<State>);
 struct State {
     file: File,
     fault: Option<io::Error>,
+    /// The agent may still be serving a call whose caller was killed.
+    has_ended: bool,
     allowed: Share,
     denied: Share,
     seen: HashSet<Act>,
@@ -51,7 +53,7 @@ impl Share {
 
 impl State {
     fn write(&mut self, line: &str) {
-        if self.fault.is_none() {
+        if self.fault.is_none() && !self.has_ended {
             self.fault = self.file.write_all(line.as_bytes()).err();
         }
     }
@@ -65,6 +67,7 @@ impl Log {
         let mut state = State {
             file,
             fault: None,
+            has_ended: false,
             allowed: Share::default(),
             denied: Share::default(),
             seen: HashSet::new(),
@@ -87,6 +90,7 @@ impl Log {
             "dropped": { "allow": state.allowed.dropped, "deny": state.denied.dropped },
         });
         state.write(&line("end", end));
+        state.has_ended = true;
         if let Some(fault) = &state.fault {
             say("warning", &format!("the log is incomplete: {fault}"), None);
         }
