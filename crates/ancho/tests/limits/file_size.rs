@@ -31,12 +31,6 @@ fn a_shell_passes_the_verdict_on(t: &Scene) {
     );
 }
 
-#[apply(each_engine)]
-fn the_status_alone_is_no_verdict(t: &Scene) {
-    let (report, _) = reported(t, "--file-size 1M -- sh -c 'exit 153'");
-    assert_eq!(report["verdict"], "exited");
-}
-
 #[apply(each_engine_and_root)]
 fn there_is_no_way_round(t: &Scene) {
     let ways = [

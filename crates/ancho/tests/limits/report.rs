@@ -116,3 +116,9 @@ fn nothing_runs_if_it_cannot_be_written() {
         .complains("absent/report");
     assert!(!t.exists("marker"));
 }
+
+#[apply(each_engine)]
+fn the_status_of_sigxfsz_alone_is_no_verdict(t: &Scene) {
+    let (report, _) = reported(t, "--file-size 1M -- sh -c 'exit 153'");
+    assert_eq!(report["verdict"], "exited");
+}
