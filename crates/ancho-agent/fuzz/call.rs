@@ -33,7 +33,6 @@ static WAITING: LazyLock<(Arc<Agent>, Notification)> = LazyLock::new(|| {
         supervisor: Supervisor::new(|_| Err(Errno::PERM)),
         outer_view: None,
         inherited: Vec::new(),
-        receive_ends: false,
     };
     let confined = Confined {
         listener,

@@ -41,8 +41,6 @@ pub struct Setup {
     pub outer_view: Option<Arc<OwnedFd>>,
     /// The descriptors that the program starts with.
     pub inherited: Vec<Inherited>,
-    /// Whether a thread that waits for a call is woken when the last process has gone.
-    pub receive_ends: bool,
 }
 
 /// The agent of one sandbox.

@@ -83,7 +83,6 @@ impl Launch {
             supervisor,
             outer_view: command.nested.as_ref().and_then(|it| it.view.clone()),
             inherited: handed.inherited,
-            receive_ends: kernel.scopes_signals(),
         };
         Ok(Launch {
             orders,

@@ -15,7 +15,7 @@ const FIRST_PAUSE: Timespec = Timespec {
     tv_nsec: 100_000,
 };
 const LONGEST_PAUSE_NS: i64 = 20_000_000;
-/// The longest pause grows with the number of workers, so that together they take little time.
+/// The longest pause grows with the number of busy workers, so that together they take little time.
 const PAUSE_FOR_EACH_WORKER_NS: i64 = 250_000;
 
 impl Call<'_> {
@@ -48,7 +48,7 @@ impl Call<'_> {
                 self.check_signals(&mut shared_signal_seen)?;
             }
             let longest =
-                LONGEST_PAUSE_NS + self.agent.workers.count() as i64 * PAUSE_FOR_EACH_WORKER_NS;
+                LONGEST_PAUSE_NS + self.agent.workers.busy() as i64 * PAUSE_FOR_EACH_WORKER_NS;
             pause.tv_nsec = (pause.tv_nsec * 2).min(longest);
         }
     }

@@ -4,12 +4,12 @@
 //! on a hung file system, delays no other.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
 use ancho_sys::Errno;
 use ancho_sys::notify::Notification;
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::{PollFd, PollFlags};
 
 use crate::{Agent, Result, lock};
 
@@ -19,24 +19,17 @@ const STACK_SIZE: usize = 256 * 1024;
 
 #[derive(Debug, Default)]
 pub(crate) struct Workers {
-    counts: Mutex<Counts>,
-    receiver_wanted: Condvar,
+    /// Held by the one worker that waits for a call.
+    turn: Mutex<()>,
+    spawned: AtomicUsize,
+    busy: AtomicUsize,
     has_ended: AtomicBool,
 }
 
-#[derive(Debug, Default)]
-struct Counts {
-    spawned: usize,
-    /// Workers that wait for a call.
-    receiving: usize,
-    /// Workers that wait for `receiver_wanted`.
-    resting: usize,
-}
-
 impl Workers {
-    /// The most calls that have been served at once.
-    pub(super) fn count(&self) -> usize {
-        lock(&self.counts).spawned
+    /// How many calls are being served.
+    pub(super) fn busy(&self) -> usize {
+        self.busy.load(SeqCst)
     }
 }
 
@@ -48,20 +41,17 @@ impl Agent {
     pub fn start(self: &Arc<Agent>, program: i32, is_beneath_listener: bool) -> Result<()> {
         let traced = self.start_tracer(program, is_beneath_listener);
         let started = if self.setup.table.is_traced() {
-            traced.and_then(|()| self.spawn(Agent::work))
+            traced.and_then(|()| self.add_worker())
         } else {
             let _ = self.listener.wake_synchronously();
-            self.spawn(Agent::work)
+            self.add_worker()
         };
         started.inspect_err(|_| self.stop())
     }
 
     /// Answers no further call, and kills every process that is still traced.
     pub fn stop(&self) {
-        let counts = lock(&self.workers.counts);
-        self.workers.has_ended.store(true, Relaxed);
-        self.workers.receiver_wanted.notify_all();
-        drop(counts);
+        self.workers.has_ended.store(true, SeqCst);
         self.tracer.end();
     }
 
@@ -82,76 +72,49 @@ impl Agent {
         builder.spawn(guarded).map(drop).or(Err(Errno::AGAIN))
     }
 
-    fn work(self: &Arc<Agent>) {
-        while self.serve_next().is_ok() {}
-        self.stop();
+    fn add_worker(self: &Arc<Agent>) -> Result<()> {
+        self.workers.spawned.fetch_add(1, SeqCst);
+        let spawned = self.spawn(|agent| {
+            while agent.serve_next().is_ok() {}
+            agent.stop();
+        });
+        spawned.inspect_err(|_| _ = self.workers.spawned.fetch_sub(1, SeqCst))
     }
 
     /// Waits for a call and serves it. An error means that the sandbox has ended.
     fn serve_next(self: &Arc<Agent>) -> Result<()> {
-        self.become_receiver();
         if self.setup.table.is_traced() {
-            let stopped = self.tracer.next_call()?;
-            self.replace_receiver();
-            super::serve_stop(self, stopped);
+            super::serve_stop(self, self.take_turn(|| self.tracer.next_call())?);
         } else {
-            let notification = self.receive()?;
-            self.replace_receiver();
-            super::serve_notification(self, &notification);
+            super::serve_notification(self, &self.take_turn(|| self.receive())?);
         }
+        self.workers.busy.fetch_sub(1, SeqCst);
         Ok(())
     }
 
-    fn become_receiver(&self) {
-        let workers = &self.workers;
-        // The kernel wakes every thread that waits on a listener. With two, one is left to receive
-        // while the other serves. `poll` promises a call to only one.
-        let most = if self.setup.receive_ends { 2 } else { 1 };
-        let must_rest = |counts: &mut Counts| counts.receiving >= most && !self.has_ended();
-        let mut counts = lock(&workers.counts);
-        counts.resting += 1;
-        let woken = workers.receiver_wanted.wait_while(counts, must_rest);
-        let mut counts = woken.unwrap_or_else(PoisonError::into_inner);
-        counts.resting -= 1;
-        counts.receiving += 1;
-    }
-
-    fn replace_receiver(self: &Arc<Agent>) {
-        let mut counts = lock(&self.workers.counts);
-        counts.receiving -= 1;
-        if counts.receiving > 0 {
-            return;
+    fn take_turn<T>(self: &Arc<Agent>, wait: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _turn = lock(&self.workers.turn);
+        let call = wait()?;
+        let busy = self.workers.busy.fetch_add(1, SeqCst) + 1;
+        if busy >= self.workers.spawned.load(SeqCst) && busy < MOST_WORKERS {
+            // Without another thread, the next call waits until one is free.
+            let _ = self.add_worker();
         }
-        if counts.resting > 0 {
-            self.workers.receiver_wanted.notify_one();
-        } else if counts.spawned < MOST_WORKERS && self.spawn(Agent::work).is_ok() {
-            counts.spawned += 1;
-        }
+        Ok(call)
     }
 
-    fn has_ended(&self) -> bool {
-        self.workers.has_ended.load(Relaxed)
-    }
-
+    /// Waits in `poll`, because on older kernels a receive outlasts the sandbox's last process.
     fn receive(&self) -> Result<Notification> {
         loop {
-            if !self.setup.receive_ends {
-                self.poll(None)?;
+            let mut ready = [PollFd::new(&self.listener, PollFlags::IN)];
+            rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, None))?;
+            if ready[0].revents().contains(PollFlags::HUP) || self.workers.has_ended.load(SeqCst) {
+                return Err(Errno::SRCH);
             }
-            match self.listener.receive() {
-                Ok(notification) if !self.has_ended() => return Ok(notification),
-                _ => self.poll(Some(&Timespec::default()))?,
+            // This fails if a signal has withdrawn the call meanwhile.
+            if let Ok(notification) = self.listener.receive() {
+                return Ok(notification);
             }
         }
-    }
-
-    /// Waits on the listener, and fails if the sandbox has ended.
-    fn poll(&self, timeout: Option<&Timespec>) -> Result<()> {
-        let mut ready = [PollFd::new(&self.listener, PollFlags::IN)];
-        rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, timeout))?;
-        if ready[0].revents().contains(PollFlags::HUP) || self.has_ended() {
-            return Err(Errno::SRCH);
-        }
-        Ok(())
     }
 }
