@@ -6,9 +6,10 @@ use std::os::fd::BorrowedFd;
 use ancho_sys::Errno;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+use super::Wait;
 use super::restart::{INTERRUPTED, ignored_signals};
-use crate::Result;
 use crate::call::Call;
+use crate::{Result, Status};
 
 const FIRST_PAUSE: Timespec = Timespec {
     tv_sec: 0,
@@ -43,7 +44,7 @@ impl Call<'_> {
             let wait = if was_ready { &FIRST_PAUSE } else { &pause };
             was_ready = rustix::event::poll(fds, Some(wait)).is_ok_and(|ready| ready > 0);
             if was_ready {
-                self.confirm()?;
+                self.check_alive()?;
             } else {
                 self.check_signals(&mut shared_signal_seen)?;
             }
@@ -53,8 +54,19 @@ impl Call<'_> {
         }
     }
 
+    /// Unlike [`Call::confirm`] this takes no turn of the tracer's, which a thousand blocked calls
+    /// would keep busy. It may miss an end that the tracer has yet to see.
+    fn check_alive(&self) -> Result<()> {
+        match &*self.wait.borrow() {
+            Wait::Held(held) if held.has_ended() => Err(Errno::SRCH),
+            Wait::Held(_) => Ok(()),
+            Wait::Notified(_) => self.confirm(),
+        }
+    }
+
     fn check_signals(&self, shared_signal_seen: &mut bool) -> Result<()> {
-        let status = self.status()?;
+        let status = Status::of(self.thread)?;
+        self.check_alive()?;
         let tracer = &self.agent.tracer;
         let blocked = match tracer.own_signal_mask(self.thread) {
             Some(mask) => mask,

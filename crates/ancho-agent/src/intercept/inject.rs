@@ -268,6 +268,10 @@ impl<'a> Held<'a> {
         })
     }
 
+    pub(super) fn has_ended(&self) -> bool {
+        Arc::weak_count(&self.holder.token) == 0
+    }
+
     pub(super) fn confirm(&self) -> Result<()> {
         self.on_tracer(|tracee, _| tracee.registers().map(drop))
     }

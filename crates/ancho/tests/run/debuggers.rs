@@ -27,15 +27,10 @@ fn strace_follows_a_program_and_its_children(t: &Scene) {
 fn gdb_starts_a_program_and_stops_at_a_breakpoint(t: &Scene) {
     let source = "int answer = 42; int main(void) { return 0; }";
     let program = compile_with("debugged", source, &["-g"]);
-    t.define("DEBUGGED", program.display());
+    t.put_program("debugged", std::fs::read(program).unwrap());
     for flags in FLAGS {
         let script = "gdb -nx -batch -ex 'break main' -ex run -ex 'print answer' -ex continue";
-        let output = t
-            .run_sh(
-                &format!("{flags} -r $DEBUGGED"),
-                &format!("{script} {}", program.display()),
-            )
-            .succeeds();
+        let output = t.run_sh(flags, &format!("{script} ./debugged")).succeeds();
         assert!(
             output.contains("= 42") && output.contains("exited normally"),
             "{output}"
