@@ -1,9 +1,8 @@
 //! What the library asks of the monitor. A request travels wholly in registers, so it needs no
 //! descriptor, and no other thread can change it.
 
-use crate::sys::process;
-
 use crate::Errno;
+use crate::sys::process;
 
 /// The second argument of the `prctl` that carries a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

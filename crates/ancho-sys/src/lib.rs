@@ -6,14 +6,11 @@
 #![allow(unsafe_code)]
 
 mod arch;
-#[cfg(target_arch = "x86_64")]
-pub mod cap;
 pub mod channel;
 pub mod confined;
 pub mod doorbell;
 pub mod file;
 pub mod landlock;
-pub mod memory;
 pub mod mount;
 pub mod notify;
 pub mod privilege;

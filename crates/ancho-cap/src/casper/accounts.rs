@@ -4,7 +4,6 @@ use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
 use std::vec;
 
-use crate::sys::names;
 use nix::unistd;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +11,7 @@ use super::limits::{Limits, require};
 use super::server::{Answer, Service, Session};
 use super::{Aspect, Casper, Item, Request};
 use crate::Errno;
+use crate::sys::names;
 
 /// A user. A field that is not shown is empty, or `u32::MAX`.
 #[derive(Clone, Debug, Serialize, Deserialize)]

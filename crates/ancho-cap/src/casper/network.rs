@@ -3,7 +3,6 @@
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use crate::sys::{file, names};
 use ancho_sys::socket;
 use rustix::net::{SocketType, sockopt};
 use serde::de::DeserializeOwned;
@@ -13,6 +12,7 @@ use super::AddressInfo;
 use super::limits::{destination, require};
 use super::server::{Answer, Service, Session};
 use super::{Aspect, Casper, Hints, Host, Item};
+use crate::sys::{file, names};
 use crate::{ENOTCAPABLE, Errno, Rights, envelope};
 
 /// Why a name or an address was not resolved.

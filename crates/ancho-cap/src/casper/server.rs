@@ -4,12 +4,12 @@ use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, OwnedFd};
 use std::thread::{self, Scope};
 
-use crate::sys::names;
 use serde::Serialize;
 
 use super::limits::{Limits, require};
 use super::{Aspect, Files, Item, Request, accounts, files, network};
 use crate::channel::Channel;
+use crate::sys::names;
 use crate::{ENOTCAPABLE, Errno, Rights};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

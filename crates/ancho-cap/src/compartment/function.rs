@@ -5,13 +5,13 @@ use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::sys::process;
 use rustix::fs::{Mode, OFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::inside::FUNCTION;
 use super::{Channel, Error, Inside, Options, Sandbox};
+use crate::sys::process;
 use crate::{Errno, Rights};
 
 /// What a compartment's function holds besides its request.

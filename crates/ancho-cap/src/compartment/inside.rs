@@ -5,10 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::stdio::{stderr, stdin, stdout};
 
-use crate::sys::{file, process};
-
 use super::Channel;
 use crate::installed::Installed;
+use crate::sys::{file, process};
 use crate::{Errno, Rights, confine};
 
 /// The variable that lists a compartment's descriptors, as lines of `NUMBER RIGHTS NAME`.

@@ -5,10 +5,9 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::fs::{self, MemfdFlags, Mode, OFlags};
 
-use crate::sys::process;
-
 use super::Options;
 use super::inside::{CHANNEL, DESCRIPTORS};
+use crate::sys::process;
 use crate::{Errno, Rights, monitor};
 
 const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];

@@ -3,10 +3,9 @@
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use crate::sys::process;
-
 use super::LONGEST;
 use crate::Rights;
+use crate::sys::process;
 
 /// Whether compartments should be isolated, which they are unless `ANCHO_COMPARTMENTS=in-process`
 /// asks for one process to debug. A set-user-ID program ignores the variable.

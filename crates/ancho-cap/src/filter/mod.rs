@@ -12,12 +12,12 @@ pub(crate) mod standalone;
 
 use std::os::fd::RawFd;
 
-use crate::sys::process::REQUEST;
 use ancho_sys::Sysno;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 
 use crate::calls::{self, Kind};
 use crate::request::Request;
+use crate::sys::process::REQUEST;
 use crate::{ENOTCAPABLE, Errno, Rights};
 
 macro_rules! rule {

@@ -1,12 +1,12 @@
 //! What capability mode refuses by a call's number and registers alone.
 
-use crate::sys::process::REQUEST;
 use ancho_sys::Sysno;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 
 use super::{matches, of_every_call, rule};
 use crate::calls::{self, F_SETOWN_EX, Kind};
 use crate::request::Request;
+use crate::sys::process::REQUEST;
 use crate::{ECAPMODE, Errno};
 
 pub(super) const CLOSED: Action = Action::Refuse(ECAPMODE);

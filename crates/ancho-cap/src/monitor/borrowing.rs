@@ -5,20 +5,19 @@
 
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 
-use crate::sys::message;
-use ancho_sys::cap::tracer::{Registers, Tracee};
+use ancho_sys::ptrace::{Registers, Tracee};
 use ancho_sys::socket::encode_control;
-use ancho_sys::{Sysno, memory};
+use ancho_sys::{Sysno, remote_memory};
 use rustix::fs::OFlags;
 use rustix::net::SocketFlags;
 
 use super::events::Monitor;
 use super::procfs::Procfs;
 use super::steps::{RESTART_ALWAYS, State};
-
 use super::verdict::{self, Change, Delivery};
 use super::{Caller, Verdict};
 use crate::Errno;
+use crate::sys::message;
 
 /// What [`Caller::copy`] fails with when the descriptor has to be borrowed first.
 pub(super) const MUST_BORROW: Errno = Errno::RESTART;
@@ -56,7 +55,7 @@ fn scratch(registers: &Registers) -> u64 {
 /// Writes the message on the thread's stack, and returns what was there.
 fn compose(thread: Tracee, at: u64, number: RawFd) -> Result<Vec<u8>, Errno> {
     let mut saved = vec![0; MESSAGE];
-    memory::read(thread.thread(), at, &mut saved)?;
+    remote_memory::read(thread.thread(), at, &mut saved)?;
     let mut control = Vec::new();
     encode_control(
         &mut control,
@@ -65,11 +64,7 @@ fn compose(thread: Tracee, at: u64, number: RawFd) -> Result<Vec<u8>, Errno> {
         &number.to_ne_bytes(),
     );
     let header = [0, 0, at + 56, 1, at + 72, control.len() as u64, 0, at, 1].map(u64::to_ne_bytes);
-    memory::write(
-        thread.thread(),
-        at,
-        &[header.as_flattened(), &control].concat(),
-    )?;
+    thread.write_memory(at, &[header.as_flattened(), &control].concat())?;
     Ok(saved)
 }
 
@@ -160,7 +155,7 @@ impl Monitor {
     /// One of the two injected calls has returned.
     pub(super) fn continue_loan(&mut self, thread: Tracee, mut sending: Sending) {
         if let (Sysno::sendmsg, [socket, ..]) = sending.call {
-            let _ = memory::write(thread.thread(), scratch(&sending.original), &sending.saved);
+            let _ = thread.write_memory(scratch(&sending.original), &sending.saved);
             sending.call = (Sysno::close, [socket, 0, 0, 0, 0, 0]);
             return self.inject(thread, sending);
         }

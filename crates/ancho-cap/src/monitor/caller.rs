@@ -6,20 +6,19 @@ use std::ffi::CString;
 use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 
-use ancho_sys::cap::tracer::Tracee;
 use ancho_sys::notify::Listener;
-use ancho_sys::{Sysno, memory};
+use ancho_sys::ptrace::Tracee;
+use ancho_sys::{Sysno, remote_memory};
 use rustix::fs::OFlags;
 use rustix::process::PidfdGetfdFlags;
 
 use super::borrowing::{self, Loan, MUST_BORROW};
 use super::identity::{self, Assumed};
 use super::loader::Libraries;
-use super::procfs::Procfs;
-use super::verdict::Verdict;
-
 use super::mappings::Unexecutable;
+use super::procfs::Procfs;
 use super::table::{self, Table};
+use super::verdict::Verdict;
 use crate::calls::GUARDABLE;
 use crate::sys::file;
 use crate::{ENOTCAPABLE, Errno, Limit, Rights};
@@ -125,7 +124,7 @@ impl Caller<'_> {
     pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
         let mut bytes = vec![0; length];
         if length > 0 {
-            memory::read(self.thread, address, &mut bytes)?;
+            remote_memory::read(self.thread, address, &mut bytes)?;
         }
         Ok(bytes)
     }
@@ -138,12 +137,13 @@ impl Caller<'_> {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
-        memory::write(self.thread, address, bytes)
+        Tracee::numbered(self.thread).write_memory(address, bytes)
     }
 
     /// The string that an argument points to.
     pub fn string(&self, index: usize) -> Result<CString, Errno> {
-        let bytes = memory::read_string(self.thread, self.args[index], libc::PATH_MAX as usize)?;
+        let bytes =
+            remote_memory::read_string(self.thread, self.args[index], libc::PATH_MAX as usize)?;
         CString::new(bytes).map_err(|_| Errno::INVAL)
     }
 

@@ -2,7 +2,6 @@
 
 use std::os::fd::{AsFd, RawFd};
 
-use crate::sys::file;
 use ancho_sys::Sysno;
 use rustix::fs::{FileType, XattrFlags};
 
@@ -11,6 +10,7 @@ use super::table::Entry;
 use super::verdict::Change;
 use super::{Caller, Verdict};
 use crate::calls::{FCNTLS, FLAG_IOCTLS, LOCKS};
+use crate::sys::file;
 use crate::{ECAPMODE, ENOTCAPABLE, Errno, Fcntls, Rights};
 
 pub(crate) fn close(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {

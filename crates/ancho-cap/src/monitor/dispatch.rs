@@ -1,12 +1,12 @@
 //! Finds the verdict on a call.
 
 use ancho_sys::Sysno;
-use ancho_sys::cap::tracer::Tracee;
 
 use super::borrowing::{self, MUST_BORROW};
 use super::{Caller, Verdict, descriptors, execution, mappings, messages, named, opening, paths};
 use super::{readiness, report, requests, sockets, verdict};
 use crate::calls::{self, Kind};
+use crate::sys::child;
 use crate::{ECAPMODE, ENOTCAPABLE, Errno, filter};
 
 /// Decides a call. An `early` one has yet to pass the filters, and only its guard is stood in for.
@@ -102,7 +102,7 @@ fn handler(call: Sysno) -> Option<Handler> {
 /// Whether every process that the call names is the caller's own.
 fn names_itself(caller: &Caller<'_>) -> bool {
     use Sysno::*;
-    let own = |id: i32| id == 0 || id > 0 && Tracee::numbered(id).belongs_to(caller.pid);
+    let own = |id: i32| id == 0 || id > 0 && child::has_thread(caller.pid, id);
     let first = caller.int(0);
     match caller.call {
         kill | rt_sigqueueinfo | tgkill | rt_tgsigqueueinfo => first == caller.pid,

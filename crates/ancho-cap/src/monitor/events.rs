@@ -4,9 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
 
-use crate::sys::file;
 use ancho_sys::Sysno;
-use ancho_sys::cap::tracer::{self, Stop, Tracee};
+use ancho_sys::ptrace::{self, Stop, Tracee};
 use nix::sys::signal::Signal;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -15,6 +14,7 @@ use super::caller::{Notes, Process, Resources, Turns};
 use super::steps::{RESTART_UNLESS_HANDLED, State};
 use super::{execution, report};
 use crate::Errno;
+use crate::sys::{self, file};
 
 pub(super) struct Task {
     pub pid: i32,
@@ -153,9 +153,9 @@ impl Monitor {
         let pid = task.pid;
         task.free = false;
         match stop {
-            Stop::Filter => self.on_call(thread, false),
+            Stop::Seccomp => self.on_call(thread, false),
             Stop::Syscall => self.on_edge(thread),
-            Stop::Birth => self.on_birth(thread, pid),
+            Stop::Clone => self.on_clone(thread, pid),
             Stop::Exiting | Stop::Gone | Stop::Exec => self.on_death(thread, pid),
             Stop::Group => _ = thread.listen(),
             Stop::Interrupt => self.on_signal(thread, 0),
@@ -177,9 +177,9 @@ impl Monitor {
         self.resume(thread, signal);
     }
 
-    fn on_birth(&mut self, parent: Tracee, pid: i32) {
-        if let Some(child) = parent.clone_made().ok().filter(|child| child.is_traced()) {
-            if child.belongs_to(pid) {
+    fn on_clone(&mut self, parent: Tracee, pid: i32) {
+        if let Some(child) = parent.event_thread().ok().filter(|child| child.is_traced()) {
+            if sys::child::has_thread(pid, child.thread()) {
                 self.add(child, pid, false);
             } else {
                 self.on_fork(parent, pid, child);
@@ -215,7 +215,7 @@ impl Monitor {
     fn on_exec(&mut self, leader: Tracee) {
         // The event's message is the id that the thread had before.
         let former = leader
-            .clone_made()
+            .event_thread()
             .ok()
             .and_then(|former| self.tasks.remove(&former));
         let (Some(former), Some((process, turns))) =
@@ -270,7 +270,7 @@ impl Monitor {
 /// thread's first, so serving them one by one would starve the others.
 fn collect_stops() -> Option<Vec<(Tracee, Stop)>> {
     let mut stops = Vec::new();
-    while let Some((thread, stop)) = tracer::next_stop().ok()? {
+    while let Some((thread, stop)) = ptrace::try_wait().ok()? {
         // A thread reports twice only if it was killed, and its id may be another's by now.
         stops.retain(|(earlier, _)| *earlier != thread);
         stops.push((thread, stop));

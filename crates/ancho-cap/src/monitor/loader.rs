@@ -10,7 +10,6 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::sys::process;
 use procfs_core::process::{MMapPath, MemoryMaps};
 use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 
@@ -18,6 +17,7 @@ use super::caller::Resources;
 use super::procfs::{Procfs, link_to};
 use super::table::Entry;
 use super::{Caller, Verdict, beneath};
+use crate::sys::process;
 use crate::{ECAPMODE, Errno, Rights};
 
 const SYSTEM: [&str; 6] = [

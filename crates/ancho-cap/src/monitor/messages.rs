@@ -3,14 +3,15 @@
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
-use crate::sys::{child, message};
+use ancho_sys::Sysno;
+use ancho_sys::ptrace::Tracee;
 use ancho_sys::socket::{self, Received};
-use ancho_sys::{Sysno, memory};
 
 use super::table::{self, Entry};
 use super::verdict::{Change, Delivery};
 use super::waiting::{self, Wait};
 use super::{Caller, Verdict};
+use crate::sys::{child, message};
 use crate::{ECAPMODE, Errno, Rights, envelope};
 
 /// A larger message is sent or received in part, as if a signal had come.
@@ -61,7 +62,7 @@ impl Header {
     }
 
     fn set(&self, field: u64, bytes: &[u8]) -> Result<(), Errno> {
-        memory::write(self.thread, self.address.wrapping_add(field), bytes)
+        Tracee::numbered(self.thread).write_memory(self.address.wrapping_add(field), bytes)
     }
 
     /// The call's result, for a message of this length.
@@ -282,15 +283,12 @@ fn describe(header: &Header, received: &Received, numbers: &[RawFd]) -> Result<i
         socket::encode_control(&mut control, message.level, message.kind, &data);
     }
     control.resize(control.len().next_multiple_of(8).min(header.control.1), 0);
-    memory::write(header.thread, header.control.0, &control)?;
+    Tracee::numbered(header.thread).write_memory(header.control.0, &control)?;
     header.set(Header::CONTROL_LENGTH, &control.len().to_ne_bytes())?;
     if header.name.0 != 0 {
         let sender = &received.sender;
-        memory::write(
-            header.thread,
-            header.name.0,
-            &sender[..sender.len().min(header.name.1)],
-        )?;
+        Tracee::numbered(header.thread)
+            .write_memory(header.name.0, &sender[..sender.len().min(header.name.1)])?;
         header.set(Header::NAME_LENGTH, &(sender.len() as u32).to_ne_bytes())?;
     }
     header.set(Header::FLAGS, &flags.to_ne_bytes())?;

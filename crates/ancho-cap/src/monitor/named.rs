@@ -6,7 +6,7 @@ use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 
 use ancho_sys::Sysno;
-use ancho_sys::cap::tracer::Tracee;
+use ancho_sys::ptrace::Tracee;
 use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 
 use super::caller::{Process, Turns};

@@ -3,15 +3,14 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use crate::sys::file;
 use ancho_sys::Sysno;
 use ancho_sys::file::{stat_bytes, statx_bytes};
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, RenameFlags, Timespec, Timestamps, Uid};
 
 use super::descriptors::when;
-
 use super::procfs::link_to;
 use super::{Caller, Verdict, loader, named};
+use crate::sys::file;
 use crate::{ENOTCAPABLE, Errno, Rights};
 
 const DONE: Result<Verdict, Errno> = Ok(Verdict::Return(0));

@@ -4,7 +4,8 @@
 use std::os::fd::{OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
-use ancho_sys::{Sysno, memory};
+use ancho_sys::Sysno;
+use ancho_sys::ptrace::Tracee;
 use rustix::event::{PollFd, PollFlags};
 
 use super::waiting::Wait;
@@ -190,7 +191,7 @@ impl Poll {
             return Ok(None);
         }
         for (address, bytes) in answers {
-            memory::write(self.thread, address, &bytes)?;
+            Tracee::numbered(self.thread).write_memory(address, &bytes)?;
         }
         Ok(Some(ready as i64))
     }
@@ -230,7 +231,7 @@ impl Poll {
         };
         let left = deadline.saturating_duration_since(Instant::now());
         let words = [left.as_secs(), u64::from(left.subsec_nanos()) / unit].map(u64::to_ne_bytes);
-        match memory::write(self.thread, address, words.as_flattened()) {
+        match Tracee::numbered(self.thread).write_memory(address, words.as_flattened()) {
             Err(Errno::FAULT) => Ok(()),
             result => result,
         }

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
 
-use crate::sys::process;
 use ancho_sys::Sysno;
 use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 use serde::{Deserialize, Serialize};
 
 use super::Caller;
 use super::caller::{Process, Turns};
+use crate::sys::process;
 use crate::{ECAPMODE, Errno, Limit};
 
 pub(crate) fn is_trace_wanted() -> bool {

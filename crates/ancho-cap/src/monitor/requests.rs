@@ -2,7 +2,6 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use crate::sys::process::REQUEST;
 use ancho_sys::Sysno;
 use procfs_core::process::Status;
 
@@ -11,6 +10,7 @@ use super::verdict::Change;
 use super::{Caller, Verdict};
 use crate::limit::{MOST_IOCTLS, Narrowing};
 use crate::request::{END, EVERY, Request};
+use crate::sys::process::REQUEST;
 use crate::{Errno, Fcntls, Limit, Rights, lifeline};
 
 /// The argument that holds the descriptor.

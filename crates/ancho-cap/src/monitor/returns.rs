@@ -4,8 +4,8 @@ use std::mem;
 use std::os::fd::AsFd;
 
 use ancho_sys::Sysno;
-use ancho_sys::cap::tracer::Tracee;
 use ancho_sys::notify::Placement;
+use ancho_sys::ptrace::Tracee;
 
 use super::events::{Monitor, Task};
 use super::identity;
@@ -53,18 +53,19 @@ impl Monitor {
                 process.table.set(result as i32, entry);
                 None
             }
-            state @ State::Delivering(_, _, Ok(_)) if result == RESTART => {
+            state @ State::Delivering(.., None) if result == RESTART => {
                 return self.enter(thread, state, None);
             }
 
             State::Sending(sending) => return self.continue_loan(thread, *sending),
-            State::Delivering(original, mask, outcome) => {
-                if let (Some(loan), Err(socket @ 0..)) = (task.notes.loan.take(), &outcome) {
-                    return self.send_loan(thread, loan, original, mask, *socket as u64);
+            State::Delivering(original, mask, delivery, numbers) => {
+                let result =
+                    numbers.map_or(Err(Errno::OPNOTSUPP), |numbers| (delivery.finish)(&numbers));
+                if let (Some(loan), Ok(socket)) = (task.notes.loan.take(), result) {
+                    return self.send_loan(thread, loan, original, mask, socket as u64);
                 }
                 let _ = thread.swap_signal_mask(mask);
-                let undelivered = verdict::encode(Err(Errno::OPNOTSUPP));
-                Some(original.returning(outcome.err().unwrap_or(undelivered)))
+                Some(original.returning(verdict::encode(result)))
             }
             _ => None,
         };
@@ -106,24 +107,21 @@ impl Monitor {
 
         if let Some(task) = self.tasks.get_mut(&Tracee::numbered(call.thread))
             && let Some((process, _)) = self.processes.get_mut(&task.pid)
-            && let State::Delivering(_, _, outcome @ Ok(_)) = &mut task.state
-            && let Ok(delivery) = mem::replace(outcome, Err(0))
+            && let State::Delivering(_, _, delivery, numbers @ None) = &mut task.state
         {
             // The thread stops on its way out, so it may be let go along with its only file.
             let placement = match delivery.files.len() {
                 1 => Placement::AsResult,
                 _ => Placement::Anywhere,
             };
-            let added = delivery.files.into_iter().map_while(|(file, entry)| {
+            let added = delivery.files.drain(..).map_while(|(file, entry)| {
                 let number = listener
                     .add_descriptor(call.id, file.as_fd(), placement, delivery.close_on_exec)
                     .ok()?;
                 process.table.set(number, entry);
                 Some(number)
             });
-            *outcome = Err(verdict::encode((delivery.finish)(
-                &added.collect::<Vec<_>>(),
-            )));
+            *numbers = Some(added.collect());
         }
         let _ = listener.answer(call.id, Err(Errno::INVAL));
     }

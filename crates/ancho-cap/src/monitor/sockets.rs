@@ -2,15 +2,14 @@
 
 use std::os::fd::AsFd;
 
-use crate::sys::file;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::descriptors::when;
-
 use super::table::Entry;
 use super::verdict::Change;
 use super::waiting::{self, Wait};
 use super::{Caller, Verdict};
+use crate::sys::file;
 use crate::{ECAPMODE, Errno, Rights};
 
 /// Even a failed send gives a UDP socket a port, where it could then receive from anyone. So one

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
-use ancho_sys::cap::tracer::Tracee;
+use ancho_sys::ptrace::{Options, Tracee};
 use ancho_sys::seccomp::Threads;
 use ancho_sys::socket;
 use rustix::fs::{Dir, OFlags};
@@ -17,6 +17,12 @@ use super::procfs::Procfs;
 use crate::sys::fork::{self, Parent};
 use crate::sys::{message, process::is_single_threaded};
 use crate::{Errno, filter};
+
+const STOPS: Options = Options {
+    seccomp: true,
+    // A first thread is not reported gone until the last is.
+    exiting: true,
+};
 
 /// Forks a monitor, and returns its id once it traces every thread of this process. It prints
 /// refusals to `trace`. With [`Parent::Shared`] this process must have one thread.
@@ -101,7 +107,7 @@ fn attach(
         trace: trace.map(rustix::io::dup).transpose()?,
     })?;
     let threads = if alone {
-        Tracee::numbered(pid).monitor(false)?;
+        Tracee::numbered(pid).seize(STOPS)?;
         vec![Tracee::numbered(pid)]
     } else {
         seize_all(&monitor.resources.procfs, pid)?
@@ -140,7 +146,7 @@ fn seize_all(procfs: &Procfs, pid: i32) -> Result<Vec<Tracee>, Errno> {
         let before = seized.len();
         for entry in Dir::new(procfs.open(&format!("{pid}/task"), OFlags::DIRECTORY)?)? {
             if let Ok(id) = entry?.file_name().to_string_lossy().parse()
-                && Tracee::numbered(id).monitor(false).is_ok()
+                && Tracee::numbered(id).seize(STOPS).is_ok()
             {
                 seized.push(Tracee::numbered(id));
             }

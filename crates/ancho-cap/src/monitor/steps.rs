@@ -2,19 +2,18 @@
 
 use std::mem;
 
-use crate::sys::process::REQUEST;
 use ancho_sys::Sysno;
-use ancho_sys::cap::tracer::{Registers, Tracee};
+use ancho_sys::ptrace::{Registers, Tracee};
 
 use super::borrowing::Sending;
 use super::caller::Caller;
 use super::events::Monitor;
-
 use super::verdict::{self, Change, Delivery, Verdict};
 use super::waiting::Wait;
 use super::{descriptors, dispatch};
 use crate::filter;
 use crate::request::Request;
+use crate::sys::process::REQUEST;
 
 /// The kernel's `ERESTARTSYS`: the call starts again unless a handler without `SA_RESTART` runs.
 pub(super) const RESTART: i64 = -512;
@@ -43,8 +42,9 @@ pub(super) enum State {
     Settling(Registers, Change),
     /// In the call that makes its change.
     Changing(Change),
-    /// In a call to the listener, with all signals but this mask's blocked only meanwhile.
-    Delivering(Registers, u64, Result<Delivery, i64>),
+    /// In a call to the listener, with all signals blocked in place of this mask. The numbers are
+    /// those that the listener has given it.
+    Delivering(Registers, u64, Delivery, Option<Vec<i32>>),
     /// In the calls that lend a descriptor.
     Sending(Box<Sending>),
 }
@@ -262,7 +262,7 @@ impl Monitor {
             Change::Deliver(delivery) | Change::Borrow(delivery) => {
                 // A handler that ran now would find the call half made.
                 let mask = thread.swap_signal_mask(u64::MAX).unwrap_or_default();
-                let state = State::Delivering(registers, mask, Ok(delivery));
+                let state = State::Delivering(registers, mask, delivery, None);
                 self.enter(
                     thread,
                     state,

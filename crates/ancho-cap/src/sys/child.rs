@@ -68,3 +68,9 @@ pub fn signal(pid: i32, signal: i32) -> Result<(), Errno> {
     // SAFETY: no pointer is passed.
     unsafe { syscall(Sysno::kill, [pid as usize, signal as usize]) }.map(drop)
 }
+
+/// Whether `thread` is one of the threads of the process `pid`.
+pub fn has_thread(pid: i32, thread: i32) -> bool {
+    // SAFETY: no pointer is passed, and signal zero is not sent.
+    unsafe { syscall(Sysno::tgkill, [pid as usize, thread as usize, 0]) != Err(Errno::SRCH) }
+}

@@ -1,3 +1,0 @@
-//! What the Capsicum library needs of ptrace.
-
-pub mod tracer;
