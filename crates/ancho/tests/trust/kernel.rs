@@ -1,8 +1,8 @@
 //! Random sequences of granted calls give the same results, errors and tree as they do bare. They
 //! still do among signals, while files are replaced from outside, and with awkward streams.
 
-use std::fs;
 use std::time::Duration;
+use std::{fs, thread};
 
 use ancho_testkit::*;
 use rustix::fs::{XattrFlags, getxattr, setxattr};
@@ -68,6 +68,54 @@ fn granted_calls_behave_as_they_do_bare(t: &Scene) {
             .concat();
         assert_complete(&transcript, 2);
         transcript
+    });
+}
+
+#[apply(each_engine_and_lean)]
+fn a_storm_of_signals_changes_nothing(t: &Scene) {
+    assert_same_as_bare(t, &[PLAIN, DELEGATED], |launcher, first_seed| {
+        let output = calls(t, launcher, first_seed, "storm").exits(0);
+        let signals: usize = output.stderr.trim().parse().unwrap();
+        assert!(signals > SEEDS, "only {signals} signals arrived");
+        assert_complete(&output.stdout, 1);
+        output.stdout
+    });
+}
+
+/// The first is in a writable folder. The others are granted read-only, by name.
+const SAVED: [&str; 3] = ["$W/writable", "$W/protected", "$O/named"];
+
+/// Saves each file as an editor does, by renaming a new one over it.
+fn save(t: &Scene, version: usize) {
+    for name in SAVED.iter().rev() {
+        let new = t.put(&format!("{name}.new"), format!("{version}\n"));
+        fs::rename(new, t.path(name)).unwrap();
+    }
+}
+
+#[apply(each_engine)]
+fn saves_from_outside_are_seen_and_lift_no_protection(t: &Scene) {
+    let policies = [PLAIN, DELEGATED].map(|flags| format!("{flags} -r $W/protected -r $O/named"));
+    let policies = policies.each_ref().map(String::as_str);
+    assert_same_as_bare(t, &policies, |launcher, first_seed| {
+        save(t, 1);
+        let mode = format!("saves {}", SAVED.join(" "));
+        let running = calls(t, launcher, first_seed, &mode).spawn();
+        let output = thread::scope(|scope| {
+            let waiter = scope.spawn(|| running.wait());
+            for version in (2..).take_while(|_| !waiter.is_finished()) {
+                save(t, version);
+                // This only leaves the program some of the processor.
+                thread::sleep(Duration::from_micros(200));
+            }
+            waiter.join().unwrap()
+        });
+        assert!(output.status.success(), "{output}");
+        let opened_for_writing: usize = output.stderr.trim().parse().unwrap();
+        assert_eq!(opened_for_writing > 0, launcher.is_empty(), "{launcher}");
+        assert!(!launcher.is_empty() || !output.stdout.contains("stale"));
+        assert_complete(&output.stdout, 1);
+        output.stdout
     });
 }
 
