@@ -108,7 +108,9 @@ fn a_program_can_be_run_as_soon_as_it_is_written(t: &Scene) {
 
 #[apply(each_engine_and_lean)]
 fn blocked_calls_hold_up_nobody_else(t: &Scene) {
-    let script = "for i in $(seq 40); do mkfifo fifo$i; cat fifo$i & done; sleep 0.3
+    // Each reader says that it is about to open its FIFO, and no writer comes until all have.
+    let script = "for i in $(seq 40); do mkfifo fifo$i; { : >ready$i; cat <fifo$i; } & done
+        for i in $(seq 40); do until [ -e ready$i ]; do sleep 0.01; done; done
         for i in $(seq 40); do echo x >fifo$i; done; wait";
     assert_eq!(t.run_sh(DELEGATED, script).succeeds(), "x\n".repeat(40));
 }
