@@ -106,7 +106,7 @@ fn saves_from_outside_are_seen_and_lift_no_protection(t: &Scene) {
             for version in (2..).take_while(|_| !waiter.is_finished()) {
                 save(t, version);
                 // This only leaves the program some of the processor.
-                thread::sleep(Duration::from_micros(200));
+                thread::sleep(Duration::from_millis(1));
             }
             waiter.join().unwrap()
         });
