@@ -32,6 +32,7 @@ static WAITING: LazyLock<(Arc<Agent>, Notification)> = LazyLock::new(|| {
         network: Default::default(),
         supervisor: Supervisor::new(|_| Err(Errno::PERM)),
         outer_view: None,
+        entries: Default::default(),
         inherited: Vec::new(),
     };
     let confined = Confined {

@@ -2,18 +2,15 @@
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, RwLock};
+use std::sync::{Arc, Mutex};
 
 use ancho_policy::Authority;
 use ancho_sys::confined::Confined;
 use ancho_sys::notify::Listener;
 
-use crate::files::{Created, Ptys, Staging};
+use crate::files::{EntryLock, FileState};
 use crate::intercept::{Tracer, Workers};
 use crate::{Family, Hooks, Inherited, Namespace, Network, Table, lock};
-
-/// One for all sandboxes of this process, since a nested one shares its folders with the outer.
-static ENTRIES: RwLock<()> = RwLock::new(());
 
 /// The files that a sandbox has, and its rights on them.
 #[derive(Debug, Default)]
@@ -39,6 +36,8 @@ pub struct Setup {
     pub supervisor: Option<crate::Supervisor>,
     /// The root of an outer sandbox's view, if this one has files from there.
     pub outer_view: Option<Arc<OwnedFd>>,
+    /// The outer sandbox's lock if this one is nested, and else a new one.
+    pub entries: EntryLock,
     /// The descriptors that the program starts with.
     pub inherited: Vec<Inherited>,
 }
@@ -54,15 +53,7 @@ pub struct Agent {
     pub(crate) view: Option<Arc<OwnedFd>>,
     /// Whether `view` is the sandbox's own root. If not, Landlock confines the agent.
     pub(crate) is_in_view: bool,
-    pub(crate) created: Created,
-    pub(crate) staging: Staging,
-    pub(crate) ptys: Ptys,
-    /// The private directories that have been made.
-    pub(crate) private: Mutex<Vec<PathBuf>>,
-    pub(crate) umask: OnceLock<rustix::fs::Mode>,
-    /// Held for writing across a rename or link, and for reading across any other change of a
-    /// directory, so that an entry is still of the type that was decided on.
-    pub(crate) entries: &'static RwLock<()>,
+    pub(crate) files: FileState,
     pub(crate) tracer: Tracer,
     pub(crate) workers: Workers,
 }
@@ -77,12 +68,7 @@ impl Agent {
             setup,
             family,
             listener: confined.listener,
-            created: Created::default(),
-            staging: Staging::default(),
-            ptys: Ptys::default(),
-            private: Mutex::default(),
-            umask: OnceLock::new(),
-            entries: &ENTRIES,
+            files: FileState::default(),
             tracer: Tracer::default(),
             workers: Workers::default(),
         })
@@ -102,8 +88,10 @@ impl Agent {
         self.family
     }
 
-    /// Temporary files, made beside a granted file, that were neither renamed onto it nor removed.
+    /// Keeps each temporary file that was made beside a granted file, and neither renamed onto it
+    /// nor removed, by copying it to a new folder in `TMPDIR`. Returns the paths of the copies. If
+    /// one cannot be made, the path is the one that the sandbox knew, at which there is no file.
     pub fn unsaved(&self) -> Vec<PathBuf> {
-        self.staging.paths()
+        self.files.temporaries.keep_leftovers()
     }
 }

@@ -10,7 +10,6 @@ use ancho_sys::signal::{self, Signal};
 use ancho_sys::{Errno, Sysno, remote_memory};
 use rustix::fs::Mode;
 
-use crate::files::NewFile;
 use crate::intercept::{Execution, Wait};
 use crate::{Agent, Event, Result, Status, Tree};
 
@@ -38,12 +37,6 @@ pub(crate) enum Reply {
     Value(i64),
     /// With a new descriptor.
     Descriptor { fd: OwnedFd, close_on_exec: bool },
-    /// With a descriptor of a new file, which is removed if the caller has no room for it.
-    Created {
-        fd: OwnedFd,
-        close_on_exec: bool,
-        file: NewFile,
-    },
     /// With a new descriptor of a pty, which becomes the caller's controlling terminal if it can.
     Terminal { fd: OwnedFd, close_on_exec: bool },
     /// With the caller in this directory.

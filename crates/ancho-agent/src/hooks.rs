@@ -75,8 +75,6 @@ pub enum Event {
     Allowed(PathBuf, Rights),
     /// It lacks these rights.
     Refused(PathBuf, Rights),
-    /// The directory that was refused was wanted for the sake of this entry.
-    RefusedFor(OsString),
     /// A hook has allowed this file.
     FileChecked(PathBuf),
     /// A hook has allowed this program, with the caller's arguments and then those that it gets.

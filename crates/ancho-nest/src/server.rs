@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use ancho_agent::{Petition, Supervisor};
+use ancho_agent::{EntryLock, Petition, Supervisor};
 use ancho_plan::requests::Requests;
 use ancho_plan::{Environment, Error};
 use ancho_policy::{Engine, Policy, Rights, Size};
@@ -58,6 +58,8 @@ pub struct NestedRun {
     pub descriptors: Vec<(RawFd, OwnedFd, Option<Rights>)>,
     /// The root of the outermost sandbox's view.
     pub view: Option<Arc<OwnedFd>>,
+    /// The outer agent's lock on the directories that both sandboxes can change.
+    pub entries: EntryLock,
     /// Where its agent can make a scratch directory.
     pub scratch: Option<PathBuf>,
     /// How many sandboxes are nested in the outermost one.
@@ -209,6 +211,7 @@ impl<L: Launcher> Server<L> {
             environment: Environment::of(&asked.environment),
             descriptors,
             view: connection.view,
+            entries: connection.entries,
             scratch: self.outer.scratch.clone(),
             count: Arc::clone(&self.count),
         };

@@ -75,13 +75,15 @@ impl Launch {
         let maps = &program.requests.maps;
         let network = network::setup(&command.policy.network, kernel, maps, traps, &hooks)?;
         let (nest, supervisor) = nested::open(command, &program.requests, &mut plan).unzip();
+        let outer = command.nested.as_ref();
         let agent = Setup {
             table,
             tree: Arc::new(plan.tree.into()),
             hooks,
             network,
             supervisor,
-            outer_view: command.nested.as_ref().and_then(|it| it.view.clone()),
+            outer_view: outer.and_then(|it| it.view.clone()),
+            entries: outer.map(|it| it.entries.clone()).unwrap_or_default(),
             inherited: handed.inherited,
         };
         Ok(Launch {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
-use ancho_agent::Supervisor;
+use ancho_agent::{EntryLock, Supervisor};
 use ancho_nest::{Client, Launcher, Nest, NestedRun, Outer};
 use ancho_plan::requests::Requests;
 use ancho_plan::{Environment, Plan, Traps};
@@ -27,6 +27,7 @@ pub(crate) struct Nested {
     pub(crate) environment: Environment,
     pub(crate) directory: PathBuf,
     pub(crate) view: Option<Arc<OwnedFd>>,
+    pub(crate) entries: EntryLock,
     pub(crate) scratch: Option<PathBuf>,
     count: Arc<AtomicUsize>,
 }
@@ -66,6 +67,7 @@ impl Launcher for Beside {
             environment: run.environment,
             directory: run.directory,
             view: run.view,
+            entries: run.entries,
             scratch: run.scratch,
             count: run.count,
         });

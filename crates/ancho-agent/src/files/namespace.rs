@@ -1,12 +1,8 @@
-//! What is at each path that a sandbox can name: Ostia's personal view of the file system.
+//! The sandbox's mount table: what is at each path that it can name.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-use ancho_policy::Authority;
 
 /// The tree in which a mount's source is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,58 +50,29 @@ pub enum Node {
     Mount(Mount),
 }
 
-#[derive(Clone, Debug, Default)]
-struct Tree {
-    /// `None` beneath a mount, for a real directory on the way to another node.
-    node: Option<Node>,
-    children: BTreeMap<OsString, Tree>,
-}
-
-/// The sandbox's tree of names. Its root is a scaffold unless something is put there.
+/// What is at each path of a sandbox. The root is a scaffold unless something is put there.
+///
+/// It holds only paths, so a file that is replaced from outside is found anew by its name.
 #[derive(Clone, Debug, Default)]
 pub struct Namespace {
-    tree: Tree,
+    nodes: BTreeMap<OsString, Node>,
     /// Each host path that is shown at another path, and that path.
     moved: Vec<(PathBuf, PathBuf)>,
-    skeleton: Option<PathBuf>,
-}
-
-/// The deepest node at or above a path.
-pub(super) struct Located<'a> {
-    pub(super) node: &'a Node,
-    /// The rest of the path, beneath the node.
-    pub(super) rest: &'a Path,
-}
-
-impl Located<'_> {
-    pub(super) fn is_exact(&self) -> bool {
-        self.rest.as_os_str().is_empty()
-    }
-}
-
-impl Mount {
-    pub(super) fn path_of(&self, rest: &Path) -> PathBuf {
-        joined(&self.source, rest)
-    }
-
-    /// Likewise for the `rest` of `inside`. Most mounts are at their own path, and need no copy.
-    pub(super) fn source_of<'a>(&self, inside: &'a Path, rest: &Path) -> Cow<'a, Path> {
-        let [text, source, tail] = [inside, &self.source, rest].map(|it| it.as_os_str().as_bytes());
-        match text.strip_prefix(source) {
-            Some([]) if tail.is_empty() => Cow::Borrowed(inside),
-            Some([b'/', after @ ..]) if after == tail => Cow::Borrowed(inside),
-            _ => Cow::Owned(self.path_of(rest)),
-        }
-    }
+    /// The host directory in which the agent makes a real directory for each scaffold.
+    pub(super) skeleton: Option<PathBuf>,
 }
 
 /// Joins without the trailing slash that an empty `rest` would leave.
 pub(super) fn joined(start: &Path, rest: &Path) -> PathBuf {
-    if rest.as_os_str().is_empty() {
+    if is_empty(rest) {
         start.to_owned()
     } else {
         start.join(rest)
     }
+}
+
+pub(super) fn is_empty(path: &Path) -> bool {
+    path.as_os_str().is_empty()
 }
 
 impl Namespace {
@@ -116,11 +83,7 @@ impl Namespace {
         {
             self.moved.push((mount.source.clone(), inside.to_owned()));
         }
-        let names = inside.iter().skip(1);
-        let tree = names.fold(&mut self.tree, |tree, name| {
-            tree.children.entry(name.to_owned()).or_default()
-        });
-        tree.node = Some(node);
+        self.nodes.insert(inside.into(), node);
     }
 
     /// Has scaffolds stand in the host directory `path`, made on demand, rather than in the view.
@@ -128,71 +91,86 @@ impl Namespace {
         self.skeleton = Some(path);
     }
 
-    pub(super) fn skeleton(&self) -> Option<&Path> {
-        self.skeleton.as_deref()
+    /// The deepest node at or above `path`, and the rest of the path beneath it. `path` is absolute
+    /// and has no empty name, `.` or `..`.
+    pub(super) fn locate<'p>(&self, path: &'p Path) -> (&Node, &'p Path) {
+        for above in path.ancestors() {
+            if let Some(node) = self.nodes.get(above.as_os_str()) {
+                return (node, path.strip_prefix(above).unwrap_or(path));
+            }
+        }
+        (&Node::Scaffold, path.strip_prefix("/").unwrap_or(path))
     }
 
-    /// Finds the node for `path`, which is absolute and has no empty name, `.` or `..`.
-    pub(super) fn locate<'a>(&'a self, path: &'a Path) -> Located<'a> {
-        let mut rest = path.as_os_str().as_bytes();
-        rest = rest.strip_prefix(b"/").unwrap_or(rest);
-        let mut tree = &self.tree;
-        let mut found = (tree.node.as_ref().unwrap_or(&Node::Scaffold), rest);
-        loop {
-            let mut parts = rest.splitn(2, |byte| *byte == b'/');
-            let name = OsStr::from_bytes(parts.next().unwrap_or_default());
-            let Some(child) = tree.children.get(name) else {
-                let rest = Path::new(OsStr::from_bytes(found.1));
-                return Located {
-                    node: found.0,
-                    rest,
-                };
-            };
-            (tree, rest) = (child, parts.next().unwrap_or_default());
-            found = tree.node.as_ref().map_or(found, |node| (node, rest));
+    /// The node at exactly `path`.
+    pub(super) fn node_at(&self, path: &Path) -> Option<&Node> {
+        let (node, rest) = self.locate(path);
+        is_empty(rest).then_some(node)
+    }
+
+    /// The mount that holds `path`, and the rest of the path beneath it.
+    pub(super) fn mount_of<'p>(&self, path: &'p Path) -> Option<(&Mount, &'p Path)> {
+        match self.locate(path) {
+            (Node::Mount(mount), rest) => Some((mount, rest)),
+            _ => None,
         }
     }
 
-    /// The nodes directly beneath `path`.
-    pub(super) fn children(&self, path: &Path) -> impl Iterator<Item = (&OsStr, &Node)> {
-        let tree = path
-            .iter()
-            .skip(1)
-            .try_fold(&self.tree, |tree, name| tree.children.get(name));
-        let children = tree.into_iter().flat_map(|tree| &tree.children);
-        children.filter_map(|(name, tree)| Some((name.as_os_str(), tree.node.as_ref()?)))
+    /// The rest of `path` beneath a mount of this kind.
+    pub(crate) fn within<'p>(&self, kind: MountKind, path: &'p Path) -> Option<&'p Path> {
+        let (mount, rest) = self.mount_of(path)?;
+        (mount.kind == kind).then_some(rest)
     }
 
-    /// The sandbox's name for what the kernel calls `path`. Of several, the one with most rights.
-    pub(crate) fn inside(&self, path: PathBuf, authority: &Authority) -> PathBuf {
-        let mut sources = self
-            .moved
-            .iter()
-            .map(|(source, _)| source)
-            .chain(&self.skeleton);
-        let text = path.as_os_str().as_bytes();
-        if !sources.any(|source| text.starts_with(source.as_os_str().as_bytes())) {
-            return path;
+    /// The real path of what is at `path`, in its mount's root.
+    pub(super) fn source_of(&self, path: &Path) -> Option<PathBuf> {
+        let (mount, rest) = self.mount_of(path)?;
+        Some(joined(&mount.source, rest))
+    }
+
+    pub(super) fn nodes(&self) -> impl Iterator<Item = (&Path, &Node)> {
+        let nodes = self.nodes.iter();
+        nodes.map(|(path, node)| (Path::new(path), node))
+    }
+
+    /// The nodes directly beneath `directory`.
+    pub(super) fn children(&self, directory: &Path) -> impl Iterator<Item = (&OsStr, &Node)> {
+        self.nodes()
+            .filter(move |(path, _)| path.parent() == Some(directory))
+            .filter_map(|(path, node)| Some((path.file_name()?, node)))
+    }
+
+    /// Every path at which the real path `source` is shown.
+    pub(super) fn names_of(&self, source: &Path) -> Vec<PathBuf> {
+        let mut names = vec![source.to_owned()];
+        for (start, inside) in &self.moved {
+            if let Ok(rest) = source.strip_prefix(start) {
+                names.push(joined(inside, rest));
+            }
         }
-        if let Some(rest) = self
-            .skeleton()
-            .and_then(|skeleton| path.strip_prefix(skeleton).ok())
-        {
-            return joined(Path::new("/"), rest);
+        // Another node may cover a name.
+        names.retain(|name| self.source_of(name).as_deref() == Some(source));
+        names
+    }
+
+    /// Whether `path` is a directory that shows only the way to grants.
+    pub fn is_scaffold(&self, path: &Path) -> bool {
+        self.node_at(path) == Some(&Node::Scaffold)
+    }
+
+    /// Whether `path` may be in a private directory, which covers the host's of the same name.
+    pub fn is_private(&self, path: &Path) -> bool {
+        self.mount_of(path).is_some_and(|(mount, _)| {
+            let is_temporary = matches!(mount.source.to_str(), Some("/tmp" | "/dev/shm"));
+            mount.kind == MountKind::Private || mount.root == Root::View && is_temporary
+        })
+    }
+
+    /// The host's path for what a grant of `path` would show.
+    pub fn on_host(&self, path: &Path) -> PathBuf {
+        match self.mount_of(path) {
+            Some((mount, rest)) if mount.kind != MountKind::Private => joined(&mount.source, rest),
+            _ => path.to_owned(),
         }
-        let others = self
-            .moved
-            .iter()
-            .filter_map(|(source, inside)| Some(joined(inside, path.strip_prefix(source).ok()?)));
-        let mut names: Vec<PathBuf> = others.collect();
-        if names.is_empty() {
-            return path;
-        }
-        let here = self.locate(&path);
-        if matches!(here.node, Node::Mount(mount) if mount.path_of(here.rest) == path) {
-            names.push(path.clone());
-        }
-        let rights = |name: &PathBuf| authority.at(name).rights().bits().count_ones();
-        names.into_iter().max_by_key(rights).unwrap_or(path)
     }
 }

@@ -1,110 +1,108 @@
 //! A `/proc` that shows only the sandbox's processes, and in which `self` is the caller.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 
 use ancho_policy::Rights;
 use ancho_sys::Errno;
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 
-use super::probe::{Found, SCAFFOLD, Step};
-use super::{Mount, MountKind, Node, Object, Root};
+use super::descriptor::into_path;
+use super::{Files, Found, MountKind, Root, own_path};
 use crate::Result;
-use crate::call::Call;
 
 /// The process or thread that a path beneath `/proc` is about.
-fn task_of(rest: &Path) -> Option<i32> {
+pub(super) fn task_of(rest: &Path) -> Option<i32> {
     rest.iter().next()?.to_str()?.parse().ok()
 }
 
-impl Call<'_> {
-    pub(super) fn probe_proc(
-        &self,
-        path: &Path,
-        mount: &Mount,
-        rest: &Path,
-        step: &Step,
-    ) -> Result<Found> {
-        let agent = self.agent;
-        if rest.as_os_str().is_empty() && mount.root == Root::Host {
-            return match step.is_last {
-                true => Object::new(path.to_owned(), SCAFFOLD, self.open_scaffold(path)?)
-                    .map(Found::Object),
-                false => Ok(Found::Directory),
-            };
+impl Files<'_> {
+    /// Whether `path`, which is in a `/proc`, is about no process outside the sandbox.
+    pub(super) fn shows_in_proc(&self, path: &Path) -> bool {
+        let Some((mount, rest)) = self.mounts().mount_of(path) else {
+            return false;
+        };
+        match (task_of(rest), mount.root) {
+            (Some(task), Root::Host) => self.agent.family.contains(task),
+            // The keeper is process 1 of a view.
+            (Some(task), Root::View) => task != 1,
+            // Its subdirectories name the devices and servers that the host has mounted.
+            (None, _) => !rest.parent().is_some_and(|above| above.starts_with("fs")),
         }
-        // Without `+lookup` on every level the walk would not have got here.
-        let rights = self.place(path).rights() & Rights::READ_ONLY;
-        let found = self.probe_mount(path, rights, mount, rest, &Step::EXACT);
-        // Asked after the open, which pins the task that had the number.
-        let is_own = task_of(rest).is_none_or(|task| match mount.root {
-            Root::Host => agent.family.contains(task),
-            Root::View => task != 1,
-        });
-        if !is_own {
-            return Err(Errno::NOENT);
-        }
-        match found? {
-            Found::Object(link) if link.kind() == FileType::Symlink && step.follow => {
-                match task_of(rest) {
-                    Some(_) => self.follow_magic_link(mount, rest).map(Found::Held),
-                    None => self.read_link(&link).map(Found::Link),
-                }
+    }
+
+    /// The names in the host's `/proc` that are shown, and whether each is a directory.
+    pub(super) fn proc_entries(&self, source: &Path) -> BTreeMap<OsString, bool> {
+        let mut entries = BTreeMap::new();
+        for entry in std::fs::read_dir(source).into_iter().flatten().flatten() {
+            if task_of(entry.file_name().as_ref()).is_none() {
+                entries.insert(entry.file_name(), entry.path().is_dir());
             }
-            found => Ok(found),
         }
+        for process in self.agent.family.members() {
+            entries.insert(process.to_string().into(), true);
+        }
+        entries
     }
 
-    /// A link beneath a process leads to what the process holds, not to a path.
-    fn follow_magic_link(&self, mount: &Mount, rest: &Path) -> Result<Object> {
-        let source = mount.path_of(rest);
-        let (directory, name) = source
-            .parent()
-            .zip(source.file_name())
-            .ok_or(Errno::NOENT)?;
-        let directory = self
-            .agent
-            .open_exactly(mount.root, directory, OFlags::PATH)?;
-        if mount.root == Root::Host
-            && !task_of(rest).is_some_and(|task| self.agent.family.contains(task))
-        {
+    /// Whether the symbolic link at `path` leads to what a process holds, and not to a path.
+    pub(super) fn is_magic_link(&self, path: &Path) -> bool {
+        let rest = self.mounts().within(MountKind::Proc, path);
+        rest.and_then(task_of).is_some()
+    }
+
+    /// The agent's own path to the magic link at `path`, and the directory that it passes through.
+    fn magic_link(&self, path: &Path) -> Result<(PathBuf, OwnedFd)> {
+        let directory = self.open_parent(path)?;
+        // This is asked after the open, which pins the task that had the number.
+        if !self.shows_in_proc(path) {
             return Err(Errno::NOENT);
         }
-        self.identify(rustix::fs::openat(
-            directory,
-            name,
-            OFlags::PATH | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?)
+        let name = path.file_name().ok_or(Errno::NOENT)?;
+        Ok((Path::new(&own_path(&directory)).join(name), directory))
     }
 
-    fn within_proc<'p>(&'p self, path: &'p Path) -> Option<&'p Path> {
-        let located = self.tree.namespace.locate(path);
-        matches!(located.node, Node::Mount(mount) if mount.kind == MountKind::Proc)
-            .then_some(located.rest)
+    /// The file that the magic link at `path` leads to.
+    pub(super) fn behind_magic_link(&self, path: &Path) -> Result<Found<'_>> {
+        let (link, _directory) = self.magic_link(path)?;
+        let fd = rustix::fs::open(&link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        self.identify_behind(&link, fd)
     }
 
-    pub(super) fn is_magic_link(&self, link: &Path) -> bool {
-        self.within_proc(link).and_then(task_of).is_some()
+    /// The text of a symbolic link, as the sandbox sees it.
+    pub(crate) fn read_link(&self, link: &Found<'_>) -> Result<Vec<u8>> {
+        let in_proc = self.mounts().within(MountKind::Proc, &link.path);
+        if let Some(name @ ("self" | "thread-self")) = in_proc.and_then(Path::to_str) {
+            return self.own_proc_link(name).map(String::into_bytes);
+        }
+        let text = rustix::fs::readlinkat(&link.fd, c"", Vec::new())?.into_bytes();
+        if self.is_magic_link(&link.path) && text.starts_with(b"/") {
+            let (link, _directory) = self.magic_link(&link.path)?;
+            let name = self.name_behind(&link, &into_path(text))?;
+            return Ok(name.into_os_string().into_vec());
+        }
+        // A link on the way to a grant can be followed, as a directory there can be crossed.
+        if !link.rights.contains(Rights::READ_SYMLINK) {
+            let directory = link.path.parent().unwrap_or(&link.path);
+            let rights = self.place(directory).rights();
+            self.require(directory, rights, Rights::READ_SYMLINK)?;
+        }
+        Ok(text)
     }
 
-    /// The text of `/proc/self` or `/proc/thread-self`, if `link` is one of them.
-    pub(super) fn own_proc_link(&self, link: &Path) -> Result<Option<Vec<u8>>> {
-        let name = self.within_proc(link).and_then(Path::to_str);
-        let Some(name @ ("self" | "thread-self")) = name else {
-            return Ok(None);
-        };
+    /// The text of `/proc/self` or `/proc/thread-self`.
+    fn own_proc_link(&self, name: &str) -> Result<String> {
         // The last number of each field is the one in the caller's own PID namespace.
-        let status = self.status()?;
-        let (process, thread) = status
-            .words("NStgid")
-            .last()
-            .zip(status.words("NSpid").last())
-            .ok_or(Errno::SRCH)?;
-        let text = if name == "self" {
-            process.to_owned()
+        let status = self.caller().status()?;
+        let innermost = |field| status.words(field).last().ok_or(Errno::SRCH);
+        let (process, thread) = (innermost("NStgid")?, innermost("NSpid")?);
+        if name == "self" {
+            Ok(process.to_owned())
         } else {
-            format!("{process}/task/{thread}")
-        };
-        Ok(Some(text.into_bytes()))
+            Ok(format!("{process}/task/{thread}"))
+        }
     }
 }

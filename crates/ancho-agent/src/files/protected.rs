@@ -1,21 +1,14 @@
 //! What the kernel checks as it crosses a directory, follows a link or finds a file that it was to
 //! create. The agent does those in its place, so it must check the same.
 
-use std::path::Path;
-use std::sync::LazyLock;
-
 use ancho_sys::Errno;
-use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, Stat, StatVfs, StatVfsMountFlags};
+use rustix::fs::{Access, AtFlags, FileType, Mode, StatVfsMountFlags};
 
-use super::{Node, Object, own_path};
+use super::{Files, Found};
 use crate::Result;
-use crate::call::Call;
 
 const NO_SYMFOLLOW: StatVfsMountFlags = StatVfsMountFlags::from_bits_retain(0x2000);
 const STRICTEST: u8 = 2;
-
-/// The agent's user, which is the sandbox's too.
-static USER: LazyLock<u32> = LazyLock::new(|| rustix::process::geteuid().as_raw());
 
 /// The value of `fs.protected_NAME`. One that cannot be read counts as on.
 fn setting(name: &str) -> u8 {
@@ -37,9 +30,9 @@ enum Act {
 impl Act {
     fn is_refused_in(self, directory: Mode, setting: impl Fn(&str) -> u8) -> bool {
         let is_public = directory.contains(Mode::WOTH);
-        let at_level = |name| match is_public {
-            true => setting(name) > 0,
-            false => directory.contains(Mode::WGRP) && setting(name) >= STRICTEST,
+        let at_level = |name| {
+            is_public && setting(name) > 0
+                || directory.contains(Mode::WGRP) && setting(name) >= STRICTEST
         };
         directory.contains(Mode::SVTX)
             && match self {
@@ -51,29 +44,13 @@ impl Act {
     }
 }
 
-/// Whether the kernel would refuse to end a path with a link that `owner` has in `directory`.
-pub fn is_planted_link(owner: u32, directory: &Stat) -> bool {
-    owner != rustix::process::geteuid().as_raw()
-        && owner != directory.st_uid
-        && Act::Follow.is_refused_in(Mode::from_raw_mode(directory.st_mode), setting)
-}
-
-/// Whether a file system is mounted with `nosymfollow`.
-pub fn follows_no_links(mount: &StatVfs) -> bool {
-    mount.f_flag.contains(NO_SYMFOLLOW)
-}
-
-impl Object {
+impl Found<'_> {
     /// Checks that names may be looked up in this directory. Its mode nearly always says so.
     pub(super) fn require_search(&self) -> Result<()> {
-        let enough = match self.stat.st_uid == *USER {
-            true => Mode::XUSR,
-            false => Mode::XGRP | Mode::XOTH,
-        };
-        match Mode::from_raw_mode(self.stat.st_mode).contains(enough) {
-            true => Ok(()),
-            false => rustix::fs::access(own_path(&self.fd), Access::EXEC_OK),
+        if Mode::from_raw_mode(self.stat.st_mode).contains(Mode::XUSR | Mode::XGRP | Mode::XOTH) {
+            return Ok(());
         }
+        self.access(Access::EXEC_OK)
     }
 
     /// Checks that this directory may be left by so many `..`, each of which is looked up in the
@@ -81,30 +58,33 @@ impl Object {
     pub(super) fn require_climb(&self, levels: usize) -> Result<()> {
         self.require_search()?;
         let climb = || rustix::fs::statat(&self.fd, "../".repeat(levels), AtFlags::empty());
-        match levels > 1 && climb().err() == Some(Errno::ACCESS) {
-            true => Err(Errno::ACCESS),
-            false => Ok(()),
+        if levels > 1 && climb().err() == Some(Errno::ACCESS) {
+            return Err(Errno::ACCESS);
         }
+        Ok(())
     }
 }
 
-impl Call<'_> {
+impl Files<'_> {
     /// The text of a link that is to be followed. `is_trailing` if the path has no name after it.
-    pub(crate) fn follow_link(&self, link: &Object, is_trailing: bool) -> Result<Vec<u8>> {
-        if is_trailing {
-            self.require_unplanted(link, Act::Follow)?;
+    pub(crate) fn follow_link(&self, link: &Found<'_>, is_trailing: bool) -> Result<Vec<u8>> {
+        // A link of the mount table's own has only a stand-in on the disk.
+        if self.mounts().mount_of(&link.path).is_some() {
+            if is_trailing {
+                self.require_unplanted(link, Act::Follow)?;
+            }
+            if rustix::fs::fstatvfs(&link.fd)?
+                .f_flag
+                .contains(NO_SYMFOLLOW)
+            {
+                return Err(Errno::LOOP);
+            }
         }
-        let mount = rustix::fs::fstatvfs(&link.fd)?;
-        // A link of the namespace itself has only a stand-in on that mount.
-        let is_real = || !matches!(self.node_at(&link.path), Node::Link(_));
-        match follows_no_links(&mount) && is_real() {
-            true => Err(Errno::LOOP),
-            false => self.read_link(link),
-        }
+        self.read_link(link)
     }
 
     /// Checks that `O_CREAT` may settle for `file`, which is already there.
-    pub(super) fn require_expected(&self, file: &Object) -> Result<()> {
+    pub(super) fn require_unplanted_file(&self, file: &Found<'_>) -> Result<()> {
         match file.kind() {
             // No user can plant a device, and `/dev/null` is opened so all the time.
             FileType::Directory | FileType::CharacterDevice | FileType::BlockDevice => Ok(()),
@@ -112,28 +92,18 @@ impl Call<'_> {
         }
     }
 
-    fn node_at<'p>(&'p self, path: &'p Path) -> &'p Node {
-        self.tree.namespace.locate(path).node
-    }
-
     /// Refuses what another user may have left in a shared directory, such as `/tmp`.
-    fn require_unplanted(&self, entry: &Object, act: Act) -> Result<()> {
-        if entry.stat.st_uid == *USER {
+    fn require_unplanted(&self, entry: &Found<'_>, act: Act) -> Result<()> {
+        let owner = entry.stat.st_uid;
+        if owner == rustix::process::geteuid().as_raw() {
             return Ok(());
         }
-        let located = self.tree.namespace.locate(&entry.path);
-        let Node::Mount(mount) = located.node else {
-            return Ok(());
-        };
-        let source = mount.source_of(&entry.path, located.rest);
-        let parent = source.parent().unwrap_or(&source);
-        let directory = self.agent.open_exactly(mount.root, parent, OFlags::PATH)?;
-        let directory = rustix::fs::fstat(directory)?;
+        let directory = rustix::fs::fstat(self.open_parent(&entry.path)?)?;
         let mode = Mode::from_raw_mode(directory.st_mode);
-        match directory.st_uid != entry.stat.st_uid && act.is_refused_in(mode, setting) {
-            true => Err(Errno::ACCESS),
-            false => Ok(()),
+        if directory.st_uid != owner && act.is_refused_in(mode, setting) {
+            return Err(Errno::ACCESS);
         }
+        Ok(())
     }
 }
 

@@ -5,9 +5,9 @@ use std::os::fd::RawFd;
 use ancho_sys::Errno;
 use rustix::fs::{AtFlags, OFlags, ResolveFlags};
 
-use super::probe::Aim;
+use super::Files;
+use super::names::flags_behind;
 use crate::Result;
-use crate::call::Call;
 
 /// A path, and how to look it up.
 #[derive(Clone, Debug)]
@@ -15,11 +15,14 @@ pub(crate) struct Target {
     /// The caller's descriptor where a relative path starts, or `AT_FDCWD`.
     pub(crate) start: RawFd,
     pub(crate) path: Vec<u8>,
-    pub(super) follow: bool,
+    /// Whether a symbolic link at the end is followed.
+    pub(crate) follow: bool,
     /// Whether an empty path names `start` itself.
-    pub(super) may_be_empty: bool,
-    pub(super) resolve: ResolveFlags,
-    pub(super) aim: Aim,
+    pub(crate) may_be_empty: bool,
+    /// The flags of `openat2`.
+    pub(crate) resolve: ResolveFlags,
+    /// Whether the lookup refuses what `O_CREAT` does: another user's file in a shared directory.
+    pub(crate) creates: bool,
 }
 
 impl Target {
@@ -30,7 +33,7 @@ impl Target {
             follow: true,
             may_be_empty: false,
             resolve: ResolveFlags::empty(),
-            aim: Aim::Find,
+            creates: false,
         }
     }
 
@@ -46,83 +49,49 @@ impl Target {
         self.may_be_empty && self.path.is_empty()
     }
 
-    /// Whether a symbolic link at the end is followed.
     pub(crate) fn following(self, follow: bool) -> Target {
         Target { follow, ..self }
     }
 
     /// Applies the flags of an `*at` call, which may hold `others` besides the usual two.
-    pub(crate) fn with_flags(self, flags: u32, others: AtFlags) -> Result<Target> {
+    pub(crate) fn with_flags(mut self, flags: u32, others: AtFlags) -> Result<Target> {
         let flags = AtFlags::from_bits_retain(flags);
         if !(others | AtFlags::EMPTY_PATH | AtFlags::SYMLINK_NOFOLLOW).contains(flags) {
             return Err(Errno::INVAL);
         }
-        Ok(Target {
-            follow: !flags.contains(AtFlags::SYMLINK_NOFOLLOW),
-            may_be_empty: self.may_be_empty || flags.contains(AtFlags::EMPTY_PATH),
-            ..self
-        })
-    }
-
-    /// Applies the flags of `openat2`.
-    pub(crate) fn resolving(self, resolve: ResolveFlags) -> Target {
-        Target { resolve, ..self }
-    }
-
-    /// Lets the lookup open the file with `flags`, which only read, where that is allowed whatever
-    /// the file turns out to be. It saves opening it twice.
-    pub(crate) fn opening(self, flags: OFlags) -> Target {
-        Target {
-            aim: Aim::Open(flags),
-            ..self
-        }
-    }
-
-    /// Has the lookup refuse what `O_CREAT` does: another user's file in a shared directory.
-    pub(crate) fn creating(self) -> Target {
-        Target {
-            aim: Aim::Create,
-            ..self
-        }
-    }
-
-    /// Lets the lookup fail with `EINVAL` once it knows that the file is no symbolic link.
-    pub(crate) fn seeking_link(self) -> Target {
-        Target {
-            aim: Aim::Link,
-            ..self
-        }
+        self.follow = !flags.contains(AtFlags::SYMLINK_NOFOLLOW);
+        self.may_be_empty |= flags.contains(AtFlags::EMPTY_PATH);
+        Ok(self)
     }
 }
 
-impl Call<'_> {
+impl Files<'_> {
     /// The path in argument `path`.
     pub(crate) fn path(&self, path: usize) -> Result<Target> {
-        let text = self.read_string(self.args[path], libc::PATH_MAX as usize)?;
+        let caller = self.caller();
+        let text = caller.read_string(caller.args[path], libc::PATH_MAX as usize)?;
         Ok(Target::new(libc::AT_FDCWD, text))
     }
 
     /// The path in argument `path`, from the directory in argument `start`.
     pub(crate) fn path_at(&self, start: usize, path: usize) -> Result<Target> {
-        Ok(Target {
-            start: self.int(start),
-            ..self.path(path)?
-        })
+        Ok(Target::new(self.caller().int(start), self.path(path)?.path))
     }
 
     /// The descriptor in argument `fd`.
     pub(crate) fn fd(&self, fd: usize) -> Result<Target> {
-        match self.int(fd) {
+        match self.caller().int(fd) {
             ..0 => Err(Errno::BADF),
             fd => Ok(Target::held(fd)),
         }
     }
 
-    /// Likewise, for a call that takes no `O_PATH` descriptor.
+    /// The descriptor in argument `fd`, for a call that takes no `O_PATH` descriptor.
     pub(crate) fn open_fd(&self, fd: usize) -> Result<Target> {
-        match self.fd(fd)? {
-            target if self.only_pins(target.start) => Err(Errno::BADF),
-            target => Ok(target),
+        let target = self.fd(fd)?;
+        if flags_behind(&self.link_to(target.start)).contains(OFlags::PATH) {
+            return Err(Errno::BADF);
         }
+        Ok(target)
     }
 }

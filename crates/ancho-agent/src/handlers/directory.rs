@@ -7,38 +7,45 @@ use ancho_sys::Errno;
 use rustix::fs::OFlags;
 
 use crate::Result;
-use crate::call::{Call, Reply};
-use crate::files::{Target, reopen};
+use crate::call::Reply;
+use crate::files::{Files, REMOVED, Target, reopen};
 
 /// Landlock has no say in `chdir`, so the call can never be left to the kernel.
-pub(crate) fn chdir(call: &Call, target: Target) -> Result<Reply> {
-    let directory = call.find(&target, Rights::CHDIR)?.directory()?;
-    call.require(&directory.path, directory.rights, Rights::CHDIR)?;
+pub(crate) fn chdir(files: &Files, target: Target) -> Result<Reply> {
+    let directory = files.find(&target, Rights::CHDIR)?.directory()?;
+    let directory = directory.require(Rights::CHDIR)?;
+    if let Some(stand_in) = files.stand_in_to_enter(&directory)? {
+        return Ok(Reply::Enter(stand_in));
+    }
     // The caller holds the descriptor for a moment, so it is open only if it may be read.
-    let open = directory
-        .rights
-        .contains(Rights::CONTENTS)
-        .then(|| reopen(&directory.fd, OFlags::RDONLY).ok());
-    Ok(Reply::Enter(open.flatten().unwrap_or(directory.fd)))
+    if directory.rights.contains(Rights::CONTENTS)
+        && let Ok(open) = reopen(&directory, OFlags::RDONLY)
+    {
+        return Ok(Reply::Enter(open));
+    }
+    Ok(Reply::Enter(directory.into_fd()))
 }
 
 /// Entering a directory that is already held gains nothing, since every lookup from there is
 /// decided by its path. So a descriptor that is swapped after this check does no harm.
-pub(crate) fn fchdir(call: &Call) -> Result<Reply> {
-    let directory = call.held(call.fd(0)?.start)?.directory()?;
-    call.require(&directory.path, directory.rights, Rights::CHDIR)?;
-    Ok(Reply::Continue)
+pub(crate) fn fchdir(files: &Files) -> Result<Reply> {
+    let directory = files.held(files.fd(0)?.start)?.directory()?;
+    match files.stand_in_to_enter(&directory.require(Rights::CHDIR)?)? {
+        Some(stand_in) => Ok(Reply::Enter(stand_in)),
+        None => Ok(Reply::Continue),
+    }
 }
 
-pub(crate) fn getcwd(call: &Call) -> Result<Reply> {
-    let mut path = call.name_of(libc::AT_FDCWD)?.into_os_string().into_vec();
-    if path.ends_with(b" (deleted)") && call.held(libc::AT_FDCWD)?.stat.st_nlink == 0 {
+pub(crate) fn getcwd(files: &Files) -> Result<Reply> {
+    let [buffer, size, ..] = files.caller().args;
+    let mut path = files.name_of(libc::AT_FDCWD)?.into_os_string().into_vec();
+    if path.ends_with(REMOVED) && files.held(libc::AT_FDCWD)?.stat.st_nlink == 0 {
         return Err(Errno::NOENT);
     }
     path.push(0);
-    if path.len() as u64 > call.args[1] {
+    if path.len() as u64 > size {
         return Err(Errno::RANGE);
     }
-    call.write(call.args[0], &path)?;
+    files.caller().write(buffer, &path)?;
     Ok(Reply::Value(path.len() as i64))
 }

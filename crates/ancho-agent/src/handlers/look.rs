@@ -1,133 +1,126 @@
 //! Calls that look at a file without opening it.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use ancho_policy::Rights;
 use ancho_sys::{Errno, file};
 use rustix::fs::inotify::WatchFlags;
-use rustix::fs::{Access, AtFlags, FileType};
+use rustix::fs::{Access, AtFlags};
 
 use crate::Result;
-use crate::call::{Call, Reply};
-use crate::files::{Object, Target, own_path};
+use crate::call::Reply;
+use crate::files::{Files, Target, own_path};
 
 const STAT_FLAGS: AtFlags = AtFlags::NO_AUTOMOUNT
     .union(AtFlags::STATX_FORCE_SYNC)
     .union(AtFlags::STATX_DONT_SYNC);
 
-/// Holding a file allows `fstat`, which is never trapped, so it needs no decision here either.
-fn seen(call: &Call, target: &Target) -> Result<Object> {
-    match target.is_held() && target.start != libc::AT_FDCWD {
-        true => Object::new(Default::default(), Rights::STAT, call.pin(target.start)?),
-        false => call.resolve(target, Rights::STAT),
+/// Pins the file of a `stat` call. Holding a file allows `fstat`, so that needs no decision.
+fn pin_to_stat(files: &Files, target: &Target) -> Result<OwnedFd> {
+    if target.is_held() && target.start != libc::AT_FDCWD {
+        files.pin(target.start)
+    } else {
+        Ok(files.resolve(target, Rights::STAT)?.into_fd())
     }
 }
 
 /// The first two arguments of `newfstatat` or `statx`, whose path may be null.
-fn stat_target(call: &Call, flags: u32) -> Result<Target> {
-    let is_held = call.args[1] == 0 && flags & AtFlags::EMPTY_PATH.bits() != 0;
-    let target = if is_held {
-        Target::held(call.int(0))
+fn stat_target(files: &Files, flags: u32) -> Result<Target> {
+    let caller = files.caller();
+    if caller.args[1] == 0 && flags & AtFlags::EMPTY_PATH.bits() != 0 {
+        Target::held(caller.int(0)).with_flags(flags, STAT_FLAGS)
     } else {
-        call.path_at(0, 1)?
-    };
-    target.with_flags(flags, STAT_FLAGS)
+        files.path_at(0, 1)?.with_flags(flags, STAT_FLAGS)
+    }
 }
 
-pub(crate) fn stat(call: &Call, target: Target, buffer: u64) -> Result<Reply> {
-    let held = (target.is_held() && target.start >= 0).then(|| call.stat_held(target.start).ok());
-    let stat = held
-        .flatten()
-        .map_or_else(|| seen(call, &target).map(|object| object.stat), Ok)?;
-    call.write(buffer, file::stat_bytes(&stat))?;
+/// The agent is outside a view's user namespace, so the owner and group are the host's.
+pub(crate) fn stat(files: &Files, target: Target, buffer: u64) -> Result<Reply> {
+    let stat = rustix::fs::fstat(pin_to_stat(files, &target)?)?;
+    files.caller().write(buffer, file::stat_bytes(&stat))?;
     Ok(Reply::DONE)
 }
 
-pub(crate) fn newfstatat(call: &Call) -> Result<Reply> {
-    stat(call, stat_target(call, call.flags(3))?, call.args[2])
+pub(crate) fn newfstatat(files: &Files) -> Result<Reply> {
+    let caller = files.caller();
+    stat(files, stat_target(files, caller.flags(3))?, caller.args[2])
 }
 
-pub(crate) fn statx(call: &Call) -> Result<Reply> {
-    let object = seen(call, &stat_target(call, call.flags(2))?)?;
-    call.write(
-        call.args[4],
-        &file::statx_bytes(object.fd.as_fd(), call.flags(2), call.flags(3))?,
-    )?;
+pub(crate) fn statx(files: &Files) -> Result<Reply> {
+    let caller = files.caller();
+    let (flags, mask) = (caller.flags(2), caller.flags(3));
+    let fd = pin_to_stat(files, &stat_target(files, flags)?)?;
+    caller.write(caller.args[4], &file::statx_bytes(fd.as_fd(), flags, mask)?)?;
     Ok(Reply::DONE)
 }
 
-pub(crate) fn statfs(call: &Call) -> Result<Reply> {
-    let object = call.resolve(&call.path(0)?, Rights::STAT)?;
-    call.write(call.args[1], &file::statfs_bytes(object.fd.as_fd())?)?;
+pub(crate) fn statfs(files: &Files) -> Result<Reply> {
+    let caller = files.caller();
+    let file = files.resolve(&files.path(0)?, Rights::STAT)?;
+    caller.write(caller.args[1], &file::statfs_bytes(file.as_fd())?)?;
     Ok(Reply::DONE)
 }
 
 /// Answers for the policy as well as for the file's permissions. Asking is no attempt, so a no is
 /// not a refusal.
-pub(crate) fn access(call: &Call, target: Target, mode: u32) -> Result<Reply> {
+pub(crate) fn access(files: &Files, target: Target, mode: u32) -> Result<Reply> {
+    const CHANGE_DIRECTORY: Rights = Rights::CREATE_FILE
+        .union(Rights::CREATE_DIR)
+        .union(Rights::ADD_LINK)
+        .union(Rights::UNLINK_FILE);
     if mode > 7 {
         return Err(Errno::INVAL);
     }
     let mode = Access::from_bits_retain(mode);
-    let object = call.find(&target, Rights::STAT)?;
-    let (write, execute) = match object.is_directory() {
-        true => (
-            Rights::CREATE_FILE | Rights::CREATE_DIR | Rights::ADD_LINK | Rights::UNLINK_FILE,
-            Rights::LOOKUP,
-        ),
-        false => (Rights::APPEND, Rights::EXEC),
+    let file = files.find(&target, Rights::STAT)?;
+    let rights = if file.is_directory() {
+        [Rights::CONTENTS, CHANGE_DIRECTORY, Rights::LOOKUP]
+    } else {
+        [Rights::READ, Rights::APPEND, Rights::EXEC]
     };
-    let asked = [
-        (Access::READ_OK, object.right_to_read()),
-        (Access::WRITE_OK, write),
-        (Access::EXEC_OK, execute),
-    ];
-    if asked
-        .iter()
-        .any(|(bit, rights)| mode.contains(*bit) && !object.rights.intersects(*rights))
-    {
-        return Err(Errno::ACCESS);
+    let bits = [Access::READ_OK, Access::WRITE_OK, Access::EXEC_OK];
+    for (bit, rights) in bits.into_iter().zip(rights) {
+        if mode.contains(bit) && !file.rights.intersects(rights) {
+            return Err(Errno::ACCESS);
+        }
     }
     if !mode.is_empty() {
-        rustix::fs::access(own_path(&object.fd), mode)?;
+        file.access(mode)?;
     }
     Ok(Reply::DONE)
 }
 
-pub(crate) fn readlink(call: &Call, target: Target, buffer: u64, size: i32) -> Result<Reply> {
-    let size = usize::try_from(size)
-        .ok()
-        .filter(|size| *size > 0)
-        .ok_or(Errno::INVAL)?;
-    let is_held = target.path.is_empty();
-    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
-    let link = call.find(
-        &target.with_flags(flags.bits(), flags)?.seeking_link(),
-        Rights::READ_SYMLINK,
-    )?;
-    if link.kind() != FileType::Symlink {
-        return Err(if is_held { Errno::NOENT } else { Errno::INVAL });
+pub(crate) fn readlink(files: &Files, mut target: Target, buffer: u64, size: i32) -> Result<Reply> {
+    if size <= 0 {
+        return Err(Errno::INVAL);
     }
-    let mut text = call.read_link(&link)?;
-    text.truncate(size);
-    call.write(buffer, &text)?;
+    (target.follow, target.may_be_empty) = (false, true);
+    let link = files.find(&target, Rights::READ_SYMLINK)?;
+    if !link.kind().is_symlink() {
+        return Err(if target.is_held() {
+            Errno::NOENT
+        } else {
+            Errno::INVAL
+        });
+    }
+    let mut text = files.read_link(&link)?;
+    text.truncate(size as usize);
+    files.caller().write(buffer, &text)?;
     Ok(Reply::Value(text.len() as i64))
 }
 
 /// A watch on a directory reports its entries' names, so it takes the right to list it.
-pub(crate) fn inotify_add_watch(call: &Call) -> Result<Reply> {
-    let flags = WatchFlags::from_bits_retain(call.flags(2));
-    let object = call.find(
-        &call
-            .path(1)?
-            .following(!flags.contains(WatchFlags::DONT_FOLLOW)),
-        Rights::READ,
-    )?;
-    call.require(&object.path, object.rights, object.right_to_read())?;
-    let watch = rustix::fs::inotify::add_watch(
-        call.fetch(call.int(0))?,
-        own_path(&object.fd),
+pub(crate) fn inotify_add_watch(files: &Files) -> Result<Reply> {
+    let caller = files.caller();
+    let flags = WatchFlags::from_bits_retain(caller.flags(2));
+    let follow = !flags.contains(WatchFlags::DONT_FOLLOW);
+    let file = files.find(&files.path(1)?.following(follow), Rights::READ)?;
+    let right = file.right_to_read();
+    let file = file.require(right)?;
+    let (inotify, flags) = (
+        caller.fetch(caller.int(0))?,
         flags - WatchFlags::DONT_FOLLOW,
-    )?;
+    );
+    let watch = rustix::fs::inotify::add_watch(inotify, own_path(&file), flags)?;
     Ok(Reply::Value(watch.into()))
 }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use ancho_policy::Authority;
 use ancho_sys::Errno;
 
-use crate::Result;
 use crate::call::{Call, Reply};
+use crate::{EntryLock, Result};
 
 /// A connection from the sandbox, and what the agent knows of it.
 #[derive(Debug)]
@@ -20,6 +20,8 @@ pub struct Petition {
     pub authority: Authority,
     /// The root of the view that its files are in.
     pub view: Option<Arc<OwnedFd>>,
+    /// The lock that a sandbox nested in it must share.
+    pub entries: EntryLock,
 }
 
 /// Takes petitions, without blocking.
@@ -50,6 +52,7 @@ pub(crate) fn connect(call: &Call) -> Result<Reply> {
         socket,
         authority,
         view: agent.view.clone(),
+        entries: agent.setup.entries.clone(),
     })?;
     Ok(Reply::Descriptor {
         fd: theirs.into(),

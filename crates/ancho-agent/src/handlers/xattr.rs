@@ -5,15 +5,16 @@ use ancho_sys::Errno;
 use rustix::fs::XattrFlags;
 
 use crate::Result;
-use crate::call::{Call, Reply};
-use crate::files::{Target, own_path};
+use crate::call::Reply;
+use crate::files::{Files, Target, own_path};
 
 // The kernel's limits.
 const LONGEST_NAME: usize = 255;
 const LARGEST_VALUE: u64 = 65536;
 
-fn name(call: &Call) -> Result<Vec<u8>> {
-    match call.read_string(call.args[1], LONGEST_NAME + 1) {
+fn name(files: &Files) -> Result<Vec<u8>> {
+    let caller = files.caller();
+    match caller.read_string(caller.args[1], LONGEST_NAME + 1) {
         Err(Errno::NAMETOOLONG) => Err(Errno::RANGE),
         result => result,
     }
@@ -28,61 +29,60 @@ fn right_to_change(name: &[u8]) -> Rights {
     }
 }
 
-/// Fills the caller's buffer, or with a size of zero says how large it must be.
+/// Fills the caller's buffer, whose address and size are in argument `buffer` and the next. With a
+/// size of zero, says how large it must be.
 fn fill(
-    call: &Call,
-    address: u64,
-    size: u64,
+    files: &Files,
+    buffer: usize,
     read: impl FnOnce(&mut [u8]) -> Result<usize>,
 ) -> Result<Reply> {
+    let caller = files.caller();
+    let (address, size) = (caller.args[buffer], caller.args[buffer + 1]);
     // `rustix` reports a length of zero for an empty buffer, so a question of size reads it all.
     let room = match size {
         0 => LARGEST_VALUE,
         _ => size.min(LARGEST_VALUE),
     };
-    let mut buffer = vec![0; room as usize];
-    let length = read(&mut buffer)?;
+    let mut bytes = vec![0; room as usize];
+    let length = read(&mut bytes)?;
     if size > 0 {
-        call.write(address, &buffer[..length])?;
+        caller.write(address, &bytes[..length])?;
     }
     Ok(Reply::Value(length as i64))
 }
 
-pub(crate) fn get(call: &Call, target: Target) -> Result<Reply> {
-    let name = name(call)?;
-    let file = call.resolve(&target, Rights::READ_EXTATTR)?;
-    fill(call, call.args[2], call.args[3], |buffer| {
-        rustix::fs::getxattr(own_path(&file.fd), name, buffer)
+pub(crate) fn get(files: &Files, target: Target) -> Result<Reply> {
+    let name = name(files)?;
+    let file = files.resolve(&target, Rights::READ_EXTATTR)?;
+    fill(files, 2, |bytes| {
+        rustix::fs::getxattr(own_path(&file), name, bytes)
     })
 }
 
-pub(crate) fn list(call: &Call, target: Target) -> Result<Reply> {
-    let file = call.resolve(&target, Rights::READ_EXTATTR)?;
-    fill(call, call.args[1], call.args[2], |buffer| {
-        rustix::fs::listxattr(own_path(&file.fd), buffer)
+pub(crate) fn list(files: &Files, target: Target) -> Result<Reply> {
+    let file = files.resolve(&target, Rights::READ_EXTATTR)?;
+    fill(files, 1, |bytes| {
+        rustix::fs::listxattr(own_path(&file), bytes)
     })
 }
 
-pub(crate) fn set(call: &Call, target: Target) -> Result<Reply> {
-    let name = name(call)?;
-    if call.args[3] > LARGEST_VALUE {
+pub(crate) fn set(files: &Files, target: Target) -> Result<Reply> {
+    let (caller, name) = (files.caller(), name(files)?);
+    let [_, _, address, size, ..] = caller.args;
+    if size > LARGEST_VALUE {
         return Err(Errno::TOOBIG);
     }
-    let mut value = vec![0; call.args[3] as usize];
-    call.read_into(call.args[2], &mut value)?;
-    let file = call.resolve(&target, right_to_change(&name))?;
-    rustix::fs::setxattr(
-        own_path(&file.fd),
-        name,
-        &value,
-        XattrFlags::from_bits_retain(call.flags(4)),
-    )?;
+    let mut value = vec![0; size as usize];
+    caller.read_into(address, &mut value)?;
+    let file = files.resolve(&target, right_to_change(&name))?;
+    let flags = XattrFlags::from_bits_retain(caller.flags(4));
+    rustix::fs::setxattr(own_path(&file), name, &value, flags)?;
     Ok(Reply::DONE)
 }
 
-pub(crate) fn remove(call: &Call, target: Target) -> Result<Reply> {
-    let name = name(call)?;
-    let file = call.resolve(&target, right_to_change(&name))?;
-    rustix::fs::removexattr(own_path(&file.fd), name)?;
+pub(crate) fn remove(files: &Files, target: Target) -> Result<Reply> {
+    let name = name(files)?;
+    let file = files.resolve(&target, right_to_change(&name))?;
+    rustix::fs::removexattr(own_path(&file), name)?;
     Ok(Reply::DONE)
 }

@@ -146,17 +146,6 @@ impl<'a> Call<'a> {
             Reply::Value(value) => value,
             Reply::Continue => return Ok(None),
             Reply::Descriptor { fd, close_on_exec } => self.give(fd, close_on_exec)?,
-            Reply::Created {
-                fd,
-                close_on_exec,
-                file,
-            } => {
-                let given = self.give(fd, close_on_exec);
-                if given == Err(Errno::MFILE) {
-                    file.take_back(self.agent);
-                }
-                given?
-            }
             Reply::Terminal { fd, close_on_exec } => {
                 let number = self.give(fd, close_on_exec)?;
                 // The kernel lets the caller take control just when it would have by opening.

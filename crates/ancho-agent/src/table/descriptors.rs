@@ -9,7 +9,7 @@ use linux_raw_sys::ioctl::{FS_IOC_FIEMAP, FS_IOC_FSGETXATTR, FS_IOC_GETFLAGS, SI
 
 use super::files::ATTRIBUTES;
 use super::{ALWAYS, Row, Traps as T, allow, delegate, refuse};
-use crate::handlers::{guard, metadata, process, supervisor, terminal};
+use crate::handlers::{guard, metadata, open, process, supervisor};
 
 /// The bits of `memfd_create`'s flags that are neither a flag nor a huge page's size.
 const MFD_UNDEFINED: u32 = 0x03ff_ffe0;
@@ -31,7 +31,7 @@ pub(super) const ROWS: &[Row] = &[
     refuse(ioctl, Errno::PERM).only(&is(libc::TIOCLINUX)),
     refuse(ioctl, Errno::PERM).only(&is(libc::TIOCSETD)),
     // This opens a pty, which Landlock cannot tell from the host's.
-    delegate(ioctl, T::PTYS, terminal::open_peer).only(&is(libc::TIOCGPTPEER)),
+    delegate(ioctl, T::PTYS, open::open_pty_peer).only(&is(libc::TIOCGPTPEER)),
     delegate(ioctl, T::GROUP_SIGNALS, guard::set_signalling).only(&is(libc::FIOASYNC)),
     // Terminals, and what every descriptor has: FIONREAD, FIONBIO, FIOCLEX.
     allow(ioctl).only(&of_type(b'T')),

@@ -7,9 +7,7 @@ use rustix::fs::{AtFlags, OFlags};
 
 use super::{Handler, Row, Traps as T, allow, delegate, refuse};
 use crate::handlers::metadata::Precision;
-use crate::handlers::{
-    change, directory, exec, look, metadata, open as opening, rename as renaming, xattr,
-};
+use crate::handlers::{change, directory, exec, look, metadata, open as opening, xattr};
 
 pub(super) const WRITING: u32 = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) as u32;
 /// Ptys are opened for both.
@@ -71,6 +69,7 @@ pub(super) const ROWS: &[Row] = &[
 
     // The C library's `fstat` is this call too, and the filter cannot see that its path is empty.
     delegate(newfstatat,   T::LOOK,       look::newfstatat),
+    delegate(fstat,        T::OWNERS,     |c| look::stat(c, c.fd(0)?, c.args[1])),
     delegate(statx,        T::LOOK,       look::statx),
     delegate(statfs,       T::LOOK,       look::statfs),
     delegate(faccessat,    T::LOOK,       |c| look::access(c, c.path_at(0, 1)?, c.flags(2))),
@@ -97,10 +96,10 @@ pub(super) const ROWS: &[Row] = &[
     delegate(mknodat,      T::CHANGE,     |c| change::mknod(c, c.path_at(0, 1)?, c.flags(2))),
     delegate(symlinkat,    T::CHANGE,     |c| change::symlink(c, c.path(0)?, c.path_at(1, 2)?)),
     delegate(unlinkat,     T::CHANGE,     |c| change::unlink(c, c.path_at(0, 1)?, c.flags(2))),
-    delegate(truncate,     T::CHANGE,     change::truncate),
-    delegate(linkat,       MOVE,          |c| renaming::link(c, c.path_at(0, 1)?, c.path_at(2, 3)?, c.flags(4))),
-    delegate(renameat,     MOVE,          |c| renaming::rename(c, c.path_at(0, 1)?, c.path_at(2, 3)?, 0)),
-    delegate(renameat2,    MOVE,          |c| renaming::rename(c, c.path_at(0, 1)?, c.path_at(2, 3)?, c.flags(4))),
+    delegate(truncate,     T::CHANGE,     metadata::truncate),
+    delegate(linkat,       MOVE,          |c| change::link(c, c.path_at(0, 1)?, c.path_at(2, 3)?, c.flags(4))),
+    delegate(renameat,     MOVE,          |c| change::rename(c, c.path_at(0, 1)?, c.path_at(2, 3)?, 0)),
+    delegate(renameat2,    MOVE,          |c| change::rename(c, c.path_at(0, 1)?, c.path_at(2, 3)?, c.flags(4))),
 
     delegate(fchmod,       T::METADATA,   |c| metadata::chmod(c, c.open_fd(0)?, c.mode(1))),
     delegate(fchmodat,     T::METADATA,   |c| metadata::chmod(c, c.path_at(0, 1)?, c.mode(2))),

@@ -9,7 +9,7 @@ use super::files::{
 };
 use super::{Row, Traps as T, allow, delegate};
 use crate::handlers::metadata::Precision;
-use crate::handlers::{change, look, metadata, open as opening, rename as renaming};
+use crate::handlers::{change, look, metadata, open as opening};
 
 #[rustfmt::skip]
 pub(super) const ALLOWED: &[Sysno] = &[
@@ -57,8 +57,8 @@ pub(super) const ROWS: &[Row] = &[
     delegate(symlink,   T::CHANGE,     |c| change::symlink(c, c.path(0)?, c.path(1)?)),
     delegate(unlink,    T::CHANGE,     |c| change::unlink(c, c.path(0)?, 0)),
     delegate(rmdir,     T::CHANGE,     |c| change::unlink(c, c.path(0)?, libc::AT_REMOVEDIR as u32)),
-    delegate(link,      MOVE,          |c| renaming::link(c, c.path(0)?, c.path(1)?, 0)),
-    delegate(rename,    MOVE,          |c| renaming::rename(c, c.path(0)?, c.path(1)?, 0)),
+    delegate(link,      MOVE,          |c| change::link(c, c.path(0)?, c.path(1)?, 0)),
+    delegate(rename,    MOVE,          |c| change::rename(c, c.path(0)?, c.path(1)?, 0)),
 
     delegate(chmod,     T::METADATA,   |c| metadata::chmod(c, c.path(0)?, c.mode(1))),
     delegate(chown,     ATTRIBUTES,    |c| metadata::chown(c, c.path(0)?, c.flags(1), c.flags(2))),

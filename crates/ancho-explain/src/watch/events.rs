@@ -102,11 +102,6 @@ impl Summary {
                 Event::Entry(path) => summary.entries.push(path.clone()),
                 Event::Allowed(path, rights) => summary.allowed.push((path.clone(), *rights)),
                 Event::Refused(path, rights) => summary.refused = Some((path.clone(), *rights)),
-                Event::RefusedFor(name) => {
-                    if let Some((path, _)) = &mut summary.refused {
-                        path.push(name);
-                    }
-                }
                 _ => {}
             }
         }

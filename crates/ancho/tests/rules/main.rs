@@ -4,5 +4,6 @@ mod declared;
 mod embedded;
 mod plugins;
 mod races;
+mod stalls;
 mod support;
 mod tracing;

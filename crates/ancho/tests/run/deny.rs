@@ -143,3 +143,39 @@ fn a_denied_name_cannot_be_made_and_gets_no_placeholder(t: &Scene) {
 fn a_denied_name_cannot_be_planted_by_moving_a_folder_in(t: &Scene) {
     under(t, "-w . --deny hooks/inner").refuses(&["rename dir hooks"]);
 }
+
+#[apply(each_engine_and_lean)]
+fn a_pattern_that_matches_a_link_refuses_what_goes_through_it(t: &Scene) {
+    let links = |t: &Scene| {
+        link(t, "file", ".env");
+        link(t, ".env", "alias");
+        link(t, "absent", "dir/.env");
+        link(t, "dir", "secrets");
+        link(t, "dir", ".aws");
+    };
+    under(
+        t,
+        "-w . --deny **/.env --deny **/secrets --deny **/.aws/inner",
+    )
+    .given(&links)
+    .refuses(&[
+        "read .env",
+        "read alias",
+        "write .env",
+        "truncate .env",
+        "chmod .env",
+        "read secrets/inner",
+        "list secrets",
+        "create secrets/new",
+        "unlink secrets/inner",
+        "rename secrets/inner new",
+        "rename file secrets/new",
+        "read .aws/inner",
+        "unlink .aws/inner",
+    ])
+    .allows(&["stat .env", "lstat .env", "list .aws", "create .aws/new"]);
+    t.run_sh("-w . --deny **/.env", "echo new >dir/.env")
+        .fails();
+    assert!(!t.exists("dir/absent"));
+    t.sh("echo new >dir/.env; test -s dir/absent").succeeds();
+}

@@ -338,3 +338,26 @@ fn other_system_call_tables_are_closed(t: &Scene) {
         "ENOSYS\n"
     );
 }
+
+#[apply(each_engine)]
+fn a_read_only_name_cannot_be_filled_once_it_is_removed_from_outside(t: &Scene) {
+    reset(t);
+    t.put("settings/list", "");
+    // The pattern sends every change to the agent under each engine.
+    let mut session = Session::start(t, "-w . -r file -r settings/list --deny **/.env");
+    t.sh("rm -r file settings").succeeds();
+    for act in [
+        "create file",
+        "mkdir file",
+        "mkfifo file",
+        "symlink dir/inner file",
+        "link dir/inner file",
+        "rename dir/inner file",
+        "symlink dir settings",
+        "rename dir settings",
+    ] {
+        assert!(!session.can(act), "{act}");
+    }
+    assert_eq!(t.list("."), ["dir", "empty", "link"]);
+    assert!(session.can("link dir/inner other") && session.can("rename other another"));
+}

@@ -199,6 +199,10 @@ fn a_second_group_is_kept_as_it_is_outside(t: &Scene) {
             "50\n50\n50\n"
         );
     }
+    // Go, musl and newer versions of glibc make the `fstat` call itself.
+    let fstat = "$b = 0 x 144; syscall SYS_fstat(), 0, $b; print unpack q(x32 L), $b";
+    let raw = format!("$RUN -w . -- perl -e 'require q(syscall.ph); {fstat}' <file");
+    assert_eq!(as_member(&raw), "50");
     as_member("$RUN -w file -- sed -i s/b/c/ file");
     assert_eq!(t.sh("stat -c %g file; cat file").succeeds(), "50\nc\n");
 }

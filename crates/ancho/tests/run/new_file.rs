@@ -65,3 +65,87 @@ fn a_draft_cannot_replace_a_neighbour_or_stay_behind(t: &Scene) {
     t.sh(script).succeeds();
     assert_eq!(t.read("$O/neighbour"), "planted\n");
 }
+
+#[apply(each_engine)]
+fn a_compressor_fails_and_the_granted_file_stays(t: &Scene) {
+    for tool in ["gzip", "xz", "bzip2"] {
+        t.put("$O/notes", "text");
+        t.command(&format!("{tool} -f $O/notes")).succeeds();
+        assert!(!t.exists("$O/notes"));
+        t.sh("rm $O/notes.*").succeeds();
+
+        t.put("$O/notes", "text");
+        let run = t.run(&format!("-w $O/notes -- {tool} $O/notes"));
+        run.fails().complains("Permission denied");
+        assert_eq!(t.list("$O"), ["notes"]);
+        assert_eq!(t.read("$O/notes"), "text");
+    }
+}
+
+#[apply(each_engine)]
+fn an_ordinary_output_beside_it_is_refused_whatever_its_name(t: &Scene) {
+    for name in ["template.html", "attempt", "report.html", "old-report"] {
+        let script = format!("echo hi >$O/{name}");
+        let run = t.run_sh("-w $O/report", &script);
+        run.fails().complains("Permission denied");
+        assert!(t.list("$O").is_empty(), "{name}");
+        t.sh(&format!("{script}; rm $O/{name}")).succeeds();
+    }
+}
+
+#[apply(each_engine)]
+fn editors_and_other_savers_still_save(t: &Scene) {
+    t.put("source", "[a]\n\tb = new\n");
+    t.put(
+        "save.py",
+        "import os, sys, tempfile
+with tempfile.NamedTemporaryFile('w', dir=os.path.dirname(sys.argv[1]), delete=False) as draft:
+    draft.write(open('source').read())
+os.replace(draft.name, sys.argv[1])",
+    );
+    for saver in [
+        "sed -i s/old/new/ $O/notes",
+        "perl -pi -e s/old/new/ $O/notes",
+        "vi -u NONE -i NONE -N -e -s -c 'set writebackup' -c %s/old/new/ -c wq $O/notes",
+        "python3 save.py $O/notes",
+        "rsync -I source $O/notes",
+        "git config -f $O/notes a.b new",
+        "cat source >$O/notes.tmp && mv $O/notes.tmp $O/notes",
+        "draft=$(mktemp $O/XXXXXX) && cat source >$draft && mv $draft $O/notes",
+    ] {
+        t.put("$O/notes", "[a]\n\tb = old\n");
+        t.run_sh("-r . -w $O/notes", saver).succeeds();
+        assert_eq!(t.read("$O/notes"), t.read("source"), "{saver}");
+        assert_eq!(t.list("$O"), ["notes"], "{saver}");
+    }
+}
+
+/// Runs `script`, which leaves one temporary file, and gives the text of the copy that is kept.
+#[track_caller]
+fn left_over(t: &Scene, script: &str) -> String {
+    let run = t.run_sh("-w $O/notes", script);
+    let output = run.env("TMPDIR", t.mkdir("kept")).output();
+    assert!(!output.status.success(), "{output}");
+    let kept = t.sh("find $W/kept -type f").succeeds();
+    output.complains(kept.trim());
+    t.read(kept.trim())
+}
+
+#[apply(each_engine)]
+fn a_temporary_file_that_is_left_is_kept_and_fails_the_run(t: &Scene) {
+    t.put("$O/notes.tmp", "the user's own");
+    let script = "echo work >$O/notes.tmp; chmod 0 $O/notes.tmp";
+    assert_eq!(left_over(t, script), "work\n");
+    assert_eq!(t.list("$O"), ["notes.tmp"]);
+    assert_eq!(t.read("$O/notes.tmp"), "the user's own");
+}
+
+#[apply(each_engine)]
+fn the_granted_file_is_never_removed_in_favour_of_a_temporary(t: &Scene) {
+    t.put("$O/notes", "text");
+    let convert = "set -C; tr a-z A-Z <$O/notes >$O/NOTES; rm $O/notes; true";
+    assert_eq!(left_over(t, convert), "TEXT");
+    assert_eq!(t.read("$O/notes"), "text");
+    t.run("-w $O/notes -- rm $O/notes").succeeds();
+    assert!(t.list("$O").is_empty());
+}

@@ -1,15 +1,13 @@
-//! The agent opens a regular file in one call, and keeps a busy caller's working directory open for
-//! that. Neither changes an answer.
+//! An open gives what it does outside, however directories change around it.
 
 use std::fs;
 
 use crate::support::*;
 
-/// Often enough that some turns fall within the time for which a directory is kept.
-const TURNS: usize = 20;
+const TURNS: usize = 2;
 
-/// `busy` makes the run of calls after which the directory is kept.
-const BUSY: &str = r#"
+/// `read` gives the start of a file and its flags, or the error.
+const READER: &str = r#"
 import ctypes, errno, fcntl, os, sys, threading
 def read(name, flags=0):
     try: fd = os.open(name, flags)
@@ -17,16 +15,14 @@ def read(name, flags=0):
     try: return os.read(fd, 9).decode() + oct(fcntl.fcntl(fd, fcntl.F_GETFL) & ~os.O_NOFOLLOW)
     except OSError as error: return errno.errorcode[error.errno]
     finally: os.close(fd)
-def busy():
-    for _ in range(40): read("name")
 "#;
 
-/// Runs `BUSY` and `script` outside and then in a sandbox, and returns what both printed.
+/// Runs `READER` and `script` outside and then in a sandbox, and returns what both printed.
 #[track_caller]
 fn same_as_outside(t: &Scene, script: &str) -> String {
-    t.put("busy.py", format!("{BUSY}{script}"));
-    let outside = t.command("python3 busy.py").succeeds();
-    assert_eq!(t.run("-w $W -- python3 busy.py").succeeds(), outside);
+    t.put("reader.py", format!("{READER}{script}"));
+    let outside = t.command("python3 reader.py").succeeds();
+    assert_eq!(t.run("-w $W -- python3 reader.py").succeeds(), outside);
     outside
 }
 
@@ -47,7 +43,7 @@ def exchange(): libc.renameat2(-100, (top + "/a").encode(), -100, (top + "/b").e
 for change in (lambda: os.chdir("../b"), lambda: os.fchdir(b), lambda: elsewhere(lambda: os.fchdir(b)),
                lambda: elsewhere(lambda: os.chdir("../b")), exchange, by_one_that_stays):
     for _ in range(6):
-        os.chdir(top + "/a"); busy(); before = read("name"); change()
+        os.chdir(top + "/a"); before = read("name"); change()
         print(before[0] + read("name")[0], end="")
     print(end=" ")
 "#;
@@ -65,9 +61,9 @@ fn every_kind_of_file_opens_as_it_does_outside(t: &Scene) {
     let script = r#"
 for name in "file ./file link dir dir/inner door/inner file/ file/x absent absent/x locked".split():
     for flags in 0, os.O_NONBLOCK, os.O_NOFOLLOW, os.O_DIRECTORY, os.O_APPEND:
-        busy(); print(name, read(name, flags), read(os.getcwd() + "/" + name, flags))
-busy(); print(read("fifo", os.O_NONBLOCK))
-os.mkdir("gone"); os.chdir("gone"); busy(); os.rmdir("../gone"); print(read("name"))
+        print(name, read(name, flags), read(os.getcwd() + "/" + name, flags))
+print(read("fifo", os.O_NONBLOCK))
+os.mkdir("gone"); os.chdir("gone"); os.rmdir("../gone"); print(read("name"))
 "#;
     assert_eq!(same_as_outside(t, script).lines().count(), 57);
 }
@@ -77,10 +73,13 @@ fn a_link_leads_where_it_does_in_the_sandbox(t: &Scene) {
     t.put("$O/file", "secret");
     link(t, "$O", "door");
     link(t, "/proc/self/comm", "own");
-    let script = "busy(); print(read('door/file')[:6]); busy(); print(read('own')[:6])";
-    t.put("busy.py", format!("{BUSY}{script}"));
-    assert_eq!(t.command("python3 busy.py").succeeds(), "secret\npython\n");
-    let inside = t.run("-w $W -- python3 busy.py").succeeds();
+    let script = "print(read('door/file')[:6]); print(read('own')[:6])";
+    t.put("reader.py", format!("{READER}{script}"));
+    assert_eq!(
+        t.command("python3 reader.py").succeeds(),
+        "secret\npython\n"
+    );
+    let inside = t.run("-w $W -- python3 reader.py").succeeds();
     assert_eq!(inside, "ENOENT\npython\n");
 }
 
@@ -108,9 +107,9 @@ fn a_directory_that_is_moved_out_of_reach_shows_nothing_new(t: &Scene) {
     let script = r#"
 os.chdir("here")
 while True:
-    busy(); print(flush=True); input(); print(read("late")[:6], flush=True); input()
+    print(flush=True); input(); print(read("late")[:6], flush=True); input()
 "#;
-    t.put("busy.py", format!("{BUSY}{script}"));
+    t.put("reader.py", format!("{READER}{script}"));
     t.put("here/name", "");
     t.mkdir("d");
     for (flags, place) in [
@@ -119,9 +118,9 @@ while True:
         ("--deny $W/d/*", "$W/d/here"),
         ("--grant $W/d=+lookup,+stat", "$W/d/here"),
     ] {
-        let outside = read_after_a_move(t, t.command("python3 busy.py"), place);
+        let outside = read_after_a_move(t, t.command("python3 reader.py"), place);
         assert_eq!(outside, ["secret"; TURNS]);
-        let program = t.run(&format!("-w $W {flags} -- python3 busy.py"));
+        let program = t.run(&format!("-w $W {flags} -- python3 reader.py"));
         let inside = read_after_a_move(t, program, place);
         assert!(!inside.contains(&"secret".to_owned()), "{flags}");
     }
@@ -138,7 +137,7 @@ IN_DELETE_SELF, libc, top = 0x400, ctypes.CDLL(None), os.open(".", os.O_RDONLY)
 os.mkdir("d")
 watch = libc.inotify_init()
 libc.inotify_add_watch(watch, b"d", IN_DELETE_SELF)
-os.chdir("d"); busy(); os.fchdir(top); os.rmdir("d")
+os.chdir("d"); os.fchdir(top); os.rmdir("d")
 print(len(select.select([watch], [], [], 30)[0]))
 "#;
     assert_eq!(same_as_outside(t, script), "1\n");
@@ -215,10 +214,10 @@ above = os.getcwd() + "/d" * 7
 os.chdir(above + "/d")
 def show(*names):
     for name in names:
-        busy(); read(name); print(read(name).split("0o")[0], end=" ")
+        read(name); print(read(name).split("0o")[0], end=" ")
 show(*("../" * levels + "name" for levels in range(9)))
 show("./../name", "../d/name", "../link", "../absent", "../name/x", "../d")
-busy(); read("../../name"); os.chmod(above, 0o600)
+read("../../name"); os.chmod(above, 0o600)
 print(read("../../name"), read("../../absent")); os.chmod(above, 0o700)
 "#;
     assert_eq!(
@@ -237,7 +236,7 @@ a, b = (os.getcwd() + folder for folder in ("/a/here", "/b/here"))
 os.chdir(a)
 for _ in range(6):
     for move in (a, b), (b, a):
-        busy(); before = read("../name"); os.rename(*move)
+        before = read("../name"); os.rename(*move)
         print(before[0] + read("../name")[0], end="")
 "#;
     assert_eq!(same_as_outside(t, script), "abba".repeat(6));
@@ -249,10 +248,12 @@ fn a_path_that_climbs_out_of_its_grant_finds_nothing(t: &Scene) {
     t.put("a/name", "secret");
     t.put("name", "secret");
     let script = "os.chdir('a/here')
-for name in '../name', '../../name', '../absent': busy(); print(read(name)[:6])";
-    t.put("busy.py", format!("{BUSY}{script}"));
-    let outside = t.command("python3 busy.py").succeeds();
+for name in '../name', '../../name', '../absent': print(read(name)[:6])";
+    t.put("reader.py", format!("{READER}{script}"));
+    let outside = t.command("python3 reader.py").succeeds();
     assert_eq!(outside, "secret\nsecret\nENOENT\n");
-    let inside = t.run("-r busy.py -w a/here -- python3 busy.py").succeeds();
+    let inside = t
+        .run("-r reader.py -w a/here -- python3 reader.py")
+        .succeeds();
     assert_eq!(inside, "ENOENT\n".repeat(3));
 }

@@ -1,18 +1,18 @@
-//! What the agent and the filter do to save time changes no answer.
+//! A lookup sees each change at once, and tells nothing of what is hidden.
 
 use crate::support::*;
 
 /// The pattern sends calls to the agent under every engine.
 const DELEGATED: &str = "-w $W --deny **/.env";
 
-/// Before each step comes a run of calls, after which the agent keeps the caller's `/proc` entries.
-const BUSY_CALLER: &str = r#"
+/// Changes its directory, descriptors and umask, and shows what it finds after each step.
+const CALLER: &str = r#"
 import os, sys, threading
 def read(name, **start):
     with open(os.open(name, os.O_RDONLY, **start)) as file:
         return file.read()
 def show(folder):
-    for _ in range(30):
+    for _ in range(2):
         os.close(os.open("new", os.O_WRONLY | os.O_CREAT))
         mode = os.stat("new").st_mode
         os.unlink("new")
@@ -38,12 +38,12 @@ threading.Event().wait()
 "#;
 
 #[apply(each_engine)]
-fn a_busy_callers_directory_descriptors_and_umask_are_never_stale(t: &Scene) {
-    t.put("busy.py", BUSY_CALLER);
-    let outside = t.command("python3 busy.py").succeeds();
+fn a_callers_directory_descriptors_and_umask_are_never_stale(t: &Scene) {
+    t.put("caller.py", CALLER);
+    let outside = t.command("python3 caller.py").succeeds();
     assert_eq!(outside.lines().count(), 7, "{outside}");
     t.command("rm -r a b").succeeds();
-    let inside = t.run_sh(DELEGATED, "exec python3 busy.py").succeeds();
+    let inside = t.run_sh(DELEGATED, "exec python3 caller.py").succeeds();
     assert_eq!(inside, outside);
 }
 

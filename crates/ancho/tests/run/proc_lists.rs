@@ -1,0 +1,85 @@
+//! `/proc` lists the sandbox's own sockets and mounts, and none of the host's.
+
+use std::net::{TcpListener, UdpSocket};
+use std::os::unix::net::UnixListener;
+
+use crate::support::*;
+
+/// The ways to one file of a process's folder, as a shell spells them.
+fn spellings(name: &str) -> [String; 4] {
+    [
+        format!("cat /proc/self/{name}"),
+        format!("cat /proc/$$/task/$$/{name}"),
+        format!("cd /proc/thread-self; cat {name}"),
+        format!(
+            "python3 -c \"import os; print(open('/dev/fd/%d' % os.open('/proc/self/{name}', os.O_PATH)).read())\""
+        ),
+    ]
+}
+
+variants!(the_hosts_sockets_are_not_listed: agent = Variant::AGENT, ptrace = Variant::PTRACE);
+
+fn the_hosts_sockets_are_not_listed(t: &Scene) {
+    let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let _unix = UnixListener::bind(t.path("$O/socket")).unwrap();
+    let port = |address: std::net::SocketAddr| format!("0100007F:{:04X}", address.port());
+    let tables = [
+        ("tcp", port(tcp.local_addr().unwrap())),
+        ("udp", port(udp.local_addr().unwrap())),
+        ("unix", t.expand("$O/socket")),
+    ];
+    for (table, mark) in tables {
+        let scripts = spellings(&format!("net/{table}"));
+        for script in scripts
+            .into_iter()
+            .chain([format!("cat /proc/net/{table}")])
+        {
+            let outside = t.sh(&script).succeeds();
+            assert!(outside.contains(&mark), "{script}");
+            let inside = t.run_sh("", &script).succeeds();
+            assert!(!inside.contains(&mark), "{script}");
+            assert_eq!(inside.lines().next(), outside.lines().next(), "{script}");
+        }
+        let granted = t.run(&format!("--loopback -- cat /proc/net/{table}"));
+        assert!(!granted.succeeds().contains(&mark), "{table}");
+    }
+}
+
+#[apply(each_engine)]
+fn its_own_sockets_are_listed(t: &Scene) {
+    let script = "import os, socket
+pair = socket.socketpair()
+print(sum(line.split()[6] in [str(os.fstat(end.fileno()).st_ino) for end in pair]
+          for line in open('/proc/net/unix')))";
+    assert_eq!(t.run("-- python3 -c").arg(script).succeeds(), "2\n");
+}
+
+variants!(no_interface_but_the_loopback_is_listed: agent = Variant::AGENT, ptrace = Variant::PTRACE);
+
+fn no_interface_but_the_loopback_is_listed(t: &Scene) {
+    let script = "tail -qn+3 /proc/net/dev | cut -d: -f1; tail -qn+2 /proc/net/route /proc/net/arp";
+    assert_eq!(t.run_sh("", script).succeeds().trim(), "lo");
+}
+
+#[apply(each_engine)]
+fn the_hosts_mounts_are_not_listed(t: &Scene) {
+    let others = ["cat /proc/mounts", "cat /proc/self/mountstats"].map(String::from);
+    for script in spellings("mountinfo").into_iter().chain(others) {
+        assert!(t.sh(&script).succeeds().contains(" /sys "), "{script}");
+        let inside = t.run_sh("-w $W", &script).succeeds();
+        assert!(!inside.contains(" /sys "), "{script}: {inside}");
+        assert!(inside.contains(&t.expand(" $W ")), "{script}: {inside}");
+    }
+}
+
+#[apply(each_engine)]
+fn df_and_findmnt_describe_a_grant_as_they_do_outside(t: &Scene) {
+    t.mkdir("two words");
+    let script = "df --output=source,fstype,size 'two words'; df >/dev/null
+        findmnt -no FSTYPE,MAJ:MIN -T 'two words'; findmnt >/dev/null";
+    let inside = t.run_sh("-w 'two words'", &format!("set -e; {script}"));
+    assert_eq!(inside.succeeds(), t.sh(script).succeeds());
+    let target = t.run("-w 'two words' -- findmnt -no TARGET -T 'two words'");
+    assert_eq!(target.succeeds(), t.expand("$W/two words\n"));
+}
