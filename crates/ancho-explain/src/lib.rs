@@ -5,7 +5,10 @@
 //! Use these modules through `ancho-sandbox`, whose `Command` takes observers and an approver.
 
 pub mod inspect;
+mod plan;
 pub mod watch;
+
+pub use plan::PlanText;
 
 /// Locks a mutex whose content is sound even after a panic, such as one in an observer.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

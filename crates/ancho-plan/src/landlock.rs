@@ -111,13 +111,9 @@ pub(crate) fn rules(
         } else if item.is_directory() {
             add(RuleTarget::Directory(path.clone()), program, of_agent(item));
         } else if item.follows_name() && engine != Engine::Lean {
+            // The program's rule on the directory would let it execute the file's neighbours.
             add(RuleTarget::File(path.clone()), program, FileAccess::EMPTY);
-            let program = if item.is_program {
-                item.reach & Rights::EXEC
-            } else {
-                Rights::empty()
-            };
-            add(directory(), program, of_agent(item));
+            add(directory(), Rights::empty(), of_agent(item));
         } else {
             add(RuleTarget::File(path.clone()), program, of_agent(item));
         }

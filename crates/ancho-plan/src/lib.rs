@@ -9,7 +9,6 @@
 //!
 //! This crate is internal, and any of it may change in any release. Use `ancho-sandbox`.
 
-mod display;
 mod environment;
 mod error;
 pub mod host;

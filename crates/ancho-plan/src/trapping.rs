@@ -167,10 +167,10 @@ fn of_descriptor(descriptor: &Descriptor, is_narrowed: bool) -> Traps {
 
 /// The traps without which `item` would not be the file, or have the group, that it has outside.
 fn of_bypass(engine: Engine, item: &Item) -> Traps {
-    when(engine == Engine::View && item.bypasses_mount(), Traps::PATHS)
-        | when(item.has_unmapped_group, Traps::OWNERS)
-        // Its directory has the rule that lets it be executed.
-        | when(engine != Engine::Lean && item.is_program, Traps::IMAGE)
+    when(
+        engine == Engine::View && item.bypasses_mount(),
+        Traps::PATHS,
+    ) | when(item.has_unmapped_group, Traps::OWNERS)
 }
 
 /// The traps without which the rights on `item` would not hold.

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use ancho_explain::PlanText;
 use ancho_plan::host::{Descriptor, Entry, FileSystem, HostFacts, Kernel};
 use ancho_plan::requests::Requests;
 use ancho_plan::{Error, Plan, Resolver, Run, Traps, Watching};
@@ -16,7 +17,7 @@ use rustix::fs::FileType;
 
 const SHARED_GROUP: u32 = 50;
 
-/// Each line is a path, with `/` after a directory, `*` after a program and `-> TEXT` after a link.
+/// Each line is a path, with `/` after a directory and `-> TEXT` after a link.
 const FILES: &str = "
 /usr/lib/
 /usr/bin/
@@ -30,7 +31,6 @@ const FILES: &str = "
 /srv/shared/
 /home/me/.ssh/
 /home/me/notes.txt
-/home/me/tool*
 /home/me/fake.env
 /home/me/project/.env
 /home/me/project/.git/hooks/
@@ -56,7 +56,7 @@ impl MadeUpFiles {
             } else {
                 FileType::RegularFile
             };
-            let path = Path::new(name.trim_end_matches(['/', '*']));
+            let path = Path::new(name.trim_end_matches('/'));
             for (depth, path) in path.ancestors().enumerate() {
                 let entry = Entry {
                     kind: if depth == 0 {
@@ -69,7 +69,6 @@ impl MadeUpFiles {
                     } else {
                         0
                     },
-                    is_executable: name.ends_with('*'),
                 };
                 files.insert(path.to_owned(), (entry, text.into()));
             }
@@ -166,7 +165,7 @@ fn rights(plan: &Plan, path: &str) -> Rights {
 fn a_checkout_under_each_engine() {
     for engine in [Engine::View, Engine::Agent, Engine::Lean] {
         let plan = plan_on(&host(), engine, &granting([Grant::write(".")])).unwrap();
-        insta::assert_snapshot!(format!("checkout_{engine}"), plan);
+        insta::assert_snapshot!(format!("checkout_{engine}"), PlanText(&plan));
     }
 }
 
@@ -188,7 +187,7 @@ fn a_grant_that_names_git_opens_it_and_needs_no_mount() {
         rights(&plan, "/home/me/project/.git/hooks"),
         Rights::READ_WRITE
     );
-    assert!(!plan.to_string().contains(".git"));
+    assert!(!PlanText(&plan).to_string().contains(".git"));
 }
 
 #[test]
@@ -197,7 +196,6 @@ fn grants_that_mounts_cannot_keep() {
         Grant::write("."),
         Grant::read("Makefile"),
         Grant::read("../notes.txt"),
-        Grant::read("../tool"),
         Grant::write("../new.txt"),
         Grant::write("/srv/shared"),
     ]);
@@ -213,7 +211,7 @@ fn grants_that_mounts_cannot_keep() {
         .network
         .connect
         .push("example.org:443".parse().unwrap());
-    insta::assert_snapshot!(view(&policy));
+    insta::assert_snapshot!(PlanText(&view(&policy)));
 }
 
 #[test]
@@ -237,7 +235,7 @@ fn protecting_a_file_never_shows_it() {
     for grant in [Grant::write("."), Grant::write("/")] {
         let mut policy = granting([grant]);
         policy.protected = vec!["/tmp/other.toml".into()];
-        assert!(!view(&policy).to_string().contains("other.toml"));
+        assert!(!PlanText(&view(&policy)).to_string().contains("other.toml"));
     }
     let blind = "+lookup,+create-file,+write,+append".parse::<ancho_policy::Privileges>();
     let mut policy = granting([Grant::new(".", blind.unwrap())]);

@@ -22,8 +22,6 @@ pub struct Entry {
     pub kind: FileType,
     /// Its group.
     pub group: u32,
-    /// Whether its mode lets anyone execute it.
-    pub is_executable: bool,
 }
 
 /// The questions that the planner asks about files. Paths are absolute.
@@ -54,7 +52,6 @@ impl FileSystem for Disk {
         Ok(Entry {
             kind: FileType::from_raw_mode(stat.st_mode),
             group: stat.st_gid,
-            is_executable: stat.st_mode & 0o111 != 0,
         })
     }
 

@@ -48,8 +48,6 @@ pub struct Item {
     pub is_slot: bool,
     /// Whether it is, or is within, a writable grant whose group a view cannot map.
     pub(crate) has_unmapped_group: bool,
-    /// Whether it is a file that [follows its name](Item::follows_name) and can be executed.
-    pub(crate) is_program: bool,
     /// Every right that holds here or beneath.
     pub(crate) reach: Rights,
     /// The rights of the items above. Landlock's rules only add, so it allows these here too.

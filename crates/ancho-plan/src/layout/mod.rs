@@ -231,7 +231,6 @@ impl Builder<'_> {
             enforced_by: EnforcedBy::Kernel,
             is_slot: false,
             has_unmapped_group: false,
-            is_program: false,
             reach: place.reach(),
             above: holder.map(|it| it.above | it.reach).unwrap_or_default(),
             parent,
@@ -241,15 +240,13 @@ impl Builder<'_> {
         }
         item.reach &= item.relevant();
         if let Source::Host(source) = &item.source {
-            item.has_unmapped_group = holder.is_some_and(|it| it.has_unmapped_group);
-            if !item.is_system()
-                && (item.is_writable() || item.follows_name())
-                && let Ok(entry) = self.resolver.files().entry(source)
-            {
-                item.has_unmapped_group |=
-                    item.is_writable() && self.setting.unmapped_groups.contains(&entry.group);
-                item.is_program = item.follows_name() && entry.is_executable;
-            }
+            let groups = &self.setting.unmapped_groups;
+            let is_unmapped = || {
+                let entry = self.resolver.files().entry(source);
+                entry.is_ok_and(|entry| groups.contains(&entry.group))
+            };
+            item.has_unmapped_group = holder.is_some_and(|it| it.has_unmapped_group)
+                || !item.is_system() && item.is_writable() && is_unmapped();
         }
         layout.choose_enforcement(&mut item, self.resolver);
         layout.items.push(item);

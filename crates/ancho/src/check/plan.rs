@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use ancho_agent::Table;
+use ancho_explain::PlanText;
 use ancho_plan::Traps;
 use ancho_policy::{Engine, Policy};
 use ancho_sandbox::Command;
@@ -21,7 +22,7 @@ pub fn describe(policy: Policy, words: &[OsString]) -> Result<String, Failure> {
     let program = words.first().map_or("true".into(), OsString::clone);
     let plan = Command::new(policy, program).plan(engine)?;
 
-    let mut text = format!("{plan}\ntrapped calls, for some or all arguments:\n");
+    let mut text = PlanText(&plan).to_string() + "\ntrapped calls, for some or all arguments:\n";
     let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
     for (call, selected_by) in Table::new(plan.traps()).delegated() {
         let mut causes = Vec::new();

@@ -75,19 +75,26 @@ fn a_file_that_is_granted_by_name_follows_its_name(t: &Scene) {
     for name in ["$O/config", "$O/source", "$O/log", "$O/neighbour"] {
         t.put(name, "old\n");
     }
-    t.put_program("$O/tool", "#!/bin/sh\necho old\n");
-    t.sh("cp /bin/false $O/binary").succeeds();
-    let flags = "-r $O/config -r $O/tool -r $O/binary --map /mapped=$O/source --append $O/log";
-    let look = "cat $O/config /mapped; $O/tool; $O/binary; echo $?; stat -c %s $O/config; echo line >>$O/log";
-    let save = "cd $O; for f in config source tool; do sed s/old/newer/ $f >t; chmod --reference $f t; mv t $f; done; \
-                cp /bin/true t; mv t binary; mv log log.1; : >log";
+    let flags = "-r $O/config --map /mapped=$O/source --append $O/log";
+    let look = "cat $O/config /mapped; stat -c %s $O/config; echo line >>$O/log";
+    let save = "cd $O; sed -i s/old/newer/ config source; mv log log.1; : >log";
     let after = format!("{look}; cat $O/neighbour; echo evil >$O/config");
     assert_eq!(
         around(t, flags, look, save, &after),
-        "old\nold\nold\n1\n4\nnewer\nnewer\nnewer\n0\n6\n"
+        "old\nold\n4\nnewer\nnewer\n6\n"
     );
     let files = ["$O/log.1", "$O/log", "$O/config"].map(|name| t.read(name));
     assert_eq!(files, ["old\nline\n", "line\n", "newer\n"]);
+}
+
+#[apply(each_engine)]
+fn a_program_that_was_replaced_never_runs_in_its_old_form(t: &Scene) {
+    t.sh("cp /bin/echo $O/tool").succeeds();
+    let (run, save) = (
+        "$O/tool old; echo $?",
+        "cp /bin/true $O/new; mv $O/new $O/tool",
+    );
+    assert_eq!(around(t, "-r $O/tool", run, save, run), "old\n0\n126\n");
 }
 
 #[apply(each_engine)]

@@ -7,14 +7,19 @@ use std::os::unix::ffi::OsStrExt;
 use ancho_sys::landlock::FileAccess;
 use rustix::mount::MountAttrFlags;
 
-use crate::layout::EnforcedBy;
-use crate::text::shown;
-use crate::{Plan, RuleTarget, Step};
+use ancho_plan::layout::EnforcedBy;
+use ancho_plan::text::shown;
+use ancho_plan::{Plan, RuleTarget, Step};
 
-impl Display for Plan {
+/// Shows a plan's mounts, Landlock rules and traps.
+#[derive(Clone, Copy, Debug)]
+pub struct PlanText<'a>(pub &'a Plan);
+
+impl Display for PlanText<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "engine: {}", self.engine)?;
-        if let Some(view) = &self.view {
+        let plan = self.0;
+        writeln!(f, "engine: {}", plan.engine)?;
+        if let Some(view) = &plan.view {
             writeln!(f, "\nmounts:")?;
             for line in view.steps.iter().filter_map(mount) {
                 writeln!(f, "  {line}")?;
@@ -27,13 +32,13 @@ impl Display for Plan {
             }
         }
         writeln!(f, "\nLandlock rules:")?;
-        for step in self.view.iter().flat_map(|view| &view.steps) {
+        for step in plan.view.iter().flat_map(|view| &view.steps) {
             if let Step::Create { target, access, .. } | Step::Allow { target, access } = step {
                 let access = FileAccess::from_bits_truncate(*access);
                 writeln!(f, "  {} of the view: {}", name(target), names(access))?;
             }
         }
-        for rule in &self.rules {
+        for rule in &plan.rules {
             let target = match &rule.target {
                 RuleTarget::Directory(path) | RuleTarget::File(path) => shown(path),
                 RuleTarget::Descriptor(number) => format!("descriptor {number}"),
@@ -47,11 +52,11 @@ impl Display for Plan {
         writeln!(
             f,
             "\ntraps:{}",
-            if self.causes.is_empty() { " none" } else { "" }
+            if plan.causes.is_empty() { " none" } else { "" }
         )?;
-        for (traps, cause) in &self.causes {
+        for (traps, cause) in &plan.causes {
             let names: Vec<_> = traps.iter_names().map(|(name, _)| name).collect();
-            let item = self.items.iter().find(|item| shown(&item.path) == *cause);
+            let item = plan.items.iter().find(|item| shown(&item.path) == *cause);
             let role = match item.map(|item| item.enforced_by) {
                 Some(EnforcedBy::Agent) => " (left to the agent)",
                 _ => "",
