@@ -11,7 +11,7 @@ use crate::{LoadError, entry, git, shill};
 pub fn fuzz_toml(input: &[u8]) {
     load(input, entry::read);
     git::syntax::parse(input);
-    let _ = git::index::read_gitlinks(input, 20, &mut Vec::new());
+    let _ = git::index::read(input, 20, |_| {});
 }
 
 /// Reads a SHILL policy.

@@ -23,7 +23,7 @@ pub(super) struct Guard<'a> {
     /// The checkouts that have been dealt with.
     visited: BTreeSet<PathBuf>,
     /// The resolved paths that are protected. What lies beneath one needs nothing more.
-    protected: BTreeSet<PathBuf>,
+    pub(super) protected: BTreeSet<PathBuf>,
 }
 
 impl<'a> Guard<'a> {

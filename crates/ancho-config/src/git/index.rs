@@ -1,11 +1,9 @@
-//! Finds the submodules in git's index, whose format gitformat-index(5) gives.
-//!
-//! git enters every folder that the index lists as a submodule, whatever `.gitmodules` says.
+//! Reads git's index, whose format gitformat-index(5) gives.
 
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ancho_policy::LONGEST_PATH;
 
@@ -22,38 +20,70 @@ const MODE_OFFSET: usize = 24;
 /// The flag of an entry that has two more bytes of flags.
 const EXTENDED: u8 = 0x40;
 
-/// How many submodules are taken from one index, which a sandbox may have written.
-const MOST_SUBMODULES: usize = 1 << 14;
+/// How many entries are kept from one index, which a sandbox may have written.
+const MOST_KEPT: usize = 1 << 14;
 
-/// The folders of the submodules of `repository`.
+/// One file or submodule of an index.
+pub(crate) struct Entry<'a> {
+    /// From the top of the checkout.
+    pub(super) path: &'a Path,
+    /// The name of its content.
+    pub(super) object: &'a [u8],
+    mode: u32,
+}
+
+impl Entry<'_> {
+    pub(super) fn is_submodule(&self) -> bool {
+        self.mode & TYPE_MASK == GITLINK
+    }
+}
+
+/// The folders of the submodules of `repository`. git enters each that the index lists, whatever
+/// `.gitmodules` says.
 pub(super) fn submodules(repository: &Repository, settings: &Settings<'_>) -> Vec<PathBuf> {
+    select(repository, settings, |entry| {
+        entry
+            .is_submodule()
+            .then(|| repository.checkout.join(entry.path))
+    })
+}
+
+/// What `pick` makes of the entries in the index of `repository`.
+pub(super) fn select<T>(
+    repository: &Repository,
+    settings: &Settings<'_>,
+    pick: impl Fn(Entry<'_>) -> Option<T>,
+) -> Vec<T> {
     let hash_length = match settings.get("extensions.objectFormat") {
         Some(format) if format.value == "sha256" => 32,
         _ => 20,
     };
-    let mut names = Vec::new();
+    let mut kept = Vec::new();
     let mut scan = |name: &str| {
         let file = open_regular(&repository.git_dir.join(name))?;
-        read_gitlinks(
+        read(
             BufReader::with_capacity(1 << 16, file),
             hash_length,
-            &mut names,
+            |entry| {
+                if kept.len() < MOST_KEPT {
+                    kept.extend(pick(entry));
+                }
+            },
         )
     };
     // git can do nothing with an index that is missing or cut short.
     if let Ok(Some(shared)) = scan("index") {
         let _ = scan(&shared);
     }
-    let folders = names.iter().map(|name| repository.checkout.join(name));
-    folders.collect()
+    kept
 }
 
-/// Adds the submodules of `index` to `found`. For a split index, returns the name of the file that
+/// Hands each entry of `index` to `visit`. For a split index, returns the name of the file that
 /// holds its other entries.
-pub(crate) fn read_gitlinks(
+pub(crate) fn read(
     mut index: impl BufRead,
     hash_length: usize,
-    found: &mut Vec<PathBuf>,
+    mut visit: impl FnMut(Entry<'_>),
 ) -> io::Result<Option<String>> {
     let signature = read_array(&mut index)?;
     let version = u32::from_be_bytes(read_array(&mut index)?);
@@ -83,11 +113,15 @@ pub(crate) fn read_gitlinks(
             index.read_exact(&mut [0; 8][..padding])?;
         }
         let mode = u32::from_be_bytes(read_array(&mut &fixed[MODE_OFFSET..])?);
-        if mode == 0 || found.len() == MOST_SUBMODULES {
+        if mode == 0 {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        if mode & TYPE_MASK == GITLINK && (1..=LONGEST_PATH).contains(&name.len()) {
-            found.push(OsStr::from_bytes(&name).into());
+        if (1..=LONGEST_PATH).contains(&name.len()) {
+            visit(Entry {
+                path: Path::new(OsStr::from_bytes(&name)),
+                object: &fixed[STAT_LENGTH..][..hash_length],
+                mode,
+            });
         }
     }
     // Of the extensions, only the table of offsets can come before that of a split index.

@@ -82,7 +82,7 @@ fn close_all(policy: &mut Policy, reach: &Reach, mut tops: BTreeSet<PathBuf>) ->
             guard.close(&repository);
         }
     }
-    Repositories::new(Vec::from_iter(tops), Vec::new(), open)
+    Repositories::new(Vec::from_iter(tops), Vec::new(), guard.protected, open)
 }
 
 fn open_all(mut guard: Guard<'_>, tops: BTreeSet<PathBuf>) -> Repositories {
@@ -105,7 +105,7 @@ fn open_all(mut guard: Guard<'_>, tops: BTreeSet<PathBuf>) -> Repositories {
     for repository in found.iter().filter(|it| it.checkout != it.git_dir) {
         guard.open(repository);
     }
-    Repositories::new(tops, trees, found)
+    Repositories::new(tops, trees, guard.protected, found)
 }
 
 /// The value of `${git:PART}`.

@@ -8,7 +8,7 @@ use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::index::submodules;
+use super::index::{self, submodules};
 use super::nested;
 use super::repository::{LARGEST_TEXT, Repository, hooks_in, read};
 use super::settings::{Scope, Settings};
@@ -32,6 +32,8 @@ enum Action {
     /// The inode and the `ctime`, by which a hook that was changed differs from what it was.
     Hook(u64, i64, i64),
     Line(String),
+    /// The object that the index has for a file which is protected in the working tree.
+    Staged(Vec<u8>),
     /// The file is too long to be read to its end.
     Unknown,
 }
@@ -41,6 +43,10 @@ impl fmt::Display for GitCommand {
         let file = printable(self.file.display());
         match &self.action {
             Action::Hook(..) => write!(f, "git will run the hook {file}"),
+            Action::Staged(_) => write!(
+                f,
+                "git has staged another version of the read-only {file}, and will run it once it is checked out"
+            ),
             Action::Unknown => write!(
                 f,
                 "git will run what {file} says, which is too long to check"
@@ -57,17 +63,24 @@ pub struct Repositories {
     tops: Vec<PathBuf>,
     /// The folders that are searched for repositories.
     trees: Vec<PathBuf>,
+    /// The resolved paths that are protected because git runs what they hold.
+    protected: BTreeSet<PathBuf>,
     before: BTreeSet<GitCommand>,
 }
 
 impl Repositories {
     /// `found` are the repositories in `tops` and `trees` now.
-    pub(super) fn new(tops: Vec<PathBuf>, trees: Vec<PathBuf>, found: Vec<Repository>) -> Self {
-        let before = commands(found);
+    pub(super) fn new(
+        tops: Vec<PathBuf>,
+        trees: Vec<PathBuf>,
+        protected: BTreeSet<PathBuf>,
+        found: Vec<Repository>,
+    ) -> Repositories {
         Repositories {
+            before: commands(found, &protected),
             tops,
             trees,
-            before,
+            protected,
         }
     }
 
@@ -81,12 +94,13 @@ impl Repositories {
         for tree in &self.trees {
             found.extend(nested::repositories(tree));
         }
-        commands(found).difference(&self.before).cloned().collect()
+        let now = commands(found, &self.protected);
+        now.difference(&self.before).cloned().collect()
     }
 }
 
 /// What git would run in the `pending` repositories and their submodules.
-fn commands(mut pending: Vec<Repository>) -> BTreeSet<GitCommand> {
+fn commands(mut pending: Vec<Repository>, protected: &BTreeSet<PathBuf>) -> BTreeSet<GitCommand> {
     let mut commands = BTreeSet::new();
     let mut visited = BTreeSet::new();
     while let Some(repository) = pending.pop() {
@@ -115,6 +129,7 @@ fn commands(mut pending: Vec<Repository>) -> BTreeSet<GitCommand> {
             }
         }
         commands.extend(settings.cut_short_at.as_deref().map(too_long));
+        commands.extend(staged(&repository, &settings, protected));
         commands.extend(of_pending_operations(&repository.git_dir));
         let folders = submodules(&repository, &settings);
         pending.extend(folders.iter().filter_map(|it| Repository::at(&real(it))));
@@ -127,6 +142,32 @@ fn line(file: &Path, text: String) -> GitCommand {
         file: file.to_owned(),
         action: Action::Line(text),
     }
+}
+
+/// What the index of `repository` has for the `protected` files of its working tree.
+fn staged(
+    repository: &Repository,
+    settings: &Settings<'_>,
+    protected: &BTreeSet<PathBuf>,
+) -> Vec<GitCommand> {
+    let within = protected
+        .iter()
+        .map(|it| it.strip_prefix(&repository.checkout));
+    let mut tracked: Vec<&Path> = within.flatten().collect();
+    // git tracks nothing in a `.git`.
+    tracked.retain(|path| !path.iter().any(|name| name == ".git"));
+    if tracked.is_empty() {
+        return Vec::new();
+    }
+    index::select(repository, settings, |entry| {
+        if entry.is_submodule() || !tracked.iter().any(|it| entry.path.starts_with(it)) {
+            return None;
+        }
+        Some(GitCommand {
+            file: repository.checkout.join(entry.path),
+            action: Action::Staged(entry.object.to_vec()),
+        })
+    })
 }
 
 fn too_long(file: &Path) -> GitCommand {

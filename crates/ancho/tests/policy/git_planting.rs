@@ -194,6 +194,33 @@ fn what_a_pending_rebase_will_run_is_reported(t: &Scene) {
 }
 
 #[apply(each_engine)]
+fn a_hook_that_git_could_not_check_out_is_reported(t: &Scene) {
+    t.put("hooks/pre-push", "old");
+    let setup = "git checkout -qb other; echo new >hooks/pre-push; git commit -qam new
+        git checkout -q -; git config core.hooksPath hooks";
+    repository(t, setup);
+    let unchanged = t.run_sh("-p git -w .", "echo new >file; git commit -qam new");
+    assert_eq!(unchanged.exits(0).stderr, "");
+    let output = t.run("-p git -w . -- git checkout -q other").output();
+    output.complains(&t.expand("version of the read-only $W/hooks/pre-push"));
+    assert_eq!(t.read("hooks/pre-push"), "old");
+}
+
+#[apply(each_engine)]
+fn an_ordinary_checkout_traps_no_more_calls_than_a_plain_folder(t: &Scene) {
+    let calls = || {
+        let engine = t.engine_flags();
+        let plan = t
+            .ancho(&format!("check --plan {engine} -w . -- true"))
+            .succeeds();
+        plan[plan.find("trapped calls").unwrap()..].to_owned()
+    };
+    let plain = calls();
+    repository(t, "cp /bin/true .git/hooks/pre-push");
+    assert_eq!(calls(), plain);
+}
+
+#[apply(each_engine)]
 fn padding_does_not_hide_a_command_from_the_report(t: &Scene) {
     let plant = "git init -q; { yes '#padding' | head -c 9000000; \
         printf '\\n[core]\\nfsmonitor = touch ran'; } >>.git/config";
