@@ -124,6 +124,7 @@ impl<'a> Guard<'a> {
 
     fn protect_hooks(&mut self, folder: &Path, repository: &Repository) {
         if repository.checkout.starts_with(real(folder)) {
+            // The folder is the working tree itself.
             for hook in HOOKS {
                 self.protect(&folder.join(hook));
             }
@@ -154,13 +155,22 @@ impl<'a> Guard<'a> {
         }
     }
 
+    /// Protects `path`, unless a folder above it is protected: a grant that names that folder then
+    /// opens all that it holds.
     pub(super) fn protect(&mut self, path: &Path) {
+        let is_link = path.is_symlink();
+        let folder = path.parent().unwrap_or(path);
+        // The protected paths are resolved, so one that is found among them needs no resolving.
+        if !is_link
+            && path.file_name().is_some()
+            && (self.protected.contains(path) || self.protected.contains(folder))
+        {
+            return;
+        }
         let is_covered = |path: &Path| path.ancestors().any(|up| self.protected.contains(up));
         let target = real(path);
-        let folder = real(path.parent().unwrap_or(path));
-        if !is_covered(&target) || path.is_symlink() && !is_covered(&folder) {
+        if !is_covered(&target) || is_link && !is_covered(&real(folder)) {
             protect(self.policy, self.reach, path);
-            // A grant that names a folder lifts the protection of what it holds, too.
             self.protected.insert(target);
         }
     }

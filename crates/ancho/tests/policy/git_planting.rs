@@ -213,9 +213,13 @@ fn an_ordinary_checkout_traps_no_more_calls_than_a_plain_folder(t: &Scene) {
         let plan = t
             .ancho(&format!("check --plan {engine} -w . -- true"))
             .succeeds();
-        plan[plan.find("trapped calls").unwrap()..].to_owned()
+        let lines = plan[plan.find("trapped calls").unwrap()..].lines();
+        let lists = lines.filter(|line| line.starts_with("    "));
+        let names = lists.flat_map(str::split_whitespace).map(String::from);
+        names.collect::<std::collections::BTreeSet<_>>()
     };
     let plain = calls();
+    assert!(!plain.is_empty());
     repository(t, "cp /bin/true .git/hooks/pre-push");
     assert_eq!(calls(), plain);
 }
