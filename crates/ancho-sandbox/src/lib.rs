@@ -28,8 +28,6 @@ mod descriptors;
 mod foreground;
 mod keeper;
 mod launch;
-#[doc(hidden)]
-pub use ancho_config::dependencies as needs;
 mod nested;
 mod network;
 mod program;

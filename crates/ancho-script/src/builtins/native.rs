@@ -75,7 +75,7 @@ fn libraries_of(call: &mut Call) -> Result<Value> {
         .path()?;
     let mut found = Vec::new();
     // A program that cannot run needs nothing, and `exec` says what is wrong with it.
-    for needed in ancho_sandbox::needs::of(&program)
+    for needed in ancho_config::dependencies::of(&program)
         .unwrap_or_default()
         .iter()
         .skip(1)
