@@ -74,7 +74,10 @@ fn a_long_search_path_is_searched_to_its_end() {
         "cc -shared -fPIC -o $O/libanswer.so lib.c && cc -o app app.c -L$O -lanswer -Wl,-rpath,{absent}$O"
     ))
     .succeeds();
-    t.run("-- ./app").exits(42);
+    // The library is the user's own, so the program's header alone does not get it granted.
+    let help = t.expand("add -r $O/libanswer.so");
+    t.run("-- ./app").exits(125).complains(&help);
+    t.run("-r $O/libanswer.so -- ./app").exits(42);
 }
 
 #[test]

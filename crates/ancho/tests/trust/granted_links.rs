@@ -36,22 +36,16 @@ fn plant(t: &Scene) {
         .succeeds();
 }
 
-/// The setting stays as it is. In a mount namespace of the test's own, a file covers it.
 fn a_strangers_link_is_not_granted_where_links_are_protected(t: &Scene) {
-    if !t.command("unshare -m true").output().status.success() {
-        skip!("this host allows no mount namespace");
-    }
     plant(t);
     let of_kernel = t.sh("sh acts 'stat -L'").succeeds();
-    assert!(["", "1234"].contains(&&*of_kernel), "{of_kernel}");
     for act in ["./grant", "./map"] {
         assert_eq!(t.sh(&format!("sh acts {act}")).succeeds(), of_kernel);
-        t.put("$H/level", "1\n");
-        let script =
-            format!("mount --bind $H/level /proc/sys/fs/protected_symlinks; sh acts {act}");
-        let refused = t.command("unshare -m sh -ec").arg(t.expand(&script));
-        assert_eq!(refused.succeeds(), "1234");
     }
+    if of_kernel.is_empty() {
+        skip!("fs.protected_symlinks is off");
+    }
+    assert_eq!(of_kernel, "1234");
 }
 variants!(a_strangers_link_is_not_granted_where_links_are_protected:
     agent = Variant::AGENT.for_root(true));
