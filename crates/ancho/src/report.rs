@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use crate::failure::Failure;
 use crate::output::say;
 use crate::own_file;
+use crate::watching::Watchers;
 
 /// Raised when a field is removed or changes its meaning.
 const VERSION: u32 = 1;
@@ -45,14 +46,24 @@ impl ReportFile {
     }
 }
 
-/// Runs `command` in the foreground, and reports on it to `file`.
-pub fn run(command: Command, file: Option<ReportFile>) -> Result<Report, Failure> {
+/// Runs `command` in the foreground before `watchers`, and reports on it to `file`.
+pub fn run(
+    command: Command,
+    watchers: &Watchers,
+    file: Option<ReportFile>,
+) -> Result<Report, Failure> {
     let command = match file {
         Some(_) => command.measure(),
         None => command,
     };
-    let outcome = command.run_in_foreground().map_err(Failure::from);
-    outcome.iter().for_each(announce_breach);
+    let mut outcome = watchers
+        .attach(command)
+        .run_in_foreground()
+        .map_err(Failure::from);
+    if let Ok(report) = &mut outcome {
+        watchers.deliver_output(report);
+        announce_breach(report);
+    }
     file.map_or(Ok(()), |file| file.write(outcome.as_ref()))?;
     outcome
 }

@@ -38,7 +38,7 @@ impl Run {
         let file = file.transpose()?;
         let watchers = watching.start(&mut policy, &self.command)?;
         let command = Command::new(policy, &self.command[0]).args(&self.command[1..]);
-        let outcome = report::run(watchers.attach(command), file);
+        let outcome = report::run(command, &watchers, file);
         watchers.finish(outcome.as_ref().ok());
         for command in loaded.repositories.new_commands() {
             let help = "this is new since the run began; check it before you use git there";

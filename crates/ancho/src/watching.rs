@@ -70,6 +70,13 @@ impl Watchers {
         }
     }
 
+    /// Passes on the output that `--ask` has held, and has `report` say so if some is lost.
+    pub fn deliver_output(&self, report: &mut Report) {
+        if let Some(asker) = &self.asker {
+            asker.deliver_output(report);
+        }
+    }
+
     /// Says what was seen. Without a `report`, the program did not start.
     pub fn finish(self, report: Option<&Report>) {
         let mut text = String::new();

@@ -112,10 +112,10 @@ impl Table<'_> {
     /// The rights on a file that was opened outside, where `/tmp` is not the sandbox's.
     fn of_outsider(&self, path: &Path) -> Rights {
         let mut grants = self.record.grants.iter();
-        match grants.any(|grant| !grant.is_default && path.starts_with(&grant.path)) {
-            true => self.authority.at(path).rights(),
-            false => Rights::empty(),
+        if grants.any(|grant| !grant.is_default && path.starts_with(&grant.path)) {
+            return self.authority.at(path).rights();
         }
+        Rights::empty()
     }
 
     fn inside(&self, target: PathBuf) -> PathBuf {
@@ -131,10 +131,10 @@ impl Table<'_> {
 fn usable(kind: FileType, flags: OFlags, granted: Rights) -> Rights {
     let opened = opened_for(kind, flags);
     let only_appends = granted & Rights::OVERWRITE == Rights::APPEND;
-    match kind.is_file() && flags.contains(OFlags::APPEND) && only_appends {
-        true => opened - Rights::WRITE,
-        false => opened,
+    if kind.is_file() && flags.contains(OFlags::APPEND) && only_appends {
+        return opened - Rights::WRITE;
     }
+    opened
 }
 
 fn word_for(kind: FileType) -> &'static str {

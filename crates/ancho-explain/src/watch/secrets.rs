@@ -33,13 +33,15 @@ pub fn secret_at(path: &Path) -> Option<&'static str> {
         let secret = home.join(secret);
         path.starts_with(&secret) || secret.starts_with(path) && secret.exists()
     };
-    let known = SECRETS.iter().find(|(_, paths)| paths.iter().any(touches));
-    known.map(|(what, _)| *what).or_else(|| {
-        let name = path.file_name()?.to_str()?;
-        let is_key = ["id_rsa", "id_ecdsa", "id_ed25519"].contains(&name) || name.ends_with(".key");
-        match name == ".env" || name.starts_with(".env.") {
-            true => Some("passwords or tokens"),
-            false => is_key.then_some("private keys"),
-        }
-    })
+    if let Some((what, _)) = SECRETS.iter().find(|(_, paths)| paths.iter().any(touches)) {
+        return Some(what);
+    }
+    let name = path.file_name()?.to_str()?;
+    if name == ".env" || name.starts_with(".env.") {
+        Some("passwords or tokens")
+    } else if ["id_rsa", "id_ecdsa", "id_ed25519"].contains(&name) || name.ends_with(".key") {
+        Some("private keys")
+    } else {
+        None
+    }
 }

@@ -37,14 +37,15 @@ pub fn shell_word(word: impl AsRef<OsStr>) -> String {
     }
     let mut escaped = String::new();
     for byte in bytes {
-        match is_safe(byte) {
-            true => escaped.push(char::from(*byte)),
-            false => _ = write!(escaped, "\\{byte:03o}"),
+        if is_safe(byte) {
+            escaped.push(char::from(*byte));
+        } else {
+            let _ = write!(escaped, "\\{byte:03o}");
         }
     }
     // Every shell has `printf`, but a substitution loses a last line break.
-    match bytes.ends_with(b"\n") {
-        true => format!("$'{escaped}'"),
-        false => format!("\"$(printf '{escaped}')\""),
+    if bytes.ends_with(b"\n") {
+        return format!("$'{escaped}'");
     }
+    format!("\"$(printf '{escaped}')\"")
 }

@@ -13,8 +13,8 @@ use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
 
 use ancho_policy::Policy;
-use ancho_sandbox::Command;
 use ancho_sandbox::watch::{Access, Answer, Approver, Flag};
+use ancho_sandbox::{Command, Report};
 
 use self::relay::Relay;
 use crate::failure::Failure;
@@ -51,6 +51,11 @@ impl Asker {
         self.relay.attach(command).ask(self.clone())
     }
 
+    /// Passes on the last of the output, and has `report` say so if some is lost.
+    pub fn deliver_output(&self, report: &mut Report) {
+        self.relay.deliver_output(report);
+    }
+
     /// Gives the terminal back, and returns the answers as a policy.
     pub fn finish(&self) -> String {
         self.relay.finish();
@@ -68,13 +73,16 @@ impl Asker {
             match flag {
                 // A deny of anything else would take away more than was refused.
                 Flag::Read(path) if path.is_file() && !is_glob(&path.to_string_lossy()) => {
-                    let named = policy.path(path);
-                    named.iter().for_each(|named| policy.add("deny", named));
+                    if let Some(named) = policy.path(path) {
+                        policy.add("deny", &named);
+                    }
                 }
                 _ => policy.note(format!("never: {flag}")),
             }
         }
-        with(Answer::Once).for_each(|(flag, _)| policy.note(format!("once: {flag}")));
+        for (flag, _) in with(Answer::Once) {
+            policy.note(format!("once: {flag}"));
+        }
         format!("ancho: your answers as a policy, to save in a file and pass with -p:\n{policy}")
     }
 }

@@ -14,7 +14,7 @@ const UNMARKED: &str = "\x1b[0m";
 
 /// Asks whether `access` gets `flag`. There is no answer once the input or the run has ended.
 pub(super) fn ask(terminal: &Terminal, access: &Access, flag: &Flag) -> Option<Answer> {
-    let floor = terminal.take_floor(RESET)?;
+    let question = terminal.open_question(RESET)?;
     let name = text::plain(&access.name);
     let mut lines = vec![
         format!("ancho: {name} wants to {}", access.act),
@@ -23,14 +23,14 @@ pub(super) fn ask(terminal: &Terminal, access: &Access, flag: &Flag) -> Option<A
     let secret = flag.path().and_then(secret_at);
     lines.extend(secret.map(|secret| format!("  careful: that exposes {secret}")));
     for line in lines {
-        floor.show(&format!("{MARKED}{line}{UNMARKED}\n"));
+        question.show(&format!("{MARKED}{line}{UNMARKED}\n"));
     }
     loop {
-        floor.show(&format!(
+        question.show(&format!(
             "{MARKED}  allow it? once, always or never [o/a/n]:{UNMARKED} "
         ));
         // Only a whole line counts, so nothing that a terminal can be made to report does.
-        match &floor.read_line()?.trim_ascii().to_ascii_lowercase()[..] {
+        match &question.read_line()?.trim_ascii().to_ascii_lowercase()[..] {
             b"o" | b"once" | b"y" | b"yes" => return Some(Answer::Once),
             b"a" | b"always" => return Some(Answer::Always),
             b"n" | b"never" | b"no" => return Some(Answer::No),

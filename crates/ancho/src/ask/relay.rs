@@ -1,25 +1,39 @@
 //! Standing between the program and each of its descriptors that may lead to the terminal.
 
 use std::fs::File;
-use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use ancho_policy::{Pattern, Policy};
-use ancho_sandbox::Command;
+use ancho_sandbox::{Command, Report, Verdict};
+use ancho_sys::Errno;
 use ancho_sys::signal::SignalSet;
-use rustix::event::PollFlags;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::ioctl_fionread;
+use rustix::pipe::{PIPE_BUF, SpliceFlags, splice};
+use rustix::process::Signal;
 
-use super::terminal::{CHUNK, Terminal, wait};
+use super::terminal::{Terminal, wait};
 use crate::util::lock;
+
+/// How long the last output gets, however little of `--timeout` is left.
+const GRACE: Duration = Duration::from_millis(250);
 
 pub(super) struct Relay {
     terminal: Arc<Terminal>,
     /// What the program gets in place of each descriptor.
     stand_ins: Mutex<Vec<(RawFd, OwnedFd)>>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    /// The thread that serves the pty.
+    pty_thread: Mutex<Option<JoinHandle<()>>>,
+    /// Each pipe's thread says here, as it ends, whether it delivered everything.
+    deliveries: Mutex<Vec<Receiver<bool>>>,
+    timeout: Option<Duration>,
 }
 
 impl Relay {
@@ -37,7 +51,9 @@ impl Relay {
         let relay = Relay {
             terminal: Arc::new(Terminal::open()?),
             stand_ins: Mutex::default(),
-            threads: Mutex::default(),
+            pty_thread: Mutex::default(),
+            deliveries: Mutex::default(),
+            timeout: policy.limits.timeout,
         };
         let mut pipes = Vec::new();
         for number in open {
@@ -52,7 +68,7 @@ impl Relay {
             };
             lock(&relay.stand_ins).extend(stand_in.map(|fd| (number, fd)));
         }
-        relay.spawn(Terminal::carry)?;
+        *lock(&relay.pty_thread) = Some(relay.spawn(Terminal::carry)?);
         Ok(relay)
     }
 
@@ -75,18 +91,21 @@ impl Relay {
         }
         let (reader, writer) = io::pipe()?;
         made.push((found.ino(), writer.try_clone()?.into()));
-        self.spawn(move |terminal| drop(carry_pipe(terminal, reader, file)))?;
+        let (sender, delivery) = mpsc::channel();
+        self.spawn(move |terminal| {
+            _ = sender.send(carry_pipe(terminal, reader, &file) == Ok(true))
+        })?;
+        lock(&self.deliveries).push(delivery);
         Ok(Some(writer.into()))
     }
 
     /// Starts a thread that takes none of the signals that are meant for the program.
-    fn spawn(&self, work: impl FnOnce(&Terminal) + Send + 'static) -> io::Result<()> {
+    fn spawn(&self, work: impl FnOnce(&Terminal) + Send + 'static) -> io::Result<JoinHandle<()>> {
         let terminal = Arc::clone(&self.terminal);
         let mask = SignalSet::ALL.set_mask();
         let thread = std::thread::Builder::new().spawn(move || work(&terminal));
         mask.set_mask();
-        lock(&self.threads).push(thread?);
-        Ok(())
+        thread
     }
 
     pub(super) fn terminal(&self) -> &Terminal {
@@ -99,10 +118,31 @@ impl Relay {
         stand_ins.into_iter().fold(command, give)
     }
 
-    /// Delivers the last of the output.
+    /// Waits until the pipes are empty. Without this relay the program would still be writing, so
+    /// a run that succeeded times out or dies of `SIGPIPE` instead if its output is not delivered.
+    pub(super) fn deliver_output(&self, report: &mut Report) {
+        self.terminal.end();
+        let end = (self.timeout)
+            .map(|timeout| Instant::now() + timeout.saturating_sub(report.wall_time).max(GRACE));
+        for delivery in lock(&self.deliveries).drain(..) {
+            let left = end.map_or(Duration::MAX, |end| {
+                end.saturating_duration_since(Instant::now())
+            });
+            let wait_status = match delivery.recv_timeout(left) {
+                Ok(true) => continue,
+                Err(RecvTimeoutError::Timeout) => None,
+                _ => Some(Signal::PIPE.as_raw()),
+            };
+            if report.exit_code == 0 {
+                (report.verdict, report.exit_code) = Verdict::of(wait_status);
+            }
+        }
+    }
+
+    /// Shows the last of the pty's output, and restores the terminal's settings.
     pub(super) fn finish(&self) {
         self.terminal.end();
-        for thread in lock(&self.threads).drain(..) {
+        if let Some(thread) = lock(&self.pty_thread).take() {
             let _ = thread.join();
         }
     }
@@ -115,23 +155,59 @@ fn name_to_deny(terminal: &File) -> Option<Pattern> {
     (!name.starts_with("/dev/pts/") && name != "/dev/tty").then(|| Pattern::literal(name))
 }
 
-fn carry_pipe(terminal: &Terminal, mut from: PipeReader, mut to: File) -> io::Result<()> {
-    let mut buffer = [0; CHUNK];
+/// Copies until the run has ended or `to` has no reader, and tells whether all was delivered.
+fn carry_pipe(terminal: &Terminal, from: PipeReader, to: &File) -> Result<bool, Errno> {
     loop {
         let had_ended = terminal.has_ended();
-        if !wait(&[from.as_fd()], PollFlags::IN) {
-            match had_ended {
-                true => return Ok(()),
-                false => continue,
-            }
+        let is_ready = wait(&[from.as_fd()], PollFlags::IN);
+        let length = ioctl_fionread(&from)? as usize;
+        if length == 0 && (is_ready || had_ended) {
+            return Ok(true);
         }
-        let length = from.read(&mut buffer)?;
-        if length == 0 {
-            return Ok(());
+        if has_no_reader(to) {
+            break;
         }
-        // A slow reader must not hold up a question.
-        while !wait(&[to.as_fd()], PollFlags::OUT) {}
-        let _turn = terminal.turn();
-        to.write_all(&buffer[..length])?;
+        // Room is awaited first, so that a slow reader does not hold up a question.
+        if length > 0 && wait(&[to.as_fd()], PollFlags::OUT) {
+            let _turn = terminal.turn();
+            copy(&from, to, length)?;
+        }
+    }
+    // The program can write until `from` is closed, so what is left is counted afterwards.
+    let path = format!("/proc/self/fd/{}", from.as_raw_fd());
+    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let write_end = rustix::fs::open(path, flags, Mode::empty())?;
+    drop(from);
+    Ok(ioctl_fionread(write_end)? == 0)
+}
+
+fn has_no_reader(pipe: &File) -> bool {
+    let mut watched = [PollFd::new(pipe, PollFlags::empty())];
+    rustix::event::poll(&mut watched, Some(&Timespec::default())) == Ok(1)
+}
+
+/// Moves some of the `length` bytes that wait, and splits no write of up to `PIPE_BUF` bytes: the
+/// kernel keeps such a write in one buffer of the pipe, and `splice` moves whole buffers.
+fn copy(from: &PipeReader, to: &File, length: usize) -> Result<(), Errno> {
+    if length > PIPE_BUF {
+        return match splice(
+            from,
+            None,
+            to,
+            None,
+            i32::MAX as usize,
+            SpliceFlags::NONBLOCK,
+        ) {
+            Ok(_) | Err(Errno::AGAIN) => Ok(()),
+            Err(errno) => Err(errno),
+        };
+    }
+    let mut buffer = [0; PIPE_BUF];
+    let length = rustix::io::read(from, &mut buffer[..length])?;
+    loop {
+        match rustix::io::write(to, &buffer[..length]) {
+            Err(Errno::AGAIN) => wait(&[to.as_fd()], PollFlags::OUT),
+            written => return written.map(drop),
+        };
     }
 }

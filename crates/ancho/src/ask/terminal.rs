@@ -28,7 +28,7 @@ const TICK: Timespec = Timespec {
 };
 /// How long keys and the terminal's reports, meant for the program, may take to arrive.
 const SETTLING: Duration = Duration::from_millis(150);
-pub(super) const CHUNK: usize = 4096;
+const CHUNK: usize = 4096;
 /// More than a pty holds.
 const MOST_CHUNKS: usize = 32;
 
@@ -46,8 +46,8 @@ pub(super) struct Terminal {
     has_ended: AtomicBool,
 }
 
-/// The terminal, for ancho alone.
-pub(super) struct Floor<'a> {
+/// An open question, during which only ancho uses the terminal.
+pub(super) struct Question<'a> {
     terminal: &'a Terminal,
     before: Termios,
     _turn: MutexGuard<'a, bool>,
@@ -234,13 +234,13 @@ impl Terminal {
     }
 
     /// Takes the terminal from the program, shows `opening`, and drops all that was typed before.
-    pub(super) fn take_floor(&self, opening: &str) -> Option<Floor<'_>> {
+    pub(super) fn open_question(&self, opening: &str) -> Option<Question<'_>> {
         while !self.is_in_foreground() && !self.has_ended() {
             wait(&[], PollFlags::IN);
         }
         let turn = Some(self.turn()).filter(|_| !self.has_ended())?;
         self.drain();
-        let floor = Floor {
+        let question = Question {
             terminal: self,
             before: termios::tcgetattr(&self.screen).ok()?,
             _turn: turn,
@@ -250,14 +250,14 @@ impl Terminal {
         modes.input_modes |= InputModes::ICRNL;
         modes.output_modes |= OutputModes::OPOST | OutputModes::ONLCR;
         self.set_modes(&modes);
-        floor.show(opening);
+        question.show(opening);
         std::thread::sleep(SETTLING);
         termios::tcflush(&self.keys, QueueSelector::IFlush).ok()?;
-        Some(floor)
+        Some(question)
     }
 }
 
-impl Floor<'_> {
+impl Question<'_> {
     pub(super) fn show(&self, text: &str) {
         let _ = (&self.terminal.screen).write_all(text.as_bytes());
     }
@@ -282,7 +282,7 @@ impl Floor<'_> {
     }
 }
 
-impl Drop for Floor<'_> {
+impl Drop for Question<'_> {
     fn drop(&mut self) {
         self.terminal.set_modes(&self.before);
     }

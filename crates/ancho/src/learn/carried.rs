@@ -31,7 +31,9 @@ pub(super) fn add_flags(policy: &mut PolicyText) {
                 ArgAction::Append => {
                     let item = item(policy, key, value);
                     let key = if key == "policy" { "include" } else { key };
-                    item.iter().for_each(|item| policy.add(key, item));
+                    if let Some(item) = &item {
+                        policy.add(key, item);
+                    }
                 }
                 _ => policy.set(key, quoted(&value.to_string_lossy())),
             }

@@ -248,10 +248,12 @@ fn needed(path: &Path, used: Rights) -> Option<(PathBuf, Level)> {
     // A file that has gone may have another name next time, and only a file can be granted early.
     let is_alone = is_one_file || path.exists() && !used.intersects(CREATING | MOVING);
     let folder = path.ancestors().skip(1).find(|up| up.is_dir())?;
-    let granted = match is_alone || is_too_broad(folder) {
-        false => folder,
-        true if path.parent() == Some(folder) => path,
-        true => return None,
+    let granted = if !is_alone && !is_too_broad(folder) {
+        folder
+    } else if path.parent() == Some(folder) {
+        path
+    } else {
+        return None;
     };
     Some((granted.to_owned(), Level::Write))
 }

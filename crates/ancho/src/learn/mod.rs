@@ -113,7 +113,9 @@ fn summarize(
         given = profile.beneath(given)?;
     }
     Grants::of(record, &authority(given)?).add_to(policy);
-    record.flags().iter().for_each(|flag| policy.flag(flag));
+    for flag in &record.flags() {
+        policy.flag(flag);
+    }
     if record.is_cut_short {
         policy.note("incomplete: the run used too many files to remember".to_owned());
     }

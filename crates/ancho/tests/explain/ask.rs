@@ -137,3 +137,37 @@ fn without_a_terminal_nothing_is_started() {
     output.complains("cannot ask on a terminal");
     assert!(!t.exists("ran"));
 }
+
+/// Runs `script` on a terminal, where `ask` runs a program under `--ask` and notes its status.
+fn status_of_piped(t: &Scene, script: &str) -> String {
+    let ask = "ask() { $RUN --ask \"$@\" </dev/null; echo $? >$O/part; mv $O/part $O/status; }";
+    Terminal::start(t, &format!("{ask}; {script}")).finish();
+    t.read("$O/status")
+}
+
+#[test]
+fn output_that_a_pipe_does_not_take_fails_the_run() {
+    let wait = "until test -e $O/status; do sleep 0.05; done";
+    // The numbers need more than one pipe and less than two.
+    let stalled = format!("ask --timeout 2s -- seq 20000 | {wait}");
+    assert_eq!(status_of_piped(&scene!(), &stalled), "124\n");
+    let leaves = "ask -w . -- sh -c 'seq 20000; : >done' | until test -e done; do sleep 0.05; done";
+    assert_eq!(status_of_piped(&scene!(), leaves), "141\n");
+}
+
+#[test]
+fn lines_stay_whole_on_a_shared_pipe() {
+    let t = scene!();
+    t.put(
+        "lines",
+        "i=0; while [ $((i += 1)) -le 3000 ]; do echo $1$1$1$1$1$1$1$1$1$1; done",
+    );
+    let writers = "for word in aaaaaaaaa bbbbbbbbb; do $RUN --ask -r lines -- sh lines $word </dev/null & done";
+    let reader = "while read -r line; do echo $line; done >out";
+    Terminal::start(&t, &format!("({writers}; wait) | {reader}")).finish();
+    let out = t.read("out");
+    for letter in ["a", "b"] {
+        let whole = letter.repeat(90);
+        assert_eq!(out.lines().filter(|line| *line == whole).count(), 3000);
+    }
+}

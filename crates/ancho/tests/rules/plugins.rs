@@ -155,7 +155,11 @@ fn writing_to_a_plugins_file_does_not_change_its_code() {
     let t = scene!();
     build_from(&t, "all", r#""mkdir""#, "return 1;");
     t.command("cp $O/all.so .").succeeds();
-    run(&t, "--rule all.so -- sh -c ': >all.so && mkdir made'").succeeds();
+    run(
+        &t,
+        "-w all.so --rule all.so -- sh -c ': >all.so && mkdir made'",
+    )
+    .succeeds();
     assert!(t.exists("made"));
 }
 
