@@ -1,7 +1,7 @@
 //! Which calls the agent must make: those for which the kernel alone would allow too much, or
 //! too little. Each group of traps is recorded with its cause.
 
-use ancho_policy::{Engine, Network, Rights, Target};
+use ancho_policy::{Engine, Network, Protocol, Rights, Target};
 use rustix::fs::FileType;
 
 use crate::host::{Descriptor, HostFacts, Kernel};
@@ -29,7 +29,7 @@ pub(crate) fn causes(
         (of_engine(engine), "the engine"),
         (of_kernel(engine, &facts.kernel), "this kernel"),
         (when(!run.requests.denials.is_empty(), denying), "denials"),
-        (of_network(network), "the network"),
+        (of_network(network, run.watching), "the network"),
         (of_watching(run.watching, network), "watching"),
         (when(run.nests, Traps::NESTING), "nesting"),
     ];
@@ -92,8 +92,10 @@ fn of_kernel(engine: Engine, kernel: &Kernel) -> Traps {
         | when(!kernel.restricts_sockets(), Traps::SOCKETS)
 }
 
-fn of_network(network: &Network) -> Traps {
-    let is_filtered = network.uses_internet() && network.filter.is_some();
+fn of_network(network: &Network, watching: Watching) -> Traps {
+    // Without a grant of UDP, the agent's own filter keeps outsiders' datagrams out.
+    let may_use_udp = network.uses(Protocol::Udp) || matches!(watching, Watching::Asked);
+    let is_filtered = network.uses_internet() && (network.filter.is_some() || !may_use_udp);
     let reaches_abstract = network.uses_outside_unix() && !network.factories.is_empty()
         || network
             .connect

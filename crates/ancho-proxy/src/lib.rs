@@ -9,11 +9,12 @@
 mod relay;
 mod socks;
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ancho_agent::{Call, Proxy, Socket};
+use ancho_plan::Error;
 use ancho_sys::Errno;
 
 use self::relay::Relays;
@@ -31,10 +32,17 @@ pub struct SocksClient {
 }
 
 impl SocksClient {
-    /// Uses the first address of `server` that answers.
-    pub fn new(server: Vec<SocketAddr>) -> SocksClient {
-        let relays = Arc::default();
-        SocksClient { server, relays }
+    /// Looks `server` up. Each connection uses the first of its addresses that answers.
+    pub fn find(server: &ancho_policy::Proxy) -> std::result::Result<SocksClient, Error> {
+        let found = (server.host.as_str(), server.port).to_socket_addrs();
+        let found = found.map_err(|cause| {
+            Error::cannot(format_args!("find the SOCKS server {server}"), cause)
+                .with_help("check its name, or give its address")
+        })?;
+        Ok(SocksClient {
+            server: found.collect(),
+            relays: Arc::default(),
+        })
     }
 }
 

@@ -11,6 +11,7 @@ mod family;
 mod integer;
 mod plugin;
 mod program;
+mod socket_filter;
 
 pub use chain::Chain;
 pub use declared::{Access, Action, Declared};
@@ -18,3 +19,4 @@ pub use family::{call_names, is_call};
 pub use integer::IntegerTest;
 #[cfg(feature = "host")]
 pub use plugin::host::host_plugin;
+pub use socket_filter::check_socket_filter;

@@ -90,6 +90,16 @@ impl Network {
             || self.internet_factories().next().is_some()
     }
 
+    /// Whether something is granted over `wanted`.
+    pub fn uses(&self, wanted: Protocol) -> bool {
+        let has_it =
+            |it: &Target| matches!(it, Target::Internet { protocol, .. } if *protocol == wanted);
+        self.loopback
+            || self.internet_factories().next().is_some()
+            || self.connect.iter().any(has_it)
+            || self.listen.iter().any(|listen| listen.protocol == wanted)
+    }
+
     /// Whether the sandbox may be reached at some IPv4 or IPv6 address.
     pub fn may_listen(&self) -> bool {
         let binds = |factory: &SocketFactory| factory.rights.contains(Rights::BIND);

@@ -95,6 +95,7 @@ impl Approver for Asker {
     fn approve(&self, access: &Access, flag: &Flag) -> Answer {
         let mut answers = lock(&self.answers);
         if answers.are_closed
+            || prompt::is_dying(access.process)
             || answers.given.len() >= MOST_ANSWERS
             || answers.given.get(flag) == Some(&Answer::No)
         {
@@ -106,7 +107,7 @@ impl Approver for Asker {
                 answer
             }
             None => {
-                answers.are_closed = true;
+                answers.are_closed = !prompt::is_dying(access.process);
                 Answer::No
             }
         }

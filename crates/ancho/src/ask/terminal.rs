@@ -262,11 +262,11 @@ impl Question<'_> {
         let _ = (&self.terminal.screen).write_all(text.as_bytes());
     }
 
-    /// The next line that is typed, unless the input or the run ends first.
-    pub(super) fn read_line(&self) -> Option<Vec<u8>> {
+    /// The next line that is typed, unless the input or the run ends first, or `is_moot` holds.
+    pub(super) fn read_line(&self, is_moot: impl Fn() -> bool) -> Option<Vec<u8>> {
         let terminal = self.terminal;
         let mut buffer = [0; CHUNK];
-        while !terminal.has_ended() {
+        while !terminal.has_ended() && !is_moot() {
             if !terminal.is_in_foreground() {
                 wait(&[], PollFlags::IN);
             } else if wait(&[terminal.keys.as_fd()], PollFlags::IN) {

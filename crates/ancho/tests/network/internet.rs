@@ -186,3 +186,21 @@ client.sendto(b'x', address)";
         "8000000 True\n"
     );
 }
+
+#[apply(ancho_testkit::each_engine)]
+fn tcp_grant_lets_no_outsiders_datagram_in(t: &Scene) {
+    let script = "
+client = net.socket(type=net.SOCK_DGRAM); client.bind(('127.0.0.1', 0))
+print(client.getsockname()[1]); input()
+attempt(client.recv, 9, net.MSG_DONTWAIT); print()";
+    let _server = tcp_server(t, "A", "127.0.0.1");
+    let confined = inside(t, "--connect 127.0.0.1:$A", script);
+    for (python, expected) in [(outside(t, script), "hello "), (confined, "EAGAIN ")] {
+        let mut python = python.spawn();
+        let port: u16 = python.read_line().parse().unwrap();
+        let sender = udp_socket(t, "B");
+        sender.send_to(b"hello", ("127.0.0.1", port)).unwrap();
+        python.send("\n");
+        assert_eq!(python.read_line(), expected);
+    }
+}
