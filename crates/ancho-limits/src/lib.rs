@@ -9,8 +9,11 @@
 mod cgroup;
 mod enforcement;
 mod meter;
+mod runtimes;
 mod terms;
+mod usage;
 
 pub use enforcement::Enforcement;
 pub use meter::{Bounds, Measurement, Meter, names_of_descendants};
+pub use runtimes::{available_memory, runtime_variables};
 pub use terms::{Amount, Enforced, Limit, Mechanism, Usage, Verdict};

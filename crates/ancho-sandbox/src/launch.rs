@@ -61,6 +61,7 @@ impl Launch {
             program: c_string(&program.path)?,
             arguments: arguments.collect::<Result<_, _>>()?,
             environment: program.environment.entries(plan.temporary.as_deref())?,
+            has_network: traps.contains(Traps::INTERNET),
             forbids_core_dumps: plan.forbids_core_dumps,
             timeout: command.policy.limits.timeout,
         };

@@ -14,6 +14,8 @@ pub struct Confined {
     pub is_beneath_listener: bool,
     /// The root of the view, if there is one.
     pub root: Option<OwnedFd>,
+    /// A Unix datagram socket in the program's network namespace, if the program is traced.
+    pub sender: Option<OwnedFd>,
 }
 
 /// The calls that a launch makes under the program's filter.

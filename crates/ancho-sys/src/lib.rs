@@ -21,7 +21,6 @@ pub mod remote_memory;
 pub mod seccomp;
 pub mod signal;
 pub mod socket;
-pub mod usage;
 
 pub use rustix::io::Errno;
 pub use syscalls::Sysno;

@@ -39,6 +39,12 @@ pub fn signal_new_names(directory: BorrowedFd<'_>) -> Result<(), Errno> {
     unsafe { raw::syscall(Sysno::fcntl, args) }.map(drop)
 }
 
+/// Moves this thread to a new network namespace.
+pub fn unshare_network() -> Result<(), Errno> {
+    // SAFETY: neither memory nor the descriptor table is unshared.
+    unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNET) }
+}
+
 /// Brings up the loopback interface of this process's network namespace.
 pub fn bring_up_loopback() -> Result<(), Errno> {
     let (family, kind) = (AddressFamily::INET, SocketType::DGRAM);

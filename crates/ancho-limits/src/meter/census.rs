@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use ancho_sys::usage;
 use procfs_core::process::{Stat, StatFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal};
 
 use super::proc;
+use crate::usage;
 
 const MOST_MEMBERS: usize = 1 << 15;
 /// The unit of the times in `/proc/PID/stat`.

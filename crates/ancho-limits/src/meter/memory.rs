@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use ancho_sys::{Errno, Sysno, usage};
+use ancho_sys::{Errno, Sysno};
 use rustix::fs::AtFlags;
 
 use super::census::Member;
 use super::folder::{ENTRY_SIZE, Folder};
 use super::proc;
+use crate::usage;
 
 const KIB: u64 = 1024;
 
@@ -182,7 +183,7 @@ fn borrows_memory(proc: BorrowedFd<'_>, member: &Member) -> bool {
         return false;
     };
     let number = proc::innermost_number(&creator);
-    let answer = number.and_then(|number| usage::share_memory(number, member.own_pid).ok());
+    let answer = number.and_then(|number| usage::share_memory(number, member.own_pid));
     answer.unwrap_or_else(|| waits_for(creator.as_fd(), member))
 }
 

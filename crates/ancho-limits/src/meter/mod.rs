@@ -52,7 +52,7 @@ impl Bounds {
         match self.cgroup_files.take() {
             Some(files) => files.into(),
             None if self.cpu.is_none() => Vec::new(),
-            None => Vec::from_iter(ancho_sys::usage::open_cpu_counter(keeper)),
+            None => Vec::from_iter(crate::usage::open_cpu_counter(keeper)),
         }
     }
 }

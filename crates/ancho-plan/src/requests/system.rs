@@ -19,9 +19,12 @@ const PROGRAMS: [&str; 7] = [
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
 ];
 
-/// The processors and pages that runtimes size themselves by.
-const MACHINE: [&str; 2] = [
+/// The processors, pages and limits that runtimes size themselves by. The root of the cgroups has
+/// these files only in a container.
+const MACHINE: [&str; 4] = [
     "/sys/devices/system/cpu",
+    "/sys/fs/cgroup/memory.high",
+    "/sys/fs/cgroup/memory.max",
     "/sys/kernel/mm/transparent_hugepage",
 ];
 

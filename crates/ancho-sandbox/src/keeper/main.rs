@@ -4,11 +4,12 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use ancho_limits::Meter;
-use ancho_sys::Errno;
 use ancho_sys::channel::Channel;
 use ancho_sys::landlock::{FileAccess, Ruleset};
 use ancho_sys::signal::{self, Signal, SignalSet};
+use ancho_sys::{Errno, mount};
 use rustix::fs::{Mode, OFlags};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::build_view::{self, Guarded};
 use super::confine::{self, Start};
@@ -26,6 +27,8 @@ pub(super) fn main(channel: &Channel, launcher: OwnedFd, ids: Option<(u32, u32)>
 fn keep(channel: &Channel, launcher: OwnedFd, ids: Option<(u32, u32)>) -> Result<Outcome, Failure> {
     if let Some((user, group)) = ids {
         build_view::map_ids(user, group).map_err(Stage::View.failed())?;
+        // This takes as long as the launcher needs to plan, so it is not among the flags of `clone`.
+        mount::unshare_network().map_err(Stage::View.failed())?;
     }
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     signal::set_ignored(Signal::CHILD, false)?;
@@ -47,6 +50,10 @@ fn keep(channel: &Channel, launcher: OwnedFd, ids: Option<(u32, u32)>) -> Result
 
     let (mut root, mut guarded) = (None, Vec::new());
     if let Some(view) = &orders.view {
+        if orders.has_network {
+            // The agent makes the sockets outside, but Java looks here for the addresses that exist.
+            mount::bring_up_loopback().map_err(Stage::View.failed())?;
+        }
         for step in &view.steps {
             build_view::take(step, &ruleset).map_err(Stage::View.failed())?;
         }
@@ -78,8 +85,18 @@ fn keep(channel: &Channel, launcher: OwnedFd, ids: Option<(u32, u32)>) -> Result
     let watch = Watch::new(program.pid, orders.timeout, meter, guarded)?;
     let held = Held {
         is_beneath_listener: program.is_beneath_listener,
+        has_sender: orders.is_traced,
     };
     let mut handed = vec![program.pidfd, program.gate, program.listener];
+    if orders.is_traced {
+        let (kind, flags) = (SocketType::DGRAM, SocketFlags::NONBLOCK);
+        handed.push(rustix::net::socket_with(
+            AddressFamily::UNIX,
+            kind,
+            flags,
+            None,
+        )?);
+    }
     handed.extend(root);
     let borrowed: Vec<_> = handed.iter().map(AsFd::as_fd).collect();
     wire::send(channel, &Ok::<_, Failure>(held), &borrowed)?;

@@ -113,12 +113,13 @@ impl Keeper {
     /// every signal blocked.
     pub(crate) fn confined(&mut self) -> Result<Confined, Failure> {
         let (held, fds) = wire::receive::<Result<Held, Failure>>(&self.helper.channel)?;
-        let is_beneath_listener = held?.is_beneath_listener;
+        let held = held?;
         let mut fds = fds.into_iter();
         self.program = fds.next().zip(fds.next());
         Ok(Confined {
             listener: fds.next().ok_or(Errno::BADMSG)?.into(),
-            is_beneath_listener,
+            is_beneath_listener: held.is_beneath_listener,
+            sender: if held.has_sender { fds.next() } else { None },
             root: fds.next(),
         })
     }

@@ -26,6 +26,8 @@ pub(crate) struct Orders {
     pub(crate) arguments: Vec<CString>,
     /// As `NAME=VALUE`.
     pub(crate) environment: Vec<CString>,
+    /// Whether the program may have TCP and UDP sockets.
+    pub(crate) has_network: bool,
     pub(crate) forbids_core_dumps: bool,
     pub(crate) timeout: Option<Duration>,
 }
@@ -48,10 +50,11 @@ pub(super) struct Request {
 }
 
 /// The keeper's first answer. Its descriptors are the program's pidfd, the socket on which the
-/// program waits, the listener, and the root if there is a view.
+/// program waits, the listener, the agent's sender if it has one, and the root if there is a view.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Held {
     pub(super) is_beneath_listener: bool,
+    pub(super) has_sender: bool,
 }
 
 /// The keeper's second and last answer.

@@ -31,6 +31,15 @@ fn a_shell_passes_the_verdict_on(t: &Scene) {
     );
 }
 
+#[apply(each_engine)]
+fn the_same_status_without_the_signal_is_an_exit(t: &Scene) {
+    let (report, output) = reported(t, "--file-size 1M -- sh -c 'exit 153'");
+    assert_eq!(
+        (&report["verdict"], &*output.stderr),
+        (&json!("exited"), "")
+    );
+}
+
 #[apply(each_engine_and_root)]
 fn there_is_no_way_round(t: &Scene) {
     let ways = [

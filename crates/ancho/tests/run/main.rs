@@ -11,6 +11,7 @@ mod files;
 mod hosts;
 mod interruptions;
 mod isolation;
+mod keeper;
 mod lasting;
 mod lean;
 mod life;

@@ -39,3 +39,25 @@ fn a_sandbox_outlives_the_thread_that_started_it() {
         assert_eq!(printed, "alive\ndone\n", "{report:?} {}", t.read("errors"));
     }
 }
+
+#[allow(unsafe_code)]
+unsafe extern "C" {
+    /// The C library's, which has every thread of the process make the call.
+    safe fn seteuid(user: u32) -> i32;
+}
+
+#[test]
+fn the_launcher_can_set_its_user_while_a_sandbox_runs() {
+    for engine in [None, Some(Engine::Agent)] {
+        let mut policy = Policy::default();
+        policy.engine = engine;
+        let (stdin, input) = io::pipe().unwrap();
+        let child = Command::new(policy, "/bin/cat")
+            .stdin(stdin)
+            .spawn()
+            .unwrap();
+        assert_eq!(seteuid(rustix::process::geteuid().as_raw()), 0);
+        drop(input);
+        assert_eq!(child.wait().unwrap().exit_code, 0);
+    }
+}

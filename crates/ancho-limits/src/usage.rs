@@ -1,47 +1,54 @@
 //! Asking the kernel what processes have used.
 
-use std::os::fd::OwnedFd;
+#![allow(unsafe_code)]
+
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::process::Pid;
 
-use crate::raw::{self, input, output};
-use crate::{Errno, Sysno};
-
 /// The processor time of all the threads that `process` has had.
-pub fn cpu_time_of(process: Pid) -> Result<Duration, Errno> {
+pub fn cpu_time_of(process: Pid) -> Option<Duration> {
     const CPUCLOCK_SCHED: i32 = 2;
     let clock = !process.as_raw_pid() << 3 | CPUCLOCK_SCHED;
-    let mut time = [0u64; 2];
-    // SAFETY: the kernel writes one `timespec`, which is as large as the array.
-    unsafe { raw::syscall(Sysno::clock_gettime, [clock as usize, output(&mut time)]) }?;
-    Ok(Duration::new(time[0], time[1] as u32))
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the function writes one `timespec`.
+    if unsafe { libc::clock_gettime(clock, &raw mut time) } != 0 {
+        return None;
+    }
+    Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
 /// The processor time of the children that this process has waited for, and the largest resident
 /// size of one of them, in bytes.
 pub fn of_reaped_children() -> (Duration, u64) {
-    let mut usage = [0u64; size_of::<libc::rusage>() / 8];
-    let args = [libc::RUSAGE_CHILDREN as usize, output(&mut usage)];
-    // SAFETY: the kernel writes one `rusage`, which is as large as the array.
-    let _ = unsafe { raw::syscall(Sysno::getrusage, args) };
-    let [user, user_micros, system, system_micros, resident, ..] = usage;
-    let micros = Duration::from_micros(user_micros + system_micros);
-    (Duration::from_secs(user + system) + micros, resident * 1024)
+    // SAFETY: the structure holds only integers.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: the function writes one `rusage`.
+    unsafe { libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage) };
+    let duration = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
+    let time = duration(usage.ru_utime) + duration(usage.ru_stime);
+    (time, usage.ru_maxrss as u64 * 1024)
 }
 
 /// Whether two tasks have one address space. Containers refuse the question.
-pub fn share_memory(one: Pid, other: Pid) -> Result<bool, Errno> {
+pub fn share_memory(one: Pid, other: Pid) -> Option<bool> {
     const KCMP_VM: i32 = 1;
-    let args = [one.as_raw_pid(), other.as_raw_pid(), KCMP_VM].map(|it| it as usize);
+    let (one, other) = (one.as_raw_pid(), other.as_raw_pid());
     // SAFETY: the call passes no memory.
-    unsafe { raw::syscall(Sysno::kcmp, args) }.map(|order| order == 0)
+    match unsafe { libc::syscall(libc::SYS_kcmp, one, other, KCMP_VM) } {
+        ..0 => None,
+        order => Some(order == 0),
+    }
 }
 
 /// A perf event that counts the processor time, in nanoseconds, of every program that `parent`
 /// starts from now on, even one that nobody waits for. Containers refuse this, and so do Debian and
 /// Ubuntu to ordinary users.
-pub fn open_cpu_counter(parent: Pid) -> Result<OwnedFd, Errno> {
+pub fn open_cpu_counter(parent: Pid) -> Option<OwnedFd> {
     /// The first version of `perf_event_attr`.
     #[repr(C)]
     struct Attributes {
@@ -70,8 +77,11 @@ pub fn open_cpu_counter(parent: Pid) -> Result<OwnedFd, Errno> {
         flags: DISABLED | INHERIT | EXCLUDE_KERNEL | ENABLE_ON_EXEC,
         rest: [0; 2],
     };
-    let parent = parent.as_raw_pid() as usize;
-    let args = [input(&attributes), parent, ANY, ANY, CLOSE_ON_EXEC];
-    // SAFETY: the structure has the size that it states, and the result is a new descriptor.
-    unsafe { raw::descriptor(Sysno::perf_event_open, args) }
+    let (call, parent) = (libc::SYS_perf_event_open, parent.as_raw_pid());
+    // SAFETY: the kernel reads the structure, which has the size that it states.
+    match unsafe { libc::syscall(call, &raw const attributes, parent, ANY, ANY, CLOSE_ON_EXEC) } {
+        ..0 => None,
+        // SAFETY: the kernel returned `fd` just now and nothing else owns it.
+        fd => Some(unsafe { OwnedFd::from_raw_fd(fd as i32) }),
+    }
 }
