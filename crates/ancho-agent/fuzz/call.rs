@@ -1,47 +1,32 @@
 //! The entry point of the `call` fuzz target. The caller is a thread of this process, and its
 //! arguments are decoded and never acted on.
 
-use std::cell::RefCell;
 use std::sync::{Arc, LazyLock, mpsc};
 
-use ancho_policy::Authority;
-use ancho_sys::confined::Confined;
+use ancho_sys::Sysno;
 use ancho_sys::notify::{Listener, Notification};
 use ancho_sys::seccomp::{Action, Filter, Rule, Threads};
-use ancho_sys::{Errno, Sysno};
 
 use super::address::Address;
 use super::send::{Header, Message};
-use crate::call::Call;
-use crate::handlers::{exec, open};
-use crate::intercept::Link;
-use crate::{Agent, Family, Namespace, Setup, Supervisor, Table, Traps};
+use crate::files::open;
+use crate::fs::{FileSystem, Files};
+use crate::intercept::{Intercepted, Interceptor, Wait};
+use crate::syscalls::{Ruled, Trapped, Treatment};
+use crate::{Audit, Caller, Family, Network, Table, Traps, Tree};
 
 /// A word of the input whose upper bytes are these points into the input.
 const POINTER: &[u8] = b"at----";
 
-/// An agent that grants nothing, and a call that waits for it for ever.
-static WAITING: LazyLock<(Arc<Agent>, Notification)> = LazyLock::new(|| {
+/// A call that waits for ever.
+static WAITING: LazyLock<(Arc<Interceptor>, Notification)> = LazyLock::new(|| {
     let listener = listen_to_new_thread();
     let notification = listener.receive().unwrap();
-    let setup = Setup {
-        table: Table::new(Traps::empty()),
-        authority: Authority::default().into(),
-        namespace: Namespace::default().into(),
-        watch: None,
-        network: Default::default(),
-        supervisor: Supervisor::new(|_| Err(Errno::PERM)),
-        outer_view: None,
-        entries: Default::default(),
-        inherited: Vec::new(),
-    };
-    let confined = Confined {
-        listener,
-        is_beneath_listener: false,
-        root: None,
-    };
     let family = Family::of(rustix::process::getpid());
-    (Agent::new(setup, family, confined), notification)
+    (
+        Interceptor::new(Table::new(Traps::empty()), listener, family),
+        notification,
+    )
 });
 
 fn listen_to_new_thread() -> Listener {
@@ -70,25 +55,30 @@ pub fn fuzz(input: &[u8]) {
     let memory = relocated(given);
     let start = memory.as_ptr().addr() as u64;
     let size = u16::from_le_bytes([*low, *high]).into();
-    let (agent, notification) = &*WAITING;
-    let call = Call {
-        agent,
+    let (interceptor, notification) = &*WAITING;
+    let caller = Caller::new(Intercepted {
+        interceptor: Arc::clone(interceptor),
         thread: notification.thread,
-        number: Sysno::openat2,
+        trapped: Trapped {
+            call: Sysno::openat2,
+            treatment: Treatment::Allow,
+            ruled: Ruled::No,
+        },
         // The null path stops `openat2` once it has decoded the rest.
         args: [0, 0, start, size, 0, 0],
-        ruling: Default::default(),
-        trail: Default::default(),
-        link: RefCell::new(Link::Notified(notification.id)),
-    };
+        wait: Wait::Notified(notification.id),
+    });
+    let (tree, system) = (Tree::default(), FileSystem::default());
+    let audit = Audit::new(&caller, &[], false);
+    let files = Files::new(&audit, &tree, &system);
     match kind {
-        b'a' => drop(call.read_address(start, size).map(check_address)),
-        b'm' => drop(read_message(&call, start, size as usize)),
-        b'o' => assert!(open::openat2(&call).is_err()),
-        b'p' => drop(call.path(2)),
-        b'v' => drop(exec::read_pointers(&call, start)),
+        b'a' => drop(Address::read(&caller, start, size).map(|read| read.map(check_address))),
+        b'm' => drop(read_message(&caller, start, size as usize)),
+        b'o' => assert!(open::openat2(&files).is_err()),
+        b'p' => drop(files.path(2)),
+        b'v' => drop(caller.read_pointers(start)),
         // With no name server in its setup, the agent looks nothing up.
-        b'q' => drop(agent.answer(given)),
+        b'q' => drop(Network::new(Default::default()).answer(given)),
         _ => {}
     }
 }
@@ -113,9 +103,9 @@ fn check_address(address: Address) {
     assert_eq!(Address::parse(&bytes), Ok(address));
 }
 
-fn read_message(call: &Call, start: u64, skip: usize) -> crate::Result<()> {
+fn read_message(caller: &Caller, start: u64, skip: usize) -> crate::Result<()> {
     const LIMIT: usize = 4096;
-    let message = Message::read(call, &Header::read(call, start)?)?;
-    assert!(message.data(call, skip, LIMIT)?.len() <= LIMIT);
+    let message = Message::read(caller, &Header::read(caller, start)?)?;
+    assert!(message.data(caller, skip, LIMIT)?.len() <= LIMIT);
     Ok(())
 }

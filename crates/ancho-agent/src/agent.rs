@@ -1,30 +1,25 @@
-//! All that the agent knows of one sandbox.
+//! The agent of one sandbox: what it is handed, and the way of one call through it.
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use ancho_policy::Authority;
+use ancho_sys::Errno;
 use ancho_sys::confined::Confined;
-use ancho_sys::notify::Listener;
 
-use crate::files::{EntryLock, FileState};
-use crate::intercept::{Tracer, Workers};
-use crate::{Family, Hooks, Inherited, Namespace, Network, Table, lock};
+use crate::dispatch::dispatch;
+use crate::files::exec::check_image;
+use crate::fs::{FileSystem, Files};
+use crate::intercept::{Intercepted, Interceptor};
+use crate::reply::Reply;
+use crate::syscalls::{Ruled, Trapped, Treatment};
+use crate::{Audit, Caller, EntryLock, Family, Hooks, Inherited, Network, Operand, Result};
+use crate::{Supervisor, Table, Tree};
 
-/// The files that a sandbox has, and its rights on them.
-#[derive(Debug, Default)]
-pub struct Tree {
-    /// The rights at each path.
-    pub authority: Authority,
-    /// What is at each path.
-    pub namespace: Namespace,
-}
-
-/// What the planner hands to the agent.
+/// What the agent is handed.
 #[derive(Debug)]
 pub struct Setup {
-    /// Which calls are trapped, and their handlers.
+    /// Which calls are trapped.
     pub table: Table,
     /// The files that the sandbox starts with.
     pub tree: Arc<Tree>,
@@ -33,7 +28,7 @@ pub struct Setup {
     /// What decides on sockets.
     pub network: Arc<Network>,
     /// Who takes the sandbox's requests to nest another, if it may make them.
-    pub supervisor: Option<crate::Supervisor>,
+    pub supervisor: Option<Supervisor>,
     /// The root of an outer sandbox's view, if this one has files from there.
     pub outer_view: Option<Arc<OwnedFd>>,
     /// The outer sandbox's lock if this one is nested, and else a new one.
@@ -45,32 +40,28 @@ pub struct Setup {
 /// The agent of one sandbox.
 #[derive(Debug)]
 pub struct Agent {
-    pub(crate) setup: Setup,
+    setup: Setup,
     /// The tree for calls that start now. A hook may replace it.
-    pub(crate) tree: Mutex<Arc<Tree>>,
-    pub(crate) family: Family,
-    pub(crate) listener: Listener,
-    pub(crate) view: Option<Arc<OwnedFd>>,
-    /// Whether `view` is the sandbox's own root. If not, Landlock confines the agent.
-    pub(crate) is_in_view: bool,
-    pub(crate) files: FileState,
-    pub(crate) tracer: Tracer,
-    pub(crate) workers: Workers,
+    tree: Mutex<Arc<Tree>>,
+    file_system: FileSystem,
+    interceptor: Arc<Interceptor>,
 }
 
 impl Agent {
     /// Makes the agent of the sandbox that is `family`.
     pub fn new(setup: Setup, family: Family, confined: Confined) -> Arc<Agent> {
+        let (table, listener) = (setup.table.clone(), confined.listener);
+        let file_system = FileSystem::new(
+            confined.root,
+            setup.outer_view.clone(),
+            setup.inherited.clone(),
+            setup.entries.clone(),
+        );
         Arc::new(Agent {
-            is_in_view: confined.root.is_some(),
-            view: confined.root.map(Arc::new).or(setup.outer_view.clone()),
             tree: Mutex::new(Arc::clone(&setup.tree)),
+            file_system,
+            interceptor: Interceptor::new(table, listener, family),
             setup,
-            family,
-            listener: confined.listener,
-            files: FileState::default(),
-            tracer: Tracer::default(),
-            workers: Workers::default(),
         })
     }
 
@@ -79,19 +70,61 @@ impl Agent {
         &self.setup
     }
 
-    pub(crate) fn tree(&self) -> Arc<Tree> {
-        Arc::clone(&lock(&self.tree))
+    /// Traces `program`, which waits just before its `execve`, and starts to serve its calls. The
+    /// agent's threads inherit the calling thread's Landlock domain, capabilities and signal mask.
+    ///
+    /// Where ptrace is refused, a sandbox that has a listener is served untraced.
+    pub fn start(self: &Arc<Agent>, program: i32, is_beneath_listener: bool) -> Result<()> {
+        let agent = Arc::clone(self);
+        let server = Arc::new(move |call: Intercepted| {
+            let trapped = call.trapped;
+            let caller = Caller::new(call);
+            let result = agent.serve(&caller, trapped);
+            caller.finish(result);
+        });
+        self.interceptor.start(program, is_beneath_listener, server)
     }
 
-    /// The sandbox's processes.
-    pub fn family(&self) -> Family {
-        self.family
+    /// Answers no further call, and kills every process that is still traced.
+    pub fn stop(&self) {
+        self.interceptor.stop();
+    }
+
+    /// Whether a process of the sandbox has been sent `SIGXFSZ`.
+    pub fn saw_file_size_signal(&self) -> bool {
+        self.interceptor.tracer.saw_file_size_signal()
     }
 
     /// Keeps each temporary file that was made beside a granted file, and neither renamed onto it
     /// nor removed, by copying it to a new folder in `TMPDIR`. Returns the paths of the copies. If
     /// one cannot be made, the path is the one that the sandbox knew, at which there is no file.
     pub fn unsaved(&self) -> Vec<PathBuf> {
-        self.files.temporaries.keep_leftovers()
+        self.file_system.temporaries.keep_leftovers()
+    }
+
+    /// Decides and makes one call. Returns its result, or `None` if that is up to the kernel.
+    fn serve(&self, caller: &Caller, trapped: Trapped) -> Result<Option<i64>> {
+        let setup = &self.setup;
+        if trapped.ruled == Ruled::ByRegisters {
+            Audit::new(caller, &setup.hooks, true).check(Operand::Registers)?;
+        }
+        let operation = match trapped.treatment {
+            Treatment::Allow => return Ok(None),
+            Treatment::Refuse(errno) => return Err(errno),
+            Treatment::Skip => return Ok(Some(0)),
+            Treatment::Delegate(operation) => operation,
+        };
+        let audit = Audit::new(caller, &setup.hooks, trapped.ruled == Ruled::ByOperand);
+        let (reply, tree) = audit.run(&self.tree, &|tree| {
+            let files = Files::new(&audit, tree, &self.file_system);
+            dispatch(operation, &files, &setup.network, setup.supervisor.as_ref())
+        });
+        match reply? {
+            // The kernel would read the operand again, after the rules have seen it.
+            Reply::Continue(_) if audit.is_ruled => Err(Errno::PERM),
+            reply => reply.deliver(caller, |process| {
+                check_image(&Files::new(&audit, &tree, &self.file_system), process)
+            }),
+        }
     }
 }

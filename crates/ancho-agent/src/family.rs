@@ -99,6 +99,16 @@ impl Status {
         Ok(Status(String::from_utf8_lossy(&text).into_owned()))
     }
 
+    /// Reads the status of the calling thread.
+    pub(crate) fn own() -> Result<Status> {
+        Status::of(rustix::thread::gettid().as_raw_pid())
+    }
+
+    /// The task's number in its own PID namespace.
+    pub(crate) fn inner_number(&self) -> Option<i32> {
+        self.words("NSpid").next_back()?.parse().ok()
+    }
+
     pub(crate) fn umask(&self) -> Result<Mode> {
         Ok(Mode::from_raw_mode(self.bits("Umask", 8)? as u32))
     }

@@ -1,29 +1,30 @@
 //! Where code outside the agent has a say on a call, or learns of it: rules, `--explain`, `--ask`.
 
-use std::cell::Ref;
+use std::cell::{Ref, RefCell};
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use ancho_policy::{NetworkAccess, Rights, Target};
+use ancho_sys::Errno;
 use rustix::fs::{Mode, OFlags};
 
-use crate::call::{Call, Reply};
-use crate::{Identity, Result, Tree, lock};
+use crate::reply::Reply;
+use crate::{Caller, Identity, Result, Tree, lock};
 
 /// What the agent calls while it serves a sandbox. The sandbox's thread waits meanwhile.
 ///
 /// Only [`Hooks::approve_network`] and a wider [`Tree`] can allow what the policy refuses.
 pub trait Hooks: Debug + Send + Sync {
     /// Decides on a call that a [`RuleCase`](crate::RuleCase) has trapped. An error refuses it.
-    fn check(&self, _call: &Call, _operand: Operand<'_>) -> Result<()> {
+    fn check(&self, _audit: &Audit, _operand: Operand<'_>) -> Result<()> {
         Ok(())
     }
 
     /// Looks at a delegated call before its result is delivered, and may have it decided again.
-    fn review(&self, _attempt: &mut Attempt<'_, '_>) {}
+    fn review(&self, _attempt: &mut Attempt<'_>) {}
 
     /// Whether `thread` may do `access`, which the policy does not grant.
     fn approve_network(&self, _thread: i32, _access: &NetworkAccess) -> bool {
@@ -81,17 +82,30 @@ pub enum Event {
     ProgramChecked(Identity, Vec<OsString>, Vec<OsString>),
 }
 
+/// What the hooks are told and asked about one call.
+pub struct Audit<'a> {
+    /// The thread that made the call.
+    pub caller: &'a Caller,
+    /// Whether a rule has trapped the call, so that hooks must be shown its operand.
+    pub(crate) is_ruled: bool,
+    hooks: &'a [Arc<dyn Hooks>],
+    events: RefCell<Vec<Event>>,
+}
+
 /// A call whose handler has run, and whose result has not been delivered.
-pub struct Attempt<'a, 'c> {
-    call: &'a mut Call<'c>,
-    handler: &'a dyn Fn(&Call) -> Result<Reply>,
+pub struct Attempt<'a> {
+    /// The call, with the events of the latest attempt.
+    pub audit: &'a Audit<'a>,
+    tree: Arc<Tree>,
+    adopted: &'a Mutex<Arc<Tree>>,
+    handler: &'a dyn Fn(&Tree) -> Result<Reply>,
     result: Result<Reply>,
 }
 
-impl<'c> Attempt<'_, 'c> {
-    /// The call, with the events of the latest attempt.
-    pub fn call(&self) -> &Call<'c> {
-        self.call
+impl Attempt<'_> {
+    /// The tree that decided the latest attempt.
+    pub fn tree(&self) -> &Tree {
+        &self.tree
     }
 
     /// Whether the latest attempt succeeded.
@@ -101,40 +115,51 @@ impl<'c> Attempt<'_, 'c> {
 
     /// Has `tree` decide every call that starts from now on.
     pub fn adopt(&self, tree: Tree) {
-        *lock(&self.call.agent.tree) = Arc::new(tree);
+        *lock(self.adopted) = Arc::new(tree);
     }
 
     /// Decides the call again: by `tree`, or else by the one that was last adopted.
     pub fn retry(&mut self, tree: Option<Tree>) {
-        self.call.tree = tree.map_or_else(|| self.call.agent.tree(), Arc::new);
-        self.call.events.take();
-        self.result = (self.handler)(self.call);
+        self.tree = tree.map_or_else(|| Arc::clone(&lock(self.adopted)), Arc::new);
+        self.audit.events.take();
+        self.result = (self.handler)(&self.tree);
     }
 }
 
-impl Call<'_> {
-    /// Runs `handler`, and lets each hook review the outcome.
-    pub(crate) fn run(&mut self, handler: &dyn Fn(&Call) -> Result<Reply>) -> Result<Reply> {
-        let hooks = &self.agent.setup.hooks;
+impl<'a> Audit<'a> {
+    pub(crate) fn new(caller: &'a Caller, hooks: &'a [Arc<dyn Hooks>], is_ruled: bool) -> Self {
+        Audit {
+            caller,
+            is_ruled,
+            hooks,
+            events: RefCell::default(),
+        }
+    }
+
+    /// Runs `handler` on the `adopted` tree, and lets each hook review the outcome. Returns the
+    /// last result, and the tree that gave it.
+    pub(crate) fn run(
+        &self,
+        adopted: &Mutex<Arc<Tree>>,
+        handler: &dyn Fn(&Tree) -> Result<Reply>,
+    ) -> (Result<Reply>, Arc<Tree>) {
+        let tree = Arc::clone(&lock(adopted));
         let mut attempt = Attempt {
-            result: handler(self),
-            call: self,
+            audit: self,
+            result: handler(&tree),
+            tree,
+            adopted,
             handler,
         };
-        for hook in hooks {
+        for hook in self.hooks {
             hook.review(&mut attempt);
         }
-        attempt.result
+        (attempt.result, attempt.tree)
     }
 
-    /// Whether anything reads the call's events.
-    pub(crate) fn has_hooks(&self) -> bool {
-        !self.agent.setup.hooks.is_empty()
-    }
-
-    /// Records an event, if anything reads them.
+    /// Records an event, if any hook could read it.
     pub fn note(&self, event: impl FnOnce() -> Event) {
-        if self.has_hooks() {
+        if !self.hooks.is_empty() {
             let event = event();
             self.events.borrow_mut().push(event);
         }
@@ -148,10 +173,35 @@ impl Call<'_> {
     /// Asks each hook about `operand`, if a rule has trapped this call.
     pub(crate) fn check(&self, operand: Operand<'_>) -> Result<()> {
         if self.is_ruled {
-            for hook in &self.agent.setup.hooks {
+            for hook in self.hooks {
                 hook.check(self, operand)?;
             }
         }
         Ok(())
+    }
+
+    /// Notes that the call uses `rights` at `path`.
+    pub(crate) fn allow(&self, path: &Path, rights: Rights) {
+        self.note(|| Event::Allowed(path.to_owned(), rights));
+    }
+
+    /// Notes that the call lacks the `missing` rights at `path`, and gives `errno` back.
+    pub(crate) fn refuse(&self, path: &Path, missing: Rights, errno: Errno) -> Errno {
+        self.note(|| Event::Refused(path.to_owned(), missing));
+        errno
+    }
+
+    /// Checks that `held`, the rights at `path`, include `wanted`.
+    pub(crate) fn require(&self, path: &Path, held: Rights, wanted: Rights) -> Result<()> {
+        if !held.contains(wanted) {
+            return Err(self.refuse(path, wanted - held, Errno::ACCESS));
+        }
+        self.allow(path, wanted);
+        Ok(())
+    }
+
+    /// What a hook has `/dev/tty` open in place of the terminal that controls the agent.
+    pub(crate) fn terminal(&self) -> Option<BorrowedFd<'_>> {
+        self.hooks.iter().find_map(|hook| hook.terminal())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use ancho_agent::Call;
+use ancho_agent::Caller;
 use ancho_sys::Errno;
 
 use crate::Result;
@@ -33,10 +33,10 @@ const PRIVILEGED: [u64; 15] = [
 ];
 
 /// Any socket `ioctl`. It is answered from the list, and never passed on.
-pub(crate) fn answer(call: &Call, interfaces: &[Interface]) -> Result<()> {
-    let value: fn(&Interface) -> Option<Vec<u8>> = match call.flags(1).into() {
-        libc::SIOCGIFCONF => return list(call, interfaces),
-        libc::SIOCGIFNAME => return name_by_index(call, interfaces),
+pub(crate) fn answer(caller: &Caller, interfaces: &[Interface]) -> Result<()> {
+    let value: fn(&Interface) -> Option<Vec<u8>> = match caller.flags(1).into() {
+        libc::SIOCGIFCONF => return list(caller, interfaces),
+        libc::SIOCGIFNAME => return name_by_index(caller, interfaces),
         libc::SIOCGIFINDEX => |it| Some(it.index.to_ne_bytes().into()),
         libc::SIOCGIFFLAGS => |it| Some((it.flags() as u16).to_ne_bytes().into()),
         libc::SIOCGIFMTU => |it| Some(it.mtu().to_ne_bytes().into()),
@@ -56,7 +56,7 @@ pub(crate) fn answer(call: &Call, interfaces: &[Interface]) -> Result<()> {
         _ => return Err(Errno::NOTTY),
     };
     let mut request = [0; REQUEST];
-    call.read_into(call.args[2], &mut request)?;
+    caller.read_into(caller.args[2], &mut request)?;
     // What follows a colon labels one address.
     let name = request[..NAME - 1]
         .split(|byte| b"\0:".contains(byte))
@@ -65,7 +65,7 @@ pub(crate) fn answer(call: &Call, interfaces: &[Interface]) -> Result<()> {
         .iter()
         .find(|it| Some(it.name.as_bytes()) == name);
     let value = value(interface.ok_or(Errno::NODEV)?).ok_or(Errno::ADDRNOTAVAIL)?;
-    call.write(call.args[2].wrapping_add(NAME as u64), &value)
+    caller.write(caller.args[2].wrapping_add(NAME as u64), &value)
 }
 
 /// Each IPv4 address, with its mask.
@@ -90,18 +90,18 @@ fn padded(bytes: &[u8], length: usize) -> Vec<u8> {
     bytes
 }
 
-fn name_by_index(call: &Call, interfaces: &[Interface]) -> Result<()> {
+fn name_by_index(caller: &Caller, interfaces: &[Interface]) -> Result<()> {
     let mut request = [0; REQUEST];
-    call.read_into(call.args[2], &mut request)?;
+    caller.read_into(caller.args[2], &mut request)?;
     let index = u32::from_ne_bytes(field(&request, NAME)?);
     let interface = interfaces.iter().find(|it| it.index == index);
     let name = &interface.ok_or(Errno::NODEV)?.name;
-    call.write(call.args[2], &padded(name.as_bytes(), NAME))
+    caller.write(caller.args[2], &padded(name.as_bytes(), NAME))
 }
 
 /// Fills a `struct ifconf`, or with no buffer says how large one must be.
-fn list(call: &Call, interfaces: &[Interface]) -> Result<()> {
-    let [room, buffer] = call.read_words(call.args[2])?;
+fn list(caller: &Caller, interfaces: &[Interface]) -> Result<()> {
+    let [room, buffer] = caller.read_words(caller.args[2])?;
     let mut entries = Vec::new();
     for interface in interfaces {
         for (ip, _) in ipv4(interface) {
@@ -111,7 +111,7 @@ fn list(call: &Call, interfaces: &[Interface]) -> Result<()> {
     }
     if buffer != 0 {
         entries.truncate((room as i32).max(0) as usize / REQUEST * REQUEST);
-        call.write(buffer, &entries)?;
+        caller.write(buffer, &entries)?;
     }
-    call.write(call.args[2], &(entries.len() as u32).to_ne_bytes())
+    caller.write(caller.args[2], &(entries.len() as u32).to_ne_bytes())
 }

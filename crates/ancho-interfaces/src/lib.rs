@@ -13,7 +13,7 @@ mod netlink;
 
 use std::os::fd::{BorrowedFd, OwnedFd};
 
-use ancho_agent::{Call, Interfaces};
+use ancho_agent::{Caller, Interfaces};
 use ancho_policy::Network;
 use ancho_sys::{Errno, Sysno};
 
@@ -51,14 +51,14 @@ impl Interfaces for Emulator {
         self.sockets.port(inode)
     }
 
-    fn option(&self, call: &Call, inode: u64) -> Result<()> {
-        match call.number {
-            Sysno::setsockopt => self.sockets.set_option(call, inode),
-            _ => self.sockets.get_option(call, inode),
+    fn option(&self, caller: &Caller, inode: u64) -> Result<()> {
+        match caller.number {
+            Sysno::setsockopt => self.sockets.set_option(caller, inode),
+            _ => self.sockets.get_option(caller, inode),
         }
     }
 
-    fn ioctl(&self, call: &Call) -> Result<()> {
-        ioctl::answer(call, &list::shown(&self.policy)?)
+    fn ioctl(&self, caller: &Caller) -> Result<()> {
+        ioctl::answer(caller, &list::shown(&self.policy)?)
     }
 }

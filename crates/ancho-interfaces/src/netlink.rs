@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ancho_agent::Call;
+use ancho_agent::Caller;
 use ancho_sys::Errno;
 use rustix::net::{
     self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
@@ -175,30 +175,30 @@ impl Sockets {
     }
 
     /// `setsockopt` at the level `SOL_NETLINK`.
-    pub(crate) fn set_option(&self, call: &Call, inode: u64) -> Result<()> {
+    pub(crate) fn set_option(&self, caller: &Caller, inode: u64) -> Result<()> {
         let mut value = [0; 4];
-        if call.int(4) >= 4 {
-            call.read_into(call.args[3], &mut value)?;
+        if caller.int(4) >= 4 {
+            caller.read_into(caller.args[3], &mut value)?;
         }
-        if call.int(2) == libc::NETLINK_ADD_MEMBERSHIP {
+        if caller.int(2) == libc::NETLINK_ADD_MEMBERSHIP {
             return Err(Errno::PERM);
         }
-        let index = option_index(call)?;
+        let index = option_index(caller)?;
         self.lock().get_mut(&inode).ok_or(Errno::BADF)?.options[index] = value != [0; 4];
         Ok(())
     }
 
     /// `getsockopt` at the level `SOL_NETLINK`.
-    pub(crate) fn get_option(&self, call: &Call, inode: u64) -> Result<()> {
-        let index = option_index(call)?;
+    pub(crate) fn get_option(&self, caller: &Caller, inode: u64) -> Result<()> {
+        let index = option_index(caller)?;
         let is_on = self.lock().get(&inode).ok_or(Errno::BADF)?.options[index];
         let mut room = [0; 4];
-        call.read_into(call.args[4], &mut room)?;
+        caller.read_into(caller.args[4], &mut room)?;
         if i32::from_ne_bytes(room) < 4 {
             return Err(Errno::INVAL);
         }
-        call.write(call.args[3], &i32::from(is_on).to_ne_bytes())?;
-        call.write(call.args[4], &4_i32.to_ne_bytes())
+        caller.write(caller.args[3], &i32::from(is_on).to_ne_bytes())?;
+        caller.write(caller.args[4], &4_i32.to_ne_bytes())
     }
 }
 
@@ -212,7 +212,7 @@ impl State {
     }
 }
 
-fn option_index(call: &Call) -> Result<usize> {
-    let index = OPTIONS.iter().position(|option| *option == call.int(2));
+fn option_index(caller: &Caller) -> Result<usize> {
+    let index = OPTIONS.iter().position(|option| *option == caller.int(2));
     index.ok_or(Errno::NOPROTOOPT)
 }

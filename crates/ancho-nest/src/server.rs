@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use ancho_agent::{EntryLock, Petition, Supervisor};
+use ancho_agent::{EntryLock, NestConnection, Supervisor};
 use ancho_plan::requests::Requests;
 use ancho_plan::{Environment, Error};
 use ancho_policy::{Engine, Policy, Rights, Size};
@@ -154,7 +154,7 @@ impl Drop for Nest {
 
 impl<L: Launcher> Server<L> {
     /// Serves a connection on a new thread, which inherits the agent's confinement and signal mask.
-    fn admit(self: &Arc<Self>, connection: Petition) -> Result<(), Errno> {
+    fn admit(self: &Arc<Self>, connection: NestConnection) -> Result<(), Errno> {
         let socket = Arc::new(rustix::io::fcntl_dupfd_cloexec(&connection.socket, 3)?);
         let answers = Arc::new(Channel::from(rustix::io::fcntl_dupfd_cloexec(&socket, 3)?));
         self.clients.sockets().push(Arc::clone(&socket));
@@ -183,7 +183,7 @@ impl<L: Launcher> Server<L> {
         self.clients.left.notify_all();
     }
 
-    fn serve(&self, connection: Petition) -> Result<L::Ending, Error> {
+    fn serve(&self, connection: NestConnection) -> Result<L::Ending, Error> {
         let mut channel = Channel::from(OwnedFd::from(connection.socket));
         channel.longest = LARGEST_MESSAGE;
         channel.deadline = Some(Instant::now() + REQUEST_TIME);

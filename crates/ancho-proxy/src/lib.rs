@@ -13,7 +13,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddr
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ancho_agent::{Call, Proxy, Socket};
+use ancho_agent::{Caller, Proxy, Socket};
 use ancho_plan::Error;
 use ancho_sys::Errno;
 
@@ -47,14 +47,14 @@ impl SocksClient {
 }
 
 impl Proxy for SocksClient {
-    fn connect(&self, call: &Call, socket: &Socket, address: SocketAddr) -> Result<()> {
+    fn connect(&self, caller: &Caller, socket: &Socket, address: SocketAddr) -> Result<()> {
         if rustix::net::getpeername(&socket.fd).is_ok() {
             return Err(Errno::ISCONN);
         }
         if self.relays.is_full() {
             return Err(Errno::NOBUFS);
         }
-        let server = socks::connect(call, &self.server, address)?;
+        let server = socks::connect(caller, &self.server, address)?;
         let loopback: IpAddr = if socket.family == libc::AF_INET || socket.is_dual_stack() {
             Ipv4Addr::LOCALHOST.into()
         } else {
@@ -62,15 +62,15 @@ impl Proxy for SocksClient {
         };
         let listener = TcpListener::bind((loopback, 0)).map_err(errno)?;
         listener.set_nonblocking(true).map_err(errno)?;
-        let connected = socket.connect(call, listener.local_addr().map_err(errno)?);
+        let connected = socket.connect(caller, listener.local_addr().map_err(errno)?);
         if !matches!(connected, Ok(()) | Err(Errno::INPROGRESS)) {
             return connected;
         }
-        let (caller, deadline) = (socket.local_address()?, Instant::now() + STEP_TIMEOUT);
+        let (own, deadline) = (socket.local_address()?, Instant::now() + STEP_TIMEOUT);
         // Any process on this machine could have connected first.
-        let client = socket.wait_for(call, None, Some(deadline), || {
+        let client = socket.wait_for(caller, None, Some(deadline), || {
             match listener.accept().map_err(errno)? {
-                (client, from) if from == caller => Ok(client),
+                (client, from) if from == own => Ok(client),
                 _ => Err(Errno::AGAIN),
             }
         })?;

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use ancho_agent::{Call, Event, Hooks, Operand};
+use ancho_agent::{Audit, Event, Hooks, Operand};
 use ancho_policy::rule::{self, Decision};
 use ancho_sys::Errno;
 use rustix::fs::{Mode, OFlags};
@@ -14,14 +14,14 @@ use crate::family::{IN_MEMORY, Subject};
 use crate::program;
 
 impl Hooks for Chain {
-    fn check(&self, call: &Call, operand: Operand<'_>) -> Result<(), Errno> {
+    fn check(&self, audit: &Audit, operand: Operand<'_>) -> Result<(), Errno> {
         let mut shown = rule::Call::default();
         match operand {
-            Operand::Registers => self.ask(call, shown),
-            Operand::File(path) => self.check_file(call, path),
+            Operand::Registers => self.ask(audit, shown),
+            Operand::File(path) => self.check_file(audit, path),
             Operand::Address(address) => {
                 shown.address = address;
-                self.ask(call, shown)
+                self.ask(audit, shown)
             }
             Operand::Program {
                 path,
@@ -29,21 +29,21 @@ impl Hooks for Chain {
                 prefix,
                 argv,
             } => {
-                let given = program::given_arguments(call, argv)?;
+                let given = program::given_arguments(audit, argv)?;
                 let arguments = program::with_prefix(prefix, &given);
                 (shown.path, shown.arguments, shown.reads) = (Some(path), &arguments, true);
-                self.ask(call, shown)?;
-                call.note(|| Event::ProgramChecked(file, given, arguments));
+                self.ask(audit, shown)?;
+                audit.note(|| Event::ProgramChecked(file, given, arguments));
                 Ok(())
             }
-            Operand::NewImage(process) => program::check_image(call, process),
+            Operand::NewImage(process) => program::check_image(audit, process),
         }
     }
 }
 
 /// The flags and mode of an open, which `openat2` keeps in memory.
-fn opening(call: &Call) -> (OFlags, Mode) {
-    let found = call.events().iter().find_map(|event| match event {
+fn opening(audit: &Audit) -> (OFlags, Mode) {
+    let found = audit.events().iter().find_map(|event| match event {
         Event::Opening(flags, mode, _) => Some((*flags, *mode)),
         _ => None,
     });
@@ -51,16 +51,16 @@ fn opening(call: &Call) -> (OFlags, Mode) {
 }
 
 impl Chain {
-    fn check_file(&self, call: &Call, path: &Path) -> Result<(), Errno> {
+    fn check_file(&self, audit: &Audit, path: &Path) -> Result<(), Errno> {
         // A handler may come to one file twice.
         let is_same = |event: &Event| matches!(event, Event::FileChecked(seen) if seen == path);
-        if call.events().iter().any(is_same) {
+        if audit.events().iter().any(is_same) {
             return Ok(());
         }
-        let (flags, _) = opening(call);
+        let (flags, _) = opening(audit);
         let mut shown = rule::Call::default();
         shown.path = Some(path);
-        (shown.reads, shown.writes) = match self.subject_of(call.number) {
+        (shown.reads, shown.writes) = match self.subject_of(audit.caller.number) {
             Subject::Opened if !flags.contains(OFlags::PATH) => (
                 flags & OFlags::ACCMODE != OFlags::WRONLY,
                 flags.intersects(OFlags::ACCMODE | OFlags::CREATE | OFlags::TRUNC),
@@ -70,24 +70,25 @@ impl Chain {
             // The file is a program or a socket, which the rules are shown as such.
             Subject::Program | Subject::Address | Subject::Nothing => return Ok(()),
         };
-        self.ask(call, shown)?;
-        call.note(|| Event::FileChecked(path.to_owned()));
+        self.ask(audit, shown)?;
+        audit.note(|| Event::FileChecked(path.to_owned()));
         Ok(())
     }
 
     /// Fills in the rest of `shown`, and asks each rule that is about it until one refuses.
-    fn ask(&self, call: &Call, mut shown: rule::Call<'_>) -> Result<(), Errno> {
-        (shown.name, shown.number) = (call.number.name(), call.number.id());
-        (shown.thread, shown.args) = (call.thread, call.args);
-        let (flags, mode) = opening(call);
+    fn ask(&self, audit: &Audit, mut shown: rule::Call<'_>) -> Result<(), Errno> {
+        (shown.name, shown.number) = (audit.caller.number.name(), audit.caller.number.id());
+        (shown.thread, shown.args) = (audit.caller.thread, audit.caller.args);
+        let (flags, mode) = opening(audit);
         let argument = |index: usize| match index.checked_sub(IN_MEMORY) {
             Some(word) => [flags.bits(), mode.bits()][word].into(),
-            None => call.args[index],
+            None => audit.caller.args[index],
         };
         for entry in &self.entries {
             let Some(covered) = entry.covered.iter().find(|covered| {
                 let mut tests = covered.tests.iter();
-                covered.call == call.number && tests.all(|it| it.holds_for(argument(it.index)))
+                covered.call == audit.caller.number
+                    && tests.all(|it| it.holds_for(argument(it.index)))
             }) else {
                 continue;
             };
@@ -100,19 +101,19 @@ impl Chain {
                 Kind::Declared(_) => continue,
                 Kind::Code(rule) => {
                     if shown.process == 0 {
-                        shown.process = call.process()?;
+                        shown.process = audit.caller.process()?;
                     }
                     let check = std::panic::AssertUnwindSafe(|| rule.check(&shown));
                     std::panic::catch_unwind(check).unwrap_or_else(|_| Decision::deny())
                 }
             };
-            obey(call, decision, &shown)?;
+            obey(audit, decision, &shown)?;
         }
         Ok(())
     }
 }
 
-fn obey(call: &Call, decision: Decision, shown: &rule::Call<'_>) -> Result<(), Errno> {
+fn obey(audit: &Audit, decision: Decision, shown: &rule::Call<'_>) -> Result<(), Errno> {
     match decision {
         Decision::Allow => Ok(()),
         Decision::Warn(reason) => {
@@ -131,9 +132,9 @@ fn obey(call: &Call, decision: Decision, shown: &rule::Call<'_>) -> Result<(), E
         }
         Decision::Kill(reason) => {
             warn("killed the process that called", shown, &reason);
-            call.confirm()?;
-            let caller = Pid::from_raw(call.thread).ok_or(Errno::SRCH)?;
-            rustix::process::kill_process(caller, Signal::KILL)?;
+            audit.caller.confirm()?;
+            let thread = Pid::from_raw(audit.caller.thread).ok_or(Errno::SRCH)?;
+            rustix::process::kill_process(thread, Signal::KILL)?;
             Err(Errno::PERM)
         }
         _ => Err(Errno::PERM),

@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use ancho_agent::{Call, Event, Identity, read_pointers};
+use ancho_agent::{Audit, Event, Identity};
 use ancho_sys::Errno;
 
 /// The kernel's limits on one argument, and on all of them.
@@ -14,15 +14,18 @@ const LONGEST_ARGUMENT: usize = 128 << 10;
 const MOST_BYTES: usize = 6 << 20;
 
 /// The caller's arguments. They are read once, so a script and its interpreter get the same.
-pub(crate) fn given_arguments(call: &Call, argv: u64) -> Result<Vec<OsString>, Errno> {
-    for event in call.events().iter() {
+pub(crate) fn given_arguments(audit: &Audit, argv: u64) -> Result<Vec<OsString>, Errno> {
+    for event in audit.events().iter() {
         if let Event::ProgramChecked(_, given, _) = event {
             return Ok(given.clone());
         }
     }
     let (mut arguments, mut room) = (Vec::new(), MOST_BYTES);
-    for pointer in read_pointers(call, argv)? {
-        let argument = match call.read_string(pointer, LONGEST_ARGUMENT.min(room)) {
+    for pointer in audit.caller.read_pointers(argv)? {
+        let argument = match audit
+            .caller
+            .read_string(pointer, LONGEST_ARGUMENT.min(room))
+        {
             Err(Errno::NAMETOOLONG) => Err(Errno::TOOBIG),
             result => result,
         }?;
@@ -42,8 +45,8 @@ pub(crate) fn with_prefix(prefix: &[Vec<u8>], given: &[OsString]) -> Vec<OsStrin
 }
 
 /// Checks that the stopped `process` runs the last program that the rules allowed.
-pub(crate) fn check_image(call: &Call, process: i32) -> Result<(), Errno> {
-    let events = call.events();
+pub(crate) fn check_image(audit: &Audit, process: i32) -> Result<(), Errno> {
+    let events = audit.events();
     let last = events.iter().rev().find_map(|event| match event {
         Event::ProgramChecked(file, _, arguments) => Some((file, arguments)),
         _ => None,

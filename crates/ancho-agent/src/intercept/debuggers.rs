@@ -7,60 +7,36 @@ use ancho_sys::notify::Notification;
 use ancho_sys::ptrace::Tracee;
 use ancho_sys::{Errno, Sysno};
 
-use super::restart::{INTERRUPTED, RESTART_ALWAYS};
-use super::tracer::Threads;
-use crate::call::{Call, Reply};
-use crate::{Agent, Result, Status, lock};
+use super::Interceptor;
+use super::tracer::{Threads, Tracer};
+use crate::{Result, Status, lock};
 
-/// The thread's number in the sandbox's PID namespace.
-fn inner_number(status: &Status) -> Option<i32> {
-    status.words("NSpid").next_back()?.parse().ok()
-}
-
-/// `PTRACE_TRACEME`, `PTRACE_ATTACH` and `PTRACE_SEIZE`. The agent only steps aside. Landlock keeps
-/// the call itself inside the sandbox.
-pub(crate) fn ptrace(call: &Call) -> Result<Reply> {
-    let tracer = &call.agent.tracer;
-    let target = match call.flags(0) {
-        libc::PTRACE_TRACEME => inner_number(&call.status()?).ok_or(Errno::SRCH)?,
-        _ => call.int(1),
-    };
-    lock(&tracer.attaching).insert(call.thread, target);
-    let traced: Vec<i32> = tracer.threads().keys().copied().collect();
-    let is_target =
-        |thread: &i32| Status::of(*thread).is_ok_and(|it| inner_number(&it) == Some(target));
-    let Some(thread) = traced.into_iter().rfind(is_target) else {
-        return Ok(Reply::Continue);
-    };
-    tracer.run(move |_, threads| {
-        if let Some(wanted) = threads.get_mut(&thread) {
-            wanted.is_wanted = Tracee::numbered(thread).interrupt().is_ok();
-        }
-        Ok(())
-    })?;
-    let handed_over = call.block_on(None, || {
-        // A zombie never stops, and the kernel lets nobody attach to it.
-        let is_alive = Status::of(thread).is_ok_and(|it| it.words("State").next() != Some("Z"));
-        if is_alive && tracer.is_wanted(thread) {
-            return Err(Errno::AGAIN);
-        }
-        Ok(Reply::Continue)
-    });
-    // `ptrace` never fails with `EINTR`. A caller that is itself the target must end this call in
-    // order to stop, and then makes it again.
-    match handed_over {
-        Err(INTERRUPTED) => Err(RESTART_ALWAYS),
-        result => result,
+impl Tracer {
+    /// Notes that `debugger` is about to attach to the thread that the sandbox numbers `target`.
+    /// If the agent traces that thread, has it let go at its next stop, and returns its number.
+    pub(crate) fn begin_hand_over(&self, debugger: i32, target: i32) -> Result<Option<i32>> {
+        lock(&self.attaching).insert(debugger, target);
+        let traced: Vec<i32> = self.threads().keys().copied().collect();
+        let is_target =
+            |thread: &i32| Status::of(*thread).is_ok_and(|it| it.inner_number() == Some(target));
+        let Some(thread) = traced.into_iter().rfind(is_target) else {
+            return Ok(None);
+        };
+        self.run(move |_, threads| {
+            if let Some(wanted) = threads.get_mut(&thread) {
+                wanted.is_wanted = Tracee::numbered(thread).interrupt().is_ok();
+            }
+            Ok(Some(thread))
+        })
     }
-}
 
-impl super::Tracer {
-    pub(super) fn is_wanted(&self, thread: i32) -> bool {
+    /// Whether a debugger waits for the agent to let go of `thread`.
+    pub(crate) fn is_wanted(&self, thread: i32) -> bool {
         self.threads().get(&thread).is_some_and(|it| it.is_wanted)
     }
 }
 
-impl Agent {
+impl Interceptor {
     /// Stops tracing a stopped thread. No thread leaves the tracer alive in any other way.
     pub(super) fn hand_over(
         &self,
@@ -86,13 +62,13 @@ impl Agent {
             return;
         };
         if status.number("TracerPid") == Some(0) {
-            let number = inner_number(&status);
-            let _ = self.tracer.run(move |agent, threads| {
-                let attaching = lock(&agent.tracer.attaching);
+            let number = status.inner_number();
+            let _ = self.tracer.run(move |interceptor, threads| {
+                let attaching = lock(&interceptor.tracer.attaching);
                 if attaching.values().any(|target| Some(*target) == number) {
                     return Ok(());
                 }
-                agent.seize_caller(threads, id, Tracee::numbered(thread))
+                interceptor.seize_caller(threads, id, Tracee::numbered(thread))
             });
         }
     }

@@ -6,6 +6,7 @@
 use std::io::{BufRead, BufReader, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::sync::Arc;
 
 use ancho_sys::file::AGENT_COMMAND;
 use ancho_sys::notify::Placement;
@@ -21,7 +22,7 @@ use crate::{Identity, Result, Status};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
-pub(super) fn take_by_pidfd(thread: i32, fd: RawFd) -> Result<OwnedFd> {
+pub(crate) fn take_by_pidfd(thread: i32, fd: RawFd) -> Result<OwnedFd> {
     const THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::PIDFD_THREAD);
     let open =
         |task, flags| rustix::process::pidfd_open(Pid::from_raw(task).ok_or(Errno::SRCH)?, flags);
@@ -71,10 +72,10 @@ fn listed_address(inode: u64) -> Result<SocketAddrUnix> {
     }
 }
 
-impl Held<'_> {
+impl Held {
     /// Gives the thread any descriptor, at its lowest free number.
-    pub(super) fn give(&mut self, fd: OwnedFd, close_on_exec: bool) -> Result<u64> {
-        if self.agent.setup.table.is_traced() {
+    pub(crate) fn give(&mut self, fd: OwnedFd, close_on_exec: bool) -> Result<u64> {
+        if self.interceptor.table.is_traced() {
             let kind = (libc::SOCK_DGRAM | libc::SOCK_CLOEXEC) as u64;
             let socket = self.call(Sysno::socket, [libc::AF_UNIX as u64, kind])?;
             let posted = self.post(&fd, socket, close_on_exec);
@@ -149,7 +150,8 @@ impl Held<'_> {
     /// Gives the thread `fd`, which is not `O_PATH`, through the listener. The number comes from
     /// the agent's side, since a filter of the thread's own could fake what the call returns.
     fn add(&mut self, fd: OwnedFd, close_on_exec: bool) -> Result<u64> {
-        let (listener, mut added) = (&self.agent.listener, None);
+        let interceptor = Arc::clone(&self.interceptor);
+        let (listener, mut added) = (&interceptor.listener, None);
         let mut answer = |id| {
             let add =
                 || listener.add_descriptor(id, fd.as_fd(), Placement::Anywhere, close_on_exec);
@@ -167,7 +169,7 @@ impl Held<'_> {
     ///
     /// The caller must send it, and a `sendmsg` that is let through could reach any address if
     /// another thread swapped the socket. So a new thread sends it, from a table of its own.
-    pub(super) fn fetch(&mut self, fd: RawFd) -> Result<OwnedFd> {
+    pub(crate) fn fetch(&mut self, fd: RawFd) -> Result<OwnedFd> {
         let (ours, theirs) = socket_pair()?;
         let mut courier = self.make_courier()?;
         let sent = courier.give(theirs, true).and_then(|socket| {

@@ -14,26 +14,10 @@ use ancho_sys::notify::Notification;
 use ancho_sys::ptrace::{Registers, Stop, Tracee};
 use ancho_sys::{Errno, Sysno};
 
+use super::Interceptor;
 use super::restart::{LastCall, decode, encode, is_restart};
 use super::tracer::{Stopped, Thread, Threads, Tracer};
-use crate::{Agent, Result, Status};
-
-/// The calls that are injected under `--intercept ptrace`. The filter must not refuse them, so where
-/// the table would, it stops the thread and the agent refuses.
-pub(crate) const INJECTED: &[Sysno] = &[
-    Sysno::socket,
-    Sysno::bind,
-    Sysno::recvmsg,
-    Sysno::sendmsg,
-    Sysno::dup3,
-    Sysno::close,
-    Sysno::clone,
-    Sysno::exit,
-    Sysno::fchdir,
-    Sysno::execveat,
-    Sysno::mmap,
-    Sysno::munmap,
-];
+use crate::{Result, Status};
 
 /// The arguments of the `clone` that makes a courier: a thread with a descriptor table of its own.
 /// The kernel ignores the last, by which the tracer knows the new thread.
@@ -184,7 +168,7 @@ impl Tracer {
     }
 
     /// The signals that a held thread has itself blocked, if the agent has blocked the rest.
-    pub(super) fn own_signal_mask(&self, thread: i32) -> Option<u64> {
+    pub(crate) fn own_signal_mask(&self, thread: i32) -> Option<u64> {
         self.threads().get(&thread)?.hold.as_ref()?.mask
     }
 }
@@ -196,8 +180,8 @@ fn find_hold<'t>(threads: &'t mut Threads, thread: i32, token: &Arc<()>) -> Resu
 }
 
 /// A thread that a worker holds in a ptrace stop.
-pub(crate) struct Held<'a> {
-    pub(super) agent: &'a Agent,
+pub(crate) struct Held {
+    pub(super) interceptor: Arc<Interceptor>,
     pub(super) thread: i32,
     /// The registers of the thread's own call.
     pub(super) registers: Registers,
@@ -208,10 +192,15 @@ pub(crate) struct Held<'a> {
     cloned: Option<i32>,
 }
 
-impl<'a> Held<'a> {
-    fn new(agent: &'a Agent, thread: i32, registers: Registers, holder: Holder) -> Held<'a> {
+impl Held {
+    fn new(
+        interceptor: &Arc<Interceptor>,
+        thread: i32,
+        registers: Registers,
+        holder: Holder,
+    ) -> Held {
         Held {
-            agent,
+            interceptor: Arc::clone(interceptor),
             thread,
             registers,
             holder,
@@ -221,34 +210,39 @@ impl<'a> Held<'a> {
         }
     }
 
-    pub(super) fn at_entry(agent: &'a Agent, stopped: Stopped) -> Held<'a> {
+    pub(super) fn at_entry(interceptor: &Arc<Interceptor>, stopped: Stopped) -> Held {
         Held {
             is_at_entry: true,
-            ..Held::new(agent, stopped.thread, stopped.registers, stopped.holder)
+            ..Held::new(
+                interceptor,
+                stopped.thread,
+                stopped.registers,
+                stopped.holder,
+            )
         }
     }
 
     /// Answers notification `id`, and stops its caller as the call returns. If the caller has
     /// another tracer, this fails and leaves the notification unanswered.
-    pub(super) fn after_call(agent: &'a Agent, id: u64, thread: i32) -> Result<Held<'a>> {
-        let holder = agent.tracer.run(move |agent, threads| {
+    pub(crate) fn after_call(interceptor: &Arc<Interceptor>, id: u64, thread: i32) -> Result<Held> {
+        let holder = interceptor.tracer.run(move |interceptor, threads| {
             let tracee = Tracee::numbered(thread);
-            if !agent.listener.is_waiting(id) {
+            if !interceptor.listener.is_waiting(id) {
                 return Err(Errno::SRCH);
             }
             if tracee.interrupt().is_err() {
-                agent.seize_caller(threads, id, tracee)?;
+                interceptor.seize_caller(threads, id, tracee)?;
                 tracee.interrupt()?;
             }
-            agent.listener.answer(id, Err(Errno::NOSYS))?;
+            interceptor.listener.answer(id, Err(Errno::NOSYS))?;
             Ok(threads.entry(thread).or_default().begin_hold(false))
         })?;
-        Held::once_stopped(agent, thread, holder)
+        Held::once_stopped(interceptor, thread, holder)
     }
 
-    fn once_stopped(agent: &'a Agent, thread: i32, holder: Holder) -> Result<Held<'a>> {
+    fn once_stopped(interceptor: &Arc<Interceptor>, thread: i32, holder: Holder) -> Result<Held> {
         match holder.events.recv() {
-            Ok(Event::Stopped(registers)) => Ok(Held::new(agent, thread, *registers, holder)),
+            Ok(Event::Stopped(registers)) => Ok(Held::new(interceptor, thread, *registers, holder)),
             _ => Err(Errno::SRCH),
         }
     }
@@ -259,7 +253,7 @@ impl<'a> Held<'a> {
         act: impl FnOnce(Tracee, &mut Hold) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (thread, token) = (self.thread, Arc::clone(&self.holder.token));
-        let tracer = &self.agent.tracer;
+        let tracer = &self.interceptor.tracer;
         tracer.run(move |_, threads| {
             act(
                 Tracee::numbered(thread),
@@ -268,20 +262,20 @@ impl<'a> Held<'a> {
         })
     }
 
-    pub(super) fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         Arc::weak_count(&self.holder.token) == 0
     }
 
-    pub(super) fn confirm(&self) -> Result<()> {
+    pub(crate) fn confirm(&self) -> Result<()> {
         self.on_tracer(|tracee, _| tracee.registers().map(drop))
     }
 
-    pub(super) fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
         let bytes = bytes.to_vec();
         self.on_tracer(move |tracee, _| tracee.write_memory(address, &bytes))
     }
 
-    pub(super) fn kill(&self) {
+    pub(crate) fn kill(&self) {
         let _ = self.on_tracer(|tracee, _| {
             tracee.kill();
             Ok(())
@@ -289,11 +283,11 @@ impl<'a> Held<'a> {
     }
 
     /// Lets the thread go on. Its call returns `result`, or without one is left to the kernel.
-    pub(super) fn release(mut self, mut result: Option<Result<i64>>) -> Result<()> {
+    pub(crate) fn release(mut self, mut result: Option<Result<i64>>) -> Result<()> {
         let must_restart = result.is_some_and(is_restart);
         // A filter that has yet to run would put a result of its own in place of this one, and a
         // call that is skipped is never restarted.
-        if result.is_some() && self.agent.tracer.sees_every_call() || must_restart {
+        if result.is_some() && self.interceptor.tracer.sees_every_call() || must_restart {
             self.leave_entry()?;
         }
         if !self.is_at_entry {
@@ -307,7 +301,7 @@ impl<'a> Held<'a> {
         let result = result.filter(|_| !self.has_executed);
         let registers = result.map(|result| own.returning(encode(result)));
         let (number, token) = (self.thread, self.holder.token);
-        let release = move |agent: &Agent, threads: &mut Threads| {
+        let release = move |interceptor: &Interceptor, threads: &mut Threads| {
             let (tracee, hold) = (
                 Tracee::numbered(number),
                 find_hold(threads, number, &token)?,
@@ -328,11 +322,11 @@ impl<'a> Held<'a> {
             if must_restart || must_stop_again || thread.is_wanted {
                 tracee.interrupt()?;
             }
-            tracee.resume(agent.tracer.sees_every_call(), 0)
+            tracee.resume(interceptor.tracer.sees_every_call(), 0)
         };
-        self.agent
+        self.interceptor
             .tracer
-            .send(move |agent, threads| _ = release(agent, threads))
+            .send(move |interceptor, threads| _ = release(interceptor, threads))
     }
 
     /// Runs the thread from `registers` to `goal`. `answer` is given each notification on the way.
@@ -343,7 +337,7 @@ impl<'a> Held<'a> {
         answer: &mut dyn FnMut(u64),
     ) -> Result<Registers> {
         let (thread, token) = (self.thread, Arc::clone(&self.holder.token));
-        self.agent.tracer.send(move |_, threads| {
+        self.interceptor.tracer.send(move |_, threads| {
             let tracee = Tracee::numbered(thread);
             let hold = find_hold(threads, thread, &token);
             // The thread's end closes the channel of events.
@@ -394,9 +388,9 @@ impl<'a> Held<'a> {
     }
 
     /// Has the thread make a call, and the kernel go on with it even if the filter traps it.
-    pub(super) fn call<const N: usize>(&mut self, call: Sysno, args: [u64; N]) -> Result<u64> {
-        let listener = &self.agent.listener;
-        self.inject(call, args, &mut |id| _ = listener.resume(id))
+    pub(crate) fn call<const N: usize>(&mut self, call: Sysno, args: [u64; N]) -> Result<u64> {
+        let interceptor = Arc::clone(&self.interceptor);
+        self.inject(call, args, &mut |id| _ = interceptor.listener.resume(id))
     }
 
     pub(super) fn close(&mut self, number: u64) {
@@ -404,14 +398,14 @@ impl<'a> Held<'a> {
     }
 
     /// Has the thread make another, with a copy of its descriptor table, and holds that too.
-    pub(super) fn make_courier(&mut self) -> Result<Held<'a>> {
+    pub(super) fn make_courier(&mut self) -> Result<Held> {
         let cloned = self.call(Sysno::clone, COURIER);
         let courier = self
             .cloned
             .take()
             .ok_or(cloned.err().unwrap_or(Errno::NOSYS))?;
         let (maker, token) = (self.thread, Arc::clone(&self.holder.token));
-        let holder = self.agent.tracer.run(move |_, threads| {
+        let holder = self.interceptor.tracer.run(move |_, threads| {
             // While its maker is stopped the process lives, so the number is still the courier's.
             find_hold(threads, maker, &token)?;
             Tracee::numbered(maker).registers()?;
@@ -420,11 +414,11 @@ impl<'a> Held<'a> {
             let _ = find_hold(threads, courier, &holder.token)?.report(Tracee::numbered(courier));
             Ok(holder)
         })?;
-        Held::once_stopped(self.agent, courier, holder)
+        Held::once_stopped(&self.interceptor, courier, holder)
     }
 
     /// Makes `directory` the thread's working directory.
-    pub(super) fn enter(&mut self, directory: OwnedFd) -> Result<()> {
+    pub(crate) fn enter(&mut self, directory: OwnedFd) -> Result<()> {
         let number = self.give(directory, true)?;
         let entered = self.call(Sysno::fchdir, [number]);
         self.close(number);
@@ -432,7 +426,7 @@ impl<'a> Held<'a> {
     }
 
     /// Replaces the thread's image, and returns its process's number. The image has not yet run.
-    pub(super) fn execute(
+    pub(crate) fn execute(
         &mut self,
         execution: Execution,
         call: Sysno,

@@ -16,7 +16,7 @@ use crate::{Result, Status, Table};
 /// `ERESTARTSYS`: the call fails with `EINTR` if a handler without `SA_RESTART` runs.
 pub(crate) const INTERRUPTED: Errno = Errno::from_raw_os_error(512);
 /// `ERESTARTNOINTR`: the call is made again after any handler.
-pub(super) const RESTART_ALWAYS: Errno = Errno::from_raw_os_error(513);
+pub(crate) const RESTART_ALWAYS: Errno = Errno::from_raw_os_error(513);
 /// `ERESTARTNOHAND`: the call fails with `EINTR` if any handler runs.
 const RESTART_UNLESS_HANDLED: Errno = Errno::from_raw_os_error(514);
 
@@ -164,7 +164,7 @@ impl Thread {
 }
 
 /// The signals that a thread with this status ignores, as a mask.
-pub(super) fn ignored_signals(status: &Status) -> Result<u64> {
+pub(crate) fn ignored_signals(status: &Status) -> Result<u64> {
     let by_default = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
     let by_default: u64 = by_default.iter().map(|signal| 1 << (signal - 1)).sum();
     Ok(status.bits("SigIgn", 16)? | by_default & !status.bits("SigCgt", 16)?)

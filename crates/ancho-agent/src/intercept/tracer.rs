@@ -14,14 +14,15 @@ use ancho_sys::Errno;
 use ancho_sys::doorbell::Doorbell;
 use ancho_sys::ptrace::{self, Options, Registers, Stop, Tracee};
 
+use super::Interceptor;
 use super::inject::{Hold, Holder, is_courier};
 use super::restart::{LastCall, Retry};
-use crate::table::Trapped;
-use crate::{Agent, Result, lock};
+use crate::syscalls::Trapped;
+use crate::{Result, lock};
 
 /// Every traced thread, by its number.
 pub(super) type Threads = BTreeMap<i32, Thread>;
-type Request = Box<dyn FnOnce(&Agent, &mut Threads) + Send>;
+type Request = Box<dyn FnOnce(&Interceptor, &mut Threads) + Send>;
 
 #[derive(Default)]
 pub(super) struct Thread {
@@ -73,6 +74,16 @@ impl Tracer {
         lock(&self.threads)
     }
 
+    /// Whether the agent traces `thread`, and so can stop it.
+    pub(crate) fn traces(&self, thread: i32) -> bool {
+        self.threads().contains_key(&thread)
+    }
+
+    /// Whether a process of the sandbox has been sent `SIGXFSZ`.
+    pub(crate) fn saw_file_size_signal(&self) -> bool {
+        self.saw_file_size_signal.load(Relaxed)
+    }
+
     /// The number of the tracer's own thread, unless ptrace is refused.
     pub(super) fn thread(&self) -> Option<i32> {
         self.running.get().map(|running| running.thread)
@@ -85,17 +96,17 @@ impl Tracer {
     /// Runs `request` on the tracer's thread, and waits for its result.
     pub(super) fn run<T: Send + 'static>(
         &self,
-        request: impl FnOnce(&Agent, &mut Threads) -> Result<T> + Send + 'static,
+        request: impl FnOnce(&Interceptor, &mut Threads) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (sender, result) = mpsc::sync_channel(1);
-        self.send(move |agent, threads| _ = sender.send(request(agent, threads)))?;
+        self.send(move |interceptor, threads| _ = sender.send(request(interceptor, threads)))?;
         result.recv().unwrap_or(Err(Errno::SRCH))
     }
 
     /// Has `request` run on the tracer's thread, after every earlier one.
     pub(super) fn send(
         &self,
-        request: impl FnOnce(&Agent, &mut Threads) + Send + 'static,
+        request: impl FnOnce(&Interceptor, &mut Threads) + Send + 'static,
     ) -> Result<()> {
         let running = self.running.get().ok_or(Errno::PERM)?;
         running
@@ -113,7 +124,7 @@ impl Tracer {
     }
 
     /// Whether `thread` must leave its call: for a debugger, or to join its process's stop.
-    pub(super) fn must_stop(&self, thread: i32) -> bool {
+    pub(crate) fn must_stop(&self, thread: i32) -> bool {
         let is_sibling = |other| Path::new(&format!("/proc/{thread}/task/{other}")).exists();
         let threads = self.threads();
         let mut stopped = threads.iter().filter(|(_, it)| it.is_in_group_stop);
@@ -132,8 +143,8 @@ impl Tracer {
     pub(super) fn end(&self) {
         if let Some(running) = self.running.get() {
             // The tracer must leave its wait first: nothing would wake it without the doorbell.
-            let _ = self.run(|agent, _| {
-                agent.tracer.has_ended.store(true, Relaxed);
+            let _ = self.run(|interceptor, _| {
+                interceptor.tracer.has_ended.store(true, Relaxed);
                 Ok(())
             });
             running.doorbell.end();
@@ -142,20 +153,15 @@ impl Tracer {
     }
 }
 
-impl Agent {
-    /// Whether a process of the sandbox has been sent `SIGXFSZ`.
-    pub fn saw_file_size_signal(&self) -> bool {
-        self.tracer.saw_file_size_signal.load(Relaxed)
-    }
-
+impl Interceptor {
     pub(super) fn start_tracer(
-        self: &Arc<Agent>,
+        self: &Arc<Interceptor>,
         program: i32,
         is_beneath_listener: bool,
     ) -> Result<()> {
-        let sees_every_call = is_beneath_listener && self.setup.table.is_traced();
+        let sees_every_call = is_beneath_listener && self.table.is_traced();
         let (report, started) = mpsc::sync_channel(1);
-        self.spawn(move |agent| {
+        self.spawn(move |interceptor| {
             let doorbell = match Doorbell::start() {
                 Ok(doorbell) => doorbell,
                 Err(errno) => {
@@ -164,7 +170,7 @@ impl Agent {
                 }
             };
             let ((requests, requested), (calls, called)) = (mpsc::channel(), mpsc::channel());
-            let running = agent.tracer.running.get_or_init(|| Running {
+            let running = interceptor.tracer.running.get_or_init(|| Running {
                 thread: rustix::thread::gettid().as_raw_pid(),
                 doorbell,
                 requests,
@@ -172,19 +178,19 @@ impl Agent {
                 sees_every_call,
             });
             let program = Tracee::numbered(program);
-            let mut seized = agent.seize(&mut agent.tracer.threads(), program);
+            let mut seized = interceptor.seize(&mut interceptor.tracer.threads(), program);
             if sees_every_call {
                 seized = seized.and(program.interrupt());
             }
             let _ = report.send(seized);
-            agent.trace(running.doorbell.tracee(), &requested, &calls);
-            agent.tracer.threads().clear();
+            interceptor.trace(running.doorbell.tracee(), &requested, &calls);
+            interceptor.tracer.threads().clear();
         })?;
         started.recv().unwrap_or(Err(Errno::SRCH))
     }
 
     pub(super) fn seize(&self, threads: &mut Threads, tracee: Tracee) -> Result<()> {
-        let seccomp = self.setup.table.is_traced();
+        let seccomp = self.table.is_traced();
         tracee.seize(Options {
             seccomp,
             exiting: false,
@@ -200,7 +206,7 @@ impl Agent {
                 // An error means that the thread has been killed, which a later wait reports.
                 let _ = self.handle_stop(&mut threads, tracee, stop, calls);
                 // Without a listener, nothing else tells the workers that the sandbox has ended.
-                if threads.is_empty() && self.setup.table.is_traced() {
+                if threads.is_empty() && self.table.is_traced() {
                     return;
                 }
                 continue;
@@ -256,7 +262,7 @@ impl Agent {
         if let Some(hold) = &mut thread.hold {
             return hold.advance(tracee, stop);
         }
-        if thread.undo_interruption(&self.setup.table, tracee, stop)? {
+        if thread.undo_interruption(&self.table, tracee, stop)? {
             return tracee.resume(true, 0);
         }
         let signal = if let Stop::Signal(signal) = stop {
@@ -277,7 +283,7 @@ impl Agent {
         if is_call {
             let registers = tracee.registers()?;
             let (call, args) = registers.call();
-            if let Some(trapped) = self.setup.table.trapped(call as i32, &args) {
+            if let Some(trapped) = self.table.trapped(call as i32, &args) {
                 let holder = thread.begin_hold(true);
                 let stopped = Stopped {
                     thread: number,

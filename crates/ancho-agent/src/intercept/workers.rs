@@ -11,11 +11,15 @@ use ancho_sys::Errno;
 use ancho_sys::notify::Notification;
 use rustix::event::{PollFd, PollFlags};
 
-use crate::{Agent, Result, lock};
+use super::{Held, Intercepted, Interceptor, Wait};
+use crate::{Result, lock};
 
 /// Each blocked call takes a thread. Past this many, the sandbox waits for its own calls.
 const MOST_WORKERS: usize = 2048;
 const STACK_SIZE: usize = 256 * 1024;
+
+/// Serves one call from start to end.
+type Server = Arc<dyn Fn(Intercepted) + Send + Sync>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Workers {
@@ -28,29 +32,31 @@ pub(crate) struct Workers {
 
 impl Workers {
     /// How many calls are being served.
-    pub(super) fn busy(&self) -> usize {
+    pub(crate) fn busy(&self) -> usize {
         self.busy.load(SeqCst)
     }
 }
 
-impl Agent {
-    /// Traces `program`, which waits just before its `execve`, and starts to serve its calls. The
-    /// agent's threads inherit the calling thread's Landlock domain, capabilities and signal mask.
-    ///
-    /// Where ptrace is refused, a sandbox that has a listener is served untraced.
-    pub fn start(self: &Arc<Agent>, program: i32, is_beneath_listener: bool) -> Result<()> {
+impl Interceptor {
+    /// Traces `program`, and starts to pass each trapped call to `server`, on a worker's thread.
+    pub(crate) fn start(
+        self: &Arc<Interceptor>,
+        program: i32,
+        is_beneath_listener: bool,
+        server: Server,
+    ) -> Result<()> {
         let traced = self.start_tracer(program, is_beneath_listener);
-        let started = if self.setup.table.is_traced() {
-            traced.and_then(|()| self.add_worker())
+        let started = if self.table.is_traced() {
+            traced.and_then(|()| self.add_worker(server))
         } else {
             let _ = self.listener.wake_synchronously();
-            self.add_worker()
+            self.add_worker(server)
         };
         started.inspect_err(|_| self.stop())
     }
 
     /// Answers no further call, and kills every process that is still traced.
-    pub fn stop(&self) {
+    pub(crate) fn stop(&self) {
         self.workers.has_ended.store(true, SeqCst);
         self.tracer.end();
     }
@@ -58,47 +64,80 @@ impl Agent {
     /// Starts a thread of the agent. If it panics, the sandbox is killed: a caller would otherwise
     /// wait for good, and the agent's state may be half changed.
     pub(super) fn spawn(
-        self: &Arc<Agent>,
-        work: impl FnOnce(&Arc<Agent>) + Send + 'static,
+        self: &Arc<Interceptor>,
+        work: impl FnOnce(&Arc<Interceptor>) + Send + 'static,
     ) -> Result<()> {
-        let agent = Arc::clone(self);
+        let interceptor = Arc::clone(self);
         let guarded = move || {
-            if catch_unwind(AssertUnwindSafe(|| work(&agent))).is_err() {
-                agent.family.kill();
-                agent.stop();
+            if catch_unwind(AssertUnwindSafe(|| work(&interceptor))).is_err() {
+                interceptor.family.kill();
+                interceptor.stop();
             }
         };
         let builder = std::thread::Builder::new().stack_size(STACK_SIZE);
         builder.spawn(guarded).map(drop).or(Err(Errno::AGAIN))
     }
 
-    fn add_worker(self: &Arc<Agent>) -> Result<()> {
+    fn add_worker(self: &Arc<Interceptor>, server: Server) -> Result<()> {
         self.workers.spawned.fetch_add(1, SeqCst);
-        let spawned = self.spawn(|agent| {
-            while agent.serve_next().is_ok() {}
-            agent.stop();
+        let spawned = self.spawn(move |interceptor| {
+            while interceptor.serve_next(&server).is_ok() {}
+            interceptor.stop();
         });
         spawned.inspect_err(|_| _ = self.workers.spawned.fetch_sub(1, SeqCst))
     }
 
     /// Waits for a call and serves it. An error means that the sandbox has ended.
-    fn serve_next(self: &Arc<Agent>) -> Result<()> {
-        if self.setup.table.is_traced() {
-            super::serve_stop(self, self.take_turn(|| self.tracer.next_call())?);
+    fn serve_next(self: &Arc<Interceptor>, server: &Server) -> Result<()> {
+        let call = if self.table.is_traced() {
+            let stopped = self.take_turn(server, || self.tracer.next_call())?;
+            Some(Intercepted {
+                interceptor: Arc::clone(self),
+                thread: stopped.thread,
+                trapped: stopped.trapped,
+                args: stopped.registers.args(),
+                wait: Wait::Held(Box::new(Held::at_entry(self, stopped))),
+            })
         } else {
-            super::serve_notification(self, &self.take_turn(|| self.receive())?);
+            self.call_of(&self.take_turn(server, || self.receive())?)
+        };
+        if let Some(call) = call {
+            server(call);
         }
         self.workers.busy.fetch_sub(1, SeqCst);
         Ok(())
     }
 
-    fn take_turn<T>(self: &Arc<Agent>, wait: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// The call that `notification` is about, unless the agent has injected it.
+    fn call_of(self: &Arc<Interceptor>, notification: &Notification) -> Option<Intercepted> {
+        if self.tracer.pass_to_holder(notification) {
+            return None;
+        }
+        self.take_back(notification);
+        let Some(trapped) = self.table.trapped(notification.number, &notification.args) else {
+            let _ = self.listener.answer(notification.id, Err(Errno::NOSYS));
+            return None;
+        };
+        Some(Intercepted {
+            interceptor: Arc::clone(self),
+            thread: notification.thread,
+            trapped,
+            args: notification.args,
+            wait: Wait::Notified(notification.id),
+        })
+    }
+
+    fn take_turn<T>(
+        self: &Arc<Interceptor>,
+        server: &Server,
+        wait: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let _turn = lock(&self.workers.turn);
         let call = wait()?;
         let busy = self.workers.busy.fetch_add(1, SeqCst) + 1;
         if busy >= self.workers.spawned.load(SeqCst) && busy < MOST_WORKERS {
             // Without another thread, the next call waits until one is free.
-            let _ = self.add_worker();
+            let _ = self.add_worker(Arc::clone(server));
         }
         Ok(call)
     }

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 
 use ancho_sys::Errno;
 
-use crate::{Call, Result};
+use crate::{Caller, Result};
 
 /// The size of `sun_path`.
 pub(super) const LONGEST_NAME: usize = 108;
@@ -51,22 +51,20 @@ impl From<Address> for Peer {
 impl Address {
     /// Copies an address from the caller. The inner error is a malformed address, which a send on
     /// a connected socket ignores.
-    pub(super) fn read(call: &Call, pointer: u64, length: u64) -> Result<Result<Address>> {
+    pub(super) fn read(caller: &Caller, pointer: u64, length: u64) -> Result<Result<Address>> {
         let mut storage = [0; size_of::<libc::sockaddr_storage>()];
         let length = length as u32 as usize;
         let bytes = storage.get_mut(..length).ok_or(Errno::INVAL)?;
-        call.read_into(pointer, bytes)?;
+        caller.read_into(pointer, bytes)?;
         Ok(Address::parse(bytes))
     }
 
     /// Gives the caller as much as the `socklen_t` at `length` has room for, and the whole length.
-    pub(super) fn write(&self, call: &Call, pointer: u64, length: u64) -> Result<()> {
-        let mut room = [0; 4];
-        call.read_into(length, &mut room)?;
-        let room = usize::try_from(i32::from_ne_bytes(room)).map_err(|_| Errno::INVAL)?;
+    pub(super) fn write(&self, caller: &Caller, pointer: u64, length: u64) -> Result<()> {
+        let room = usize::try_from(caller.read_int(length)?).map_err(|_| Errno::INVAL)?;
         let bytes = self.bytes();
-        call.write(pointer, &bytes[..room.min(bytes.len())])?;
-        call.write(length, &(bytes.len() as u32).to_ne_bytes())
+        caller.write(pointer, &bytes[..room.min(bytes.len())])?;
+        caller.write(length, &(bytes.len() as u32).to_ne_bytes())
     }
 
     pub(super) fn parse(bytes: &[u8]) -> Result<Address> {

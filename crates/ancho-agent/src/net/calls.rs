@@ -10,25 +10,26 @@ use super::address::Address;
 use super::internet::Route;
 use super::socket::{Socket, socket_inode};
 use super::{Interfaces, Network};
-use crate::call::{Call, Reply};
-use crate::{Operand, Result, Traps};
+use crate::fs::Files;
+use crate::reply::{Continue, Reply};
+use crate::{Audit, Caller, Operand, Result, Traps};
 
 const TYPE_FLAGS: i32 = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
 
 impl Network {
     /// `socket` for IPv4 or IPv6, where nothing on the network is granted.
-    pub(crate) fn refuse_socket(&self, call: &Call) -> Result<Reply> {
-        self.report(call.thread, &NetworkAccess::Socket, false);
+    pub(crate) fn refuse_socket(&self, caller: &Caller) -> Result<Reply> {
+        self.report(caller.thread, &NetworkAccess::Socket, false);
         Err(Errno::ACCESS)
     }
 
     /// `socket`. A socket stays in the network namespace that it was made in, and a view's own has
     /// neither a route nor the host's abstract names. The agent's is the host's.
-    pub(crate) fn socket(&self, call: &Call) -> Result<Reply> {
-        let (family, kind) = (call.int(0), call.int(1) & !TYPE_FLAGS);
-        let Socket { fd, .. } = Socket::new(family, kind, call.flags(2))?;
+    pub(crate) fn socket(&self, caller: &Caller) -> Result<Reply> {
+        let (family, kind) = (caller.int(0), caller.int(1) & !TYPE_FLAGS);
+        let Socket { fd, .. } = Socket::new(family, kind, caller.flags(2))?;
         if family == libc::AF_UNIX {
-            return hand_over(call, fd);
+            return hand_over(caller, fd);
         }
         if let Some(filter) = &self.setup.policy.filter {
             lock_filter(fd.as_fd(), filter.instructions())?;
@@ -36,7 +37,7 @@ impl Network {
             // Even a refused send gives a UDP socket a port, at which anyone could reach it.
             lock_filter(fd.as_fd(), &self.only_from_name_server())?;
         }
-        hand_over(call, fd)
+        hand_over(caller, fd)
     }
 
     /// A filter for UDP that drops all but the answers of the sandbox's own name server.
@@ -57,57 +58,59 @@ impl Network {
         ]
     }
 
-    pub(crate) fn bind(&self, call: &Call) -> Result<Reply> {
-        let address = Address::read(call, call.args[1], call.args[2])??;
-        let socket = Socket::fetch(call)?;
+    pub(crate) fn bind(&self, files: &Files) -> Result<Reply> {
+        let caller = files.caller;
+        let address = Address::read(caller, caller.args[1], caller.args[2])??;
+        let socket = Socket::fetch(caller)?;
         match address {
-            Address::Internet(address) => self.bind_internet(call, &socket, address)?,
+            Address::Internet(address) => self.bind_internet(files.audit, &socket, address)?,
             Address::Unspecified(Some(any))
                 if socket.family == libc::AF_INET && any.ip().is_unspecified() =>
             {
-                self.bind_internet(call, &socket, any.into())?;
+                self.bind_internet(files.audit, &socket, any.into())?;
             }
             Address::Netlink { port, groups } => {
-                check_address(call, None)?;
+                check_address(files.audit, None)?;
                 self.interfaces()?.bind(socket.fd.as_fd(), port, groups)?;
             }
-            address if socket.is_unix() => self.bind_unix(call, &socket, address)?,
+            address if socket.is_unix() => self.bind_unix(files, &socket, address)?,
             _ => return Err(Errno::AFNOSUPPORT),
         }
         Ok(Reply::DONE)
     }
 
-    pub(crate) fn listen(&self, call: &Call) -> Result<Reply> {
-        let socket = Socket::fetch(call)?;
+    pub(crate) fn listen(&self, caller: &Caller) -> Result<Reply> {
+        let socket = Socket::fetch(caller)?;
         if socket.is_unix() {
-            rustix::net::listen(&socket.fd, call.int(1))?;
+            rustix::net::listen(&socket.fd, caller.int(1))?;
         } else {
-            self.listen_internet(call, &socket, call.int(1))?;
+            self.listen_internet(caller, &socket, caller.int(1))?;
         }
         Ok(Reply::DONE)
     }
 
-    pub(crate) fn connect(&self, call: &Call) -> Result<Reply> {
-        let address = Address::read(call, call.args[1], call.args[2])??;
-        if self.leaves_to_kernel(call, &address) {
-            return Ok(Reply::Continue);
+    pub(crate) fn connect(&self, files: &Files) -> Result<Reply> {
+        let caller = files.caller;
+        let address = Address::read(caller, caller.args[1], caller.args[2])??;
+        if self.leaves_to_kernel(files.audit, &address) {
+            return Ok(Reply::Continue(Continue::LandlockDecides));
         }
-        let socket = Socket::fetch(call)?;
+        let socket = Socket::fetch(caller)?;
         match address {
-            Address::Unspecified(_) => self.disconnect(call, &socket)?,
+            Address::Unspecified(_) => self.disconnect(files.audit, &socket)?,
             Address::Netlink { port, groups } => {
-                self.connect_netlink(call, &socket, port, groups)?
+                self.connect_netlink(files.audit, &socket, port, groups)?
             }
             Address::Internet(address) => {
-                match self.route(call, &socket, address, Rights::CONNECT)? {
-                    Route::Direct(address) => socket.connect(call, address)?,
-                    Route::Proxied(proxy, address) => proxy.connect(call, &socket, address)?,
+                match self.route(files.audit, &socket, address, Rights::CONNECT)? {
+                    Route::Direct(address) => socket.connect(caller, address)?,
+                    Route::Proxied(proxy, address) => proxy.connect(caller, &socket, address)?,
                 }
                 self.expect_replies(&socket);
             }
             address => {
-                let peer = self.unix_peer(call, &socket, address, Rights::CONNECT)?;
-                socket.connect_to(call, &peer.address)?;
+                let peer = self.unix_peer(files, &socket, address, Rights::CONNECT)?;
+                socket.connect_to(caller, &peer.address)?;
             }
         }
         Ok(Reply::DONE)
@@ -118,51 +121,54 @@ impl Network {
     }
 
     /// `socket` for `NETLINK_ROUTE`.
-    pub(crate) fn netlink_socket(&self, call: &Call) -> Result<Reply> {
-        hand_over(call, self.interfaces()?.open(call.int(1) & !TYPE_FLAGS)?)
+    pub(crate) fn netlink_socket(&self, caller: &Caller) -> Result<Reply> {
+        hand_over(
+            caller,
+            self.interfaces()?.open(caller.int(1) & !TYPE_FLAGS)?,
+        )
     }
 
     pub(super) fn connect_netlink(
         &self,
-        call: &Call,
+        audit: &Audit,
         socket: &Socket,
         port: u32,
         groups: u32,
     ) -> Result<()> {
-        check_address(call, None)?;
+        check_address(audit, None)?;
         self.interfaces()?.connect(socket.fd.as_fd(), port, groups)
     }
 
     /// `setsockopt` and `getsockopt` at the level `SOL_NETLINK`.
-    pub(crate) fn netlink_option(&self, call: &Call) -> Result<Reply> {
+    pub(crate) fn netlink_option(&self, caller: &Caller) -> Result<Reply> {
         let interfaces = self.interfaces()?;
-        match socket_inode(call) {
-            Some(inode) if interfaces.port(inode).is_some() => interfaces.option(call, inode)?,
+        match socket_inode(caller) {
+            Some(inode) if interfaces.port(inode).is_some() => interfaces.option(caller, inode)?,
             // The sandbox can make no real netlink socket.
-            _ => return Ok(Reply::Continue),
+            _ => return Ok(Reply::Continue(Continue::GainsNothing)),
         }
         Ok(Reply::DONE)
     }
 
     /// An `ioctl` of the sockets' own type.
-    pub(crate) fn interface_ioctl(&self, call: &Call) -> Result<Reply> {
-        match Socket::fetch(call) {
+    pub(crate) fn interface_ioctl(&self, caller: &Caller) -> Result<Reply> {
+        match Socket::fetch(caller) {
             Err(Errno::NOTSOCK) => return Err(Errno::NOTTY),
             socket => socket?,
         };
-        self.interfaces()?.ioctl(call)?;
+        self.interfaces()?.ioctl(caller)?;
         Ok(Reply::DONE)
     }
 }
 
 /// Ends a call of `socket` with `fd`, which gets the flags that were asked for.
-fn hand_over(call: &Call, fd: OwnedFd) -> Result<Reply> {
-    rustix::io::ioctl_fionbio(&fd, call.int(1) & libc::SOCK_NONBLOCK != 0)?;
-    let close_on_exec = call.int(1) & libc::SOCK_CLOEXEC != 0;
+fn hand_over(caller: &Caller, fd: OwnedFd) -> Result<Reply> {
+    rustix::io::ioctl_fionbio(&fd, caller.int(1) & libc::SOCK_NONBLOCK != 0)?;
+    let close_on_exec = caller.int(1) & libc::SOCK_CLOEXEC != 0;
     Ok(Reply::Descriptor { fd, close_on_exec })
 }
 
 /// Asks the rules about the address that the call names, or about its naming none.
-pub(super) fn check_address(call: &Call, address: Option<&Target>) -> Result<()> {
-    call.check(Operand::Address(address))
+pub(super) fn check_address(audit: &Audit, address: Option<&Target>) -> Result<()> {
+    audit.check(Operand::Address(address))
 }

@@ -6,7 +6,7 @@ use ancho_sys::Errno;
 use ancho_sys::socket::{ControlMessage, MOST_DESCRIPTORS, encode_control, parse_control};
 
 use super::address::field;
-use crate::{Call, Result};
+use crate::{Caller, Result};
 
 /// The kernel's default for `optmem_max`.
 const LONGEST: usize = 20_480;
@@ -54,31 +54,37 @@ pub(super) struct Control {
 }
 
 impl Control {
-    pub(super) fn read(call: &Call, (pointer, length): (u64, usize)) -> Result<Control> {
+    pub(super) fn read(caller: &Caller, (pointer, length): (u64, usize)) -> Result<Control> {
         if length > LONGEST {
             return Err(Errno::NOBUFS);
         }
         let (mut control, mut given) = (Control::default(), vec![0; length]);
         if length > 0 {
-            call.read_into(pointer, &mut given)?;
+            caller.read_into(pointer, &mut given)?;
         }
         for ControlMessage { level, kind, data } in parse_control(&given)? {
             let mut data = data.to_vec();
-            let kind = control.translate(call, level, kind, &mut data)?;
+            let kind = control.translate(caller, level, kind, &mut data)?;
             encode_control(&mut control.bytes, level, kind, &data);
         }
         Ok(control)
     }
 
     /// Rewrites one message's data as the agent must send it, and gives the type to send it with.
-    fn translate(&mut self, call: &Call, level: i32, kind: i32, data: &mut [u8]) -> Result<i32> {
+    fn translate(
+        &mut self,
+        caller: &Caller,
+        level: i32,
+        kind: i32,
+        data: &mut [u8],
+    ) -> Result<i32> {
         match (level, kind) {
             (libc::SOL_SOCKET, libc::SCM_RIGHTS) => {
                 for number in data.as_chunks_mut().0 {
                     if self.descriptors.len() == MOST_DESCRIPTORS {
                         return Err(Errno::INVAL);
                     }
-                    let fd = call.fetch(i32::from_ne_bytes(*number))?;
+                    let fd = caller.fetch(i32::from_ne_bytes(*number))?;
                     *number = fd.as_raw_fd().to_ne_bytes();
                     self.descriptors.push(fd);
                 }
@@ -89,7 +95,7 @@ impl Control {
                     return Err(Errno::INVAL);
                 }
                 let named = i32::from_ne_bytes(field(data, 0)?).to_string();
-                if call.status()?.words("NStgid").last() != Some(&named) {
+                if caller.status()?.words("NStgid").last() != Some(&named) {
                     return Err(Errno::PERM);
                 }
                 data[..4].copy_from_slice(&std::process::id().to_ne_bytes());

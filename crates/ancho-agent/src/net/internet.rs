@@ -9,7 +9,7 @@ use rustix::net::sockopt;
 use super::address::{canonical, destination};
 use super::calls::check_address;
 use super::{Network, Proxy, Socket};
-use crate::{Call, Result, lock};
+use crate::{Audit, Caller, Result, lock};
 
 const DNS_PORT: u16 = 53;
 
@@ -27,15 +27,15 @@ fn target(protocol: Protocol, host: impl Into<Host>, port: u16) -> Target {
     }
 }
 
-fn check_internet(call: &Call, protocol: Protocol, address: SocketAddr) -> Result<()> {
-    check_address(call, Some(&target(protocol, address.ip(), address.port())))
+fn check_internet(audit: &Audit, protocol: Protocol, address: SocketAddr) -> Result<()> {
+    check_address(audit, Some(&target(protocol, address.ip(), address.port())))
 }
 
 impl Network {
     /// Decides on connecting or sending to `asked`.
     pub(super) fn route(
         &self,
-        call: &Call,
+        audit: &Audit,
         socket: &Socket,
         asked: SocketAddr,
         wanted: Rights,
@@ -47,7 +47,7 @@ impl Network {
         if asked.is_ipv4() && socket.family == libc::AF_INET6 && protocol == Protocol::Tcp {
             return Err(Errno::INVAL);
         }
-        check_internet(call, protocol, address)?;
+        check_internet(audit, protocol, address)?;
         let policy = &self.setup.policy;
         let known = lock(&self.names).of(address.ip());
         let is_granted = policy.allows_connect(protocol, address, &known.trusted);
@@ -58,7 +58,7 @@ impl Network {
             // This fails for a socket that is bound already, which keeps the setting that it chose.
             let _ = sockopt::set_ipv6_v6only(&socket.fd, false);
             lock(&self.redirected).insert(socket.inode()?, (protocol, canonical(asked)));
-            server.expect_query_from(call.thread);
+            server.expect_query_from(audit.caller.thread);
             return Ok(Route::Direct(server.address(protocol)));
         }
         if lock(&self.listeners).receives(protocol, address) {
@@ -72,7 +72,7 @@ impl Network {
         let name = known.trusted.last().cloned();
         let host = name.map_or(address.ip().into(), Host::Name);
         let access = NetworkAccess::Connect(target(protocol, host, address.port()));
-        if !self.permits(call.thread, &access, is_granted) {
+        if !self.permits(audit.caller.thread, &access, is_granted) {
             return Err(Errno::ACCESS);
         }
         Ok(match &self.setup.proxy {
@@ -90,8 +90,8 @@ impl Network {
     }
 
     /// `connect` with `AF_UNSPEC`, after which the socket may have lost its port.
-    pub(super) fn disconnect(&self, call: &Call, socket: &Socket) -> Result<()> {
-        check_address(call, None)?;
+    pub(super) fn disconnect(&self, audit: &Audit, socket: &Socket) -> Result<()> {
+        check_address(audit, None)?;
         lock(&self.listeners).forget(socket.inode()?);
         rustix::net::connect_unspec(&socket.fd)
     }
@@ -123,7 +123,7 @@ impl Network {
 
     pub(super) fn bind_internet(
         &self,
-        call: &Call,
+        audit: &Audit,
         socket: &Socket,
         asked: SocketAddr,
     ) -> Result<()> {
@@ -132,7 +132,7 @@ impl Network {
             return Err(Errno::AFNOSUPPORT);
         }
         let asked = canonical(asked);
-        check_internet(call, protocol, asked)?;
+        check_internet(audit, protocol, asked)?;
         let granted = self.listening_address(socket, protocol, asked);
         // A client may say where it sends from. That does not let it listen.
         let is_client = asked.port() == 0 && self.setup.policy.uses_internet();
@@ -146,7 +146,7 @@ impl Network {
             return Ok(());
         }
         let access = NetworkAccess::Listen(Listen::at(protocol, asked));
-        if !self.permits(call.thread, &access, granted.is_some()) {
+        if !self.permits(audit.caller.thread, &access, granted.is_some()) {
             return Err(Errno::ACCESS);
         }
         let address = match granted {
@@ -160,7 +160,7 @@ impl Network {
             None => asked,
         };
         if address != asked {
-            check_internet(call, protocol, address)?;
+            check_internet(audit, protocol, address)?;
         }
         let mut listeners = lock(&self.listeners);
         listeners.bind(socket, protocol, address)?;
@@ -172,7 +172,12 @@ impl Network {
 
     /// Only a socket that the agent bound under a grant may listen. The address of any other can
     /// change before the kernel acts, as when a connection that it began fails.
-    pub(super) fn listen_internet(&self, call: &Call, socket: &Socket, backlog: i32) -> Result<()> {
+    pub(super) fn listen_internet(
+        &self,
+        caller: &Caller,
+        socket: &Socket,
+        backlog: i32,
+    ) -> Result<()> {
         if socket.protocol()? == Protocol::Udp {
             return Err(Errno::OPNOTSUPP);
         }
@@ -196,7 +201,7 @@ impl Network {
             return Err(Errno::INVAL);
         }
         let wanted = Listen::at(Protocol::Tcp, SocketAddr::new(local.ip(), 0));
-        self.report(call.thread, &NetworkAccess::Listen(wanted), false);
+        self.report(caller.thread, &NetworkAccess::Listen(wanted), false);
         Err(Errno::ACCESS)
     }
 }

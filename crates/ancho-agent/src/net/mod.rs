@@ -30,7 +30,7 @@ use ancho_policy::{NetworkAccess, Protocol, Rights};
 
 pub use self::dns::NameServer;
 pub use self::socket::Socket;
-use crate::{Call, Hooks, Result, Traps};
+use crate::{Caller, Hooks, Result, Traps};
 
 /// A network policy, with what it needs of this host.
 #[derive(Debug, Default)]
@@ -59,7 +59,7 @@ pub struct NetworkSetup {
 /// Carries TCP connections that the policy has already allowed.
 pub trait Proxy: Debug + Send + Sync {
     /// Connects the caller's `socket` so that its bytes reach `address`.
-    fn connect(&self, call: &Call, socket: &Socket, address: SocketAddr) -> Result<()>;
+    fn connect(&self, caller: &Caller, socket: &Socket, address: SocketAddr) -> Result<()>;
 
     /// Waits until what the sandbox wrote before it ended has been passed on.
     fn flush(&self);
@@ -80,10 +80,10 @@ pub trait Interfaces: Debug + Send + Sync {
     fn port(&self, inode: u64) -> Option<u32>;
 
     /// `setsockopt` or `getsockopt` on the emulated socket with this inode.
-    fn option(&self, call: &Call, inode: u64) -> Result<()>;
+    fn option(&self, caller: &Caller, inode: u64) -> Result<()>;
 
     /// `ioctl` on any socket.
-    fn ioctl(&self, call: &Call) -> Result<()>;
+    fn ioctl(&self, caller: &Caller) -> Result<()>;
 }
 
 /// Decides on one sandbox's socket calls, and makes them.

@@ -14,8 +14,9 @@ use super::calls::check_address;
 use super::control::Control;
 use super::internet::Route;
 use super::{Network, Socket};
-use crate::Result;
-use crate::call::{Call, Reply};
+use crate::fs::Files;
+use crate::reply::{Continue, Reply};
+use crate::{Audit, Caller, Result};
 
 /// How much of a stream is copied at a time.
 const CHUNK: usize = 128 * 1024;
@@ -41,9 +42,9 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub(super) fn read(call: &Call, pointer: u64) -> Result<Header> {
+    pub(super) fn read(caller: &Caller, pointer: u64) -> Result<Header> {
         let [name, name_length, vector, count, control, control_length] =
-            call.read_words(pointer)?;
+            caller.read_words(pointer)?;
         let name_length = match usize::try_from(name_length as i32) {
             Ok(length) => length.min(size_of::<libc::sockaddr_storage>()),
             Err(_) if name == 0 => 0,
@@ -60,12 +61,12 @@ impl Header {
         self.name.0 != 0 && self.name.1 != 0
     }
 
-    pub(super) fn pieces(&self, call: &Call) -> Result<Vec<Span>> {
+    pub(super) fn pieces(&self, caller: &Caller) -> Result<Vec<Span>> {
         if self.vector.1 > MOST_PIECES {
             return Err(Errno::MSGSIZE);
         }
         let mut vector = vec![0; self.vector.1 * size_of::<libc::iovec>()];
-        call.read_into(self.vector.0, &mut vector)?;
+        caller.read_into(self.vector.0, &mut vector)?;
         let piece = |bytes| {
             let length = usize::try_from(isize::from_ne_bytes(field(bytes, 8)?));
             Ok((
@@ -84,26 +85,26 @@ pub(super) struct Message {
 }
 
 impl Message {
-    pub(super) fn read(call: &Call, header: &Header) -> Result<Message> {
+    pub(super) fn read(caller: &Caller, header: &Header) -> Result<Message> {
         let address = header
             .has_address()
-            .then(|| Address::read(call, header.name.0, header.name.1 as u64));
+            .then(|| Address::read(caller, header.name.0, header.name.1 as u64));
         Ok(Message {
             address: address.transpose()?,
-            pieces: header.pieces(call)?,
-            control: Control::read(call, header.control)?,
+            pieces: header.pieces(caller)?,
+            control: Control::read(caller, header.control)?,
         })
     }
 
     /// Copies up to `limit` bytes of the data, after the first `skip`.
-    pub(super) fn data(&self, call: &Call, mut skip: usize, limit: usize) -> Result<Vec<u8>> {
+    pub(super) fn data(&self, caller: &Caller, mut skip: usize, limit: usize) -> Result<Vec<u8>> {
         let mut data = Vec::new();
         for &(pointer, length) in &self.pieces {
             let (skipped, start) = (skip.min(length), data.len());
             skip -= skipped;
             data.resize(start + (length - skipped).min(limit - start), 0);
             if data.len() > start {
-                call.read_into(pointer.wrapping_add(skipped as u64), &mut data[start..])?;
+                caller.read_into(pointer.wrapping_add(skipped as u64), &mut data[start..])?;
             }
         }
         Ok(data)
@@ -111,59 +112,67 @@ impl Message {
 }
 
 /// Where the `mmsghdr` with this index has its `msghdr` and its `msg_len`.
-pub(super) fn message_at(call: &Call, index: usize) -> (u64, u64) {
-    let start = call.args[1].wrapping_add((index * size_of::<libc::mmsghdr>()) as u64);
+pub(super) fn message_at(caller: &Caller, index: usize) -> (u64, u64) {
+    let start = caller.args[1].wrapping_add((index * size_of::<libc::mmsghdr>()) as u64);
     (start, start.wrapping_add(size_of::<libc::msghdr>() as u64))
 }
 
 impl Network {
     /// Whether the kernel refuses every address and source route that a message may turn out to
     /// hold, so that one which seems to have no address can go on.
-    fn kernel_guards_messages(&self, call: &Call) -> bool {
+    fn kernel_guards_messages(&self, audit: &Audit) -> bool {
         static NO_ROUTES: LazyLock<bool> = LazyLock::new(ancho_sys::socket::refuses_source_routes);
-        !call.is_ruled && self.setup.is_guarded && *NO_ROUTES
+        !audit.is_ruled && self.setup.is_guarded && *NO_ROUTES
     }
 
-    pub(crate) fn sendto(&self, call: &Call) -> Result<Reply> {
-        let address = match call.flags(5) {
+    pub(crate) fn sendto(&self, files: &Files) -> Result<Reply> {
+        let caller = files.caller;
+        let address = match caller.flags(5) {
             0 => None,
-            _ => Some(Address::read(call, call.args[4], call.args[5])?),
+            _ => Some(Address::read(caller, caller.args[4], caller.args[5])?),
         };
-        if matches!(&address, Some(Ok(address)) if self.leaves_to_kernel(call, address)) {
-            return Ok(Reply::Continue);
+        if matches!(&address, Some(Ok(address)) if self.leaves_to_kernel(files.audit, address)) {
+            return Ok(Reply::Continue(Continue::LandlockDecides));
         }
         let message = Message {
             address,
-            pieces: vec![(call.args[1], call.args[2] as usize)],
+            pieces: vec![(caller.args[1], caller.args[2] as usize)],
             control: Control::default(),
         };
-        let sent = self.send(call, &Socket::fetch(call)?, message, call.int(3))?;
+        let sent = self.send(files, &Socket::fetch(caller)?, message, caller.int(3))?;
         Ok(Reply::Value(sent as i64))
     }
 
-    pub(crate) fn sendmsg(&self, call: &Call) -> Result<Reply> {
-        let header = Header::read(call, call.args[1])?;
-        if !header.has_address() && self.kernel_guards_messages(call) {
-            return Ok(Reply::Continue);
+    pub(crate) fn sendmsg(&self, files: &Files) -> Result<Reply> {
+        let caller = files.caller;
+        let header = Header::read(caller, caller.args[1])?;
+        if !header.has_address() && self.kernel_guards_messages(files.audit) {
+            return Ok(Reply::Continue(Continue::LandlockDecides));
         }
-        let socket = Socket::fetch(call)?;
-        let sent = self.send(call, &socket, Message::read(call, &header)?, call.int(2))?;
+        let socket = Socket::fetch(caller)?;
+        let sent = self.send(
+            files,
+            &socket,
+            Message::read(caller, &header)?,
+            caller.int(2),
+        )?;
         Ok(Reply::Value(sent as i64))
     }
 
-    pub(crate) fn sendmmsg(&self, call: &Call) -> Result<Reply> {
-        let count = (call.flags(2) as usize).min(MOST_PIECES);
-        let header = |index| Header::read(call, message_at(call, index).0);
+    pub(crate) fn sendmmsg(&self, files: &Files) -> Result<Reply> {
+        let caller = files.caller;
+        let count = (caller.flags(2) as usize).min(MOST_PIECES);
+        let header = |index| Header::read(caller, message_at(caller, index).0);
         let has_no_address = |index| header(index).is_ok_and(|header| !header.has_address());
-        if self.kernel_guards_messages(call) && (0..count).all(has_no_address) {
-            return Ok(Reply::Continue);
+        if self.kernel_guards_messages(files.audit) && (0..count).all(has_no_address) {
+            return Ok(Reply::Continue(Continue::LandlockDecides));
         }
-        let socket = Socket::fetch(call)?;
+        let socket = Socket::fetch(caller)?;
         let send_whole = |index| {
-            let message = Message::read(call, &header(index)?)?;
+            let message = Message::read(caller, &header(index)?)?;
             let length = total_length(&message.pieces);
-            let sent = self.send(call, &socket, message, call.int(3))?;
-            call.write(message_at(call, index).1, &(sent as u32).to_ne_bytes())?;
+            let sent = self.send(files, &socket, message, caller.int(3))?;
+            caller.write(message_at(caller, index).1, &(sent as u32).to_ne_bytes())?;
             Ok(sent == length)
         };
         for index in 0..count {
@@ -179,37 +188,45 @@ impl Network {
 
     fn send(
         &self,
-        call: &Call,
+        files: &Files,
         socket: &Socket,
         mut message: Message,
         flags: i32,
     ) -> Result<usize> {
-        let peer = self.recipient(call, socket, message.address.take())?;
+        let caller = files.caller;
+        let peer = self.recipient(files, socket, message.address.take())?;
         if socket.kind == libc::SOCK_STREAM {
-            let result = send_stream(call, socket, &message, flags);
+            let result = send_stream(caller, socket, &message, flags);
             if result == Err(Errno::PIPE) && flags & libc::MSG_NOSIGNAL == 0 {
-                call.raise(Signal::PIPE)?;
+                caller.raise(Signal::PIPE)?;
             }
             return result;
         }
-        let data = message.data(call, 0, LONGEST_DATAGRAM + 1)?;
+        let data = message.data(caller, 0, LONGEST_DATAGRAM + 1)?;
         if data.len() > LONGEST_DATAGRAM {
             return Err(Errno::MSGSIZE);
         }
         let address = peer.as_ref().map_or(Vec::new(), |it| it.address.bytes());
-        send_once(call, socket, &address, &data, &message.control.bytes, flags)
+        send_once(
+            caller,
+            socket,
+            &address,
+            &data,
+            &message.control.bytes,
+            flags,
+        )
     }
 
     /// Decides on the address of a message. `None` means the socket's peer.
     fn recipient(
         &self,
-        call: &Call,
+        files: &Files,
         socket: &Socket,
         address: Option<Result<Address>>,
     ) -> Result<Option<Peer>> {
         let address = match (address, socket.family, socket.kind) {
             (Some(Ok(Address::Netlink { port, groups })), ..) => {
-                self.connect_netlink(call, socket, port, groups)?;
+                self.connect_netlink(files.audit, socket, port, groups)?;
                 return Ok(None);
             }
             (Some(Ok(Address::Unspecified(v4))), libc::AF_INET, libc::SOCK_DGRAM) => {
@@ -226,9 +243,10 @@ impl Network {
             _ => None,
         };
         match address {
-            None => check_address(call, None).map(|()| None),
+            None => check_address(files.audit, None).map(|()| None),
             Some(Address::Internet(address)) => {
-                let Route::Direct(address) = self.route(call, socket, address, Rights::SEND)?
+                let Route::Direct(address) =
+                    self.route(files.audit, socket, address, Rights::SEND)?
                 else {
                     return Err(Errno::OPNOTSUPP);
                 };
@@ -239,12 +257,17 @@ impl Network {
                 self.expect_replies(socket);
                 Ok(Some(socket.internet(address).into()))
             }
-            Some(address) => Ok(Some(self.unix_peer(call, socket, address, Rights::SEND)?)),
+            Some(address) => Ok(Some(self.unix_peer(
+                files,
+                socket,
+                address,
+                Rights::SEND,
+            )?)),
         }
     }
 }
 
-fn send_stream(call: &Call, socket: &Socket, message: &Message, flags: i32) -> Result<usize> {
+fn send_stream(caller: &Caller, socket: &Socket, message: &Message, flags: i32) -> Result<usize> {
     let total = total_length(&message.pieces);
     let (mut sent, mut control) = (0, &message.control.bytes[..]);
     loop {
@@ -255,8 +278,8 @@ fn send_stream(call: &Call, socket: &Socket, message: &Message, flags: i32) -> R
         } else {
             flags & !libc::MSG_OOB
         };
-        let data = message.data(call, sent, CHUNK);
-        match data.and_then(|data| send_once(call, socket, &[], &data, control, flags)) {
+        let data = message.data(caller, sent, CHUNK);
+        match data.and_then(|data| send_once(caller, socket, &[], &data, control, flags)) {
             Ok(length) if length > 0 && sent + length < total => sent += length,
             Ok(length) => return Ok(sent + length),
             Err(_) if sent > 0 => return Ok(sent),
@@ -267,7 +290,7 @@ fn send_stream(call: &Call, socket: &Socket, message: &Message, flags: i32) -> R
 }
 
 fn send_once(
-    call: &Call,
+    caller: &Caller,
     socket: &Socket,
     address: &[u8],
     data: &[u8],
@@ -280,7 +303,7 @@ fn send_once(
         Err(Errno::AGAIN) if flags & libc::MSG_DONTWAIT == 0 && socket.blocks()? => {
             // `poll` finds the socket ready at once if it is the named recipient that has no room.
             let events = address.is_empty().then_some(PollFlags::OUT);
-            socket.wait_for(call, events, socket.deadline(Timeout::Send)?, attempt)
+            socket.wait_for(caller, events, socket.deadline(Timeout::Send)?, attempt)
         }
         result => result,
     }

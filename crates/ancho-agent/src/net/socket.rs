@@ -14,7 +14,7 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType, ipproto};
 
 use super::address::{Address, canonical};
 use crate::intercept::INTERRUPTED;
-use crate::{Call, Result};
+use crate::{Caller, Result};
 
 /// A socket, with what never changes about it.
 #[derive(Debug)]
@@ -40,8 +40,8 @@ impl Socket {
     }
 
     /// The caller's socket in argument 0.
-    pub(super) fn fetch(call: &Call) -> Result<Socket> {
-        let fd = call.fetch(call.int(0))?;
+    pub(super) fn fetch(caller: &Caller) -> Result<Socket> {
+        let fd = caller.fetch(caller.int(0))?;
         Ok(Socket {
             family: sockopt::socket_domain(&fd)?.as_raw().into(),
             kind: sockopt::socket_type(&fd)?.as_raw() as i32,
@@ -94,24 +94,24 @@ impl Socket {
         Ok(!rustix::fs::fcntl_getfl(&self.fd)?.contains(OFlags::NONBLOCK))
     }
 
-    /// When `SO_SNDTIMEO` or `SO_RCVTIMEO` ends a call that starts now.
+    /// When the program's own timeout, `SO_SNDTIMEO` or `SO_RCVTIMEO`, ends a call that starts now.
     pub(super) fn deadline(&self, direction: Timeout) -> Result<Option<Instant>> {
         let limit = sockopt::socket_timeout(&self.fd, direction)?;
         Ok(limit.and_then(|limit| Instant::now().checked_add(limit)))
     }
 
-    /// Repeats `attempt` while it gives `EAGAIN`, which is also the result at the deadline. A
-    /// signal for the caller ends the wait.
+    /// Repeats `attempt` while it gives `EAGAIN`, which is also the result at the deadline of the
+    /// program's own timeout. A signal for the caller ends the wait.
     pub fn wait_for<T>(
         &self,
-        call: &Call,
+        caller: &Caller,
         events: Option<PollFlags>,
         deadline: Option<Instant>,
         mut attempt: impl FnMut() -> Result<T>,
     ) -> Result<T> {
         let watched = events.map(|events| (self.fd.as_fd(), events));
         let is_late = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        let result = call.block_on(watched, || match attempt() {
+        let result = caller.block_on(watched, || match attempt() {
             Err(Errno::AGAIN) if is_late() => Ok(None),
             result => result.map(Some),
         });
@@ -123,18 +123,18 @@ impl Socket {
     }
 
     /// Connects as the kernel would for the caller: a socket that blocks is waited for.
-    pub fn connect(&self, call: &Call, address: SocketAddr) -> Result<()> {
-        self.connect_to(call, &self.internet(address))
+    pub fn connect(&self, caller: &Caller, address: SocketAddr) -> Result<()> {
+        self.connect_to(caller, &self.internet(address))
     }
 
-    pub(super) fn connect_to(&self, call: &Call, address: &Address) -> Result<()> {
+    pub(super) fn connect_to(&self, caller: &Caller, address: &Address) -> Result<()> {
         let (fd, address) = (self.fd.as_fd(), address.bytes());
         if self.kind == libc::SOCK_DGRAM || !self.blocks()? {
             return ancho_sys::socket::connect(fd, &address);
         }
         // `poll` does not tell a Unix socket of room in a listener's backlog.
         let events = (!self.is_unix()).then_some(PollFlags::OUT);
-        let connected = self.wait_for(call, events, self.deadline(Timeout::Send)?, || {
+        let connected = self.wait_for(caller, events, self.deadline(Timeout::Send)?, || {
             rustix::io::ioctl_fionbio(fd, true)?;
             let result = ancho_sys::socket::connect(fd, &address);
             rustix::io::ioctl_fionbio(fd, false)?;
@@ -152,8 +152,8 @@ impl Socket {
 
 /// The inode of the socket in argument 0, without fetching it. Another thread may replace that
 /// descriptor at any time, so nothing may be granted on the strength of this.
-pub(super) fn socket_inode(call: &Call) -> Option<u64> {
-    let link = format!("/proc/{}/fd/{}", call.thread, call.int(0));
+pub(super) fn socket_inode(caller: &Caller) -> Option<u64> {
+    let link = format!("/proc/{}/fd/{}", caller.thread, caller.int(0));
     let text = rustix::fs::readlink(link, Vec::new()).ok()?;
     let number = text.to_str().ok()?.strip_prefix("socket:[")?;
     number.strip_suffix(']')?.parse().ok()

@@ -11,15 +11,14 @@ use std::path::PathBuf;
 
 use ancho_policy::{NetworkAccess, Rights, Target as Granted};
 use ancho_sys::Errno;
-use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, RenameFlags, StatxFlags};
+use rustix::fs::{AtFlags, Mode, RenameFlags};
 use rustix::net::SocketAddrUnix;
 
 use super::address::{Address, LONGEST_NAME, Peer};
 use super::calls::check_address;
 use super::{BoundedMap, Network, Socket};
-use crate::files::{Entry, EntryKind, Identity, Target, own_path};
-use crate::handlers::change;
-use crate::{Call, Result, Traps, lock};
+use crate::fs::{CheckedEntry, Entry, EntryKind, Files, Target, own_path};
+use crate::{Audit, Identity, Result, Traps, lock};
 
 /// Each file costs the agent a descriptor.
 const MOST_FILES: usize = 512;
@@ -62,22 +61,22 @@ impl Network {
         lock(&self.bound).asked.get(&inode).cloned()
     }
 
-    pub(super) fn bind_unix(&self, call: &Call, socket: &Socket, address: Address) -> Result<()> {
+    pub(super) fn bind_unix(&self, files: &Files, socket: &Socket, address: Address) -> Result<()> {
         let inode = socket.inode()?;
         let address = match address {
             Address::Unnamed if rustix::net::getsockname(&socket.fd)?.addr_len() > 2 => {
-                return check_address(call, None);
+                return check_address(files.audit, None);
             }
             Address::Unnamed => Address::Abstract(format!("{:05x}", inode & 0xf_ffff).into()),
             address => address,
         };
         match &address {
-            Address::Path(path) => match self.bind_path(call, socket, path) {
+            Address::Path(path) => match self.bind_path(files, socket, path) {
                 Err(Errno::EXIST) => return Err(Errno::ADDRINUSE),
                 result => result?,
             },
             Address::Abstract(name) => {
-                check_address(call, Some(&Granted::Abstract(name.clone())))?;
+                check_address(files.audit, Some(&Granted::Abstract(name.clone())))?;
                 let private = lock(&self.bound).private(name);
                 socket.bind(&private)?;
             }
@@ -87,40 +86,41 @@ impl Network {
         Ok(())
     }
 
-    fn bind_path(&self, call: &Call, socket: &Socket, path: &[u8]) -> Result<()> {
+    fn bind_path(&self, files: &Files, socket: &Socket, path: &[u8]) -> Result<()> {
         let target = Target::new(libc::AT_FDCWD, path.to_vec());
-        let entry = call.entry(&target, Rights::CREATE_FILE)?;
+        let entry = files.entry(&target, Rights::CREATE_FILE)?;
         let entry = entry.not_a_directory()?;
-        check_address(call, Some(&Granted::Unix(entry.path.clone())))?;
+        check_address(files.audit, Some(&Granted::Unix(entry.path.clone())))?;
         if entry.kind == EntryKind::Slot {
-            return Err(call.refuse(&entry.path, Rights::CREATE_FILE, Errno::ACCESS));
+            return Err(entry.refuse(Rights::CREATE_FILE, Errno::ACCESS));
         }
-        let (name, first_name) = kernel_name(&entry, socket)?;
-        let mode = rustix::fs::fstat(&socket.fd)?.st_mode;
-        let made = change::make(call, &entry, Rights::CREATE_FILE, mode, |mode| {
-            rustix::fs::fchmod(&socket.fd, mode)?;
-            let before = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
-            socket.bind(&Address::Path(name.clone()))?;
-            if let Some(first_name) = &first_name {
-                move_into_place(&entry, first_name)?;
-            }
-            let mut bound = lock(&self.bound);
-            bound.paths.insert(name.clone(), entry.path.clone());
-            let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-            let file = rustix::fs::openat(&entry.directory, &entry.name, flags, Mode::empty())?;
-            // An outer view renames without any agent, but cannot make an outsider's socket new.
-            if call.agent.setup.outer_view.is_some() && !is_born_since(&file, before) {
-                return Ok(());
-            }
-            // Delegated renames and links wait for this call, so no outsider's socket can have been
-            // swapped in. The kernel's do not, and there only a datagram socket needs the record.
-            let is_named = |peer: SocketAddrUnix| peer.path_bytes() == Some(&name);
-            if !self.kernel_decides_paths() || datagram_socket_at(&file).is_ok_and(is_named) {
-                bound.add_file(file)?;
-            }
-            Ok(())
-        });
-        made.map(drop)
+        // The umask applies to a socket even where there is a default ACL.
+        let mode = Mode::from_raw_mode(rustix::fs::fstat(&socket.fd)?.st_mode);
+        files.make(&entry, Rights::CREATE_FILE, |new| {
+            let bind = |mode| {
+                rustix::fs::fchmod(&socket.fd, mode)?;
+                self.bind_entry(socket, &entry, new)
+            };
+            files.with_umask(None, mode, bind, |()| new.pin())
+        })
+    }
+
+    fn bind_entry(&self, socket: &Socket, entry: &Entry<'_>, new: CheckedEntry<'_>) -> Result<()> {
+        let (name, first_name) = kernel_name(entry, new, socket)?;
+        socket.bind(&Address::Path(name.clone()))?;
+        if let Some(first_name) = &first_name {
+            move_into_place(new, first_name)?;
+        }
+        let mut bound = lock(&self.bound);
+        bound.paths.insert(name.clone(), entry.path.clone());
+        let file = new.pin()?;
+        // Delegated renames and links wait for this call, so no outsider's socket can have been
+        // swapped in. The kernel's do not, and there only a datagram socket needs the record.
+        let is_named = |peer: SocketAddrUnix| peer.path_bytes() == Some(&name);
+        if !self.kernel_decides_paths() || datagram_socket_at(&file).is_ok_and(is_named) {
+            bound.add_file(file)?;
+        }
+        Ok(())
     }
 
     /// Whether the kernel finds the right Unix socket by a path, and refuses those of outsiders.
@@ -129,17 +129,19 @@ impl Network {
     }
 
     /// Whether a call that names `address` can go on, because the kernel does as the agent would.
-    pub(super) fn leaves_to_kernel(&self, call: &Call, address: &Address) -> bool {
+    pub(super) fn leaves_to_kernel(&self, audit: &Audit, address: &Address) -> bool {
         let Address::Path(path) = address else {
             return false;
         };
-        !call.is_ruled && self.kernel_decides_paths() && lock(&self.bound).paths.get(path).is_none()
+        !audit.is_ruled
+            && self.kernel_decides_paths()
+            && lock(&self.bound).paths.get(path).is_none()
     }
 
     /// Decides on connecting or sending to `address`.
     pub(super) fn unix_peer(
         &self,
-        call: &Call,
+        files: &Files,
         socket: &Socket,
         address: Address,
         wanted: Rights,
@@ -147,50 +149,52 @@ impl Network {
         let by_factory = self.factory_allows(socket, wanted);
         match address {
             _ if !socket.is_unix() => Err(Errno::AFNOSUPPORT),
-            Address::Abstract(name) => self.abstract_peer(call, name, by_factory).map(Peer::from),
-            Address::Path(path) => self.path_peer(call, path, by_factory),
+            Address::Abstract(name) => self
+                .abstract_peer(files.audit, name, by_factory)
+                .map(Peer::from),
+            Address::Path(path) => self.path_peer(files, path, by_factory),
             _ => Err(Errno::INVAL),
         }
     }
 
-    fn path_peer(&self, call: &Call, path: Vec<u8>, by_factory: bool) -> Result<Peer> {
+    fn path_peer(&self, files: &Files, path: Vec<u8>, by_factory: bool) -> Result<Peer> {
         let renamed = lock(&self.bound).paths.get(&path).cloned();
         let path = renamed.map_or(path, |path| path.as_os_str().as_bytes().to_vec());
-        let file = call.find(&Target::new(libc::AT_FDCWD, path), Rights::CONNECT)?;
-        if file.kind() != FileType::Socket {
-            return match rustix::fs::access(own_path(&file.fd), Access::WRITE_OK) {
-                Err(Errno::ACCESS) => Err(Errno::ACCESS),
-                _ => Err(Errno::CONNREFUSED),
-            };
-        }
-        let target = Granted::Unix(file.path.clone());
-        check_address(call, Some(&target))?;
-        let is_own = (lock(&self.bound).files.iter()).any(|(own, _)| *own == file.identity());
+        let file = files.find(&Target::new(libc::AT_FDCWD, path), Rights::CONNECT)?;
+        let (path, rights, identity) = (file.path.clone(), file.rights, file.identity());
+        let file = file.into_socket()?;
+        let target = Granted::Unix(path.clone());
+        check_address(files.audit, Some(&target))?;
+        let is_own = (lock(&self.bound).files.iter()).any(|(own, _)| *own == identity);
         if !is_own {
             // The grant is of the name, so it outlasts a restart of the server. A symbolic link
             // that is put there has been followed by now, and gives another path.
-            let is_granted = self.setup.unix.contains(&file.path)
-                || by_factory && file.rights.contains(Rights::APPEND);
+            let is_granted =
+                self.setup.unix.contains(&path) || by_factory && rights.contains(Rights::APPEND);
             // Servers count on `ECONNREFUSED` to tell that a file is left from an earlier run.
-            if !is_granted && datagram_socket_at(&file.fd).err() == Some(Errno::CONNREFUSED) {
+            if !is_granted && datagram_socket_at(&file).err() == Some(Errno::CONNREFUSED) {
                 return Err(Errno::CONNREFUSED);
             }
-            if !self.permits(call.thread, &NetworkAccess::Connect(target), is_granted) {
+            if !self.permits(
+                files.caller.thread,
+                &NetworkAccess::Connect(target),
+                is_granted,
+            ) {
                 return Err(Errno::ACCESS);
             }
         }
         Ok(Peer {
-            address: Address::Path(own_path(&file.fd).into()),
-            _file: Some(file.fd),
+            address: Address::Path(own_path(&file).into()),
+            _file: Some(file),
         })
     }
 
-    fn abstract_peer(&self, call: &Call, name: Vec<u8>, by_factory: bool) -> Result<Address> {
+    fn abstract_peer(&self, audit: &Audit, name: Vec<u8>, by_factory: bool) -> Result<Address> {
         let (target, asked) = (
             Granted::Abstract(name.clone()),
             Address::Abstract(name.clone()),
         );
-        check_address(call, Some(&target))?;
+        check_address(audit, Some(&target))?;
         let bound = lock(&self.bound);
         let private = bound.private(&name);
         if private == asked || bound.asked.0.iter().any(|(_, own)| *own == asked) {
@@ -198,7 +202,11 @@ impl Network {
         }
         drop(bound);
         let is_granted = by_factory || self.setup.policy.connect.contains(&target);
-        if self.permits(call.thread, &NetworkAccess::Connect(target), is_granted) {
+        if self.permits(
+            audit.caller.thread,
+            &NetworkAccess::Connect(target),
+            is_granted,
+        ) {
             return Ok(asked);
         }
         // This is no outsider's name, and gets `ECONNREFUSED` unless its record has been forgotten.
@@ -208,9 +216,13 @@ impl Network {
 
 /// The path by which the agent binds `socket` at `entry`. If the entry's name makes that too long,
 /// it ends in a short one, which is given too.
-fn kernel_name(entry: &Entry<'_>, socket: &Socket) -> Result<(Vec<u8>, Option<String>)> {
+fn kernel_name(
+    entry: &Entry<'_>,
+    new: CheckedEntry<'_>,
+    socket: &Socket,
+) -> Result<(Vec<u8>, Option<String>)> {
     let thread = rustix::thread::gettid().as_raw_pid();
-    let directory = format!("/proc/{thread}/fd/{}/", entry.directory.as_raw_fd());
+    let directory = format!("/proc/{thread}/fd/{}/", new.directory.as_raw_fd());
     let name = [directory.as_bytes(), entry.name.as_bytes()].concat();
     if name.len() < LONGEST_NAME {
         return Ok((name, None));
@@ -223,9 +235,9 @@ fn kernel_name(entry: &Entry<'_>, socket: &Socket) -> Result<(Vec<u8>, Option<St
     Ok(((directory + &first_name).into(), Some(first_name)))
 }
 
-fn move_into_place(entry: &Entry<'_>, first_name: &str) -> Result<()> {
-    let (directory, keep) = (&entry.directory, RenameFlags::NOREPLACE);
-    rustix::fs::renameat_with(directory, first_name, directory, &entry.name, keep)
+fn move_into_place(entry: CheckedEntry<'_>, first_name: &str) -> Result<()> {
+    let (directory, keep) = (entry.directory, RenameFlags::NOREPLACE);
+    rustix::fs::renameat_with(directory, first_name, directory, entry.name, keep)
         .inspect_err(|_| _ = rustix::fs::unlinkat(directory, first_name, AtFlags::empty()))
 }
 
@@ -236,10 +248,4 @@ fn datagram_socket_at(file: &OwnedFd) -> Result<SocketAddrUnix> {
     rustix::net::connect(&probe.fd, &SocketAddrUnix::new(own_path(file))?)?;
     let peer = rustix::net::getpeername(&probe.fd)?;
     peer.ok_or(Errno::NOTCONN)?.try_into()
-}
-
-fn is_born_since(file: &OwnedFd, time: rustix::time::Timespec) -> bool {
-    let birth = rustix::fs::statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::BTIME)
-        .map(|stat| stat.stx_btime);
-    birth.is_ok_and(|birth| (birth.tv_sec, i64::from(birth.tv_nsec)) >= (time.tv_sec, time.tv_nsec))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ancho_agent::{Call, Event, Status};
+use ancho_agent::{Attempt, Event, Status, Tree};
 use ancho_policy::Rights;
 use rustix::fs::OFlags;
 
@@ -70,12 +70,13 @@ struct Summary {
 }
 
 impl Outcome {
-    pub(super) fn of(call: &Call, succeeded: bool) -> Outcome {
-        let mut summary = Summary::of(&call.events());
+    pub(super) fn of(attempt: &Attempt<'_>) -> Outcome {
+        let (tree, succeeded) = (attempt.tree(), attempt.succeeded());
+        let mut summary = Summary::of(&attempt.audit.events());
         let refused = if succeeded {
             // A listing of a directory that only leads to grants succeeds, and leaves names out.
             summary.allowed.pop_if(|(path, rights)| {
-                *rights == Rights::CONTENTS && call.tree.namespace.is_scaffold(path)
+                *rights == Rights::CONTENTS && tree.mounts.is_scaffold(path)
             })
         } else {
             summary.refused.take()
@@ -84,7 +85,7 @@ impl Outcome {
             summary.allowed.clear();
         }
         Outcome {
-            refusal: refused.map(|(path, wanted)| summary.refusal(call, &path, wanted)),
+            refusal: refused.map(|(path, wanted)| summary.refusal(tree, &path, wanted)),
             used: summary.used(succeeded),
         }
     }
@@ -120,7 +121,7 @@ impl Summary {
         entry.map_or(path, PathBuf::as_path)
     }
 
-    fn refusal(&self, call: &Call, path: &Path, mut wanted: Rights) -> Refusal {
+    fn refusal(&self, tree: &Tree, path: &Path, mut wanted: Rights) -> Refusal {
         let path: PathBuf = self.subject(path, wanted).components().collect();
         if wanted == Rights::CREATE_FILE {
             wanted |= self.opening;
@@ -135,15 +136,15 @@ impl Summary {
                 Rights::RENAME_TO
             };
         }
-        let (place, namespace) = (call.place(&path), &call.tree.namespace);
+        let (place, mounts) = (tree.authority.at(&path), &tree.mounts);
         Refusal {
             wanted,
-            held: if namespace.is_private(&path) {
+            held: if mounts.is_private(&path) {
                 Rights::empty()
             } else {
                 place.rights()
             },
-            on_host: namespace.on_host(&path),
+            on_host: mounts.on_host(&path),
             is_denied: place.is_denied(),
             is_temporary: self.is_temporary,
             path,

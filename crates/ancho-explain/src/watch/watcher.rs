@@ -102,7 +102,7 @@ impl Watcher {
         &self,
         denial: &Denial,
         passing: &mut Passing,
-        attempt: &Attempt<'_, '_>,
+        attempt: &Attempt<'_>,
     ) -> Option<Option<Tree>> {
         let approver = self.audience.approver.as_ref()?;
         let flag = denial.remedy.as_ref().ok()?;
@@ -144,10 +144,10 @@ impl Watcher {
 }
 
 impl Hooks for Watcher {
-    fn review(&self, attempt: &mut Attempt<'_, '_>) {
-        let (thread, mut passing) = (attempt.call().thread, Passing::default());
+    fn review(&self, attempt: &mut Attempt<'_>) {
+        let (thread, mut passing) = (attempt.audit.caller.thread, Passing::default());
         let used = loop {
-            let Outcome { refusal, used } = Outcome::of(attempt.call(), attempt.succeeded());
+            let Outcome { refusal, used } = Outcome::of(attempt);
             let Some(denial) = refusal.and_then(|refusal| self.denial(thread, refusal)) else {
                 break used;
             };

@@ -1,5 +1,6 @@
 //! `ancho check --plan`: how this host would enforce a policy.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use ancho_agent::Table;
@@ -24,7 +25,11 @@ pub fn describe(policy: Policy, words: &[OsString]) -> Result<String, Failure> {
 
     let mut text = PlanText(&plan).to_string() + "\ntrapped calls, for some or all arguments:\n";
     let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
-    for (call, selected_by) in Table::new(plan.traps()).delegated() {
+    let mut calls: BTreeMap<&str, Vec<Traps>> = BTreeMap::new();
+    for (call, traps) in Table::new(plan.traps()).delegated() {
+        calls.entry(call.name()).or_default().push(traps);
+    }
+    for (call, selected_by) in calls {
         let mut causes = Vec::new();
         for traps in selected_by {
             if traps == Traps::empty() {
