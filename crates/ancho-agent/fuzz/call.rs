@@ -24,7 +24,7 @@ static WAITING: LazyLock<(Arc<Interceptor>, Notification)> = LazyLock::new(|| {
     let notification = listener.receive().unwrap();
     let family = Family::of(rustix::process::getpid());
     (
-        Interceptor::new(Table::new(Traps::empty()), listener, family),
+        Interceptor::new(Table::new(Traps::empty()), listener, None, family),
         notification,
     )
 });

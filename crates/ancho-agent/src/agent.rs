@@ -35,6 +35,8 @@ pub struct Setup {
     pub entries: EntryLock,
     /// The descriptors that the program starts with.
     pub inherited: Vec<Inherited>,
+    /// The bytes of memory that `sysinfo` reports, if less than the machine's.
+    pub memory: Option<u64>,
 }
 
 /// The agent of one sandbox.
@@ -60,7 +62,7 @@ impl Agent {
         Arc::new(Agent {
             tree: Mutex::new(Arc::clone(&setup.tree)),
             file_system,
-            interceptor: Interceptor::new(table, listener, family),
+            interceptor: Interceptor::new(table, listener, confined.sender, family),
             setup,
         })
     }
@@ -117,7 +119,8 @@ impl Agent {
         let audit = Audit::new(caller, &setup.hooks, trapped.ruled == Ruled::ByOperand);
         let (reply, tree) = audit.run(&self.tree, &|tree| {
             let files = Files::new(&audit, tree, &self.file_system);
-            dispatch(operation, &files, &setup.network, setup.supervisor.as_ref())
+            let supervisor = setup.supervisor.as_ref();
+            dispatch(operation, &files, &setup.network, supervisor, setup.memory)
         });
         match reply? {
             // The kernel would read the operand again, after the rules have seen it.

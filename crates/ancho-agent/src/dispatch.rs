@@ -15,6 +15,7 @@ pub(crate) fn dispatch(
     files: &Files,
     network: &Network,
     supervisor: Option<&Supervisor>,
+    memory: Option<u64>,
 ) -> Result<Reply> {
     let caller = files.caller;
     match operation {
@@ -32,6 +33,7 @@ pub(crate) fn dispatch(
         Operation::OnClock => process::on_clock(caller),
         Operation::SetOwner => process::set_owner(caller),
         Operation::GetCapabilities => process::capget(caller),
+        Operation::SystemInfo => process::sysinfo(caller, memory),
         Operation::Kill => process::kill(caller),
         Operation::Debug => process::ptrace(caller),
         Operation::Nest => nest::connect(files, supervisor),

@@ -120,3 +120,19 @@ pub(crate) fn ptrace(caller: &Caller) -> Result<Reply> {
     }
     Ok(Reply::Continue(Continue::LandlockDecides))
 }
+
+/// `sysinfo`, with the sandbox's bytes of `memory` as the machine's. Java sizes its heap by this.
+pub(crate) fn sysinfo(caller: &Caller, memory: Option<u64>) -> Result<Reply> {
+    let info = rustix::system::sysinfo();
+    let total = memory.unwrap_or(u64::MAX) / u64::from(info.mem_unit);
+    let amounts = [info.totalram, info.freeram, info.sharedram, info.bufferram];
+    // The kernel's structure, in which each of the shorter fields is padded to a word.
+    let mut words = vec![info.uptime as u64];
+    words.extend(info.loads);
+    words.extend(amounts.map(|units| units.min(total)));
+    words.extend([info.totalswap, info.freeswap, info.procs.into()]);
+    words.extend([info.totalhigh, info.freehigh, info.mem_unit.into()]);
+    let bytes: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
+    caller.write(caller.args[0], &bytes)?;
+    Ok(Reply::DONE)
+}

@@ -46,6 +46,8 @@ bitflags::bitflags! {
         const NESTING = 1 << 18;
         /// `fstat`: a view's user namespace would hide a file's group.
         const OWNERS = 1 << 17;
+        /// `sysinfo`: the sandbox has less memory than the machine.
+        const MEMORY = 1 << 28;
         /// TCP and UDP sockets.
         const INTERNET = 1 << 24;
         /// Unix sockets that may reach an abstract name outside, and so are made by the agent.

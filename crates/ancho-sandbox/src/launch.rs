@@ -86,6 +86,7 @@ impl Launch {
             outer_view: outer.and_then(|it| it.view.clone()),
             entries: outer.map(|it| it.entries.clone()).unwrap_or_default(),
             inherited: handed.inherited,
+            memory: program.memory,
         };
         Ok(Launch {
             orders,

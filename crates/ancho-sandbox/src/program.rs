@@ -23,6 +23,8 @@ pub(crate) struct Program {
     pub(crate) path: PathBuf,
     /// Whether it may start sandboxes of its own.
     pub(crate) nests: bool,
+    /// The bytes of memory that it can use, if less than the machine has.
+    pub(crate) memory: Option<u64>,
 }
 
 impl Program {
@@ -30,6 +32,7 @@ impl Program {
         // First, while no descriptor of ancho's own can be mistaken for one to keep.
         let descriptors = Descriptors::gather(command)?;
         let (policy, mut resolver) = (&command.policy, Resolver::here()?);
+        let memory = ancho_limits::available_memory(&policy.limits);
         if let Some(nested) = &command.nested {
             return Ok(Program {
                 resolver,
@@ -39,6 +42,7 @@ impl Program {
                 directory: nested.directory.clone(),
                 path: command.program.clone().into(),
                 nests: policy.nest,
+                memory,
             });
         }
         let mut directory = resolver.directory().to_owned();
@@ -47,6 +51,9 @@ impl Program {
             directory = resolver.follow_existing(path).map_err(cannot)?.path;
         }
         let mut environment = Environment::new(policy)?;
+        for (name, value) in ancho_limits::runtime_variables(&policy.limits) {
+            environment.suggest(name, value);
+        }
         let maps = resolve_maps(policy, &mut resolver)?;
         // An exact command gets only the system's libraries, and unless it is bare, all of those.
         let checked = if command.is_exact { None } else { Some(policy) };
@@ -75,6 +82,7 @@ impl Program {
             directory,
             path,
             nests: policy.nest || is_ancho || has_ancho,
+            memory,
         })
     }
 
@@ -110,6 +118,9 @@ impl Program {
         if command.policy.limits.memory.is_some() {
             // The keeper cannot see the memfds of a process that is not dumpable.
             plan.trap(Traps::DUMPABLE, "the memory limit");
+        }
+        if self.memory.is_some() {
+            plan.trap(Traps::MEMORY, "a limit on memory");
         }
         Ok(plan)
     }

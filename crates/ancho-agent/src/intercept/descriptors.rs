@@ -42,13 +42,14 @@ fn socket_pair() -> Result<(OwnedFd, OwnedFd)> {
 }
 
 /// Sends `fd` to `address`, or else to the peer of `socket`.
-fn send(socket: OwnedFd, address: Option<&SocketAddrUnix>, fd: &OwnedFd) -> Result<()> {
+fn send(socket: impl AsFd, address: Option<&SocketAddrUnix>, fd: &OwnedFd) -> Result<()> {
     send_descriptors(socket, address, &[], &[fd.as_fd()]).map(drop)
 }
 
 /// The abstract address of the datagram socket with this inode, as the kernel lists it.
-fn listed_address(inode: u64) -> Result<SocketAddrUnix> {
-    let list = std::fs::File::open("/proc/net/unix").map_err(|_| Errno::ACCESS)?;
+fn listed_address(thread: i32, inode: u64) -> Result<SocketAddrUnix> {
+    let list =
+        std::fs::File::open(format!("/proc/{thread}/net/unix")).map_err(|_| Errno::ACCESS)?;
     let inode = inode.to_string();
     let lines = BufReader::new(list)
         .split(b'\n')
@@ -115,8 +116,8 @@ impl Held {
         self.write(at, &family)?;
         // No other address is this short, so a changed one can only fail.
         self.call(Sysno::bind, [socket, at, family.len() as u64])?;
-        let address = listed_address(rustix::fs::stat(&link)?.st_ino)?;
-        let ours = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None)?;
+        let address = listed_address(self.thread, rustix::fs::stat(&link)?.st_ino)?;
+        let ours = self.interceptor.sender.as_ref().ok_or(Errno::BADF)?;
         send(ours, Some(&address), fd)?;
         self.receive_exactly(fd, socket, close_on_exec)
     }

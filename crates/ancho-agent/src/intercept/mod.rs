@@ -10,6 +10,7 @@ mod restart;
 mod tracer;
 mod workers;
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use ancho_sys::Sysno;
@@ -29,6 +30,8 @@ use crate::{Family, Result, Table};
 pub(crate) struct Interceptor {
     pub(crate) table: Table,
     pub(crate) listener: Listener,
+    /// Reaches the abstract addresses of a traced sandbox's network namespace.
+    sender: Option<OwnedFd>,
     pub(crate) family: Family,
     pub(crate) tracer: Tracer,
     pub(crate) workers: Workers,
@@ -52,10 +55,16 @@ pub(crate) enum Wait {
 }
 
 impl Interceptor {
-    pub(crate) fn new(table: Table, listener: Listener, family: Family) -> Arc<Self> {
+    pub(crate) fn new(
+        table: Table,
+        listener: Listener,
+        sender: Option<OwnedFd>,
+        family: Family,
+    ) -> Arc<Self> {
         Arc::new(Interceptor {
             table,
             listener,
+            sender,
             family,
             tracer: Tracer::default(),
             workers: Workers::default(),

@@ -30,7 +30,7 @@ pub(super) const ROWS: &[Row] = &[allow(&[
     capset,
     // Time, and facts about the machine.
     gettimeofday, getitimer, setitimer, timer_settime, timer_gettime, timer_getoverrun,
-    timer_delete, uname, sysinfo, getcpu, getrandom, sched_get_priority_max, sched_get_priority_min,
+    timer_delete, uname, getcpu, getrandom, sched_get_priority_max, sched_get_priority_min,
     // The kernel treats each of these as tracing, which Landlock keeps inside the sandbox.
     ptrace, process_vm_readv, process_vm_writev, process_madvise, process_mrelease, pidfd_getfd,
     kcmp, get_robust_list, move_pages, migrate_pages,

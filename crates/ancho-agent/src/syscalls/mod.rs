@@ -56,6 +56,8 @@ pub enum Operation {
     SetOwner,
     /// `capget`.
     GetCapabilities,
+    /// `sysinfo`.
+    SystemInfo,
     /// Signal only the sandbox's processes.
     Kill,
     /// Stop tracing a thread, so that a debugger can.

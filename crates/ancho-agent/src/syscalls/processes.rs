@@ -81,6 +81,7 @@ pub(super) const ROWS: &[Row] = &[
     on_first(&[sched_getaffinity, getpgid, getsid, pidfd_open], T::PROCESSES),
     on_clock(&[clock_gettime, clock_getres, clock_nanosleep, timer_create]),
     delegate(&[capget], T::PROCESSES, GetCapabilities),
+    delegate(&[sysinfo], T::MEMORY, SystemInfo),
 
     delegate(&[kill], T::SIGNALS, Kill),
     delegate(&[kill], T::GROUP_SIGNALS, Kill).only(&[Condition::is(0, 0)]),

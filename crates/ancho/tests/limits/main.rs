@@ -10,4 +10,5 @@ mod memory;
 mod nested;
 mod processes;
 mod report;
+mod runtimes;
 mod support;

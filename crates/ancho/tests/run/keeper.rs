@@ -122,6 +122,31 @@ fn a_view_shows_none_of_the_hosts_sockets_or_mounts(t: &Scene) {
 }
 variants!(a_view_shows_none_of_the_hosts_sockets_or_mounts: view = Variant::VIEW);
 
+fn a_traced_view_gets_descriptors_where_pidfd_getfd_is_refused(t: &Scene) {
+    let source = "#include <errno.h>
+        #include <linux/filter.h>
+        #include <linux/seccomp.h>
+        #include <sys/prctl.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        int main(int count, char **arguments) {
+            struct sock_filter code[] = {
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_pidfd_getfd, 0, 1),
+                BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+                BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+            };
+            struct sock_fprog filter = {4, code};
+            return count < 2 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+                prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) || execv(arguments[1], arguments + 1);
+        }";
+    t.define("REFUSE", compile("refuse-getfd", source).display());
+    t.put("file", "content");
+    let run = "$REFUSE $ANCHO run --engine view --intercept ptrace -r . --deny ./other -- cat file";
+    assert_eq!(t.command(run).succeeds(), "content");
+}
+variants!(a_traced_view_gets_descriptors_where_pidfd_getfd_is_refused: view = Variant::VIEW);
+
 #[test]
 fn the_helpers_variable_alone_runs_nothing() {
     let t = scene!();
