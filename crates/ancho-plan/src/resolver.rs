@@ -106,6 +106,11 @@ impl Resolver {
         }
     }
 
+    /// Whether it is certain that nothing is at the absolute `path`.
+    pub(crate) fn is_missing(&mut self, path: &Path) -> bool {
+        matches!(self.look(path), Ok(Seen::Missing))
+    }
+
     /// Whether the absolute `path` is a link with this `text`.
     pub(crate) fn is_link(&mut self, path: &Path, text: &Path) -> bool {
         matches!(self.look(path), Ok(Seen::Link(found)) if found == text)

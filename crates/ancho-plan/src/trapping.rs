@@ -211,7 +211,8 @@ fn of_rights(layout: &Layout, item: &Item) -> Traps {
 /// The traps for a read-only item within a writable one, where Landlock allows every change.
 fn of_narrowing(engine: Engine, item: &Item) -> Traps {
     let in_view = engine == Engine::View;
-    if Rights::READ_ONLY.contains(item.surplus()) || in_view && item.is_guarded() {
+    let rests_on_mount = in_view && item.is_guarded() && !item.bypasses_mount();
+    if Rights::READ_ONLY.contains(item.surplus()) || rests_on_mount {
         Traps::empty()
     } else if item.placement == Placement::Same {
         // Even a view's mount will not do: it is gone once the user renames a file onto it.

@@ -29,6 +29,7 @@ const FILES: &str = "
 /dev/pts/3
 /tmp/other.toml
 /srv/shared/
+/srv/team/.git/
 /home/me/.ssh/
 /home/me/notes.txt
 /home/me/fake.env
@@ -64,7 +65,7 @@ impl MadeUpFiles {
                     } else {
                         FileType::Directory
                     },
-                    group: if path == Path::new("/srv/shared") {
+                    group: if path.parent() == Some(Path::new("/srv")) {
                         SHARED_GROUP
                     } else {
                         0
@@ -269,4 +270,25 @@ fn a_terminal_that_cannot_be_reopened_has_its_mode_guarded() {
     facts.descriptors.get_mut(&1).unwrap().can_be_reopened = false;
     let plan = plan_on(&facts, Engine::View, &Policy::default()).unwrap();
     assert_eq!(plan.causes, [(Traps::METADATA, "descriptor 1".to_owned())]);
+}
+
+#[test]
+fn a_file_in_the_way_of_a_protected_path_cannot_become_a_folder() {
+    let mut policy = granting([Grant::write(".")]);
+    policy.protected = vec!["Makefile/hooks".into()];
+    let held = rights(&view(&policy), "/home/me/project/Makefile");
+    assert_eq!(held, Rights::READ_ONLY);
+}
+
+#[test]
+fn a_link_is_not_trusted_for_any_grant_that_can_lose_its_name() {
+    let privileges = "+read,+write,+unlink".parse::<ancho_policy::Privileges>();
+    let policy = granting([Grant::write("."), Grant::new("out", privileges.unwrap())]);
+    assert!(plan_on(&host(), Engine::View, &policy).is_err());
+}
+
+#[test]
+fn no_core_dump_lands_in_a_git_folder_that_is_entered_past_its_mount() {
+    assert!(view(&granting([Grant::write("/srv/team")])).forbids_core_dumps);
+    assert!(!view(&granting([Grant::write(".")])).forbids_core_dumps);
 }

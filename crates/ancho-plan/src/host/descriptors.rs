@@ -71,13 +71,13 @@ impl Descriptor {
         // A terminal may be in exclusive mode. Opening any other device could have an effect.
         let opens = |name: &PathBuf| {
             let quietly = OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-            rustix::fs::major(stat.st_rdev) != TTYAUX_MAJOR
-                && rustix::fs::open(name, flags & OFlags::ACCMODE | quietly, Mode::empty()).is_ok()
+            rustix::fs::open(name, flags & OFlags::ACCMODE | quietly, Mode::empty()).is_ok()
         };
         Ok(Descriptor {
             kind,
             rights,
             can_be_reopened: !opened.is_empty()
+                && rustix::fs::major(stat.st_rdev) != TTYAUX_MAJOR
                 && device.as_ref().is_some_and(|it| !is_terminal || opens(it)),
             device,
             is_anonymous: (kind.is_fifo() || kind.is_file()) && has_no_path,

@@ -118,7 +118,7 @@ impl Requests {
         let mut requests = Requests::unprotected(policy, dependencies, resolver)?;
         requests.refuse_planted_links(policy, resolver)?;
         requests.protected.clone_from(&policy.protected);
-        requests.protect(resolver);
+        requests.protect(resolver)?;
         Ok(requests)
     }
 
@@ -129,8 +129,7 @@ impl Requests {
         resolver: &mut Resolver,
     ) -> Result<(), Error> {
         self.add_grant(grant, resolver)?;
-        self.protect(resolver);
-        Ok(())
+        self.protect(resolver)
     }
 
     /// Resolves a policy whose author has no authority but its grants, as a script's `exec` has, and

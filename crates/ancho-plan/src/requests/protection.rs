@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use ancho_policy::{Authority, Grant, Pattern, Policy, Privileges, Rights};
+use ancho_sys::Errno;
 use rustix::fs::FileType;
 
 use super::{Origin, Request, Requests, Source};
@@ -22,24 +23,25 @@ impl Request {
 
 impl Requests {
     /// Protects the policy's files, and each writable directory's `.git`.
-    pub(super) fn protect(&mut self, resolver: &mut Resolver) {
+    pub(super) fn protect(&mut self, resolver: &mut Resolver) -> Result<(), Error> {
         let mut paths = self.protected.clone();
         for request in self.by_path.values() {
             if let Source::Host(top) = &request.source
                 && request.kind == Some(FileType::Directory)
                 && request.is_writable()
-                && resolver.kind(&top.join(".git")).is_some()
+                && !resolver.is_missing(&top.join(".git"))
             {
                 paths.push(top.join(".git"));
             }
         }
         if paths.is_empty() {
-            return;
+            return Ok(());
         }
         let granted = self.granted();
         for path in &paths {
-            self.protect_path(path, &granted, resolver);
+            self.protect_path(path, &granted, resolver)?;
         }
+        Ok(())
     }
 
     /// Refuses a writable grant or a map that passes a link which the sandbox could have made.
@@ -51,9 +53,10 @@ impl Requests {
         policy: &Policy,
         resolver: &mut Resolver,
     ) -> Result<(), Error> {
-        let writable = Privileges::from(Rights::READ_WRITE);
+        let renaming = Rights::UNLINK | Rights::RENAME;
         let grants = policy.grants.iter();
-        let grants = grants.filter(|it| !it.additive && it.privileges == writable);
+        let grants =
+            grants.filter(|it| !it.additive && it.privileges.rights().intersects(renaming));
         let grants = grants.map(|grant| (&grant.path, &self.maps[..]));
         let maps = policy.maps.iter().map(|map| (&map.outside, &[][..]));
         let mut granted = None;
@@ -93,10 +96,39 @@ impl Requests {
         authority
     }
 
+    /// Whether `name` is at or beneath a grant that can change things.
+    fn could_change(&self, name: &Path, granted: &Authority) -> bool {
+        name.ancestors().any(|above| {
+            let request = self.by_path.get(above);
+            request.is_some_and(|it| it.origin != Origin::System)
+                && !Rights::READ_ONLY.contains(granted.at(above).reach())
+        })
+    }
+
     /// Takes the rights to change the host's `path` away under each of its names. Adds no right.
-    fn protect_path(&mut self, path: &Path, granted: &Authority, resolver: &mut Resolver) {
-        let Ok(found) = resolver.resolve(path) else {
-            return;
+    fn protect_path(
+        &mut self,
+        path: &Path,
+        granted: &Authority,
+        resolver: &mut Resolver,
+    ) -> Result<(), Error> {
+        let found = match resolver.resolve(path) {
+            Ok(found) => found,
+            // A file is in the way, and must not become a directory.
+            Err(Errno::NOTDIR) if path.parent().is_some() => {
+                return self.protect_path(path.parent().unwrap_or(path), granted, resolver);
+            }
+            // An earlier run may have taken the permission to search, which this one could restore.
+            Err(errno) => {
+                let nearest = path.ancestors().find_map(|it| resolver.resolve(it).ok());
+                let nearest = nearest.map_or(PathBuf::from("/"), |it| it.path);
+                if names_of(&self.maps, &nearest).any(|it| self.could_change(&it, granted)) {
+                    let what = format!("keep {} read-only", shown(path));
+                    return Err(Error::cannot(what, errno)
+                        .with_help("check the modes and links on the way to it"));
+                }
+                return Ok(());
+            }
         };
         for (link, text) in &found.links {
             self.pin(link, text);
@@ -105,14 +137,7 @@ impl Requests {
         for name in names {
             let named = self.by_path.get(&name);
             let is_named = named.is_some_and(|it| it.replaces || it.is_writable());
-            let could_change = name.ancestors().any(|above| {
-                !Rights::READ_ONLY.contains(granted.at(above).reach())
-                    && self
-                        .by_path
-                        .get(above)
-                        .is_some_and(|it| it.origin != Origin::System)
-            });
-            if is_named || !could_change {
+            if is_named || !self.could_change(&name, granted) {
                 continue;
             }
             if found.kind.is_none() {
@@ -133,5 +158,6 @@ impl Requests {
             };
             self.by_path.insert(name, request);
         }
+        Ok(())
     }
 }

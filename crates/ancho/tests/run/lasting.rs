@@ -225,3 +225,15 @@ fn the_mode_of_the_terminal_cannot_be_changed(t: &Scene) {
         ["mode=600", "mode=666"]
     );
 }
+
+#[apply(each_engine)]
+fn a_run_cannot_hide_git_from_the_next_by_a_folders_mode(t: &Scene) {
+    t.sh("git init -q work").succeeds();
+    let plant = "chmod 755 work && echo evil >work/.git/hooks/pre-commit";
+    t.run_sh("-w work", "chmod 0 work").succeeds();
+    let refusal = t.run_sh("-w work", plant).exits(125);
+    refusal.complains(".git read-only: permission denied");
+    t.sh("chmod 755 work").succeeds();
+    assert!(!t.exists("work/.git/hooks/pre-commit"));
+    t.sh(plant).succeeds();
+}
