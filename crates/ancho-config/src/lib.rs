@@ -11,6 +11,8 @@ mod budget;
 pub mod dependencies;
 mod entry;
 mod error;
+#[doc(hidden)]
+pub mod exact;
 mod expand;
 mod finish;
 #[cfg(fuzzing)]

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::path::Path;
 
+use ancho_foreground::PASSED_ON;
 use ancho_plan::requests::{Requests, Source};
 use ancho_plan::{Environment, Error};
 use ancho_policy::Policy;
@@ -15,7 +16,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::net::SendFlags;
 use serde::de::DeserializeOwned;
 
-use crate::request::{self, NestRequest, Wanted};
+use crate::request::{self, Ending, NestRequest, Wanted};
 
 /// What the inner ancho has resolved, in the outer sandbox's paths.
 #[derive(Debug)]
@@ -56,13 +57,8 @@ pub fn unsupported(feature: &str) -> Error {
         .with_help("give that to the outermost ancho")
 }
 
-/// Has the `outer` ancho run `program`, sends it the signals that are `passed_on`, and returns what
-/// its [`Launcher`](crate::Launcher) said of the end.
-pub fn run<Ending: DeserializeOwned>(
-    outer: &Channel,
-    program: &Program<'_>,
-    passed_on: SignalSet,
-) -> Result<Ending, Error> {
+/// Has the `outer` ancho run `program`, and passes signals on to it until it has ended.
+pub fn run(outer: &Channel, program: &Program<'_>) -> Result<Ending, Error> {
     let Policy { network, rules, .. } = program.policy;
     if !rules.is_empty() {
         return Err(unsupported("rules"));
@@ -71,6 +67,7 @@ pub fn run<Ending: DeserializeOwned>(
         return Err(unsupported("--socks, a socket filter or a socket factory"));
     }
     let fds: Vec<_> = program.descriptors.iter().map(|(_, fd)| *fd).collect();
+    let passed_on = SignalSet::of(&PASSED_ON);
     let mask = passed_on.block();
     let outcome = match request::send(outer, &program.request(), &fds) {
         // An outer ancho that has hung up unasked has said why.

@@ -22,17 +22,17 @@ use crate::request::{NestRequest, Wanted};
 
 /// The files of a sandbox that others may be nested in.
 #[derive(Debug)]
-pub struct Outer {
+pub(crate) struct Outer {
     /// Its tree.
-    pub items: Vec<Item>,
+    pub(crate) items: Vec<Item>,
     /// Whether that is a view's.
-    pub has_view: bool,
+    pub(crate) has_view: bool,
     /// Its denials.
-    pub denials: Vec<Pattern>,
+    pub(crate) denials: Vec<Pattern>,
     /// The other names under which those hold.
-    pub aliases: Vec<Map>,
+    pub(crate) aliases: Vec<Map>,
     /// Its scratch directory, in which its agent, and so a nested one, can make another.
-    pub scratch: Option<PathBuf>,
+    pub(crate) scratch: Option<PathBuf>,
 }
 
 /// The two sandboxes whose rights are intersected.

@@ -13,5 +13,5 @@ mod request;
 mod server;
 
 pub use client::{Program, connect, run, unsupported};
-pub use files::Outer;
-pub use server::{Client, Launcher, Nest, NestedRun};
+pub use request::Ending;
+pub use server::{Client, Nest, Nested, NestedRun};

@@ -7,6 +7,7 @@ use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::path::Path;
 use std::time::Duration;
 
+use ancho_limits::{Limit, Mechanism, Verdict};
 use ancho_plan::Error;
 use ancho_sys::channel::Channel;
 use ancho_sys::socket::MOST_DESCRIPTORS;
@@ -54,6 +55,21 @@ pub(crate) enum Wanted {
         privileges: Vec<String>,
         replaces: bool,
     },
+}
+
+/// What the inner ancho is told of a run that has ended.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ending {
+    /// What ended it.
+    pub verdict: Verdict,
+    /// The status with which to exit.
+    pub exit_code: u8,
+    /// Each limit, what enforced it, and whether it ended the run.
+    pub limits: Vec<(Limit, Mechanism, bool)>,
+    /// Where unsaved files are kept.
+    pub unsaved: Vec<OsString>,
+    /// The names of the processes that had to be killed.
+    pub killed: Vec<String>,
 }
 
 impl NestRequest {

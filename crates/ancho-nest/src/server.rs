@@ -1,5 +1,6 @@
 //! The outer ancho: runs a program for a process of its sandbox, with no more authority.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::PathBuf;
@@ -8,8 +9,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use ancho_agent::{EntryLock, NestConnection, Supervisor};
+use ancho_foreground::Job;
 use ancho_plan::requests::Requests;
-use ancho_plan::{Environment, Error};
+use ancho_plan::{Environment, Error, Plan, Traps};
 use ancho_policy::{Engine, Policy, Rights, Size};
 use ancho_sys::Errno;
 use ancho_sys::channel::Channel;
@@ -17,10 +19,9 @@ use ancho_sys::signal::{self, Signal};
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{FileType, OFlags};
 use rustix::net::{AddressFamily, Shutdown};
-use serde::Serialize;
 
 use crate::files::{Intersection, Outer};
-use crate::request::{self, LARGEST_MESSAGE, NestRequest};
+use crate::request::{self, Ending, LARGEST_MESSAGE, NestRequest};
 
 /// How many sandboxes may be nested in the outermost one at once, at all depths.
 const MOST_NESTED: usize = 64;
@@ -30,32 +31,33 @@ const REQUEST_TIME: Duration = Duration::from_secs(60);
 /// How long the end of a run waits for those nested in it to be cleared away.
 const LAST_WAIT: Duration = Duration::from_secs(2);
 
-/// Starts the sandboxes that a [`Nest`] has agreed to.
-pub trait Launcher: Send + Sync + 'static {
-    /// What the inner ancho is told of a run that has ended.
-    type Ending: Serialize;
-
-    /// Runs `run` to its end, on a thread that has the confinement of the outer agent's.
-    fn run(&self, run: NestedRun, client: &Client<'_>) -> Result<Self::Ending, Error>;
-}
+/// Runs what a [`Nest`] has agreed to, on a thread that has the confinement of the outer agent's.
+type Launcher = dyn Fn(NestedRun, &Client<'_>) -> Result<Ending, Error> + Send + Sync;
 
 /// A run that has no more than both policies allow.
 #[derive(Debug)]
 pub struct NestedRun {
     /// Its policy, but for the files.
     pub policy: Policy,
-    /// Its files.
-    pub requests: Requests,
-    /// Its working directory.
-    pub directory: PathBuf,
     /// The file to execute.
     pub program: PathBuf,
     /// Its arguments, from the zeroth.
     pub arguments: Vec<OsString>,
+    /// Its descriptors, each with its rights if those are fewer than it is open for.
+    pub descriptors: BTreeMap<RawFd, (OwnedFd, Option<Rights>)>,
+    /// The rest.
+    pub nested: Nested,
+}
+
+/// What a nested run is planned from, in place of its policy's paths and variables.
+#[derive(Debug)]
+pub struct Nested {
+    /// Its files.
+    pub requests: Requests,
+    /// Its working directory.
+    pub directory: PathBuf,
     /// Its variables.
     pub environment: Environment,
-    /// Its descriptors, each with its rights if those are fewer than it is open for.
-    pub descriptors: Vec<(RawFd, OwnedFd, Option<Rights>)>,
     /// The root of the outermost sandbox's view.
     pub view: Option<Arc<OwnedFd>>,
     /// The outer agent's lock on the directories that both sandboxes can change.
@@ -63,7 +65,7 @@ pub struct NestedRun {
     /// Where its agent can make a scratch directory.
     pub scratch: Option<PathBuf>,
     /// How many sandboxes are nested in the outermost one.
-    pub count: Arc<AtomicUsize>,
+    count: Arc<AtomicUsize>,
 }
 
 /// The inner ancho, while its program runs.
@@ -71,8 +73,14 @@ pub struct NestedRun {
 pub struct Client<'a>(&'a Channel);
 
 impl Client<'_> {
-    /// Waits for a signal to pass on. `None` once `ended` is readable, or the client has gone.
-    pub fn next_signal(&self, ended: BorrowedFd<'_>) -> Option<Signal> {
+    /// Passes its signals on to `job`, until that has ended or the client has gone.
+    pub fn attend(&self, job: Job<'_>) {
+        while let Some(signal) = self.next_signal(job.ended) {
+            job.signal(signal);
+        }
+    }
+
+    fn next_signal(&self, ended: BorrowedFd<'_>) -> Option<Signal> {
         let mut ready =
             [ended, self.0.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, None)).ok()?;
@@ -95,26 +103,33 @@ struct Clients {
 }
 
 /// What a sandbox can pass on.
-struct Server<L> {
+struct Server {
     outer: Outer,
     policy: Policy,
     /// Whether the outer sandbox has files that it may only append to.
     has_append_only: bool,
     count: Arc<AtomicUsize>,
     clients: Arc<Clients>,
-    launcher: L,
+    launcher: Box<Launcher>,
 }
 
 impl Nest {
-    /// The nest of a sandbox with these files and this policy, and what its agent is to do with a
-    /// connection. `count` is [`NestedRun::count`], if that sandbox is nested itself.
+    /// The nest of the sandbox of `plan`, whose items it takes, and what that sandbox's agent is to
+    /// do with a connection. `nested` is given if the sandbox is nested itself.
     pub fn open(
-        outer: Outer,
         policy: &Policy,
-        has_append_only: bool,
-        count: Arc<AtomicUsize>,
-        launcher: impl Launcher,
+        requests: &Requests,
+        plan: &mut Plan,
+        nested: Option<&Nested>,
+        launcher: impl Fn(NestedRun, &Client<'_>) -> Result<Ending, Error> + Send + Sync + 'static,
     ) -> (Nest, Supervisor) {
+        let outer = Outer {
+            items: std::mem::take(&mut plan.items),
+            has_view: plan.engine == Engine::View,
+            denials: requests.denials.clone(),
+            aliases: requests.aliases.clone(),
+            scratch: plan.scratch.clone(),
+        };
         // The outer tree stands for the grants, of which there may be thousands.
         let mut passed_on = Policy::default();
         passed_on.network = policy.network.clone();
@@ -125,10 +140,10 @@ impl Nest {
         let server = Arc::new(Server {
             outer,
             policy: passed_on,
-            has_append_only,
-            count,
+            has_append_only: plan.traps().contains(Traps::APPEND),
+            count: nested.map(|it| Arc::clone(&it.count)).unwrap_or_default(),
             clients: Arc::clone(&clients),
-            launcher,
+            launcher: Box::new(launcher),
         });
         let admit = move |connection| server.admit(connection);
         (Nest(clients), Supervisor::new(admit))
@@ -152,7 +167,7 @@ impl Drop for Nest {
     }
 }
 
-impl<L: Launcher> Server<L> {
+impl Server {
     /// Serves a connection on a new thread, which inherits the agent's confinement and signal mask.
     fn admit(self: &Arc<Self>, connection: NestConnection) -> Result<(), Errno> {
         let socket = Arc::new(rustix::io::fcntl_dupfd_cloexec(&connection.socket, 3)?);
@@ -176,14 +191,14 @@ impl<L: Launcher> Server<L> {
         Ok(())
     }
 
-    fn dismiss(&self, socket: &Arc<OwnedFd>, answers: &Channel, outcome: Result<L::Ending, Error>) {
+    fn dismiss(&self, socket: &Arc<OwnedFd>, answers: &Channel, outcome: Result<Ending, Error>) {
         let _ = request::send(answers, &outcome, &[]);
         self.count.fetch_sub(1, SeqCst);
         self.clients.sockets().retain(|it| !Arc::ptr_eq(it, socket));
         self.clients.left.notify_all();
     }
 
-    fn serve(&self, connection: NestConnection) -> Result<L::Ending, Error> {
+    fn serve(&self, connection: NestConnection) -> Result<Ending, Error> {
         let mut channel = Channel::from(OwnedFd::from(connection.socket));
         channel.longest = LARGEST_MESSAGE;
         channel.deadline = Some(Instant::now() + REQUEST_TIME);
@@ -197,25 +212,28 @@ impl<L: Launcher> Server<L> {
             connection.view.as_deref(),
         );
         let (requests, directory) = files.narrow(&asked)?;
-        let mut descriptors = Vec::new();
+        let mut descriptors = BTreeMap::new();
         for (number, fd) in asked.descriptors.into_iter().zip(fds) {
             let rights = (self.has_append_only && appends(&fd)).then_some(Rights::APPEND);
-            descriptors.push((number, fd, rights));
+            descriptors.insert(number, (fd, rights));
         }
-        let run = NestedRun {
-            policy,
+        let nested = Nested {
             requests,
             directory,
-            program: asked.program.into(),
-            arguments: asked.arguments,
             environment: Environment::of(&asked.environment),
-            descriptors,
             view: connection.view,
             entries: connection.entries,
             scratch: self.outer.scratch.clone(),
             count: Arc::clone(&self.count),
         };
-        self.launcher.run(run, &Client(&channel))
+        let run = NestedRun {
+            policy,
+            program: asked.program.into(),
+            arguments: asked.arguments,
+            descriptors,
+            nested,
+        };
+        (self.launcher)(run, &Client(&channel))
     }
 
     fn narrow_policy(&self, asked: &NestRequest) -> Result<Policy, Error> {

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use ancho_policy::{Engine, Rights};
 use ancho_sys::landlock::{AccessFs, FileAccess, make_bitflags};
 
-use crate::Watching;
 use crate::host::HostFacts;
 use crate::layout::{EnforcedBy, Item, Layout};
 use crate::requests::Source;
@@ -76,7 +75,7 @@ pub(crate) fn rules(
     layout: &Layout,
     facts: &HostFacts,
     scratch: Option<&Path>,
-    watching: Watching,
+    is_asked: bool,
 ) -> Vec<Rule> {
     let engine = layout.engine;
     let mut rules = Vec::new();
@@ -151,7 +150,7 @@ pub(crate) fn rules(
         );
     }
     // An answer may grant any file. The agent checks each image that the program executes.
-    if watching == Watching::Asked {
+    if is_asked {
         add(
             RuleTarget::Directory("/".into()),
             Rights::EXEC,

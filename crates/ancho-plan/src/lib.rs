@@ -10,14 +10,12 @@
 //! This crate is internal, and any of it may change in any release. Use `ancho-sandbox`.
 
 mod environment;
-mod error;
 pub mod host;
 mod landlock;
 pub mod layout;
 pub mod maps;
 mod mounts;
 mod plan;
-mod replan;
 pub mod requests;
 mod resolver;
 pub mod text;
@@ -25,12 +23,11 @@ mod trapping;
 mod traps;
 mod tree;
 
+pub use ancho_errors::{Error, ErrorKind};
 pub use environment::Environment;
-pub use error::{Error, ErrorKind};
 pub use landlock::{Rule, RuleTarget};
 pub use mounts::{Step, View};
-pub use plan::{Plan, Run, Watching};
-pub use replan::Replanner;
+pub use plan::{Plan, Run};
 pub use resolver::{Resolved, Resolver};
 pub use traps::Traps;
 pub use tree::{Mount, MountKind, Node, Root, Tree};

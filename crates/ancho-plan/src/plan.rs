@@ -8,18 +8,7 @@ use crate::host::HostFacts;
 use crate::layout::{EnforcedBy, Item, Layout, Setting};
 use crate::maps::rebased;
 use crate::requests::{Requests, Source};
-use crate::{Error, Replanner, Resolver, Rule, Traps, Tree, View, landlock, trapping};
-
-/// Who is shown the sandbox's calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Watching {
-    /// Nobody is.
-    Nobody,
-    /// Someone is told what is allowed and refused, as under `--explain`.
-    Told,
-    /// Someone is asked about each refusal, and may grant more.
-    Asked,
-}
+use crate::{Error, Resolver, Rule, Traps, Tree, View, landlock, trapping};
 
 /// What is to be planned.
 #[derive(Clone, Copy, Debug)]
@@ -30,10 +19,8 @@ pub struct Run<'a> {
     pub requests: &'a Requests,
     /// The program's working directory, without links.
     pub directory: &'a Path,
-    /// Who is shown its calls.
-    pub watching: Watching,
-    /// Whether it may start sandboxes of its own.
-    pub nests: bool,
+    /// Whether someone is asked about each refusal, and may grant more.
+    pub is_asked: bool,
 }
 
 /// How one engine will enforce a policy on one host.
@@ -55,12 +42,10 @@ pub struct Plan {
     pub directory: Option<PathBuf>,
     /// A directory to make before the run and to remove after it, for what no mount holds.
     pub scratch: Option<PathBuf>,
-    /// The `lean` engine's `TMPDIR`, to make in the scratch directory.
-    pub temporary: Option<PathBuf>,
     /// Whether the hard limit on core dumps must be zero.
     pub forbids_core_dumps: bool,
-    /// What it takes to add a grant later, if the run is watched.
-    pub replanner: Option<Replanner>,
+    /// What the layout was made from, besides the requests.
+    pub setting: Setting,
 }
 
 impl Plan {
@@ -112,21 +97,19 @@ impl Plan {
             )
         };
         let needs_scratch = !in_view
-            || run.watching == Watching::Asked
+            || run.is_asked
             || (layout.items.iter()).any(|item| item.enforced_by == EnforcedBy::Agent);
         let scratch = needs_scratch.then_some(facts.scratch.as_path());
         Ok(Plan {
             engine,
-            rules: landlock::rules(&layout, facts, scratch, run.watching),
+            rules: landlock::rules(&layout, facts, scratch, run.is_asked),
             causes: trapping::causes(run, &layout, facts, view.as_ref()),
             tree: Tree::new(&layout, run.requests, scratch),
             forbids_core_dumps: trapping::misses_core_dumps(run, &layout),
             view,
             directory,
             scratch: scratch.map(Path::to_owned),
-            temporary: setting.temporary.clone(),
-            replanner: (run.watching != Watching::Nobody)
-                .then(|| Replanner::new(run.requests, setting, scratch)),
+            setting,
             items: layout.items,
         })
     }

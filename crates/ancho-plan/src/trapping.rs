@@ -8,7 +8,7 @@ use crate::host::{Descriptor, HostFacts, Kernel};
 use crate::layout::{ATTRIBUTES, EnforcedBy, Item, Layout, MODE_AND_TIMES, Placement};
 use crate::requests::Source;
 use crate::text::shown;
-use crate::{Run, Traps, View, Watching};
+use crate::{Run, Traps, View};
 
 /// Every call that changes a file or a directory.
 const CHANGES: Traps = Traps::OPEN_WRITE
@@ -29,9 +29,7 @@ pub(crate) fn causes(
         (of_engine(engine), "the engine"),
         (of_kernel(engine, &facts.kernel), "this kernel"),
         (when(!run.requests.denials.is_empty(), denying), "denials"),
-        (of_network(network, run.watching), "the network"),
-        (of_watching(run.watching, network), "watching"),
-        (when(run.nests, Traps::NESTING), "nesting"),
+        (of_network(network, run.is_asked), "the network"),
     ];
     let mut causes = general
         .map(|(traps, cause)| (traps, cause.to_owned()))
@@ -92,9 +90,9 @@ fn of_kernel(engine: Engine, kernel: &Kernel) -> Traps {
         | when(!kernel.restricts_sockets(), Traps::SOCKETS)
 }
 
-fn of_network(network: &Network, watching: Watching) -> Traps {
+fn of_network(network: &Network, is_asked: bool) -> Traps {
     // Without a grant of UDP, the agent's own filter keeps outsiders' datagrams out.
-    let may_use_udp = network.uses(Protocol::Udp) || matches!(watching, Watching::Asked);
+    let may_use_udp = network.uses(Protocol::Udp) || is_asked;
     let is_filtered = network.uses_internet() && (network.filter.is_some() || !may_use_udp);
     let reaches_abstract = network.uses_outside_unix() && !network.factories.is_empty()
         || network
@@ -110,28 +108,6 @@ fn of_network(network: &Network, watching: Watching) -> Traps {
         | when(network.connect.iter().any(|it| matches!(it, Target::Unix(_))), Traps::CHANGE)
         // An outsider can send descriptors, of files on mounts that are not read-only.
         | when(network.uses_outside_unix(), Traps::SOCKETS | Traps::METADATA)
-}
-
-fn of_watching(watching: Watching, network: &Network) -> Traps {
-    // Sockets can be made whatever is granted, so that their addresses come to light.
-    let sockets = Traps::INTERNET | Traps::NAMES;
-    match watching {
-        Watching::Nobody => Traps::empty(),
-        Watching::Asked => {
-            Traps::PATHS
-                | Traps::IMAGE
-                | Traps::APPEND
-                | Traps::INTERFACES
-                | Traps::ABSTRACT
-                | sockets
-                | when(network.filter.is_some(), Traps::SOCKET_FILTER)
-        }
-        Watching::Told if network.uses_internet() => Traps::PATHS | sockets,
-        // The agent's own filter keeps such a socket from receiving. The policy's might not.
-        Watching::Told => {
-            Traps::PATHS | when(network.filter.is_none(), sockets | Traps::SOCKET_FILTER)
-        }
-    }
 }
 
 fn of_descriptor(descriptor: &Descriptor, is_narrowed: bool) -> Traps {

@@ -66,7 +66,8 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub(crate) fn new(layout: &Layout, requests: &Requests, scratch: Option<&Path>) -> Tree {
+    /// The tree of a `layout` that was made from `requests`.
+    pub fn new(layout: &Layout, requests: &Requests, scratch: Option<&Path>) -> Tree {
         let mut tree = Tree {
             authority: layout.authority.clone(),
             nodes: Vec::new(),

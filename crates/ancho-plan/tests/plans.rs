@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use ancho_explain::PlanText;
 use ancho_plan::host::{Descriptor, Entry, FileSystem, HostFacts, Kernel};
 use ancho_plan::requests::Requests;
-use ancho_plan::{Error, Plan, Resolver, Run, Traps, Watching};
+use ancho_plan::{Error, Plan, Resolver, Run, Traps};
 use ancho_policy::{Engine, Grant, Map, Pattern, Policy, Rights};
 use ancho_sys::Errno;
 use ancho_sys::landlock::Features;
@@ -142,8 +142,7 @@ fn plan_on(facts: &HostFacts, engine: Engine, policy: &Policy) -> Result<Plan, E
         policy,
         requests: &Requests::resolve(policy, &[], &mut resolver)?,
         directory,
-        watching: Watching::Nobody,
-        nests: policy.nest,
+        is_asked: false,
     };
     Plan::new(&run, engine, facts, &mut resolver)
 }

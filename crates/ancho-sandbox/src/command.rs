@@ -9,7 +9,6 @@ use std::sync::Arc;
 use ancho_explain::watch::{Approver, Audience, Observer};
 use ancho_policy::{Policy, Rights};
 
-use crate::foreground::Foreground;
 use crate::{Child, Error, Report};
 
 /// A program to run under a policy. It inherits this process's standard streams unless told
@@ -27,7 +26,7 @@ pub struct Command {
     pub(crate) is_exact: bool,
     pub(crate) is_measured: bool,
     /// The files of a run that a sandbox has asked for, in place of the policy's.
-    pub(crate) nested: Option<crate::nested::Nested>,
+    pub(crate) nested: Option<ancho_nest::Nested>,
 }
 
 impl Command {
@@ -150,8 +149,6 @@ impl Command {
         if let Some(outer) = ancho_nest::connect()? {
             return crate::nested::run(&self, &outer);
         }
-        let foreground = Foreground::take()?;
-        let child = Child::hold(self, foreground.original_mask())?;
-        foreground.attend(child)
+        Child::run_in_foreground(self)
     }
 }

@@ -20,7 +20,8 @@ pub(crate) struct Descriptors(BTreeMap<RawFd, (OwnedFd, Descriptor)>);
 /// The descriptors of one launch.
 #[derive(Default)]
 pub(crate) struct Handed {
-    pub(crate) descriptors: Vec<(RawFd, OwnedFd)>,
+    /// In the order of [`Descriptors::numbered`].
+    pub(crate) descriptors: Vec<OwnedFd>,
     pub(crate) inherited: Vec<Inherited>,
     pub(crate) relays: Vec<Relay>,
 }
@@ -113,9 +114,7 @@ impl Descriptors {
         }
         // Descriptors of one pipe share one relay, which keeps their output in order.
         let mut relayed: Vec<(Identity, OwnedFd)> = Vec::new();
-        for ((number, (fd, facts)), Inherited { identity, .. }) in
-            self.0.iter().zip(&handed.inherited)
-        {
+        for ((fd, facts), Inherited { identity, .. }) in self.0.values().zip(&handed.inherited) {
             let mut same = handed
                 .inherited
                 .iter()
@@ -133,7 +132,7 @@ impl Descriptors {
             let fd = own.map_or(fd, |(_, writer)| writer);
             handed
                 .descriptors
-                .push((*number, rustix::io::fcntl_dupfd_cloexec(fd, 3)?));
+                .push(rustix::io::fcntl_dupfd_cloexec(fd, 3)?);
         }
         Ok(handed)
     }

@@ -1,17 +1,19 @@
 //! Making what a plan describes: the Landlock rulesets, the keeper's orders and the agent's setup.
 
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use ancho_agent::{Hooks, Setup, Table};
-use ancho_nest::Nest;
+use ancho_limits::Bounds;
+use ancho_nest::{Client, Nest};
 use ancho_plan::host::{Kernel, open_source};
 use ancho_plan::text::{c_string, shown};
-use ancho_plan::{Plan, Rule, RuleTarget, Traps};
+use ancho_plan::{Plan, RuleTarget, Traps};
 use ancho_policy::Engine;
 use ancho_rules::Chain;
 use ancho_sys::Errno;
 use ancho_sys::landlock::{AccessFs, BitFlags, Features, FileAccess, Ruleset};
+use ancho_sys::signal::{self, SignalSet};
 
 use crate::descriptors::Descriptors;
 use crate::keeper::Orders;
@@ -27,7 +29,7 @@ pub(crate) struct Launch {
     /// What confines the agent and the keeper, where there is no view.
     pub(crate) agent_ruleset: Option<Ruleset>,
     /// The program's only descriptors.
-    pub(crate) descriptors: Vec<(RawFd, OwnedFd)>,
+    pub(crate) descriptors: Vec<OwnedFd>,
     pub(crate) relays: Vec<Relay>,
     pub(crate) agent: Setup,
     pub(crate) nest: Option<Nest>,
@@ -41,6 +43,8 @@ impl Launch {
         kernel: &Kernel,
         rules: &Chain,
         mut plan: Plan,
+        blocked_signals: SignalSet,
+        bounds: Option<Bounds>,
     ) -> Result<Launch, Error> {
         let traps = plan.traps();
         let (ruleset, agent_ruleset) = rulesets(&plan, kernel, &program.descriptors)?;
@@ -60,23 +64,41 @@ impl Launch {
             directory: plan.directory.as_ref().map(c_string).transpose()?,
             program: c_string(&program.path)?,
             arguments: arguments.collect::<Result<_, _>>()?,
-            environment: program.environment.entries(plan.temporary.as_deref())?,
+            environment: program
+                .environment
+                .entries(plan.setting.temporary.as_deref())?,
             has_network: traps.contains(Traps::INTERNET),
             forbids_core_dumps: plan.forbids_core_dumps,
             timeout: command.policy.limits.timeout,
+            handled: ruleset.handled().bits(),
+            numbers: program.descriptors.numbered().map(|it| it.0).collect(),
+            blocked_signals: blocked_signals.0,
+            ignored_signals: signal::ignored_for_children().0,
+            bounds,
         };
 
         let mut hooks: Vec<Arc<dyn Hooks>> = Vec::new();
         if !command.policy.rules.is_empty() {
             hooks.push(Arc::new(rules.clone()));
         }
-        if let Some(replanner) = plan.replanner.take() {
-            hooks.push(command.audience.hooks(replanner));
+        if !command.audience.is_empty() {
+            hooks.push(command.audience.hooks(&program.requests, &plan));
         }
         let maps = &program.requests.maps;
         let network = network::setup(&command.policy.network, kernel, maps, traps, &hooks)?;
-        let (nest, supervisor) = nested::open(command, &program.requests, &mut plan).unzip();
-        let outer = command.nested.as_ref();
+        let (outer, mut nest) = (command.nested.as_ref(), None);
+        if traps.contains(Traps::NESTING) {
+            let (policy, audience) = (&command.policy, command.audience.clone());
+            let serve = move |run, client: &Client<'_>| nested::serve(run, client, &audience);
+            nest = Some(Nest::open(
+                policy,
+                &program.requests,
+                &mut plan,
+                outer,
+                serve,
+            ));
+        }
+        let (nest, supervisor) = nest.unzip();
         let agent = Setup {
             table,
             tree: Arc::new(plan.tree.into()),
@@ -119,17 +141,12 @@ fn rulesets(
     let agent = (plan.engine != Engine::View)
         .then(|| create(&of_files))
         .transpose()?;
-    for Rule {
-        target,
-        program: of_program,
-        agent: of_agent,
-    } in &plan.rules
-    {
+    for rule in &plan.rules {
         let add = |allow: &dyn Fn(&Ruleset, FileAccess) -> Result<(), Errno>| {
-            allow(&program, *of_program)?;
-            agent.iter().try_for_each(|agent| allow(agent, *of_agent))
+            allow(&program, rule.program)?;
+            agent.iter().try_for_each(|agent| allow(agent, rule.agent))
         };
-        let (path, added) = match target {
+        let (path, added) = match &rule.target {
             RuleTarget::Directory(path) => (
                 path,
                 open_source(path).and_then(|fd| add(&|to, it| to.allow_beneath(fd.as_fd(), it))),

@@ -25,7 +25,6 @@
 mod child;
 mod command;
 mod descriptors;
-mod foreground;
 mod keeper;
 mod launch;
 mod nested;

@@ -6,7 +6,7 @@ use ancho_config::dependencies::Finder;
 use ancho_plan::host::{self, HostFacts, Kernel};
 use ancho_plan::requests::{Requests, resolve_maps};
 use ancho_plan::text::shown;
-use ancho_plan::{Environment, Plan, Resolver, Run, Traps, Watching};
+use ancho_plan::{Environment, Plan, Resolver, Run, Traps};
 use ancho_policy::{Authority, Engine, Grant};
 
 use crate::descriptors::Descriptors;
@@ -64,7 +64,7 @@ impl Program {
         let dependencies = finder.found;
         let requests = if command.is_exact {
             let has_terminal = descriptors.has_terminal();
-            Requests::resolve_exactly(policy, &dependencies, has_terminal, &mut resolver)?
+            ancho_config::exact::resolve(policy, &dependencies, has_terminal, &mut resolver)?
         } else {
             Requests::resolve(policy, &dependencies, &mut resolver)?
         };
@@ -94,19 +94,11 @@ impl Program {
         engine: Engine,
         scratch: &Path,
     ) -> Result<Plan, Error> {
-        let watching = if command.audience.asks() {
-            Watching::Asked
-        } else if command.audience.is_empty() {
-            Watching::Nobody
-        } else {
-            Watching::Told
-        };
         let run = Run {
             policy: &command.policy,
             requests: &self.requests,
             directory: &self.directory,
-            watching,
-            nests: self.nests,
+            is_asked: command.audience.asks(),
         };
         let facts = HostFacts {
             kernel,
@@ -115,6 +107,10 @@ impl Program {
             scratch: scratch.to_owned(),
         };
         let mut plan = Plan::new(&run, engine, &facts, &mut self.resolver)?;
+        plan.trap(command.audience.traps(&command.policy.network), "watching");
+        if self.nests {
+            plan.trap(Traps::NESTING, "nesting");
+        }
         if command.policy.limits.memory.is_some() {
             // The keeper cannot see the memfds of a process that is not dumpable.
             plan.trap(Traps::DUMPABLE, "the memory limit");

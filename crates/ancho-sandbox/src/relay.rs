@@ -126,8 +126,7 @@ impl Output {
     ///
     /// Without a relay, the program would still be writing. So a run that would succeed times out
     /// or dies of `SIGPIPE` instead, if its output is not delivered.
-    pub(crate) fn finish(&self, ended: (Verdict, u8), left: Option<Duration>) -> (Verdict, u8) {
-        let deadline = left.map(|left| Instant::now() + left);
+    pub(crate) fn finish(&self, ended: (Verdict, u8), deadline: Option<Instant>) -> (Verdict, u8) {
         let (has_failed, mut outcome) = (ended.1 != 0, ended);
         let mut has_made_room = false;
         loop {

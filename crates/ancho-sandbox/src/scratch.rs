@@ -45,7 +45,7 @@ impl Scratch {
             Janitor::start(&path).map_err(|errno| Error::cannot("start a process", errno))?;
         rustix::fs::mkdir(&path, Mode::RWXU).map_err(cannot)?;
         let scratch = Scratch { path, janitor };
-        if let Some(temporary) = &plan.temporary {
+        if let Some(temporary) = &plan.setting.temporary {
             rustix::fs::mkdir(temporary, Mode::RWXU).map_err(cannot)?;
         }
         Ok(Some(scratch))

@@ -1,6 +1,7 @@
 //! The threads that serve a sandbox.
 
-use ancho_agent::Agent;
+use std::sync::mpsc;
+
 use ancho_sys::signal::SignalSet;
 
 use crate::Error;
@@ -19,7 +20,12 @@ pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
         .map_err(|cause| Error::cannot("start a thread", cause))
 }
 
-/// Starts the name server, if the sandbox has one.
-pub(crate) fn serve_names(agent: &Agent) -> Result<(), Error> {
-    agent.setup().network.name_server().map_or(Ok(()), spawn)
+/// Does `work` on a new thread, whose confinement ends with it.
+pub(crate) fn run<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    let (sender, result) = mpsc::sync_channel(1);
+    spawn(move || _ = sender.send(work()))?;
+    let lost = |_| Error::refused("the agent ended before the program started");
+    result.recv().map_err(lost)
 }

@@ -8,6 +8,7 @@ mod events;
 mod explanation;
 mod flag;
 mod remedy;
+mod replan;
 mod secrets;
 #[doc(hidden)]
 pub mod text;
@@ -18,12 +19,15 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use ancho_agent::Hooks;
-use ancho_plan::Replanner;
+use ancho_plan::requests::Requests;
+use ancho_plan::{Plan, Traps};
+use ancho_policy::Network;
 
 pub use self::access::{Access, Act, Denial};
 pub use self::explanation::Explanation;
 pub use self::flag::Flag;
 pub use self::remedy::Obstacle;
+use self::replan::Replanner;
 pub use self::secrets::secret_at;
 use self::watcher::Watcher;
 
@@ -85,9 +89,29 @@ impl Audience {
         self.observers.is_empty() && !self.asks()
     }
 
-    /// The agent's hooks for a sandbox that `replanner` can lay out again.
-    pub fn hooks(&self, replanner: Replanner) -> Arc<dyn Hooks> {
-        Arc::new(Watcher::new(self.clone(), replanner))
+    /// The traps that show it the calls of a sandbox with this `network`.
+    pub fn traps(&self, network: &Network) -> Traps {
+        if self.is_empty() {
+            return Traps::empty();
+        }
+        // Sockets can be made whatever is granted, so that their addresses come to light.
+        let mut traps = Traps::PATHS | Traps::INTERNET | Traps::NAMES;
+        if self.asks() {
+            traps |= Traps::IMAGE | Traps::APPEND | Traps::INTERFACES | Traps::ABSTRACT;
+            traps.set(Traps::SOCKET_FILTER, network.filter.is_some());
+        } else if !network.uses_internet() {
+            // The agent's own filter keeps such a socket from receiving. The policy's might not.
+            if network.filter.is_some() {
+                return Traps::PATHS;
+            }
+            traps |= Traps::SOCKET_FILTER;
+        }
+        traps
+    }
+
+    /// The agent's hooks for the sandbox of `plan`, which was made from `requests`.
+    pub fn hooks(&self, requests: &Requests, plan: &Plan) -> Arc<dyn Hooks> {
+        Arc::new(Watcher::new(self.clone(), Replanner::new(requests, plan)))
     }
 }
 

@@ -9,9 +9,9 @@ use ancho_agent::{Attempt, Hooks, Tree};
 use ancho_policy::{Host, Map, NetworkAccess, Protocol, Target};
 
 use super::events::{Outcome, Process, Refusal};
+use super::replan::Replanner;
 use super::{Access, Act, Answer, Audience, Denial, Flag, remedy};
 use crate::lock;
-use ancho_plan::Replanner;
 use ancho_plan::Resolver;
 use ancho_plan::maps::on_host;
 

@@ -18,23 +18,24 @@ use crate::requests::{Origin, Request, Requests, Source};
 
 /// What a layout depends on besides the requests.
 #[derive(Clone, Debug)]
-pub(crate) struct Setting {
+pub struct Setting {
     pub(crate) engine: Engine,
     /// The program's working directory.
     pub(crate) directory: PathBuf,
     /// The terminal among the program's descriptors.
     pub(crate) terminal: Option<PathBuf>,
-    /// The `lean` engine's `TMPDIR`.
-    pub(crate) temporary: Option<PathBuf>,
+    /// The `lean` engine's `TMPDIR`, to make in the scratch directory.
+    pub temporary: Option<PathBuf>,
     pub(crate) is_bare: bool,
     /// The user's groups that the engine cannot map.
     pub(crate) unmapped_groups: Vec<u32>,
 }
 
+/// The paths of a sandbox, and the rights at each.
 #[derive(Debug)]
-pub(crate) struct Layout {
+pub struct Layout {
     /// Parents first. The first is the root.
-    pub(crate) items: Vec<Item>,
+    pub items: Vec<Item>,
     pub(crate) authority: Authority,
     pub(crate) engine: Engine,
 }
@@ -48,7 +49,8 @@ struct Builder<'a> {
 }
 
 impl Layout {
-    pub(crate) fn new(requests: &Requests, setting: &Setting, resolver: &mut Resolver) -> Layout {
+    /// Lays `requests` out, with what the engine adds.
+    pub fn new(requests: &Requests, setting: &Setting, resolver: &mut Resolver) -> Layout {
         // Of the requests for one path the last counts. Each says whether it is incidental: wanted
         // only where it covers nothing.
         let mut wanted: BTreeMap<&Path, (&Request, bool)> = BTreeMap::new();

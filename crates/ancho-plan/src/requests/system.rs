@@ -55,7 +55,7 @@ const DEVICES: [&str; 6] = [
 ];
 
 /// Whether `path` is among the system's programs and libraries.
-pub(super) fn holds(path: &Path) -> bool {
+pub fn holds(path: &Path) -> bool {
     path == Path::new(LOADER_CACHE) || PROGRAMS.iter().any(|tree| path.starts_with(tree))
 }
 

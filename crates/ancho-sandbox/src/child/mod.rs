@@ -1,24 +1,24 @@
 //! A running sandbox.
 
-mod failure;
 mod start;
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ancho_agent::Agent;
+use ancho_foreground::{Foreground, Job};
 use ancho_limits::Enforcement;
 use ancho_nest::Nest;
 use ancho_policy::Engine;
 use rustix::process::Pid;
 
 use crate::inspect::Origin;
-use crate::keeper::{Janitor, Keeper};
+use crate::keeper::{self, Janitor, Keeper};
 use crate::relay::Output;
 use crate::scratch::Scratch;
-use crate::{Error, Report};
+use crate::{Command, Error, Report};
 
 /// A running sandbox. Dropping it kills every process in it.
 #[derive(Debug)]
@@ -30,8 +30,9 @@ pub struct Child {
     agent: Arc<Agent>,
     engine: Engine,
     program: OsString,
-    started: Instant,
-    timeout: Option<Duration>,
+    /// The program's process number.
+    pid: Pid,
+    deadline: Option<Instant>,
     output: Output,
     enforcement: Enforcement,
     /// Removes the run's cgroup, should this process be killed.
@@ -48,16 +49,40 @@ impl Child {
         self.keeper.dismiss();
     }
 
-    /// The processes that would clear up after this one.
-    pub(crate) fn janitors(&self) -> impl Iterator<Item = Pid> {
-        let of_scratch = self.scratch.iter().map(|scratch| &scratch.janitor);
-        of_scratch.chain(&self.cgroup_janitor).map(Janitor::pid)
+    /// The program, for whoever passes signals on to it.
+    pub(crate) fn job(&self) -> Job<'_> {
+        Job {
+            pid: self.pid,
+            pidfd: self
+                .keeper
+                .program_pidfd()
+                .expect("the program is confined"),
+            ended: self.keeper.ended(),
+            stops: self.keeper.stops(),
+            deadline: self.deadline,
+        }
     }
 
-    /// How much longer the program may run.
-    pub(crate) fn time_left(&self) -> Option<Duration> {
-        self.timeout
-            .map(|timeout| timeout.saturating_sub(self.started.elapsed()))
+    pub(crate) fn run_in_foreground(command: Command) -> Result<Report, Error> {
+        // Should the keeper be killed, the sandbox falls to this process, which ends it.
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))
+            .map_err(|errno| Error::cannot("adopt the sandbox's orphans", errno))?;
+        // This process may have children already, by way of `exec`.
+        let mut spared = keeper::children();
+        let mut foreground = Foreground::take()?;
+        let mut child = Child::hold(command, foreground.original_mask())?;
+        foreground.catch_up(child.job());
+        child.release();
+        foreground.attend(child.job());
+        if child.keeper.wait().is_err() {
+            let of_scratch = child.scratch.iter().map(|scratch| &scratch.janitor);
+            spared.extend(of_scratch.chain(&child.cgroup_janitor).map(Janitor::pid));
+            keeper::sweep(&spared);
+        }
+        let interrupted = foreground.finish();
+        let mut report = child.wait()?;
+        report.interrupted = interrupted;
+        Ok(report)
     }
 
     /// Lets a program that is held execute, and the sandbox be inspected.
@@ -79,13 +104,13 @@ impl Child {
         drop(self.nest.take());
         self.agent.setup().network.flush();
         let unsaved = self.agent.unsaved();
-        let outcome = outcome.map_err(|failure| failure::explain(failure, None, &self.program))?;
+        let outcome = outcome.map_err(|failure| failure.explain(None, &self.program))?;
         let measurement = outcome.measurement;
         let saw_sigxfsz = self.agent.saw_file_size_signal();
         let ended = self
             .enforcement
             .judge(outcome.status, measurement, saw_sigxfsz);
-        let (verdict, mut exit_code) = self.output.finish(ended, self.time_left());
+        let (verdict, mut exit_code) = self.output.finish(ended, self.deadline);
         if exit_code == 0 && !unsaved.is_empty() {
             exit_code = 125;
         }

@@ -1,10 +1,11 @@
 //! Planning a run and launching it, under the first engine that this host allows.
 
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Instant;
 
 use ancho_agent::{Agent, Family, Setup};
+use ancho_errors::{Failure, Stage};
 use ancho_limits::Enforcement;
 use ancho_plan::host::Kernel;
 use ancho_plan::{Plan, Traps};
@@ -12,34 +13,22 @@ use ancho_policy::{Engine, Intercept};
 use ancho_rules::Chain;
 use ancho_sys::Errno;
 use ancho_sys::signal::SignalSet;
+use rustix::process::Pid;
 
 use super::Child;
-use super::failure::explain;
 use crate::inspect::Origin;
-use crate::keeper::{self, Failure, Janitor, Keeper, Stage};
+use crate::keeper::{self, Janitor, Keeper};
 use crate::launch::Launch;
 use crate::program::Program;
 use crate::relay::Output;
 use crate::scratch::Scratch;
 use crate::{Command, Error, thread};
 
-/// Why one attempt to launch came to nothing.
-enum Unlaunched {
-    /// Another engine or transport may do better.
-    Failed(Failure),
-    Refused(Error),
-}
-
-impl From<Failure> for Unlaunched {
-    fn from(failure: Failure) -> Unlaunched {
-        Unlaunched::Failed(failure)
-    }
-}
-
-impl From<Error> for Unlaunched {
-    fn from(error: Error) -> Unlaunched {
-        Unlaunched::Refused(error)
-    }
+/// What differs between two attempts to launch.
+#[derive(Clone, Copy)]
+struct Means {
+    engine: Engine,
+    is_traced: bool,
 }
 
 impl Child {
@@ -61,32 +50,25 @@ impl Child {
         let mut program = Program::resolve(&command)?;
         let kernel = Kernel::probe()?;
         let rules = ancho_rules::Chain::start(&policy.rules)?;
-        let mut engine = policy.engine.unwrap_or(Engine::View);
-        let mut is_traced = policy.intercept == Some(Intercept::Ptrace);
+        let mut means = Means {
+            engine: policy.engine.unwrap_or(Engine::View),
+            is_traced: policy.intercept == Some(Intercept::Ptrace),
+        };
         // Trying is the one sure test: some hosts allow the namespaces and refuse the mounts.
         let mut child = loop {
-            let failure = match attempt(
-                &command,
-                &mut program,
-                kernel,
-                &rules,
-                engine,
-                is_traced,
-                blocked,
-            ) {
+            let error = match attempt(&command, &mut program, kernel, &rules, means, blocked) {
                 Ok(child) => break child,
-                Err(Unlaunched::Refused(error)) => return Err(error),
-                Err(Unlaunched::Failed(failure)) => failure,
+                Err(error) => error,
             };
-            match failure.stage {
-                Stage::Process | Stage::View
-                    if policy.engine.is_none() && engine == Engine::View =>
-                {
-                    engine = Engine::Agent;
+            let may_leave_view = policy.engine.is_none() && means.engine == Engine::View;
+            let may_trace = policy.intercept.is_none() && !means.is_traced;
+            match error.stage() {
+                Some(Stage::Process | Stage::View) if may_leave_view => {
+                    means.engine = Engine::Agent
                 }
                 // No listener can be had.
-                Stage::Filter if policy.intercept.is_none() && !is_traced => is_traced = true,
-                _ => return Err(explain(failure, policy.engine, &command.program)),
+                Some(Stage::Filter) if may_trace => means.is_traced = true,
+                _ => return Err(error),
             }
         };
         child.origin = Some(Origin {
@@ -103,14 +85,14 @@ fn attempt(
     program: &mut Program,
     kernel: Kernel,
     rules: &Chain,
-    engine: Engine,
-    is_traced: bool,
+    Means { engine, is_traced }: Means,
     blocked: SignalSet,
-) -> Result<Child, Unlaunched> {
+) -> Result<Child, Error> {
+    let explain = |failure: Failure| failure.explain(command.policy.engine, &command.program);
     // Before planning, so that a host which refuses the namespaces costs no plan.
     let mut in_view = None;
     if engine == Engine::View {
-        in_view = Some(Keeper::start(true)?);
+        in_view = Some(Keeper::start(true).map_err(explain)?);
     }
     let (mut plan, scratch) = plan_with_scratch(command, program, kernel, engine)?;
     plan.trap(rules.traps(), "rules");
@@ -132,37 +114,34 @@ fn attempt(
         bounds = Some(of_run.map_err(|cause| Error::cannot("open the run's cgroup", cause))?);
     }
 
-    let launch = Launch::new(command, program, &kernel, rules, plan)?;
+    let launch = Launch::new(command, program, &kernel, rules, plan, blocked, bounds)?;
 
     // The agent's threads descend from this one, and have its confinement.
     let started = Instant::now();
-    let (keeper, agent) = on_new_thread(move || {
+    let launched = thread::run(move || {
         if let Some(ruleset) = &launch.agent_ruleset {
             keeper::allow_helpers(ruleset).map_err(Stage::Confine.failed())?;
             ruleset.enforce().map_err(Stage::Confine.failed())?;
         }
         // Without a view the keeper starts here, so that the program's Landlock domain is nested in
         // the agent's. That lets the agent read the program, and not the reverse.
-        let mut keeper = in_view.map_or_else(|| Keeper::start(false), Ok)?;
-        keeper.order(
-            launch.orders,
-            &launch.ruleset,
-            launch.descriptors,
-            blocked,
-            bounds,
-        )?;
-        let agent = start_agent(&mut keeper, launch.agent)?;
-        Ok((keeper, agent))
+        let keeper = in_view.map_or_else(|| Keeper::start(false), Ok)?;
+        keeper.order(launch.orders, &launch.ruleset, launch.descriptors)?;
+        start_agent(keeper, launch.agent)
     })?;
-    thread::serve_names(&agent)?;
+    let (keeper, agent, pid) = launched.map_err(explain)?;
+    if let Some(name_server) = agent.setup().network.name_server() {
+        thread::spawn(name_server)?;
+    }
+    let timeout = command.policy.limits.timeout;
     Ok(Child {
         keeper,
         nest: launch.nest,
         agent,
         engine,
         program: command.program.clone(),
-        started,
-        timeout: command.policy.limits.timeout,
+        pid,
+        deadline: timeout.and_then(|timeout| started.checked_add(timeout)),
         output: Output::start(launch.relays)?,
         enforcement,
         cgroup_janitor,
@@ -172,25 +151,18 @@ fn attempt(
     })
 }
 
-fn start_agent(keeper: &mut Keeper, setup: Setup) -> Result<Arc<Agent>, Failure> {
+/// Returns the program's process number too.
+fn start_agent(mut keeper: Keeper, setup: Setup) -> Result<(Keeper, Arc<Agent>, Pid), Failure> {
     // Only now, since the program needs a capability to give up those that root could regain.
     ancho_sys::privilege::drop_capabilities().map_err(Stage::Confine.failed())?;
     let confined = keeper.confined()?;
     let is_beneath_listener = confined.is_beneath_listener;
     let program = Family::children(keeper.pid().as_raw_pid()).pop();
+    let program = program.and_then(Pid::from_raw).ok_or(Errno::SRCH)?;
     let agent = Agent::new(setup, Family::of(keeper.pid()), confined);
-    let started = agent.start(program.ok_or(Errno::SRCH)?, is_beneath_listener);
+    let started = agent.start(program.as_raw_pid(), is_beneath_listener);
     started.map_err(Stage::Trace.failed())?;
-    Ok(agent)
-}
-
-fn on_new_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
-) -> Result<T, Unlaunched> {
-    let (sender, result) = mpsc::sync_channel(1);
-    thread::spawn(move || _ = sender.send(work()))?;
-    let lost = |_| Error::refused("the agent ended before the program started");
-    Ok(result.recv().map_err(lost)??)
+    Ok((keeper, agent, program))
 }
 
 /// Plans the run and makes its scratch directory: in `TMPDIR`, or failing that in `/dev/shm`.

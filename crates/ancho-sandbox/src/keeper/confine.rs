@@ -10,6 +10,7 @@ use std::convert::Infallible;
 use std::ffi::CString;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 
+use ancho_errors::{Failure, Stage};
 use ancho_limits::Meter;
 use ancho_sys::confined::own_call;
 use ancho_sys::landlock::Ruleset;
@@ -20,7 +21,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags};
 use rustix::net::{self, AddressFamily, RecvFlags, SocketFlags, SocketType};
 use rustix::process::{Pid, PidfdFlags, Resource, Rlimit};
 
-use super::orders::{Failure, Orders, Stage};
+use super::orders::Orders;
 
 /// What the process says: the number of its listener or why it has none, or else how it failed.
 type Word = Result<Result<RawFd, i32>, Failure>;
@@ -31,8 +32,6 @@ pub(super) struct Start<'a> {
     pub(super) orders: &'a Orders,
     pub(super) ruleset: Ruleset,
     pub(super) descriptors: Vec<(RawFd, OwnedFd)>,
-    pub(super) blocked_signals: SignalSet,
-    pub(super) ignored_signals: SignalSet,
     pub(super) meter: Option<&'a Meter>,
 }
 
@@ -153,7 +152,7 @@ unsafe fn execute(
     if call(Stage::Process, Sysno::read, args)? == 0 {
         return Err(Errno::CANCELED.into());
     }
-    let mask = address(&start.blocked_signals.0);
+    let mask = address(&orders.blocked_signals);
     let args = [libc::SIG_SETMASK as usize, mask, 0, size_of::<u64>()];
     call(Stage::Process, Sysno::rt_sigprocmask, args)?;
     let [arguments, environment] = strings.each_ref().map(|it| address(it.as_slice()));
@@ -169,7 +168,7 @@ unsafe fn execute(
 
 /// Does all the confining that comes before the filter.
 fn restrict(start: &Start<'_>) -> Result<(), Failure> {
-    signal::reset_dispositions(start.ignored_signals)?;
+    signal::reset_dispositions(SignalSet(start.orders.ignored_signals))?;
     if let Some(meter) = start.meter {
         meter.enter().map_err(Stage::Limit.failed())?;
     }

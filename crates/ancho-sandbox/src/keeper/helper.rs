@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 
 use ancho_sys::channel::Channel;
 use ancho_sys::landlock::{AccessFs, Ruleset};
-use ancho_sys::signal::{Signal, SignalQueue, SignalSet};
+use ancho_sys::signal::{Signal, SignalSet};
 use ancho_sys::{Errno, process};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions};
@@ -34,8 +34,6 @@ pub(super) enum Job {
     Keeper(Option<(u32, u32)>),
     /// Removes this directory once the launcher has ended.
     Janitor(OsString),
-    /// Tells, each time that it is asked, which of this set of signals it has had, and from whom.
-    Witness(u64),
 }
 
 /// A child of the launcher, with every signal blocked. Dropping this waits for it.
@@ -185,15 +183,6 @@ unsafe fn serve(mut channel: Channel) -> ! {
                 rustix::thread::set_name(c"sandbox-janitor")?;
                 channel.send(&[], &[])?;
                 cleanup::janitor(launcher, Path::new(&directory));
-            }
-            Job::Witness(signals) => {
-                rustix::thread::set_name(c"signal-witness")?;
-                let queue = SignalQueue::open(SignalSet(signals))?;
-                while channel.receive().is_ok() {
-                    let seen = queue.take_all().into_iter();
-                    let seen: Vec<_> = seen.map(|it| (it.signal.as_raw(), it.sender)).collect();
-                    wire::send(&channel, &seen, &[])?;
-                }
             }
         }
         Ok::<(), Errno>(())

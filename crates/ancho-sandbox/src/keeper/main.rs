@@ -3,17 +3,18 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
+use ancho_errors::{Failure, Stage};
 use ancho_limits::Meter;
 use ancho_sys::channel::Channel;
 use ancho_sys::landlock::{FileAccess, Ruleset};
-use ancho_sys::signal::{self, Signal, SignalSet};
+use ancho_sys::signal::{self, Signal};
 use ancho_sys::{Errno, mount};
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::build_view::{self, Guarded};
 use super::confine::{self, Start};
-use super::orders::{Failure, Held, Outcome, Request, Stage};
+use super::orders::{Held, Orders, Outcome};
 use super::reap::{self, Watch};
 use super::wire;
 
@@ -33,19 +34,18 @@ fn keep(channel: &Channel, launcher: OwnedFd, ids: Option<(u32, u32)>) -> Result
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     signal::set_ignored(Signal::CHILD, false)?;
 
-    let (request, fds) = wire::receive::<Request>(channel)?;
-    let orders = &request.orders;
+    let (mut orders, fds) = wire::receive::<Orders>(channel)?;
     let mut fds = fds.into_iter();
     let (stops, ruleset) = fds.next().zip(fds.next()).ok_or(Errno::BADMSG)?;
-    let ruleset = Ruleset::adopt(ruleset, FileAccess::from_bits_truncate(request.handled));
-    let mut descriptors: Vec<_> = request.numbers.into_iter().zip(&mut fds).collect();
+    let ruleset = Ruleset::adopt(ruleset, FileAccess::from_bits_truncate(orders.handled));
+    let mut descriptors: Vec<_> = orders.numbers.iter().copied().zip(&mut fds).collect();
     if orders.view.is_none() && orders.directory.is_some() {
         let directory = fds.next().ok_or(Errno::BADMSG)?;
         rustix::process::fchdir(directory).map_err(Stage::Directory.failed())?;
     }
     let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
     let proc = open("/proc")?;
-    let meter = request.bounds.map(|it| Meter::new(it, fds.collect()));
+    let meter = orders.bounds.take().map(|it| Meter::new(it, fds.collect()));
     let meter = meter.transpose().map_err(Stage::Limit.failed())?;
 
     let (mut root, mut guarded) = (None, Vec::new());
@@ -71,11 +71,9 @@ fn keep(channel: &Channel, launcher: OwnedFd, ids: Option<(u32, u32)>) -> Result
     }
 
     let start = Start {
-        orders,
+        orders: &orders,
         ruleset,
         descriptors,
-        blocked_signals: SignalSet(request.blocked_signals),
-        ignored_signals: SignalSet(request.ignored_signals),
         meter: meter.as_ref(),
     };
     let program = confine::start(start, launcher.as_fd())?;

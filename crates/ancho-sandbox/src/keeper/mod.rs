@@ -2,8 +2,7 @@
 //!
 //! ```text
 //! launcher ─┬─ keeper ── program ── its descendants
-//!           ├─ janitor    while there is a folder or cgroup to remove
-//!           └─ witness    while the launcher stands in for the program before a shell
+//!           └─ janitor    while there is a folder or cgroup to remove
 //! ```
 //!
 //! The keeper builds the view, starts the program, adopts orphans, holds the run to its limits, and
@@ -19,15 +18,14 @@ mod orders;
 mod reap;
 mod wire;
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
-use std::time::{Duration, Instant};
 
-use ancho_limits::Bounds;
+use ancho_errors::{Failure, Stage};
 use ancho_sys::Errno;
 use ancho_sys::confined::Confined;
 use ancho_sys::landlock::Ruleset;
-use ancho_sys::signal::{self, Received, Signal, SignalSet};
+use ancho_sys::signal::Signal;
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{SendFlags, Shutdown};
 use rustix::pipe::PipeFlags;
@@ -36,8 +34,8 @@ use rustix::process::Pid;
 pub(crate) use self::cleanup::remove_tree;
 pub(crate) use self::helper::allow_helpers;
 use self::helper::{Helper, Job};
-pub(crate) use self::orders::{Failure, Orders, Outcome, Stage};
-use self::orders::{Held, Request};
+use self::orders::Held;
+pub(crate) use self::orders::{Orders, Outcome};
 pub(crate) use self::reap::{children, sweep};
 
 /// The keeper of one sandbox. Dropping this ends the run, and waits until nothing is left.
@@ -76,13 +74,14 @@ impl Keeper {
     /// Sends the orders, with the program's ruleset and its only descriptors.
     pub(crate) fn order(
         &self,
-        orders: Orders,
+        mut orders: Orders,
         ruleset: &Ruleset,
-        descriptors: Vec<(RawFd, OwnedFd)>,
-        blocked_signals: SignalSet,
-        mut bounds: Option<Bounds>,
+        descriptors: Vec<OwnedFd>,
     ) -> Result<(), Failure> {
-        let counters = bounds.as_mut().map(|it| it.take_counters(self.pid()));
+        let counters = orders
+            .bounds
+            .as_mut()
+            .map(|it| it.take_counters(self.pid()));
         // A nested sandbox's directory may be named through one of this process's descriptors.
         let directory = orders.directory.as_ref().filter(|_| orders.view.is_none());
         let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
@@ -91,18 +90,10 @@ impl Keeper {
             .transpose()
             .map_err(Stage::Directory.failed())?;
         let mut fds = vec![self.stops.1.as_fd(), ruleset.as_fd()];
-        fds.extend(descriptors.iter().map(|(_, fd)| fd.as_fd()));
+        fds.extend(descriptors.iter().map(AsFd::as_fd));
         fds.extend(directory.iter().map(AsFd::as_fd));
         fds.extend(counters.iter().flatten().map(AsFd::as_fd));
-        let request = Request {
-            orders,
-            handled: ruleset.handled().bits(),
-            numbers: descriptors.iter().map(|(number, _)| *number).collect(),
-            blocked_signals: blocked_signals.0,
-            ignored_signals: signal::ignored_for_children().0,
-            bounds,
-        };
-        match wire::send(&self.helper.channel, &request, &fds) {
+        match wire::send(&self.helper.channel, &orders, &fds) {
             // A keeper that has failed already has said why.
             Ok(()) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(()),
             Err(errno) => Err(errno.into()),
@@ -142,23 +133,14 @@ impl Keeper {
         self.helper.channel.as_fd()
     }
 
-    /// Readable when [`Keeper::take_stop`] has something.
+    /// A pipe that gets the number of each signal that stops the program.
     pub(crate) fn stops(&self) -> BorrowedFd<'_> {
         self.stops.0.as_fd()
     }
 
-    /// The signal that has last stopped the program since this was last asked.
-    pub(crate) fn take_stop(&self) -> Option<Signal> {
-        let mut signals = [0; 256];
-        let count = rustix::io::read(self.stops(), &mut signals).ok()?;
-        Signal::from_named_raw((*signals[..count].last()?).into())
-    }
-
-    /// Signals the program.
-    pub(crate) fn signal(&self, signal: Signal) {
-        if let Some((program, _)) = &self.program {
-            let _ = rustix::process::pidfd_send_signal(program, signal);
-        }
+    /// The program's pidfd, once it is confined.
+    pub(crate) fn program_pidfd(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.program.as_ref()?.0.as_fd())
     }
 
     /// Has the keeper kill the whole sandbox at once.
@@ -209,57 +191,5 @@ impl Janitor {
 impl Drop for Janitor {
     fn drop(&mut self) {
         self.0.signal(Signal::KILL);
-    }
-}
-
-/// A process in the launcher's group that blocks every signal, and so shows which were sent to the
-/// whole group. The kernel signals a group's newest member first, so by the time that the launcher
-/// has such a signal, the witness has it too.
-#[derive(Debug)]
-pub(crate) struct Witness {
-    helper: Helper,
-    /// The signals that it has told of and the launcher has not yet taken, each with its sender.
-    seen: Vec<(i32, u32)>,
-    unanswered: usize,
-}
-
-impl Witness {
-    pub(crate) fn start(signals: SignalSet) -> Result<Witness, Errno> {
-        let helper = Helper::start(&Job::Witness(signals.0), 0)?;
-        Ok(Witness {
-            helper,
-            seen: Vec::new(),
-            unanswered: 0,
-        })
-    }
-
-    /// Learns what the witness has had since it was last asked.
-    pub(crate) fn ask(&mut self) {
-        let channel = &mut self.helper.channel;
-        // It does not answer while it is stopped, as it may be with the group and without the launcher.
-        channel.deadline = Some(Instant::now() + Duration::from_secs(2));
-        self.unanswered += usize::from(channel.send(&[], &[]).is_ok());
-        while self.unanswered > 0
-            && let Ok((seen, _)) = wire::receive::<Vec<(i32, u32)>>(channel)
-        {
-            self.unanswered -= 1;
-            self.seen
-                .retain(|old| seen.iter().all(|new| new.0 != old.0));
-            self.seen.extend(seen);
-        }
-    }
-
-    /// Whether the witness had `received` too, from the same sender.
-    pub(crate) fn saw(&mut self, received: Received) -> bool {
-        let number = received.signal.as_raw();
-        let saw = self.seen.contains(&(number, received.sender));
-        self.seen.retain(|(signal, _)| *signal != number);
-        saw
-    }
-}
-
-impl Drop for Witness {
-    fn drop(&mut self) {
-        self.helper.signal(Signal::KILL);
     }
 }

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use ancho_limits::{Bounds, Measurement};
 use ancho_plan::View;
-use ancho_sys::Errno;
 use serde::{Deserialize, Serialize};
 
-/// All that a keeper is told, but for the descriptors that come with it.
-#[derive(Debug, Serialize, Deserialize)]
+/// The keeper's one message from the launcher. Its descriptors are the pipe for the program's
+/// stops, the Landlock ruleset, one for each of `numbers`, the directory if there is one and no
+/// view, and then the meter's.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Orders {
     pub(crate) view: Option<View>,
     /// The instructions of the program's seccomp filter.
@@ -30,23 +31,15 @@ pub(crate) struct Orders {
     pub(crate) has_network: bool,
     pub(crate) forbids_core_dumps: bool,
     pub(crate) timeout: Option<Duration>,
-}
-
-/// The keeper's one message from the launcher. Its descriptors are the pipe for the program's
-/// stops, the Landlock ruleset, one for each of `numbers`, the directory if there is one and no
-/// view, and then the meter's.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Request {
-    pub(super) orders: Orders,
     /// The bits of the rights on files that the ruleset handles.
-    pub(super) handled: u64,
+    pub(crate) handled: u64,
     /// The numbers of the program's descriptors.
-    pub(super) numbers: Vec<RawFd>,
+    pub(crate) numbers: Vec<RawFd>,
     /// The bits of the signals that the program starts with blocked.
-    pub(super) blocked_signals: u64,
+    pub(crate) blocked_signals: u64,
     /// The bits of the signals that the program starts with ignored.
-    pub(super) ignored_signals: u64,
-    pub(super) bounds: Option<Bounds>,
+    pub(crate) ignored_signals: u64,
+    pub(crate) bounds: Option<Bounds>,
 }
 
 /// The keeper's first answer. Its descriptors are the program's pidfd, the socket on which the
@@ -66,59 +59,4 @@ pub(crate) struct Outcome {
     pub(crate) measurement: Option<Measurement>,
     /// The names of the processes that outlived the program and had to be killed.
     pub(crate) killed: Vec<String>,
-}
-
-/// The part of a run that failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Stage {
-    /// Making the keeper, with its namespaces, or the program's process.
-    Process,
-    /// Building the view.
-    View,
-    /// Entering [`Orders::directory`].
-    Directory,
-    /// Setting resource limits and joining a cgroup.
-    Limit,
-    /// Dropping capabilities and entering Landlock.
-    Confine,
-    /// Installing the filter.
-    Filter,
-    /// Starting to trace the program.
-    Trace,
-    /// Arranging the descriptors.
-    Descriptors,
-    /// Executing the program.
-    Execute,
-    /// Mounting one of [`View::guarded`] anew.
-    Guard,
-}
-
-/// Why the program did not run, or was ended. `EPIPE` at [`Stage::Process`] means that the keeper
-/// was killed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Failure {
-    pub(crate) stage: Stage,
-    errno: i32,
-}
-
-impl Failure {
-    pub(crate) fn errno(self) -> Errno {
-        Errno::from_raw_os_error(self.errno)
-    }
-}
-
-impl Stage {
-    pub(crate) fn failed(self) -> impl Fn(Errno) -> Failure {
-        move |errno| Failure {
-            stage: self,
-            errno: errno.raw_os_error(),
-        }
-    }
-}
-
-/// A call that names no stage of its own is part of making the processes.
-impl From<Errno> for Failure {
-    fn from(errno: Errno) -> Failure {
-        Stage::Process.failed()(errno)
-    }
 }

@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
+use ancho_errors::{Failure, Stage};
 use ancho_limits::Meter;
 use ancho_sys::Errno;
 use ancho_sys::signal::{self, Signal, SignalQueue, SignalSet};
@@ -10,7 +11,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, WaitOptions};
 
 use super::build_view::Guarded;
-use super::orders::{Failure, Outcome, Stage};
+use super::orders::Outcome;
 
 /// How long what the program leaves running has to finish, as a `tee` of its output must.
 const GRACE: Duration = Duration::from_secs(1);

@@ -1,50 +1,49 @@
 //! Laying a running sandbox out again with one more grant, as an answer to `--ask` needs.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use ancho_plan::host::Disk;
+use ancho_plan::layout::{EnforcedBy, Layout, Setting};
+use ancho_plan::requests::{Requests, Source};
+use ancho_plan::{Error, Plan, Resolver, Tree};
 use ancho_policy::{Grant, Map};
-
-use crate::host::Disk;
-use crate::layout::{EnforcedBy, Layout, Setting};
-use crate::requests::Requests;
-use crate::{Error, Resolver, Tree};
 
 /// All that a sandbox's tree was made from.
 #[derive(Clone, Debug)]
-pub struct Replanner {
+pub(crate) struct Replanner {
     requests: Requests,
     setting: Setting,
     scratch: Option<PathBuf>,
 }
 
 impl Replanner {
-    pub(crate) fn new(requests: &Requests, setting: Setting, scratch: Option<&Path>) -> Replanner {
+    pub(crate) fn new(requests: &Requests, plan: &Plan) -> Replanner {
         Replanner {
             requests: requests.clone(),
-            setting,
-            scratch: scratch.map(Path::to_owned),
+            setting: plan.setting.clone(),
+            scratch: plan.scratch.clone(),
         }
     }
 
     /// The same, as if the policy had held `grant` too.
-    pub fn with(&self, grant: &Grant, resolver: &mut Resolver) -> Result<Replanner, Error> {
+    pub(crate) fn with(&self, grant: &Grant, resolver: &mut Resolver) -> Result<Replanner, Error> {
         let mut wider = self.clone();
         wider.requests.add_answer(grant, resolver)?;
         Ok(wider)
     }
 
     /// The sandbox's maps.
-    pub fn maps(&self) -> &[Map] {
+    pub(crate) fn maps(&self) -> &[Map] {
         &self.requests.maps
     }
 
     /// The tree for the agent to decide by.
-    pub fn tree(&self) -> Tree {
+    pub(crate) fn tree(&self) -> Tree {
         let mut resolver = Resolver::new(Disk, PathBuf::from("/"));
         let mut layout = Layout::new(&self.requests, &self.setting, &mut resolver);
         // A view's mounts are made once, so the agent goes past them to the host's files.
         for item in &mut layout.items {
-            if item.is_on_host() {
+            if matches!(item.source, Source::Host(_)) {
                 item.enforced_by = EnforcedBy::Agent;
             }
         }

@@ -1,7 +1,13 @@
-//! Why a program did not run.
+//! Why a program did not run, in words. Nothing here decides anything.
+//!
+//! This crate is internal, and any of it may change in any release. Use `ancho-sandbox`.
+
+mod launch;
+pub mod text;
 
 use std::{fmt, io};
 
+pub use crate::launch::{Failure, Stage};
 use crate::text::describe;
 
 /// Why a program did not run, or ancho lost hold of it.
@@ -10,6 +16,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     help: Option<String>,
+    stage: Option<Stage>,
 }
 
 /// The kinds of [`Error`] that have an exit status of their own.
@@ -31,6 +38,7 @@ impl Error {
             kind,
             message: message.into(),
             help: None,
+            stage: None,
         }
     }
 
@@ -65,6 +73,12 @@ impl Error {
     /// What to do about it.
     pub fn help(&self) -> Option<&str> {
         self.help.as_deref()
+    }
+
+    /// The part of a launch that failed, if this was made from a [`Failure`].
+    #[doc(hidden)]
+    pub fn stage(&self) -> Option<Stage> {
+        self.stage
     }
 
     /// The status with which `ancho run` exits.

@@ -1,16 +1,76 @@
-//! Why a launch failed, in words.
+//! Why a launch failed: as a process that cannot allocate says it, and in words.
 
 use std::ffi::OsStr;
 
 use ancho_policy::Engine;
 use ancho_sys::Errno;
+use serde::{Deserialize, Serialize};
 
-use crate::keeper::{Failure, Stage};
+use crate::text::{describe, shown};
 use crate::{Error, ErrorKind};
-use ancho_plan::text::{describe, shown};
 
-pub(super) fn explain(failure: Failure, asked: Option<Engine>, program: &OsStr) -> Error {
-    let errno = failure.errno();
+/// The part of a run that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    /// Making the keeper, with its namespaces, or the program's process.
+    Process,
+    /// Building the view.
+    View,
+    /// Entering the working directory.
+    Directory,
+    /// Setting resource limits and joining a cgroup.
+    Limit,
+    /// Dropping capabilities and entering Landlock.
+    Confine,
+    /// Installing the filter.
+    Filter,
+    /// Starting to trace the program.
+    Trace,
+    /// Arranging the descriptors.
+    Descriptors,
+    /// Executing the program.
+    Execute,
+    /// Mounting a protected directory anew.
+    Guard,
+}
+
+/// Why the program did not run, or was ended. `EPIPE` at [`Stage::Process`] means that the keeper
+/// was killed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    stage: Stage,
+    errno: i32,
+}
+
+impl Stage {
+    /// Makes a failure at this stage out of an error number.
+    pub fn failed(self) -> impl Fn(Errno) -> Failure {
+        move |errno| Failure {
+            stage: self,
+            errno: errno.raw_os_error(),
+        }
+    }
+}
+
+/// A call that names no stage of its own is part of making the processes.
+impl From<Errno> for Failure {
+    fn from(errno: Errno) -> Failure {
+        Stage::Process.failed()(errno)
+    }
+}
+
+impl Failure {
+    /// The error for a run of `program`. `asked` is the engine that its policy names.
+    pub fn explain(self, asked: Option<Engine>, program: &OsStr) -> Error {
+        Error {
+            stage: Some(self.stage),
+            ..words(self, asked, program)
+        }
+    }
+}
+
+fn words(failure: Failure, asked: Option<Engine>, program: &OsStr) -> Error {
+    let errno = Errno::from_raw_os_error(failure.errno);
     match (failure.stage, errno) {
         (Stage::Process, Errno::PIPE) => Error::refused("the run was ended: the process that kept it was killed"),
         (Stage::Guard, _) => Error::cannot("keep a protected folder read-only after it was replaced, so the run was ended", errno),
