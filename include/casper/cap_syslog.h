@@ -5,7 +5,6 @@
 #include <libcasper.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <syslog.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -5,6 +5,7 @@
 #include <casper/cap_net.h>
 #include <casper/cap_pwd.h>
 #include <casper/cap_syslog.h>
+#include <syslog.h>
 
 #define WORDS(...) (const char *[]){__VA_ARGS__}, sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *)
 #define REFUSED(call) CHECK(!(call) && errno == ENOTCAPABLE)
