@@ -12,12 +12,15 @@ pub(crate) type Needs = &'static [(usize, Rights)];
 pub(crate) enum Kind {
     /// Touches no descriptor's object and no global name.
     Free,
-    /// Needs this right on its first argument, and is too frequent to show to the monitor: only a
-    /// guard on the descriptor's number does that.
-    Guarded(Rights),
-    /// Needs these rights.
+    /// Needs these rights. The kernel alone makes it, unless a guard covers the descriptor.
     Uses(Needs),
-    /// Decided by a handler in the monitor. The rights are the most that any case needs, and are
+    /// Needs some of these rights, depending on its other arguments. The kernel alone makes it,
+    /// unless a guard covers the descriptor: then a handler decides.
+    UsesSome(Needs),
+    /// Needs [`Rights::EVENT`] on descriptors that it names in memory. The kernel alone makes it,
+    /// unless that right is guarded on every number.
+    Polls,
+    /// Always decided by a handler in the monitor. The rights are the most that any case needs, and are
     /// what a process with no monitor must have.
     Handled(Needs),
     /// A handled call that names a path beneath a directory, passes descriptors or starts a
@@ -34,11 +37,6 @@ pub(crate) enum Kind {
     /// Fails with `ENOSYS`, which its users take as a sign to use an older call.
     Absent,
 }
-
-/// The rights that [`Kind::Guarded`] calls need.
-pub(crate) const GUARDABLE: Rights = Rights::READ
-    .union(Rights::WRITE)
-    .union(Rights::KQUEUE_EVENT);
 
 macro_rules! on {
     ($($index:literal: $($right:ident)|+),+) => {
@@ -80,14 +78,14 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         | epoll_create1 | timerfd_create | inotify_init | inotify_init1
         | landlock_create_ruleset | landlock_add_rule | landlock_restrict_self => Free,
 
-        read | readv | recvfrom => Guarded(Rights::READ),
-        write | writev => Guarded(Rights::WRITE),
-        epoll_wait | epoll_pwait | epoll_pwait2 => Guarded(Rights::KQUEUE_EVENT),
+        read | readv | recvfrom | mq_timedreceive => Uses(on!(0: READ)),
+        write | writev | mq_timedsend => Uses(on!(0: WRITE)),
+        epoll_wait | epoll_pwait | epoll_pwait2 => Uses(on!(0: KQUEUE_EVENT)),
 
         pread64 | preadv => Uses(on!(0: PREAD)),
         pwrite64 | pwritev => Uses(on!(0: PWRITE)),
         getdents | getdents64 | readahead | timerfd_gettime => Uses(on!(0: READ)),
-        timerfd_settime | signalfd | signalfd4 => Uses(on!(0: WRITE)),
+        signalfd | signalfd4 => Uses(on!(0: WRITE)),
         tee => Uses(on!(0: READ, 1: WRITE)),
         vmsplice => Uses(on!(0: READ | WRITE)),
         fstat | cachestat => Uses(on!(0: FSTAT)),
@@ -104,27 +102,31 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         shutdown => Uses(on!(0: SHUTDOWN)),
         epoll_ctl => Uses(on!(0: KQUEUE_CHANGE, 2: EVENT)),
         inotify_rm_watch => Uses(on!(0: INOTIFY_RM)),
-        // Advice needs no right on FreeBSD either.
-        fadvise64 => Free,
+        mq_notify | mq_getsetattr => Uses(on!(0: EVENT)),
+        // Advice needs no right on FreeBSD either, and capability mode allows `sync` there.
+        fadvise64 | sync => Free,
+
+        lseek => UsesSome(on!(0: SEEK)),
+        preadv2 => UsesSome(on!(0: PREAD)),
+        pwritev2 => UsesSome(on!(0: PWRITE)),
+        sendfile => UsesSome(on!(0: WRITE, 1: PREAD)),
+        splice | copy_file_range => UsesSome(on!(0: PREAD, 2: PWRITE)),
+        fallocate => UsesSome(on!(0: PWRITE | FTRUNCATE)),
+        fgetxattr => UsesSome(on!(0: EXTATTR_GET | ACL_GET | MAC_GET)),
+        fsetxattr => UsesSome(on!(0: EXTATTR_SET | ACL_SET | MAC_SET)),
+        fremovexattr => UsesSome(on!(0: EXTATTR_DELETE | ACL_DELETE | MAC_SET)),
+        getsockopt => UsesSome(on!(0: GETSOCKOPT)),
+        sendto => UsesSome(on!(0: SEND)),
+        timerfd_settime => UsesSome(on!(0: READ | WRITE)),
+        poll | ppoll | select | pselect6 => Polls,
 
         close | close_range | mprotect | pkey_mprotect | socket | prctl | restart_syscall
-        | poll | ppoll | select | pselect6 | clone | fork | vfork | seccomp
+        | clone | fork | vfork | seccomp
         | umask | setuid | setgid | setreuid | setregid | setresuid | setresgid | setfsuid | setfsgid
         | setgroups | capset => Handled(&[]),
         dup | dup2 | dup3 | fcntl | accept | accept4 => Handled(FIRST),
         ioctl => Handled(on!(0: IOCTL)),
         mmap => Handled(on!(4: MMAP_R)),
-        lseek => Handled(on!(0: SEEK)),
-        preadv2 => Handled(on!(0: PREAD)),
-        pwritev2 => Handled(on!(0: PWRITE)),
-        sendfile => Handled(on!(0: WRITE, 1: PREAD)),
-        splice | copy_file_range => Handled(on!(0: PREAD, 2: PWRITE)),
-        fallocate => Handled(on!(0: PWRITE | FTRUNCATE)),
-        fgetxattr => Handled(on!(0: EXTATTR_GET | ACL_GET | MAC_GET)),
-        fsetxattr => Handled(on!(0: EXTATTR_SET | ACL_SET | MAC_SET)),
-        fremovexattr => Handled(on!(0: EXTATTR_DELETE | ACL_DELETE | MAC_SET)),
-        getsockopt => Handled(on!(0: GETSOCKOPT)),
-        sendto => Handled(on!(0: SEND)),
 
         openat | openat2 | newfstatat | statx | faccessat | faccessat2 | readlinkat | fchmodat
         | fchmodat2 | fchownat | utimensat | futimesat | mkdirat | mknodat | unlinkat
@@ -148,9 +150,7 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         fchdir => GlobalUsing(on!(0: FCHDIR)),
         inotify_add_watch => GlobalUsing(on!(0: INOTIFY_ADD)),
         pidfd_send_signal => GlobalUsing(on!(0: PDKILL)),
-        mq_timedsend => GlobalUsing(on!(0: WRITE)),
-        mq_timedreceive => GlobalUsing(on!(0: READ)),
-        mq_notify | mq_getsetattr | setns | name_to_handle_at | open_by_handle_at | finit_module
+        setns | name_to_handle_at | open_by_handle_at | finit_module
         | quotactl_fd | process_madvise | process_mrelease | open_tree | open_tree_attr | fspick
         | fsmount | mount_setattr | setxattrat | getxattrat | listxattrat | removexattrat
         | file_getattr | file_setattr => GlobalUsing(&[(0, ANY)]),
@@ -165,6 +165,21 @@ pub(crate) fn kind(call: Sysno) -> Kind {
 
         _ => Global,
     }
+}
+
+/// Whether the monitor sees the call only through a guard.
+pub(crate) fn is_guardable(call: Sysno) -> bool {
+    matches!(kind(call), Kind::Uses(_) | Kind::UsesSome(_) | Kind::Polls)
+}
+
+/// The arguments of a call that are directories, each with a path in the next argument.
+pub(crate) fn directories(call: Sysno) -> impl Iterator<Item = usize> {
+    let needs = match kind(call) {
+        Kind::Mediated(needs) => needs,
+        _ => &[],
+    };
+    let beneath = needs.iter().filter(|(_, rights)| *rights == UNLIMITED);
+    beneath.map(|(index, _)| *index)
 }
 
 /// Every call that this build knows. Any other gets `ENOSYS`.

@@ -6,17 +6,30 @@ use rustix::io::DupFlags;
 
 use crate::installed::{self, Installed};
 use crate::limit::{MOST_IOCTLS, Narrowing};
+use crate::request::Request;
+use crate::sys::{file, names};
 use crate::{Errno, Fcntls, Limit, Rights, envelope};
 
 /// Starts the monitor now, for a program that is about to give up making processes or descriptors.
 /// The other functions start it when they first need it.
 pub fn prepare() -> Result<(), Errno> {
-    Installed::get().prepare()
+    let mut installed = Installed::get();
+    installed.prepare()?;
+    // A monitor that may not look into the process asks it over a socket. Without one, only the
+    // calls that need that fail.
+    if Request::KeepSocket.ask([]).is_ok() {
+        // Linux lets a user have no more descriptors in flight than the sender's `RLIMIT_NOFILE`.
+        for number in (0..libc::FD_SETSIZE as i32).filter(|number| file::flags_of(*number).is_ok())
+        {
+            let _ = Request::KeepCopy.ask([number as u64]);
+        }
+    }
+    Ok(())
 }
 
 /// Enters capability mode, with every thread and for good. This is `cap_enter`.
 pub fn enter() -> Result<(), Errno> {
-    Installed::get().enter(false)
+    Installed::get().enter()
 }
 
 /// Whether the process is in capability mode. This is `cap_sandboxed`.
@@ -64,7 +77,8 @@ pub fn limit_of(fd: impl AsFd) -> Result<Limit, Errno> {
 /// A process that has limited nothing and is not in capability mode needs this after its own
 /// `recvmsg`. In any other, and for a descriptor that was never limited, it does nothing.
 pub fn adopt(fd: &mut OwnedFd) -> Result<(), Errno> {
-    if !envelope::is_envelope(fd.as_fd()) {
+    // A monitor has opened the envelope already, and the limit may refuse a look at the socket.
+    if is_sandboxed() || limit_of(&*fd)? != Limit::NONE || !envelope::is_envelope(fd.as_fd()) {
         return Ok(());
     }
     let flags = rustix::io::fcntl_getfd(&*fd)?;
@@ -77,4 +91,20 @@ pub fn adopt(fd: &mut OwnedFd) -> Result<(), Errno> {
         rustix::io::dup3(sealed, fd, DupFlags::CLOEXEC)?;
     }
     applied.and(rustix::io::fcntl_setfd(fd, flags))
+}
+
+/// The name that `getlogin` gives. In capability mode the monitor looks it up.
+#[doc(hidden)]
+pub fn login_name() -> Result<Vec<u8>, Errno> {
+    if !is_sandboxed() {
+        let loginuid = std::fs::read_to_string("/proc/self/loginuid");
+        return names::login(&loginuid.unwrap_or_default()).map(String::into_bytes);
+    }
+    let mut name = Vec::new();
+    while !name.contains(&0) {
+        let word = Request::Login.ask([name.len() as u64 / 4])?;
+        name.extend((word as u32).to_ne_bytes());
+    }
+    name.retain(|byte| *byte != 0);
+    Ok(name)
 }

@@ -1,32 +1,28 @@
-//! Installs the monitor and the filters that a process's limits need, each when it is first needed.
+//! Starts the monitor and installs the filters of a process, each when it is first needed.
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ancho_sys::seccomp::{Filter, Threads};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::calls::GUARDABLE;
 use crate::limit::Narrowing;
 use crate::request::{self, Request};
 use crate::sys::fork::Parent;
 use crate::{ECAPMODE, Errno, Fcntls, Limit, Rights, filter, monitor};
 
-/// Each guard slows the calls that it inspects, so beyond this many only those that enforce
-/// something are installed, and not those that turn an `EBADF` into `ENOTCAPABLE`.
-const OPTIONAL_GUARDS: usize = 32;
-
 /// What a process has installed.
 pub(crate) struct Installed {
     enforcer: Enforcer,
-    /// The rights that are guarded on each number.
-    guards: BTreeMap<RawFd, Rights>,
 }
 
 enum Enforcer {
     Unknown,
     /// A monitor traces the process, and no filter shows it calls yet.
-    Attached,
+    Attached {
+        tracing: bool,
+    },
     Monitor,
     /// No monitor can run, and filters enforce these limits.
     Filters(BTreeMap<RawFd, Limit>),
@@ -49,7 +45,6 @@ impl Installed {
     pub fn get() -> MutexGuard<'static, Installed> {
         static INSTALLED: Mutex<Installed> = Mutex::new(Installed {
             enforcer: Enforcer::Unknown,
-            guards: BTreeMap::new(),
         });
         INSTALLED.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -70,7 +65,9 @@ impl Installed {
         trace: Option<BorrowedFd<'_>>,
     ) -> Result<i32, Errno> {
         let monitor = monitor::start(parent, trace)?;
-        self.enforcer = Enforcer::Attached;
+        self.enforcer = Enforcer::Attached {
+            tracing: trace.is_some(),
+        };
         Ok(monitor)
     }
 
@@ -83,27 +80,47 @@ impl Installed {
                 self.enforcer = Enforcer::Filters(BTreeMap::new());
             }
         }
-        if matches!(self.enforcer, Enforcer::Attached) {
-            install(&filter::watch())?;
+        if let Enforcer::Attached { tracing } = self.enforcer {
+            install(&filter::watch(tracing))?;
             self.enforcer = Enforcer::Monitor;
         }
         Ok(())
     }
 
-    /// Enters capability mode. If `compartment`, whatever the process starts dies with it.
-    pub fn enter(&mut self, compartment: bool) -> Result<(), Errno> {
+    /// Enters capability mode.
+    pub fn enter(&mut self) -> Result<(), Errno> {
         if is_sandboxed() {
-            if compartment {
-                Request::Enter.ask([1])?;
-            }
             return Ok(());
         }
         self.prepare()?;
         if matches!(self.enforcer, Enforcer::Filters(_)) {
             return install(&filter::standalone::mode(std::process::id() as i32));
         }
-        let tracing = Request::Enter.ask([compartment.into()])? != 0;
-        install(&filter::mode::filter(tracing))
+        let tracing = Request::Enter.ask([0])? != 0;
+        install(&filter::mode::filter(tracing, false))
+    }
+
+    /// Enters capability mode as a compartment: whatever the process starts dies with it, and its
+    /// address space is at most `memory` bytes.
+    pub fn enter_compartment(&mut self, memory: Option<u64>) -> Result<(), Errno> {
+        self.prepare()?;
+        if !self.is_monitored() && memory.is_none() {
+            return self.enter();
+        }
+        let tracing = Request::Enter.ask([1])? != 0;
+        let filter = filter::mode::filter(tracing, memory.is_some());
+        // A copy of a large host is over the limit already, so nothing may allocate after this.
+        if let Some(bytes) = memory {
+            let bytes = Some(getrlimit(Resource::As).maximum.unwrap_or(bytes).min(bytes));
+            setrlimit(
+                Resource::As,
+                Rlimit {
+                    current: bytes,
+                    maximum: bytes,
+                },
+            )?;
+        }
+        install(&filter)
     }
 
     pub fn narrow(&mut self, fd: BorrowedFd<'_>, narrowing: Narrowing) -> Result<(), Errno> {
@@ -120,7 +137,10 @@ impl Installed {
             return Ok(());
         }
         match narrowing {
-            Narrowing::Rights(rights) => self.narrow_rights(number, rights),
+            Narrowing::Rights(rights) => {
+                let [low, high] = rights.words();
+                Request::LimitRights.ask([number as u64, low, high])
+            }
             Narrowing::Fcntls(fcntls) => {
                 Request::LimitFcntls.ask([number as u64, fcntls.bits().into()])
             }
@@ -132,35 +152,6 @@ impl Installed {
             }
         }
         .map(drop)
-    }
-
-    fn narrow_rights(&mut self, number: RawFd, rights: Rights) -> Result<u64, Errno> {
-        let [low, high] = rights.words();
-        let ask = |request: Request, guarded: Rights| {
-            request.ask([number as u64, low, high, guarded.words()[0]])
-        };
-        let mut optional = Rights::empty();
-        if self.guards.len() < OPTIONAL_GUARDS {
-            optional = (Rights::READ | Rights::WRITE) - rights;
-        }
-        match ask(Request::TryLimitRights, self.guard(number, optional))? {
-            0 => Ok(0),
-            wanted => {
-                let wanted = Rights::from_bits_truncate(wanted.into()) & GUARDABLE;
-                ask(Request::LimitRights, self.guard(number, wanted))
-            }
-        }
-    }
-
-    /// Guards `wanted` on `number` if that is possible, and returns all that is guarded there. The
-    /// monitor enforces the rest by stopping the process at every call.
-    fn guard(&mut self, number: RawFd, wanted: Rights) -> Rights {
-        let present = self.guards.get(&number).copied().unwrap_or_default();
-        if present.contains(wanted) || install(&filter::guard(number, wanted - present)).is_err() {
-            return present;
-        }
-        self.guards.insert(number, present | wanted);
-        present | wanted
     }
 
     pub fn limit_of(&self, fd: BorrowedFd<'_>) -> Result<Limit, Errno> {

@@ -36,6 +36,8 @@ mod sys;
 
 pub use ancho_sys::Errno;
 
+#[doc(hidden)]
+pub use confine::login_name;
 pub use confine::{
     adopt, enter, is_sandboxed, limit_fcntls, limit_ioctls, limit_of, limit_rights, limited_copy,
     prepare,
@@ -46,11 +48,10 @@ pub use limit::Limit;
 pub use procdesc::pdwait_with;
 pub use procdesc::{Fork, ForkFlags, Outcome, pdfork, pdgetpid, pdkill, pdwait};
 pub use rights::{Fcntls, Rights};
+#[doc(hidden)]
+pub use sys::errors::error_text;
 
-/// The descriptor lacks a right, or a path leaves its directory.
-pub const ENOTCAPABLE: Errno = Errno::from_raw_os_error(193);
-/// The call names something global, in capability mode.
-pub const ECAPMODE: Errno = Errno::from_raw_os_error(194);
+pub use sys::errors::{ECAPMODE, ENOTCAPABLE};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

@@ -44,19 +44,52 @@ impl Lifeline {
     }
 }
 
-/// The id that a process descriptor was made with. Its holder could have changed this.
-pub(crate) fn recorded_id(fd: BorrowedFd<'_>) -> Result<i32, Errno> {
+/// The id that a process descriptor was made with, in its creator's PID namespace. Its holder could
+/// have changed this.
+fn recorded_id(fd: BorrowedFd<'_>) -> Result<i32, Errno> {
     match file::low_water_mark(fd) {
         Ok(mark) if (MARK..MARK + IDS).contains(&mark) => Ok(mark - MARK),
         _ => Err(Errno::BADF),
     }
 }
 
-/// The id of a process descriptor's process, until that is reaped and another could have the id.
-pub(crate) fn live_id(fd: BorrowedFd<'_>) -> Result<i32, Errno> {
-    recorded_id(fd)?;
-    match file::owner(fd)? {
-        pid @ 1.. => Ok(pid),
-        _ => Err(Errno::SRCH),
+/// A process descriptor, as its holder sees it.
+pub(crate) struct Held {
+    recorded: i32,
+    /// What `F_GETOWN` tells the holder: the process's id in the holder's PID namespace, or zero if
+    /// it has been reaped or is outside that.
+    owner: i32,
+    /// Whether the holder made the descriptor, and so is the process's parent.
+    pub is_parent: bool,
+}
+
+impl Held {
+    /// `holder` is the holder's id as this process sees it, and `owner` asks the holder's kernel.
+    pub fn new(
+        fd: BorrowedFd<'_>,
+        holder: i32,
+        owner: impl FnOnce() -> Result<i32, Errno>,
+    ) -> Result<Held, Errno> {
+        Ok(Held {
+            recorded: recorded_id(fd)?,
+            owner: owner()?,
+            is_parent: file::creator(fd)? == holder,
+        })
+    }
+
+    /// The process's id, until it is reaped and another could have the id.
+    pub fn live_id(&self) -> Result<i32, Errno> {
+        if self.owner <= 0 {
+            return Err(Errno::SRCH);
+        }
+        Ok(self.owner)
+    }
+
+    /// The id for `pdgetpid`. Only for the parent is the recorded one sure to be of its namespace.
+    pub fn id(&self) -> Result<i32, Errno> {
+        if self.is_parent && self.owner <= 0 {
+            return Ok(self.recorded);
+        }
+        self.live_id()
     }
 }

@@ -13,9 +13,7 @@ pub(crate) enum Request {
     Mode,
     /// `(compartment)`: enters capability mode.
     Enter,
-    /// Like [`Request::LimitRights`], but if some rights lack guards it only says which.
-    TryLimitRights,
-    /// `(fd, low, high, guarded)`: narrows the rights. The caller has installed guards for `guarded`.
+    /// `(fd, low, high)`: narrows the rights.
     LimitRights,
     /// `(fd, mask)`: narrows the `fcntl` commands.
     LimitFcntls,
@@ -35,6 +33,12 @@ pub(crate) enum Request {
     ProcessSignal,
     /// `(fd)`: that id, for the parent, which needs only the right to wait.
     ChildId,
+    /// Leaves a socket in the process, for when the monitor can no longer add one.
+    KeepSocket,
+    /// `(fd)`: has the monitor take a copy now, if it would have to ask the process for one later.
+    KeepCopy,
+    /// `(index)`: four bytes of the login name, padded with zeros.
+    Login,
     /// Made by the monitor in a thread's name, to reach the listener and add descriptors.
     Deliver,
 }
@@ -51,7 +55,6 @@ impl Request {
             Hello,
             Mode,
             Enter,
-            TryLimitRights,
             LimitRights,
             LimitFcntls,
             ListIoctl,
@@ -62,6 +65,9 @@ impl Request {
             ProcessId,
             ProcessSignal,
             ChildId,
+            KeepSocket,
+            KeepCopy,
+            Login,
             Deliver,
         ];
         all.into_iter().find(|request| *request as u64 == number)

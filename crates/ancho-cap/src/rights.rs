@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+#[cfg(feature = "policy")]
 use ancho_policy::Rights as Privileges;
 
 bitflags::bitflags! {
@@ -23,7 +24,7 @@ bitflags::bitflags! {
         const MMAP = 1 << 4;
         /// Allows mapping for execution.
         const MMAP_X = (1 << 5) | Self::MMAP.bits() | Self::SEEK.bits();
-        /// Allows `O_CREAT` beneath a directory.
+        /// Allows `O_CREAT`, and `mknodat` of a regular file, beneath a directory.
         const CREATE = 1 << 6;
         /// Allows `fexecve`.
         const FEXECVE = 1 << 7;
@@ -61,7 +62,7 @@ bitflags::bitflags! {
         const MKDIRAT = (1 << 23) | Self::LOOKUP.bits();
         /// Allows `mkfifoat`.
         const MKFIFOAT = (1 << 24) | Self::LOOKUP.bits();
-        /// Allows `mknodat`.
+        /// Allows `mknodat` of a socket or a device.
         const MKNODAT = (1 << 25) | Self::LOOKUP.bits();
         /// Allows `renameat` from a directory.
         const RENAMEAT_SOURCE = (1 << 26) | Self::LOOKUP.bits();
@@ -231,6 +232,7 @@ impl Rights {
 }
 
 /// The rights that each set of privileges amounts to on an open descriptor.
+#[cfg(feature = "policy")]
 const CORRESPONDING: &[(Privileges, Rights)] = &[
     (Privileges::READ, Rights::MMAP_R.union(Rights::EVENT)),
     // Appending is a property of the open file, which a right cannot impose.
@@ -282,7 +284,9 @@ const CORRESPONDING: &[(Privileges, Rights)] = &[
     (Privileges::POLL, Rights::EVENT),
 ];
 
-/// The rights that correspond to the privileges of a policy or a contract.
+/// The rights that correspond to the privileges of a policy or a contract. It needs the
+/// feature `policy`.
+#[cfg(feature = "policy")]
 impl From<Privileges> for Rights {
     fn from(privileges: Privileges) -> Rights {
         let held = CORRESPONDING

@@ -7,7 +7,7 @@ use std::thread::{self, Scope};
 use serde::Serialize;
 
 use super::limits::{Limits, require};
-use super::{Aspect, Files, Item, Request, accounts, files, network};
+use super::{Aspect, Item, Request, accounts, files, network};
 use crate::channel::Channel;
 use crate::sys::names;
 use crate::{ENOTCAPABLE, Errno, Rights};
@@ -33,7 +33,7 @@ pub(super) struct Session {
     /// compared as: one that came without a port allows any.
     pub resolved: Vec<(Item, Aspect)>,
     pub listing: accounts::Listing,
-    pub files: Option<Files>,
+    pub files: files::Chosen,
     log: (Option<CString>, i32, i32),
 }
 
@@ -119,7 +119,7 @@ impl Session {
             (Service::Users | Service::Groups, Request::Accounts(command, query)) => {
                 accounts::answer(self, &command, &query)
             }
-            (Service::Files, Request::Files(request)) => files::answer(self, request),
+            (Service::Files, Request::Files(request)) => files::answer(self, request, fd),
             (Service::Log, Request::OpenLog(identity, options, facility)) => {
                 self.log = (identity, options, facility);
                 Answer::value(())

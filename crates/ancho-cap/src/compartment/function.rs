@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::inside::FUNCTION;
+use super::panics::{self, LONGEST_PANIC, PANIC, REPLY};
 use super::{Channel, Error, Inside, Options, Sandbox};
 use crate::sys::process;
 use crate::{Errno, Rights};
@@ -72,8 +73,11 @@ where
         } else {
             self.in_process_of_its_own(options)
         };
+        let mut sandbox = sandbox.map_err(Error::Start)?;
+        sandbox.channel().longest = options.longest.saturating_add(1).max(LONGEST_PANIC);
         Ok(Compartment {
-            sandbox: sandbox.map_err(Error::Start)?,
+            sandbox,
+            longest: options.longest,
             types: PhantomData,
         })
     }
@@ -98,14 +102,15 @@ where
     }
 
     fn on_thread(&'static self, options: &Options<'_>) -> Result<Sandbox, Errno> {
-        let (channel, host) = Channel::pair()?;
+        let (channel, mut host) = Channel::pair()?;
+        host.longest = usize::MAX;
         let mut descriptors = BTreeMap::new();
         for (name, fd, _) in &options.descriptors {
             descriptors.insert(name.clone(), rustix::io::fcntl_dupfd_cloexec(fd, 0)?);
         }
         let thread = std::thread::Builder::new().name(self.name.to_owned());
         thread
-            .spawn(move || self.serve(&mut Inside { host, descriptors }))
+            .spawn(move || self.serve(&host, descriptors))
             .map_err(|_| Errno::AGAIN)?;
         Ok(Sandbox::over(channel, options))
     }
@@ -119,27 +124,34 @@ where
         // SAFETY: this runs before `main`, in a program that its host has just started.
         #[allow(unsafe_code)]
         let inside = unsafe { Inside::take_confining(true) };
-        let served = inside.and_then(|mut inside| {
+        let served = inside.and_then(|inside| {
             // The channel stays open until the end, so that the host learns the true status.
-            let served = catch_unwind(AssertUnwindSafe(|| self.serve(&mut inside)));
-            std::mem::forget(inside);
-            served.unwrap_or_else(|_| std::process::abort())
+            let host = Box::leak(Box::new(inside.host));
+            host.longest = usize::MAX;
+            panics::send_if_aborting(host);
+            self.serve(host, inside.descriptors)
         });
         process::exit(if served == Err(Errno::PIPE) { 0 } else { 125 })
     }
 
-    fn serve(&self, Inside { host, descriptors }: &mut Inside) -> Result<(), Errno> {
-        host.longest = usize::MAX;
+    fn serve(&self, host: &Channel, named: BTreeMap<String, OwnedFd>) -> Result<(), Errno> {
         let mut context = Context {
-            named: std::mem::take(descriptors),
+            named,
             ..Context::default()
         };
         loop {
             let message = host.receive()?;
             context.received = message.descriptors;
             let request = postcard::from_bytes(&message.bytes).map_err(|_| Errno::BADMSG)?;
-            let reply = postcard::to_stdvec(&(self.function)(request, &mut context))
-                .map_err(|_| Errno::BADMSG)?;
+            let reply = match catch_unwind(AssertUnwindSafe(|| {
+                (self.function)(request, &mut context)
+            })) {
+                Ok(reply) => postcard::to_extend(&reply, vec![REPLY]).map_err(|_| Errno::BADMSG)?,
+                Err(payload) => {
+                    panics::send(host, &*payload);
+                    return Err(Errno::CANCELED);
+                }
+            };
             context.received.clear();
             let attached = std::mem::take(&mut context.attached);
             let attached = attached.iter().map(|fd| (fd.as_fd(), Rights::all()));
@@ -152,6 +164,8 @@ where
 #[derive(Debug)]
 pub struct Compartment<Request, Reply> {
     sandbox: Sandbox,
+    /// The most bytes in a reply.
+    longest: usize,
     types: PhantomData<fn(Request) -> Reply>,
 }
 
@@ -173,11 +187,20 @@ impl<Request: Serialize, Reply: DeserializeOwned> Compartment<Request, Reply> {
     ) -> Result<(Reply, Vec<OwnedFd>), Error> {
         let request = postcard::to_stdvec(request).map_err(|_| Error::Channel(Errno::INVAL))?;
         let answer = self.sandbox.call(&request, descriptors)?;
-        if let Ok((reply, [])) = postcard::take_from_bytes(&answer.bytes) {
-            return Ok((reply, answer.descriptors));
-        }
+        let error = match answer.bytes.split_first() {
+            Some((&REPLY, bytes)) if bytes.len() <= self.longest => {
+                match postcard::take_from_bytes(bytes) {
+                    Ok((reply, [])) => return Ok((reply, answer.descriptors)),
+                    _ => Error::Malformed,
+                }
+            }
+            Some((&PANIC, text)) if text.len() < LONGEST_PANIC => {
+                Error::Panicked(String::from_utf8_lossy(text).into_owned())
+            }
+            _ => Error::Malformed,
+        };
         self.sandbox.destroy();
-        Err(Error::Malformed)
+        Err(error)
     }
 
     /// The process's id, while there is one.

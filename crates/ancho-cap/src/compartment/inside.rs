@@ -1,12 +1,15 @@
 //! A compartment's view of its host.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::str::FromStr;
 
 use rustix::stdio::{stderr, stdin, stdout};
 
 use super::Channel;
 use crate::installed::Installed;
+use crate::sys::fork::Parent;
 use crate::sys::{file, process};
 use crate::{Errno, Rights, confine};
 
@@ -14,6 +17,10 @@ use crate::{Errno, Rights, confine};
 pub(super) const DESCRIPTORS: &str = "ANCHO_COMPARTMENT";
 /// The variable that names the function to serve.
 pub(super) const FUNCTION: &str = "ANCHO_COMPARTMENT_FUNCTION";
+/// The variable that gives a function's limit on memory.
+pub(super) const MEMORY: &str = "ANCHO_COMPARTMENT_MEMORY";
+/// The variable that gives the number of the host's standard error, for a function's monitor.
+pub(super) const TRACE: &str = "ANCHO_COMPARTMENT_TRACE";
 /// The number of the channel to the host.
 pub(super) const CHANNEL: i32 = 3;
 const STREAMS: [BorrowedFd<'static>; 3] = [stdin(), stdout(), stderr()];
@@ -62,6 +69,13 @@ impl Inside {
         // SAFETY: the numbers are those that the host gave, which the caller vouches for.
         let take = |number| unsafe { file::take_inherited(number) };
         let host = take(CHANNEL)?.into();
+        if let (true, Some(number)) = (confining, number_in(TRACE)?) {
+            // The function itself is not left with this stream.
+            let (trace, mut installed) = (take(number)?, Installed::get());
+            if !installed.is_monitored() {
+                installed.start_monitor(Parent::Init, Some(trace.as_fd()))?;
+            }
+        }
         let mut descriptors = BTreeMap::new();
         for line in list.lines() {
             let (number, rights, name) = parse(line).ok_or(Errno::INVAL)?;
@@ -79,10 +93,15 @@ impl Inside {
             descriptors.insert(name.to_owned(), fd);
         }
         if confining {
-            Installed::get().enter(true)?;
+            Installed::get().enter_compartment(number_in(MEMORY)?)?;
         }
         Ok(Inside { host, descriptors })
     }
+}
+
+fn number_in<T: FromStr>(variable: &str) -> Result<Option<T>, Errno> {
+    let parse = |text: OsString| text.to_string_lossy().parse().map_err(|_| Errno::INVAL);
+    process::trusted_variable(variable).map(parse).transpose()
 }
 
 fn keep_and_copy(fd: OwnedFd) -> Result<OwnedFd, Errno> {

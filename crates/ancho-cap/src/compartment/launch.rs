@@ -60,7 +60,7 @@ fn confine(exec: &Exec<'_>, layout: &Layout<'_>, installed: &mut Installed) -> R
     for (number, (_, rights)) in layout.slots.iter().enumerate() {
         installed.apply(exec.descriptor(number), &(*rights).into())?;
     }
-    installed.enter(true)
+    installed.enter_compartment(layout.memory)
 }
 
 impl Process {

@@ -6,7 +6,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use rustix::fs::{self, MemfdFlags, Mode, OFlags};
 
 use super::Options;
-use super::inside::{CHANNEL, DESCRIPTORS};
+use super::inside::{CHANNEL, DESCRIPTORS, MEMORY, TRACE};
 use crate::sys::process;
 use crate::{Errno, Rights, monitor};
 
@@ -20,6 +20,7 @@ const INHERITED: [&str; 3] = ["LD_LIBRARY_PATH", "ANCHO_CAP_TRACE", "RUST_BACKTR
 pub(super) struct Layout<'a> {
     pub slots: Vec<(BorrowedFd<'a>, Rights)>,
     pub environment: Vec<(OsString, OsString)>,
+    pub memory: Option<u64>,
 }
 
 impl<'a> Layout<'a> {
@@ -49,9 +50,23 @@ impl<'a> Layout<'a> {
         let mut layout = Layout {
             slots,
             environment: inherited.collect(),
+            memory: options.memory,
         };
         layout.environment.push((DESCRIPTORS.into(), list.into()));
         Ok(layout)
+    }
+
+    /// Adds what a program needs that starts its own monitor and confines itself.
+    pub fn confine_itself(&mut self) {
+        if let Some(bytes) = self.memory {
+            self.environment
+                .push((MEMORY.into(), bytes.to_string().into()));
+        }
+        if monitor::is_trace_wanted() {
+            self.environment
+                .push((TRACE.into(), self.slots.len().to_string().into()));
+            self.slots.push((rustix::stdio::stderr(), Rights::all()));
+        }
     }
 
     /// Lets the loader find libraries beneath `directory`, before it looks anywhere else.
@@ -71,10 +86,12 @@ impl<'a> Layout<'a> {
 
 /// Stands in for a stream that is not given: it is at its end, and takes writes unseen.
 pub(super) fn nowhere() -> Result<OwnedFd, Errno> {
-    let null = fs::open("/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty());
     // Root could change the mode of the real one.
-    if null.is_ok() && !rustix::process::geteuid().is_root() {
-        return null;
+    if !crate::is_sandboxed()
+        && !rustix::process::geteuid().is_root()
+        && let Ok(null) = fs::open("/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())
+    {
+        return Ok(null);
     }
     fs::memfd_create("nowhere", MemfdFlags::CLOEXEC)
 }

@@ -20,6 +20,7 @@ mod inside;
 mod launch;
 mod layout;
 mod options;
+mod panics;
 mod sandbox;
 
 use std::process::ExitStatus;
@@ -42,6 +43,9 @@ pub enum Error {
     /// It exited or crashed. The status is missing if something else has waited for it.
     #[error("the compartment ended without answering{}", .0.map(|status| format!(" ({status})")).unwrap_or_default())]
     Ended(Option<ExitStatus>),
+    /// Its function panicked with this message, which is only the compartment's word.
+    #[error("the compartment panicked: {}", .0.escape_debug())]
+    Panicked(String),
     /// It took too long.
     #[error("the compartment did not answer in time")]
     TimedOut,

@@ -20,6 +20,7 @@ pub struct Options<'a> {
     pub(super) libraries: Vec<BorrowedFd<'a>>,
     pub(super) timeout: Option<Duration>,
     pub(super) longest: usize,
+    pub(super) memory: Option<u64>,
     pub(super) in_process: bool,
 }
 
@@ -30,13 +31,14 @@ impl Default for Options<'_> {
 }
 
 impl<'a> Options<'a> {
-    /// No descriptors, no time limit, and answers of up to [`LONGEST`] bytes.
+    /// No descriptors, no limit on time or memory, and answers of up to [`LONGEST`] bytes.
     pub fn new() -> Options<'a> {
         Options {
             descriptors: Vec::new(),
             libraries: Vec::new(),
             timeout: None,
             longest: LONGEST,
+            memory: None,
             in_process: !is_isolation_enabled(),
         }
     }
@@ -68,6 +70,14 @@ impl<'a> Options<'a> {
     #[must_use]
     pub fn longest_answer(mut self, bytes: usize) -> Options<'a> {
         self.longest = bytes;
+        self
+    }
+
+    /// Limits the compartment's address space to this many bytes, its code and stacks included. So
+    /// that it cannot get more, it cannot start a process or call `memfd_create`.
+    #[must_use]
+    pub fn memory(mut self, bytes: u64) -> Options<'a> {
+        self.memory = Some(bytes);
         self
     }
 

@@ -44,6 +44,7 @@ impl Sandbox {
         let mut layout = Layout::new(options, theirs.as_fd(), nowhere.as_fd())?;
         let confiner = if let Some(variables) = trusted {
             layout.environment.extend(variables);
+            layout.confine_itself();
             Confiner::Program
         } else {
             for directory in options.libraries.iter().rev() {

@@ -1,8 +1,8 @@
-//! The seccomp filters. A confined process has up to four kinds, stacked in this order:
+//! The seccomp filters. A confined process has up to four kinds:
 //!
 //! 1. [`listener`], through which the monitor adds descriptors.
-//! 2. [`watch`], which shows the monitor every use of a descriptor but plain reads and writes.
-//! 3. A [`guard`] for each number whose reads or writes have been limited.
+//! 2. [`watch`], which shows the monitor the calls that copy, close or look beneath a descriptor.
+//! 3. [`guards`], which show it the other calls that a descriptor's limit may refuse.
 //! 4. [`mode::filter`], which closes the global namespaces.
 //!
 //! Where no monitor can run, [`standalone`] takes the place of the first three.
@@ -59,15 +59,18 @@ const EVASIONS: &[Rule<'static>] = &[
     rule!(ioctl, [Condition::is(1, 0xc018_9436)], Action::Refuse(Errno::OPNOTSUPP)),
 ];
 
-/// Cases of the monitor's calls that need no right, or are left to a guard.
+/// Cases in which the monitor must see a call, or need not, against the call's kind.
 #[rustfmt::skip]
-const UNWATCHED: &[Rule<'static>] = &[
+const EXCEPTIONS: &[Rule<'static>] = &[
+    rule!(sendto, [Condition::not_null(4)], Action::Trace),
+    rule!(getsockopt, [Condition::is(1, libc::IPPROTO_SCTP as u32)], Action::Trace),
+    rule!(getsockopt, [Condition::is(1, libc::IPPROTO_TCP as u32), Condition::is(2, libc::TCP_ZEROCOPY_RECEIVE as u32)], Action::Trace),
+    rule!(prctl, [Condition::is(0, libc::PR_SET_SECCOMP as u32)], Action::Trace),
     rule!(mmap, [Condition::has_any(3, libc::MAP_ANONYMOUS as u32)], Action::Allow),
     rule!(mprotect, [EXECUTABLE.negated()], Action::Allow),
     rule!(pkey_mprotect, [EXECUTABLE.negated()], Action::Allow),
     rule!(fcntl, [Condition::is(1, libc::F_GETFD as u32)], Action::Allow),
     rule!(fcntl, [Condition::is(1, libc::F_SETFD as u32)], Action::Allow),
-    rule!(sendto, [Condition::not_null(4).negated()], Action::Allow),
     rule!(clone, [Condition::has_any(0, THREAD)], Action::Allow),
     rule!(prctl, [Condition::is(0, REQUEST).negated()], Action::Allow),
 ];
@@ -84,14 +87,33 @@ pub(crate) fn listener() -> Filter {
     Filter::compile(&[DELIVER], Action::Allow)
 }
 
-/// Shows the monitor the calls that it decides.
-pub(crate) fn watch() -> Filter {
-    of_every_call([EVASIONS, UNWATCHED].concat(), |call| {
-        match calls::kind(call) {
-            Kind::Free | Kind::Guarded(_) | Kind::Personal | Kind::Global => Action::Allow,
-            Kind::Absent => Action::Refuse(Errno::NOSYS),
-            _ => Action::Trace,
+/// Whether the call would take descriptors out of sight, and is refused with `ENOTCAPABLE`.
+pub(crate) fn is_evasion(call: Sysno, args: &[u64; 6]) -> bool {
+    EVASIONS
+        .iter()
+        .any(|rule| rule.action == NOT_CAPABLE && matches(rule, call, args))
+}
+
+/// Shows the monitor the calls that it always decides. With `tracing`, the monitor refuses in the
+/// kernel's place.
+pub(crate) fn watch(tracing: bool) -> Filter {
+    let mut cases = [EVASIONS, EXCEPTIONS].concat();
+    for case in &mut cases {
+        if tracing && case.action == NOT_CAPABLE {
+            case.action = Action::Trace;
         }
+    }
+    of_every_call(cases, |call| match calls::kind(call) {
+        Kind::Handled(_) | Kind::Mediated(_) | Kind::GlobalUsing(_) | Kind::GlobalHandled => {
+            Action::Trace
+        }
+        Kind::Absent => Action::Refuse(Errno::NOSYS),
+        Kind::Free
+        | Kind::Uses(_)
+        | Kind::UsesSome(_)
+        | Kind::Polls
+        | Kind::Personal
+        | Kind::Global => Action::Allow,
     })
 }
 
@@ -102,27 +124,35 @@ fn of_every_call(mut cases: Vec<Rule<'_>>, otherwise: impl Fn(Sysno) -> Action) 
     Filter::compile(&cases, Action::Refuse(Errno::NOSYS))
 }
 
-/// The guardable right that `call` needs on its first argument.
-pub(crate) fn guarded_right(call: Sysno) -> Option<Rights> {
-    match calls::kind(call) {
-        Kind::Guarded(right) => Some(right),
-        _ if call == Sysno::sendto => Some(Rights::WRITE),
-        _ => None,
-    }
-}
-
-/// Shows the monitor the calls that need one of `rights` on the descriptor `number`.
-pub(crate) fn guard(number: RawFd, rights: Rights) -> Filter {
-    let conditions = &[Condition::is(0, number as u32)];
-    let mut rules = Vec::new();
+/// Shows the monitor the calls that may need one of the rights `everywhere`, and those that may need
+/// one of the rights beside a number on that descriptor. Returns `None` if there is no such call.
+pub(crate) fn guards(everywhere: Rights, by_number: &[(RawFd, Rights)]) -> Option<Filter> {
+    let mut cases = Vec::new();
     for call in calls::known() {
-        if guarded_right(call).is_some_and(|right| rights.contains(right)) {
-            rules.push(Rule {
-                call,
-                conditions,
-                action: Action::Trace,
-            });
+        let needs = match calls::kind(call) {
+            Kind::Uses(needs) | Kind::UsesSome(needs) => needs,
+            Kind::Polls if everywhere.contains(Rights::EVENT) => &[(0, Rights::EVENT)],
+            _ => continue,
+        };
+        for (index, needed) in needs {
+            if needed.intersects(everywhere) {
+                cases.push((call, None));
+            }
+            for (number, _) in by_number
+                .iter()
+                .filter(|(_, rights)| needed.intersects(*rights))
+            {
+                cases.push((call, Some(Condition::is(*index, *number as u32))));
+            }
         }
     }
-    Filter::compile(&rules, Action::Allow)
+    let mut rules = Vec::new();
+    for (call, condition) in &cases {
+        rules.push(Rule {
+            call: *call,
+            conditions: condition.as_slice(),
+            action: Action::Trace,
+        });
+    }
+    (!rules.is_empty()).then(|| Filter::compile(&rules, Action::Allow))
 }

@@ -133,7 +133,20 @@ pub(super) fn compile(first: &[Rule<'_>], from: Action, to: Action) -> Filter {
     of_every_call(rules, |call| adapt(ordinarily(call)))
 }
 
+/// The ways around `RLIMIT_AS`: raising it, starting another process, and a file in memory.
+#[rustfmt::skip]
+const MORE_MEMORY: &[Rule<'static>] = &[
+    rule!(setrlimit, [is(0, libc::RLIMIT_AS as i32)], Action::Refuse(Errno::PERM)),
+    rule!(prlimit64, [is(1, libc::RLIMIT_AS as i32), Condition::not_null(2)], Action::Refuse(Errno::PERM)),
+    rule!(clone, [Condition::has_any(0, super::THREAD).negated()], Action::Refuse(Errno::NOMEM)),
+    rule!(fork, [], Action::Refuse(Errno::NOMEM)),
+    rule!(vfork, [], Action::Refuse(Errno::NOMEM)),
+    rule!(memfd_create, [], Action::Refuse(Errno::NOMEM)),
+];
+
 /// The filter for a monitored process. With `tracing`, the monitor refuses in the kernel's place.
-pub(crate) fn filter(tracing: bool) -> Filter {
-    compile(&[], CLOSED, if tracing { Action::Trace } else { CLOSED })
+/// With `bounded`, the process is held to its `RLIMIT_AS`.
+pub(crate) fn filter(tracing: bool, bounded: bool) -> Filter {
+    let first = if bounded { MORE_MEMORY } else { &[] };
+    compile(first, CLOSED, if tracing { Action::Trace } else { CLOSED })
 }

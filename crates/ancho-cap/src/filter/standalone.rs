@@ -101,6 +101,12 @@ impl Cases {
             &[no_pointer(1)],
             rights.contains(Rights::FUTIMES),
         );
+        self.decide(
+            Sysno::timerfd_settime,
+            0,
+            &[no_pointer(3)],
+            rights.contains(Rights::WRITE),
+        );
         self.decide(Sysno::mmap, 4, &maps(libc::MAP_ANONYMOUS), true);
         self.need(Sysno::mmap, 4, &maps(libc::MAP_SHARED), Rights::MMAP_W);
         self.need(Sysno::mmap, 4, &[EXECUTABLE], Rights::MMAP_X);
@@ -111,6 +117,7 @@ impl Cases {
 
 /// Holds `number` to `limit` for the rest of the process's life, and keeps it from being copied.
 pub(crate) fn limit(number: RawFd, limit: &Limit) -> Filter {
+    const POLLS_SOME: &[Condition] = &[Condition::has_any(0, u32::MAX)];
     let rights = limit.rights();
     let mut cases = Cases {
         number: number as u32,
@@ -122,17 +129,6 @@ pub(crate) fn limit(number: RawFd, limit: &Limit) -> Filter {
     let mut rules = EVASIONS.to_vec();
     // Nothing can see which descriptors these name.
     rules.extend([Sysno::sendmsg, Sysno::sendmmsg].map(|call| always(call, NOT_CAPABLE)));
-    // With a first argument of zero the polling calls only sleep.
-    let conditions = &[Condition::has_any(0, u32::MAX)];
-    if !rights.contains(Rights::EVENT) {
-        for call in [Sysno::poll, Sysno::ppoll, Sysno::select, Sysno::pselect6] {
-            rules.push(Rule {
-                call,
-                conditions,
-                action: NOT_CAPABLE,
-            });
-        }
-    }
     // Nothing can see which file a mapping is of.
     if rights.contains(Rights::MMAP_R) && !rights.contains(Rights::MMAP_X) {
         rules.push(rule!(mprotect, [EXECUTABLE], NOT_CAPABLE));
@@ -140,8 +136,14 @@ pub(crate) fn limit(number: RawFd, limit: &Limit) -> Filter {
     }
     for call in calls::known() {
         match calls::kind(call) {
-            Kind::Guarded(needed) => cases.need(call, 0, &[], needed),
+            // With a first argument of zero these only sleep.
+            Kind::Polls if !rights.contains(Rights::EVENT) => rules.push(Rule {
+                call,
+                conditions: POLLS_SOME,
+                action: NOT_CAPABLE,
+            }),
             Kind::Uses(needs)
+            | Kind::UsesSome(needs)
             | Kind::GlobalUsing(needs)
             | Kind::Handled(needs)
             | Kind::Mediated(needs) => {
@@ -150,7 +152,7 @@ pub(crate) fn limit(number: RawFd, limit: &Limit) -> Filter {
                 }
             }
             Kind::Absent => rules.push(always(call, Action::Refuse(Errno::NOSYS))),
-            Kind::Free | Kind::Personal | Kind::Global | Kind::GlobalHandled => {}
+            Kind::Free | Kind::Polls | Kind::Personal | Kind::Global | Kind::GlobalHandled => {}
         }
     }
     for (call, conditions, action) in &cases.list {

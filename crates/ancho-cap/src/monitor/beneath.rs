@@ -18,6 +18,8 @@ pub(super) struct PathAt {
     follows: bool,
     /// Whether the call is about the descriptor itself.
     itself: bool,
+    /// `IN_ROOT` if the directory is the root, and the path an absolute one.
+    resolve: ResolveFlags,
 }
 
 impl Caller<'_> {
@@ -45,8 +47,20 @@ impl Caller<'_> {
         let itself = may_be_empty && path.is_empty();
         self.require(index, rights | when(!itself, Rights::LOOKUP))?;
         let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
+        // Outside capability mode, a call with two paths may have only one that is confined.
+        let (directory, resolve) = if !self.is_confined(index) && path.as_bytes().starts_with(b"/")
+        {
+            let root = format!("{}/root", self.thread);
+            (
+                self.resources.procfs.open(&root, OFlags::PATH)?,
+                ResolveFlags::IN_ROOT,
+            )
+        } else {
+            (self.reference(self.int(index))?, ResolveFlags::empty())
+        };
         Ok(PathAt {
-            directory: self.reference(self.int(index))?,
+            directory,
+            resolve,
             path,
             follows,
             itself,
@@ -93,7 +107,13 @@ pub(super) fn open_existing(
 impl PathAt {
     pub fn open(&self, flags: OFlags, mode: Mode, resolve: ResolveFlags) -> Result<OwnedFd, Errno> {
         let path = self.path.as_bytes();
-        open(self.directory.as_fd(), path, flags, mode, resolve)
+        open(
+            self.directory.as_fd(),
+            path,
+            flags,
+            mode,
+            resolve | self.resolve,
+        )
     }
 
     /// The file that is named.
@@ -103,7 +123,7 @@ impl PathAt {
         }
         let mut flags = OFlags::PATH;
         flags.set(OFlags::NOFOLLOW, !self.follows);
-        open_existing(self.directory.as_fd(), self.path.as_bytes(), flags)
+        self.open(flags, Mode::empty(), ResolveFlags::empty())
     }
 
     /// The directory that holds the last name, and that name, for a call that does not follow it.
@@ -118,7 +138,15 @@ impl PathAt {
             .rposition(|byte| *byte == b'/')
             .map_or(0, |slash| slash + 1);
         let flags = OFlags::PATH | OFlags::DIRECTORY;
-        let folder = |path| open_existing(self.directory.as_fd(), path, flags);
+        let folder = |path| {
+            open(
+                self.directory.as_fd(),
+                path,
+                flags,
+                Mode::empty(),
+                self.resolve,
+            )
+        };
         if matches!(&path[start..end], b"" | b"..") {
             folder(path)?;
         }

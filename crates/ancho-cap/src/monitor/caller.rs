@@ -1,32 +1,30 @@
 //! What a handler knows of the call that it decides.
 
-use std::cell::Cell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ffi::CString;
 use std::ops::Range;
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{OwnedFd, RawFd};
+use std::rc::Rc;
 
+use ancho_sys::Sysno;
 use ancho_sys::notify::Listener;
 use ancho_sys::ptrace::Tracee;
-use ancho_sys::{Sysno, remote_memory};
-use rustix::fs::OFlags;
-use rustix::process::PidfdGetfdFlags;
 
-use super::borrowing::{self, Loan, MUST_BORROW};
 use super::identity::{self, Assumed};
 use super::loader::Libraries;
 use super::mappings::Unexecutable;
 use super::procfs::Procfs;
-use super::table::{self, Table};
+use super::remote::{CopySocket, Remote};
+use super::stops::Stops;
+use super::table::Table;
 use super::verdict::Verdict;
-use crate::calls::GUARDABLE;
-use crate::sys::file;
 use crate::{ENOTCAPABLE, Errno, Limit, Rights};
 
 /// What the monitor itself holds.
 pub(crate) struct Resources {
     /// The seccomp listener, through which descriptors are added to a process.
     pub listener: Option<Listener>,
+    pub stops: Stops,
     pub procfs: Procfs,
     pub libraries: Libraries,
     /// Where refusals are printed.
@@ -45,6 +43,11 @@ pub(crate) struct Process {
     /// Where the dynamic loader is, in a program started in capability mode.
     pub loader: Option<Range<u64>>,
     pub unexecutable: Unexecutable,
+    /// The monitor's socket, if the process has asked to keep one.
+    pub kept_socket: Option<Rc<CopySocket>>,
+    /// Copies of descriptors that it may no longer be able to send. Each goes before its number is
+    /// closed.
+    pub kept_copies: BTreeMap<RawFd, Rc<OwnedFd>>,
 }
 
 /// Which of a process's threads is changing it, and which wait for that to end.
@@ -68,10 +71,8 @@ pub(crate) struct Notes {
     pub program: Option<(u64, u64)>,
     /// Whether the kernel may hold a `poll` for it to restart.
     pub polled: bool,
-    /// The descriptor that it is about to lend.
-    pub loan: Option<Loan>,
-    /// The descriptors that it has lent for the call that it is making.
-    pub borrowed: Vec<(RawFd, OwnedFd)>,
+    /// Whether the next filter that it installs is that of capability mode.
+    pub is_entering: bool,
 }
 
 pub(crate) struct Caller<'a> {
@@ -86,8 +87,7 @@ pub(crate) struct Caller<'a> {
     pub others: &'a HashMap<i32, (Process, Turns)>,
     pub notes: &'a mut Notes,
     pub resources: &'a Resources,
-    /// The descriptor that the handler could not go on without.
-    pub wanted: Cell<RawFd>,
+    pub remote: Remote<'a>,
 }
 
 impl Caller<'_> {
@@ -124,7 +124,7 @@ impl Caller<'_> {
     pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
         let mut bytes = vec![0; length];
         if length > 0 {
-            remote_memory::read(self.thread, address, &mut bytes)?;
+            self.remote.read(address, &mut bytes)?;
         }
         Ok(bytes)
     }
@@ -137,74 +137,12 @@ impl Caller<'_> {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
-        Tracee::numbered(self.thread).write_memory(address, bytes)
+        self.remote.write(address, bytes)
     }
 
     /// The string that an argument points to.
     pub fn string(&self, index: usize) -> Result<CString, Errno> {
-        let bytes =
-            remote_memory::read_string(self.thread, self.args[index], libc::PATH_MAX as usize)?;
-        CString::new(bytes).map_err(|_| Errno::INVAL)
-    }
-
-    /// The caller's open file with this number. A handler must have no effect before it asks, for
-    /// the call may have to start again.
-    pub fn copy(&self, number: RawFd) -> Result<OwnedFd, Errno> {
-        match self.take(number) {
-            Err(Errno::PERM | Errno::NOSYS) if self.resources.listener.is_some() => {}
-            result => return result,
-        }
-        if let Err(errno) = self.reference(number) {
-            return Err(if errno == Errno::BADF {
-                errno
-            } else {
-                Errno::PERM
-            });
-        }
-        let Some((_, file)) = self.notes.borrowed.iter().find(|(lent, _)| *lent == number) else {
-            self.wanted.set(number);
-            return Err(MUST_BORROW);
-        };
-        if !borrowing::is_same(self, number, file)? {
-            return Err(Errno::ACCESS);
-        }
-        rustix::io::dup(file)
-    }
-
-    /// The caller's open file with this number, by `pidfd_getfd`.
-    fn take(&self, number: RawFd) -> Result<OwnedFd, Errno> {
-        if number < 0 {
-            return Err(Errno::BADF);
-        }
-        let pidfd = file::open_pidfd(self.thread, self.pid)?;
-        rustix::process::pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty())
-    }
-
-    /// The file of a descriptor or of `AT_FDCWD`, for looking at or beneath. This needs no help from
-    /// the caller where `pidfd_getfd` is refused.
-    pub fn reference(&self, number: RawFd) -> Result<OwnedFd, Errno> {
-        let path = if number == libc::AT_FDCWD {
-            format!("{}/cwd", self.thread)
-        } else {
-            match self.take(number) {
-                Err(Errno::PERM | Errno::NOSYS) => format!("{}/fd/{number}", self.thread),
-                result => return result,
-            }
-        };
-        match self.resources.procfs.open(&path, OFlags::PATH) {
-            Err(Errno::NOENT) => Err(Errno::BADF),
-            result => result,
-        }
-    }
-
-    /// The guardable rights that the kernel would honour on a descriptor.
-    pub fn exposure(&self, number: RawFd) -> Rights {
-        match self.process.table.get(number) {
-            Some(entry) => entry.exposure,
-            None => self
-                .take(number)
-                .map_or(GUARDABLE, |file| table::exposure(file.as_fd())),
-        }
+        CString::new(self.remote.read_path(self.args[index])?).map_err(|_| Errno::INVAL)
     }
 
     /// Gives the monitor the caller's ids, capabilities and umask until the result is dropped.

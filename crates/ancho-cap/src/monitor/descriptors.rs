@@ -1,11 +1,13 @@
 //! Calls on descriptors whose rights depend on their arguments.
 
+use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, RawFd};
 
 use ancho_sys::Sysno;
-use rustix::fs::{FileType, XattrFlags};
+use rustix::fs::XattrFlags;
 
-use super::procfs::{Procfs, link_to};
+use super::caller::Process;
+use super::procfs::link_to;
 use super::table::Entry;
 use super::verdict::Change;
 use super::{Caller, Verdict};
@@ -15,6 +17,7 @@ use crate::{ECAPMODE, ENOTCAPABLE, Errno, Fcntls, Rights};
 
 pub(crate) fn close(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let number = caller.int(0);
+    give_up_kept(caller, number..=number);
     if !caller.threaded {
         // `close` frees the number even when it fails, and no other thread can use it meanwhile.
         caller.process.table.set(number, None);
@@ -27,7 +30,19 @@ pub(crate) fn close_range(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if caller.int(2) != 0 || first > last {
         return Ok(Verdict::Proceed);
     }
+    give_up_kept(caller, first..=last);
     Ok(closing(caller.process.table.numbers(first..=last)))
+}
+
+/// Forgets what the monitor keeps for the numbers that the call may close.
+fn give_up_kept(caller: &mut Caller<'_>, closed: RangeInclusive<RawFd>) {
+    let Process {
+        kept_socket,
+        kept_copies,
+        ..
+    } = caller.process;
+    kept_socket.take_if(|socket| closed.contains(&socket.number));
+    kept_copies.retain(|number, _| !closed.contains(number));
 }
 
 fn closing(limited: Vec<i32>) -> Verdict {
@@ -40,13 +55,17 @@ fn closing(limited: Vec<i32>) -> Verdict {
 
 pub(crate) fn duplicate(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let targeted = matches!(caller.call, Sysno::dup2 | Sysno::dup3);
+    if targeted {
+        give_up_kept(caller, caller.int(1)..=caller.int(1));
+    }
     let source = caller.process.table.get(caller.int(0));
     let matters = source.is_some() || targeted && caller.is_limited(1);
     if !matters || targeted && caller.int(0) == caller.int(1) {
         return Ok(Verdict::Proceed);
     }
     Ok(Verdict::Change(Change::Arrive(
-        source.and_then(Entry::copied),
+        source.cloned(),
+        caller.args,
     )))
 }
 
@@ -96,16 +115,6 @@ fn signalling(caller: &Caller<'_>) -> Verdict {
     Verdict::Proceed
 }
 
-/// A terminal that is asked for signals sends them to its foreground process group.
-pub(super) fn check_signalling(procfs: &Procfs, thread: i32, number: RawFd) -> Result<(), Errno> {
-    let stat = procfs.stat(&format!("{thread}/fd/{number}"));
-    match stat.map(|stat| FileType::from_raw_mode(stat.st_mode)) {
-        Ok(FileType::CharacterDevice) => Err(ECAPMODE),
-        Err(Errno::NOENT) => Err(Errno::BADF),
-        other => other.map(drop),
-    }
-}
-
 pub(crate) fn ioctl(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let command = caller.args[1] as u32;
     if FLAG_IOCTLS.contains(&command) {
@@ -118,8 +127,8 @@ pub(crate) fn ioctl(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return Ok(signalling(caller));
     }
     if command == libc::TIOCGPTPEER as u32 && caller.is_limited(0) {
-        let entry = Entry::arriving(caller.limit(0).clone(), Rights::READ | Rights::WRITE);
-        return Ok(Verdict::Change(Change::Arrive(entry)));
+        let entry = Entry::new(caller.limit(0).clone(), Rights::READ | Rights::WRITE);
+        return Ok(Verdict::Change(Change::Arrive(entry, caller.args)));
     }
     Ok(Verdict::Proceed)
 }
@@ -156,6 +165,11 @@ pub(crate) fn copy(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         Sysno::sendfile => caller.allow(&[(0, Rights::WRITE), (1, Rights::READ | at(2))]),
         _ => caller.allow(&[(0, Rights::READ | at(1)), (2, Rights::WRITE | at(3))]),
     }
+}
+
+/// Asking for a timer's old value reads it.
+pub(crate) fn set_timer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    caller.allow(&[(0, Rights::WRITE | when(caller.args[3] != 0, Rights::READ))])
 }
 
 pub(crate) fn allocate(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {

@@ -2,34 +2,38 @@
 
 use ancho_sys::Sysno;
 
-use super::borrowing::{self, MUST_BORROW};
 use super::{Caller, Verdict, descriptors, execution, mappings, messages, named, opening, paths};
 use super::{readiness, report, requests, sockets, verdict};
 use crate::calls::{self, Kind};
 use crate::sys::child;
 use crate::{ECAPMODE, ENOTCAPABLE, Errno, filter};
 
-/// Decides a call. An `early` one has yet to pass the filters, and only its guard is stood in for.
-pub(super) fn decide(caller: &mut Caller<'_>, early: bool) -> Verdict {
-    let decision = match filter::guarded_right(caller.call) {
-        Some(right) if early => caller.allow(&[(0, right)]),
-        _ => by_kind(caller),
-    };
-    let decision = match decision {
-        Err(MUST_BORROW) => borrowing::ask(caller, caller.wanted.get()),
-        decision => {
-            if !early {
-                caller.notes.borrowed.clear();
-            }
-            decision
+/// Decides a call.
+pub(super) fn decide(caller: &mut Caller<'_>) -> Verdict {
+    let given = caller.args;
+    ignore_unused_directories(caller);
+    match by_kind(caller) {
+        Ok(Verdict::Proceed) if caller.args != given => Verdict::Rewrite(caller.call, caller.args),
+        Ok(verdict) => verdict,
+        Err(errno) => Verdict::Return(verdict::encode(Err(report::refusal(caller, errno)))),
+    }
+}
+
+/// Outside capability mode an absolute path needs no right on the directory beside it. The kernel
+/// is not given that directory, for the path could still become a relative one.
+fn ignore_unused_directories(caller: &mut Caller<'_>) {
+    if caller.process.sandboxed || caller.is_limited(0) && opening::stays_beneath(caller) {
+        return;
+    }
+    for index in calls::directories(caller.call) {
+        if caller.is_limited(index)
+            && caller
+                .read(caller.args[index + 1], 1)
+                .is_ok_and(|first| first == b"/")
+        {
+            caller.args[index] = libc::AT_FDCWD as u64;
         }
-    };
-    decision.unwrap_or_else(|errno| {
-        if errno == ECAPMODE || errno == ENOTCAPABLE {
-            report::refusal(caller, errno);
-        }
-        Verdict::Return(verdict::encode(Err(errno)))
-    })
+    }
 }
 
 fn by_kind(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
@@ -38,12 +42,16 @@ fn by_kind(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return Err(ECAPMODE);
     }
 
+    if filter::is_evasion(caller.call, &caller.args) {
+        return Err(ENOTCAPABLE);
+    }
     match calls::kind(caller.call) {
-        Kind::Guarded(right) => caller.allow(&[(0, right)]),
         Kind::Uses(needs) | Kind::GlobalUsing(needs) => caller.allow(needs),
-        Kind::Handled(_) | Kind::Mediated(_) | Kind::GlobalHandled => {
-            handler(caller.call).ok_or(Errno::NOSYS)?(caller)
-        }
+        Kind::UsesSome(_)
+        | Kind::Polls
+        | Kind::Handled(_)
+        | Kind::Mediated(_)
+        | Kind::GlobalHandled => handler(caller.call).ok_or(Errno::NOSYS)?(caller),
         Kind::Personal | Kind::Free if sandboxed && !names_itself(caller) => Err(ECAPMODE),
         Kind::Personal | Kind::Free | Kind::Global => Ok(Verdict::Proceed),
         Kind::Absent => Err(Errno::NOSYS),
@@ -65,6 +73,7 @@ fn handler(call: Sysno) -> Option<Handler> {
         lseek => descriptors::seek,
         preadv2 | pwritev2 => descriptors::transfer_at,
         sendfile | splice | copy_file_range => descriptors::copy,
+        timerfd_settime => descriptors::set_timer,
         fallocate => descriptors::allocate,
         fgetxattr | fsetxattr | fremovexattr => descriptors::attribute,
         mmap => mappings::map,
@@ -79,7 +88,8 @@ fn handler(call: Sysno) -> Option<Handler> {
         sendmsg | sendmmsg => messages::send,
         recvmsg | recvmmsg => messages::receive,
         prctl => requests::answer,
-        clone | fork | vfork | seccomp => execution::alone,
+        clone | fork | vfork => execution::alone,
+        seccomp => execution::add_filter,
         umask | setuid | setgid | setreuid | setregid | setresuid | setresgid | setfsuid | setfsgid
         | setgroups | capset => execution::change_identity,
         execve | execveat => execution::execute,
@@ -126,7 +136,11 @@ mod tests {
             let kind = calls::kind(call);
             let handled = matches!(
                 kind,
-                Kind::Handled(_) | Kind::Mediated(_) | Kind::GlobalHandled
+                Kind::UsesSome(_)
+                    | Kind::Polls
+                    | Kind::Handled(_)
+                    | Kind::Mediated(_)
+                    | Kind::GlobalHandled
             );
             assert_eq!(handler(call).is_some(), handled, "{call}");
         }

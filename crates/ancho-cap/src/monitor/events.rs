@@ -1,19 +1,17 @@
 //! The monitor's loop, and the births and deaths of the threads that it traces.
 
 use std::collections::{HashMap, HashSet};
-use std::os::fd::{AsFd, OwnedFd};
-use std::time::Instant;
+use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
 
 use ancho_sys::Sysno;
-use ancho_sys::ptrace::{self, Stop, Tracee};
-use nix::sys::signal::Signal;
-use nix::sys::signalfd::{SfdFlags, SignalFd};
+use ancho_sys::ptrace::{Stop, Tracee};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::caller::{Notes, Process, Resources, Turns};
-use super::steps::{RESTART_UNLESS_HANDLED, State};
+use super::inject::At;
+use super::steps::State;
 use super::{execution, report};
-use crate::Errno;
 use crate::sys::{self, file};
 
 pub(super) struct Task {
@@ -21,6 +19,10 @@ pub(super) struct Task {
     pub state: State,
     /// Whether it runs without stopping at each call.
     pub free: bool,
+    /// Names its address space.
+    pub memory: u64,
+    /// When the `epoll_wait` that the monitor has restarted is to end.
+    pub epoll_deadline: Option<Instant>,
     pub notes: Notes,
 }
 
@@ -32,43 +34,48 @@ pub(super) struct Monitor {
     pub parked: HashSet<Tracee>,
     /// New threads that reported before their parents did, and stay stopped until then.
     unclaimed: HashMap<Tracee, Stop>,
-    /// Readable while `SIGCHLD` is pending, which each stop sends.
-    sigchld: SignalFd,
+    /// How many address spaces have been named.
+    memories: u64,
     /// Where `ancho inspect` connects.
     inspectors: Option<OwnedFd>,
 }
 
 impl Monitor {
-    pub fn new(resources: Resources) -> Result<Monitor, Errno> {
-        let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
-        let sigchld = SignalFd::with_flags(&Signal::SIGCHLD.into(), flags);
-        Ok(Monitor {
+    pub fn new(resources: Resources) -> Monitor {
+        Monitor {
             resources,
             tasks: HashMap::new(),
             processes: HashMap::new(),
             parked: HashSet::new(),
             unclaimed: HashMap::new(),
-            sigchld: sigchld.map_err(|errno| Errno::from_raw_os_error(errno as i32))?,
+            memories: 0,
             inspectors: report::listen().ok(),
-        })
+        }
     }
 
     /// Starts to follow the first process, whose threads have been seized.
     pub fn adopt(&mut self, pid: i32, threads: Vec<Tracee>) {
         self.processes.insert(pid, Default::default());
         for thread in threads {
-            self.add(thread, pid, true);
+            self.add(thread, pid, 0, true);
         }
     }
 
-    fn add(&mut self, thread: Tracee, pid: i32, free: bool) {
-        let (state, notes) = Default::default();
+    fn new_memory(&mut self) -> u64 {
+        self.memories += 1;
+        self.memories
+    }
+
+    fn add(&mut self, thread: Tracee, pid: i32, memory: u64, free: bool) {
+        let (state, epoll_deadline, notes) = Default::default();
         self.tasks.insert(
             thread,
             Task {
                 pid,
                 state,
                 free,
+                memory,
+                epoll_deadline,
                 notes,
             },
         );
@@ -79,9 +86,11 @@ impl Monitor {
 
     /// Serves until no traced thread is left. Should it fail, the kernel kills them all.
     pub fn run(mut self) {
-        while let Some(stops) = collect_stops() {
-            for (thread, stop) in stops {
-                self.on_stop(thread, stop);
+        while self.resources.stops.collect().is_ok() {
+            for _ in 0..self.resources.stops.count() {
+                if let Some((thread, stop)) = self.resources.stops.pop() {
+                    self.on_stop(thread, stop);
+                }
             }
             if self.tasks.is_empty() {
                 // Their parents were killed in the act, so nothing is known of them.
@@ -89,21 +98,18 @@ impl Monitor {
                     orphan.kill();
                 }
             }
-            while !self.sleep() {}
+            self.sleep();
         }
     }
 
-    /// Waits for something to happen, and tells whether that may be a stop.
-    fn sleep(&mut self) -> bool {
-        let own = [
-            Some(self.sigchld.as_fd()),
-            self.resources.listener.as_ref().map(AsFd::as_fd),
-            self.inspectors.as_ref().map(AsFd::as_fd),
-        ];
-        let mut watched = Vec::from(own.map(|fd| match fd {
-            Some(fd) => PollFd::from_borrowed_fd(fd, PollFlags::IN),
-            None => PollFd::new(&self.sigchld, PollFlags::empty()),
-        }));
+    /// Waits for a stop, unless one is queued, and serves whatever else has happened.
+    fn sleep(&mut self) {
+        let mut watched = vec![PollFd::new(&self.resources.stops, PollFlags::IN)];
+        watched.extend(
+            self.inspectors
+                .iter()
+                .map(|socket| PollFd::new(socket, PollFlags::IN)),
+        );
         // Each parked thread, with its part of `watched` and its deadline.
         let mut waiters = Vec::new();
         for thread in &self.parked {
@@ -114,7 +120,10 @@ impl Monitor {
             }
         }
         let soonest = waiters.iter().filter_map(|(.., deadline)| *deadline).min();
-        let left = soonest.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let mut left = soonest.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        if !self.resources.stops.is_idle() {
+            left = Some(Duration::ZERO);
+        }
         let timeout = left.and_then(|left| Timespec::try_from(left).ok());
         let _ = rustix::event::poll(&mut watched, timeout.as_ref());
 
@@ -125,16 +134,9 @@ impl Monitor {
                 self.wake(thread);
             }
         }
-        if ready[1].contains(PollFlags::IN) {
-            self.deliver();
-        } else if ready[1].contains(PollFlags::HUP) {
-            // The last thread is on its way out, which polling in a loop would only delay.
-            self.resources.listener = None;
-        }
-        if let Some(inspectors) = self.inspectors.as_ref().filter(|_| !ready[2].is_empty()) {
+        if let Some(inspectors) = self.inspectors.as_ref().filter(|_| !ready[1].is_empty()) {
             let _ = report::answer(inspectors, &self.processes);
         }
-        !ready[0].is_empty() && self.sigchld.read_signal().is_ok()
     }
 
     fn on_stop(&mut self, thread: Tracee, stop: Stop) {
@@ -153,8 +155,8 @@ impl Monitor {
         let pid = task.pid;
         task.free = false;
         match stop {
-            Stop::Seccomp => self.on_call(thread, false),
-            Stop::Syscall => self.on_edge(thread),
+            Stop::Seccomp => self.on_call(thread, At::Seccomp),
+            Stop::Syscall => self.on_syscall_stop(thread),
             Stop::Clone => self.on_clone(thread, pid),
             Stop::Exiting | Stop::Gone | Stop::Exec => self.on_death(thread, pid),
             Stop::Group => _ = thread.listen(),
@@ -164,35 +166,38 @@ impl Monitor {
         self.advance(pid);
     }
 
-    /// Tracing interrupts calls that an ignored signal would not, so make those start again.
-    fn on_signal(&mut self, thread: Tracee, signal: i32) {
-        if let Ok(registers) = thread.registers() {
-            let restartable = registers
-                .known_call()
-                .is_some_and(|call| !matches!(call, Sysno::close | Sysno::connect));
-            if restartable && registers.result() == -i64::from(libc::EINTR) {
-                let _ = thread.set_registers(&registers.returning(RESTART_UNLESS_HANDLED));
-            }
-        }
-        self.resume(thread, signal);
-    }
-
     fn on_clone(&mut self, parent: Tracee, pid: i32) {
-        if let Some(child) = parent.event_thread().ok().filter(|child| child.is_traced()) {
-            if sys::child::has_thread(pid, child.thread()) {
-                self.add(child, pid, false);
-            } else {
-                self.on_fork(parent, pid, child);
+        let mut memory = self.tasks[&parent].memory;
+        let shares_memory =
+            parent
+                .registers()
+                .is_ok_and(|registers| match registers.known_call() {
+                    Some(Sysno::clone) => registers.args()[0] & libc::CLONE_VM as u64 != 0,
+                    call => call != Some(Sysno::fork),
+                });
+        let child = parent.event_thread().ok().filter(|child| child.is_traced());
+        let mut state = State::Running;
+        match child {
+            Some(child) if sys::child::has_thread(pid, child.thread()) => {
+                self.add(child, pid, memory, false)
             }
-            if let Some(stop) = self.unclaimed.remove(&child) {
-                self.on_stop(child, stop);
+            Some(child) => {
+                if !shares_memory {
+                    memory = self.new_memory();
+                }
+                self.on_fork(parent, pid, child, memory);
+                state = State::Forking;
             }
+            None => {}
         }
         // The table has been copied, and `vfork` may not return for long.
-        self.finish(parent);
+        self.finish(parent, state, None);
+        if let Some((child, stop)) = child.and_then(|child| self.unclaimed.remove_entry(&child)) {
+            self.on_stop(child, stop);
+        }
     }
 
-    fn on_fork(&mut self, parent: Tracee, pid: i32, child: Tracee) {
+    fn on_fork(&mut self, parent: Tracee, pid: i32, child: Tracee, memory: u64) {
         let Some(process) = self.processes.get(&pid).map(|(process, _)| process.clone()) else {
             return;
         };
@@ -209,7 +214,7 @@ impl Monitor {
         }
         self.processes
             .insert(child.thread(), (process, Turns::default()));
-        self.add(child, child.thread(), false);
+        self.add(child, child.thread(), memory, false);
     }
 
     fn on_exec(&mut self, leader: Tracee) {
@@ -238,7 +243,8 @@ impl Monitor {
         {
             leader.kill();
         }
-        self.add(leader, leader.thread(), false);
+        let memory = self.new_memory();
+        self.add(leader, leader.thread(), memory, false);
         self.resume(leader, 0);
     }
 
@@ -264,16 +270,4 @@ impl Monitor {
             }
         }
     }
-}
-
-/// Every stop that is waiting, or `None` once no thread is left. The kernel offers the newest
-/// thread's first, so serving them one by one would starve the others.
-fn collect_stops() -> Option<Vec<(Tracee, Stop)>> {
-    let mut stops = Vec::new();
-    while let Some((thread, stop)) = ptrace::try_wait().ok()? {
-        // A thread reports twice only if it was killed, and its id may be another's by now.
-        stops.retain(|(earlier, _)| *earlier != thread);
-        stops.push((thread, stop));
-    }
-    Some(stops)
 }

@@ -21,6 +21,22 @@ pub(crate) fn alone(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     Ok(Verdict::Proceed)
 }
 
+/// A filter of the program's own may kill it for the calls that install a guard. So every guard
+/// that can be installed in advance is, and after that none unless the program limits a descriptor.
+pub(crate) fn add_filter(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    let installs =
+        caller.call == Sysno::prctl || caller.args[0] as u32 == libc::SECCOMP_SET_MODE_FILTER;
+    if installs && !std::mem::take(&mut caller.notes.is_entering) {
+        let table = &mut caller.process.table;
+        table.want_everywhere(Rights::all());
+        if table.wants_guards() {
+            table.install_guards(&caller.remote);
+        }
+        table.cannot_guard = true;
+    }
+    alone(caller)
+}
+
 pub(crate) fn change_identity(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     caller.process.changed_identity = true;
     Ok(Verdict::Proceed)
@@ -73,6 +89,8 @@ pub(super) fn after_exec(
         }
     }
     process.unexecutable = Default::default();
+    process.kept_socket = None;
+    process.kept_copies.clear();
     // An ordinary user loses its capabilities here.
     process.changed_identity |= !rustix::process::geteuid().is_root()
         && !rustix::thread::capabilities(None)?.effective.is_empty();

@@ -103,8 +103,13 @@ pub(super) fn find(resources: &Resources, pid: i32) -> Result<Option<Range<u64>>
 
 /// Whether the loader names a path. The program can pass for its loader, and gains only libraries.
 pub(super) fn is_calling(caller: &Caller<'_>) -> bool {
-    let loader = caller.process.loader.clone().unwrap_or_default();
-    caller.int(0) == libc::AT_FDCWD && loader.contains(&caller.instruction)
+    caller.int(0) == libc::AT_FDCWD && is_running(caller)
+}
+
+/// Whether the call comes from the loader's code.
+pub(super) fn is_running(caller: &Caller<'_>) -> bool {
+    let loader = caller.process.loader.as_ref();
+    loader.is_some_and(|loader| loader.contains(&caller.instruction))
 }
 
 pub(super) fn is_elf(file: &OwnedFd) -> bool {
@@ -124,7 +129,7 @@ pub(super) fn open(caller: &Caller<'_>) -> Result<Verdict, Errno> {
         None => from_system(caller, Path::new(OsStr::from_bytes(path.as_bytes()))),
     };
     let library = library.map_err(|_| Errno::NOENT)?;
-    let entry = Entry::arriving(GRANTED.into(), Rights::READ);
+    let entry = Entry::new(GRANTED.into(), Rights::READ);
     Ok(Verdict::descriptor(library, entry, true))
 }
 

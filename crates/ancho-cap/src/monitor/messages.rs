@@ -4,15 +4,15 @@
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
 use ancho_sys::Sysno;
-use ancho_sys::ptrace::Tracee;
 use ancho_sys::socket::{self, Received};
 
+use super::remote::Remote;
 use super::table::{self, Entry};
 use super::verdict::{Change, Delivery};
 use super::waiting::{self, Wait};
 use super::{Caller, Verdict};
 use crate::sys::{child, message};
-use crate::{ECAPMODE, Errno, Rights, envelope};
+use crate::{ECAPMODE, Errno, Limit, Rights, envelope};
 
 /// A larger message is sent or received in part, as if a signal had come.
 const MOST_DATA: usize = 16 << 20;
@@ -20,7 +20,6 @@ const MOST_CONTROL: usize = 128 << 10;
 
 /// A copy of the caller's `struct msghdr` and its vector.
 struct Header {
-    thread: i32,
     address: u64,
     batch: bool,
     flags: i32,
@@ -51,7 +50,6 @@ impl Header {
         }
         let name_length = if name == 0 { 0 } else { name_length as u32 };
         Ok(Header {
-            thread: caller.thread,
             address: caller.args[1],
             batch,
             flags: caller.int(if batch { 3 } else { 2 }) & !libc::MSG_WAITFORONE,
@@ -61,16 +59,16 @@ impl Header {
         })
     }
 
-    fn set(&self, field: u64, bytes: &[u8]) -> Result<(), Errno> {
-        Tracee::numbered(self.thread).write_memory(self.address.wrapping_add(field), bytes)
+    fn set(&self, remote: &Remote<'_>, field: u64, bytes: &[u8]) -> Result<(), Errno> {
+        remote.write(self.address.wrapping_add(field), bytes)
     }
 
     /// The call's result, for a message of this length.
-    fn result(&self, length: usize) -> Result<i64, Errno> {
+    fn result(&self, remote: &Remote<'_>, length: usize) -> Result<i64, Errno> {
         if !self.batch {
             return Ok(length as i64);
         }
-        self.set(Header::BATCH_LENGTH, &(length as u32).to_ne_bytes())
+        self.set(remote, Header::BATCH_LENGTH, &(length as u32).to_ne_bytes())
             .map(|()| 1)
     }
 }
@@ -114,11 +112,14 @@ impl Outgoing {
     }
 
     /// The call's result, unless nothing has happened yet.
-    pub fn result(&self) -> Option<Result<i64, Errno>> {
+    pub fn result(&self, remote: &Remote<'_>) -> Option<Result<i64, Errno>> {
         if self.outcome == Some(Err(Errno::PIPE)) && self.header.flags & libc::MSG_NOSIGNAL == 0 {
             let _ = child::signal(self.pid, libc::SIGPIPE);
         }
-        Some(self.outcome?.and_then(|length| self.header.result(length)))
+        Some(
+            self.outcome?
+                .and_then(|length| self.header.result(remote, length)),
+        )
     }
 }
 
@@ -173,7 +174,7 @@ pub(crate) fn send(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return Ok(Verdict::Park(Wait::sending(message)));
     }
     message
-        .result()
+        .result(&caller.remote)
         .unwrap_or(Err(Errno::AGAIN))
         .map(Verdict::Return)
 }
@@ -197,7 +198,7 @@ fn outgoing_control(
             | (libc::SOL_IPV6, libc::IPV6_RTHDR | libc::IPV6_2292RTHDR)
                 if caller.process.sandboxed =>
             {
-                return Err(Errno::PERM);
+                return Err(ECAPMODE);
             }
             _ => {}
         }
@@ -227,8 +228,10 @@ pub(crate) fn receive(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         socket => socket?,
     };
     let header = Header::read(caller)?;
+    // What is taken out of an envelope has the envelope's limit.
+    let mut outer = Limit::NONE;
     if envelope::is_envelope(socket.as_fd()) {
-        return Err(Errno::BADMSG);
+        (_, outer) = envelope::open(rustix::io::dup(&socket)?)?;
     }
     let mut data = vec![0; header.vector.iter().map(|(_, length)| length).sum()];
     let room = header.control.1.min(MOST_CONTROL);
@@ -248,22 +251,27 @@ pub(crate) fn receive(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let mut files = Vec::new();
     for fd in sealed {
         let (file, limit) = envelope::open(fd)?;
-        let entry = Entry::arriving(limit, table::exposure(file.as_fd()));
+        let entry = Entry::new(limit.intersection(&outer), table::exposure(file.as_fd()));
         files.push((file, entry));
     }
     if files.is_empty() {
-        return describe(&header, &received, &[]).map(Verdict::Return);
+        return describe(&caller.remote, &header, &received, &[]).map(Verdict::Return);
     }
     Ok(Verdict::Change(Change::Deliver(Delivery {
         files,
         close_on_exec: header.flags & libc::MSG_CMSG_CLOEXEC != 0,
-        finish: Box::new(move |numbers| describe(&header, &received, numbers)),
+        finish: Box::new(move |remote, numbers| describe(remote, &header, &received, numbers)),
     })))
 }
 
 /// Writes everything about a received message but its data. The caller has been given its
 /// descriptors as `numbers`, which are fewer if it had no room.
-fn describe(header: &Header, received: &Received, numbers: &[RawFd]) -> Result<i64, Errno> {
+fn describe(
+    remote: &Remote<'_>,
+    header: &Header,
+    received: &Received,
+    numbers: &[RawFd],
+) -> Result<i64, Errno> {
     let (mut control, mut flags) = (Vec::new(), received.flags);
     let mut numbers = numbers.iter();
     for message in socket::parse_control(&received.control)? {
@@ -283,14 +291,17 @@ fn describe(header: &Header, received: &Received, numbers: &[RawFd]) -> Result<i
         socket::encode_control(&mut control, message.level, message.kind, &data);
     }
     control.resize(control.len().next_multiple_of(8).min(header.control.1), 0);
-    Tracee::numbered(header.thread).write_memory(header.control.0, &control)?;
-    header.set(Header::CONTROL_LENGTH, &control.len().to_ne_bytes())?;
+    remote.write(header.control.0, &control)?;
+    header.set(remote, Header::CONTROL_LENGTH, &control.len().to_ne_bytes())?;
     if header.name.0 != 0 {
         let sender = &received.sender;
-        Tracee::numbered(header.thread)
-            .write_memory(header.name.0, &sender[..sender.len().min(header.name.1)])?;
-        header.set(Header::NAME_LENGTH, &(sender.len() as u32).to_ne_bytes())?;
+        remote.write(header.name.0, &sender[..sender.len().min(header.name.1)])?;
+        header.set(
+            remote,
+            Header::NAME_LENGTH,
+            &(sender.len() as u32).to_ne_bytes(),
+        )?;
     }
-    header.set(Header::FLAGS, &flags.to_ne_bytes())?;
-    header.result(received.length)
+    header.set(remote, Header::FLAGS, &flags.to_ne_bytes())?;
+    header.result(remote, received.length)
 }

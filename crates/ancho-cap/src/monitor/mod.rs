@@ -7,16 +7,19 @@
 //! and makes the call itself.
 //!
 //! It traces, and does not only listen, because a filter added later can reach a tracer but not an
-//! earlier filter's listener. That is what lets granted reads and writes stay in the kernel.
+//! earlier filter's listener. That is what lets the calls that a limit allows stay in the kernel.
 
 mod beneath;
-mod borrowing;
+
 mod caller;
+mod changes;
 mod descriptors;
 mod dispatch;
 mod events;
 mod execution;
+mod fetching;
 mod identity;
+mod inject;
 mod loader;
 mod mappings;
 mod messages;
@@ -25,12 +28,14 @@ mod opening;
 mod paths;
 mod procfs;
 mod readiness;
+mod remote;
 mod report;
 mod requests;
 mod returns;
 mod sockets;
 mod start;
 mod steps;
+mod stops;
 mod table;
 mod verdict;
 mod waiting;

@@ -83,9 +83,11 @@ fn is_same(one: &OwnedFd, other: &OwnedFd) -> Result<bool, Errno> {
 
 impl Walk<'_> {
     fn start(&mut self, directory: RawFd, index: usize, follows: bool) -> Result<(), Errno> {
+        // This fails first for a process that is not dumpable, whose path it is no use to read.
+        let root = self.root()?;
         let path = self.caller.string(index)?;
         let (start, resolve) = match path.as_bytes() {
-            [b'/', ..] => (self.root()?, ResolveFlags::IN_ROOT),
+            [b'/', ..] => (root, ResolveFlags::IN_ROOT),
             _ => (self.caller.reference(directory)?, ResolveFlags::empty()),
         };
         let resolve = resolve | ResolveFlags::NO_SYMLINKS;

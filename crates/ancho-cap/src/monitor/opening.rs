@@ -66,6 +66,13 @@ fn how(caller: &Caller<'_>) -> Result<(OFlags, Mode, ResolveFlags), Errno> {
     Ok((flags, mode, ResolveFlags::from_bits_retain(resolve)))
 }
 
+/// Whether the call is an `openat2` that resolves even an absolute path against its directory.
+pub(super) fn stays_beneath(caller: &Caller<'_>) -> bool {
+    let scoped = ResolveFlags::IN_ROOT | ResolveFlags::BENEATH;
+    caller.call == Sysno::openat2
+        && how(caller).is_ok_and(|(.., resolve)| resolve.intersects(scoped))
+}
+
 pub(crate) fn open(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if !caller.is_confined(0) {
         return open_by_name(caller);
@@ -94,7 +101,7 @@ pub(crate) fn open(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         file
     };
     drop(identity);
-    let entry = Entry::arriving(limit, table::exposure(file.as_fd()));
+    let entry = Entry::new(limit, table::exposure(file.as_fd()));
     let close_on_exec = flags.contains(OFlags::CLOEXEC);
     Ok(Verdict::descriptor(file, entry, close_on_exec))
 }
@@ -132,6 +139,6 @@ pub(crate) fn open_by_name(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if caller.call != Sysno::openat2 {
         exposure &= rights_to_open(flags);
     }
-    let entry = Entry::arriving(limit, exposure);
-    Ok(Verdict::Change(Change::Arrive(entry)))
+    let entry = Entry::new(limit, exposure);
+    Ok(Verdict::Change(Change::Arrive(entry, caller.args)))
 }

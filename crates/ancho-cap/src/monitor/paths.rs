@@ -184,13 +184,15 @@ pub(crate) fn change_entry(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return Ok(Verdict::Proceed);
     }
     let raw_mode = caller.args[2] as u32;
-    let (kind, mode) = (
-        FileType::from_raw_mode(raw_mode),
-        Mode::from_raw_mode(raw_mode),
-    );
+    let mode = Mode::from_raw_mode(raw_mode);
+    let kind = match raw_mode & libc::S_IFMT {
+        0 => FileType::RegularFile,
+        _ => FileType::from_raw_mode(raw_mode),
+    };
     let right = match caller.call {
         Sysno::mkdirat => Rights::MKDIRAT,
         Sysno::mknodat if kind == FileType::Fifo => Rights::MKFIFOAT,
+        Sysno::mknodat if kind == FileType::RegularFile => Rights::CREATE,
         Sysno::mknodat => Rights::MKNODAT,
         Sysno::symlinkat => Rights::SYMLINKAT,
         _ => Rights::UNLINKAT,
@@ -211,9 +213,6 @@ pub(crate) fn change_entry(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
                 && matches!(kind, FileType::BlockDevice | FileType::CharacterDevice) =>
         {
             Err(crate::ECAPMODE)
-        }
-        Sysno::mknodat if raw_mode & libc::S_IFMT == 0 => {
-            fs::mknodat(folder, name, FileType::RegularFile, mode, 0)
         }
         Sysno::mknodat => fs::mknodat(folder, name, kind, mode, caller.args[3]),
         Sysno::symlinkat => fs::symlinkat(target, folder, name),

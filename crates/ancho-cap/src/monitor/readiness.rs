@@ -5,11 +5,11 @@ use std::os::fd::{OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use ancho_sys::Sysno;
-use ancho_sys::ptrace::Tracee;
 use rustix::event::{PollFd, PollFlags};
 
+use super::remote::Remote;
 use super::waiting::Wait;
-use super::{Caller, Verdict};
+use super::{Caller, Verdict, report};
 use crate::{ENOTCAPABLE, Errno, Rights};
 
 const MOST_DESCRIPTORS: usize = 1 << 20;
@@ -29,7 +29,7 @@ struct Item {
 
 pub(crate) struct Poll {
     pub deadline: Option<Instant>,
-    thread: i32,
+
     call: Sysno,
     args: [u64; 6],
     items: Vec<Item>,
@@ -38,7 +38,6 @@ pub(crate) struct Poll {
 pub(crate) fn poll(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let count = caller.args[usize::from(is_poll(caller.call))] as u32 as usize;
     if count == 0 || !caller.process.table.hides_events() {
-        caller.notes.polled |= count > 0 && caller.call == Sysno::poll;
         return Ok(Verdict::Proceed);
     }
     if count > MOST_DESCRIPTORS {
@@ -53,12 +52,12 @@ pub(crate) fn poll(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let poll = Poll {
         deadline,
-        thread: caller.thread,
+
         call: caller.call,
         args: caller.args,
         items,
     };
-    if let Some(ready) = poll.check(timeout == Some(Duration::ZERO))? {
+    if let Some(ready) = poll.check(&caller.remote, timeout == Some(Duration::ZERO))? {
         return Ok(Verdict::Return(ready));
     }
     let signal_mask = match caller.call {
@@ -123,7 +122,11 @@ fn listed(caller: &Caller<'_>, count: usize) -> Result<Vec<Item>, Errno> {
         let number = i32::from_ne_bytes([a, b, c, d]);
         let events = PollFlags::from_bits_retain(u16::from_ne_bytes([low, high]));
         let file = match pollable(caller, number) {
-            Err(Errno::BADF | ENOTCAPABLE) => None,
+            Err(Errno::BADF) => None,
+            Err(ENOTCAPABLE) => {
+                report::refused_descriptor(caller, number);
+                None
+            }
             file => Some(file?),
         };
         items.push(Item {
@@ -171,7 +174,7 @@ impl Poll {
     }
 
     /// Polls once. If something is ready, or the time is `up`, writes the answer and counts it.
-    pub fn check(&self, up: bool) -> Result<Option<i64>, Errno> {
+    pub fn check(&self, remote: &Remote<'_>, up: bool) -> Result<Option<i64>, Errno> {
         let mut watched = self.watched();
         rustix::event::poll(&mut watched, Some(&Default::default()))?;
         let mut polled = watched.iter().map(PollFd::revents);
@@ -186,12 +189,22 @@ impl Poll {
         } else {
             self.sets(&happened)
         };
-        self.write_time_left()?;
+        let time_left = self.time_left();
         if ready == 0 && !up {
+            // The thread is not asked to do this itself, for that would lose the signal mask of `ppoll`.
+            if let Some((address, bytes)) = time_left {
+                let _ = remote
+                    .injector
+                    .thread
+                    .write_memory(address, bytes.as_flattened());
+            }
             return Ok(None);
         }
+        if let Some((address, bytes)) = time_left {
+            let _ = remote.write(address, bytes.as_flattened());
+        }
         for (address, bytes) in answers {
-            Tracee::numbered(self.thread).write_memory(address, &bytes)?;
+            remote.write(address, &bytes)?;
         }
         Ok(Some(ready as i64))
     }
@@ -222,18 +235,12 @@ impl Poll {
         (ready, answers)
     }
 
-    /// As the kernel does, so that a restarted call does not wait the whole time again.
-    fn write_time_left(&self) -> Result<(), Errno> {
-        let (Some(deadline), Some((address, unit))) =
-            (self.deadline, timeout_place(self.call, &self.args))
-        else {
-            return Ok(());
-        };
-        let left = deadline.saturating_duration_since(Instant::now());
-        let words = [left.as_secs(), u64::from(left.subsec_nanos()) / unit].map(u64::to_ne_bytes);
-        match Tracee::numbered(self.thread).write_memory(address, words.as_flattened()) {
-            Err(Errno::FAULT) => Ok(()),
-            result => result,
-        }
+    /// The address of the timeout and what is left of it. The kernel writes that back, so that a
+    /// restarted call does not wait the whole time again.
+    fn time_left(&self) -> Option<(u64, [[u8; 8]; 2])> {
+        let (address, unit) = timeout_place(self.call, &self.args)?;
+        let left = self.deadline?.saturating_duration_since(Instant::now());
+        let words = [left.as_secs(), u64::from(left.subsec_nanos()) / unit];
+        Some((address, words.map(u64::to_ne_bytes)))
     }
 }

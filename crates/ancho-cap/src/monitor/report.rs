@@ -8,10 +8,12 @@ use ancho_sys::Sysno;
 use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 use serde::{Deserialize, Serialize};
 
-use super::Caller;
 use super::caller::{Process, Turns};
+use super::{Caller, loader};
+use crate::request::Request;
 use crate::sys::process;
-use crate::{ECAPMODE, Errno, Limit};
+use crate::sys::process::REQUEST;
+use crate::{ECAPMODE, ENOTCAPABLE, Errno, Limit};
 
 pub(crate) fn is_trace_wanted() -> bool {
     process::trusted_variable("ANCHO_CAP_TRACE")
@@ -70,12 +72,51 @@ fn socket_address(caller: &Caller<'_>, index: usize) -> Option<String> {
     Some(address.to_string())
 }
 
-/// If refusals are traced, prints the call with its paths or address, escaped so that they cannot
-/// drive a terminal.
-pub(super) fn refusal(caller: &Caller<'_>, errno: Errno) {
-    let Some(trace) = &caller.resources.trace else {
-        return;
+/// If `errno` is a refusal and those are traced, prints the call with its paths or address, escaped
+/// so that they cannot drive a terminal. Returns `errno`.
+pub(super) fn refusal(caller: &Caller<'_>, errno: Errno) -> Errno {
+    // The loader of every program looks for `/etc/ld.so.preload`.
+    let is_loading = caller.call == Sysno::access && loader::is_running(caller);
+    if caller.resources.trace.is_some() && matches!(errno, ECAPMODE | ENOTCAPABLE) && !is_loading {
+        let call = library_function(caller).unwrap_or_else(|| system_call(caller));
+        print_refusal(caller, &call, errno);
+    }
+    errno
+}
+
+/// If refusals are traced, prints that the call goes on without this descriptor.
+pub(super) fn refused_descriptor(caller: &Caller<'_>, number: i32) {
+    print_refusal(caller, &format!("{}({number})", caller.call), ENOTCAPABLE);
+}
+
+fn print_refusal(caller: &Caller<'_>, call: &str, errno: Errno) {
+    let why = match errno {
+        ECAPMODE => "ECAPMODE (not permitted in capability mode)",
+        _ => "ENOTCAPABLE (capabilities insufficient)",
     };
+    if let Some(trace) = &caller.resources.trace {
+        print(trace, &format!("{} {call} refused: {why}", caller.pid));
+    }
+}
+
+/// The function that the program called, if the call is a request of the library's.
+fn library_function(caller: &Caller<'_>) -> Option<String> {
+    if caller.call != Sysno::prctl || caller.args[0] as u32 != REQUEST {
+        return None;
+    }
+    let name = match Request::from_number(caller.args[1])? {
+        Request::LimitRights => "cap_rights_limit",
+        Request::LimitFcntls => "cap_fcntls_limit",
+        Request::LimitIoctls => "cap_ioctls_limit",
+        Request::ProcessId => "pdgetpid",
+        Request::ProcessSignal => "pdkill",
+        Request::ChildId => "pdwait",
+        _ => return None,
+    };
+    Some(format!("{name}({})", caller.int(2)))
+}
+
+fn system_call(caller: &Caller<'_>) -> String {
     let paths = paths(caller.call);
     let address = match caller.call {
         Sysno::connect | Sysno::bind => Some(1),
@@ -96,12 +137,7 @@ pub(super) fn refusal(caller: &Caller<'_>, errno: Errno) {
         };
         arguments.push(text.unwrap_or(caller.int(index).to_string()));
     }
-    let why = match errno {
-        ECAPMODE => "ECAPMODE (not permitted in capability mode)",
-        _ => "ENOTCAPABLE (capabilities insufficient)",
-    };
-    let (pid, call, arguments) = (caller.pid, caller.call.name(), arguments.join(", "));
-    print(trace, &format!("{pid} {call}({arguments}) refused: {why}"));
+    format!("{}({})", caller.call, arguments.join(", "))
 }
 
 /// What the monitor knows of one process.

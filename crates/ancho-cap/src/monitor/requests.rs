@@ -1,26 +1,31 @@
 //! Answers the library's requests.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 
 use ancho_sys::Sysno;
-use procfs_core::process::Status;
 
+use super::remote::Pause;
 use super::table::Entry;
 use super::verdict::Change;
-use super::{Caller, Verdict};
+use super::{Caller, Verdict, execution};
+use crate::lifeline::Held;
 use crate::limit::{MOST_IOCTLS, Narrowing};
 use crate::request::{END, EVERY, Request};
+use crate::sys::names;
 use crate::sys::process::REQUEST;
-use crate::{Errno, Fcntls, Limit, Rights, lifeline};
+use crate::{Errno, Fcntls, Limit, Rights};
 
 /// The argument that holds the descriptor.
 const FD: usize = 2;
 
 pub(crate) fn answer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
+    if caller.int(0) == libc::PR_SET_SECCOMP {
+        return execution::add_filter(caller);
+    }
     if caller.args[0] as u32 != REQUEST {
         return Ok(Verdict::Proceed);
     }
-    let [_, operation, first, second, third, fourth] = caller.args;
+    let [_, operation, first, second, third, _] = caller.args;
     let request = Request::from_number(operation).ok_or(Errno::INVAL)?;
     let value = match request {
         Request::Hello => caller.resources.trace.is_some().into(),
@@ -30,22 +35,30 @@ pub(crate) fn answer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
                 compartment: first != 0,
             }));
         }
-        Request::TryLimitRights | Request::LimitRights => {
+        Request::KeepSocket if caller.process.kept_socket.is_some() => 0,
+        Request::KeepSocket => return Ok(Verdict::Change(Change::KeepSocket)),
+        Request::KeepCopy => caller.keep_copy(caller.int(FD)).map(|()| 0)?,
+        Request::Login => {
+            let loginuid = caller
+                .resources
+                .procfs
+                .read(&format!("{}/loginuid", caller.thread));
+            let name = names::login(&loginuid.unwrap_or_default())?;
+            let word = name
+                .as_bytes()
+                .chunks(4)
+                .nth(first as usize)
+                .unwrap_or_default();
+            word.iter()
+                .rfold(0, |word, byte| word << 8 | u64::from(*byte))
+        }
+        Request::LimitRights => {
             let rights = Rights::from_words([second, third]).ok_or(Errno::INVAL)?;
-            let guarded = Rights::from_bits_truncate(fourth.into());
-            match narrow(caller, Narrowing::Rights(rights), guarded)? {
-                Verdict::Change(Change::Narrow(_, entry))
-                    if request == Request::TryLimitRights
-                        && !(entry.unguarded - guarded).is_empty() =>
-                {
-                    entry.unguarded.words()[0]
-                }
-                verdict => return Ok(verdict),
-            }
+            return narrow(caller, Narrowing::Rights(rights));
         }
         Request::LimitFcntls => {
             let fcntls = Fcntls::from_bits(second as u32).ok_or(Errno::INVAL)?;
-            return narrow(caller, Narrowing::Fcntls(fcntls), Rights::empty());
+            return narrow(caller, Narrowing::Fcntls(fcntls));
         }
         Request::ListIoctl => {
             caller
@@ -61,7 +74,7 @@ pub(crate) fn answer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
                 .ioctls
                 .get(..second as usize)
                 .ok_or(Errno::INVAL)?;
-            return narrow(caller, Narrowing::Ioctls(list.to_vec()), Rights::empty());
+            return narrow(caller, Narrowing::Ioctls(list.to_vec()));
         }
         Request::Rights => caller.limit(FD).rights().words()[usize::from(second != 0)],
         Request::Fcntls => caller.limit(FD).fcntls().bits().into(),
@@ -71,54 +84,41 @@ pub(crate) fn answer(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
                 .map_or(END, |command| (*command).into()),
             None => EVERY,
         },
-        Request::ProcessId => {
-            lifeline::recorded_id(process(caller, Rights::PDGETPID)?.as_fd())? as u64
-        }
+        Request::ProcessId => process(caller, Rights::PDGETPID)?.id()? as u64,
         Request::ProcessSignal => {
-            let pid = lifeline::live_id(process(caller, Rights::PDKILL)?.as_fd())?;
+            let pid = process(caller, Rights::PDKILL)?.live_id()?;
             return Ok(Verdict::Rewrite(
                 Sysno::kill,
                 [pid as u64, second, 0, 0, 0, 0],
             ));
         }
-        Request::ChildId => {
-            let pid = lifeline::live_id(process(caller, Rights::PDWAIT)?.as_fd())?;
-            let status: Status = caller.resources.procfs.parse(&format!("{pid}/status"))?;
-            if status.ppid != caller.pid {
-                return Err(Errno::CHILD);
-            }
-            pid as u64
-        }
+        Request::ChildId => match process(caller, Rights::PDWAIT)? {
+            held if held.is_parent => held.live_id()? as u64,
+            _ => return Err(Errno::CHILD),
+        },
     };
     Ok(Verdict::Return(value as i64))
 }
 
-/// The caller's word that it has guards counts only for the rights that it gives up now, which it
-/// was free to keep.
-fn narrow(caller: &Caller<'_>, narrowing: Narrowing, guarded: Rights) -> Result<Verdict, Errno> {
+fn narrow(caller: &Caller<'_>, narrowing: Narrowing) -> Result<Verdict, Errno> {
     let (number, old) = (caller.int(FD), caller.limit(FD));
     let limit = old.narrowed(narrowing)?;
     if limit == *old || limit == Limit::NONE {
         return Ok(Verdict::Return(0));
     }
     let exposure = caller.exposure(number);
-    let before = caller
-        .process
-        .table
-        .get(number)
-        .map_or(Rights::empty(), |entry| entry.unguarded);
-    let unguarded = before | (((old.rights() - limit.rights()) & exposure) - guarded);
     Ok(Verdict::Change(Change::Narrow(
         number,
-        Entry {
-            limit,
-            exposure,
-            unguarded,
-        },
+        Entry { limit, exposure },
     )))
 }
 
-fn process(caller: &Caller<'_>, right: Rights) -> Result<OwnedFd, Errno> {
+/// The caller's process descriptor. The caller may be in another PID namespace than the monitor, so
+/// it asks for the owner itself.
+fn process(caller: &Caller<'_>, right: Rights) -> Result<Held, Errno> {
     caller.require(FD, right)?;
-    caller.copy(caller.int(FD))
+    caller.remote.pause(Pause::InCalls)?;
+    let args = [caller.args[FD], libc::F_GETOWN as u64, 0, 0, 0, 0];
+    let owner = || Ok(caller.remote.injector.call(Sysno::fcntl, args)? as i32);
+    Held::new(caller.copy(caller.int(FD))?.as_fd(), caller.pid, owner)
 }

@@ -1,24 +1,33 @@
-//! Ends a call that the monitor follows: at its return, at a wake-up, or at the listener.
+//! Ends a call that the monitor follows: at its return, at a wake-up, or at a signal.
 
 use std::mem;
-use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
 
 use ancho_sys::Sysno;
-use ancho_sys::notify::Placement;
-use ancho_sys::ptrace::Tracee;
+use ancho_sys::ptrace::{Registers, Tracee};
 
 use super::events::{Monitor, Task};
-use super::identity;
-use super::steps::{RESTART, State};
-use super::verdict::{self, Change};
-use crate::Errno;
+use super::inject::At;
+use super::steps::State;
+use super::verdict::{Change, INTERRUPTED, RESTART_BLOCK, RESTART_UNLESS_HANDLED};
+use super::{Caller, identity};
+
+/// The timeout of an `epoll_wait`, which the kernel does not keep across a restart.
+fn epoll_timeout(registers: &Registers) -> Option<Duration> {
+    match (registers.known_call()?, registers.args()[3] as i32) {
+        (Sysno::epoll_wait | Sysno::epoll_pwait, milliseconds @ 1..) => {
+            Some(Duration::from_millis(milliseconds as u64))
+        }
+        _ => None,
+    }
+}
 
 impl Monitor {
     /// A thread is entering or leaving a call.
-    pub(super) fn on_edge(&mut self, thread: Tracee) {
+    pub(super) fn on_syscall_stop(&mut self, thread: Tracee) {
         match thread.is_leaving_call() {
             Ok(true) => self.on_return(thread),
-            Ok(false) => self.on_call(thread, true),
+            Ok(false) => self.on_call(thread, At::Entry),
             Err(_) => {}
         }
     }
@@ -31,48 +40,69 @@ impl Monitor {
             return;
         };
         let result = now.result();
+        if result != INTERRUPTED || epoll_timeout(&now).is_none() {
+            task.epoll_deadline = None;
+        }
         let registers = match mem::take(&mut task.state) {
-            State::Rewritten(original) => Some(original.returning(result)),
-            State::Skipped(result) => Some(now.returning(result)),
+            State::Rewritten(original) => original.returning(result),
+            State::Skipped(result) => now.returning(result),
             State::Parked(original, wait) => {
                 self.parked.remove(&thread);
-                // The kernel heeds a restart code only on its way to a signal or a trap.
-                let _ = thread.interrupt();
-                Some(original.returning(wait.conclude(result)))
+                let conclude = |caller: &mut Caller<'_>| wait.conclude(&caller.remote, result);
+                let Some(result) = self.with_caller(thread, original, At::Exit, conclude) else {
+                    return;
+                };
+                original.returning(result)
             }
-            State::Changing(Change::Close(numbers)) => {
-                // `close` frees the number even when it fails.
-                if result == 0 || now.known_call() == Some(Sysno::close) {
-                    for number in numbers {
-                        process.table.set(number, None);
+            State::Changing(original, change) => {
+                match change {
+                    // `close` frees the number even when it fails.
+                    Change::Close(numbers)
+                        if result == 0 || now.known_call() == Some(Sysno::close) =>
+                    {
+                        for number in numbers {
+                            process.table.set(number, None);
+                        }
                     }
+                    Change::Arrive(entry, _) if result >= 0 => {
+                        process.table.set(result as i32, entry)
+                    }
+                    _ => {}
                 }
-                None
+                original.returning(result)
             }
-            State::Changing(Change::Arrive(entry)) if result >= 0 => {
-                process.table.set(result as i32, entry);
-                None
-            }
-            state @ State::Delivering(.., None) if result == RESTART => {
-                return self.enter(thread, state, None);
-            }
-
-            State::Sending(sending) => return self.continue_loan(thread, *sending),
-            State::Delivering(original, mask, delivery, numbers) => {
-                let result =
-                    numbers.map_or(Err(Errno::OPNOTSUPP), |numbers| (delivery.finish)(&numbers));
-                if let (Some(loan), Ok(socket)) = (task.notes.loan.take(), result) {
-                    return self.send_loan(thread, loan, original, mask, socket as u64);
-                }
-                let _ = thread.swap_signal_mask(mask);
-                Some(original.returning(verdict::encode(result)))
-            }
-            _ => None,
+            _ => now,
         };
-        if let Some(registers) = registers {
-            let _ = thread.set_registers(&registers);
+        // This stop has taken the place of any interrupt, and the kernel heeds a restart code only on
+        // its way to a signal or a trap.
+        if matches!(registers.result(), INTERRUPTED | RESTART_BLOCK..=-512) {
+            let _ = thread.interrupt();
         }
-        self.finish(thread);
+        self.finish(thread, State::Running, Some(registers));
+    }
+
+    /// Tracing interrupts calls that an ignored signal would not, so make those start again.
+    pub(super) fn on_signal(&mut self, thread: Tracee, signal: i32) {
+        let (Some(task), Ok(registers)) = (self.tasks.get_mut(&thread), thread.registers()) else {
+            return;
+        };
+        match (registers.known_call(), registers.result()) {
+            (None | Some(Sysno::close | Sysno::connect | Sysno::restart_syscall), _) => {}
+            (Some(call), RESTART_BLOCK) => task.notes.polled = call == Sysno::poll,
+            (_, INTERRUPTED) => {
+                let mut result = RESTART_UNLESS_HANDLED;
+                // Frequent interruptions must not put a timeout off for ever.
+                if let Some(timeout) = epoll_timeout(&registers)
+                    && *task.epoll_deadline.get_or_insert(Instant::now() + timeout)
+                        <= Instant::now()
+                {
+                    (result, task.epoll_deadline) = (0, None);
+                }
+                let _ = thread.set_registers(&registers.returning(result));
+            }
+            _ => {}
+        }
+        self.resume(thread, signal);
     }
 
     /// What a parked thread waits for has happened.
@@ -96,33 +126,5 @@ impl Monitor {
             self.parked.remove(&thread);
             let _ = thread.interrupt();
         }
-    }
-
-    /// Adds descriptors to the thread that has reached the listener.
-    pub(super) fn deliver(&mut self) {
-        let Some(listener) = &self.resources.listener else {
-            return;
-        };
-        let Ok(call) = listener.receive() else { return };
-
-        if let Some(task) = self.tasks.get_mut(&Tracee::numbered(call.thread))
-            && let Some((process, _)) = self.processes.get_mut(&task.pid)
-            && let State::Delivering(_, _, delivery, numbers @ None) = &mut task.state
-        {
-            // The thread stops on its way out, so it may be let go along with its only file.
-            let placement = match delivery.files.len() {
-                1 => Placement::AsResult,
-                _ => Placement::Anywhere,
-            };
-            let added = delivery.files.drain(..).map_while(|(file, entry)| {
-                let number = listener
-                    .add_descriptor(call.id, file.as_fd(), placement, delivery.close_on_exec)
-                    .ok()?;
-                process.table.set(number, entry);
-                Some(number)
-            });
-            *numbers = Some(added.collect());
-        }
-        let _ = listener.answer(call.id, Err(Errno::INVAL));
     }
 }

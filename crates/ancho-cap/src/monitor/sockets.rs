@@ -62,8 +62,8 @@ pub(crate) fn accept(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
             return Ok(Verdict::Park(Wait::readable(socket)));
         }
     }
-    let entry = Entry::arriving(caller.limit(0).clone(), Rights::READ | Rights::WRITE);
-    Ok(Verdict::Change(Change::Arrive(entry)))
+    let entry = Entry::new(caller.limit(0).clone(), Rights::READ | Rights::WRITE);
+    Ok(Verdict::Change(Change::Arrive(entry, caller.args)))
 }
 
 pub(crate) fn option(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use ancho_sys::ptrace::{Options, Tracee};
 use ancho_sys::seccomp::Threads;
 use ancho_sys::socket;
-use rustix::fs::{Dir, OFlags};
+use rustix::fs::{Access, Dir, OFlags};
 use rustix::io::retry_on_intr;
 use rustix::net::{SendFlags, SocketFlags};
 use rustix::process::{self, DumpableBehavior, PTracer, Pid, Resource, Rlimit};
@@ -14,8 +14,12 @@ use super::caller::Resources;
 use super::events::Monitor;
 use super::loader::Libraries;
 use super::procfs::Procfs;
+use super::stops::Stops;
 use crate::sys::fork::{self, Parent};
-use crate::sys::{message, process::is_single_threaded};
+use crate::sys::{
+    message,
+    process::{has_started_no_thread, is_single_threaded},
+};
 use crate::{Errno, filter};
 
 const STOPS: Options = Options {
@@ -29,7 +33,12 @@ const STOPS: Options = Options {
 pub(crate) fn start(parent: Parent, trace: Option<BorrowedFd<'_>>) -> Result<i32, Errno> {
     let _raised = [Resource::Nofile, Resource::Nproc].map(RaisedLimit::new);
     let pid = std::process::id() as i32;
-    let alone = parent == Parent::Shared || is_single_threaded();
+    // A container refuses the sure test, and a chroot has no list of threads. A thread that the C
+    // library does not know of would have the filters and no tracer, so its watched calls would fail.
+    let has_no_list = || rustix::fs::access("/proc/self/task", Access::EXISTS).is_err();
+    let alone = parent == Parent::Shared
+        || is_single_threaded()
+        || has_no_list() && has_started_no_thread();
     let (ours, theirs) = message::pair(SocketFlags::CLOEXEC)?;
     let mut kept = vec![theirs.as_raw_fd()];
     kept.extend(trace.map(|trace| trace.as_raw_fd()));
@@ -102,10 +111,11 @@ fn attach(
     };
     let mut monitor = Monitor::new(Resources {
         listener: listener.map(Into::into),
+        stops: Stops::new()?,
         procfs: Procfs::new(),
         libraries,
         trace: trace.map(rustix::io::dup).transpose()?,
-    })?;
+    });
     let threads = if alone {
         Tracee::numbered(pid).seize(STOPS)?;
         vec![Tracee::numbered(pid)]

@@ -5,57 +5,49 @@ use std::mem;
 use ancho_sys::Sysno;
 use ancho_sys::ptrace::{Registers, Tracee};
 
-use super::borrowing::Sending;
 use super::caller::Caller;
-use super::events::Monitor;
-use super::verdict::{self, Change, Delivery, Verdict};
+use super::events::{Monitor, Task};
+use super::inject::{At, Injector};
+use super::remote::{Pause, Remote};
+use super::verdict::{self, Change, Verdict};
 use super::waiting::Wait;
-use super::{descriptors, dispatch};
-use crate::filter;
-use crate::request::Request;
-use crate::sys::process::REQUEST;
-
-/// The kernel's `ERESTARTSYS`: the call starts again unless a handler without `SA_RESTART` runs.
-pub(super) const RESTART: i64 = -512;
-/// `ERESTARTNOINTR`: the call starts again.
-pub(super) const RESTART_ALWAYS: i64 = -513;
-/// `ERESTARTNOHAND`: the call starts again unless a handler runs.
-pub(super) const RESTART_UNLESS_HANDLED: i64 = -514;
+use super::{changes, dispatch};
+use crate::calls;
 
 /// Where a thread is. The registers are those with which it made its call.
 #[derive(Default)]
 pub(super) enum State {
     #[default]
     Running,
-    /// Stopped until another thread's change ends, and `early` if before the filters ran.
-    Queued {
-        early: bool,
-    },
+    /// Stopped until another thread's change ends.
+    Queued(At),
     /// In a call that was allowed by a descriptor's number.
     InFlight,
     /// In a call that the monitor put in the place of the thread's own.
     Rewritten(Registers),
     /// In a call that is skipped, and must have this result.
     Skipped(i64),
+    /// Asleep until the monitor can finish its call.
     Parked(Registers, Wait),
     /// Stopped until its siblings' calls have left the kernel.
     Settling(Registers, Change),
     /// In the call that makes its change.
-    Changing(Change),
-    /// In a call to the listener, with all signals blocked in place of this mask. The numbers are
-    /// those that the listener has given it.
-    Delivering(Registers, u64, Delivery, Option<Vec<i32>>),
-    /// In the calls that lend a descriptor.
-    Sending(Box<Sending>),
+    Changing(Registers, Change),
+    /// In a call that has made a process, as `vfork` is until its child runs a program.
+    Forking,
 }
 
-impl State {
-    /// The call that the monitor is making in the thread's name.
-    fn injected(&self) -> Option<(Sysno, [u64; 6])> {
-        match self {
-            State::Delivering(..) => Some((Sysno::prctl, DELIVERY)),
-            State::Sending(sending) => Some(sending.call),
-            _ => None,
+impl Task {
+    /// Whether it must be paused while `other` makes calls for the monitor.
+    fn disturbs(&self, other: &Task, pause: Pause) -> bool {
+        match (&self.state, pause) {
+            // These write no memory, and stop when their call ends.
+            (State::Parked(..) | State::Forking, _) => false,
+            (_, Pause::All) => self.memory == other.memory,
+            (State::InFlight | State::Rewritten(_) | State::Changing(..), _) => {
+                self.pid == other.pid
+            }
+            _ => false,
         }
     }
 }
@@ -69,7 +61,8 @@ impl Monitor {
             .processes
             .get(&task.pid)
             .is_none_or(|(process, turns)| turns.stepping || process.table.needs_stepping());
-        task.free = !stepping && matches!(task.state, State::Running);
+        task.free =
+            !stepping && task.epoll_deadline.is_none() && matches!(task.state, State::Running);
         // This fails only for a thread that was killed, whose death is reported next.
         let _ = thread.resume(!task.free, signal);
     }
@@ -84,8 +77,8 @@ impl Monitor {
         self.resume(thread, 0);
     }
 
-    /// Ends the thread's turn, if it has one, and lets it run.
-    pub(super) fn finish(&mut self, thread: Tracee) {
+    /// Ends the thread's turn, if it has one, and lets it run in `state`.
+    pub(super) fn finish(&mut self, thread: Tracee, state: State, registers: Option<Registers>) {
         let process = self
             .tasks
             .get(&thread)
@@ -93,89 +86,122 @@ impl Monitor {
         if let Some((_, turns)) = process.filter(|(_, turns)| turns.holder == Some(thread)) {
             (turns.holder, turns.stepping) = (None, false);
         }
-        self.enter(thread, State::Running, None);
+        self.enter(thread, state, registers);
     }
 
-    /// Decides the call that a thread is stopped in.
-    pub(super) fn on_call(&mut self, thread: Tracee, early: bool) {
+    /// Runs `work` on the call that a thread made with `registers`, and leaves the thread in the
+    /// stop that it is `at`. Returns `None` if it has ended.
+    pub(super) fn with_caller<T>(
+        &mut self,
+        thread: Tracee,
+        registers: Registers,
+        at: At,
+        work: impl FnOnce(&mut Caller<'_>) -> T,
+    ) -> Option<T> {
+        let (call, task) = (registers.known_call()?, self.tasks.get_mut(&thread)?);
+        let (process, turns) = self.processes.get_mut(&task.pid)?;
+        let (pid, threaded) = (task.pid, turns.threads.len() > 1);
+        let (mut process, mut notes) = (mem::take(process), mem::take(&mut task.notes));
+        let others = |pause| {
+            let disturbing = self
+                .tasks
+                .iter()
+                .filter(|(_, task)| task.disturbs(&self.tasks[&thread], pause));
+            disturbing
+                .map(|(other, _)| *other)
+                .filter(|other| *other != thread)
+                .collect()
+        };
+        let injector = Injector::new(thread, &self.resources.stops, registers, at);
+        let (listener, kept) = (
+            self.resources.listener.as_ref(),
+            process.kept_socket.clone(),
+        );
+        let mut caller = Caller {
+            call,
+            args: registers.args(),
+            instruction: registers.instruction(),
+            thread: thread.thread(),
+            pid,
+            threaded,
+            process: &mut process,
+            others: &self.processes,
+            notes: &mut notes,
+            resources: &self.resources,
+            remote: Remote::new(injector, listener, &others, kept),
+        };
+        let result = work(&mut caller);
+        let restored = caller.remote.finish();
+        self.processes.get_mut(&pid)?.0 = process;
+        self.tasks.get_mut(&thread)?.notes = notes;
+        restored.ok().map(|()| result)
+    }
+
+    /// Decides the call that a thread is entering.
+    pub(super) fn on_call(&mut self, thread: Tracee, at: At) {
         let (Some(task), Ok(registers)) = (self.tasks.get_mut(&thread), thread.registers()) else {
             return;
         };
         let Some((process, turns)) = self.processes.get_mut(&task.pid) else {
             return;
         };
-        if let Some((call, args)) = task.state.injected() {
-            // The kernel has restarted the monitor's own call, unless the code was changed.
-            let is_expected = registers.known_call() == Some(call) && registers.args() == args;
-            return if is_expected {
-                self.resume(thread, 0)
-            } else {
-                thread.kill()
-            };
-        }
-        // Stepping shows every call, but the filters will show any that is not guarded. Only
-        // `mremap` is never shown, and it must not move a mapping into a range being protected.
-        let call = match registers.known_call() {
-            // The filters see a rewritten call too, which has been decided.
-            _ if !early && matches!(task.state, State::Rewritten(_)) => {
-                return self.resume(thread, 0);
-            }
-            Some(call) if !early || call == Sysno::mremap => call,
-            Some(call) if filter::guarded_right(call).is_some() => call,
-            _ => return self.resume(thread, 0),
+        // The filters see a call that the monitor has put in the place of another too.
+        let is_decided = matches!(task.state, State::Rewritten(_) | State::Parked(..));
+        let Some(call) = registers.known_call().filter(|_| !is_decided) else {
+            return self.resume(thread, 0);
         };
-        if turns.holder.is_some() {
-            task.state = State::Queued { early };
+        // The library limits a descriptor with `fcntl` and `prctl`. Guards wait for another call, so
+        // that one filter serves several limits.
+        let guards_are_due = at == At::Entry
+            && process.table.wants_guards()
+            && !matches!(call, Sysno::prctl | Sysno::fcntl);
+        // Stepping shows every call, but the filters will show any that needs no guard. Only
+        // `mremap` is never shown, and it must not move a mapping into a range being protected.
+        let stepping =
+            turns.stepping || process.table.needs_stepping() || task.epoll_deadline.is_some();
+        let needs_verdict =
+            at == At::Seccomp || stepping && (calls::is_guardable(call) || call == Sysno::mremap);
+        if turns.holder.is_some() && needs_verdict {
+            task.state = State::Queued(at);
             return turns.queue.push_back(thread);
         }
-        let (threaded, mut process) = (turns.threads.len() > 1, mem::take(process));
-        let mut caller = Caller {
-            call,
-            args: registers.args(),
-            instruction: registers.instruction(),
-            thread: thread.thread(),
-            pid: task.pid,
-            threaded,
-            process: &mut process,
-            others: &self.processes,
-            notes: &mut task.notes,
-            resources: &self.resources,
-            wanted: Default::default(),
-        };
-        let verdict = dispatch::decide(&mut caller, early);
-        if let Some((place, _)) = self.processes.get_mut(&task.pid) {
-            *place = process;
+        if turns.holder.is_none() && guards_are_due {
+            let install =
+                |caller: &mut Caller<'_>| caller.process.table.install_guards(&caller.remote);
+            if self.with_caller(thread, registers, at, install).is_some() {
+                self.on_call(thread, at);
+            }
+        } else if !needs_verdict {
+            self.resume(thread, 0);
+        } else if let Some(verdict) = self.with_caller(thread, registers, at, dispatch::decide) {
+            self.carry_out(thread, verdict, registers, at);
         }
-        self.carry_out(thread, verdict, registers, early);
     }
 
     /// Starts on the verdict about a call that was made with these registers.
-    fn carry_out(&mut self, thread: Tracee, verdict: Verdict, registers: Registers, early: bool) {
+    fn carry_out(&mut self, thread: Tracee, verdict: Verdict, registers: Registers, at: At) {
         let Some(task) = self.tasks.get_mut(&thread) else {
             return;
         };
-        let Some((_, turns)) = self.processes.get_mut(&task.pid) else {
+        let Some((process, turns)) = self.processes.get_mut(&task.pid) else {
             return;
         };
+        let threaded = turns.threads.len() > 1;
         match verdict {
-            Verdict::Proceed if turns.threads.len() > 1 => {
-                self.enter(thread, State::InFlight, None)
-            }
+            Verdict::Proceed if threaded => self.enter(thread, State::InFlight, None),
             Verdict::Proceed => self.enter(thread, State::Running, None),
             Verdict::Return(result) => {
-                // The filters have yet to see an early call, and would put their own result.
-                let state = if early {
-                    State::Skipped(result)
-                } else {
-                    State::Running
+                let state = match at {
+                    // The filters have yet to see the call, and would put their own result.
+                    At::Entry => State::Skipped(result),
+                    _ => State::Running,
                 };
                 self.enter(thread, state, Some(registers.skipping().returning(result)));
             }
-            Verdict::Rewrite(call, args) => self.enter(
-                thread,
-                State::Rewritten(registers),
-                Some(registers.calling(call, args)),
-            ),
+            Verdict::Rewrite(call, args) => {
+                let rewritten = registers.calling(call, args);
+                self.enter(thread, State::Rewritten(registers), Some(rewritten));
+            }
             Verdict::Park(wait) => {
                 let sleep = registers.calling(Sysno::ppoll, [0, 0, 0, wait.signal_mask, 8, 0]);
                 self.parked.insert(thread);
@@ -183,7 +209,7 @@ impl Monitor {
             }
             Verdict::Change(change) => {
                 turns.holder = Some(thread);
-                turns.stepping = change.needs_stepping();
+                turns.stepping = threaded && change.prepare_siblings(&mut process.table);
                 task.state = State::Settling(registers, change);
                 for sibling in self.unsettled(thread) {
                     let _ = sibling.interrupt();
@@ -221,12 +247,12 @@ impl Monitor {
                     return;
                 }
             } else if let Some(next) = turns.queue.pop_front() {
-                if let Some(State::Queued { early }) = self
+                let state = self
                     .tasks
                     .get_mut(&next)
-                    .map(|task| mem::take(&mut task.state))
-                {
-                    self.on_call(next, early);
+                    .map(|task| mem::take(&mut task.state));
+                if let Some(State::Queued(at)) = state {
+                    self.on_call(next, at);
                 }
             } else {
                 return;
@@ -239,9 +265,6 @@ impl Monitor {
         let Some(task) = self.tasks.get_mut(&thread) else {
             return false;
         };
-        let Some((process, _)) = self.processes.get_mut(&task.pid) else {
-            return false;
-        };
         let (registers, change) = match mem::take(&mut task.state) {
             State::Settling(registers, change) => (registers, change),
             begun => {
@@ -249,47 +272,19 @@ impl Monitor {
                 return false;
             }
         };
-        let result = match change {
-            Change::Narrow(number, entry) => {
-                process.table.set(number, Some(entry));
-                0
+        let make = |caller: &mut Caller<'_>| changes::make(caller, change);
+        match self.with_caller(thread, registers, At::Seccomp, make) {
+            Some(changes::Step::Done(result)) => {
+                let done = registers.skipping().returning(verdict::encode(result));
+                self.finish(thread, State::Running, Some(done));
+                true
             }
-            Change::Enter { compartment } => {
-                process.sandboxed = true;
-                process.compartment = process.compartment.or(compartment.then_some(task.pid));
-                self.resources.trace.is_some().into()
+            Some(changes::Step::InKernel(change, call, args)) => {
+                let state = State::Changing(registers, change);
+                self.enter(thread, state, Some(registers.calling(call, args)));
+                false
             }
-            Change::Deliver(delivery) | Change::Borrow(delivery) => {
-                // A handler that ran now would find the call half made.
-                let mask = thread.swap_signal_mask(u64::MAX).unwrap_or_default();
-                let state = State::Delivering(registers, mask, delivery, None);
-                self.enter(
-                    thread,
-                    state,
-                    Some(registers.calling(Sysno::prctl, DELIVERY)),
-                );
-                return false;
-            }
-            _ => {
-                let (procfs, id) = (&self.resources.procfs, thread.thread());
-                let checked = match &change {
-                    Change::Protect(range) => process.unexecutable.check(procfs, id, range),
-                    Change::Signalling(number) => {
-                        descriptors::check_signalling(procfs, id, *number)
-                    }
-                    _ => Ok(()),
-                };
-                let Err(errno) = checked else {
-                    self.enter(thread, State::Changing(change), None);
-                    return false;
-                };
-                verdict::encode(Err(errno))
-            }
-        };
-        let _ = thread.set_registers(&registers.skipping().returning(result));
-        self.finish(thread);
-        true
+            None => false,
+        }
     }
 }
-
-const DELIVERY: [u64; 6] = [REQUEST as u64, Request::Deliver as u64, 0, 0, 0, 0];

@@ -5,9 +5,21 @@ use std::os::fd::{OwnedFd, RawFd};
 
 use ancho_sys::Sysno;
 
-use super::table::Entry;
+use super::remote::Remote;
+use super::table::{Entry, Table};
 use super::waiting::Wait;
 use crate::Errno;
+
+/// `EINTR`, as the kernel returns it.
+pub(super) const INTERRUPTED: i64 = -(libc::EINTR as i64);
+/// The kernel's `ERESTARTSYS`: the call starts again unless a handler without `SA_RESTART` runs.
+pub(super) const RESTART: i64 = -512;
+/// `ERESTARTNOINTR`: the call starts again.
+pub(super) const RESTART_ALWAYS: i64 = -513;
+/// `ERESTARTNOHAND`: the call starts again unless a handler runs.
+pub(super) const RESTART_UNLESS_HANDLED: i64 = -514;
+/// `ERESTART_RESTARTBLOCK`: the call goes on as `restart_syscall` unless a handler runs.
+pub(super) const RESTART_BLOCK: i64 = -516;
 
 pub(crate) enum Verdict {
     /// The kernel makes the call.
@@ -28,8 +40,8 @@ pub(crate) enum Change {
     Alone,
     /// The kernel closes these limited descriptors.
     Close(Vec<RawFd>),
-    /// The kernel returns a new descriptor, which gets this entry.
-    Arrive(Option<Entry>),
+    /// The kernel makes the call with these arguments. It returns a descriptor, which gets this entry.
+    Arrive(Option<Entry>, [u64; 6]),
     /// A descriptor gets this entry.
     Narrow(RawFd, Entry),
     /// The kernel makes these addresses executable, if no mapping there forbids it.
@@ -40,12 +52,12 @@ pub(crate) enum Change {
     Enter { compartment: bool },
     /// The monitor adds descriptors.
     Deliver(Delivery),
-    /// The monitor adds a socket, over which the caller then sends one of its descriptors.
-    Borrow(Delivery),
+    /// The monitor adds a socket of its own, which stays.
+    KeepSocket,
 }
 
 /// Given the new numbers, which are fewer than the files if the caller has no room, ends the call.
-pub(crate) type Finish = Box<dyn FnOnce(&[RawFd]) -> Result<i64, Errno>>;
+pub(crate) type Finish = Box<dyn FnOnce(&Remote<'_>, &[RawFd]) -> Result<i64, Errno>>;
 
 pub(crate) struct Delivery {
     pub files: Vec<(OwnedFd, Option<Entry>)>,
@@ -53,64 +65,50 @@ pub(crate) struct Delivery {
     pub finish: Finish,
 }
 
-impl Delivery {
-    /// Of one file, whose number is the result.
-    pub fn of(file: OwnedFd, entry: Option<Entry>, close_on_exec: bool) -> Delivery {
-        let finish = |numbers: &[RawFd]| {
-            numbers
-                .first()
-                .map(|number| (*number).into())
-                .ok_or(Errno::MFILE)
-        };
-        Delivery {
-            files: vec![(file, entry)],
-            close_on_exec,
-            finish: Box::new(finish),
-        }
-    }
-}
-
 impl Verdict {
     /// The call returns `file`.
     pub fn descriptor(file: OwnedFd, entry: Option<Entry>, close_on_exec: bool) -> Verdict {
-        Verdict::Change(Change::Deliver(Delivery::of(file, entry, close_on_exec)))
+        Verdict::Change(Change::Deliver(Delivery {
+            files: vec![(file, entry)],
+            close_on_exec,
+            finish: Box::new(|_, numbers| Ok((*numbers.first().ok_or(Errno::MFILE)?).into())),
+        }))
     }
 }
 
 impl Change {
-    /// Whether the other threads must be stopped at every call while it is made.
-    pub fn needs_stepping(&self) -> bool {
-        matches!(self, Change::Protect(_))
-            || self
-                .entries()
-                .iter()
-                .any(|entry| !entry.unguarded.is_empty())
+    /// Prepares the table of a process that has other threads. Tells whether those must be stopped
+    /// at every call while the change is made.
+    pub fn prepare_siblings(&self, table: &mut Table) -> bool {
+        let mut stepping = match self {
+            Change::Narrow(number, entry) => !table.unguarded_at(*number, entry).is_empty(),
+            _ => matches!(self, Change::Protect(_) | Change::KeepSocket),
+        };
+        for entry in self.arrivals() {
+            stepping |= table.expect_arrival(entry);
+        }
+        stepping
     }
 
     /// Whether it must wait for the other threads' calls that have been allowed.
     pub fn outdates_verdicts(&self) -> bool {
-        matches!(
-            self,
-            Change::Borrow(_) | Change::Protect(_) | Change::Signalling(_)
-        ) || !self.entries().is_empty()
+        match self {
+            Change::Narrow(..)
+            | Change::KeepSocket
+            | Change::Protect(_)
+            | Change::Signalling(_) => true,
+            _ => !self.arrivals().is_empty(),
+        }
     }
 
-    /// The limited descriptors that the change puts at a number.
-    fn entries(&self) -> Vec<&Entry> {
+    /// The limited descriptors that the change puts at new numbers.
+    fn arrivals(&self) -> Vec<&Entry> {
         match self {
-            Change::Arrive(entry) => entry.iter().collect(),
-            Change::Narrow(_, entry) => vec![entry],
-            Change::Deliver(delivery) => delivery
-                .files
-                .iter()
-                .filter_map(|(_, entry)| entry.as_ref())
-                .collect(),
-            Change::Alone
-            | Change::Close(_)
-            | Change::Protect(_)
-            | Change::Signalling(_)
-            | Change::Enter { .. }
-            | Change::Borrow(_) => Vec::new(),
+            Change::Arrive(entry, _) => entry.iter().collect(),
+            Change::Deliver(delivery) => {
+                delivery.files.iter().flat_map(|(_, entry)| entry).collect()
+            }
+            _ => Vec::new(),
         }
     }
 }

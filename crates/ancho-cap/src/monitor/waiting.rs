@@ -8,8 +8,8 @@ use rustix::net::sockopt::{self, Timeout};
 
 use super::messages::Outgoing;
 use super::readiness::Poll;
-use super::steps::{RESTART, RESTART_ALWAYS, RESTART_UNLESS_HANDLED};
-use super::verdict::encode;
+use super::remote::Remote;
+use super::verdict::{INTERRUPTED, RESTART, RESTART_ALWAYS, RESTART_UNLESS_HANDLED, encode};
 use crate::Errno;
 
 pub(crate) struct Wait {
@@ -77,7 +77,7 @@ impl Wait {
     }
 
     /// The call's result, given the result of the sleep that stood in for it.
-    pub fn conclude(self, slept: i64) -> i64 {
+    pub fn conclude(self, remote: &Remote<'_>, slept: i64) -> i64 {
         let late = self.is_late();
         let idle = if late {
             encode(Err(Errno::AGAIN))
@@ -85,12 +85,12 @@ impl Wait {
             RESTART
         };
         match self.job {
-            _ if slept != RESTART_UNLESS_HANDLED && slept != encode(Err(Errno::INTR)) => slept,
+            _ if slept != RESTART_UNLESS_HANDLED && slept != INTERRUPTED => slept,
             Job::Retry(socket) if is_readable(&socket) => RESTART_ALWAYS,
             Job::Retry(_) => idle,
-            Job::Send(message) => message.result().map_or(idle, encode),
+            Job::Send(message) => message.result(remote).map_or(idle, encode),
             Job::Poll(poll) => poll
-                .check(late)
+                .check(remote, late)
                 .transpose()
                 .map_or(RESTART_UNLESS_HANDLED, encode),
         }

@@ -11,16 +11,16 @@ use std::process::ExitStatus;
 
 use self::reaper::Watch;
 use crate::installed::Installed;
-use crate::lifeline::{self, Lifeline};
+use crate::lifeline::{Held, Lifeline};
 use crate::request::Request;
-use crate::sys::{child, fork};
-use crate::{ECAPMODE, ENOTCAPABLE, Errno, Limit};
+use crate::sys::{child, file, fork};
+use crate::{ENOTCAPABLE, Errno, Limit};
 
 bitflags::bitflags! {
     /// How [`pdfork`] makes its descriptor.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct ForkFlags: i32 {
-        /// The child lives on when the descriptor is closed. Capability mode refuses this.
+        /// The child lives on when the descriptor is closed.
         const DAEMON = 1;
         /// The descriptor is closed by `exec`.
         const CLOEXEC = 2;
@@ -74,9 +74,6 @@ impl Outcome {
 /// child must call only async-signal-safe functions until it calls `execve`: it must not allocate.
 #[allow(unsafe_code)]
 pub unsafe fn pdfork(flags: ForkFlags) -> Result<Fork, Errno> {
-    if flags.contains(ForkFlags::DAEMON) && crate::is_sandboxed() {
-        return Err(ECAPMODE);
-    }
     let reaper = reaper::start()?;
     reaper.check_room()?;
     // SAFETY: the caller vouches for its own threads, and the reaper's holds no lock that the
@@ -102,34 +99,38 @@ pub unsafe fn pdfork(flags: ForkFlags) -> Result<Fork, Errno> {
     made
 }
 
-/// Does `directly` if the descriptor has all rights. Otherwise, or if capability mode refuses that,
+/// Does `directly` if the descriptor has all rights and the monitor need not allow that. Otherwise
 /// makes `request` of the monitor.
 fn act(
     fd: BorrowedFd<'_>,
-    directly: impl FnOnce() -> Result<i32, Errno>,
+    directly: impl FnOnce(Held) -> Result<i32, Errno>,
     request: Request,
     argument: i32,
 ) -> Result<i32, Errno> {
-    let mut result = Err(ENOTCAPABLE);
-    if crate::limit_of(fd)? == Limit::NONE {
-        result = directly();
-    }
-    if matches!(result, Err(ENOTCAPABLE | ECAPMODE)) && Installed::get().is_monitored() {
+    let is_limited = crate::limit_of(fd)? != Limit::NONE;
+    let names_another = request == Request::ProcessSignal && crate::is_sandboxed();
+    if (is_limited || names_another) && Installed::get().is_monitored() {
         return Ok(request.ask([fd.as_raw_fd() as u64, argument as u64])? as i32);
     }
-    result
+    if is_limited {
+        return Err(ENOTCAPABLE);
+    }
+    directly(Held::new(fd, std::process::id() as i32, || {
+        file::owner(fd)
+    })?)
 }
 
-/// The id of the descriptor's process.
+/// The id of the descriptor's process in the caller's PID namespace. Fails with `ESRCH` if it has
+/// none there, or has been reaped and the caller is not its parent.
 pub fn pdgetpid(fd: impl AsFd) -> Result<i32, Errno> {
     let fd = fd.as_fd();
-    act(fd, || lifeline::recorded_id(fd), Request::ProcessId, 0)
+    act(fd, |held| held.id(), Request::ProcessId, 0)
 }
 
 /// Signals the descriptor's process.
 pub fn pdkill(fd: impl AsFd, signal: i32) -> Result<(), Errno> {
     let fd = fd.as_fd();
-    let kill = || child::signal(lifeline::live_id(fd)?, signal).map(|()| 0);
+    let kill = |held: Held| child::signal(held.live_id()?, signal).map(|()| 0);
     act(fd, kill, Request::ProcessSignal, signal).map(drop)
 }
 
@@ -143,7 +144,7 @@ pub fn pdwait(fd: impl AsFd, blocking: bool) -> Result<Option<Outcome>, Errno> {
 #[doc(hidden)]
 pub fn pdwait_with(fd: impl AsFd, options: i32) -> Result<Option<Outcome>, Errno> {
     let fd = fd.as_fd();
-    let pid = match act(fd, || lifeline::live_id(fd), Request::ChildId, 0) {
+    let pid = match act(fd, |held| held.live_id(), Request::ChildId, 0) {
         Err(Errno::SRCH) => return Err(Errno::CHILD),
         pid => pid?,
     };

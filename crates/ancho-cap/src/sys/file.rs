@@ -40,12 +40,21 @@ pub fn kill_owner_on_event(fd: BorrowedFd<'_>) -> Result<(), Errno> {
 
 /// A socket's `SO_RCVLOWAT`.
 pub fn low_water_mark(fd: BorrowedFd<'_>) -> Result<i32, Errno> {
+    first_int_of_option(fd, libc::SO_RCVLOWAT)
+}
+
+/// The id of the process that made a socket pair, or zero if it is outside this PID namespace.
+pub fn creator(fd: BorrowedFd<'_>) -> Result<i32, Errno> {
+    first_int_of_option(fd, libc::SO_PEERCRED)
+}
+
+fn first_int_of_option(fd: BorrowedFd<'_>, name: i32) -> Result<i32, Errno> {
     let (mut value, mut length) = (0_i32, 4_u32);
-    let (level, name) = (libc::SOL_SOCKET as usize, libc::SO_RCVLOWAT as usize);
+    let level = libc::SOL_SOCKET as usize;
     let args = [
         number(fd),
         level,
-        name,
+        name as usize,
         output(&mut value),
         output(&mut length),
     ];
@@ -104,6 +113,27 @@ pub fn keeps_id(pidfd: BorrowedFd<'_>) -> bool {
     unsafe { syscall(Sysno::pidfd_send_signal, [number(pidfd)]) }.is_ok()
 }
 
+/// `F_GETFD` of the descriptor `number`, whoever owns that.
+pub fn flags_of(number: RawFd) -> Result<usize, Errno> {
+    // SAFETY: the command takes no argument, and changes nothing.
+    unsafe { syscall(Sysno::fcntl, [number as usize, libc::F_GETFD as usize]) }
+}
+
+/// A copy of the descriptor `number`, if that is open and not close-on-exec.
+pub fn copy_inherited(number: RawFd) -> Result<Option<OwnedFd>, Errno> {
+    if flags_of(number) != Ok(0) {
+        return Ok(None);
+    }
+    // SAFETY: the command takes a number and leaves the descriptor as it is. The copy is new.
+    unsafe {
+        let copy = syscall(
+            Sysno::fcntl,
+            [number as usize, libc::F_DUPFD_CLOEXEC as usize, 0],
+        )?;
+        Ok(Some(OwnedFd::from_raw_fd(copy as RawFd)))
+    }
+}
+
 /// Takes a descriptor that this program was started with, and sets its `FD_CLOEXEC`. Fails with
 /// `EBADF` if that is set already, so each number can be taken once.
 ///
@@ -111,11 +141,11 @@ pub fn keeps_id(pidfd: BorrowedFd<'_>) -> bool {
 ///
 /// Nothing else may own a descriptor with this number.
 pub unsafe fn take_inherited(number: RawFd) -> Result<OwnedFd, Errno> {
-    // SAFETY: neither command takes a pointer, and the caller vouches that it has no other owner.
+    if flags_of(number)? != 0 {
+        return Err(Errno::BADF);
+    }
+    // SAFETY: the command takes a number, and the caller vouches that there is no other owner.
     unsafe {
-        if syscall(Sysno::fcntl, [number as usize, libc::F_GETFD as usize])? != 0 {
-            return Err(Errno::BADF);
-        }
         syscall(Sysno::fcntl, [number as usize, libc::F_SETFD as usize, 1])?;
         Ok(OwnedFd::from_raw_fd(number))
     }

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod child;
+pub mod errors;
 pub mod exec;
 pub mod file;
 pub mod fork;

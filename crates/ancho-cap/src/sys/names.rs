@@ -6,6 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use nix::unistd::{Group, User};
 use serde::{Deserialize, Serialize};
 
+use super::Errno;
+
 unsafe extern "C" {
     fn gethostbyname2(name: *const c_char, family: c_int) -> *mut libc::hostent;
     fn gethostbyaddr(address: *const c_void, length: u32, family: c_int) -> *mut libc::hostent;
@@ -186,6 +188,16 @@ pub fn all_groups() -> Vec<Group> {
         libc::setgrent();
         std::iter::from_fn(|| libc::getgrent().as_ref().map(Group::from)).collect()
     }
+}
+
+/// The name of the user in a process's `loginuid` file, with the errors of `getlogin`.
+pub fn login(loginuid: &str) -> Result<String, Errno> {
+    let id = loginuid.parse().unwrap_or(u32::MAX);
+    if id == u32::MAX {
+        return Err(Errno::NXIO);
+    }
+    let user = User::from_uid(id.into()).map_err(|_| Errno::IO)?;
+    Ok(user.ok_or(Errno::NOENT)?.name)
 }
 
 /// Writes one line to the system log, as after `openlog(identity, options, facility)`.

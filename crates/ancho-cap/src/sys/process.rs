@@ -52,6 +52,16 @@ pub fn is_single_threaded() -> bool {
     unsafe { syscall(Sysno::unshare, [libc::CLONE_THREAD as usize]) }.is_ok()
 }
 
+/// Whether the C library has started no thread. It knows nothing of one made by a raw `clone`.
+pub fn has_started_no_thread() -> bool {
+    // SAFETY: the name is a string. The symbol, if the library has it, is a `char` that only a
+    // process's one thread changes.
+    unsafe {
+        let flag = libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr());
+        !flag.is_null() && flag.cast::<u8>().read() != 0
+    }
+}
+
 /// Ends the process at once, without exit handlers.
 pub fn exit(status: i32) -> ! {
     // SAFETY: nothing runs afterwards.

@@ -6,16 +6,18 @@ use std::io::{Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 use std::{env, thread};
 
-use ancho_cap::compartment::{Channel, Context, Error, Options};
+use ancho_cap::compartment::{Channel, Context, Error, Options, Sandbox};
 use ancho_cap::{ECAPMODE, ENOTCAPABLE, Errno, Rights};
 use ancho_policy::Rights as Privileges;
 use ancho_sys::Sysno;
 
 use ancho_sys::seccomp::{Action, Filter, Rule, Threads};
 use ancho_testkit::{Scene, eventually, stage};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -25,6 +27,9 @@ enum Job {
     UseReceived,
     Attach,
     Panic,
+    Abort,
+    Allocate(usize),
+    GetMore,
     Hang,
     Long,
 }
@@ -49,6 +54,16 @@ fn work(job: Job, context: &mut Context) -> String {
             String::new()
         }
         Job::Panic => panic!("as asked"),
+        Job::Abort => std::process::abort(),
+        Job::Allocate(bytes) => Vec::<u8>::new().try_reserve(bytes).is_ok().to_string(),
+        Job::GetMore => {
+            let raised = setrlimit(Resource::As, getrlimit(Resource::As));
+            let file = rustix::fs::memfd_create("more", rustix::fs::MemfdFlags::empty());
+            let child = Command::new("/bin/true")
+                .spawn()
+                .and_then(|mut child| child.wait());
+            format!("{} {} {}", raised.is_ok(), file.is_ok(), describe(child))
+        }
         Job::Hang => loop {
             thread::park();
         },
@@ -171,7 +186,7 @@ fn crash_hang_and_lie_are_errors() {
             assert!(!Path::new(&process).exists() && worker.call(&Job::Long).is_err());
             error
         };
-        let crash = fail(Job::Panic, Options::new());
+        let crash = fail(Job::Abort, Options::new());
         assert!(
             matches!(crash, Error::Ended(Some(status)) if status.signal() == Some(libc::SIGABRT)),
             "{crash}"
@@ -186,6 +201,103 @@ fn crash_hang_and_lie_are_errors() {
             assert!(matches!(lie, Error::Malformed), "{lie}");
         }
     });
+}
+
+#[test]
+fn panic_reaches_the_host_as_a_message() {
+    alone(|| {
+        for in_process in [false, true] {
+            let options = Options::new().in_process(in_process).longest_answer(1);
+            let mut worker = WORKER.start(&options).unwrap();
+            let error = worker.call(&Job::Panic).unwrap_err();
+            assert_eq!(error.to_string(), "the compartment panicked: as asked");
+            assert!(worker.id().is_none() && worker.call(&Job::Attach).is_err());
+        }
+    });
+}
+
+#[test]
+fn memory_can_be_limited() {
+    alone(|| {
+        let answers = |options| {
+            let mut worker = WORKER.start(&options).unwrap();
+            [
+                Job::Allocate(1 << 20),
+                Job::Allocate(300 << 20),
+                Job::GetMore,
+            ]
+            .map(|job| worker.call(&job).unwrap())
+        };
+        let can_fork = format!("true true {}", refused(ECAPMODE));
+        assert_eq!(answers(Options::new()), ["true", "true", &can_fork]);
+        let cannot = format!("false false {}", refused(Errno::NOMEM));
+        assert_eq!(
+            answers(Options::new().memory(200 << 20)),
+            ["true", "false", &cannot]
+        );
+
+        let dd = File::open("/bin/dd").unwrap();
+        let copies = |options: Options<'_>| {
+            let arguments = ["dd", "bs=300M", "count=1"];
+            Sandbox::start(dd.as_fd(), &arguments, &options)
+                .unwrap()
+                .wait()
+                .unwrap()
+                .success()
+        };
+        assert!(copies(Options::new()) && !copies(Options::new().memory(20 << 20)));
+    });
+}
+
+#[test]
+fn trace_shows_the_refusals_of_a_function() {
+    if env::var_os("ANCHO_CAP_TRACE").is_some() {
+        let mut worker = WORKER.start(&Options::new()).unwrap();
+        worker.call(&Job::Open("secret".into())).unwrap();
+        let seen = ancho_cap::inspect(worker.id().unwrap()).unwrap();
+        return assert_eq!(seen.descriptors.len(), 4, "{seen}");
+    }
+    let t = Scene::new();
+    let host = t
+        .program(stage(env::current_exe().unwrap()))
+        .arg("trace_shows_the_refusals_of_a_function");
+    let shown = host.env("ANCHO_CAP_TRACE", "1").exits(0).stderr;
+    assert!(
+        shown.contains("openat(AT_FDCWD, \"secret\") refused") && shown.lines().count() == 1,
+        "{shown}"
+    );
+}
+
+#[test]
+fn refusal_prints_as_words() {
+    assert_eq!(
+        ECAPMODE.to_string(),
+        "Not permitted in capability mode (os error 194)"
+    );
+    assert!(
+        std::io::Error::from(ENOTCAPABLE)
+            .to_string()
+            .starts_with("Capabilities insufficient")
+    );
+    assert!(Errno::NOENT.to_string().starts_with("No such file"));
+}
+
+#[test]
+fn depends_on_no_toml_or_regular_expressions() {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args([
+        "tree",
+        "--offline",
+        "-p",
+        "ancho-cap",
+        "-e",
+        "normal",
+        "--prefix",
+        "none",
+    ]);
+    let tree = String::from_utf8(cargo.output().unwrap().stdout).unwrap();
+    assert!(tree.contains("rustix"), "{tree}");
+    assert!(!tree.contains("toml") && !tree.contains("regex"), "{tree}");
 }
 
 #[test]

@@ -220,7 +220,7 @@ CASE(cannot_be_shed_by_side_doors) {
     DENIED(syscall(SYS_clone, CLONE_UNTRACED | SIGCHLD, 0, 0, 0, 0));
     /* A false claim to the monitor that a copy's number is guarded. */
     int copy = OK(dup(fd));
-    OK(syscall(SYS_prctl, 0x616e6368, 4L, (long)copy, 1L, 0L, -1L));
+    OK(syscall(SYS_prctl, 0x616e6368, 3L, (long)copy, 1L, 0L, -1L));
     HAS_EXACTLY(copy, CAP_READ);
     DENIED(write(copy, "x", 1));
     is_read_only(fd);

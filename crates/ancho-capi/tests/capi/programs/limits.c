@@ -118,7 +118,7 @@ static void leave_a_worker(int orders, int farewell) {
     IN_CHILD({
         OK(write(orders, &(pid_t){getpid()}, sizeof(pid_t)));
         while (read(orders, &(char){0}, 1) == 1)
-            lseek(orders, 0, SEEK_CUR);
+            fcntl(orders, F_GETFL);
     });
     OK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
     OK(mmap(NULL, 64 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));

@@ -70,7 +70,6 @@ CASE(daemon_survives) {
 CASE(works_in_capability_mode) {
     int fd, status;
     OK(cap_enter());
-    CLOSED(pdfork(&fd, PD_DAEMON));
     pid_t pid = sleeper(&fd, 0);
     CLOSED(kill(pid, SIGTERM));
     OK(pdkill(fd, SIGTERM));

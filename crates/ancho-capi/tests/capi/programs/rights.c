@@ -101,7 +101,8 @@ static long judged(long result) { return result == -1 && errno != ENOTCAPABLE ? 
     X(CAP_FUTIMESAT, a_folder, syscall(SYS_utimensat, fd, "old", NULL, 0))                     \
     X(CAP_MKDIRAT, a_folder, syscall(SYS_mkdirat, fd, "new", 0700))                            \
     X(CAP_MKFIFOAT, a_folder, syscall(SYS_mknodat, fd, "new", S_IFIFO, 0))                     \
-    X(CAP_MKNODAT, a_folder, syscall(SYS_mknodat, fd, "new", S_IFREG, 0))                      \
+    X(CAP_MKNODAT, a_folder, syscall(SYS_mknodat, fd, "new", S_IFSOCK, 0))                     \
+    X(CAP_LOOKUP | CAP_CREATE, a_folder, syscall(SYS_mknodat, fd, "new", S_IFREG, 0))          \
     X(CAP_SYMLINKAT, a_folder, syscall(SYS_symlinkat, "old", fd, "new"))                       \
     X(CAP_UNLINKAT, a_folder, syscall(SYS_unlinkat, fd, "old", 0))                             \
     X(CAP_LINKAT_SOURCE, a_folder, syscall(SYS_linkat, fd, "old", elsewhere, "new", 0))        \
