@@ -1,10 +1,13 @@
 //! Functions of the C library that a program linked with this one gets in their place.
 
-use std::ffi::{c_int, c_void};
+use std::cell::UnsafeCell;
+use std::ffi::{c_char, c_int, c_void};
 use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use libc::{msghdr, rlimit};
+
+use crate::convert::fill;
 
 /// Starts the monitor while that is still possible, if the program gives up processes or
 /// descriptors for good.
@@ -52,6 +55,71 @@ unsafe extern "C" fn setrlimit(resource: u32, new: *const rlimit) -> c_int {
 unsafe extern "C" fn setrlimit64(resource: u32, new: *const rlimit) -> c_int {
     // SAFETY: the contract is that of `prlimit`.
     unsafe { setrlimit(resource, new) }
+}
+
+/// Before 2.39, glibc's own calls `newfstatat` with an empty path. No filter can see that the path
+/// is empty, so each such call would need the monitor.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn fstat(fd: c_int, stat: *mut libc::stat) -> c_int {
+    // SAFETY: the kernel checks the pointer.
+    unsafe { libc::syscall(libc::SYS_fstat, fd, stat) as c_int }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn fstat64(fd: c_int, stat: *mut libc::stat) -> c_int {
+    // SAFETY: the kernel checks the pointer.
+    unsafe { libc::syscall(libc::SYS_fstat, fd, stat) as c_int }
+}
+
+/// The C library's reads files, so in capability mode the monitor answers.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn getlogin_r(buffer: *mut c_char, room: usize) -> c_int {
+    type Next = unsafe extern "C" fn(*mut c_char, usize) -> c_int;
+    if !ancho_cap::is_sandboxed() {
+        // SAFETY: the symbol is the C library's `getlogin_r`, which a static program lacks.
+        unsafe {
+            let next = libc::dlsym(libc::RTLD_NEXT, c"getlogin_r".as_ptr());
+            if let Some(next) = std::mem::transmute::<*mut c_void, Option<Next>>(next) {
+                return next(buffer, room);
+            }
+        }
+    }
+    match ancho_cap::login_name() {
+        Ok(name) if name.len() >= room => libc::ERANGE,
+        Ok(name) => {
+            // SAFETY: by the contract the buffer has that room.
+            unsafe { fill(buffer.cast(), room, &[&name[..], &[0]].concat()) };
+            0
+        }
+        Err(errno) => errno.raw_os_error(),
+    }
+}
+
+/// What `_FORTIFY_SOURCE` makes of `getlogin_r`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __getlogin_r_chk(buffer: *mut c_char, room: usize, size: usize) -> c_int {
+    if room > size {
+        std::process::abort();
+    }
+    // SAFETY: the contract is that of `getlogin_r`.
+    unsafe { getlogin_r(buffer, room) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn getlogin() -> *mut c_char {
+    const ROOM: usize = 256;
+    thread_local!(static NAME: UnsafeCell<[c_char; ROOM]> = const { UnsafeCell::new([0; ROOM]) });
+    let name = NAME.with(UnsafeCell::get).cast();
+    // SAFETY: the buffer is this thread's own, and has that room. So is `errno`.
+    unsafe {
+        match getlogin_r(name, ROOM) {
+            0 => name,
+            code => {
+                *libc::__errno_location() = code;
+                std::ptr::null_mut()
+            }
+        }
+    }
 }
 
 /// Cancelling a thread unwinds through this.

@@ -11,6 +11,7 @@
 mod capsicum;
 mod casper;
 mod convert;
+mod errors;
 mod fdlist;
 mod host;
 mod interpose;

@@ -60,6 +60,17 @@ fn links_by_every_route() {
 }
 
 #[test]
+fn program_may_define_a_function_that_the_library_replaces() {
+    let t = Scene::new();
+    t.define("STATIC", installed::flags(&["--static"]).join(" "));
+    t.put(
+        "own.c",
+        format!("int warn(void) {{ return 0; }}\nint err;\n{CONFINED}"),
+    );
+    t.sh("cc -static -s own.c $STATIC && ./a.out").succeeds();
+}
+
+#[test]
 fn header_and_rust_agree_on_every_right() {
     let checks = Rights::all().iter_names().map(|(name, rights)| {
         let [low, high] = rights.words();
