@@ -2,6 +2,7 @@
 
 mod installed;
 mod manual;
+mod openssh;
 mod packaging;
 mod tcpdump;
 mod xz;
@@ -149,6 +150,102 @@ cases!(casper:
     syslog_honours_its_mask,
     services_can_be_limited,
 );
+
+cases!(undumpable:
+    every_kind_of_call_works,
+    works_if_the_monitor_came_first,
+    kept_socket_is_of_no_use_to_the_program,
+    stays_closed_to_its_own_user,
+    another_thread_cannot_substitute_a_descriptor,
+    timeout_of_another_thread_still_comes,
+    job_control_and_death_can_come_at_any_point,
+    starts_a_compartment,
+);
+
+cases!(guards:
+    limited_descriptor_needs_no_monitor,
+    its_copy_needs_no_monitor,
+    file_beneath_a_directory_needs_no_monitor,
+    undumpable_program_needs_no_monitor,
+    threaded_program_needs_no_monitor,
+    limits_hold_on_more_numbers_than_filters_fit,
+    program_cannot_fake_a_guard,
+    own_filter_does_not_kill_for_a_copy,
+);
+
+cases!(freebsd:
+    syslog_names_can_be_asked_for_later,
+    fileargs_opens_the_descriptors_of_the_program,
+    absolute_path_ignores_a_limited_directory,
+    held_message_queue_works,
+    sync_is_allowed,
+    getlogin_answers_as_outside,
+    daemon_outlives_its_descriptor_in_capability_mode,
+    regular_file_by_mknodat_takes_create,
+    old_value_of_a_timer_takes_read,
+    two_limited_descriptors_reach_a_process_without_a_monitor,
+);
+
+#[test]
+fn daemon_confines_itself_after_giving_up_root() {
+    if !User::current().is_root() {
+        ancho_testkit::skip!("needs root");
+    }
+    for host in [Variant::AUTO, Variant::AUTO.on(Host::Container)] {
+        for case in ["after_setuid", "after_chroot_and_limits_of_zero"] {
+            let line = format!("{} {case}", installed::program("undumpable").display());
+            Scene::with(host.for_root(true), None)
+                .on_host(&line)
+                .succeeds();
+        }
+    }
+}
+
+#[test]
+fn pdgetpid_names_no_stranger_in_another_namespace() {
+    let t = Scene::new();
+    if t.sh("unshare -Up true 2>/dev/null; echo $?").succeeds() != "0\n" {
+        ancho_testkit::skip!("needs user namespaces");
+    }
+    t.program(installed::program("freebsd"))
+        .arg("pdgetpid_in_another_namespace")
+        .succeeds();
+}
+
+#[test]
+fn refusal_prints_as_words() {
+    let t = Scene::new();
+    let printed = t
+        .program(installed::program("freebsd"))
+        .arg("prints_errors")
+        .exits(3);
+    assert_eq!(
+        printed.stderr,
+        "Capabilities insufficient, No such file or directory, Unknown error 999\n\
+        open: Not permitted in capability mode\n\
+        freebsd: Not permitted in capability mode\n\
+        freebsd: 1 2 3 4 5 6 seven 8.0: Not permitted in capability mode\n\
+        freebsd: file 0.5: Not permitted in capability mode\n"
+    );
+}
+
+#[test]
+fn trace_shows_each_refusal_of_the_program_and_no_other() {
+    let t = Scene::new();
+    let traced = t.program(installed::program("freebsd")).arg("is_refused");
+    let shown = traced.env("ANCHO_CAP_TRACE", "1").exits(0).stderr;
+    let calls = shown.lines().map(|line| line.split([' ', '(']).nth(2));
+    let expected = [
+        "fstat",
+        "cap_rights_limit",
+        "pdkill",
+        "poll",
+        "close_range",
+        "mprotect",
+        "chdir",
+    ];
+    assert_eq!(calls.flatten().collect::<Vec<_>>(), expected, "{shown}");
+}
 
 #[test]
 fn refusals_are_shown_with_their_paths_when_asked() {
