@@ -7,7 +7,7 @@ use crate::installed;
 const PAGE: &str = include_str!("../../../../docs/library.md");
 
 /// The first block in that language.
-fn block(language: &str) -> &'static str {
+pub fn block(language: &str) -> &'static str {
     let (_, rest) = PAGE.split_once(&format!("```{language}\n")).unwrap();
     rest.split_once("```").unwrap().0
 }

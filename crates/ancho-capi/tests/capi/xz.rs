@@ -7,11 +7,11 @@ use ancho_testkit::{Scene, User, eventually};
 
 use crate::installed::{CRATE, prefix};
 
-/// Fetches Debian's source, builds `xz` alone, and leaves it in the working directory.
+/// Fetches Debian's source, builds `xz` alone with the command in the first argument, and leaves it in the working directory.
 const BUILD: &str = "
     $FETCH xz-utils && cd xz-utils-*/ &&
-    ./configure --enable-sandbox=capsicum --disable-shared --disable-nls --disable-dependency-tracking \
-        CFLAGS=-O0 CPPFLAGS=-I$P/include LDFLAGS='-L$P/lib -Wl,-rpath,$P/lib' &&
+    export PKG_CONFIG_PATH=$P/lib/pkgconfig &&
+    eval \"$1 --disable-shared --disable-nls --disable-dependency-tracking CFLAGS=-O0\" &&
     make -s -j2 -C src/liblzma && make -s -j2 -C src/xz && cp src/xz/xz ..
 ";
 
@@ -20,7 +20,9 @@ fn xz_round_trips_a_file_in_capability_mode() {
     let t = Scene::new();
     t.define("P", prefix().display());
     t.define("FETCH", format!("{CRATE}/../../scripts/fetch-source"));
+    let configure = crate::manual::block("text").trim();
     t.sh(BUILD)
+        .args(["sh", configure])
         .user(User::current())
         .timeout(Duration::from_secs(600))
         .succeeds();
