@@ -15,8 +15,31 @@ pub const GROUP: &[Named] = &[
         calls(t, "`read` of one byte", &rows)
     }),
     ("library-fstat", |t| {
-        let rows = [(BARE, "fstat 200000"), (LIMITED, "fstat 3000 confined")];
+        let rows = [(BARE, "fstat 200000"), (LIMITED, "fstat 200000 confined")];
         calls(t, "`fstat` of shared memory", &rows)
+    }),
+    ("library-lseek", |t| {
+        let rows = [(BARE, "lseek 500000"), (LIMITED, "lseek 500000 confined")];
+        calls(t, "`lseek` in shared memory", &rows)
+    }),
+    ("library-pread", |t| {
+        let rows = [(BARE, "pread 500000"), (LIMITED, "pread 500000 confined")];
+        calls(t, "`pread` of one byte", &rows)
+    }),
+    ("library-poll", |t| {
+        let rows = [(BARE, "poll 200000"), (LIMITED, "poll 200000 confined")];
+        calls(t, "`poll` of one descriptor that is ready", &rows)
+    }),
+    ("library-fileargs", |t| {
+        let rows = [
+            (BARE, "cat 5000"),
+            ("`fileargs_open`, in capability mode", "cat 5000 confined"),
+        ];
+        calls(
+            t,
+            "Opening, reading and closing each of 5,000 small files",
+            &rows,
+        )
     }),
     ("library-fork", |t| {
         let rows = [

@@ -1,6 +1,8 @@
 /* capsicum JOB COUNT [confined | PROGRAM]: prints the seconds that JOB takes, each of COUNT times. */
 #define _GNU_SOURCE
+#include <casper/cap_fileargs.h>
 #include <libcapsicum.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,11 +27,36 @@ static void await(pid_t child) {
 static void do_read(void) { MUST(read(fd, &byte, 1) == 1); }
 static void do_write(void) { MUST(write(fd, &byte, 1) == 1); }
 static void do_fstat(void) { MUST(fstat(fd, &(struct stat){0}) == 0); }
+static void do_lseek(void) { MUST(lseek(fd, 0, SEEK_SET) == 0); }
+static void do_pread(void) { MUST(pread(fd, &byte, 1, 0) == 1); }
+static void do_poll(void) { MUST(poll(&(struct pollfd){fd, POLLIN}, 1, 0) == 1); }
 static void do_dup(void) { MUST(close(dup(fd)) == 0); }
 
 static void do_limit(void) {
     int copy = dup(fd);
     MUST(cap_rights_limit(copy, &rights) == 0 && close(copy) == 0);
+}
+
+static char **names;
+static fileargs_t *files;
+
+static void make_files(int count, int confined) {
+    MUST(names = calloc(count, sizeof *names));
+    for (int i = 0; i < count; i++) {
+        MUST(asprintf(&names[i], "file%d", i) > 0);
+        int file = open(names[i], O_WRONLY | O_CREAT, 0600);
+        MUST(write(file, "some text\n", 10) == 10 && close(file) == 0);
+    }
+    if (confined)
+        MUST(files = fileargs_init(count, names, O_RDONLY, 0, &rights, FA_OPEN));
+}
+
+/* What cat does with its next file. */
+static void do_cat(void) {
+    char text[4096];
+    int file = files ? fileargs_open(files, *names++) : open(*names++, O_RDONLY);
+    MUST(fstat(file, &(struct stat){0}) == 0 && read(file, text, sizeof text) > 0);
+    MUST(read(file, text, sizeof text) == 0 && close(file) == 0);
 }
 
 static void do_fork(void) { await(fork() ?: (_exit(0), 0)); }
@@ -65,6 +92,8 @@ static const struct {
     uint64_t right;
 } jobs[] = {
     {"read", do_read, CAP_READ}, {"write", do_write, CAP_WRITE}, {"fstat", do_fstat, CAP_FSTAT},
+    {"lseek", do_lseek, CAP_SEEK}, {"pread", do_pread, CAP_PREAD}, {"poll", do_poll, CAP_EVENT},
+    {"cat", do_cat, CAP_READ | CAP_FSTAT},
     {"dup", do_dup}, {"limit", do_limit, CAP_READ}, {"fork", do_fork}, {"enter", do_enter},
     {"exec", do_exec}, {"pdfork", do_pdfork}, {"sandbox", do_sandbox},
 };
@@ -82,12 +111,16 @@ int main(int count, char **values) {
     arguments = values;
     while (strcmp(jobs[job].name, values[1]))
         MUST(++job < sizeof jobs / sizeof *jobs);
-    fd = jobs[job].run == do_fstat ? shm_open(SHM_ANON, O_RDWR, 0) : open("/dev/zero", O_RDWR);
+    long times = atol(values[2]);
+    int confined = count > 3 && !strcmp(values[3], "confined");
+    int in_memory = jobs[job].run == do_fstat || jobs[job].run == do_lseek;
+    fd = in_memory ? shm_open(SHM_ANON, O_RDWR, 0) : open("/dev/zero", O_RDWR);
     cap_rights_init(&rights, jobs[job].right);
-    if (count > 3 && !strcmp(values[3], "confined"))
+    if (jobs[job].run == do_cat)
+        make_files(times + 1, confined);
+    if (confined)
         MUST(cap_rights_limit(fd, &rights) == 0 && cap_enter() == 0);
     jobs[job].run();
-    long times = atol(values[2]);
     double start = now();
     for (long i = 0; i < times; i++)
         jobs[job].run();
