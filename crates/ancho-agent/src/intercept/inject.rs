@@ -450,7 +450,10 @@ impl Held {
                 executed.inspect_err(|_| self.close(image))?
             }
         };
-        self.has_executed.then_some(self.thread).ok_or(Errno::NOSYS)
+        if !self.has_executed {
+            return Err(Errno::NOSYS);
+        }
+        Ok(self.thread)
     }
 
     fn execute_image(&mut self, image: u64, argv: u64, envp: u64) -> Result<u64> {
