@@ -17,8 +17,7 @@ fn spellings(name: &str) -> [String; 4] {
     ]
 }
 
-variants!(the_hosts_sockets_are_not_listed: agent = Variant::AGENT, ptrace = Variant::PTRACE);
-
+#[apply(each_engine)]
 fn the_hosts_sockets_are_not_listed(t: &Scene) {
     let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
     let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
@@ -55,8 +54,7 @@ print(sum(line.split()[6] in [str(os.fstat(end.fileno()).st_ino) for end in pair
     assert_eq!(t.run("-- python3 -c").arg(script).succeeds(), "2\n");
 }
 
-variants!(no_interface_but_the_loopback_is_listed: agent = Variant::AGENT, ptrace = Variant::PTRACE);
-
+#[apply(each_engine)]
 fn no_interface_but_the_loopback_is_listed(t: &Scene) {
     let script = "tail -qn+3 /proc/net/dev | cut -d: -f1; tail -qn+2 /proc/net/route /proc/net/arp";
     assert_eq!(t.run_sh("", script).succeeds().trim(), "lo");
