@@ -78,15 +78,15 @@ fn a_symlink_is_swapped_in(t: &Scene) {
     assert_never_won(t, FLAGS, "swap", "folder/file leaf");
 }
 
-/// With no denial, the agent opens a file in one call, from a working directory that it keeps.
-fn a_symlink_is_swapped_into_a_direct_open(t: &Scene) {
+/// With no denial, only the agent engine delegates an open that reads.
+fn a_symlink_is_swapped_in_under_a_plain_grant(t: &Scene) {
     prepare(t);
     t.put("folder/file", "public");
     link(t, "$O", "to-hidden");
     let _exchanger = exchanger(t, "folder to-hidden");
     assert_never_won(t, "-w $W", "swap", "folder/file $W/folder/file");
 }
-variants!(a_symlink_is_swapped_into_a_direct_open: agent = Variant::AGENT);
+variants!(a_symlink_is_swapped_in_under_a_plain_grant: agent = Variant::AGENT);
 
 #[apply(each_engine)]
 fn a_folder_is_renamed_upward_during_a_lookup(t: &Scene) {
