@@ -14,7 +14,10 @@ use crate::{Run, Traps, View};
 const CHANGES: Traps = Traps::OPEN_WRITE
     .union(Traps::CHANGE)
     .union(Traps::METADATA);
-const WITHOUT_NAMESPACES: Traps = Traps::PTYS.union(Traps::PROCESSES).union(Traps::DUMPABLE);
+const WITHOUT_NAMESPACES: Traps = Traps::PTYS
+    .union(Traps::PROCESSES)
+    .union(Traps::DUMPABLE)
+    .union(Traps::UNIX_NAMES);
 
 /// Each group of traps, and what causes it.
 pub(crate) fn causes(
@@ -115,8 +118,9 @@ fn of_descriptor(descriptor: &Descriptor, is_narrowed: bool) -> Traps {
     let by_type = match descriptor.kind {
         // Its `..` leads out of any view.
         FileType::Directory => Traps::PATHS,
-        // Its peer can send descriptors, of files on mounts that are not read-only.
-        FileType::Socket if descriptor.is_unix_socket => Traps::METADATA,
+        // Its peer can send descriptors, of files on mounts that are not read-only. It is also in
+        // the host's network namespace.
+        FileType::Socket if descriptor.is_unix_socket => Traps::METADATA | Traps::UNIX_NAMES,
         // It could listen on a port of the kernel's choosing.
         FileType::Socket => Traps::SOCKETS,
         FileType::Fifo if descriptor.is_anonymous => Traps::empty(),

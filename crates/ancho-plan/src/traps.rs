@@ -52,6 +52,8 @@ bitflags::bitflags! {
         const INTERNET = 1 << 24;
         /// Unix sockets that may reach an abstract name outside, and so are made by the agent.
         const ABSTRACT = 1 << 23;
+        /// Naming Unix sockets: Landlock would let one take any of the host's abstract names.
+        const UNIX_NAMES = 1 << 28;
         /// Answers from the agent's resolver.
         const NAMES = 1 << 25;
         /// A filter on each TCP and UDP socket.

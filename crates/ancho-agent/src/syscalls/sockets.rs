@@ -12,6 +12,14 @@ use super::{ALWAYS, Row, Traps as T, allow, delegate, refuse};
 
 /// The sandbox may hold a socket whose addresses the agent decides on.
 const DECIDED: T = T::SOCKETS.union(T::INTERNET);
+/// The agent gives Unix sockets their names. It must where `bind` makes a file that it decides on,
+/// and where it may hand over a socket of the host's namespace, if only to carry a descriptor.
+const NAMED: T = DECIDED
+    .union(T::UNIX_NAMES)
+    .union(T::CHANGE)
+    .union(T::OPEN)
+    .union(T::ENTER)
+    .union(T::NESTING);
 
 const fn of_family(family: i32) -> [Condition; 1] {
     [Condition::is(0, family as u32)]
@@ -71,9 +79,9 @@ pub(super) const ROWS: &[Row] = &[
     refuse(&[sendmmsg], Errno::OPNOTSUPP).when(DECIDED).only(&fast_open(3)),
 
     // Landlock lets a sandbox take any abstract name, so each is replaced by a private one.
-    delegate(&[bind, connect], ALWAYS, Socket),
-    delegate(&[sendto], ALWAYS, Socket).only(&[Condition::not_null(4)]),
-    delegate(&[getsockname], ALWAYS, Socket),
+    delegate(&[bind, connect], NAMED, Socket),
+    delegate(&[sendto], NAMED, Socket).only(&[Condition::not_null(4)]),
+    delegate(&[getsockname], NAMED, Socket),
     delegate(&[listen, sendmsg, sendmmsg], DECIDED, Socket),
     delegate(&[recvfrom], T::NAMES, Socket).only(&[Condition::not_null(4)]),
     delegate(&[recvmsg, recvmmsg, getpeername], T::NAMES, Socket),

@@ -3,7 +3,7 @@
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 
-use ancho_testkit::{Scene, apply, each_engine, each_engine_and_lean};
+use ancho_testkit::{Scene, Variant, apply, each_engine, each_engine_and_lean};
 
 use crate::support::{inside, outside, received, unix_server};
 
@@ -253,4 +253,32 @@ waiter = threading.Thread(target=attempt, args=(stream('').connect, 'full')); wa
 attempt(visit, serve('free'))
 server.accept(); waiter.join()";
     assert_eq!(inside(t, "-w $W", script).succeeds(), "EINTR own None ");
+}
+
+#[test]
+fn in_a_plain_view_unix_sockets_are_as_outside() {
+    if !ancho_testkit::Host::allows_views() {
+        ancho_testkit::skip!("this host allows no view");
+    }
+    let t = Scene::with(Variant::VIEW, Some(env!("CARGO_BIN_EXE_ancho")));
+    if t.ancho("check --plan --engine view")
+        .succeeds()
+        .contains("SOCKETS")
+    {
+        ancho_testkit::skip!("this kernel's Landlock does not guard sockets");
+    }
+    abstract_name(&t, "A");
+    let script = r"
+import os, struct
+for name in 'server', b'\0$A':
+    server, client = serve(name), stream(name)
+    client.connect(name)
+    peer = server.accept()[0].getsockopt(net.SOL_SOCKET, net.SO_PEERCRED, 12)
+    print(client.getpeername() == name, struct.unpack('3i', peer)[0] == os.getpid())
+server = datagram(''); server.bind('\0$A-datagram')
+attempt(datagram('').sendmsg, [b'x'], [], 0, server.getsockname())
+os.unlink('server')";
+    let expected = "True True\nTrue True\n1 ";
+    assert_eq!(outside(&t, script).succeeds(), expected);
+    assert_eq!(inside(&t, "-w $W", script).succeeds(), expected);
 }
