@@ -8,12 +8,12 @@ use ancho_sys::notify::{Listener, Notification};
 use ancho_sys::seccomp::{Action, Filter, Rule, Threads};
 
 use super::address::Address;
-use super::send::{Header, Message};
+use super::send::{Message, MessageHeader};
 use crate::files::open;
 use crate::fs::{FileSystem, Files};
 use crate::intercept::{Intercepted, Interceptor, Wait};
 use crate::syscalls::{Ruled, Trapped, Treatment};
-use crate::{Audit, Caller, Family, Network, Table, Traps, Tree};
+use crate::{Audit, Caller, Family, Table, Traps, Tree};
 
 /// A word of the input whose upper bytes are these points into the input.
 const POINTER: &[u8] = b"at----";
@@ -77,8 +77,6 @@ pub fn fuzz(input: &[u8]) {
         b'o' => assert!(open::openat2(&files).is_err()),
         b'p' => drop(files.path(2)),
         b'v' => drop(caller.read_pointers(start)),
-        // With no name server in its setup, the agent looks nothing up.
-        b'q' => drop(Network::new(Default::default()).answer(given)),
         _ => {}
     }
 }
@@ -105,7 +103,7 @@ fn check_address(address: Address) {
 
 fn read_message(caller: &Caller, start: u64, skip: usize) -> crate::Result<()> {
     const LIMIT: usize = 4096;
-    let message = Message::read(caller, &Header::read(caller, start)?)?;
+    let message = Message::read(caller, &MessageHeader::read(caller, start)?)?;
     assert!(message.data(caller, skip, LIMIT)?.len() <= LIMIT);
     Ok(())
 }

@@ -141,11 +141,10 @@ fn socket_call(files: &Files, network: &Network) -> Result<Reply> {
         Sysno::sendto => network.sendto(files),
         Sysno::sendmsg => network.sendmsg(files),
         Sysno::sendmmsg => network.sendmmsg(files),
-        Sysno::recvfrom => network.recvfrom(caller),
-        Sysno::recvmsg => network.recvmsg(caller),
-        Sysno::recvmmsg => network.recvmmsg(caller),
         Sysno::getsockname => network.getsockname(caller),
-        Sysno::getpeername => network.getpeername(caller),
+        Sysno::getpeername | Sysno::recvfrom | Sysno::recvmsg | Sysno::recvmmsg => {
+            network.report_peer(caller)
+        }
         _ => Err(Errno::NOSYS),
     }
 }

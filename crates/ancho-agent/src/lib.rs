@@ -46,7 +46,8 @@ pub use mount_table::{MountTable, Tree};
 pub use nest::{NestConnection, Supervisor};
 #[cfg(fuzzing)]
 pub use net::fuzzing::fuzz;
-pub use net::{Interfaces, NameServer, Network, NetworkSetup, Proxy, Socket};
+pub use net::{Address, BoundedMap, MessageHeader, Socket};
+pub use net::{Interfaces, Listeners, NameServer, Network, NetworkSetup, Proxy};
 pub use syscalls::{RuleCase, Table};
 
 type Result<T> = std::result::Result<T, ancho_sys::Errno>;

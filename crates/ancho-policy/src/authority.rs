@@ -190,12 +190,6 @@ impl Place<'_> {
         self.held.iter().any(|held| held.covers(privileges))
     }
 
-    /// Whether `rights` hold on all that is beneath, and no other grant or denial reaches there.
-    pub fn holds_beneath(&self, rights: Rights) -> bool {
-        let is_plain = !self.denied && self.progress.is_empty() && !self.leads_to_grant();
-        is_plain && self.covers(&(Rights::LOOKUP | rights).into())
-    }
-
     /// The rights here. A denial leaves only [`Rights::LOOK`].
     pub fn rights(&self) -> Rights {
         let granted: Rights = self.held.iter().map(Privileges::rights).collect();

@@ -1,12 +1,6 @@
 //! Network grants: their text, and the decisions on them.
 
-use std::net::SocketAddr;
-
-use ancho_policy::{Listen, Network, Protocol, Rights, SocketFactory, Target, is_public};
-
-fn address(text: &str) -> SocketAddr {
-    text.parse().unwrap()
-}
+use ancho_policy::{Listen, Network, Rights, SocketFactory, Target, is_public};
 
 #[test]
 fn grants_print_in_one_form_that_reads_back() {
@@ -58,27 +52,6 @@ fn addresses_that_lead_inward_are_not_public() {
     }
     for text in ["203.0.113.1", "2001:db8::1", "64:ff9b::cb00:7101"] {
         assert!(is_public(text.parse().unwrap()), "{text}");
-    }
-}
-
-#[test]
-fn wildcard_listener_narrows_to_its_grant() {
-    let mut network = Network::default();
-    network.listen = ["80", "192.0.2.1:81", "*:82"]
-        .map(|text| text.parse().unwrap())
-        .into();
-    for (asked, is_dual_stack, bound) in [
-        ("0.0.0.0:80", false, Some("127.0.0.1")),
-        ("[::]:80", true, Some("127.0.0.1")),
-        ("[::]:80", false, Some("::1")),
-        ("192.0.2.1:80", false, None),
-        ("0.0.0.0:81", false, Some("192.0.2.1")),
-        ("127.0.0.1:81", false, None),
-        ("[::]:82", true, Some("::")),
-        ("127.0.0.1:83", false, None),
-    ] {
-        let given = network.listening_address(Protocol::Tcp, address(asked), is_dual_stack);
-        assert_eq!(given, bound.map(|text| text.parse().unwrap()), "{asked}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ancho_agent::{Hooks, NameServer, NetworkSetup, Traps};
+use ancho_agent::{Hooks, NetworkSetup, Traps};
 use ancho_interfaces::Emulator;
 use ancho_plan::Error;
 use ancho_plan::host::Kernel;
@@ -36,18 +36,19 @@ pub(crate) fn setup(
     if network.uses_names() {
         let hosts = std::fs::read(on_host(maps, Path::new("/etc/hosts")));
         setup.hosts = String::from_utf8_lossy(&hosts.unwrap_or_default()).into_owned();
-        setup.name_server = Some(NameServer::open().map_err(|cause| {
+        setup.name_server = Some(ancho_dns::Server::open().map_err(|cause| {
             Error::cannot("start the sandbox's name server", cause)
                 .with_help("bring the loopback interface up")
         })?);
     } else if traps.contains(Traps::NAMES) {
         // It refuses every name, and so shows a watcher which were wanted.
-        setup.name_server = NameServer::open().ok();
+        setup.name_server = ancho_dns::Server::open().ok();
     }
     if let Some(proxy) = &network.socks {
         setup.proxy = Some(Box::new(SocksClient::find(proxy)?));
     }
     if traps.contains(Traps::INTERFACES) {
+        setup.listeners = Some(Box::new(ancho_listen::Servers::new(network.clone())));
         setup.interfaces = Some(Box::new(Emulator::new(network.clone())));
     }
     Ok(ancho_agent::Network::new(setup))

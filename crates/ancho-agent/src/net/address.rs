@@ -11,19 +11,25 @@ use crate::{Caller, Result};
 /// The size of `sun_path`.
 pub(super) const LONGEST_NAME: usize = 108;
 
+/// A socket address of any family that a sandbox can use.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Address {
+pub enum Address {
     /// `AF_UNSPEC`, which undoes a connection. For the sake of old programs, an IPv4 socket that
     /// binds or sends reads it as an address of its own family, if it is long enough.
     Unspecified(Option<SocketAddrV4>),
     /// A Unix address with no name, which asks for one.
     Unnamed,
+    /// A Unix socket's path.
     Path(Vec<u8>),
+    /// An abstract name, without its leading zero.
     Abstract(Vec<u8>),
+    /// IPv4 or IPv6.
     Internet(SocketAddr),
     /// For an emulated socket. The kernel is never handed one.
     Netlink {
+        /// `nl_pid`.
         port: u32,
+        /// `nl_groups`.
         groups: u32,
     },
 }
@@ -60,14 +66,15 @@ impl Address {
     }
 
     /// Gives the caller as much as the `socklen_t` at `length` has room for, and the whole length.
-    pub(super) fn write(&self, caller: &Caller, pointer: u64, length: u64) -> Result<()> {
+    pub fn write(&self, caller: &Caller, pointer: u64, length: u64) -> Result<()> {
         let room = usize::try_from(caller.read_int(length)?).map_err(|_| Errno::INVAL)?;
         let bytes = self.bytes();
         caller.write(pointer, &bytes[..room.min(bytes.len())])?;
         caller.write(length, &(bytes.len() as u32).to_ne_bytes())
     }
 
-    pub(super) fn parse(bytes: &[u8]) -> Result<Address> {
+    /// Reads a `struct sockaddr`.
+    pub fn parse(bytes: &[u8]) -> Result<Address> {
         let port = || field(bytes, 2).map(u16::from_be_bytes);
         let ipv4 = || {
             field::<{ size_of::<libc::sockaddr_in>() }>(bytes, 0)?;

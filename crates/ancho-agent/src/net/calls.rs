@@ -1,4 +1,4 @@
-//! `socket`, `bind`, `listen` and `connect`, and the calls that [`Interfaces`] emulates.
+//! The socket calls, but for those that send.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -8,8 +8,7 @@ use ancho_sys::socket::lock_filter;
 
 use super::address::Address;
 use super::internet::Route;
-use super::socket::{Socket, socket_inode};
-use super::{Interfaces, Network};
+use super::{Interfaces, Network, Socket};
 use crate::fs::Files;
 use crate::reply::{Continue, Reply};
 use crate::{Audit, Caller, Operand, Result, Traps};
@@ -45,7 +44,7 @@ impl Network {
         const IP_HEADER: u32 = libc::SKF_NET_OFF as u32;
         let (load_word, load_half, load_byte, is_equal, keep) = (0x20, 0x28, 0x30, 0x15, 0x06);
         let server = self.setup.name_server.as_ref();
-        let port = server.map(|server| server.address(Protocol::Udp).port());
+        let port = server.map(|server| server.port(Protocol::Udp));
         [
             (load_byte, 0, 0, IP_HEADER),
             (is_equal, 0, 5, 0x45),
@@ -116,6 +115,30 @@ impl Network {
         Ok(Reply::DONE)
     }
 
+    /// Shows the address that the sandbox asked for, where the agent gave the kernel another.
+    pub(crate) fn getsockname(&self, caller: &Caller) -> Result<Reply> {
+        let Some(inode) = Socket::peek_inode(caller) else {
+            return Ok(Reply::Continue(Continue::GainsNothing));
+        };
+        let port = self.setup.interfaces.as_ref().and_then(|it| it.port(inode));
+        let netlink = port.map(|port| Address::Netlink { port, groups: 0 });
+        let Some(address) = netlink.or_else(|| self.unix_address(inode)) else {
+            return Ok(Reply::Continue(Continue::GainsNothing));
+        };
+        address.write(caller, caller.args[1], caller.args[2])?;
+        Ok(Reply::DONE)
+    }
+
+    /// A call that reports whom a socket is connected to, or whom a message came from.
+    pub(crate) fn report_peer(&self, caller: &Caller) -> Result<Reply> {
+        if let Some(server) = &self.setup.name_server
+            && let Some(result) = server.show_asked_address(caller)?
+        {
+            return Ok(Reply::Value(result));
+        }
+        Ok(Reply::Continue(Continue::GainsNothing))
+    }
+
     fn interfaces(&self) -> Result<&dyn Interfaces> {
         self.setup.interfaces.as_deref().ok_or(Errno::AFNOSUPPORT)
     }
@@ -142,7 +165,7 @@ impl Network {
     /// `setsockopt` and `getsockopt` at the level `SOL_NETLINK`.
     pub(crate) fn netlink_option(&self, caller: &Caller) -> Result<Reply> {
         let interfaces = self.interfaces()?;
-        match socket_inode(caller) {
+        match Socket::peek_inode(caller) {
             Some(inode) if interfaces.port(inode).is_some() => interfaces.option(caller, inode)?,
             // The sandbox can make no real netlink socket.
             _ => return Ok(Reply::Continue(Continue::GainsNothing)),

@@ -1,6 +1,6 @@
 //! Decisions on TCP and UDP addresses.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use ancho_policy::{Host, Listen, NetworkAccess, Protocol, Rights, Target};
 use ancho_sys::Errno;
@@ -8,7 +8,7 @@ use rustix::net::sockopt;
 
 use super::address::{canonical, destination};
 use super::calls::check_address;
-use super::{Network, Proxy, Socket};
+use super::{Listeners, Network, Proxy, Socket};
 use crate::{Audit, Caller, Result, lock};
 
 const DNS_PORT: u16 = 53;
@@ -57,11 +57,14 @@ impl Network {
         {
             // This fails for a socket that is bound already, which keeps the setting that it chose.
             let _ = sockopt::set_ipv6_v6only(&socket.fd, false);
-            lock(&self.redirected).insert(socket.inode()?, (protocol, canonical(asked)));
-            server.expect_query_from(audit.caller.thread);
-            return Ok(Route::Direct(server.address(protocol)));
+            server.expect_query(audit.caller, socket, canonical(asked))?;
+            let server = (Ipv4Addr::LOCALHOST, server.port(protocol));
+            return Ok(Route::Direct(server.into()));
         }
-        if lock(&self.listeners).receives(protocol, address) {
+        if self
+            .listeners()
+            .is_some_and(|own| own.receives(protocol, address))
+        {
             return Ok(Route::Direct(address));
         }
         let is_granted = is_granted || self.factory_allows(socket, wanted);
@@ -92,33 +95,20 @@ impl Network {
     /// `connect` with `AF_UNSPEC`, after which the socket may have lost its port.
     pub(super) fn disconnect(&self, audit: &Audit, socket: &Socket) -> Result<()> {
         check_address(audit, None)?;
-        lock(&self.listeners).forget(socket.inode()?);
+        if let Some(listeners) = self.listeners() {
+            listeners.forget(socket.inode()?);
+        }
         rustix::net::connect_unspec(&socket.fd)
     }
 
-    /// Lets the sandbox's own servers answer a UDP client, which the kernel has given a port.
     pub(super) fn expect_replies(&self, socket: &Socket) {
-        if self.setup.policy.loopback && socket.kind == libc::SOCK_DGRAM {
-            // Without the record, the answers are refused.
-            let _ = lock(&self.listeners).add(socket, Protocol::Udp);
+        if let Some(listeners) = self.listeners() {
+            listeners.expect_replies(socket);
         }
     }
 
-    /// The granted address at which `socket` may be reached, if it asks for `asked`.
-    fn listening_address(
-        &self,
-        socket: &Socket,
-        protocol: Protocol,
-        asked: SocketAddr,
-    ) -> Option<SocketAddr> {
-        let wanted = match protocol {
-            Protocol::Tcp => Rights::BIND | Rights::LISTEN | Rights::ACCEPT,
-            Protocol::Udp => Rights::BIND,
-        };
-        if self.factory_allows(socket, wanted) {
-            return Some(asked);
-        }
-        narrowed(&self.setup.policy, socket, protocol, asked)
+    fn listeners(&self) -> Option<&dyn Listeners> {
+        self.setup.listeners.as_deref()
     }
 
     pub(super) fn bind_internet(
@@ -133,7 +123,7 @@ impl Network {
         }
         let asked = canonical(asked);
         check_internet(audit, protocol, asked)?;
-        let granted = self.listening_address(socket, protocol, asked);
+        let granted = self.listeners().and_then(|it| it.granted(socket, asked));
         // A client may say where it sends from. That does not let it listen.
         let is_client = asked.port() == 0 && self.setup.policy.uses_internet();
         let only_sends = match granted {
@@ -149,29 +139,15 @@ impl Network {
         if !self.permits(audit.caller.thread, &access, granted.is_some()) {
             return Err(Errno::ACCESS);
         }
-        let address = match granted {
-            Some(address) => address,
-            // For port 0, what a hook has approved is `--loopback`.
-            None if asked.port() == 0 => {
-                let mut approved = ancho_policy::Network::default();
-                approved.loopback = true;
-                narrowed(&approved, socket, protocol, asked).ok_or(Errno::ACCESS)?
-            }
-            None => asked,
-        };
+        let listeners = self.listeners().ok_or(Errno::ACCESS)?;
+        let address = granted.or_else(|| listeners.approved(socket, asked));
+        let address = address.ok_or(Errno::ACCESS)?;
         if address != asked {
             check_internet(audit, protocol, address)?;
         }
-        let mut listeners = lock(&self.listeners);
-        listeners.bind(socket, protocol, address)?;
-        match protocol {
-            Protocol::Tcp => Ok(()),
-            Protocol::Udp => listeners.add(socket, protocol),
-        }
+        listeners.bind(socket, address)
     }
 
-    /// Only a socket that the agent bound under a grant may listen. The address of any other can
-    /// change before the kernel acts, as when a connection that it began fails.
     pub(super) fn listen_internet(
         &self,
         caller: &Caller,
@@ -181,18 +157,11 @@ impl Network {
         if socket.protocol()? == Protocol::Udp {
             return Err(Errno::OPNOTSUPP);
         }
-        let local = socket.local_address()?;
-        let mut listeners = lock(&self.listeners);
-        if local.port() == 0
-            && let Some(address) = self.listening_address(socket, Protocol::Tcp, local)
+        if let Some(listeners) = self.listeners()
+            && listeners.listen(socket, backlog)?
         {
-            listeners.bind(socket, Protocol::Tcp, address)?;
+            return Ok(());
         }
-        if listeners.may_listen(socket)? {
-            rustix::net::listen(&socket.fd, backlog)?;
-            return listeners.add(socket, Protocol::Tcp);
-        }
-        drop(listeners);
         // A listener that the sandbox was handed stays as it is.
         if sockopt::socket_acceptconn(&socket.fd)? {
             return Ok(());
@@ -200,19 +169,9 @@ impl Network {
         if rustix::net::getpeername(&socket.fd).is_ok() {
             return Err(Errno::INVAL);
         }
-        let wanted = Listen::at(Protocol::Tcp, SocketAddr::new(local.ip(), 0));
+        let any_port = SocketAddr::new(socket.local_address()?.ip(), 0);
+        let wanted = Listen::at(Protocol::Tcp, any_port);
         self.report(caller.thread, &NetworkAccess::Listen(wanted), false);
         Err(Errno::ACCESS)
     }
-}
-
-/// `asked`, with a wildcard narrowed to what `policy` grants. `None` means that it grants nothing.
-fn narrowed(
-    policy: &ancho_policy::Network,
-    socket: &Socket,
-    protocol: Protocol,
-    mut asked: SocketAddr,
-) -> Option<SocketAddr> {
-    asked.set_ip(policy.listening_address(protocol, asked, socket.is_dual_stack())?);
-    Some(asked)
 }

@@ -6,11 +6,8 @@
 mod address;
 mod calls;
 mod control;
-mod dns;
 mod internet;
-mod listeners;
 mod names;
-mod replies;
 mod send;
 mod socket;
 mod unix;
@@ -24,11 +21,12 @@ use std::fmt::Debug;
 use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use ancho_policy::{NetworkAccess, Protocol, Rights};
 
-pub use self::dns::NameServer;
+pub use self::address::Address;
+pub use self::send::MessageHeader;
 pub use self::socket::Socket;
 use crate::{Caller, Hooks, Result, Traps};
 
@@ -47,13 +45,55 @@ pub struct NetworkSetup {
     /// The text of the sandbox's hosts file, as it was at the start.
     pub hosts: String,
     /// The name server, if the sandbox may look names up.
-    pub name_server: Option<NameServer>,
+    pub name_server: Option<Box<dyn NameServer>>,
+    /// What keeps the sandbox's ports, if it may be reached at any.
+    pub listeners: Option<Box<dyn Listeners>>,
     /// What carries granted TCP connections, if they do not go direct.
     pub proxy: Option<Box<dyn Proxy>>,
     /// What lists the network interfaces, if the sandbox may.
     pub interfaces: Option<Box<dyn Interfaces>>,
     /// Who is told of each decision, and asked before a refusal.
     pub hooks: Vec<Arc<dyn Hooks>>,
+}
+
+/// Speaks DNS with the sandbox. It only passes on what [`Network::resolve`] says.
+pub trait NameServer: Debug + Send + Sync {
+    /// Its port at 127.0.0.1.
+    fn port(&self, protocol: Protocol) -> u16;
+
+    /// Its work, which ends when `network` is dropped.
+    fn work(&self, network: Weak<Network>) -> Box<dyn FnOnce() + Send>;
+
+    /// Learns that the caller's `socket`, which named `asked`, is sent here instead.
+    fn expect_query(&self, caller: &Caller, socket: &Socket, asked: SocketAddr) -> Result<()>;
+
+    /// Makes a `getpeername` or a receive on such a socket, as if the peer were what it named.
+    /// `None` leaves the call to the kernel.
+    fn show_asked_address(&self, caller: &Caller) -> Result<Option<i64>>;
+}
+
+/// The ports at which the sandbox may be reached. Without these it can only be a client.
+pub trait Listeners: Debug + Send + Sync {
+    /// The granted address at which `socket` may be reached, if it asks for `asked`.
+    fn granted(&self, socket: &Socket, asked: SocketAddr) -> Option<SocketAddr>;
+
+    /// The address at which `socket` may be reached, now that a hook has approved `asked`.
+    fn approved(&self, socket: &Socket, asked: SocketAddr) -> Option<SocketAddr>;
+
+    /// Binds `socket` to an address that is granted or approved.
+    fn bind(&self, socket: &Socket, address: SocketAddr) -> Result<()>;
+
+    /// Has a TCP socket listen if it may, and says whether it does.
+    fn listen(&self, socket: &Socket, backlog: i32) -> Result<bool>;
+
+    /// Lets the sandbox's own servers answer a UDP client, which the kernel has given a port.
+    fn expect_replies(&self, socket: &Socket);
+
+    /// Learns that the socket with this inode may lose its port.
+    fn forget(&self, inode: u64);
+
+    /// Whether what is sent to `address` arrives at a socket of the sandbox.
+    fn receives(&self, protocol: Protocol, address: SocketAddr) -> bool;
 }
 
 /// Carries TCP connections that the policy has already allowed.
@@ -91,10 +131,7 @@ pub trait Interfaces: Debug + Send + Sync {
 pub struct Network {
     setup: NetworkSetup,
     bound: Mutex<unix::Bound>,
-    listeners: Mutex<listeners::Listeners>,
     names: Mutex<names::Names>,
-    /// By inode, each socket that was redirected to the name server, and the address that it named.
-    redirected: Mutex<BoundedMap<u64, (Protocol, SocketAddr)>>,
 }
 
 impl Network {
@@ -102,11 +139,15 @@ impl Network {
     pub fn new(setup: NetworkSetup) -> Arc<Network> {
         Arc::new(Network {
             bound: Mutex::default(),
-            listeners: Mutex::default(),
             names: Mutex::new(names::Names::new(&setup.hosts)),
-            redirected: Mutex::default(),
             setup,
         })
+    }
+
+    /// The name server's work, if there is one, which ends when this is dropped. It reads the
+    /// host's configuration, so it needs a thread without Landlock.
+    pub fn name_server(self: &Arc<Network>) -> Option<Box<dyn FnOnce() + Send>> {
+        Some(self.setup.name_server.as_ref()?.work(Arc::downgrade(self)))
     }
 
     /// Waits until a proxy has passed on what the sandbox wrote before it ended.
@@ -138,7 +179,7 @@ impl Network {
 
 /// A map that forgets its oldest entries, so that a sandbox cannot make the agent grow.
 #[derive(Debug)]
-struct BoundedMap<K, V>(VecDeque<(K, V)>);
+pub struct BoundedMap<K, V>(VecDeque<(K, V)>);
 
 impl<K, V> Default for BoundedMap<K, V> {
     fn default() -> Self {
@@ -149,13 +190,15 @@ impl<K, V> Default for BoundedMap<K, V> {
 impl<K: PartialEq, V> BoundedMap<K, V> {
     const CAPACITY: usize = 1024;
 
-    fn insert(&mut self, key: K, value: V) {
+    /// Adds or replaces an entry.
+    pub fn insert(&mut self, key: K, value: V) {
         self.0.retain(|(other, _)| *other != key);
         self.0.truncate(Self::CAPACITY - 1);
         self.0.push_front((key, value));
     }
 
-    fn get(&self, key: &K) -> Option<&V> {
+    /// The value of `key`, unless it has been forgotten.
+    pub fn get(&self, key: &K) -> Option<&V> {
         let entry = self.0.iter().find(|(other, _)| other == key);
         entry.map(|(_, value)| value)
     }

@@ -1,13 +1,18 @@
-//! Which names stand for which addresses.
+//! Which names may be looked up, and which addresses they stand for.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 
-use ancho_policy::{Network, Protocol, is_public};
+use ancho_policy::{NetworkAccess, Protocol, is_public};
+
+use super::Network;
+use crate::lock;
 
 /// Past this many addresses, those that were learnt first are forgotten.
 const MOST_ADDRESSES: usize = 16_384;
 const MOST_NAMES_EACH: usize = 32;
+/// As many as fit in a DNS answer of 512 bytes beside the longest name.
+const MOST_ANSWERS: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Names {
@@ -28,7 +33,7 @@ pub(super) struct Known {
 impl Known {
     /// Whether a UDP `connect` to `address` is `getaddrinfo` sorting its results. That sends
     /// nothing and the program does not miss it, so its refusal is not reported.
-    pub(super) fn is_sorting(&self, policy: &Network, address: SocketAddr) -> bool {
+    pub(super) fn is_sorting(&self, policy: &ancho_policy::Network, address: SocketAddr) -> bool {
         address.port() == 0
             || (self.was_answered || !self.trusted.is_empty())
                 && policy.allows_connect(Protocol::Tcp, address, &self.trusted)
@@ -69,13 +74,13 @@ impl Names {
     }
 
     /// The addresses that the hosts file gives `name`.
-    pub(super) fn listed(&self, name: &str) -> Vec<IpAddr> {
+    fn listed(&self, name: &str) -> Vec<IpAddr> {
         let entries = self.hosts.iter();
         let named = entries.filter(|(_, names)| names.iter().any(|own| own == name));
         named.map(|(address, _)| *address).collect()
     }
 
-    pub(super) fn learn(&mut self, name: &str, address: IpAddr) {
+    fn learn(&mut self, name: &str, address: IpAddr) {
         if self.learnt.len() >= MOST_ADDRESSES / 2 {
             self.older = std::mem::take(&mut self.learnt);
         }
@@ -86,4 +91,48 @@ impl Names {
         }
         names.push(name.to_owned());
     }
+}
+
+impl Network {
+    /// The addresses in `family` of the name with these labels, or `None` if there is no such name
+    /// or `thread` may not look it up. With `AF_UNSPEC` it only decides, and gives no address.
+    pub fn resolve(&self, thread: i32, labels: &[&[u8]], family: i32) -> Option<Vec<IpAddr>> {
+        // A label with a dot or an escape in it would be read as another name.
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
+        if labels.is_empty() || !labels.iter().copied().flatten().all(is_plain) {
+            return None;
+        }
+        let name = String::from_utf8(labels.join(&b'.').to_ascii_lowercase()).ok()?;
+        let is_granted = self.setup.policy.allows_lookup(&name);
+        if !self.permits(thread, &NetworkAccess::Lookup(name.clone()), is_granted) {
+            return None;
+        }
+        if family == libc::AF_UNSPEC {
+            return Some(Vec::new());
+        }
+        let mut addresses = lock(&self.names).listed(&name);
+        if addresses.is_empty() {
+            addresses = look_up(&name)?;
+        }
+        addresses.retain(|address| address.is_ipv4() == (family == libc::AF_INET));
+        addresses.truncate(MOST_ANSWERS);
+        for address in &addresses {
+            lock(&self.names).learn(&name, *address);
+        }
+        Some(addresses)
+    }
+}
+
+/// Asks the host's C library.
+fn look_up(name: &str) -> Option<Vec<IpAddr>> {
+    // The final dot keeps the host's search domains off, which only a bare name needs.
+    let dot = if name.contains('.') { "." } else { "" };
+    let found = (format!("{name}{dot}"), 1).to_socket_addrs().ok()?;
+    let mut found: Vec<SocketAddr> = found.collect();
+    // The sandbox cannot find out for itself that IPv6 has no route, and would try it first.
+    if found.iter().any(SocketAddr::is_ipv4) {
+        let route = |address| UdpSocket::bind("[::]:0")?.connect(address);
+        found.retain(|address| address.is_ipv4() || route(*address).is_ok());
+    }
+    Some(found.iter().map(SocketAddr::ip).collect())
 }

@@ -21,28 +21,31 @@ use crate::{Audit, Caller, Result};
 /// How much of a stream is copied at a time.
 const CHUNK: usize = 128 * 1024;
 const LONGEST_DATAGRAM: usize = 4 << 20;
-/// The kernel's `UIO_MAXIOV`, which bounds the messages of one call too.
-pub(super) const MOST_PIECES: usize = 1024;
 
 /// Where something is in the caller's memory, and its length.
 type Span = (u64, usize);
 
-pub(super) fn total_length(pieces: &[Span]) -> usize {
-    pieces
-        .iter()
-        .map(|piece| piece.1)
-        .fold(0, usize::saturating_add)
-}
-
 /// A `struct msghdr`.
-pub(super) struct Header {
-    pub(super) name: Span,
+pub struct MessageHeader {
+    /// The address.
+    pub name: Span,
     vector: Span,
-    pub(super) control: Span,
+    /// The control messages.
+    pub control: Span,
 }
 
-impl Header {
-    pub(super) fn read(caller: &Caller, pointer: u64) -> Result<Header> {
+impl MessageHeader {
+    /// The kernel's `UIO_MAXIOV`, which bounds a message's pieces and a call's messages.
+    pub const MOST: usize = 1024;
+
+    /// Where the `mmsghdr` with this index has its `msghdr` and its `msg_len`.
+    pub fn in_vector(caller: &Caller, index: usize) -> (u64, u64) {
+        let start = caller.args[1].wrapping_add((index * size_of::<libc::mmsghdr>()) as u64);
+        (start, start.wrapping_add(size_of::<libc::msghdr>() as u64))
+    }
+
+    /// Copies a header from the caller.
+    pub fn read(caller: &Caller, pointer: u64) -> Result<MessageHeader> {
         let [name, name_length, vector, count, control, control_length] =
             caller.read_words(pointer)?;
         let name_length = match usize::try_from(name_length as i32) {
@@ -50,7 +53,7 @@ impl Header {
             Err(_) if name == 0 => 0,
             Err(_) => return Err(Errno::INVAL),
         };
-        Ok(Header {
+        Ok(MessageHeader {
             name: (name, name_length),
             vector: (vector, count as usize),
             control: (control, control_length as usize),
@@ -61,8 +64,9 @@ impl Header {
         self.name.0 != 0 && self.name.1 != 0
     }
 
-    pub(super) fn pieces(&self, caller: &Caller) -> Result<Vec<Span>> {
-        if self.vector.1 > MOST_PIECES {
+    /// Where the data is.
+    pub fn pieces(&self, caller: &Caller) -> Result<Vec<Span>> {
+        if self.vector.1 > MessageHeader::MOST {
             return Err(Errno::MSGSIZE);
         }
         let mut vector = vec![0; self.vector.1 * size_of::<libc::iovec>()];
@@ -85,7 +89,7 @@ pub(super) struct Message {
 }
 
 impl Message {
-    pub(super) fn read(caller: &Caller, header: &Header) -> Result<Message> {
+    pub(super) fn read(caller: &Caller, header: &MessageHeader) -> Result<Message> {
         let address = header
             .has_address()
             .then(|| Address::read(caller, header.name.0, header.name.1 as u64));
@@ -94,6 +98,11 @@ impl Message {
             pieces: header.pieces(caller)?,
             control: Control::read(caller, header.control)?,
         })
+    }
+
+    fn length(&self) -> usize {
+        let lengths = self.pieces.iter().map(|piece| piece.1);
+        lengths.fold(0, usize::saturating_add)
     }
 
     /// Copies up to `limit` bytes of the data, after the first `skip`.
@@ -109,12 +118,6 @@ impl Message {
         }
         Ok(data)
     }
-}
-
-/// Where the `mmsghdr` with this index has its `msghdr` and its `msg_len`.
-pub(super) fn message_at(caller: &Caller, index: usize) -> (u64, u64) {
-    let start = caller.args[1].wrapping_add((index * size_of::<libc::mmsghdr>()) as u64);
-    (start, start.wrapping_add(size_of::<libc::msghdr>() as u64))
 }
 
 impl Network {
@@ -145,24 +148,20 @@ impl Network {
 
     pub(crate) fn sendmsg(&self, files: &Files) -> Result<Reply> {
         let caller = files.caller;
-        let header = Header::read(caller, caller.args[1])?;
+        let header = MessageHeader::read(caller, caller.args[1])?;
         if !header.has_address() && self.kernel_guards_messages(files.audit) {
             return Ok(Reply::Continue(Continue::LandlockDecides));
         }
         let socket = Socket::fetch(caller)?;
-        let sent = self.send(
-            files,
-            &socket,
-            Message::read(caller, &header)?,
-            caller.int(2),
-        )?;
+        let message = Message::read(caller, &header)?;
+        let sent = self.send(files, &socket, message, caller.int(2))?;
         Ok(Reply::Value(sent as i64))
     }
 
     pub(crate) fn sendmmsg(&self, files: &Files) -> Result<Reply> {
         let caller = files.caller;
-        let count = (caller.flags(2) as usize).min(MOST_PIECES);
-        let header = |index| Header::read(caller, message_at(caller, index).0);
+        let count = (caller.flags(2) as usize).min(MessageHeader::MOST);
+        let header = |index| MessageHeader::read(caller, MessageHeader::in_vector(caller, index).0);
         let has_no_address = |index| header(index).is_ok_and(|header| !header.has_address());
         if self.kernel_guards_messages(files.audit) && (0..count).all(has_no_address) {
             return Ok(Reply::Continue(Continue::LandlockDecides));
@@ -170,9 +169,12 @@ impl Network {
         let socket = Socket::fetch(caller)?;
         let send_whole = |index| {
             let message = Message::read(caller, &header(index)?)?;
-            let length = total_length(&message.pieces);
+            let length = message.length();
             let sent = self.send(files, &socket, message, caller.int(3))?;
-            caller.write(message_at(caller, index).1, &(sent as u32).to_ne_bytes())?;
+            caller.write(
+                MessageHeader::in_vector(caller, index).1,
+                &(sent as u32).to_ne_bytes(),
+            )?;
             Ok(sent == length)
         };
         for index in 0..count {
@@ -207,14 +209,8 @@ impl Network {
             return Err(Errno::MSGSIZE);
         }
         let address = peer.as_ref().map_or(Vec::new(), |it| it.address.bytes());
-        send_once(
-            caller,
-            socket,
-            &address,
-            &data,
-            &message.control.bytes,
-            flags,
-        )
+        let control = &message.control.bytes;
+        send_once(caller, socket, &address, &data, control, flags)
     }
 
     /// Decides on the address of a message. `None` means the socket's peer.
@@ -257,18 +253,15 @@ impl Network {
                 self.expect_replies(socket);
                 Ok(Some(socket.internet(address).into()))
             }
-            Some(address) => Ok(Some(self.unix_peer(
-                files,
-                socket,
-                address,
-                Rights::SEND,
-            )?)),
+            Some(address) => self
+                .unix_peer(files, socket, address, Rights::SEND)
+                .map(Some),
         }
     }
 }
 
 fn send_stream(caller: &Caller, socket: &Socket, message: &Message, flags: i32) -> Result<usize> {
-    let total = total_length(&message.pieces);
+    let total = message.length();
     let (mut sent, mut control) = (0, &message.control.bytes[..]);
     loop {
         // Only the last byte of all is urgent.

@@ -40,7 +40,7 @@ impl Socket {
     }
 
     /// The caller's socket in argument 0.
-    pub(super) fn fetch(caller: &Caller) -> Result<Socket> {
+    pub fn fetch(caller: &Caller) -> Result<Socket> {
         let fd = caller.fetch(caller.int(0))?;
         Ok(Socket {
             family: sockopt::socket_domain(&fd)?.as_raw().into(),
@@ -49,12 +49,21 @@ impl Socket {
         })
     }
 
+    /// The inode of the socket in argument 0, without fetching it. Another thread may replace that
+    /// descriptor at any time, so nothing may be granted on the strength of this.
+    pub fn peek_inode(caller: &Caller) -> Option<u64> {
+        let link = format!("/proc/{}/fd/{}", caller.thread, caller.int(0));
+        let text = rustix::fs::readlink(link, Vec::new()).ok()?;
+        let number = text.to_str().ok()?.strip_prefix("socket:[")?;
+        number.strip_suffix(']')?.parse().ok()
+    }
+
     pub(super) fn is_unix(&self) -> bool {
         self.family == libc::AF_UNIX
     }
 
     /// TCP or UDP. No policy grants another protocol, which only a socket from outside can have.
-    pub(super) fn protocol(&self) -> Result<Protocol> {
+    pub fn protocol(&self) -> Result<Protocol> {
         let is_internet = matches!(self.family, libc::AF_INET | libc::AF_INET6);
         match (is_internet, self.kind, sockopt::socket_protocol(&self.fd)?) {
             (true, libc::SOCK_STREAM, Some(ipproto::TCP)) => Ok(Protocol::Tcp),
@@ -69,7 +78,8 @@ impl Socket {
         self.family == libc::AF_INET6 && sockopt::ipv6_v6only(&self.fd) == Ok(false)
     }
 
-    pub(super) fn inode(&self) -> Result<u64> {
+    /// Its inode number.
+    pub fn inode(&self) -> Result<u64> {
         Ok(rustix::fs::fstat(&self.fd)?.st_ino)
     }
 
@@ -79,23 +89,25 @@ impl Socket {
     }
 
     /// `address` as this socket's family writes it.
-    pub(super) fn internet(&self, mut address: SocketAddr) -> Address {
+    pub fn internet(&self, mut address: SocketAddr) -> Address {
         if let (IpAddr::V4(v4), libc::AF_INET6) = (address.ip(), self.family) {
             address.set_ip(v4.to_ipv6_mapped().into());
         }
         Address::Internet(address)
     }
 
-    pub(super) fn bind(&self, address: &Address) -> Result<()> {
+    /// Binds it, with no check.
+    pub fn bind(&self, address: &Address) -> Result<()> {
         ancho_sys::socket::bind(self.fd.as_fd(), &address.bytes())
     }
 
-    pub(super) fn blocks(&self) -> Result<bool> {
+    /// Whether `O_NONBLOCK` is clear.
+    pub fn blocks(&self) -> Result<bool> {
         Ok(!rustix::fs::fcntl_getfl(&self.fd)?.contains(OFlags::NONBLOCK))
     }
 
     /// When the program's own timeout, `SO_SNDTIMEO` or `SO_RCVTIMEO`, ends a call that starts now.
-    pub(super) fn deadline(&self, direction: Timeout) -> Result<Option<Instant>> {
+    pub fn deadline(&self, direction: Timeout) -> Result<Option<Instant>> {
         let limit = sockopt::socket_timeout(&self.fd, direction)?;
         Ok(limit.and_then(|limit| Instant::now().checked_add(limit)))
     }
@@ -148,13 +160,4 @@ impl Socket {
             result => result,
         }
     }
-}
-
-/// The inode of the socket in argument 0, without fetching it. Another thread may replace that
-/// descriptor at any time, so nothing may be granted on the strength of this.
-pub(super) fn socket_inode(caller: &Caller) -> Option<u64> {
-    let link = format!("/proc/{}/fd/{}", caller.thread, caller.int(0));
-    let text = rustix::fs::readlink(link, Vec::new()).ok()?;
-    let number = text.to_str().ok()?.strip_prefix("socket:[")?;
-    number.strip_suffix(']')?.parse().ok()
 }

@@ -4,7 +4,7 @@ mod address;
 mod filter;
 mod target;
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 
 pub use self::address::{AddressError, Host, Ports, Protocol, is_public};
 pub use self::filter::{Instruction, SocketFilter};
@@ -134,48 +134,6 @@ impl Network {
         self.targets(protocol, address.port()).any(|host| {
             host.matches_address(address.ip()) || names.iter().any(|name| host.matches_name(name))
         })
-    }
-
-    /// The address to bind when the sandbox asks for `address`, or `None` if it may not. A
-    /// wildcard narrows to what is granted; an IPv6 one narrows to IPv4 if `is_dual_stack`.
-    pub fn listening_address(
-        &self,
-        protocol: Protocol,
-        address: SocketAddr,
-        is_dual_stack: bool,
-    ) -> Option<IpAddr> {
-        let asked = address.ip().to_canonical();
-        let grants = self
-            .listen
-            .iter()
-            .filter(|listen| listen.protocol == protocol && listen.ports.contains(address.port()));
-        // `None` stands for loopback.
-        let mut granted: Vec<Option<IpAddr>> = grants.map(|listen| listen.address).collect();
-        if self.loopback {
-            granted.push(None);
-        }
-        let covers = |grant: &Option<IpAddr>| match grant {
-            None => asked.is_loopback(),
-            Some(given) => given.is_unspecified() || *given == asked,
-        };
-        if granted.iter().any(covers) {
-            return Some(asked);
-        }
-        let takes_v4 = asked.is_ipv4() || is_dual_stack;
-        let loopback = if takes_v4 {
-            IpAddr::from(Ipv4Addr::LOCALHOST)
-        } else {
-            IpAddr::from(Ipv6Addr::LOCALHOST)
-        };
-        let fits = |given: &IpAddr| {
-            if given.is_ipv4() {
-                takes_v4
-            } else {
-                asked.is_ipv6()
-            }
-        };
-        let mut narrower = granted.iter().map(|grant| grant.unwrap_or(loopback));
-        narrower.find(fits).filter(|_| asked.is_unspecified())
     }
 
     /// Whether a factory gives `wanted` on sockets of this family and type.

@@ -7,17 +7,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
 
+use ancho_agent::{BoundedMap, Socket};
 use ancho_policy::Protocol;
 use ancho_sys::Errno;
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 use rustix::net::sockopt;
 
-use super::{BoundedMap, Socket};
 use crate::Result;
 
 #[derive(Debug, Default)]
-pub(super) struct Listeners {
+pub(crate) struct OwnPorts {
     /// The cookies of the sockets that were bound under a grant.
     granted: BoundedMap<u64, ()>,
     /// By inode.
@@ -41,9 +41,9 @@ impl Listener {
     }
 }
 
-impl Listeners {
+impl OwnPorts {
     /// Binds `socket` to a granted address.
-    pub(super) fn bind(
+    pub(crate) fn bind(
         &mut self,
         socket: &Socket,
         protocol: Protocol,
@@ -65,13 +65,13 @@ impl Listeners {
         Ok(())
     }
 
-    pub(super) fn may_listen(&self, socket: &Socket) -> Result<bool> {
+    pub(crate) fn may_listen(&self, socket: &Socket) -> Result<bool> {
         let cookie = sockopt::socket_cookie(&socket.fd)?;
         Ok(self.granted.get(&cookie).is_some())
     }
 
     /// Notes that `socket` receives at its address.
-    pub(super) fn add(&mut self, socket: &Socket, protocol: Protocol) -> Result<()> {
+    pub(crate) fn add(&mut self, socket: &Socket, protocol: Protocol) -> Result<()> {
         let (inode, address) = (socket.inode()?, socket.local_address()?);
         let listener = Listener {
             protocol,
@@ -94,12 +94,12 @@ impl Listeners {
         Ok(())
     }
 
-    pub(super) fn forget(&mut self, inode: u64) {
+    pub(crate) fn forget(&mut self, inode: u64) {
         self.open.remove(&inode);
     }
 
     /// Whether what is sent to `address` arrives at a socket of the sandbox.
-    pub(super) fn receives(&mut self, protocol: Protocol, address: SocketAddr) -> bool {
+    pub(crate) fn receives(&mut self, protocol: Protocol, address: SocketAddr) -> bool {
         self.any(protocol, address.port(), |own| own.receives(address.ip()))
     }
 

@@ -1,0 +1,39 @@
+//! From a query to its answer. No byte of a query is passed on.
+
+use std::net::IpAddr;
+
+use ancho_agent::Network;
+use simple_dns::rdata::RData;
+use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
+
+const SECONDS_TO_LIVE: u32 = 30;
+
+/// The answer to a query that `thread` sent, or `None` if it is not a query.
+pub fn answer(network: &Network, thread: i32, query: &[u8]) -> Option<Vec<u8>> {
+    let query = Packet::parse(query).ok()?;
+    if query.has_flags(PacketFlag::RESPONSE) {
+        return None;
+    }
+    let mut reply = Packet::new_reply(query.id());
+    reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
+    let question = query.questions.into_iter().next()?;
+    let family = match question.qtype {
+        QTYPE::TYPE(TYPE::A) => libc::AF_INET,
+        QTYPE::TYPE(TYPE::AAAA) => libc::AF_INET6,
+        _ => libc::AF_UNSPEC,
+    };
+    let labels: Vec<&[u8]> = question.qname.as_bytes().collect();
+    let record = |address| {
+        let data = match address {
+            IpAddr::V4(address) => RData::A(address.into()),
+            IpAddr::V6(address) => RData::AAAA(address.into()),
+        };
+        ResourceRecord::new(question.qname.clone(), CLASS::IN, SECONDS_TO_LIVE, data)
+    };
+    match network.resolve(thread, &labels, family) {
+        Some(addresses) => reply.answers.extend(addresses.into_iter().map(record)),
+        None => *reply.rcode_mut() = RCODE::NameError,
+    }
+    reply.questions.push(question);
+    reply.build_bytes_vec_compressed().ok()
+}
