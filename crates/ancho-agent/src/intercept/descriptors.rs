@@ -37,8 +37,12 @@ pub(crate) fn take_by_pidfd(thread: i32, fd: RawFd) -> Result<OwnedFd> {
     rustix::process::pidfd_getfd(pidfd, fd, PidfdGetfdFlags::empty())
 }
 
+/// The agent's end and the thread's. Both are in the host's network namespace, so the thread's is
+/// given a name at once. Another thread could otherwise bind it to one of the host's abstract names.
 fn socket_pair() -> Result<(OwnedFd, OwnedFd)> {
-    net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)
+    let (ours, theirs) = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
+    net::bind(&theirs, &SocketAddrUnix::new_unnamed())?;
+    Ok((ours, theirs))
 }
 
 /// Sends `fd` to `address`, or else to the peer of `socket`.

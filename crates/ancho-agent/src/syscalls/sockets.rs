@@ -13,12 +13,10 @@ use super::{ALWAYS, Row, Traps as T, allow, delegate, refuse};
 /// The sandbox may hold a socket whose addresses the agent decides on.
 const DECIDED: T = T::SOCKETS.union(T::INTERNET);
 /// The agent gives Unix sockets their names. It must where `bind` makes a file that it decides on,
-/// and where it may hand over a socket of the host's namespace, if only to carry a descriptor.
+/// and where the sandbox may hold an unbound socket of the host's network namespace.
 const NAMED: T = DECIDED
     .union(T::UNIX_NAMES)
     .union(T::CHANGE)
-    .union(T::OPEN)
-    .union(T::ENTER)
     .union(T::NESTING);
 
 const fn of_family(family: i32) -> [Condition; 1] {
