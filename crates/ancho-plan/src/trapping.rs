@@ -180,7 +180,7 @@ fn of_rights(layout: &Layout, item: &Item) -> Traps {
                 || item.reach & (Rights::EXEC | Rights::READ) == Rights::EXEC;
             CHANGES | Traps::INSPECT | when(reads_too_much, Traps::OPEN)
         }
-        EnforcedBy::Kernel => of_narrowing(engine, item) | of_withheld(item),
+        EnforcedBy::Kernel => of_narrowing(layout, item) | of_withheld(item),
     };
     by_enforcer
         | when(item.has_devices(), Traps::DEVICES)
@@ -189,9 +189,14 @@ fn of_rights(layout: &Layout, item: &Item) -> Traps {
 }
 
 /// The traps for a read-only item within a writable one, where Landlock allows every change.
-fn of_narrowing(engine: Engine, item: &Item) -> Traps {
-    let in_view = engine == Engine::View;
-    let rests_on_mount = in_view && item.is_guarded() && !item.bypasses_mount();
+fn of_narrowing(layout: &Layout, item: &Item) -> Traps {
+    let in_view = layout.engine == Engine::View;
+    // The keeper watches the directory that holds a guarded name. If that is replaced from outside
+    // too, the writable grant around it shows the new one, which nobody watches.
+    let can_lose_watch = layout.parent_of(item).is_some_and(|parent| {
+        parent.placement == Placement::Same && !Rights::READ_ONLY.contains(parent.above)
+    });
+    let rests_on_mount = in_view && item.is_guarded() && !item.bypasses_mount() && !can_lose_watch;
     if Rights::READ_ONLY.contains(item.surplus()) || rests_on_mount {
         Traps::empty()
     } else if item.placement == Placement::Same {

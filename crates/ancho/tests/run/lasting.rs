@@ -237,3 +237,14 @@ fn a_run_cannot_hide_git_from_the_next_by_a_folders_mode(t: &Scene) {
     assert!(!t.exists("work/.git/hooks/pre-commit"));
     t.sh(plant).succeeds();
 }
+
+#[apply(each_engine)]
+fn git_stays_read_only_when_an_inner_checkout_is_made_anew(t: &Scene) {
+    t.sh("git init -q inner").succeeds();
+    let anew = "rm -rf inner; git init -q inner";
+    let plant = "echo evil >inner/file; ln inner/file inner/.git/hooks/pre-commit";
+    around(t, "-w . -w inner", "true", anew, plant);
+    assert!(t.exists("inner/file") && !t.exists("inner/.git/hooks/pre-commit"));
+    t.run_sh("-w . -w inner/.git", plant).succeeds();
+    assert!(t.exists("inner/.git/hooks/pre-commit"));
+}
