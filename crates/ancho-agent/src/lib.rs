@@ -39,7 +39,6 @@ pub use agent::{Agent, Setup};
 pub use ancho_plan::Traps;
 pub use caller::Caller;
 pub use family::{Family, Status};
-pub use files::shebang::Shebang;
 pub use fs::{EntryLock, Inherited};
 pub use hooks::{Attempt, Audit, Event, Hooks, Operand};
 pub use mount_table::{MountTable, Tree};

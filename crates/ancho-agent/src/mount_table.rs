@@ -22,24 +22,17 @@ pub struct Tree {
 #[derive(Clone, Debug, Default)]
 pub struct MountTable {
     nodes: BTreeMap<OsString, Node>,
-    /// Each host path that is shown at another path, and that path.
-    moved: Vec<(PathBuf, PathBuf)>,
     /// The host directory in which the agent makes a real directory for each scaffold.
     pub(crate) skeleton: Option<PathBuf>,
 }
 
 impl From<ancho_plan::Tree> for Tree {
     fn from(planned: ancho_plan::Tree) -> Tree {
-        let mut mounts = MountTable::default();
-        for (inside, node) in planned.nodes {
-            if let Node::Mount(mount) = &node
-                && mount.source != inside
-            {
-                mounts.moved.push((mount.source.clone(), inside.clone()));
-            }
-            mounts.nodes.insert(inside.into(), node);
-        }
-        mounts.skeleton = planned.skeleton;
+        let nodes = planned.nodes.into_iter();
+        let mounts = MountTable {
+            nodes: nodes.map(|(path, node)| (path.into(), node)).collect(),
+            skeleton: planned.skeleton,
+        };
         let authority = planned.authority;
         Tree { authority, mounts }
     }
@@ -111,8 +104,11 @@ impl MountTable {
     /// Every path at which the real path `source` is shown.
     pub(crate) fn names_of(&self, source: &Path) -> Vec<PathBuf> {
         let mut names = vec![source.to_owned()];
-        for (start, inside) in &self.moved {
-            if let Ok(rest) = source.strip_prefix(start) {
+        for (inside, node) in self.nodes() {
+            if let Node::Mount(mount) = node
+                && mount.source.as_os_str() != inside.as_os_str()
+                && let Ok(rest) = source.strip_prefix(&mount.source)
+            {
                 names.push(joined(inside, rest));
             }
         }

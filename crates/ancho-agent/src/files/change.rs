@@ -141,6 +141,6 @@ pub(crate) fn rename(files: &Files, from: Target, to: Target, flags: u32) -> Res
     let spell = |name: &OsStr, slash| [name.as_bytes(), if slash { b"/" } else { b"" }].concat();
     let (old_name, new_name) = (spell(old.name, slashes[0]), spell(new.name, slashes[1]));
     rustix::fs::renameat_with(old.directory, old_name, new.directory, new_name, flags)?;
-    files.note_move(&from, &to, exchange);
+    files.system.created.rename(&from.path, &to.path, exchange);
     Ok(Reply::DONE)
 }

@@ -9,12 +9,12 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use ancho_formats::Shebang;
 use ancho_plan::Traps;
 use ancho_policy::Rights;
 use ancho_sys::Errno;
 use rustix::fs::{Access, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
 
-use super::shebang::Shebang;
 use crate::fs::{Checked, Files, REMOVED, Target, reopen};
 use crate::intercept::Execution;
 use crate::reply::{Continue, Reply};

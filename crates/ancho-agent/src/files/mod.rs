@@ -8,5 +8,4 @@ mod limits;
 pub(crate) mod look;
 pub(crate) mod metadata;
 pub(crate) mod open;
-pub(crate) mod shebang;
 pub(crate) mod xattr;

@@ -9,8 +9,7 @@ use ancho_policy::Rights;
 use ancho_sys::Errno;
 
 use super::{Files, Found, own_path};
-use crate::Identity;
-use crate::Result;
+use crate::{Identity, Result};
 
 /// What the kernel adds to the name of a file that has been removed. A real name can end so too.
 pub(crate) const REMOVED: &[u8] = b" (deleted)";
@@ -60,8 +59,11 @@ impl Files<'_> {
     pub(crate) fn identify_behind(&self, link: &Path, fd: OwnedFd) -> Result<Found<'_>> {
         let mut text = kernel_name(own_path(&fd))?;
         let mut file = self.found(PathBuf::new(), Rights::empty(), fd)?;
-        let is_removed = file.stat.st_nlink == 0 && text.ends_with(REMOVED);
-        if is_removed {
+        // A file of `/proc/PID/net` reads as removed as soon as anyone looks its name up again.
+        let is_stale = text.ends_with(REMOVED) && file.is_in_proc()?;
+        let is_removed =
+            text.ends_with(REMOVED) && !is_stale && !self.may_be_named(&file, link, &text)?;
+        if is_stale || is_removed {
             text.truncate(text.len() - REMOVED.len());
         }
         let real = into_path(text);
@@ -71,5 +73,20 @@ impl Files<'_> {
         }
         file.rights = self.rights_on_held(&file, is_removed);
         Ok(file)
+    }
+
+    /// Whether `text`, which ends as the name of a removed file does, may be the real name of `file`.
+    /// A file that has lost the name by which it was opened can still have others.
+    fn may_be_named(&self, file: &Found<'_>, link: &Path, text: &[u8]) -> Result<bool> {
+        if file.stat.st_nlink == 0 {
+            return Ok(false);
+        } else if !file.kind().is_file() {
+            return Ok(true);
+        }
+        let name = self.name_behind(link, &into_path(text.to_vec()))?;
+        match self.open_mounted(&name).and_then(rustix::fs::fstat) {
+            Ok(named) => Ok(Identity::from(&named) == file.identity()),
+            Err(errno) => Ok(errno != Errno::NOENT || !self.place(&name).is_visible()),
+        }
     }
 }

@@ -16,9 +16,7 @@ use ancho_sys::Errno;
 use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags};
 
 use super::{Files, Target, own_path, rights};
-use crate::Audit;
-use crate::Result;
-use crate::hooks::{Event, Operand};
+use crate::{Audit, Event, Identity, Operand, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum EntryKind {
@@ -236,9 +234,21 @@ impl Files<'_> {
     ) -> RwLockWriteGuard<'f, ()> {
         let guard = self.system.entries.0.write();
         for entry in entries {
-            entry.place = self.place(&entry.path);
+            // What the sandbox gained at this path is no right in a directory that has left it.
+            entry.place = if !self.system.created.is_empty() && self.is_in_place(entry) {
+                self.place(&entry.path)
+            } else {
+                self.tree.authority.at(&entry.path)
+            };
         }
         guard.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the directory of `entry` is still where the lookup found it.
+    fn is_in_place(&self, entry: &Entry<'_>) -> bool {
+        let identity = |fd: &OwnedFd| rustix::fs::fstat(fd).map(|stat| Identity::from(&stat));
+        let present = self.open_parent(&entry.path).and_then(|fd| identity(&fd));
+        present.is_ok() && present == identity(&entry.directory)
     }
 
     /// Checks that `entry` may lose what it names, which is of this type.
@@ -301,22 +311,11 @@ impl Files<'_> {
         Ok([from.checked(), to.checked()])
     }
 
-    /// Notes that what was at `from` is now at `to`, and with `exchange`, the reverse too.
-    pub(crate) fn note_move(&self, from: &Entry<'_>, to: &Entry<'_>, exchange: bool) {
-        let created = &self.system.created;
-        let (moved, displaced) = (created.take(&from.path), created.take(&to.path));
-        created.put(&to.path, moved);
-        if exchange {
-            created.put(&from.path, displaced);
-        }
-    }
-
     /// Removes `entry`, which is of this type, if the sandbox may.
     pub(crate) fn remove(&self, entry: &Entry<'_>, kind: FileType) -> Result<()> {
         let temporaries = &self.system.temporaries;
         if entry.kind == EntryKind::Temporary {
-            temporaries.remove(&entry.path);
-            return Ok(());
+            return temporaries.remove(&entry.path);
         }
         // A program that has converted the file would remove it, and leave nothing in its place.
         if entry.kind == EntryKind::Slot && temporaries.is_any_in(entry.parent()) {
@@ -326,7 +325,7 @@ impl Files<'_> {
         flags.set(AtFlags::REMOVEDIR, kind.is_dir());
         let checked = self.require_removal(entry, kind)?;
         rustix::fs::unlinkat(checked.directory, checked.name, flags)?;
-        self.system.created.take(&entry.path);
+        self.system.created.remove(&entry.path);
         Ok(())
     }
 

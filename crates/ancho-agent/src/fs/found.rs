@@ -9,9 +9,7 @@ use ancho_sys::Errno;
 use rustix::fs::{Access, FileType, Mode, OFlags, Stat};
 
 use super::Files;
-use crate::Audit;
-use crate::Identity;
-use crate::Result;
+use crate::{Audit, Identity, Result};
 
 /// A file that a lookup has found. A handler gets at its descriptor only by [`Found::require`].
 pub(crate) struct Found<'a> {

@@ -88,7 +88,7 @@ impl Files<'_> {
             Node::Link(_) if !step.is_single => return Ok(Outcome::Unsure),
             _ => return Ok(Outcome::Hidden),
         };
-        let place = self.place(path);
+        let (place, _guard) = self.steady_place(path);
         // These hold entries that are the host's, so each name in them is looked at.
         let is_shared = matches!(mount.kind, MountKind::Proc | MountKind::Ptys);
         if !step.is_single && (is_shared || !place.is_visible()) {

@@ -4,7 +4,6 @@
 //! [`Entry`] of a directory. Their descriptors are private to this module, so a handler can act on
 //! one only through the [`Checked`] or [`CheckedEntry`] that a check of the rights returns.
 
-mod created;
 mod descriptor;
 mod entry;
 mod found;
@@ -23,6 +22,8 @@ mod walk;
 
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, RwLock};
+
+use ancho_created::{Created, Temporaries};
 
 pub use self::descriptor::Inherited;
 pub(crate) use self::descriptor::REMOVED;
@@ -46,9 +47,9 @@ pub(crate) struct FileSystem {
     /// Whether `view` is the sandbox's own root.
     pub(crate) is_in_view: bool,
     pub(crate) entries: EntryLock,
-    pub(crate) temporaries: temporary::Temporaries,
+    pub(crate) temporaries: Temporaries,
     inherited: Vec<Inherited>,
-    created: created::Created,
+    pub(crate) created: Created,
     ptys: ptys::Ptys,
 }
 

@@ -7,11 +7,12 @@ use std::sync::Mutex;
 use ancho_plan::MountKind;
 use ancho_policy::Rights;
 use ancho_sys::Errno;
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
 use rustix::fs::{Dev, FileType, OFlags};
 
 use super::{Checked, Files, Found, Target, reopen};
-use crate::Identity;
-use crate::{Result, lock};
+use crate::{Identity, Result, lock};
 
 /// The terminal side of each pty that the sandbox has opened. A pty's number and inode number
 /// pass to another once it is closed, but the node that is held here is unlinked by then.
@@ -73,25 +74,14 @@ impl Files<'_> {
         if !file.is_device(5, 0) {
             return Ok(None);
         }
-        let stat = std::fs::read(format!("/proc/{}/stat", self.caller.thread));
+        let stat = Stat::from_file(format!("/proc/{}/stat", self.caller.thread));
         let stat = stat.map_err(|_| Errno::SRCH)?;
-        // After the name come the state, the parent, the group, the session and the terminal.
-        let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
-        let after_name = String::from_utf8_lossy(after_name);
-        let field = |index| {
-            after_name
-                .split_whitespace()
-                .nth(index)?
-                .parse::<i32>()
-                .ok()
-        };
-        let (session, device) = field(3).zip(field(4)).ok_or(Errno::SRCH)?;
-        let device = Dev::from(device as u32);
+        let device = Dev::from(stat.tty_nr as u32);
         if device == 0 {
             return Err(Errno::NXIO);
         }
         let own = crate::Status::own()?;
-        if own.number("NSsid") == Some(session) {
+        if own.number("NSsid") == Some(stat.session) {
             let other = self.audit.terminal();
             return other.map(|other| reopen(other, OFlags::PATH)).transpose();
         }

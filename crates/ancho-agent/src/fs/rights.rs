@@ -13,6 +13,7 @@
 //! | a pipe, socket or memory file | fixed ones, unless it was inherited |
 
 use std::path::{Path, PathBuf};
+use std::sync::{PoisonError, RwLockReadGuard};
 
 use ancho_plan::MountKind;
 use ancho_policy::{Place, Privileges, Rights};
@@ -37,6 +38,17 @@ const ANONYMOUS: Rights = TEMPORARY.difference(Rights::CHMOD);
 pub(super) const THROUGH_DENIAL: Rights = Rights::LOOK.difference(Rights::CHDIR);
 
 impl Files<'_> {
+    /// [`Files::place`], for a path that is about to be opened. Where the decision depends on which
+    /// file is there, the guard keeps the sandbox from moving another to that path.
+    pub(super) fn steady_place(&self, path: &Path) -> (Place<'_>, Option<RwLockReadGuard<'_, ()>>) {
+        if self.system.created.is_empty() {
+            return (self.tree.authority.at(path), None);
+        }
+        let guard = self.system.entries.0.read();
+        let guard = guard.unwrap_or_else(PoisonError::into_inner);
+        (self.place(path), Some(guard))
+    }
+
     /// The policy's decision on `path`, with what the sandbox gained by creating things.
     pub(crate) fn place(&self, path: &Path) -> Place<'_> {
         let (authority, created) = (&self.tree.authority, &self.system.created);
@@ -110,11 +122,16 @@ impl Files<'_> {
             let named = self.find_exactly(&file.path).ok();
             let same = named.filter(|named| named.identity() == file.identity());
             same.map_or(Rights::empty(), |same| same.rights)
-        } else if self.system.temporaries.contains(file.identity()) {
+        } else if self.system.temporaries.contains(&file.stat) {
             TEMPORARY
-        } else {
+        } else if let Some(inherited) = inherited {
             // A file from outside may have had a name that means something else in the sandbox.
-            inherited.unwrap_or_else(|| self.place(&file.path).rights())
+            inherited
+        } else if self.system.created.is_newer(&file.path, &file.fd) {
+            // What the sandbox gained by making the name anew is no right on the file that had it.
+            self.tree.authority.at(&file.path).rights()
+        } else {
+            self.place(&file.path).rights()
         };
         own | inherited.unwrap_or_default() | Rights::STAT
     }

@@ -36,8 +36,6 @@ struct Walk<'f, 't> {
     pending: Vec<OsString>,
     /// Where absolute paths start, and `..` ends.
     top: PathBuf,
-    /// How many names at the end of `path` were taken without being looked at.
-    taken: usize,
     must_be_directory: bool,
     /// Whether the path ends in `.`, which is looked up in the directory that it names.
     ends_in_dot: bool,
@@ -88,7 +86,6 @@ impl Files<'_> {
             top: if is_scoped { start.clone() } else { root },
             path: start,
             pending: Vec::new(),
-            taken: 0,
             must_be_directory: false,
             ends_in_dot: false,
             is_careful: false,
@@ -138,28 +135,6 @@ fn is_here(name: &[u8]) -> bool {
     name.is_empty() || name == b"."
 }
 
-/// The usual path, which has no empty name, `.` or `..`, and so need not be taken apart.
-struct Plain<'a> {
-    /// The names, with no slash before them.
-    names: &'a OsStr,
-    count: usize,
-}
-
-impl Plain<'_> {
-    fn of(text: &[u8]) -> Option<Plain<'_>> {
-        let text = text.strip_prefix(b"/").unwrap_or(text);
-        let mut count = 0;
-        for name in text.split(|byte| *byte == b'/') {
-            if is_here(name) || name == b".." {
-                return None;
-            }
-            count += 1;
-        }
-        let names = OsStr::from_bytes(text);
-        Some(Plain { names, count })
-    }
-}
-
 impl<'f> Walk<'f, '_> {
     /// Puts the names of `text` before those that are left.
     fn push(&mut self, text: &[u8]) -> Result<()> {
@@ -169,11 +144,6 @@ impl<'f> Walk<'f, '_> {
         }
         let names = text.rsplit(|byte| *byte == b'/');
         if self.pending.is_empty() {
-            if let Some(plain) = Plain::of(text) {
-                self.path.push(plain.names);
-                self.taken = plain.count;
-                return Ok(());
-            }
             self.must_be_directory |= names.clone().next().is_some_and(is_here);
             self.ends_in_dot |= names.clone().find(|name| !name.is_empty()) == Some(b".");
         }
@@ -261,7 +231,7 @@ impl<'f> Walk<'f, '_> {
                 self.path.pop();
             }
         }
-        let mut taken = std::mem::take(&mut self.taken);
+        let mut taken = 0;
         while !(self.is_careful && taken > 0)
             && let Some(name) = self.pending.pop_if(|name| name != "..")
         {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-use ancho_agent::Shebang;
+use ancho_formats::Shebang;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::bounds::Effort;

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ancho_agent::Shebang;
+use ancho_formats::Shebang;
 use ancho_plan::maps::on_host;
 use ancho_plan::text::shown;
 use ancho_plan::{Environment, Error, ErrorKind, Resolver};

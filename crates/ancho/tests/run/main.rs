@@ -8,6 +8,7 @@ mod debuggers;
 mod defaults;
 mod deny;
 mod files;
+mod held;
 mod hosts;
 mod interruptions;
 mod isolation;

@@ -1,6 +1,7 @@
 //! `/proc` lists the sandbox's own sockets and mounts, and none of the host's.
 
 use std::net::{TcpListener, UdpSocket};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 
 use crate::support::*;
@@ -80,4 +81,22 @@ fn df_and_findmnt_describe_a_grant_as_they_do_outside(t: &Scene) {
     assert_eq!(inside.succeeds(), t.sh(script).succeeds());
     let target = t.run("-w 'two words' -- findmnt -no TARGET -T 'two words'");
     assert_eq!(target.succeeds(), t.expand("$W/two words\n"));
+}
+
+#[apply(each_engine)]
+fn only_its_own_locks_are_listed(t: &Scene) {
+    t.put("$O/locked", "");
+    t.put("own", "");
+    let locked = std::fs::File::open(t.path("$O/locked")).unwrap();
+    locked.lock().unwrap();
+    let mark = |name| format!(":{} ", t.path(name).metadata().unwrap().ino());
+    let script = "import fcntl
+own = open('own', 'w')
+fcntl.lockf(own, fcntl.LOCK_EX)
+print(open('/proc/locks').read())";
+    let outside = t.command("python3 -c").arg(script).succeeds();
+    assert!(outside.contains(&mark("$O/locked")), "{outside}");
+    let inside = t.run("-w . -- python3 -c").arg(script).succeeds();
+    assert!(inside.contains(&mark("own")), "{inside}");
+    assert!(!inside.contains(&mark("$O/locked")), "{inside}");
 }
