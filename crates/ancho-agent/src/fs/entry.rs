@@ -301,9 +301,12 @@ impl Files<'_> {
             ),
         ];
         for (path, held, rename, otherwise) in parts {
-            if !held.contains(rename) {
-                self.audit.require(path, held, otherwise)?;
-            }
+            let right = if held.contains(rename) {
+                rename
+            } else {
+                otherwise
+            };
+            self.audit.require(path, held, right)?;
         }
         if !from.place.gains_nothing_at(&to.place, kind.is_dir()) {
             return Err(from.refuse(Rights::RENAME, Errno::XDEV));
