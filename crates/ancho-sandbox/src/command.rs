@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ancho_explain::watch::{Approver, Audience, Observer};
+use ancho_foreground::Job;
 use ancho_policy::{Policy, Rights};
 
 use crate::{Child, Error, Report};
@@ -134,13 +135,22 @@ impl Command {
 
     /// Starts the program.
     pub fn spawn(self) -> Result<Child, Error> {
+        self.spawn_with(|_| ())
+    }
+
+    /// Starts the program, and shows it to `prepare` just before `execve`. The program still
+    /// blocks every signal then, so one that it gets twice is delivered once.
+    pub fn spawn_with(self, prepare: impl FnOnce(Job<'_>)) -> Result<Child, Error> {
         if !matches!(ancho_nest::connect(), Ok(None)) {
             return Err(
                 Error::refused("cannot start a sandbox in the background of another")
                     .with_help("only `ancho run` nests; run this outside the sandbox"),
             );
         }
-        Child::start(self)
+        let mut child = Child::hold(self, Default::default())?;
+        prepare(child.job());
+        child.release();
+        Ok(child)
     }
 
     /// Runs the program in this process's place, as `ancho run` does: signals for this process go
