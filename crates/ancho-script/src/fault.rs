@@ -20,6 +20,8 @@ pub enum Fault {
     /// `exit(status)`.
     Exit(u8),
     Errors(Vec<Diagnostic>),
+    /// A discarded sys-error, with the error that reports it. That is complete, and gains no callers.
+    Discarded(Option<Errno>, Box<Fault>),
 }
 
 #[derive(Default)]
@@ -29,6 +31,7 @@ pub struct Diagnostic {
     trace: Vec<Span>,
     contract: Option<(Span, String)>,
     footers: Vec<(&'static str, String)>,
+    is_warning: bool,
 }
 
 impl Fault {
@@ -72,6 +75,10 @@ impl Fault {
         self.amend(|diagnostic| diagnostic.contract = Some((span, label)))
     }
 
+    pub fn warning(self) -> Fault {
+        self.amend(|diagnostic| diagnostic.is_warning = true)
+    }
+
     pub fn footer(self, kind: &'static str, text: impl Into<String>) -> Fault {
         self.amend(|diagnostic| diagnostic.footers.push((kind, text.into())))
     }
@@ -98,6 +105,7 @@ impl Fault {
         match self {
             Fault::System(errno) => format!("error: {}", describe(*errno)),
             Fault::Exit(status) => format!("error: the script exited with status {status}"),
+            Fault::Discarded(_, report) => report.render(),
             Fault::Errors(diagnostics) => {
                 let rendered: Vec<String> = diagnostics.iter().map(Diagnostic::render).collect();
                 rendered.join("\n\n")
@@ -119,11 +127,16 @@ impl Diagnostic {
                     .label(label),
             )
         });
-        let title = Level::ERROR.primary_title(&self.message);
+        let level = if self.is_warning {
+            Level::WARNING
+        } else {
+            Level::ERROR
+        };
+        let title = level.primary_title(&self.message);
         let report = [title.elements(place.into_iter().chain(contract))];
         let mut text = Renderer::plain().render(&report);
         for caller in self.trace.iter().skip(1) {
-            text += &format!("\n  called from: {}:{}", caller.source.name, caller.line());
+            text += &format!("\n  called from: {}", caller.place());
         }
         for (kind, footer) in &self.footers {
             text += &format!("\n  {kind}: {footer}");

@@ -51,11 +51,7 @@ pub fn run(path: &Path, options: Options) -> Result<u8, Error> {
         }
         Interpreter::new(&program, &builtins::ALL, options).run(&program)
     });
-    match outcome {
-        Ok(()) => Ok(0),
-        Err(Fault::Exit(status)) => Ok(status),
-        Err(fault) => Err(Error(fault.render())),
-    }
+    outcome.map_err(|fault| Error(fault.render()))
 }
 
 fn load(path: &Path) -> Result<Program, Fault> {

@@ -10,6 +10,9 @@ pub struct Options {
     pub arguments: Vec<OsString>,
     /// Whether to describe, on standard error, each sandbox and what it was denied.
     pub explain: bool,
+    /// Whether to grant each privilege that a contract lacks, and list them all at the end. The script
+    /// and its programs can then do anything with the capabilities that they are handed.
+    pub debug: bool,
     /// The engine of each sandbox, or `None` for the cheapest that keeps the whole promise.
     pub engine: Option<Engine>,
 }

@@ -47,8 +47,10 @@ impl Span {
         }
     }
 
-    pub fn line(self) -> usize {
-        self.source.text[..self.start].matches('\n').count() + 1
+    /// The file and line, as `name:12`.
+    pub fn place(self) -> String {
+        let line = self.source.text[..self.start].matches('\n').count() + 1;
+        format!("{}:{line}", self.source.name)
     }
 }
 

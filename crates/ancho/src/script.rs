@@ -16,6 +16,9 @@ pub struct Script {
     /// Describe each sandbox, and what it was denied
     #[arg(long)]
     explain: bool,
+    /// Grant each privilege that a contract lacks, and list them all at the end; only for a script that you trust
+    #[arg(long)]
+    debug: bool,
     /// How to enforce the sandboxes
     #[arg(long)]
     engine: Option<EngineChoice>,
@@ -30,6 +33,7 @@ impl Script {
         let mut options = ancho_script::Options::default();
         options.arguments = self.command;
         options.explain = self.explain;
+        options.debug = self.debug;
         options.engine = self.engine.and_then(EngineChoice::engine);
         ancho_script::run(Path::new(&file), options).unwrap_or_else(report)
     }

@@ -66,6 +66,8 @@ impl Known {
             "stderr" => Known::holding("standard error"),
             "pipe-factory" => Known::holding("the pipe factory"),
             "socket-factory" => Known::holding("the network"),
+            "clock" => Known::holding("the clock"),
+            "environment" => Known::holding("the environment variables"),
             "open-dir" | "open-file" => {
                 function(Some(format!("`{name}`, which opens whatever you can")))
             }

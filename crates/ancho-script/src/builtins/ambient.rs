@@ -1,19 +1,25 @@
 //! The names that make capabilities out of the user's own authority. Cap scripts have none of them.
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use ancho_policy::Rights;
+use bstr::ByteSlice;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::eval::{Builtin, Call, constant, function};
+use super::directories::{is_entry_name, is_for_execution};
+use crate::eval::{Builtin, Call, constant, function, query};
 use crate::fault::{Fault, Result};
 use crate::load::Audience::Ambient;
-use crate::object::{Descriptor, Object, duplicate, new_descriptor};
+use crate::object::{Descriptor, Entry, Object, duplicate, new_descriptor};
 use crate::value::{Capability, Value, Wallet};
 
+/// How many symbolic links Linux follows in one path.
+const MAX_LINKS: usize = 40;
 /// Where `system-wallet` looks for programs.
 const SYSTEM_PATH: [&str; 6] = [
     "/usr/local/bin",
@@ -25,11 +31,11 @@ const SYSTEM_PATH: [&str; 6] = [
 ];
 
 pub const BUILTINS: &[Builtin] = &[
-    function("open-dir", 1, 1, |call| {
+    query("open-dir", 1, 1, |call| {
         open_directory(&expand_home(&call.text(0)?)?).map(unrestricted)
     })
     .audience(Ambient),
-    function("open-file", 1, 2, open_file).audience(Ambient),
+    query("open-file", 1, 2, open_file).audience(Ambient),
     constant("cwd", |_| open_directory(b".").map(unrestricted)).audience(Ambient),
     constant("stdin", |_| stream(io::stdin())).audience(Ambient),
     constant("stdout", |_| stream(io::stdout())).audience(Ambient),
@@ -39,6 +45,8 @@ pub const BUILTINS: &[Builtin] = &[
         Ok(unrestricted(Object::SocketFactory))
     })
     .audience(Ambient),
+    constant("clock", |_| Ok(unrestricted(Object::Clock))).audience(Ambient),
+    constant("environment", |_| Ok(unrestricted(Object::Environment))).audience(Ambient),
     function("create-wallet", 0, 0, |_| Ok(Value::Wallet(Wallet::new()))).audience(Ambient),
     function("system-wallet", 0, 0, system_wallet).audience(Ambient),
     constant("arguments", |interpreter| {
@@ -75,7 +83,7 @@ pub fn expand_home(path: &[u8]) -> Result<Vec<u8>> {
 
 fn open(path: &[u8], flags: OFlags) -> Result<Object> {
     Object::opened(new_descriptor(|| {
-        fs::open(path, flags | OFlags::CLOEXEC, Mode::from(0o600))
+        fs::open(path, flags | OFlags::CLOEXEC, Mode::empty())
     })?)
 }
 
@@ -85,10 +93,10 @@ pub fn open_directory(path: &[u8]) -> Result<Object> {
 
 fn open_file(call: &mut Call) -> Result<Value> {
     let path = expand_home(&call.text(0)?)?;
-    let is_program = super::directories::is_for_execution(call, 1)?;
+    let is_program = is_for_execution(call, 1)?;
     let object = match open(&path, OFlags::PATH) {
         Err(Fault::System(Errno::NOENT)) if !is_program => {
-            open(&path, OFlags::RDONLY | OFlags::CREATE | OFlags::NOCTTY)
+            missing_file(Path::new(OsStr::from_bytes(&path)))
         }
         opened => opened,
     };
@@ -96,6 +104,29 @@ fn open_file(call: &mut Call) -> Result<Value> {
         Object::Directory(_) => Err(Errno::ISDIR.into()),
         file => Ok(unrestricted(file)),
     }
+}
+
+/// The file that `open(2)` with `O_CREAT` would make at `path`, which may be a dangling link.
+fn missing_file(path: &Path) -> Result<Object> {
+    let mut path = Path::new(".").join(path);
+    for _ in 0..MAX_LINKS {
+        let bytes = path.as_os_str().as_bytes();
+        let (folder, name) = bytes.rsplit_once_str("/").ok_or(Errno::NOENT)?;
+        let folder = [folder, b"/"].concat();
+        match path.read_link() {
+            Ok(target) => path = Path::new(OsStr::from_bytes(&folder)).join(target),
+            Err(_) if is_entry_name(name) => {
+                let directory = open_directory(&folder)?.descriptor()?.file()?;
+                let entry = Entry {
+                    directory,
+                    name: name.into(),
+                };
+                return Ok(Object::File(Descriptor::missing(entry)));
+            }
+            Err(_) => return Err(Errno::NOENT.into()),
+        }
+    }
+    Err(Errno::LOOP.into())
 }
 
 fn system_wallet(call: &mut Call) -> Result<Value> {

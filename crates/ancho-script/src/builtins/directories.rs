@@ -1,50 +1,60 @@
 //! Listing directories, and finding, making and removing their entries.
 
 use ancho_policy::Rights;
-use rustix::fs::{Dir, OFlags};
+use rustix::fs::{Dir, Mode, OFlags};
 
 use super::files::NAMED;
-use crate::eval::{Builtin, Call, function};
+use super::metadata::mode_bits;
+use crate::eval::{Builtin, Call, function, query};
 use crate::fault::Result;
 use crate::object::{Entry, Object};
 use crate::syntax::Kind;
-use crate::value::Value;
+use crate::value::{Severity, Value};
 
 const DIRECTORY: &[Kind] = &[Kind::Directory];
 
 pub const BUILTINS: &[Builtin] = &[
-    function("lookup", 2, 3, |call| {
+    query("lookup", 2, 3, |call| {
         is_for_execution(call, 2)?;
         open_entry(call, Rights::LOOKUP, Entry::open)
     }),
-    function("contents", 1, 1, contents),
+    query("contents", 1, 1, contents),
     function("create-file", 2, 2, |call| {
-        open_entry(call, Rights::CREATE_FILE, Entry::create_file)
-    }),
+        let mode = creation_mode(call, 0o666)?;
+        open_entry(call, Rights::CREATE_FILE, |entry| entry.create_file(mode))
+    })
+    .keywords(&["mode"]),
     function("create-dir", 2, 2, |call| {
-        open_entry(call, Rights::CREATE_DIR, Entry::create_directory)
-    }),
+        let mode = creation_mode(call, 0o777)?;
+        open_entry(call, Rights::CREATE_DIR, |entry| {
+            entry.create_directory(mode)
+        })
+    })
+    .keywords(&["mode"]),
     function("add-link", 3, 3, |call| {
         let file = call.capability(2, &[Kind::File], Rights::LINK)?;
         let entry = entry(call, 0, 1, Rights::ADD_LINK)?;
         Ok(entry.link(file.descriptor()?)?.into())
     }),
     function("add-symlink", 3, 3, add_symlink),
-    function("read-symlink", 2, 2, read_symlink),
+    query("read-symlink", 2, 2, read_symlink),
     function("unlink-file", 3, 3, |call| {
         let file = call.capability(1, &[Kind::File], Rights::UNLINK)?;
         let entry = entry(call, 0, 2, Rights::UNLINK_FILE)?;
         Ok(entry.unlink_file(file.descriptor()?)?.into())
-    }),
+    })
+    .severity(Severity::Warns),
     function("unlink-dir", 3, 3, |call| {
         let inner = call.capability(1, DIRECTORY, Rights::UNLINK)?;
         let entry = entry(call, 0, 2, Rights::UNLINK_DIR)?;
         Ok(entry.unlink_directory(inner.descriptor()?)?.into())
-    }),
+    })
+    .severity(Severity::Warns),
     function("unlink-symlink", 2, 2, |call| {
         let entry = entry(call, 0, 1, Rights::UNLINK_SYMLINK)?;
         Ok(entry.unlink_symlink()?.into())
-    }),
+    })
+    .severity(Severity::Warns),
     function("rename", 5, 5, rename),
     function("chdir", 1, 1, |call| {
         call.interpreter.directory = Some(call.capability(0, DIRECTORY, Rights::CHDIR)?);
@@ -66,7 +76,7 @@ pub fn is_for_execution(call: &Call, index: usize) -> Result<bool> {
 }
 
 /// The entry that two of the arguments name, once `right` and its refinements allow it.
-fn entry(call: &mut Call, directory: usize, name: usize, right: Rights) -> Result<Entry> {
+pub fn entry(call: &mut Call, directory: usize, name: usize, right: Rights) -> Result<Entry> {
     let directory = call.capability(directory, DIRECTORY, right)?;
     let text = call.text(name)?;
     if !is_entry_name(&text) {
@@ -84,10 +94,24 @@ fn entry(call: &mut Call, directory: usize, name: usize, right: Rights) -> Resul
 }
 
 /// A capability to what `open` makes of the entry that the first two arguments name.
-fn open_entry(call: &mut Call, right: Rights, open: fn(&Entry) -> Result<Object>) -> Result<Value> {
+fn open_entry(
+    call: &mut Call,
+    right: Rights,
+    open: impl FnOnce(&Entry) -> Result<Object>,
+) -> Result<Value> {
     let object = open(&entry(call, 0, 1, right)?)?;
     let directory = call.capability(0, DIRECTORY, right)?;
     Ok(directory.child(right, object).into())
+}
+
+fn creation_mode(call: &Call, usual: u32) -> Result<Mode> {
+    let Some(given) = call.keyword("mode") else {
+        return Ok(Mode::from(usual));
+    };
+    match mode_bits(&given) {
+        Some(bits @ ..=0o777) => Ok(Mode::from(bits)),
+        _ => Err(call.needs("permissions such as \"600\" for `mode`", &given)),
+    }
 }
 
 fn contents(call: &mut Call) -> Result<Value> {

@@ -2,52 +2,74 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::sync::Arc;
 
 use ancho_policy::Rights;
-use rustix::fs::OFlags;
+use rustix::fs::{Mode, OFlags};
 
-use crate::eval::{Builtin, Call, function};
+use crate::eval::{Builtin, Call, constant, function, query};
 use crate::fault::Result;
 use crate::load::Audience::Both;
-use crate::object::{Object, PipeEnd};
+use crate::object::{Descriptor, Object, PipeEnd, new_descriptor};
 use crate::syntax::Kind;
-use crate::value::{PrivilegeSet, Shared, Value};
+use crate::value::{Capability, PrivilegeSet, Shared, Text, Value};
 
-const CONTENT: &[Kind] = &[Kind::File, Kind::PipeEnd];
+pub const CONTENT: &[Kind] = &[Kind::File, Kind::PipeEnd];
 pub const NAMED: &[Kind] = &[Kind::File, Kind::Directory];
 
 pub const BUILTINS: &[Builtin] = &[
-    function("read", 1, 1, read),
+    query("read", 1, 1, read),
     function("write", 2, 2, |call| {
         write(call, Rights::WRITE, OFlags::TRUNC)
     }),
     function("append", 2, 2, |call| {
         write(call, Rights::APPEND, OFlags::APPEND)
     }),
-    function("path", 1, 1, |call| {
+    query("path", 1, 1, |call| {
         let named = call.capability(0, NAMED, Rights::PATH)?;
         call.interpreter.path_of(&named, "path")
     }),
     function("close", 1, 1, close),
     function("create-pipe", 1, 1, create_pipe).audience(Both),
+    constant("dev-null", |_| {
+        let flags = OFlags::RDWR | OFlags::CLOEXEC;
+        let null = new_descriptor(|| rustix::fs::open("/dev/null", flags, Mode::empty()))?;
+        Ok(Capability::new(Object::Stream(Descriptor::new(null))).into())
+    })
+    .audience(Both),
 ];
+
+/// A file from its start, or a stream from where it stands.
+pub fn open_to_read(source: &Capability) -> Result<Arc<File>> {
+    match source.object() {
+        Object::File(file) => Ok(Arc::new(file.reopen(OFlags::RDONLY)?)),
+        _ => source.descriptor()?.file(),
+    }
+}
+
+/// A file with the `mode` `O_TRUNC` or `O_APPEND`, or a stream as it is.
+pub fn open_to_write(target: &Capability, mode: OFlags) -> Result<Arc<File>> {
+    match target.object() {
+        Object::File(file) => Ok(Arc::new(file.created()?.reopen(OFlags::WRONLY | mode)?)),
+        _ => target.descriptor()?.file(),
+    }
+}
 
 fn read(call: &mut Call) -> Result<Value> {
     let source = call.capability(0, CONTENT, Rights::READ)?;
-    let bytes = Value::bytes(match source.object() {
-        Object::Pipe(end) => end.receive()?,
-        Object::File(file) => read_all(&file.reopen(OFlags::RDONLY)?)?,
-        _ => read_all(&*source.descriptor()?.file()?)?,
+    let bytes = Value::Bytes(match source.object() {
+        Object::Pipe(end) => end.receive()?.into(),
+        _ => read_all(&*open_to_read(&source)?)?,
     });
     call.interpreter
         .test_result(&source, Rights::READ, 0, &bytes)?;
     Ok(bytes)
 }
 
-fn read_all(mut file: &File) -> Result<Vec<u8>> {
+fn read_all(mut file: &File) -> Result<Text> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
-    Ok(bytes)
+    Ok(bytes.into())
 }
 
 fn write(call: &mut Call, right: Rights, mode: OFlags) -> Result<Value> {
@@ -56,8 +78,7 @@ fn write(call: &mut Call, right: Rights, mode: OFlags) -> Result<Value> {
     call.interpreter.test_argument(&target, right, 0, &offer)?;
     match target.object() {
         Object::Pipe(end) => end.send(&bytes)?,
-        Object::File(file) => file.reopen(OFlags::WRONLY | mode)?.write_all(&bytes)?,
-        _ => target.descriptor()?.file()?.write_all(&bytes)?,
+        _ => open_to_write(&target, mode)?.write_all(&bytes)?,
     }
     Ok(Value::Void)
 }

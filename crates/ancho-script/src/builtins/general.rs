@@ -17,9 +17,11 @@ pub const BUILTINS: &[Builtin] = &[
     predicate!("socket-factory?", Value::Capability(it) if it.kind() == Kind::SocketFactory)
         .audience(Both),
     predicate!("system?", Value::Capability(it) if it.kind() == Kind::System).audience(Both),
+    predicate!("clock?", Value::Capability(it) if it.kind() == Kind::Clock).audience(Both),
+    predicate!("environment?", Value::Capability(it) if it.kind() == Kind::Environment)
+        .audience(Both),
     predicate!("cap?", Value::Capability(_)).audience(Both),
     predicate!("wallet?", Value::Wallet(_)).audience(Both),
-    predicate!("sys-error?", Value::SysError(_)),
     predicate!("boolean?", Value::Boolean(_)),
     predicate!("void?", Value::Void),
     predicate!("procedure?", value if value.is_function()),

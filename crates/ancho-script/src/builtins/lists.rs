@@ -1,7 +1,7 @@
 //! Lists.
 
 use super::predicate;
-use crate::eval::{ANY, Builtin, Call, compare, constant, function};
+use crate::eval::{ANY, Builtin, Call, compare, constant, function, truth};
 use crate::fault::{Fault, Result};
 use crate::load::Audience::Both;
 use crate::value::{List, Value};
@@ -50,7 +50,7 @@ pub const BUILTINS: &[Builtin] = &[
     function("remove-duplicates", 1, 1, remove_duplicates),
     function("map", 2, ANY, |call| Ok(map(call)?.into_iter().collect())),
     function("append-map", 2, ANY, append_map),
-    function("for-each", 2, ANY, |call| map(call).map(|_| Value::Void)),
+    function("for-each", 2, ANY, for_each),
     function("filter", 2, 2, filter),
     function("findf", 2, 2, findf),
     function("foldl", 3, ANY, |call| {
@@ -116,6 +116,14 @@ fn map(call: &mut Call) -> Result<Vec<Value>> {
         .collect()
 }
 
+fn for_each(call: &mut Call) -> Result<Value> {
+    let function = call.function(0)?;
+    for row in rows(call, 1)? {
+        call.interpreter.call_for_one(&function, row)?.discard();
+    }
+    Ok(Value::Void)
+}
+
 fn append_map(call: &mut Call) -> Result<Value> {
     let mut items = Vec::new();
     for result in map(call)? {
@@ -132,7 +140,7 @@ fn map_while(call: &mut Call, expected: bool) -> Result<Value> {
     let (function, mut result) = (call.function(0)?, Value::from(expected));
     for row in rows(call, 1)? {
         result = call.interpreter.call_for_one(&function, row)?;
-        if result.is_true() != expected {
+        if truth(&result)? != expected {
             break;
         }
     }
@@ -150,7 +158,11 @@ fn fold(call: &mut Call, mut rows: impl Iterator<Item = Vec<Value>>) -> Result<V
 fn filter(call: &mut Call) -> Result<Value> {
     let (predicate, mut kept) = (call.function(0)?, Vec::new());
     for item in call.list(1)?.iter() {
-        if call.interpreter.test(&predicate, item)? {
+        if truth(
+            &call
+                .interpreter
+                .call_for_one(&predicate, vec![item.clone()])?,
+        )? {
             kept.push(item.clone());
         }
     }
@@ -160,7 +172,11 @@ fn filter(call: &mut Call) -> Result<Value> {
 fn findf(call: &mut Call) -> Result<Value> {
     let predicate = call.function(0)?;
     for item in call.list(1)?.iter() {
-        if call.interpreter.test(&predicate, item)? {
+        if truth(
+            &call
+                .interpreter
+                .call_for_one(&predicate, vec![item.clone()])?,
+        )? {
             return Ok(item.clone());
         }
     }

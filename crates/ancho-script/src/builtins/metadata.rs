@@ -5,52 +5,57 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use ancho_policy::Rights;
-use rustix::fs::{self, AtFlags, IFlags, Mode, OFlags, Timespec, Timestamps, XattrFlags};
+use rustix::fs::{self, AtFlags, FileType, IFlags, Mode, OFlags, Timespec, Timestamps, XattrFlags};
 use rustix::io::Errno;
 
 use super::files::NAMED;
-use crate::eval::{Builtin, Call, function};
+use crate::eval::{Builtin, Call, function, query};
 use crate::fault::Result;
 use crate::object::{Object, real_pipe};
 use crate::syntax::Kind;
-use crate::value::Value;
+use crate::value::{Capability, Value};
 
 const NANOSECONDS: i64 = 1_000_000_000;
 /// The most that Linux stores in one extended attribute, or lists for one file.
 const ATTRIBUTE_SIZE: usize = 1 << 16;
 
 pub const BUILTINS: &[Builtin] = &[
-    function("size", 1, 1, |call| {
+    query("size", 1, 1, |call| {
         Ok(Value::Integer(status(call)?.size() as i64))
     }),
-    function("uid", 1, 1, |call| {
+    query("uid", 1, 1, |call| {
         Ok(Value::Integer(status(call)?.uid().into()))
     }),
-    function("gid", 1, 1, |call| {
+    query("gid", 1, 1, |call| {
         Ok(Value::Integer(status(call)?.gid().into()))
     }),
-    function("perms", 1, 1, |call| {
+    query("perms", 1, 1, |call| {
         Ok(Value::Integer((status(call)?.mode() & 0o777).into()))
     }),
-    function("suid", 1, 1, |call| {
+    query("suid", 1, 1, |call| {
         Ok((status(call)?.mode() & 0o4000 != 0).into())
     }),
-    function("sgid", 1, 1, |call| {
+    query("sgid", 1, 1, |call| {
         Ok((status(call)?.mode() & 0o2000 != 0).into())
     }),
-    function("accessed", 1, 1, |call| {
+    query("accessed", 1, 1, |call| {
         status(call).and_then(|it| nanoseconds(it.atime(), it.atime_nsec()))
     }),
-    function("modified", 1, 1, |call| {
+    query("modified", 1, 1, |call| {
         status(call).and_then(|it| nanoseconds(it.mtime(), it.mtime_nsec()))
     }),
-    function("status-changed", 1, 1, |call| {
+    query("status-changed", 1, 1, |call| {
         status(call).and_then(|it| nanoseconds(it.ctime(), it.ctime_nsec()))
     }),
-    function("created", 1, 1, |call| {
+    query("created", 1, 1, |call| {
         since_epoch(status(call)?.created().map_err(|_| Errno::NOTSUP)?)
     }),
-    function("flags", 1, 1, |call| {
+    query("file-type", 1, 1, file_type),
+    query("same-file?", 2, 2, |call| {
+        let (a, b) = (status_of(call, 0)?, status_of(call, 1)?);
+        Ok(((a.dev(), a.ino()) == (b.dev(), b.ino())).into())
+    }),
+    query("flags", 1, 1, |call| {
         let flags = fs::ioctl_getflags(opened(call, Rights::STAT)?)?;
         Ok(Value::Integer(flags.bits().into()))
     }),
@@ -61,14 +66,14 @@ pub const BUILTINS: &[Builtin] = &[
     function("chmod", 2, 2, chmod),
     function("chown", 3, 3, chown),
     function("chtimes", 3, 3, chtimes),
-    function("read-extattr", 2, 2, |call| {
+    query("read-extattr", 2, 2, |call| {
         let (name, mut value) = (call.text(1)?, vec![0; ATTRIBUTE_SIZE]);
         let length = named(call, Rights::READ_EXTATTR, |path| {
             fs::getxattr(path, &*name, &mut value[..])
         })?;
         Ok(Value::bytes(&value[..length]))
     }),
-    function("list-extattrs", 1, 1, |call| {
+    query("list-extattrs", 1, 1, |call| {
         let mut names = vec![0u8; ATTRIBUTE_SIZE];
         let length = named(call, Rights::READ_EXTATTR, |path| {
             fs::listxattr(path, &mut names[..])
@@ -95,9 +100,25 @@ pub const BUILTINS: &[Builtin] = &[
     }),
 ];
 
+fn file_type(call: &mut Call) -> Result<Value> {
+    Ok(Value::string(
+        match FileType::from_raw_mode(status(call)?.mode()) {
+            FileType::RegularFile => "regular",
+            FileType::Directory => "directory",
+            FileType::Fifo => "fifo",
+            FileType::Socket => "socket",
+            _ => "device",
+        },
+    ))
+}
+
 fn status(call: &Call) -> Result<Metadata> {
+    status_of(call, 0)
+}
+
+fn status_of(call: &Call, index: usize) -> Result<Metadata> {
     let kinds = [Kind::File, Kind::Directory, Kind::PipeEnd];
-    let subject = call.capability(0, &kinds, Rights::STAT)?;
+    let subject = call.capability(index, &kinds, Rights::STAT)?;
     match subject.object() {
         // A script's pipe has no inode, so it reports the metadata of a new `pipe(2)`.
         Object::Pipe(_) => Ok(real_pipe()?[0].metadata()?),
@@ -112,11 +133,20 @@ fn nanoseconds(seconds: i64, fraction: i64) -> Result<Value> {
     Ok(Value::Integer(total.ok_or(Errno::OVERFLOW)?))
 }
 
-fn since_epoch(time: SystemTime) -> Result<Value> {
+pub fn since_epoch(time: SystemTime) -> Result<Value> {
     let elapsed = time
         .duration_since(UNIX_EPOCH)
         .map_err(|_| Errno::OVERFLOW)?;
     nanoseconds(elapsed.as_secs() as i64, elapsed.subsec_nanos().into())
+}
+
+/// The first argument. If it is a missing file that is about to be changed, it is created.
+fn subject(call: &Call, right: Rights) -> Result<Capability> {
+    let subject = call.capability(0, NAMED, right)?;
+    if !Rights::READ_ONLY.contains(right) {
+        subject.descriptor()?.created()?;
+    }
+    Ok(subject)
 }
 
 fn named<T>(
@@ -124,14 +154,14 @@ fn named<T>(
     right: Rights,
     act: impl FnOnce(&str) -> rustix::io::Result<T>,
 ) -> Result<T> {
-    call.capability(0, NAMED, right)?
+    subject(call, right)?
         .descriptor()?
         .by_name(|path| Ok(act(path)?))
 }
 
 /// Opens a regular file or a directory. Opening a FIFO or a device can block or have effects.
 fn opened(call: &Call, right: Rights) -> Result<std::fs::File> {
-    let subject = call.capability(0, NAMED, right)?;
+    let subject = subject(call, right)?;
     let kind = subject.descriptor()?.file()?.metadata()?.file_type();
     if !kind.is_file() && !kind.is_dir() {
         return Err(Errno::NOTTY.into());
@@ -150,12 +180,16 @@ fn user_attribute(call: &Call) -> Result<crate::value::Text> {
     }
 }
 
+/// A mode that is given as an integer, or as octal text.
+pub fn mode_bits(mode: &Value) -> Option<u32> {
+    match mode {
+        Value::String(octal) => u32::from_str_radix(str::from_utf8(octal).ok()?, 8).ok(),
+        _ => mode.as_integer()?.try_into().ok(),
+    }
+}
+
 fn chmod(call: &mut Call) -> Result<Value> {
-    let bits = match call.get(1) {
-        Value::String(octal) => u32::from_str_radix(&String::from_utf8_lossy(octal), 8).ok(),
-        _ => call.bounded(1, "").ok(),
-    };
-    let bits = bits
+    let bits = mode_bits(call.get(1))
         .filter(|bits| *bits <= 0o7777)
         .ok_or_else(|| call.wrong(1, "a mode such as \"644\""))?;
     named(call, Rights::CHMOD, |path| {
@@ -175,7 +209,7 @@ fn unless_false<T: TryFrom<i64>>(call: &Call, index: usize, wanted: &str) -> Res
 fn chown(call: &mut Call) -> Result<Value> {
     let user = unless_false(call, 1, "a user id or false")?;
     let group = unless_false(call, 2, "a group id or false")?;
-    let subject = call.capability(0, NAMED, Rights::CHOWN)?;
+    let subject = subject(call, Rights::CHOWN)?;
     subject
         .descriptor()?
         .by_name(|path| Ok(std::os::unix::fs::chown(path, user, group)?.into()))

@@ -1,8 +1,11 @@
 //! The names that every script starts with. Each file holds one table of them.
 
 mod ambient;
+mod clock;
 mod contracts;
 mod directories;
+mod environment;
+mod failures;
 mod files;
 mod general;
 mod lists;
@@ -13,6 +16,7 @@ mod parallel;
 mod paths;
 mod regexps;
 mod sockets;
+mod streams;
 mod tables;
 mod text;
 
@@ -23,7 +27,11 @@ use crate::eval::Builtin;
 const TABLES: &[&[Builtin]] = &[
     ambient::BUILTINS,
     general::BUILTINS,
+    failures::BUILTINS,
     files::BUILTINS,
+    streams::BUILTINS,
+    clock::BUILTINS,
+    environment::BUILTINS,
     directories::BUILTINS,
     metadata::BUILTINS,
     sockets::BUILTINS,
@@ -46,7 +54,7 @@ pub static ALL: LazyLock<Vec<&Builtin>> =
 /// A predicate that holds for the values that match a pattern.
 macro_rules! predicate {
     ($name:literal, $pattern:pat $(if $guard:expr)?) => {
-        $crate::eval::function($name, 1, 1, |call| Ok(matches!(call.get(0), $pattern $(if $guard)?).into()))
+        $crate::eval::function($name, 1, 1, |call| Ok(matches!(call.get(0).examine_kind(), $pattern $(if $guard)?).into()))
     };
 }
 use predicate;

@@ -7,11 +7,12 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use ancho_policy::Rights;
+use rustix::fs::{self, Mode};
 use rustix::io::Errno;
 
 use super::ambient::{expand_home, open_directory};
 use super::files::NAMED;
-use crate::eval::{Builtin, Call, constant, function};
+use crate::eval::{Builtin, Call, constant, function, query};
 use crate::fault::{Fault, Result};
 use crate::load::Audience::Standard;
 use crate::object::Entry;
@@ -34,12 +35,30 @@ pub const BUILTINS: &[Builtin] = &[
     })
     .audience(Standard),
     function("new-wallet", 0, 0, |_| Ok(Value::Wallet(Wallet::new()))).audience(Standard),
-    function("not-a-directory", 1, 1, |_| Err(Errno::NOTDIR.into())).audience(Standard),
-    function("too-many-links", 1, 1, |_| Err(Errno::LOOP.into())).audience(Standard),
+    query("not-a-directory", 1, 1, |_| Err(Errno::NOTDIR.into())).audience(Standard),
+    query("too-many-links", 1, 1, |_| Err(Errno::LOOP.into())).audience(Standard),
+    function("not-supported", 1, 1, |_| Err(Errno::NOTSUP.into())).audience(Standard),
+    function("make-removable", 1, 1, make_removable).audience(Standard),
     function("mark-of", 1, 1, mark_of).audience(Standard),
-    function("follow-link", 3, 3, follow_link).audience(Standard),
+    query("follow-link", 3, 3, follow_link).audience(Standard),
     function("libraries-of", 2, 2, libraries_of).audience(Standard),
 ];
+
+/// Lets the owner list and empty a directory, if the holder has `+chmod`. Without that, or after an
+/// error, the removal reports what is in its way.
+fn make_removable(call: &mut Call) -> Result<Value> {
+    let directory = call.capability(0, &[Kind::Directory], Rights::empty())?;
+    if directory.privileges().rights().contains(Rights::CHMOD) {
+        _ = directory.descriptor()?.by_name(|link| {
+            let mode = Mode::from_raw_mode(fs::stat(link)?.st_mode);
+            if !mode.contains(Mode::RWXU) {
+                fs::chmod(link, mode | Mode::RWXU)?;
+            }
+            Ok(())
+        });
+    }
+    Ok(Value::Void)
+}
 
 /// A keyed hash of a file's real path, which identifies the file without revealing the path.
 fn mark_of(call: &mut Call) -> Result<Value> {
@@ -118,7 +137,9 @@ fn descend(directory: &Capability, target: &Path) -> Option<Capability> {
         .ok()?;
     let mut here = directory.clone();
     for name in beneath {
-        here.require_plain("lookup", Rights::LOOKUP).ok()?;
+        if !here.privileges().rights().contains(Rights::LOOKUP) {
+            return None;
+        }
         let entry = Entry {
             directory: here.descriptor().ok()?.file().ok()?,
             name: name.as_bytes().into(),

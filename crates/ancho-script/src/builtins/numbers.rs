@@ -9,15 +9,18 @@ use crate::syntax::Operator;
 use crate::value::{Style, Value};
 
 pub const BUILTINS: &[Builtin] = &[
-    predicate!("number?", Value::Integer(_) | Value::Float(_)),
-    predicate!("integer?", Value::Integer(_)),
-    predicate!("fixnum?", Value::Integer(_)),
+    predicate!(
+        "number?",
+        Value::Integer(_) | Value::Status(..) | Value::Float(_)
+    ),
+    predicate!("integer?", value if value.is_integer()),
+    predicate!("fixnum?", value if value.is_integer()),
     // These are false of what is no number, so that each can stand alone as a contract.
     predicate!("positive?", value if value.as_float().is_some_and(|number| number > 0.0)),
     predicate!("negative?", value if value.as_float().is_some_and(|number| number < 0.0)),
     predicate!("zero?", value if value.as_float() == Some(0.0)),
-    predicate!("even?", Value::Integer(integer) if integer % 2 == 0),
-    predicate!("odd?", Value::Integer(integer) if integer % 2 != 0),
+    predicate!("even?", value if value.as_integer().is_some_and(|integer| integer % 2 == 0)),
+    predicate!("odd?", value if value.as_integer().is_some_and(|integer| integer % 2 != 0)),
     function("quotient", 2, 2, |call| divide(call, i64::checked_div)),
     function("remainder", 2, 2, |call| {
         divide(call, |a, b| Some(a.wrapping_rem(b)))
@@ -90,7 +93,7 @@ fn extreme(call: &Call, wanted: Ordering) -> Result<Value> {
 }
 
 fn rounded(call: &Call, round: fn(f64) -> f64) -> Result<Value> {
-    if let Value::Integer(_) = call.get(0) {
+    if call.get(0).is_integer() {
         return Ok(call.value(0));
     }
     let whole = round(call.number(0)?);
@@ -102,8 +105,8 @@ fn rounded(call: &Call, round: fn(f64) -> f64) -> Result<Value> {
 }
 
 fn power(call: &mut Call) -> Result<Value> {
-    match (call.get(0), call.bounded::<u32>(1, "")) {
-        (Value::Integer(base), Ok(exponent)) => base
+    match (call.get(0).as_integer(), call.bounded::<u32>(1, "")) {
+        (Some(base), Ok(exponent)) => base
             .checked_pow(exponent)
             .map(Value::Integer)
             .ok_or_else(overflow),

@@ -4,13 +4,17 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
 use crate::eval::{Arguments, Builtin, Call, Interpreter, function};
 use crate::fault::{Fault, Result};
 use crate::object::{Descriptor, Object, real_pipe};
-use crate::value::{Capability, Value};
+use crate::value::{Capability, Cause, Value};
 
 /// The most threads that all `parallel-map`s have at once, whatever `jobs` says.
 const MAX_WORKERS: usize = 256;
+const KILLED_BY_SIGPIPE: u8 = 128 + 13;
 
 static WORKERS: AtomicUsize = AtomicUsize::new(0);
 static PROCESSORS: LazyLock<usize> =
@@ -58,6 +62,7 @@ impl Queue {
             let result = interpreter
                 .clone()
                 .call_for_one(&self.function, vec![item.clone()]);
+            let result = result.and_then(|value| interpreter.report_discarded().map(|()| value));
             if result.is_err() {
                 self.next.fetch_max(self.items.len(), Ordering::Relaxed);
             }
@@ -102,7 +107,8 @@ fn parallel_map(call: &mut Call) -> Result<Value> {
 struct Stage {
     function: Value,
     arguments: Arguments,
-    ends: Vec<Capability>,
+    /// The pipes from the stage before and to the next one.
+    pipes: [Option<Capability>; 2],
 }
 
 impl Stage {
@@ -110,14 +116,14 @@ impl Stage {
         call: &Call,
         stage: &Value,
         [input, output]: [Option<Value>; 2],
-        ends: Vec<Capability>,
+        pipes: [Option<Capability>; 2],
     ) -> Result<Stage> {
         if stage.is_function() {
             let streams = [input, output].map(|stream| stream.unwrap_or(Value::FALSE));
             return Ok(Stage {
                 function: stage.clone(),
                 arguments: Vec::from(streams).into(),
-                ends,
+                pipes,
             });
         }
         if let Value::List(words) = stage
@@ -140,7 +146,7 @@ impl Stage {
             return Ok(Stage {
                 function: program.clone(),
                 arguments,
-                ends,
+                pipes,
             });
         }
         Err(call.needs(
@@ -150,13 +156,43 @@ impl Stage {
     }
 
     fn run(mut self, interpreter: &mut Interpreter) -> Result<Value> {
-        interpreter.call(&self.function, std::mem::take(&mut self.arguments))
+        let result = interpreter.call(&self.function, std::mem::take(&mut self.arguments));
+        let result = result.and_then(|value| interpreter.report_discarded().map(|()| value));
+        if !self.is_abandoned() {
+            return result;
+        }
+        // The next stage has read all that it wants, as `head` does, so a broken pipe is no failure.
+        match result {
+            Err(Fault::Discarded(Some(Errno::PIPE), _)) => {
+                Ok(Value::Integer(KILLED_BY_SIGPIPE.into()))
+            }
+            Ok(Value::Status(KILLED_BY_SIGPIPE, failure)) => {
+                failure.examine();
+                Ok(Value::Integer(KILLED_BY_SIGPIPE.into()))
+            }
+            Ok(Value::SysError(failure)) if failure.cause == Cause::Errno(Errno::PIPE) => {
+                failure.examine();
+                Ok(Value::Integer(KILLED_BY_SIGPIPE.into()))
+            }
+            _ => result,
+        }
+    }
+
+    /// Whether the next stage has closed its end of the pipe.
+    fn is_abandoned(&self) -> bool {
+        let output = self.pipes[1]
+            .as_ref()
+            .and_then(|end| end.descriptor().ok()?.file().ok());
+        output.is_some_and(|pipe| {
+            let mut watched = [PollFd::new(&pipe, PollFlags::empty())];
+            poll(&mut watched, Some(&Timespec::default())) == Ok(1)
+        })
     }
 }
 
 impl Drop for Stage {
     fn drop(&mut self) {
-        for end in &self.ends {
+        for end in self.pipes.iter().flatten() {
             _ = end.object().close();
         }
     }
@@ -178,8 +214,7 @@ fn pipeline(call: &mut Call) -> Result<Value> {
                 .or_else(|| call.keyword(keyword))
         };
         let streams = [stream(&input, "stdin"), stream(&output, "stdout")];
-        let ends = input.into_iter().chain(output).collect();
-        stages.push(Stage::new(call, stage, streams, ends)?);
+        stages.push(Stage::new(call, stage, streams, [input, output])?);
     }
     thread::scope(|scope| {
         let mut running = Vec::new();

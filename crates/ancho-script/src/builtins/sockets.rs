@@ -1,4 +1,7 @@
-//! TCP and UDP sockets. Unix sockets are left out, since their addresses are paths.
+//! TCP, UDP and Unix sockets.
+//!
+//! A Unix socket's path is never a string. It is bound in a directory capability, and reached
+//! through the capability of its file.
 
 use std::fs::File;
 use std::net::{IpAddr, SocketAddr};
@@ -7,51 +10,50 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use ancho_policy::Rights;
+use bstr::ByteSlice;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use rustix::net::{
+    self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+};
 
-use crate::eval::{Builtin, Call, constant, function};
+use super::directories::entry;
+use crate::eval::{Builtin, Call, constant, function, query};
 use crate::fault::Result;
 use crate::object::{Descriptor, Object, new_descriptor};
 use crate::syntax::Kind;
-use crate::value::{Capability, PrivilegeSet, Shared, Value};
+use crate::value::{Capability, PrivilegeSet, Severity, Shared, Value};
 
+const UNIX: i64 = 1;
 const INET: i64 = 2;
 const INET6: i64 = 10;
 const STREAM: i64 = 1;
 const DATAGRAM: i64 = 2;
+const SEQPACKET: i64 = 5;
 /// Holds any datagram.
 const RECEIVE_SIZE: usize = 1 << 16;
 const BACKLOG: i32 = 128;
 
 pub const BUILTINS: &[Builtin] = &[
+    constant("af-unix", |_| Ok(Value::Integer(UNIX))),
     constant("af-inet", |_| Ok(Value::Integer(INET))),
     constant("af-inet6", |_| Ok(Value::Integer(INET6))),
     constant("sock-stream", |_| Ok(Value::Integer(STREAM))),
     constant("sock-dgram", |_| Ok(Value::Integer(DATAGRAM))),
-    function("create-socket", 3, 3, create),
-    function("socket-bind", 3, 3, bind),
-    function("socket-connect", 3, 3, |call| {
-        Ok(net::connect(&*socket(call, Rights::CONNECT)?, &address(call, 1)?)?.into())
-    }),
+    constant("sock-seqpacket", |_| Ok(Value::Integer(SEQPACKET))),
+    query("create-socket", 3, 3, create),
+    function("socket-bind", 2, 3, bind),
+    // The first send or receive after a failed connection fails too.
+    function("socket-connect", 2, 3, connect).severity(Severity::Warns),
     function("socket-listen", 1, 1, listen),
-    function("socket-accept", 1, 1, accept),
+    query("socket-accept", 1, 1, accept),
     function("socket-send", 2, 2, send),
-    function("socket-recv", 1, 1, receive),
-    function("socket-poll", 2, 2, poll),
+    query("socket-recv", 1, 1, receive),
+    query("socket-poll", 2, 2, poll),
     function("socket-shutdown", 1, 1, |call| {
         Ok(net::shutdown(&*socket(call, Rights::SEND)?, net::Shutdown::Write)?.into())
     }),
-    function("socket-address", 1, 1, |call| {
-        let name = net::getsockname(&*socket(call, Rights::empty())?)?;
-        let address = SocketAddr::try_from(name)?;
-        let (host, port) = (address.ip().to_string(), address.port().into());
-        Ok(Value::from_iter([
-            Value::string(host),
-            Value::Integer(port),
-        ]))
-    }),
+    query("socket-address", 1, 1, own_address),
 ];
 
 fn holder(call: &Call, right: Rights) -> Result<Capability> {
@@ -62,34 +64,78 @@ fn socket(call: &Call, right: Rights) -> Result<Arc<File>> {
     holder(call, right)?.descriptor()?.file()
 }
 
-fn address(call: &Call, index: usize) -> Result<SocketAddr> {
-    let host = String::from_utf8_lossy(&call.text(index)?).parse::<IpAddr>();
-    let host = host.map_err(|_| call.wrong(index, "a numeric address such as \"127.0.0.1\""))?;
+fn is_unix(socket: &File) -> Result<bool> {
+    Ok(net::sockopt::socket_domain(socket)? == AddressFamily::UNIX)
+}
+
+/// The abstract name that the second and last argument gives as `"@name"`. `others` are the forms
+/// that the call takes besides.
+fn abstract_address(call: &Call, others: &str) -> Result<SocketAddrUnix> {
+    match call.get(1) {
+        Value::String(text) if call.count() == 2 && text.starts_with(b"@") => {
+            Ok(SocketAddrUnix::new_abstract_name(&text[1..])?)
+        }
+        _ => Err(call.wrong(
+            1,
+            &format!("{others} or an abstract name such as \"@name\""),
+        )),
+    }
+}
+
+fn internet_address(call: &Call) -> Result<SocketAddr> {
+    if call.count() < 3 {
+        return Err(call.needs("an address and a port", call.get(1)));
+    }
+    let host = String::from_utf8_lossy(&call.text(1)?).parse::<IpAddr>();
+    let host = host.map_err(|_| call.wrong(1, "a numeric address such as \"127.0.0.1\""))?;
     Ok(SocketAddr::new(
         host,
-        call.bounded(index + 1, "a port from 0 to 65535")?,
+        call.bounded(2, "a port from 0 to 65535")?,
     ))
 }
 
 fn create(call: &mut Call) -> Result<Value> {
     let factory = call.capability(0, &[Kind::SocketFactory], Rights::empty())?;
     let numbers = (call.integer(1)?, call.integer(2)?);
+    let (operation, interpreter) = (call.name, &call.interpreter);
     let complaint = || {
         format!(
             "this socket factory does not make sockets of family {} and type {}",
             numbers.0, numbers.1
         )
     };
-    factory.demand(|set| set.allows_socket(numbers.0, numbers.1), complaint)?;
+    let privilege = format!("+address-family {}", numbers.0);
+    interpreter.demand(
+        &factory,
+        operation,
+        &privilege,
+        |set| set.allows_family(numbers.0),
+        complaint,
+    )?;
+    let privilege = format!("+transfer-family {}", numbers.1);
+    interpreter.demand(
+        &factory,
+        operation,
+        &privilege,
+        |set| set.allows_type(numbers.1),
+        complaint,
+    )?;
     let family = match numbers.0 {
+        UNIX => AddressFamily::UNIX,
         INET => AddressFamily::INET,
         INET6 => AddressFamily::INET6,
-        _ => return Err(call.wrong(1, "af-inet or af-inet6")),
+        _ => return Err(call.wrong(1, "af-inet, af-inet6 or af-unix")),
     };
     let socket_type = match numbers.1 {
         STREAM => SocketType::STREAM,
         DATAGRAM => SocketType::DGRAM,
-        _ => return Err(call.wrong(2, "sock-stream or sock-dgram")),
+        SEQPACKET if numbers.0 == UNIX => SocketType::SEQPACKET,
+        _ => {
+            return Err(call.wrong(
+                2,
+                "sock-stream, sock-dgram or, with af-unix, sock-seqpacket",
+            ));
+        }
     };
     let socket =
         new_descriptor(|| net::socket_with(family, socket_type, SocketFlags::CLOEXEC, None))?;
@@ -100,13 +146,62 @@ fn create(call: &mut Call) -> Result<Value> {
     Ok(factory.derive(socket, pass).into())
 }
 
+/// Binds a socket. In a directory, that gives the socket's file, as `create-file` would.
 fn bind(call: &mut Call) -> Result<Value> {
-    let socket = holder(call, Rights::BIND)?;
-    net::bind(&*socket.descriptor()?.file()?, &address(call, 1)?)?;
-    if let Object::Socket(_, is_bound) = socket.object() {
+    let holder = holder(call, Rights::BIND)?;
+    let (socket, mut result) = (holder.descriptor()?.file()?, Value::Void);
+    if !is_unix(&socket)? {
+        net::bind(&socket, &internet_address(call)?)?;
+    } else if call.count() == 3 {
+        let made = entry(call, 1, 2, Rights::CREATE_FILE)?.bind(&socket)?;
+        let directory = call.capability(1, &[Kind::Directory], Rights::CREATE_FILE)?;
+        result = directory.child(Rights::CREATE_FILE, made).into();
+    } else {
+        net::bind(&socket, &abstract_address(call, "a directory and a name,")?)?;
+    }
+    if let Object::Socket(_, is_bound) = holder.object() {
         is_bound.store(true, SeqCst);
     }
+    Ok(result)
+}
+
+fn connect(call: &mut Call) -> Result<Value> {
+    let socket = socket(call, Rights::CONNECT)?;
+    if !is_unix(&socket)? {
+        net::connect(&socket, &internet_address(call)?)?;
+    } else if let (Value::Capability(_), 2) = (call.get(1), call.count()) {
+        // The kernel wants write permission on the file, and a sandbox wants this same privilege.
+        let file = call.capability(1, &[Kind::File], Rights::empty())?;
+        call.interpreter
+            .require_plain(&file, call.name, Rights::APPEND)?;
+        let connect = |link: &str| Ok(net::connect(&socket, &SocketAddrUnix::new(link)?)?);
+        file.descriptor()?.by_name(connect)?;
+    } else {
+        net::connect(&socket, &abstract_address(call, "a socket's file")?)?;
+    }
     Ok(Value::Void)
+}
+
+/// `[address, port]`, or of a Unix socket `[name]`, or `[]` if it has none.
+fn own_address(call: &mut Call) -> Result<Value> {
+    let address = net::getsockname(&*socket(call, Rights::empty())?)?;
+    if address.address_family() != AddressFamily::UNIX {
+        let address = SocketAddr::try_from(address)?;
+        let (host, port) = (address.ip().to_string(), address.port().into());
+        return Ok(Value::from_iter([
+            Value::string(host),
+            Value::Integer(port),
+        ]));
+    }
+    let address = SocketAddrUnix::try_from(address)?;
+    let name = match (address.abstract_name(), address.path_bytes()) {
+        (Some(name), _) if !name.is_empty() => Value::string([b"@", name].concat()),
+        (_, Some(path)) if !path.is_empty() => {
+            Value::string(path.rsplit_str("/").next().unwrap_or(path))
+        }
+        _ => return Ok(Value::from_iter([])),
+    };
+    Ok(Value::from_iter([name]))
 }
 
 fn listen(call: &mut Call) -> Result<Value> {

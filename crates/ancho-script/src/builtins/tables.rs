@@ -114,7 +114,7 @@ fn to_json(value: &Value, depth: usize) -> Result<Json> {
     Ok(match value {
         Value::Void => Json::Null,
         Value::Boolean(boolean) => (*boolean).into(),
-        Value::Integer(integer) => (*integer).into(),
+        Value::Integer(_) | Value::Status(..) => value.as_integer().into(),
         Value::Float(float) if float.is_finite() => (*float).into(),
         Value::String(bytes) | Value::Bytes(bytes) => text(bytes)?.into(),
         Value::List(items) => items

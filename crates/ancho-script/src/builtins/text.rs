@@ -183,10 +183,8 @@ fn format(call: &mut Call) -> Result<Value> {
 }
 
 fn in_radix(radix: u8, value: &Value) -> Option<String> {
-    let Value::Integer(integer) = value else {
-        return None;
-    };
-    let (sign, size) = (if *integer < 0 { "-" } else { "" }, integer.unsigned_abs());
+    let integer = value.as_integer()?;
+    let (sign, size) = (if integer < 0 { "-" } else { "" }, integer.unsigned_abs());
     Some(match radix {
         b'o' => format!("{sign}{size:o}"),
         b'x' => format!("{sign}{size:x}"),

@@ -1,14 +1,13 @@
 //! What a builtin is, and the arguments of one call of it.
 
-use std::sync::Arc;
-
 use ancho_policy::Rights;
+use ancho_sandbox::watch::text::plain;
 
 use super::{Arguments, Arity, Interpreter, Step};
 use crate::fault::{Fault, Result, describe};
 use crate::load::Audience;
 use crate::syntax::{Kind, Name};
-use crate::value::{Capability, List, SysError, Text, Value, Wallet};
+use crate::value::{Capability, Cause, List, Severity, Text, Value, Wallet};
 
 /// No upper bound on the number of arguments.
 pub const ANY: usize = usize::MAX;
@@ -19,6 +18,8 @@ pub struct Builtin {
     least: usize,
     most: usize,
     keywords: &'static [Name],
+    /// That of its sys-errors.
+    severity: Severity,
     action: Action,
 }
 
@@ -33,9 +34,15 @@ enum Action {
     Constant(fn(&mut Interpreter) -> Result<Value>),
 }
 
-/// A function of cap scripts that takes from `least` to `most` arguments.
+/// A function of cap scripts that takes from `least` to `most` arguments. Discarding its sys-error
+/// stops the script.
 pub const fn function(name: Name, least: usize, most: usize, body: Body<Value>) -> Builtin {
     Builtin::new(name, least, most, Action::Function(body))
+}
+
+/// A [`function`] that changes nothing, so that its sys-error may go unused.
+pub const fn query(name: Name, least: usize, most: usize, body: Body<Value>) -> Builtin {
+    function(name, least, most, body).severity(Severity::Silent)
 }
 
 pub const fn forwarding(name: Name, least: usize, most: usize, body: Body<Step>) -> Builtin {
@@ -54,12 +61,17 @@ impl Builtin {
             least,
             most,
             keywords: &[],
+            severity: Severity::Stops,
             action,
         }
     }
 
     pub const fn keywords(self, keywords: &'static [Name]) -> Builtin {
         Builtin { keywords, ..self }
+    }
+
+    pub const fn severity(self, severity: Severity) -> Builtin {
+        Builtin { severity, ..self }
     }
 
     pub const fn audience(self, audience: Audience) -> Builtin {
@@ -88,6 +100,7 @@ impl Builtin {
     }
 
     pub(super) fn call(&self, interpreter: &mut Interpreter, arguments: Arguments) -> Result<Step> {
+        interpreter.report_discarded()?;
         let name = self.name;
         self.arity()
             .check(Some(name), &arguments)
@@ -104,10 +117,8 @@ impl Builtin {
         };
         if let Err(Fault::System(errno)) = outcome {
             let origin = call.describe();
-            return Ok(Step::Done(Value::SysError(Arc::new(SysError {
-                errno,
-                origin,
-            }))));
+            let failure = interpreter.failure(Cause::Errno(errno), origin, self.severity);
+            return Ok(Step::Done(Value::SysError(failure)));
         }
         outcome.map(Step::Done)
     }
@@ -157,16 +168,23 @@ impl Call<'_> {
             .cloned()
     }
 
-    /// The call, with its first string, to say where a sys-error came from.
-    pub fn describe(&self) -> String {
-        let subject = self
-            .arguments
-            .positional
-            .iter()
-            .find(|value| matches!(value, Value::String(_)));
-        subject.map_or(self.name.to_owned(), |subject| {
-            format!("{} {}", self.name, subject.summary())
-        })
+    /// The call, with the paths and names that it was given, to say where a sys-error came from.
+    fn describe(&self) -> String {
+        let (mut text, mut shows_strings) = (self.name.to_owned(), true);
+        for argument in &self.arguments.positional {
+            match argument {
+                Value::Capability(capability) => {
+                    if let Some(path) = capability.object().path() {
+                        text += &format!(" {}", plain(&path));
+                    }
+                    // A string after a file is data, which may be long or secret.
+                    shows_strings = capability.kind() == Kind::Directory;
+                }
+                Value::String(_) if shows_strings => text += &format!(" {}", argument.summary()),
+                _ => {}
+            }
+        }
+        text
     }
 
     pub fn needs(&self, wanted: &str, got: &Value) -> Fault {
@@ -188,10 +206,8 @@ impl Call<'_> {
     }
 
     pub fn integer(&self, index: usize) -> Result<i64> {
-        match self.get(index) {
-            Value::Integer(integer) => Ok(*integer),
-            _ => Err(self.wrong(index, "an integer")),
-        }
+        let integer = self.get(index).as_integer();
+        integer.ok_or_else(|| self.wrong(index, "an integer"))
     }
 
     /// An integer that fits the type `T`.
@@ -246,12 +262,15 @@ impl Call<'_> {
     pub fn capability(&self, index: usize, kinds: &[Kind], right: Rights) -> Result<Capability> {
         match self.get(index) {
             Value::Capability(capability) if kinds.contains(&capability.kind()) => {
-                capability.require(self.name, right)?;
+                self.interpreter.require(capability, self.name, right)?;
                 Ok(capability.clone())
             }
             _ => {
-                let names: Vec<&str> = kinds.iter().map(|kind| kind.name()).collect();
-                Err(self.wrong(index, &format!("a {}", names.join(" or "))))
+                let mut wanted = kinds[0].with_article();
+                for kind in &kinds[1..] {
+                    wanted += &format!(" or {}", kind.name());
+                }
+                Err(self.wrong(index, &wanted))
             }
         }
     }

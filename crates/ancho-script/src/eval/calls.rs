@@ -121,10 +121,6 @@ impl Interpreter {
         self.call(function, arguments).and_then(single)
     }
 
-    pub fn test(&mut self, predicate: &Value, value: &Value) -> Result<bool> {
-        Ok(self.call_for_one(predicate, vec![value.clone()])?.is_true())
-    }
-
     /// Makes calls until `step` has its value.
     pub fn finish(&mut self, step: Step) -> Result<Value> {
         match step {
@@ -134,17 +130,23 @@ impl Interpreter {
     }
 
     fn trampoline(&mut self, mut pending: Pending) -> Result<Value> {
-        let (first, mut latest) = (pending.site, None);
-        loop {
+        let (outer, first, mut latest) = (self.site, pending.site, None);
+        let is_builtin = matches!(pending.function, Value::Builtin(_));
+        let result = loop {
             if pending.site.is_some_and(|site| !site.source.is_standard) {
-                latest = pending.site;
+                (latest, self.site) = (pending.site, pending.site);
             }
             match self.enter(pending.function, pending.arguments) {
-                Ok(Step::Done(value)) => return Ok(value),
+                Ok(Step::Done(value)) => break value,
                 Ok(Step::Call(next)) => pending = *next,
                 Err(fault) => return Err(latest.into_iter().chain(first).fold(fault, Fault::at)),
             }
+        };
+        self.site = outer;
+        if !is_builtin {
+            self.hand_to_caller(&result);
         }
+        Ok(result)
     }
 
     fn enter(&mut self, function: Value, arguments: Arguments) -> Result<Step> {
@@ -153,8 +155,10 @@ impl Interpreter {
             Value::Builtin(index) => self.builtins[*index].call(self, arguments),
             Value::Guarded(guarded) => self.enter_guarded(guarded, arguments),
             Value::Capability(factory)
-                if matches!(factory.kind(), Kind::PipeFactory | Kind::SocketFactory)
-                    && arguments.positional.is_empty() =>
+                if matches!(
+                    factory.kind(),
+                    Kind::PipeFactory | Kind::SocketFactory | Kind::Clock | Kind::Environment
+                ) && arguments.positional.is_empty() =>
             {
                 Ok(Step::Done(function))
             }

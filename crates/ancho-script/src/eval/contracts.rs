@@ -4,7 +4,7 @@ use ancho_policy::Rights;
 
 use super::Interpreter;
 use crate::fault::{Fault, Result};
-use crate::syntax::{Expression, Form, Privilege, Subject};
+use crate::syntax::{Expression, Form, Name, Privilege, Subject};
 use crate::value::{Contract, Frame, PrivilegeSet, Refinement, Shared, Value, expect_contract};
 
 impl Interpreter {
@@ -32,7 +32,7 @@ impl Interpreter {
     ) -> Result<Contract> {
         Ok(match form {
             Form::CapabilityContract(kind, privileges) => {
-                Contract::Capability(*kind, self.privileges(privileges, frame)?)
+                Contract::Capability(*kind, self.privileges(privileges, None, frame)?)
             }
             Form::FunctionContract(signature) => {
                 let parts = signature.specs.iter().map(|spec| &spec.contract);
@@ -42,7 +42,7 @@ impl Interpreter {
                 let bounds = forall
                     .bounds
                     .iter()
-                    .map(|(span, bound)| Ok((*span, self.privileges(bound, frame)?)));
+                    .map(|(span, bound)| Ok((*span, self.privileges(bound, None, frame)?)));
                 Contract::Forall(
                     bounds.collect::<Result<_>>()?,
                     self.value(&forall.body, frame)?,
@@ -55,12 +55,16 @@ impl Interpreter {
     fn privileges(
         &mut self,
         privileges: &'static [Privilege],
+        clause: Option<Name>,
         frame: &mut Frame,
     ) -> Result<Shared<PrivilegeSet>> {
         let mut set = PrivilegeSet::default();
+        set.clause = clause;
         for privilege in privileges {
+            let source = privilege.span.source;
+            set.is_of_native_wallet = source.is_standard && source.name == "shill/native";
             let with = match &privilege.with {
-                Some(derived) => Some(self.privileges(derived, frame)?),
+                Some(derived) => Some(self.privileges(derived, Some(privilege.name), frame)?),
                 None => None,
             };
             match &privilege.subject {
@@ -75,8 +79,11 @@ impl Interpreter {
                     });
                 }
                 Subject::PipeEnd(index) => {
-                    set.ends[*index] =
-                        Some(with.unwrap_or_else(|| PrivilegeSet::of(Rights::PIPE_END)))
+                    let end = &mut set.ends[*index];
+                    *end = Some(
+                        with.or(end.take())
+                            .unwrap_or_else(|| PrivilegeSet::of(Rights::PIPE_END)),
+                    );
                 }
                 Subject::AddressFamily(number) => set.families.push(self.integer(number, frame)?),
                 Subject::TransferFamily(number) => set.types.push(self.integer(number, frame)?),

@@ -1,11 +1,12 @@
 //! Evaluates expressions and statements.
 
 use super::calls::single;
+use super::failures::{condition, truth};
 use super::{Arguments, Interpreter, Step, operators};
 use crate::fault::{Fault, Result};
 use crate::source::Span;
 use crate::syntax::*;
-use crate::value::{Frame, Group, List, Value};
+use crate::value::{Frame, Group, List, Severity, Value};
 
 /// The groups of the functions that a running block has defined so far.
 type Groups = Vec<Option<Group>>;
@@ -58,11 +59,14 @@ impl Interpreter {
     fn without_tail(&mut self, form: &'static Form, frame: &mut Frame) -> Result<Value> {
         match form {
             Form::List(items) => Ok(self.values(items, frame)?.into_iter().collect()),
-            Form::Not(operand) => Ok((!self.value(operand, frame)?.is_true()).into()),
+            Form::Not(operand) => {
+                let holds = truth(&self.value(operand, frame)?);
+                Ok((!holds.map_err(|fault| fault.at(operand.span))?).into())
+            }
             Form::Function(code) => Ok(frame.enclose(code, Group::new(1), 0)),
             Form::While(parts) => {
-                while self.value(&parts[0], frame)?.is_true() {
-                    self.results(&parts[1], frame)?;
+                while self.holds(&parts[0], frame)? {
+                    self.results(&parts[1], frame)?.discard();
                 }
                 Ok(Value::Void)
             }
@@ -97,8 +101,12 @@ impl Interpreter {
         Ok(Step::call(function, arguments, Some(site)))
     }
 
+    fn holds(&mut self, test: &'static Expression, frame: &mut Frame) -> Result<bool> {
+        condition(&self.value(test, frame)?).map_err(|fault| fault.at(test.span))
+    }
+
     fn conditional(&mut self, branch: &'static If, frame: &mut Frame) -> Result<Step> {
-        if self.value(&branch.test, frame)?.is_true() {
+        if self.holds(&branch.test, frame)? {
             self.step(&branch.then, frame)
         } else if let Some(otherwise) = &branch.otherwise {
             self.step(otherwise, frame)
@@ -117,7 +125,15 @@ impl Interpreter {
         let left = self.value(left, frame)?;
         let builds_contract = left.is_function() || matches!(left, Value::Contract(_));
         if matches!(operator, Operator::And | Operator::Or) && !builds_contract {
-            let is_decided = left.is_true() == (operator == Operator::Or);
+            // `x and not sys-error?(x)` is rightly false after a failed read or lookup.
+            if operator == Operator::And
+                && matches!(&left, Value::SysError(it) if it.severity() == Severity::Silent)
+                && !self.value(right, frame)?.is_true()
+            {
+                return Ok(Step::Done(Value::FALSE));
+            }
+            let is_decided =
+                truth(&left).map_err(|fault| fault.at(span))? == (operator == Operator::Or);
             return if is_decided {
                 Ok(Step::Done(left))
             } else {
@@ -140,7 +156,7 @@ impl Interpreter {
         let mut groups = vec![None; block.groups.len()];
         let mut last = Step::Done(Value::Void);
         for statement in &block.statements {
-            self.finish(last)?;
+            self.finish(last)?.discard();
             last = self.statement(statement, block, &mut groups, frame)?;
         }
         Ok(last)
@@ -187,7 +203,7 @@ impl Interpreter {
                 break;
             }
             let last = self.statements(&walk.body, frame)?;
-            self.finish(last)?;
+            self.finish(last)?.discard();
             assigned = &walk.updates;
         }
         let results: Vec<Value> = walk

@@ -61,7 +61,7 @@ impl Interpreter {
             } => "a list".to_owned(),
             Contract::ListOf { .. } => "a list that is not empty".to_owned(),
             Contract::Tuple(parts) => format!("a list of {}", parts.contracts.len()),
-            Contract::Capability(kind, _) => format!("a {}", kind.name()),
+            Contract::Capability(kind, _) => kind.with_article(),
             Contract::Function(..) | Contract::Forall(..) => "a function".to_owned(),
             Contract::Variable(_) => "a capability".to_owned(),
             Contract::Wallet(_) => "a wallet".to_owned(),
@@ -80,10 +80,13 @@ impl Interpreter {
                 return Ok(attached);
             }
         } else if contract.is_function() {
-            if self.test(contract, &value)? {
+            if self
+                .call_for_one(contract, vec![value.for_contract()])?
+                .is_true()
+            {
                 return Ok(Ok(value));
             }
-        } else if *contract == value {
+        } else if *contract == value.for_contract() {
             return Ok(Ok(value));
         }
         let contract = contract.clone();

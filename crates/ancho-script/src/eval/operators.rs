@@ -63,7 +63,7 @@ fn join(left: &Value, right: &Value) -> Result<Value> {
 /// Orders two numbers, two strings or two byte strings.
 pub fn compare(left: &Value, right: &Value) -> Result<Ordering> {
     let ordering = match (left, right) {
-        (Value::Integer(a), Value::Integer(b)) => Some(a.cmp(b)),
+        (a, b) if a.is_integer() && b.is_integer() => Some(a.as_integer().cmp(&b.as_integer())),
         (Value::String(a), Value::String(b)) | (Value::Bytes(a), Value::Bytes(b)) => Some(a.cmp(b)),
         _ => left
             .as_float()
@@ -87,11 +87,9 @@ pub fn arithmetic(operator: Operator, left: &Value, right: &Value) -> Result<Val
         Operator::Multiply => (i64::checked_mul, x * y),
         _ => (i64::checked_div, x / y),
     };
-    match (left, right) {
-        (Value::Integer(a), Value::Integer(b))
-            if operator != Operator::Divide || a.wrapping_rem(*b) == 0 =>
-        {
-            exact(*a, *b).map(Value::Integer).ok_or_else(overflow)
+    match (left.as_integer(), right.as_integer()) {
+        (Some(a), Some(b)) if operator != Operator::Divide || a.wrapping_rem(b) == 0 => {
+            exact(a, b).map(Value::Integer).ok_or_else(overflow)
         }
         _ => Ok(Value::Float(float)),
     }

@@ -67,7 +67,7 @@ impl Interpreter {
 
     /// The path of `capability`, as a string, if the holder may know it.
     pub fn path_of(&mut self, capability: &Capability, operation: &str) -> Result<Value> {
-        capability.require(operation, Rights::PATH)?;
+        self.require(capability, operation, Rights::PATH)?;
         let path = Value::string(capability.descriptor()?.path()?.as_os_str().as_bytes());
         self.test_result(capability, Rights::PATH, 0, &path)?;
         Ok(path)

@@ -54,10 +54,13 @@ impl Interpreter {
     ) -> Result<Task<'scope, T>> {
         let copy = self.clone();
         Task::spawn(scope, move || {
-            work(&mut Interpreter {
+            let mut interpreter = Interpreter {
                 stack_base: stack_position(),
                 ..copy
-            })
+            };
+            let result = work(&mut interpreter)?;
+            interpreter.report_discarded()?;
+            Ok(result)
         })
     }
 

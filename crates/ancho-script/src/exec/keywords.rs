@@ -61,10 +61,10 @@ pub fn configure(call: &Call, policy: &mut Policy) -> Result<()> {
         let [name, value] = each(pair, os_string)?.try_into().ok()?;
         Some((name, Some(value)))
     };
-    policy.env = read(call, "env", "a list of [name, value] pairs", |list| {
+    let variables = read(call, "env", "a list of [name, value] pairs", |list| {
         each(list, variable)
-    })?
-    .unwrap_or_default();
+    })?;
+    policy.env.extend(variables.unwrap_or_default());
     let seconds = |value: &Value| {
         Duration::try_from_secs_f64(value.as_float().filter(|seconds| *seconds > 0.0)?).ok()
     };

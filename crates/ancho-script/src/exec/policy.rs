@@ -1,12 +1,14 @@
 //! From capabilities to a sandbox's policy.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ancho_policy::{Engine, Grant, Policy, Privileges, Rights, SocketFactory};
+use ancho_policy::{Grant, Policy, Privileges, Rights, SocketFactory};
 use ancho_sandbox::watch::text::plain;
 
 use crate::fault::Result;
 use crate::object::Object;
+use crate::options::Options;
 use crate::value::Capability;
 
 /// Unix, IPv4 and IPv6.
@@ -16,14 +18,22 @@ const SOCKET_TYPES: [i32; 3] = [1, 2, 5];
 
 pub struct Sandbox {
     pub policy: Policy,
+    /// What has been granted, each with its path if it has one.
+    pub capabilities: Vec<(Option<PathBuf>, Capability)>,
+    /// Whether `--debug` lifts the contracts.
+    is_debugged: bool,
 }
 
 impl Sandbox {
-    pub fn new(engine: Option<Engine>) -> Sandbox {
+    pub fn new(options: &Options) -> Sandbox {
         let mut policy = Policy::default();
         policy.bare = true;
-        policy.engine = engine;
-        Sandbox { policy }
+        policy.engine = options.engine;
+        Sandbox {
+            policy,
+            capabilities: Vec::new(),
+            is_debugged: options.debug,
+        }
     }
 
     /// Grants the program, and returns its path. Linux executes only what may be read.
@@ -34,7 +44,16 @@ impl Sandbox {
     }
 
     pub fn grant(&mut self, capability: &Capability) -> Result<()> {
-        let privileges = capability.privileges();
+        if let Object::Environment = capability.object() {
+            self.grant_variables(capability);
+            return Ok(());
+        }
+        let mut privileges = capability.privileges();
+        if self.is_debugged {
+            privileges = capability.lifted().privileges();
+            self.capabilities
+                .push((capability.object().path(), capability.clone()));
+        }
         match capability.object() {
             Object::File(_) => {
                 self.grant_object(capability, (privileges.rights() & Rights::FILE).into())?
@@ -53,11 +72,21 @@ impl Sandbox {
         Ok(())
     }
 
+    fn grant_variables(&mut self, environment: &Capability) {
+        for (name, value) in std::env::vars_os() {
+            if environment.satisfies(|set| set.variables.contains(&name.as_bytes().into())) {
+                self.policy.env.push((name, Some(value)));
+            }
+        }
+    }
+
     fn grant_sockets(&mut self, factory: &Capability, rights: Rights) {
         for family in FAMILIES {
             for kind in SOCKET_TYPES {
                 if !rights.is_empty()
-                    && factory.satisfies(|set| set.allows_socket(family.into(), kind.into()))
+                    && factory.satisfies(|set| {
+                        set.allows_family(family.into()) && set.allows_type(kind.into())
+                    })
                 {
                     let allowed = SocketFactory::new(Some(family), Some(kind), rights);
                     self.policy.network.factories.push(allowed);
@@ -68,11 +97,19 @@ impl Sandbox {
 
     fn grant_object(&mut self, capability: &Capability, privileges: Privileges) -> Result<()> {
         let descriptor = capability.descriptor()?;
-        let grant = Grant::new(descriptor.path()?, privileges)
-            .additive()
-            .optional();
-        // Once an object is removed, its last path may be another object's.
-        if !self.policy.grants.contains(&grant) && descriptor.is_at(&grant.path)? {
+        let mut grant = Grant::new(descriptor.path()?, privileges).additive();
+        if descriptor.is_missing() {
+            // The program gets the name, and creates the file if it writes it.
+            if !grant.privileges.rights().contains(Rights::APPEND) {
+                return Ok(());
+            }
+        } else if descriptor.is_at(&grant.path)? {
+            grant = grant.optional();
+        } else {
+            // Once an object is removed, its last path may be another object's.
+            return Ok(());
+        }
+        if !self.policy.grants.contains(&grant) {
             self.policy.grants.push(grant);
         }
         Ok(())

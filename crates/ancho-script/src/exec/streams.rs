@@ -4,7 +4,7 @@
 //! Otherwise it gets a pipe, and a thread carries the bytes.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::panic::resume_unwind;
@@ -17,7 +17,7 @@ use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use rustix::io::{Errno, retry_on_intr};
 
 use crate::fault::{Fault, Result, describe};
-use crate::object::{Object, duplicate, real_pipe};
+use crate::object::{Descriptor, Object, duplicate, real_pipe};
 use crate::syntax::Kind;
 use crate::value::Capability;
 
@@ -63,23 +63,18 @@ pub fn is_one_place(a: &Capability, b: &Capability) -> bool {
     a.is(b) || identity(a).is_some_and(|first| identity(b) == Some(first))
 }
 
-pub fn require_output(target: &Capability, keyword: &str) -> Result<()> {
-    let right = match target.kind() {
+/// The privilege that `target` needs to be a program's output.
+pub fn output_right(target: &Capability) -> Rights {
+    match target.kind() {
         Kind::Socket => Rights::SEND,
         // On a pipe end, the two privileges allow the same.
         Kind::PipeEnd if target.privileges().rights().contains(Rights::WRITE) => Rights::WRITE,
         _ => Rights::APPEND,
-    };
-    target.require_plain(keyword, right)
+    }
 }
 
 impl Streams {
     pub fn input(&mut self, source: &Capability) -> Result<OwnedFd> {
-        let right = match source.kind() {
-            Kind::Socket => Rights::RECV,
-            _ => Rights::READ,
-        };
-        source.require_plain("stdin", right)?;
         let direct = match source.object() {
             Object::File(file) => Some(file.reopen(OFlags::RDONLY)?),
             Object::Stream(_) => one_way(source, OFlags::RDONLY, Rights::OVERWRITE)?,
@@ -101,12 +96,14 @@ impl Streams {
         Ok(reader.into())
     }
 
-    /// `target` has passed [`require_output`].
+    /// `target` has its [`output_right`].
     pub fn output(&mut self, target: &Capability) -> Result<OwnedFd> {
         let sink = match target.object() {
             Object::Pipe(_) => None,
             Object::File(descriptor) => {
-                let file = descriptor.reopen(OFlags::WRONLY | OFlags::APPEND)?;
+                let file = descriptor
+                    .created()?
+                    .reopen(OFlags::WRONLY | OFlags::APPEND)?;
                 if target.privileges().rights().contains(Rights::OVERWRITE)
                     || file.metadata()?.file_type().is_fifo()
                 {
@@ -120,6 +117,23 @@ impl Streams {
             },
             _ => Some(target.descriptor()?.file()?),
         };
+        self.relay_to(target, sink)
+    }
+
+    /// The standard error of this process, for a program whose script directs it nowhere.
+    pub fn own_errors(&mut self) -> Result<OwnedFd> {
+        let errors = Descriptor::new(duplicate(io::stderr())?);
+        let file = errors.file()?;
+        let target = Capability::limited(Object::Stream(errors), Rights::APPEND);
+        // A program that held the terminal could read what is typed, and nobody handed it that.
+        if file.is_terminal() {
+            return self.relay_to(&target, Some(file));
+        }
+        self.output(&target)
+    }
+
+    /// A pipe whose bytes go to `sink`, or without one to the script's pipe `target`.
+    fn relay_to(&mut self, target: &Capability, sink: Option<Arc<File>>) -> Result<OwnedFd> {
         let ([reader, writer], target) = (real_pipe()?, target.clone());
         self.relays.push(Box::new(move || {
             drain(reader, |bytes| match (target.object(), sink.as_deref()) {

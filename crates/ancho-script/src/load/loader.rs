@@ -11,7 +11,7 @@ use crate::fault::{Fault, Result};
 use crate::source::{Source, Span};
 use crate::syntax::{Dialect, Name, Place, Require, Target, parse};
 
-const STANDARD: [(&str, &str); 4] = [
+const STANDARD: [(&str, &str); 5] = [
     (
         "shill/contracts",
         include_str!("../../modules/contracts.cap"),
@@ -19,6 +19,7 @@ const STANDARD: [(&str, &str); 4] = [
     ("shill/filesys", include_str!("../../modules/filesys.cap")),
     ("shill/io", include_str!("../../modules/io.cap")),
     ("shill/native", include_str!("../../modules/native.cap")),
+    ("shill/tree", include_str!("../../modules/tree.cap")),
 ];
 
 /// The names that the paper's figures use without a `require`, and the exports that they stand for.
@@ -85,7 +86,7 @@ impl Loader {
         let name = name.replacen("ancho/", "shill/", 1);
         let Some((_, text)) = STANDARD.iter().find(|(known, _)| *known == name) else {
             return Err(Fault::new(format!("there is no standard module `{name}`"))
-                .help("they are shill/contracts, shill/filesys, shill/io and shill/native; a file's name takes quotes"));
+                .help("they are shill/contracts, shill/filesys, shill/io, shill/native and shill/tree; a file's name takes quotes"));
         };
         self.load(PathBuf::from(&name), Path::new(""), || {
             Ok(Source::leak(name.clone(), text.to_string(), true))

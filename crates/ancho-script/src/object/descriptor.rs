@@ -16,7 +16,7 @@ use rustix::fs::{self, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use super::lock;
+use super::{Entry, Object, lock};
 use crate::fault::{Fault, Result};
 
 /// What an entry's name starts with in the moment before it is removed or renamed.
@@ -27,6 +27,8 @@ pub struct Descriptor(Mutex<State>);
 
 enum State {
     Open(Arc<File>),
+    /// A file that `open-file` did not find. Changing it creates it.
+    Missing(Entry),
     /// With its last known path.
     Closed(Option<PathBuf>),
 }
@@ -61,7 +63,7 @@ pub fn duplicate(original: impl AsFd) -> Result<File> {
     new_descriptor(|| rustix::io::fcntl_dupfd_cloexec(&original, 3)).map(File::from)
 }
 
-fn proc_link(file: &File) -> String {
+pub(super) fn proc_link(file: &File) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
@@ -74,11 +76,44 @@ impl Descriptor {
         Descriptor(Mutex::new(State::Open(Arc::new(descriptor.into().into()))))
     }
 
+    /// The file that is yet to be made at `entry`.
+    pub fn missing(entry: Entry) -> Descriptor {
+        Descriptor(Mutex::new(State::Missing(entry)))
+    }
+
     pub fn file(&self) -> Result<Arc<File>> {
-        match &*lock(&self.0) {
+        let mut state = lock(&self.0);
+        match &*state {
             State::Open(file) => Ok(file.clone()),
             State::Closed(_) => Err(Errno::BADF.into()),
+            State::Missing(entry) => {
+                // A link that has taken the name meanwhile is not followed.
+                let Object::File(found) = entry.open()? else {
+                    return Err(Errno::ISDIR.into());
+                };
+                let file = found.file()?;
+                *state = State::Open(file.clone());
+                Ok(file)
+            }
         }
+    }
+
+    /// Whether this is a file that `open-file` did not find, and that still does not exist.
+    pub fn is_missing(&self) -> bool {
+        matches!(self.file(), Err(Fault::System(Errno::NOENT)))
+    }
+
+    /// Creates the file if it is missing. Whatever changes a file calls this first.
+    pub fn created(&self) -> Result<&Descriptor> {
+        let mut state = lock(&self.0);
+        if let State::Missing(entry) = &*state {
+            match entry.create_file(Mode::from(0o600)) {
+                Ok(made) => *state = State::Open(made.descriptor()?.file()?),
+                Err(Fault::System(Errno::EXIST)) => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+        Ok(self)
     }
 
     /// Runs `act` on the object's link in `/proc/self/fd`, which follows it through renames.
@@ -100,8 +135,13 @@ impl Descriptor {
 
     /// The current absolute path, or else the last known.
     pub fn path(&self) -> Result<PathBuf> {
-        if let State::Closed(Some(path)) = &*lock(&self.0) {
-            return Ok(path.clone());
+        match &*lock(&self.0) {
+            State::Closed(Some(path)) => return Ok(path.clone()),
+            State::Missing(entry) => {
+                let directory = Descriptor(Mutex::new(State::Open(entry.directory.clone())));
+                return Ok(directory.path()?.join(OsStr::from_bytes(&entry.name)));
+            }
+            _ => {}
         }
         let path = self.by_name(|link| Ok(std::fs::read_link(link)?))?;
         match path.as_os_str().as_bytes().strip_suffix(b" (deleted)") {
@@ -119,7 +159,9 @@ impl Descriptor {
     }
 
     pub fn close(&self) -> Result<()> {
-        self.file()?;
+        if !self.is_missing() {
+            self.file()?;
+        }
         let path = self.path().ok();
         *lock(&self.0) = State::Closed(path);
         Ok(())

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
+use rustix::net::{self, SocketAddrUnix};
 
-use super::descriptor::{ASIDE, is_same};
+use super::descriptor::{ASIDE, is_same, proc_link};
 use super::{Descriptor, Object, new_descriptor};
 use crate::fault::Result;
 
@@ -18,30 +19,42 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn open_with(&self, flags: OFlags) -> Result<OwnedFd> {
+    fn open_with(&self, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
         let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        new_descriptor(|| fs::openat(&self.directory, &*self.name, flags, Mode::from(0o666)))
+        new_descriptor(|| fs::openat(&self.directory, &*self.name, flags, mode))
     }
 
     pub fn open(&self) -> Result<Object> {
-        Object::opened(self.open_with(OFlags::PATH)?)
+        Object::opened(self.open_with(OFlags::PATH, Mode::empty())?)
     }
 
-    pub fn create_file(&self) -> Result<Object> {
+    pub fn create_file(&self, mode: Mode) -> Result<Object> {
         // Not for writing: a file that is open for writing cannot be executed.
-        let created = self.open_with(OFlags::RDONLY | OFlags::CREATE | OFlags::EXCL)?;
+        let created = self.open_with(OFlags::RDONLY | OFlags::CREATE | OFlags::EXCL, mode)?;
         Ok(Object::File(Descriptor::new(created)))
     }
 
-    pub fn create_directory(&self) -> Result<Object> {
-        fs::mkdirat(&self.directory, &*self.name, Mode::from(0o777))?;
-        let created = self.open_with(OFlags::PATH | OFlags::DIRECTORY)?;
+    pub fn create_directory(&self, mode: Mode) -> Result<Object> {
+        fs::mkdirat(&self.directory, &*self.name, mode)?;
+        let created = self.open_with(OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?;
         Ok(Object::Directory(Descriptor::new(created)))
     }
 
     pub fn link(&self, file: &Descriptor) -> Result<()> {
         let (to, follow) = (&self.directory, AtFlags::SYMLINK_FOLLOW);
         file.by_name(|link| Ok(fs::linkat(fs::CWD, link, to, &*self.name, follow)?))
+    }
+
+    /// Binds a Unix socket here, and gives the file that this makes.
+    pub fn bind(&self, socket: &File) -> Result<Object> {
+        let path = [proc_link(&self.directory).as_bytes(), b"/", &self.name].concat();
+        net::bind(socket, &SocketAddrUnix::new(path)?)?;
+        let made = self.open()?;
+        // Whoever can rename here could have put another file under the name meanwhile.
+        if !FileType::from_raw_mode(fs::fstat(&*made.descriptor()?.file()?)?.st_mode).is_socket() {
+            return Err(Errno::STALE.into());
+        }
+        Ok(made)
     }
 
     pub fn make_symlink(&self, text: &[u8]) -> Result<()> {
@@ -69,7 +82,7 @@ impl Entry {
     }
 
     pub fn unlink_symlink(&self) -> Result<()> {
-        let link = self.open_with(OFlags::PATH)?;
+        let link = self.open_with(OFlags::PATH, Mode::empty())?;
         if !FileType::from_raw_mode(fs::fstat(&link)?.st_mode).is_symlink() {
             return Err(Errno::INVAL.into());
         }

@@ -5,6 +5,7 @@ mod directory;
 mod pipe;
 
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -29,6 +30,9 @@ pub enum Object {
     SocketFactory,
     /// The read-only use of the system that `ancho run` gives every program.
     System,
+    Clock,
+    /// The environment variables of this process.
+    Environment,
 }
 
 impl Object {
@@ -50,6 +54,8 @@ impl Object {
             Object::PipeFactory => Kind::PipeFactory,
             Object::SocketFactory => Kind::SocketFactory,
             Object::System => Kind::System,
+            Object::Clock => Kind::Clock,
+            Object::Environment => Kind::Environment,
         }
     }
 
@@ -60,6 +66,14 @@ impl Object {
             | Object::Stream(descriptor)
             | Object::Socket(descriptor, _) => Ok(descriptor),
             _ => Err(Errno::BADF.into()),
+        }
+    }
+
+    /// The path of a file or directory, for a message.
+    pub fn path(&self) -> Option<PathBuf> {
+        match self {
+            Object::File(descriptor) | Object::Directory(descriptor) => descriptor.path().ok(),
+            _ => None,
         }
     }
 

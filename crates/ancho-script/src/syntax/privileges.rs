@@ -1,12 +1,13 @@
 //! The grammar of privileges, and which of them take which clause.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use ancho_policy::Rights;
 
 use super::parser::Parser;
 use super::*;
 use crate::fault::{Fault, Result};
+use crate::source::Span;
 
 const DERIVING: Rights = Rights::LOOKUP
     .union(Rights::CREATE_FILE)
@@ -35,8 +36,10 @@ fn listable(kind: Option<Kind>) -> Rights {
     }
 }
 
-fn plain(subject: Subject) -> Privilege {
+fn plain(name: Name, span: Span, subject: Subject) -> Privilege {
     Privilege {
+        name,
+        span,
         subject,
         only: None,
         tests: Vec::new(),
@@ -47,15 +50,27 @@ fn plain(subject: Subject) -> Privilege {
 impl Parser {
     /// Privileges with commas between them, and then `close`.
     pub fn privileges(&mut self, kind: Option<Kind>, close: &str) -> Result<Vec<Privilege>> {
-        let mut seen = BTreeSet::new();
-        self.closed_by(close, |parser| {
-            let (start, name) = (parser.span(), parser.name(1).unwrap_or_default());
-            let privilege = parser.privilege(kind)?;
-            if !seen.insert(name) && !name.ends_with("-family") {
-                return Err(Fault::new(format!("+{name} is listed twice")).at(parser.since(start)));
+        let listed = self.closed_by(close, |parser| parser.privilege(kind))?;
+        // A privilege may be listed twice, but two different clauses for it would contradict each other.
+        let mut with_clauses = BTreeMap::new();
+        for privilege in &listed {
+            let Privilege {
+                name,
+                span,
+                only,
+                tests,
+                with,
+                ..
+            } = privilege;
+            if (only.is_some() || !tests.is_empty() || with.is_some())
+                && let Some(earlier) = with_clauses.insert(*name, *span)
+                && earlier.condensed() != span.condensed()
+            {
+                let message = format!("+{name} is listed twice, with different clauses");
+                return Err(Fault::new(message).at(*span).help("join them into one"));
             }
-            Ok(privilege)
-        })
+        }
+        Ok(listed)
     }
 
     /// What follows `with`.
@@ -64,8 +79,9 @@ impl Parser {
             if parser.eat("{") {
                 parser.privileges(kind, "}")
             } else if matches!(parser.name(0), Some("full-priv" | "full-privs")) {
+                let all = plain("full-priv", parser.span(), Subject::Rights(listable(kind)));
                 parser.advance();
-                Ok(vec![plain(Subject::Rights(listable(kind)))])
+                Ok(vec![all])
             } else {
                 Ok(vec![parser.privilege(kind)?])
             }
@@ -87,20 +103,25 @@ impl Parser {
             ("transfer-family", None | Some(Kind::SocketFactory)) => {
                 Subject::TransferFamily(self.expression()?)
             }
-            ("permissions", None | Some(Kind::SocketFactory)) => return self.permissions(),
+            ("permissions", None | Some(Kind::SocketFactory)) => self.permissions()?,
             _ => Subject::Rights(right(name, kind).map_err(|fault| fault.at(self.since(start)))?),
         };
-        self.clauses(name, plain(subject))
+        let mut privilege = plain(name, start, subject);
+        if name != "permissions" {
+            privilege = self.clauses(name, privilege)?;
+        }
+        privilege.span = self.since(start);
+        Ok(privilege)
     }
 
-    fn permissions(&mut self) -> Result<Privilege> {
+    fn permissions(&mut self) -> Result<Subject> {
         self.expect("{")?;
         let listed = self.privileges(Some(Kind::Socket), "}")?;
         let rights = listed.iter().map(|privilege| match privilege.subject {
             Subject::Rights(rights) => rights,
             _ => Rights::empty(),
         });
-        Ok(plain(Subject::Rights(rights.collect())))
+        Ok(Subject::Rights(rights.collect()))
     }
 
     fn clauses(&mut self, name: Name, mut privilege: Privilege) -> Result<Privilege> {

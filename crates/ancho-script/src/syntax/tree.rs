@@ -113,6 +113,8 @@ pub enum Kind {
     PipeFactory,
     SocketFactory,
     System,
+    Clock,
+    Environment,
 }
 
 pub enum Form {
@@ -189,6 +191,9 @@ pub struct For {
 }
 
 pub struct Privilege {
+    /// Without its `+`.
+    pub name: Name,
+    pub span: Span,
     pub subject: Subject,
     pub only: Option<Expression>,
     /// The predicates after `if`.
@@ -244,7 +249,14 @@ impl Kind {
             Kind::PipeFactory => "pipe factory",
             Kind::SocketFactory => "socket factory",
             Kind::System => "system",
+            Kind::Clock => "clock",
+            Kind::Environment => "environment",
         }
+    }
+
+    pub fn with_article(self) -> String {
+        let article = if self == Kind::Environment { "an" } else { "a" };
+        format!("{article} {}", self.name())
     }
 
     /// Whether a contract for this kind accepts a capability of the kind `actual`.

@@ -11,7 +11,7 @@ pub struct Blame {
     /// Whether the value comes from the importer, as an argument does.
     from_user: bool,
     /// The part of the contract that the value crosses.
-    span: Span,
+    pub span: Span,
 }
 
 impl Blame {
@@ -26,6 +26,11 @@ impl Blame {
 
     pub fn export(&self) -> Name {
         self.import.provide().variable.span.text()
+    }
+
+    /// Whether the contract is that of a standard module's export.
+    pub fn is_standard(&self) -> bool {
+        self.import.supplier.source.is_standard
     }
 
     /// The blame of whoever receives the value.

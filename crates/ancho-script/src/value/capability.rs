@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ancho_policy::{Privileges, Rights};
 
 use super::{Blame, PrivilegeSet, Refinement, Shared};
-use crate::fault::{Fault, Result};
+use crate::fault::Result;
 use crate::object::{Descriptor, Object};
 use crate::syntax::Kind;
 
@@ -20,11 +20,12 @@ struct Proxy {
     layers: Vec<Layer>,
 }
 
+/// One contract that a capability has crossed.
 #[derive(Clone)]
-struct Layer {
-    set: Shared<PrivilegeSet>,
+pub struct Layer {
+    pub set: Shared<PrivilegeSet>,
     /// Whoever received the capability through this layer.
-    holder: Blame,
+    pub holder: Blame,
     seal: Option<u64>,
 }
 
@@ -106,10 +107,7 @@ impl Capability {
 
     /// A capability to `object`, which using `right` on this directory gave.
     pub fn child(&self, right: Rights, object: Object) -> Capability {
-        self.derive(object, |set| {
-            let with = set.refinement(right).and_then(|it| it.with.as_ref());
-            with.unwrap_or(set).clone()
-        })
+        self.derive(object, |set| set.derive(right).clone())
     }
 
     /// A capability to `object`, which was reached through this one. Each layer passes on what `pass` says.
@@ -129,16 +127,13 @@ impl Capability {
         }))
     }
 
-    /// Fails unless every layer `allows`, blaming the outermost holder whose layer does not.
-    pub fn demand(
-        &self,
-        allows: impl Fn(&PrivilegeSet) -> bool,
-        complaint: impl FnOnce() -> String,
-    ) -> Result<()> {
-        match self.0.layers.iter().rev().find(|layer| !allows(&layer.set)) {
-            Some(layer) => Err(layer.holder.violation(complaint())),
-            None => Ok(()),
-        }
+    /// The contracts that it has crossed, innermost first.
+    pub fn layers(&self) -> &[Layer] {
+        &self.0.layers
+    }
+
+    pub fn ceiling(&self) -> Rights {
+        self.0.ceiling
     }
 
     pub fn is_unrestricted(&self) -> bool {
@@ -150,24 +145,6 @@ impl Capability {
         self.0.layers.iter().all(|layer| allows(&layer.set))
     }
 
-    /// Fails unless `operation` may use `right`.
-    pub fn require(&self, operation: &str, right: Rights) -> Result<()> {
-        let kind = self.kind().name();
-        let complaint = || format!("`{operation}` needs {right}, which this {kind} does not have");
-        self.demand(|set| set.rights.contains(right), complaint)?;
-        if !self.0.ceiling.contains(right) {
-            return Err(Fault::new(complaint()));
-        }
-        Ok(())
-    }
-
-    /// Fails unless `right` is held without a refinement, which nothing outside the script could apply.
-    pub fn require_plain(&self, operation: &str, right: Rights) -> Result<()> {
-        self.require(operation, right)?;
-        let complaint = || format!("`{operation}` needs {right} without an `if` or `only`");
-        self.demand(|set| set.unrefined().rights().contains(right), complaint)
-    }
-
     /// Each layer's refinement of `right`, innermost first, with that layer's holder.
     pub fn refinements(
         &self,
@@ -177,11 +154,25 @@ impl Capability {
         layers.filter_map(move |layer| Some((layer.set.refinement(right)?, layer.holder)))
     }
 
+    /// This capability without the contracts that `--debug` lifts.
+    pub fn lifted(&self) -> Capability {
+        let kept = self.0.layers.iter().filter(|layer| !layer.can_be_lifted());
+        self.with_layers(kept.cloned().collect())
+    }
+
     /// What a sandbox gets: what every layer allows without a refinement.
     pub fn privileges(&self) -> Privileges {
         let sets = self.0.layers.iter().map(|layer| layer.set.unrefined());
         sets.fold(self.0.ceiling.into(), |both: Privileges, set| {
             both.intersection(set)
         })
+    }
+}
+
+impl Layer {
+    /// Whether the script's author can edit this contract. The standard modules' own are not theirs,
+    /// and lifting a native wallet's would hand each program the root directory.
+    pub fn can_be_lifted(&self) -> bool {
+        !self.holder.is_standard() && !self.set.is_of_native_wallet
     }
 }

@@ -54,6 +54,7 @@ pub fn is_contract(value: &Value) -> bool {
         Value::List(list) => list.is_empty(),
         Value::Boolean(_)
         | Value::Integer(_)
+        | Value::Status(..)
         | Value::Float(_)
         | Value::String(_)
         | Value::Bytes(_)

@@ -4,6 +4,7 @@ mod blame;
 mod capability;
 mod closure;
 mod contract;
+mod failure;
 mod list;
 mod print;
 mod privileges;
@@ -12,13 +13,12 @@ mod wallet;
 
 use std::sync::Arc;
 
-use rustix::io::Errno;
-
 use crate::syntax::Literal;
 pub use blame::Blame;
-pub use capability::Capability;
+pub use capability::{Capability, Layer};
 pub use closure::{Closure, Frame, Globals, Group};
 pub use contract::{Contract, Guarded, Parts, Seal, expect_contract, is_contract};
+pub use failure::{Cause, Discarded, Failure, Severity, take_discarded};
 pub use list::List;
 pub use print::Style;
 pub use privileges::{PrivilegeSet, Refinement};
@@ -49,13 +49,9 @@ pub enum Value {
     Capability(Capability),
     Wallet(Wallet),
     Contract(Shared<Contract>),
-    SysError(Arc<SysError>),
-}
-
-pub struct SysError {
-    pub errno: Errno,
-    /// The call that failed, to explain a later error.
-    pub origin: String,
+    SysError(Arc<Failure>),
+    /// A program's exit status. To a script it is an integer.
+    Status(u8, Arc<Failure>),
 }
 
 impl Value {
@@ -92,19 +88,42 @@ impl Value {
         )
     }
 
-    pub fn as_float(&self) -> Option<f64> {
+    pub fn is_integer(&self) -> bool {
+        matches!(self, Value::Integer(_) | Value::Status(..))
+    }
+
+    /// The integer. Reading an exit status examines it.
+    pub fn as_integer(&self) -> Option<i64> {
         match self {
-            Value::Integer(integer) => Some(*integer as f64),
-            Value::Float(float) => Some(*float),
+            Value::Integer(integer) => Some(*integer),
+            Value::Status(status, failure) => {
+                failure.examine();
+                Some((*status).into())
+            }
             _ => None,
         }
     }
 
+    pub fn as_float(&self) -> Option<f64> {
+        match self {
+            Value::Float(float) => Some(*float),
+            _ => Some(self.as_integer()? as f64),
+        }
+    }
+
+    /// Notes that the script has asked what this is, which examines a sys-error.
+    pub fn examine_kind(&self) -> &Value {
+        if let Value::SysError(failure) = self {
+            failure.examine();
+        }
+        self
+    }
+
     fn equals_shallowly(&self, other: &Value) -> bool {
-        match (self, other) {
+        match (self.examine_kind(), other.examine_kind()) {
             (Value::Void, Value::Void) => true,
             (Value::Boolean(a), Value::Boolean(b)) => a == b,
-            (Value::Integer(a), Value::Integer(b)) => a == b,
+            (a, b) if a.is_integer() => a.as_integer() == b.as_integer(),
             (Value::Float(a), Value::Float(b)) => a == b,
             (Value::String(a), Value::String(b)) | (Value::Bytes(a), Value::Bytes(b)) => a == b,
             (Value::List(a), Value::List(b)) => a.len() == b.len(),
@@ -115,7 +134,7 @@ impl Value {
             (Value::Capability(a), Value::Capability(b)) => a.is(b),
             (Value::Wallet(a), Value::Wallet(b)) => a.is(b),
             (Value::Contract(a), Value::Contract(b)) => a.is(b),
-            (Value::SysError(a), Value::SysError(b)) => a.errno == b.errno,
+            (Value::SysError(a), Value::SysError(b)) => a.cause == b.cause,
             _ => false,
         }
     }

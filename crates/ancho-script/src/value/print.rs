@@ -1,6 +1,6 @@
 //! Values as text. A capability shows its kind and nothing else.
 
-use super::Value;
+use super::{Cause, Value};
 use crate::fault::describe;
 
 /// How many characters of a value an error message shows.
@@ -64,9 +64,9 @@ impl Value {
     /// The value as an error message shows it.
     pub fn summary(&self) -> String {
         match self {
-            Value::Capability(capability) => return format!("a {}", capability.kind().name()),
+            Value::Capability(capability) => return capability.kind().with_article(),
             Value::SysError(error) => {
-                return format!("a sys-error ({}: {})", error.origin, describe(error.errno));
+                return format!("a sys-error ({})", error.message());
             }
             _ => {}
         }
@@ -98,7 +98,14 @@ fn atom(value: &Value, style: Style) -> String {
         Value::Boolean(boolean) => if *boolean { "#t" } else { "#f" }.to_owned(),
         Value::Integer(integer) => integer.to_string(),
         Value::Float(float) => format!("{float:?}"),
-        Value::SysError(error) => format!("system call error: {}", describe(error.errno)),
+        Value::Status(status, failure) => {
+            failure.examine();
+            status.to_string()
+        }
+        Value::SysError(error) => match error.examine() {
+            Cause::Errno(errno) => format!("system call error: {}", describe(errno)),
+            Cause::Status(status) => format!("the program exited with status {status}"),
+        },
         Value::Capability(capability) => format!("#<{}>", capability.kind().name()),
         Value::Wallet(_) => "#<wallet>".to_owned(),
         Value::Contract(_) => "#<contract>".to_owned(),

@@ -4,7 +4,8 @@ use std::sync::OnceLock;
 
 use ancho_policy::{Privileges, Rights};
 
-use super::{Shared, Value};
+use super::{Shared, Text, Value};
+use crate::syntax::Name;
 
 #[derive(Default)]
 pub struct PrivilegeSet {
@@ -15,6 +16,11 @@ pub struct PrivilegeSet {
     /// Of a socket factory: the address families and socket types. An empty list allows any.
     pub families: Vec<i64>,
     pub types: Vec<i64>,
+    /// Of an environment: the variables that may be read.
+    pub variables: Vec<Text>,
+    /// The privilege after whose `with` this set stands, if it does.
+    pub clause: Option<Name>,
+    pub is_of_native_wallet: bool,
     unrefined: OnceLock<Privileges>,
 }
 
@@ -34,6 +40,7 @@ impl PrivilegeSet {
         })
     }
 
+    /// Adds a privilege. If it is listed both with and without clauses, the clauses hold.
     pub fn add(&mut self, refinement: Refinement) {
         self.rights |= refinement.right;
         if refinement.is_conditional() || refinement.with.is_some() {
@@ -47,9 +54,12 @@ impl PrivilegeSet {
             .find(|refinement| refinement.right == right)
     }
 
-    pub fn allows_socket(&self, family: i64, socket_type: i64) -> bool {
-        let allows = |listed: &[i64], number| listed.is_empty() || listed.contains(&number);
-        allows(&self.families, family) && allows(&self.types, socket_type)
+    pub fn allows_family(&self, family: i64) -> bool {
+        self.families.is_empty() || self.families.contains(&family)
+    }
+
+    pub fn allows_type(&self, socket_type: i64) -> bool {
+        self.types.is_empty() || self.types.contains(&socket_type)
     }
 
     /// The set without the privileges that have an `if` or an `only`.
@@ -65,6 +75,14 @@ impl PrivilegeSet {
             }
             plain
         })
+    }
+}
+
+impl Shared<PrivilegeSet> {
+    /// The privileges of what using `right` gives.
+    pub fn derive(&self, right: Rights) -> &Shared<PrivilegeSet> {
+        let with = self.refinement(right).and_then(|it| it.with.as_ref());
+        with.unwrap_or(self)
     }
 }
 

@@ -178,21 +178,70 @@ fn resolve_path_stays_beneath_its_root() {
 #[test]
 fn ambient_scripts_open_by_path() {
     let t = scene!();
-    let output = ambient(
-        &t,
-        r#"open-file("~/new"); open-file("."); open-dir("main.amb"); open-file("absent", "exec")"#,
-    )
-    .succeeds();
-    let errors = [
-        "Is a directory",
-        "Not a directory",
-        "No such file or directory",
-    ]
-    .map(|text| format!("system call error: {text}\n"));
-    assert_eq!(output, format!("#<file>\n{}", errors.concat()));
-    gives(t.sh("stat -c %a $H/new"), "600");
+    let main = r#"open-file("main.amb"); open-file("."); open-dir("main.amb"); open-file("absent", "exec")"#;
+    let output = ambient(&t, main).exits(1);
+    assert_eq!(output.stdout, "#<file>\n");
+    output
+        .complains(r#"open-file ".": Is a directory"#)
+        .complains(r#"open-dir "main.amb": Not a directory"#)
+        .complains(r#"open-file "absent" "exec": No such file or directory"#);
     let missing = call(&t, &[("d", "dir/c()", r#"open-dir("photos")"#)], "1");
     blames(missing, "main.amb").complains(r#"open-dir "photos": No such file or directory"#);
+}
+
+#[test]
+fn a_missing_file_is_created_only_when_it_is_changed() {
+    let t = scene!();
+    let with_missing = |path: &str, body: &str| {
+        let open = format!("open-file({path:?})");
+        call(
+            &t,
+            &[("f", "file?", &open), ("again", "file?", &open)],
+            body,
+        )
+    };
+    let body = "[error-code(read(f)), error-code(size(f)), path(f), close(f)]";
+    let expected = r#"["ENOENT", "ENOENT", "$H/new", #<void>]"#;
+    gives(with_missing("~/new", body), &t.expand(expected));
+    assert!(!t.exists("$H/new"));
+    let body = r#"write(f, "a"); append(again, "b"); [read(f), perms(f)]"#;
+    gives(with_missing("~/new", body), r##"[#"ab", 384]"##);
+
+    t.sh("mkdir sub; ln -s target sub/link").succeeds();
+    with_missing("sub/link", r#"chmod(f, "640")"#).succeeds();
+    gives(t.sh("stat -c %a sub/target"), "640");
+    blames(with_missing("absent/new", "1"), "main.amb").complains("No such file");
+}
+
+#[test]
+fn a_link_that_takes_a_missing_files_name_is_not_followed() {
+    let t = scene!();
+    t.put("$O/secret", "kept");
+    let body = r#"add-symlink(d, "new", "$O/secret"); map(error-code, [read(f), write(f, "x")])"#;
+    let parameters = [
+        ("d", "dir/c(+add-symlink)", "cwd"),
+        ("f", "file?", r#"open-file("new")"#),
+    ];
+    gives(call(&t, &parameters, body), r#"["ELOOP", "ELOOP"]"#);
+    assert_eq!(t.read("new"), "kept");
+}
+
+#[test]
+fn a_privilege_may_be_listed_twice() {
+    let t = scene!();
+    let read = r#"read(lookup(d, "file"))"#;
+    for contract in [
+        "dir/c(+lookup, +read, +read, +lookup)",
+        "dir/c(+lookup with {+read}, +lookup, +lookup with {+read})",
+    ] {
+        gives(in_folder(&t, contract, read), r##"#"old""##);
+    }
+    for contract in [
+        "dir/c(+lookup, +read, +read if none/c)",
+        "dir/c(+lookup, +read if none/c, +read)",
+    ] {
+        in_folder(&t, contract, read).exits(1).complains("rejects");
+    }
 }
 
 #[test]

@@ -82,5 +82,5 @@ fn another_modules_chdir_grants_its_directory_to_no_program() {
         show = fun (tools, extra, out) pkg-native("cat", tools)(["secret"], extra = extra, stdout = out);"#;
     let main = r#"d = open-dir("folder"); enter(d);
         show(system-wallet(), [d], stdout); show(system-wallet(), [], stdout);"#;
-    gives(script(&t, cap, main), "hidden0\n1");
+    assert_eq!(script(&t, cap, main).exits(1).stdout, "hidden0\n1\n");
 }

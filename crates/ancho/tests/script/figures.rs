@@ -86,7 +86,7 @@ fn figure_1_confines_a_submission(t: &Scene) {
     let body = r#"ocaml_wallet = native_wallet;
         grade = fun (submission, tests, working, grade_log, wallet) {
           sh = pkg_native("sh", wallet);
-          void(sh([submission, tests, create_dir(working, "mine")], stdout = grade_log));
+          ignore(sh([submission, tests, create_dir(working, "mine")], stdout = grade_log));
         }"#;
     put_cap(t, "grade.cap", &format!("{FIGURE_1}{body}"));
     t.put("submission", t.expand(r#"cp "$1/input" "$2/copy"; cat "$2/copy" $W/work/other/answer; echo cheat >>"$1/input""#));

@@ -109,7 +109,7 @@ fn errors_name_the_cause_and_the_place() {
         mark-of(1) ==> `mark-of` is not defined
         dir/c(+lokup) ==> did you mean `lookup`?
         file/c(+read with {+read}) ==> +read cannot take this `with`
-        file/c(+read, +read) ==> +read is listed twice
+        file/c(+read if void, +read if any) ==> +read is listed twice, with different clauses
         {a <- b : any, b <- a : any} -> any ==> depend on each other in a circle
         x = y; y = 1 ==> `y` is used before it is set
         f = fun () g(); x = f(); g = fun () 1 ==> used before it is set

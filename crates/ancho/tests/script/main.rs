@@ -4,8 +4,11 @@ mod blame;
 mod capabilities;
 mod check;
 mod created_files;
+mod debug;
 mod documents;
 mod escapes;
+mod everyday;
+mod failures;
 mod figures;
 mod find;
 mod input;
@@ -17,6 +20,7 @@ mod privileges;
 mod programs;
 mod sandboxes;
 mod several_programs;
+mod unix_sockets;
 
 use ancho_testkit::{Cmd, Output, Scene};
 
@@ -36,7 +40,7 @@ fn ambient(t: &Scene, text: &str) -> Cmd {
 
 /// Writes `lib.cap` and a `main.amb` that requires it.
 fn script(t: &Scene, cap: &str, main: &str) -> Cmd {
-    let standard = "require shill/contracts shill/filesys shill/io shill/native;";
+    let standard = "require shill/contracts shill/filesys shill/io shill/native shill/tree;";
     t.put(
         "lib.cap",
         format!("#lang shill/cap\n{}\n{standard}\n", t.expand(cap)),

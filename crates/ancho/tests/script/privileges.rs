@@ -7,7 +7,7 @@ use crate::{blames, call, gives};
 
 /// A privilege, the others that the act needs, the act, and a shell test of its effect. An act
 /// with no effect must give `true`.
-const ACTS: &[(&str, &str, &str, &str)] = &[
+pub const ACTS: &[(&str, &str, &str, &str)] = &[
     (
         "+read",
         "+lookup",

@@ -28,10 +28,10 @@ pub fn with_shell(t: &Scene, body: &str) -> Cmd {
 fn statuses_environment_and_directory(t: &Scene) {
     let table = r#"
         [sh(["-c", "exit 3"]), sh(["-c", "kill -9 $$"])] ==> [3, 137]
-        sh(["-c", "cat; echo lost; echo lost >&2"]) ==> 0
+        sh(["-c", "cat; echo lost"]) ==> 0
         sh(["-c", "sleep 60"], timeout = 1) ==> 124
         sh(["-c", "spin() { while :; do :; done; }; spin & spin"], timeout = 1) ==> 124
-        first(pipeline([fun (input, output) append(output, make-bytes(1000000)), [sh, "-c", ":"]])) ==> system call error: Broken pipe
+        first(pipeline([fun (input, output) append(output, make-bytes(1000000)), [sh, "-c", ":"]])) ==> 141
         sh(["-c", "printf '%s ' $A $SECRET"], env = [["A", "b"]], stdout = out) ==> b 0
         sub = create-dir(d, "sub"); chdir(sub); sh(["-c", "touch here"], extra = [sub]); contents(sub) ==> ["here"]
         exec(create-file(d, "plain"), ["plain"]) ==> 126
@@ -41,6 +41,96 @@ fn statuses_environment_and_directory(t: &Scene) {
             with_shell(t, body).env("SECRET", "x").input("typed"),
             expected,
         );
+    }
+}
+
+#[apply(each_engine)]
+fn standard_error_is_shown_unless_the_script_directs_it(t: &Scene) {
+    let streams = |keywords: &str| {
+        let body = format!(r#"sh(["-c", "echo oops >&2"]{keywords})"#);
+        let output = with_shell(t, &body).exits(0);
+        [output.stdout, output.stderr]
+    };
+    assert_eq!(streams(""), ["0\n", "oops\n"]);
+    assert_eq!(streams(", stderr = out"), ["oops\n0\n", ""]);
+    assert_eq!(streams(", stderr = dev-null"), ["0\n", ""]);
+}
+
+#[apply(each_engine)]
+fn the_standard_error_that_is_shown_can_only_be_appended_to(t: &Scene) {
+    let command = "echo new >&2; perl -e 'truncate STDERR, 0'; test -t 2 || echo apart >&2";
+    drop(with_shell(
+        t,
+        &format!(r#"ignore(sh(["-c", {command:?}]))"#),
+    ));
+    let line = format!(
+        "$ANCHO script --engine {} main.amb >/dev/null",
+        t.variant.engine
+    );
+    t.put("log", "kept\n");
+    t.on_host(&format!("sh -c '{line} 2>>log'")).succeeds();
+    assert_eq!(t.read("log"), "kept\nnew\napart\n");
+    let on_terminal = t.on_host(&format!("script -qec '{line}' /dev/null"));
+    assert_eq!(on_terminal.succeeds(), "new\r\napart\r\n");
+}
+
+#[apply(each_engine)]
+fn a_program_creates_a_missing_file_only_by_writing_it(t: &Scene) {
+    let status = |contract: &str, arguments: &str| {
+        let parameters = [
+            ("tools", "wallet?", "system-wallet()"),
+            ("f", contract, r#"open-file("new")"#),
+        ];
+        call(
+            t,
+            &parameters,
+            &format!(r#"pkg-native("sh", tools)({arguments})"#),
+        )
+        .succeeds()
+    };
+    let main = r#"pkg-native("cat", system-wallet())([], stdin = open-file("new"))"#;
+    script(t, "", main)
+        .exits(1)
+        .complains(&t.expand("cannot open $W/new for the program"));
+    for contract in ["read-only-file/c", "file?"] {
+        assert_eq!(status(contract, r#"["-c", "cat $0", f]"#), "1\n");
+        assert!(!t.exists("new"));
+    }
+    assert_eq!(
+        status("read-only-file/c", r#"["-c", "echo a >$0", f]"#),
+        "2\n"
+    );
+    for (contract, arguments) in [
+        ("file?", r#"["-c", "echo a >$0", f]"#),
+        (
+            "file/c(+path, +write, +append)",
+            r#"["-c", "echo a >$0", f]"#,
+        ),
+        ("file/c(+path, +append)", r#"["-c", "echo a >>$0", f]"#),
+        ("file/c(+append)", r#"["-c", "echo a"], stdout = f"#),
+    ] {
+        assert_eq!(status(contract, arguments), "0\n", "{contract}");
+        assert_eq!(t.sh("cat new; rm new").succeeds(), "a\n");
+    }
+}
+
+#[apply(each_engine)]
+fn capture_gives_the_output_or_a_sys_error(t: &Scene) {
+    let table = r#"
+        capture(sh, ["-c", "echo $A"], env = [["A", "b"]]) ==> "b\n"
+        string-length(capture(sh, ["-c", "head -c 3000000 /dev/zero"])) ==> 3000000
+        failed = capture(sh, ["-c", "echo a; exit 3"]); [sys-error?(failed), error-code(failed)] ==> [true, 3]
+        capture(sh, ["-c", "echo a; exit 1"], ok = [0, 1]) ==> "a\n"
+    "#;
+    for (body, expected) in rows(table) {
+        gives(with_shell(t, body), expected);
+    }
+    for body in [
+        r#"capture(sh, ["-c", "exit 3"]); 1"#,
+        r#"string-trim(capture(sh, ["-c", "exit 3"]))"#,
+    ] {
+        let output = with_shell(t, body).exits(1);
+        assert_eq!(output.complains("sh exited with status 3").stdout, "");
     }
 }
 
@@ -98,7 +188,7 @@ fn parallel_map_runs_its_items_at_once(t: &Scene) {
 
 fn with_native(t: &Scene, extras: &str, body: &str) -> Cmd {
     let cap = format!(
-        "provide main : {{w : native-wallet/c, out : writeable/c}} -> any; main = fun (w, out) {{ {body} }};"
+        "provide main : {{w : native-wallet/c, out : writeable/c}} -> any; main = fun (w, out) format(\"~a\", {{ {body} }});"
     );
     let main = format!(
         r#"w = create-wallet();
@@ -113,7 +203,7 @@ fn a_native_wallet_grants_the_named_programs_and_their_extras(t: &Scene) {
     t.put("$O/config", "set\n");
     let table = r#"
         pkg-native("sh", w, "grep")(["-c", "echo a | grep -P a"], stdout = out) ==> a 0
-        pkg-native("sh", w)(["-c", "grep --version"], stdout = out) > 125 ==> true
+        pkg-native("sh", w)(["-c", "grep --version"], stdout = out) > 125 ==> #t
         pkg-native("awk", w)(["BEGIN { print 1 + 1 }"], stdout = out) ==> 2 0
         pkg-native("cat", w)(["$O/config"], stdout = out) ==> set 0
         pkg-native("head", w)(["$O/config"], stdout = out) ==> 1

@@ -7,7 +7,7 @@ use crate::{blames, call};
 
 /// A privilege, the others that the command needs, a command to run in `d`, and a shell test of its
 /// effect. A command with no effect must succeed.
-const COMMANDS: &[(&str, &str, &str, &str)] = &[
+pub const COMMANDS: &[(&str, &str, &str, &str)] = &[
     ("+read", "+lookup", "read -r x <d/file; test $x = old", ""),
     (
         "+write",

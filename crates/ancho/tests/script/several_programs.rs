@@ -113,7 +113,7 @@ fn a_program_that_is_replaced_between_runs_is_run_as_it_is_now(t: &Scene) {
           write(lookup(d, "tool"), text);
           exec(lookup(d, "tool"), ["tool"], extra = get(tools, "system"), stdout = out);
         }, ["#!/bin/sh\necho 1", "#!/bin/sh\necho 2", "#!/bin/sh\necho 3", "#!/usr/bin/perl\nprint 4", "text"]);"##;
-    let output = script(t, cap, "main(cwd, system-wallet(), stdout);").exits(0);
+    let output = script(t, cap, "main(cwd, system-wallet(), stdout);").exits(1);
     assert_eq!(output.stdout, "1\n2\n3\n4[0, 0, 0, 0, 126]\n");
 }
 
