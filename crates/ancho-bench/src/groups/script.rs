@@ -22,7 +22,7 @@ fn script_with(fill: &str) -> String {
         require shill/native "each.cap";
         tools = create-wallet();
         {fill}
-        search(open-dir(argument(1)), argument(2), tools, stdout, stderr);"#
+        exit(search(open-dir(argument(1)), argument(2), tools, stdout, stderr));"#
     )
 }
 

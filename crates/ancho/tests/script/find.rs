@@ -2,7 +2,7 @@
 
 use ancho_testkit::{Scene, apply, each_engine};
 
-use crate::{blames, run};
+use crate::{blames, gives, run};
 
 const FILES: [(&str, &str); 6] = [
     (
@@ -84,11 +84,27 @@ fn grep_reads_only_what_its_version_allows(t: &Scene) {
         whole.contains("mac_notes") && !whole.contains("mac_secret"),
         "{whole}"
     );
-    let each = run(t, "each.amb tree mac_").succeeds();
+    let each = run(t, "each.amb tree mac_").exits(1).stdout;
     assert!(
         each.contains("mac_a") && !each.contains("mac_notes") && !each.contains("mac_secret"),
         "{each}"
     );
+}
+
+#[apply(each_engine)]
+fn every_version_reports_a_folder_that_it_cannot_list_and_a_bad_pattern(t: &Scene) {
+    stage(t, ("", ""));
+    t.sh("mkdir -m 0 tree/closed").succeeds();
+    for version in ["whole", "each", "parallel"] {
+        let output = run(t, &format!("{version}.amb tree mac_")).exits(1);
+        output
+            .complains("tree/closed")
+            .complains("Permission denied");
+        assert_eq!(output.stdout.lines().count(), 2, "{version}");
+        let output = run(t, &format!("{version}.amb tree/sub [")).exits(1);
+        output.complains("grep does not accept the pattern");
+        gives(run(t, &format!("{version}.amb tree/sub absent")), "");
+    }
 }
 
 #[test]
