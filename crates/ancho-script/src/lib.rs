@@ -39,6 +39,9 @@ pub struct Error(String);
 
 /// Runs the ambient script at `path`, and returns its exit status.
 pub fn run(path: &Path, options: Options) -> Result<u8, Error> {
+    if options.foreground {
+        exec::take_over_signals().map_err(|fault| Error(fault.render()))?;
+    }
     let outcome = on_large_stack(|| {
         let program = load(path)?;
         if program.main.file.dialect == Dialect::Capability {

@@ -13,6 +13,9 @@ pub struct Options {
     /// Whether to grant each privilege that a contract lacks, and list them all at the end. The script
     /// and its programs can then do anything with the capabilities that they are handed.
     pub debug: bool,
+    /// Whether to take over this process's `SIGINT`, `SIGTERM` and `SIGHUP` for good, so that the
+    /// script's programs can shut down before it dies. The process must have only one thread.
+    pub foreground: bool,
     /// The engine of each sandbox, or `None` for the cheapest that keeps the whole promise.
     pub engine: Option<Engine>,
 }

@@ -34,6 +34,7 @@ impl Script {
         options.arguments = self.command;
         options.explain = self.explain;
         options.debug = self.debug;
+        options.foreground = true;
         options.engine = self.engine.and_then(EngineChoice::engine);
         ancho_script::run(Path::new(&file), options).unwrap_or_else(report)
     }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use ancho_sandbox::watch::text::plain;
 use ancho_sandbox::watch::{Denial, Explanation};
-use ancho_sandbox::{Child, Command, ErrorKind, Report, Verdict};
+use ancho_sandbox::{Command, ErrorKind, Report, Verdict};
 
+use super::signals;
 use crate::fault::{Fault, Result, say};
 
 const TIMED_OUT: u8 = 124;
@@ -27,7 +28,7 @@ pub fn explain(command: Command, mut text: String) -> Result<u8> {
 
 /// Runs the command, and gives its exit status.
 pub fn launch(command: Command) -> Result<u8> {
-    match command.spawn().and_then(Child::wait).inspect(tell_losses) {
+    match signals::run(command).inspect(tell_losses) {
         // `timeout` sets both limits, and a busy program reaches them together.
         Ok(report) if report.verdict == Verdict::Cpu => Ok(TIMED_OUT),
         Ok(report) => Ok(report.exit_code),

@@ -4,6 +4,7 @@ mod debug;
 mod keywords;
 mod launch;
 mod policy;
+mod signals;
 mod streams;
 
 use std::ffi::{OsStr, OsString};
@@ -24,6 +25,8 @@ use crate::value::{Capability, Cause, Severity, Value};
 use debug::Uses;
 use launch::{explain, launch};
 use policy::Sandbox;
+use signals::Running;
+pub use signals::take_over as take_over_signals;
 use streams::Streams;
 
 const KEYWORDS: [Name; 10] = [
@@ -116,6 +119,7 @@ fn run(call: &mut Call) -> Result<Value> {
     let mut streams = Streams::default();
     let [input, output, errors] = connect(call, &mut streams)?;
     command = command.stdin(input).stdout(output).stderr(errors);
+    let running = Running::start()?;
     let status = if options.debug {
         let uses = Arc::new(Uses::default());
         let status = streams.during(|| explain(command.observe(uses.clone()), description));
@@ -126,6 +130,7 @@ fn run(call: &mut Call) -> Result<Value> {
     } else {
         streams.during(|| launch(command))
     };
+    running.end()?;
     let status = status?;
     let failure =
         call.interpreter

@@ -20,6 +20,7 @@ mod privileges;
 mod programs;
 mod sandboxes;
 mod several_programs;
+mod signals;
 mod unix_sockets;
 
 use ancho_testkit::{Cmd, Output, Scene};
