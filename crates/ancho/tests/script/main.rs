@@ -1,5 +1,6 @@
 //! `ancho script`, as a user runs it.
 
+mod backup;
 mod blame;
 mod capabilities;
 mod check;
