@@ -26,6 +26,13 @@ pub fn read(thread: i32, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {
     unsafe { transfer(Sysno::process_vm_readv, thread, local, address) }
 }
 
+/// Reads `N` words.
+pub fn read_words<const N: usize>(thread: i32, address: u64) -> Result<[u64; N], Errno> {
+    let mut words = [[0; 8]; N];
+    read(thread, address, words.as_flattened_mut())?;
+    Ok(words.map(u64::from_ne_bytes))
+}
+
 /// Reads a string without its NUL. One of `limit` bytes or more fails with `ENAMETOOLONG`.
 pub fn read_string(thread: i32, address: u64, limit: usize) -> Result<Vec<u8>, Errno> {
     let mut string = Vec::new();

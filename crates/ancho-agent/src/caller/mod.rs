@@ -93,9 +93,8 @@ impl Caller {
 
     /// Copies `N` words from the caller.
     pub fn read_words<const N: usize>(&self, address: u64) -> Result<[u64; N]> {
-        let mut words = [[0; 8]; N];
-        self.read_into(address, words.as_flattened_mut())?;
-        Ok(words.map(u64::from_ne_bytes))
+        let words = remote_memory::read_words(self.thread, address)?;
+        self.confirm().map(|()| words)
     }
 
     /// Copies a string shorter than `limit` from the caller.

@@ -17,7 +17,7 @@ use ancho_sys::{Errno, Sysno};
 use super::Interceptor;
 use super::restart::{LastCall, decode, encode, is_restart};
 use super::tracer::{Stopped, Thread, Threads, Tracer};
-use crate::{Result, Status};
+use crate::Result;
 
 /// The arguments of the `clone` that makes a courier: a thread with a descriptor table of its own.
 /// The kernel ignores the last, by which the tracer knows the new thread.
@@ -159,8 +159,7 @@ impl Tracer {
         };
         // An untraced thread that executes a program takes over its first thread's number, and the
         // tracer is not told.
-        let status = Status::of(notification.thread);
-        if status.is_ok_and(|status| status.number("TracerPid") != self.thread()) {
+        if !Tracee::numbered(notification.thread).is_traced() {
             threads.remove(&notification.thread);
             return false;
         }

@@ -8,6 +8,7 @@ mod descriptors;
 mod inject;
 mod restart;
 mod tracer;
+mod transfers;
 mod workers;
 
 use std::os::fd::OwnedFd;

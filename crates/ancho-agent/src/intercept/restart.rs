@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use ancho_sys::ptrace::{Registers, Stop, Tracee};
 use ancho_sys::{Errno, Sysno, remote_memory};
-use rustix::fs::{AtFlags, CWD, FileType, StatxFlags};
 
 use super::Tracer;
 use super::tracer::Thread;
+use super::transfers::{can_block, rest_of_transfer};
 use crate::{Result, Status, Table};
 
 /// `ERESTARTSYS`: the call fails with `EINTR` if a handler without `SA_RESTART` runs.
@@ -55,11 +55,12 @@ impl LastCall {
     }
 }
 
-/// An untrapped call that is being made again, after an ignored signal has cut it short.
+/// A call that an ignored signal has cut short, and that the thread is being made to finish.
 pub(super) struct Retry {
-    /// The registers with which the call would have returned.
+    /// The registers with which the call would return now.
     registers: Registers,
-    args: [u64; 6],
+    /// The call that goes on with it, which is never a trapped one.
+    next: (Sysno, [u64; 6]),
     /// When the call is to time out.
     deadline: Option<Instant>,
 }
@@ -86,6 +87,11 @@ impl Thread {
             if stop == Stop::Syscall {
                 return self.continue_retry(tracee, retry);
             }
+            // A filter of the program's own refuses the retry. The first call must not run again.
+            if stop == Stop::Seccomp {
+                tracee.set_registers(&retry.registers.skipping())?;
+                return Ok(true);
+            }
             tracee.set_registers(&retry.registers)?;
             deadline = retry.deadline;
         }
@@ -96,9 +102,9 @@ impl Thread {
         let (Some(call), args) = (registers.returning_call(), registers.args()) else {
             return Ok(false);
         };
-        let is_trapped = table.trapped(call.id(), &args).is_some();
+        let is_trapped = table.is_trapped(call, &args);
         let set_result = |errno| tracee.set_registers(&registers.returning(encode(Err(errno))));
-        let again = match decode(registers.result()) {
+        let next = match decode(registers.result()) {
             Err(INTERRUPTED) if is_trapped && !table.is_traced() => {
                 if !self.was_blocked(tracee, call, args) {
                     set_result(RESTART_ALWAYS)?;
@@ -107,20 +113,26 @@ impl Thread {
                 }
                 return Ok(false);
             }
+            // A `close` that fails has closed the descriptor all the same.
+            Err(Errno::INTR) if call == Sysno::close => None,
             Err(Errno::INTR) if is_trapped => {
                 return set_result(RESTART_UNLESS_HANDLED).map(|()| false);
             }
-            Err(Errno::INTR) => with_time_left(tracee, &registers, &mut deadline),
-            Ok(done) if !is_trapped => rest_of_write(call, args, done as u64),
+            Err(Errno::INTR) => {
+                with_time_left(tracee, &registers, &mut deadline).map(|args| (call, args))
+            }
+            Ok(done @ 1..) => rest_of_transfer(tracee.thread(), call, args, done as u64),
             _ => None,
         };
-        let again = again.filter(|args| table.trapped(call.id(), args).is_none());
-        let Some(args) = again.filter(|_| !self.is_wanted && is_ignored(tracee, stop)) else {
+        let Some((call, args)) = next else {
             return Ok(false);
         };
+        if self.is_wanted || table.is_trapped(call, &args) || !is_ignored(tracee, stop) {
+            return Ok(false);
+        }
         self.retry = Some(Retry {
             registers,
-            args,
+            next: (call, args),
             deadline,
         });
         tracee.set_registers(&registers.repeating_as(call, args))?;
@@ -128,9 +140,10 @@ impl Thread {
     }
 
     fn continue_retry(&mut self, tracee: Tracee, mut retry: Retry) -> Result<bool> {
+        let (registers, (call, args)) = (tracee.registers()?, retry.next);
         if !tracee.is_leaving_call()? {
             // The program's code has been changed, and this is an ordinary call of its own.
-            if tracee.registers()?.call() != (retry.registers.call().0, retry.args) {
+            if registers.call() != (call.id().into(), args) {
                 return Ok(false);
             }
             if self.is_wanted {
@@ -139,14 +152,16 @@ impl Thread {
             self.retry = Some(retry);
             return Ok(true);
         }
-        let result = match (retry.registers.result(), tracee.registers()?.result()) {
-            (before @ 1.., more) => before + more.max(0),
-            (_, result) => result,
+        let (before, more) = (retry.registers.result(), registers.result());
+        let result = if before > 0 {
+            before + more.max(0)
+        } else {
+            more
         };
         retry.registers = retry.registers.returning(result);
         tracee.set_registers(&retry.registers)?;
-        if decode(result) == Err(Errno::INTR) {
-            // The stop that this forces takes the deadline over.
+        // The stop that this forces goes on with the same deadline, or with the next buffer.
+        if decode(result) == Err(Errno::INTR) || before > 0 && more > 0 {
             tracee.interrupt()?;
             self.retry = Some(retry);
         }
@@ -206,14 +221,10 @@ fn with_time_left(
         "rt_sigtimedwait" => 2,
         "epoll_pwait2" | "semtimedop" => 3,
         "io_getevents" => 4,
-        // A `close` that fails has closed the descriptor all the same.
-        "close" => return None,
         _ => return Some(args),
     };
-    let mut timespec = [[0; 8]; 2];
     // A null pointer, which cannot be read, means no timeout.
-    if remote_memory::read(tracee.thread(), args[index], timespec.as_flattened_mut()).is_ok()
-        && let [seconds, nanoseconds] = timespec.map(u64::from_ne_bytes)
+    if let Ok([seconds, nanoseconds]) = remote_memory::read_words(tracee.thread(), args[index])
         && let Some(left) = left_of(Duration::new(seconds, nanoseconds as u32 % 1_000_000_000))
     {
         let timespec = [left.as_secs(), left.subsec_nanos().into()].map(u64::to_ne_bytes);
@@ -225,47 +236,4 @@ fn with_time_left(
             .ok()?;
     }
     Some(args)
-}
-
-/// The arguments that write the rest, if the call is a write that has done only part.
-fn rest_of_write(call: Sysno, mut args: [u64; 6], done: u64) -> Option<[u64; 6]> {
-    if !matches!(call, Sysno::write | Sysno::sendto) || done == 0 || done >= args[2] {
-        return None;
-    }
-    args[1] = args[1].wrapping_add(done);
-    args[2] -= done;
-    Some(args)
-}
-
-/// Whether the kernel can sleep in this call until a signal makes it return `ERESTARTSYS`.
-fn can_block(thread: i32, call: Sysno, args: [u64; 6]) -> bool {
-    let lacks = |index: usize, flag: i32| args[index] as i32 & flag == 0;
-    let on_stream = || is_blocking_stream(thread, args[0] as i32);
-    match call.name() {
-        "recvfrom" | "recvmmsg" | "sendto" | "sendmmsg" => {
-            lacks(3, libc::MSG_DONTWAIT) && on_stream()
-        }
-        "recvmsg" | "sendmsg" => lacks(2, libc::MSG_DONTWAIT) && on_stream(),
-        "read" | "readv" | "preadv2" | "write" | "writev" | "pwritev2" | "accept" | "accept4"
-        | "connect" | "ioctl" | "sendfile" | "vmsplice" => on_stream(),
-        "flock" => lacks(1, libc::LOCK_NB),
-        "fcntl" => matches!(args[1] as i32, libc::F_SETLKW | libc::F_OFD_SETLKW),
-        "wait4" => lacks(2, libc::WNOHANG),
-        "waitid" => lacks(3, libc::WNOHANG),
-        "open" | "openat" | "openat2" | "creat" | "splice" | "tee" | "futex" | "futex_wait"
-        | "futex_waitv" => true,
-        _ => false,
-    }
-}
-
-fn is_blocking_stream(thread: i32, fd: i32) -> bool {
-    let flags = || {
-        let facts = std::fs::read_to_string(format!("/proc/{thread}/fdinfo/{fd}")).ok()?;
-        i32::from_str_radix(facts.split_once("flags:\t")?.1.lines().next()?, 8).ok()
-    };
-    // The tracer must not wait for a file server.
-    let link = format!("/proc/{thread}/fd/{fd}");
-    let stat = rustix::fs::statx(CWD, link, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE);
-    !stat.is_ok_and(|stat| FileType::from_raw_mode(stat.stx_mode.into()).is_file())
-        && flags().is_none_or(|flags| flags & libc::O_NONBLOCK == 0)
 }

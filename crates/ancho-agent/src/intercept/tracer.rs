@@ -54,7 +54,6 @@ pub(crate) struct Tracer {
 }
 
 struct Running {
-    thread: i32,
     doorbell: Doorbell,
     requests: Sender<Request>,
     calls: Mutex<Receiver<Stopped>>,
@@ -82,11 +81,6 @@ impl Tracer {
     /// Whether a process of the sandbox has been sent `SIGXFSZ`.
     pub(crate) fn saw_file_size_signal(&self) -> bool {
         self.saw_file_size_signal.load(Relaxed)
-    }
-
-    /// The number of the tracer's own thread, unless ptrace is refused.
-    pub(super) fn thread(&self) -> Option<i32> {
-        self.running.get().map(|running| running.thread)
     }
 
     pub(super) fn sees_every_call(&self) -> bool {
@@ -171,7 +165,6 @@ impl Interceptor {
             };
             let ((requests, requested), (calls, called)) = (mpsc::channel(), mpsc::channel());
             let running = interceptor.tracer.running.get_or_init(|| Running {
-                thread: rustix::thread::gettid().as_raw_pid(),
                 doorbell,
                 requests,
                 calls: Mutex::new(called),

@@ -58,6 +58,18 @@ fn an_ignored_signal_neither_interrupts_nor_shortens_a_call(t: &Scene) {
 }
 
 #[apply(each_engine_and_lean)]
+fn an_ignored_signal_shortens_no_transfer(t: &Scene) {
+    let calls = ["writev", "sendmsg", "sendfile", "recv", "recvmsg"];
+    let whole = calls.map(|call| format!("{call} 1048576\n"));
+    prints(t, "transfers", &whole.concat());
+}
+
+#[apply(each_engine_and_lean)]
+fn an_ignored_signal_shortens_no_random_bytes_and_joins_no_datagrams(t: &Scene) {
+    prints(t, "fills", "read 8388608\ngetrandom 8388608\nmerged 0\n");
+}
+
+#[apply(each_engine_and_lean)]
 fn a_result_is_written_only_to_writable_memory(t: &Scene) {
     prints(
         t,

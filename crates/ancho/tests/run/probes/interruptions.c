@@ -11,9 +11,12 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -118,6 +121,72 @@ static void ignored(void) {
     wait(NULL);
 }
 
+enum { WHOLE = 1 << 20, PIECE = 1 << 15 };
+static unsigned char pattern[WHOLE], arrived[WHOLE];
+
+/* A child moves the pattern piece by piece, and sends an ignored signal before each. */
+static int start_peer(int writes) {
+    int pair[2];
+    MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    memset(arrived, 0, WHOLE);
+    if (fork())
+        return close(pair[1]), pair[0];
+    close(pair[0]);
+    for (ssize_t done = 0, more; done < WHOLE; done += more) {
+        kill(getppid(), SIGWINCH);
+        more = writes ? write(pair[1], pattern + done, PIECE) : read(pair[1], arrived + done, PIECE);
+        if (more <= 0)
+            _exit(1);
+    }
+    _exit(!writes && memcmp(pattern, arrived, WHOLE));
+}
+
+static void finish(const char *name, int fd, ssize_t result, int reads) {
+    int status;
+    close(fd);
+    wait(&status);
+    printf("%s %zd%s\n", name, result, status || (reads && memcmp(pattern, arrived, WHOLE)) ? " wrong" : "");
+}
+
+static void transfers(void) {
+    struct iovec out[] = {{pattern, 300001}, {NULL, 0}, {pattern + 300001, WHOLE - 300001}};
+    struct iovec in[] = {{arrived, 300001}, {NULL, 0}, {arrived + 300001, WHOLE - 300001}};
+    int fd, file = open("file", O_RDWR);
+    for (int i = 0; i < WHOLE; i++)
+        pattern[i] = i % 251;
+    MUST(write(file, pattern, WHOLE));
+    fd = start_peer(0);
+    finish("writev", fd, writev(fd, out, 3), 0);
+    fd = start_peer(0);
+    finish("sendmsg", fd, sendmsg(fd, &(struct msghdr){.msg_iov = out, .msg_iovlen = 3}, 0), 0);
+    fd = start_peer(0);
+    finish("sendfile", fd, sendfile(fd, file, &(off_t){0}, WHOLE), 0);
+    fd = start_peer(1);
+    finish("recv", fd, recv(fd, arrived, WHOLE, MSG_WAITALL), 1);
+    fd = start_peer(1);
+    finish("recvmsg", fd, recvmsg(fd, &(struct msghdr){.msg_iov = in, .msg_iovlen = 3}, MSG_WAITALL), 1);
+}
+
+/* A timer sends an ignored signal while the kernel fills a buffer, and as datagrams arrive. */
+static void fills(void) {
+    static char large[8 << 20];
+    int pair[2], merged = 0;
+    signal(SIGALRM, SIG_IGN);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+    printf("read %zd\n", read(open("/dev/urandom", O_RDONLY), large, sizeof large));
+    printf("getrandom %zd\n", getrandom(large, sizeof large, 0));
+    MUST(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair));
+    for (int round = 0; round < 5000; round++) {
+        MUST(write(pair[0], "a", 1));
+        MUST(write(pair[0], "b", 1));
+        if (recv(pair[1], large, 2, MSG_WAITALL) == 1)
+            MUST(read(pair[1], large, 2));
+        else
+            merged++;
+    }
+    printf("merged %d\n", merged);
+}
+
 static void memory(void) {
     char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
@@ -133,9 +202,9 @@ static void memory(void) {
 }
 
 int main(int count, char **arguments) {
-    const char *names[] = {"quick", "blocking", "ignored", "memory"};
-    void (*cases[])(void) = {quick, blocking, ignored, memory};
-    for (int i = 0; count > 1 && i < 4; i++)
+    const char *names[] = {"quick", "blocking", "ignored", "transfers", "fills", "memory"};
+    void (*cases[])(void) = {quick, blocking, ignored, transfers, fills, memory};
+    for (int i = 0; count > 1 && i < 6; i++)
         if (!strcmp(arguments[1], names[i]))
             return cases[i](), 0;
     return 2;
