@@ -4,17 +4,14 @@
 //! The descriptors follow in batches, each on one byte of its own, so a message without any takes
 //! no `sendmsg` or `recvmsg`. Nothing here raises `SIGPIPE` or fails with `EINTR`.
 
-use std::io::IoSliceMut;
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::net::{self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage};
-use rustix::net::{RecvFlags, SendFlags, SocketFlags, SocketType};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 use crate::Errno;
-use crate::socket::{MOST_DESCRIPTORS, send_descriptors};
+use crate::socket::{MOST_DESCRIPTORS, receive_descriptors, send_descriptors};
 
 /// One message.
 #[derive(Debug, Default)]
@@ -111,29 +108,14 @@ impl<Socket: AsFd> Channel<Socket> {
         self.fill(&mut bytes)?;
         let mut descriptors = Vec::new();
         while descriptors.len() < count {
-            let batch = self.receive_descriptors()?;
+            let flags = self.receive_flags();
+            let batch = self.retry(PollFlags::IN, || receive_descriptors(self, flags))?;
             if batch.len() != (count - descriptors.len()).min(MOST_DESCRIPTORS) {
                 return Err(Errno::BADMSG);
             }
             descriptors.extend(batch);
         }
         Ok(Message { bytes, descriptors })
-    }
-
-    fn receive_descriptors(&self) -> Result<Vec<OwnedFd>, Errno> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let flags = RecvFlags::CMSG_CLOEXEC | self.receive_flags();
-        self.retry(PollFlags::IN, || {
-            net::recvmsg(self, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
-        })?;
-        let mut descriptors = Vec::new();
-        for message in control.drain() {
-            if let RecvAncillaryMessage::ScmRights(fds) = message {
-                descriptors.extend(fds);
-            }
-        }
-        Ok(descriptors)
     }
 
     fn fill(&self, mut buffer: &mut [u8]) -> Result<(), Errno> {

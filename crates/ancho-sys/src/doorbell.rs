@@ -2,6 +2,9 @@
 //!
 //! No descriptor reports a ptrace stop, and a library must not install a signal handler. So a tracer
 //! starts one more tracee, which only sleeps. `SIGCONT` makes that report a stop.
+//!
+//! The child is a process only because a thread cannot trace another of its own. It has the
+//! tracer's Landlock domain and capabilities, so sharing memory with it crosses no privilege.
 
 use std::ffi::{c_int, c_void};
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};

@@ -1,12 +1,10 @@
 //! Calls on files whose structures pass between the kernel and a sandbox as bytes.
 
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
-use std::sync::LazyLock;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
-use rustix::fs::{OFlags, ResolveFlags, Stat, StatFs};
-use rustix::path::Arg;
+use rustix::fs::{Stat, StatFs};
 
-use crate::raw::{self, input, output};
+use crate::raw::{self, input, number, output};
 use crate::{Errno, Sysno};
 
 /// A `struct stat` as the kernel lays it out.
@@ -19,13 +17,8 @@ pub fn stat_bytes(stat: &Stat) -> &[u8] {
 pub fn statx_bytes(fd: BorrowedFd<'_>, flags: u32, mask: u32) -> Result<[u8; 256], Errno> {
     let mut bytes = [0; 256];
     let flags = flags as usize | libc::AT_EMPTY_PATH as usize;
-    let args = [
-        fd.as_raw_fd() as usize,
-        input(c""),
-        flags,
-        mask as usize,
-        output(&mut bytes),
-    ];
+    let (fd, mask) = (number(fd), mask as usize);
+    let args = [fd, input(c""), flags, mask, output(&mut bytes)];
     // SAFETY: the kernel writes one `struct statx`, which is 256 bytes for good.
     unsafe { raw::syscall(Sysno::statx, args) }?;
     Ok(bytes)
@@ -35,12 +28,7 @@ pub fn statx_bytes(fd: BorrowedFd<'_>, flags: u32, mask: u32) -> Result<[u8; 256
 pub fn statfs_bytes(fd: BorrowedFd<'_>) -> Result<[u8; size_of::<StatFs>()], Errno> {
     let mut bytes = [0; size_of::<StatFs>()];
     // SAFETY: the kernel writes one `struct statfs`.
-    unsafe {
-        raw::syscall(
-            Sysno::fstatfs,
-            [fd.as_raw_fd() as usize, output(&mut bytes)],
-        )
-    }?;
+    unsafe { raw::syscall(Sysno::fstatfs, [number(fd), output(&mut bytes)]) }?;
     Ok(bytes)
 }
 
@@ -56,30 +44,6 @@ pub fn judge_open_how(how: [u64; 3]) -> Errno {
 
 /// `OPENAT2_REGULAR`, with which nothing but a regular file is opened.
 pub const REGULAR: u64 = 1 << 32;
-
-/// Whether the kernel knows [`REGULAR`].
-pub fn can_open_regular() -> bool {
-    static KNOWS: LazyLock<bool> =
-        LazyLock::new(|| judge_open_how([REGULAR, 0, 0]) == Errno::NOENT);
-    *KNOWS
-}
-
-/// `openat2` with [`REGULAR`] and `O_CLOEXEC`, which creates nothing.
-pub fn open_regular(
-    start: BorrowedFd<'_>,
-    path: impl Arg,
-    flags: OFlags,
-    resolve: ResolveFlags,
-) -> Result<OwnedFd, Errno> {
-    let flags = u64::from(((flags | OFlags::CLOEXEC) - OFlags::CREATE).bits());
-    let how = [flags | REGULAR, 0, resolve.bits()];
-    path.into_with_c_str(|path| {
-        let start = start.as_raw_fd() as usize;
-        let args = [start, input(path), input(&how), size_of_val(&how)];
-        // SAFETY: the kernel only reads the path and `how`, and any result is a new descriptor.
-        unsafe { raw::descriptor(Sysno::openat2, args) }
-    })
-}
 
 /// A request that sets an inode's flags.
 #[derive(Clone, Copy, Debug)]
@@ -102,41 +66,25 @@ impl InodeFlags {
             InodeFlags::Basic(bytes) => (InodeFlags::BASIC, &bytes[..]),
             InodeFlags::Extended(bytes) => (InodeFlags::EXTENDED, &bytes[..]),
         };
+        let args = [number(fd), request as usize, input(bytes)];
         // SAFETY: each request reads as many bytes as its variant holds, and writes none.
-        unsafe {
-            raw::syscall(
-                Sysno::ioctl,
-                [fd.as_raw_fd() as usize, request as usize, input(bytes)],
-            )
-        }
-        .map(drop)
+        unsafe { raw::syscall(Sysno::ioctl, args) }.map(drop)
     }
 }
 
 /// An `O_PATH` descriptor of the terminal side of the pty whose master is `master`.
 pub fn pty_peer(master: BorrowedFd<'_>) -> Result<OwnedFd, Errno> {
     let flags = (libc::O_PATH | libc::O_CLOEXEC) as usize;
+    let args = [number(master), libc::TIOCGPTPEER as usize, flags];
     // SAFETY: the argument is a set of flags, and the result a new descriptor.
-    unsafe {
-        raw::descriptor(
-            Sysno::ioctl,
-            [
-                master.as_raw_fd() as usize,
-                libc::TIOCGPTPEER as usize,
-                flags,
-            ],
-        )
-    }
+    unsafe { raw::descriptor(Sysno::ioctl, args) }
 }
 
 /// A copy of the descriptor that this process holds as `number`, such as one that it inherited.
 pub fn duplicate_number(number: i32) -> Result<OwnedFd, Errno> {
     const ABOVE_STANDARD_STREAMS: usize = 3;
-    let args = [
-        number as usize,
-        libc::F_DUPFD_CLOEXEC as usize,
-        ABOVE_STANDARD_STREAMS,
-    ];
+    let command = libc::F_DUPFD_CLOEXEC as usize;
+    let args = [number as usize, command, ABOVE_STANDARD_STREAMS];
     // SAFETY: the call passes no memory, leaves `number` as it is, and returns a new descriptor.
     unsafe { raw::descriptor(Sysno::fcntl, args) }
 }

@@ -119,13 +119,8 @@ impl Ruleset {
     /// allocate.
     pub fn enforce(&self) -> Result<(), Errno> {
         rustix::thread::set_no_new_privs(true)?;
+        let ruleset = self.fd.as_raw_fd() as usize;
         // SAFETY: the call passes no memory.
-        unsafe {
-            raw::syscall(
-                Sysno::landlock_restrict_self,
-                [self.fd.as_raw_fd() as usize],
-            )
-        }
-        .map(drop)
+        unsafe { raw::syscall(Sysno::landlock_restrict_self, [ruleset]) }.map(drop)
     }
 }

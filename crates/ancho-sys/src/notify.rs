@@ -27,8 +27,6 @@ pub enum Placement {
     AsResult,
     /// At the lowest free number. The call still awaits its answer.
     Anywhere,
-    /// At this number, replacing what is there. The call still awaits its answer.
-    At(RawFd),
 }
 
 /// The listener of one filter. Any number of threads may use it at once.
@@ -72,13 +70,9 @@ impl Listener {
 
     /// Whether the call still waits, and so whether its thread's number still names the caller.
     pub fn is_waiting(&self, id: u64) -> bool {
-        loop {
-            // SAFETY: the request reads one `u64`.
-            match unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, input(&id)) } {
-                Err(Errno::INTR) => {}
-                result => return result.is_ok(),
-            }
-        }
+        // SAFETY: the request reads one `u64`.
+        let ask = || unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, input(&id)) };
+        rustix::io::retry_on_intr(ask).is_ok()
     }
 
     /// Ends the call with a value or an error.
@@ -100,21 +94,17 @@ impl Listener {
         placement: Placement,
         close_on_exec: bool,
     ) -> Result<RawFd, Errno> {
-        let (flags, number) = match placement {
-            Placement::AsResult => (libc::SECCOMP_ADDFD_FLAG_SEND, 0),
-            Placement::Anywhere => (0, 0),
-            Placement::At(number) => (libc::SECCOMP_ADDFD_FLAG_SETFD, number),
+        let flags = match placement {
+            Placement::AsResult => libc::SECCOMP_ADDFD_FLAG_SEND,
+            Placement::Anywhere => 0,
         };
+        let file_flags = if close_on_exec { libc::O_CLOEXEC } else { 0 };
         let request = libc::seccomp_notif_addfd {
             id,
             flags: flags as u32,
             srcfd: fd.as_raw_fd() as u32,
-            newfd: number as u32,
-            newfd_flags: if close_on_exec {
-                libc::O_CLOEXEC as u32
-            } else {
-                0
-            },
+            newfd: 0,
+            newfd_flags: file_flags as u32,
         };
         // SAFETY: the request reads one `seccomp_notif_addfd`.
         unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, input(&request)) }

@@ -181,8 +181,7 @@ impl Tracee {
 
     /// Reads the registers.
     pub fn registers(self) -> Result<Registers, Errno> {
-        // SAFETY: the structure holds only integers.
-        let mut registers = Registers(unsafe { std::mem::zeroed() });
+        let mut registers = Registers::default();
         let mut vector = [output(&mut registers.0), size_of_val(&registers.0)];
         let set = libc::NT_PRSTATUS as usize;
         // SAFETY: `vector` is an `iovec` over `registers`, and the kernel writes only those two.

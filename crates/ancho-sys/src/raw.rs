@@ -1,6 +1,6 @@
 //! System calls that bypass the C library, for those that it and `rustix` lack.
 
-use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use crate::{Errno, Sysno};
 
@@ -32,6 +32,11 @@ pub(crate) unsafe fn descriptor<const N: usize>(
 ) -> Result<OwnedFd, Errno> {
     // SAFETY: the caller vouches for the call, and that its result is ours alone.
     unsafe { syscall(call, args).map(|fd| OwnedFd::from_raw_fd(fd as RawFd)) }
+}
+
+/// A descriptor as an argument.
+pub(crate) fn number(fd: BorrowedFd<'_>) -> usize {
+    fd.as_raw_fd() as usize
 }
 
 /// The address of a value that the kernel reads.

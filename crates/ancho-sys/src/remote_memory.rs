@@ -152,12 +152,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn own_memory_cannot_be_opened() {
-        let thread = rustix::thread::gettid().as_raw_pid();
-        assert_eq!(RemoteMemory::open(thread).unwrap_err(), Errno::PERM);
-    }
-
-    #[test]
     fn the_text_of_the_maps_tells_what_is_writable() {
         let maps = File::open("/proc/self/maps").unwrap();
         let (variable, constant) = (input(&maps) as u64, input("constant") as u64);

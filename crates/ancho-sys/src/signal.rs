@@ -19,11 +19,8 @@ impl SignalSet {
 
     /// The set of `signals`.
     pub fn of(signals: &[Signal]) -> SignalSet {
-        SignalSet(
-            signals
-                .iter()
-                .fold(0, |set, signal| set | 1 << (signal.as_raw() - 1)),
-        )
+        let bits = signals.iter().map(|signal| 1 << (signal.as_raw() - 1));
+        SignalSet(bits.fold(0, |set, bit| set | bit))
     }
 
     /// Whether `signal` is in the set.
@@ -104,11 +101,12 @@ impl AsFd for SignalQueue {
 
 /// The signal with this number, real-time ones included, to send to another process.
 pub fn numbered(number: i32) -> Option<Signal> {
+    if !(1..=64).contains(&number) {
+        return None;
+    }
     // SAFETY: the number is a valid signal. The C library's reserved ones matter only when they
     // are sent to, or blocked in, this process.
-    (1..=64)
-        .contains(&number)
-        .then(|| unsafe { Signal::from_raw_unchecked(number) })
+    Some(unsafe { Signal::from_raw_unchecked(number) })
 }
 
 /// Sends `signal` to one thread of another process.
@@ -120,25 +118,29 @@ pub fn send_to_thread(process: i32, thread: i32, signal: Signal) -> Result<(), E
 
 /// Gives `signal` its default action, or has it ignored. Returns whether it was ignored before.
 pub fn set_ignored(signal: Signal, ignored: bool) -> Result<bool, Errno> {
-    // The kernel's `struct sigaction`, which begins with the handler.
-    let action = [
-        if ignored {
-            libc::SIG_IGN
-        } else {
-            libc::SIG_DFL
-        },
-        0,
-        0,
-        0,
-    ];
-    let mut before = [0usize; 4];
+    let handler = if ignored {
+        libc::SIG_IGN
+    } else {
+        libc::SIG_DFL
+    };
+    swap_action(signal, Some(&[handler, 0, 0, 0]))
+}
+
+/// Whether `signal` is ignored.
+fn is_ignored(signal: Signal) -> bool {
+    swap_action(signal, None) == Ok(true)
+}
+
+/// `rt_sigaction`, whose structure begins with the handler. Returns whether that was `SIG_IGN`.
+fn swap_action(signal: Signal, action: Option<&[usize; 4]>) -> Result<bool, Errno> {
+    let (signal, mut before) = (signal.as_raw() as usize, [0; 4]);
     let args = [
-        signal.as_raw() as usize,
-        input(&action),
+        signal,
+        action.map_or(0, input),
         output(&mut before),
         size_of::<u64>(),
     ];
-    // SAFETY: both arrays are as large as the structure, and no handler is installed.
+    // SAFETY: both arrays are as large as the structure, and no caller installs a handler.
     unsafe { raw::syscall(Sysno::rt_sigaction, args) }?;
     Ok(before[0] == libc::SIG_IGN)
 }
@@ -152,17 +154,17 @@ static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 static NOTE_PIPE_AT_START: extern "C" fn() = note_pipe;
 
 extern "C" fn note_pipe() {
-    PIPE_WAS_IGNORED.store(handler(Signal::PIPE) == Ok(libc::SIG_IGN), Relaxed);
+    PIPE_WAS_IGNORED.store(is_ignored(Signal::PIPE), Relaxed);
 }
 
 /// The signals that a program started from here should ignore: those that this process does, but
 /// `SIGPIPE` only if it did before Rust's runtime had it ignored.
 pub fn ignored_for_children() -> SignalSet {
-    let is_ignored = |signal: &Signal| match *signal {
+    let is_inherited = |signal: &Signal| match *signal {
         Signal::PIPE => PIPE_WAS_IGNORED.load(Relaxed),
-        signal => handler(signal) == Ok(libc::SIG_IGN),
+        signal => is_ignored(signal),
     };
-    let ignored: Vec<_> = (1..=64).filter_map(numbered).filter(is_ignored).collect();
+    let ignored: Vec<_> = (1..=64).filter_map(numbered).filter(is_inherited).collect();
     SignalSet::of(&ignored)
 }
 
@@ -175,26 +177,6 @@ pub fn reset_dispositions(ignored: SignalSet) -> Result<(), Errno> {
         }
     }
     Ok(())
-}
-
-/// The address of `signal`'s handler, `SIG_DFL` or `SIG_IGN`.
-pub(crate) fn handler(signal: Signal) -> Result<usize, Errno> {
-    let mut action = [0usize; 4];
-    let args = [
-        signal.as_raw() as usize,
-        0,
-        output(&mut action),
-        size_of::<u64>(),
-    ];
-    // SAFETY: the array is as large as the kernel's `struct sigaction`.
-    unsafe { raw::syscall(Sysno::rt_sigaction, args) }?;
-    Ok(action[0])
-}
-
-/// Whether `thread` is one of `process`'s, and could be sent a signal. None is sent.
-pub fn has_thread(process: i32, thread: i32) -> bool {
-    // SAFETY: the call passes no memory, and signal 0 has no effect.
-    unsafe { raw::syscall(Sysno::tgkill, [process as usize, thread as usize, 0]) }.is_ok()
 }
 
 /// Stops this process as `signal` would, until it is continued or `at_most` has passed.
@@ -220,22 +202,18 @@ pub fn continue_after(delay: Duration) -> Result<i32, Errno> {
     event.sigev_notify = libc::SIGEV_SIGNAL;
     event.sigev_signo = libc::SIGCONT;
     // It repeats, in case the first comes before the stop.
-    let (interval, first) = (
-        [1, 0],
-        [delay.as_secs(), u64::from(delay.subsec_nanos().max(1))],
-    );
+    let first = [delay.as_secs(), u64::from(delay.subsec_nanos().max(1))];
+    let times = [[1, 0], first];
     let mut timer = 0i32;
+    let args = [
+        libc::CLOCK_MONOTONIC as usize,
+        input(&event),
+        output(&mut timer),
+    ];
     // SAFETY: the calls read one `sigevent` and one `itimerspec`, and write one `int`.
     unsafe {
-        let clock = libc::CLOCK_MONOTONIC as usize;
-        raw::syscall(
-            Sysno::timer_create,
-            [clock, input(&event), output(&mut timer)],
-        )?;
-        raw::syscall(
-            Sysno::timer_settime,
-            [timer as usize, 0, input(&[interval, first])],
-        )?;
+        raw::syscall(Sysno::timer_create, args)?;
+        raw::syscall(Sysno::timer_settime, [timer as usize, 0, input(&times)])?;
     }
     Ok(timer)
 }

@@ -1,17 +1,20 @@
 //! Calls on sockets whose addresses and messages pass between the kernel and a sandbox as bytes.
 
-use std::io::IoSlice;
+use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix};
 
-use crate::raw::{self, input, output};
+use crate::raw::{self, input, number, output};
+use crate::seccomp::Filter;
 use crate::{Errno, Sysno};
 
 fn with_address(call: Sysno, socket: BorrowedFd<'_>, address: &[u8]) -> Result<(), Errno> {
-    let args = [socket.as_raw_fd() as usize, input(address), address.len()];
+    let args = [number(socket), input(address), address.len()];
     // SAFETY: `bind` and `connect`, the two callers, only read the address.
     unsafe { raw::syscall(call, args) }.map(drop)
 }
@@ -98,7 +101,7 @@ pub fn send(
     let [address, control] = [address, control].map(|bytes| ptr::from_ref(bytes).cast_mut());
     let header = message_header(address, &mut vector, control);
     let flags = (flags & !libc::MSG_ZEROCOPY) as usize;
-    let args = [socket.as_raw_fd() as usize, input(&header), flags];
+    let args = [number(socket), input(&header), flags];
     // SAFETY: the kernel only reads what `header` points to, and without `MSG_ZEROCOPY` keeps no
     // reference to it.
     unsafe { raw::syscall(Sysno::sendmsg, args) }
@@ -125,6 +128,26 @@ pub fn send_descriptors(
         Some(address) => rustix::net::sendmsg_addr(socket, address, &data, &mut control, flags),
         None => rustix::net::sendmsg(socket, &data, &mut control, flags),
     }
+}
+
+/// Receives at most one byte, and returns the descriptors that came with it, each with `FD_CLOEXEC`.
+pub fn receive_descriptors(socket: impl AsFd, flags: RecvFlags) -> Result<Vec<OwnedFd>, Errno> {
+    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut control = RecvAncillaryBuffer::new(&mut room);
+    let (mut byte, flags) = ([0], flags | RecvFlags::CMSG_CLOEXEC);
+    rustix::net::recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut byte)],
+        &mut control,
+        flags,
+    )?;
+    let mut descriptors = Vec::new();
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(fds) = message {
+            descriptors.extend(fds);
+        }
+    }
+    Ok(descriptors)
 }
 
 /// What [`receive`] got besides the data.
@@ -155,11 +178,7 @@ pub fn receive(
         iov_len: data.len(),
     };
     let mut header = message_header(&mut sender[..], &mut vector, &mut control[..]);
-    let args = [
-        socket.as_raw_fd() as usize,
-        output(&mut header),
-        flags as usize,
-    ];
+    let args = [number(socket), output(&mut header), flags as usize];
     // SAFETY: the kernel writes only to `header`, and to its three buffers as far as their lengths.
     let length = unsafe { raw::syscall(Sysno::recvmsg, args) }?;
     sender.truncate(header.msg_namelen as _);
@@ -181,28 +200,16 @@ unsafe fn set_option<T>(
     name: i32,
     value: &T,
 ) -> Result<(), Errno> {
-    let args = [
-        socket.as_raw_fd() as usize,
-        level as usize,
-        name as usize,
-        input(value),
-        size_of::<T>(),
-    ];
+    let (level, name) = (level as usize, name as usize);
+    let args = [number(socket), level, name, input(value), size_of::<T>()];
     // SAFETY: the caller vouches for the option.
     unsafe { raw::syscall(Sysno::setsockopt, args) }.map(drop)
 }
 
 /// Attaches a classic BPF program that can never be removed or replaced.
 pub fn lock_filter(socket: BorrowedFd<'_>, program: &[(u16, u8, u8, u32)]) -> Result<(), Errno> {
-    let instructions =
-        program
-            .iter()
-            .map(|&(code, jt, jf, k)| libc::sock_filter { code, jt, jf, k });
-    let mut instructions: Vec<_> = instructions.collect();
-    let program = libc::sock_fprog {
-        len: u16::try_from(instructions.len()).map_err(|_| Errno::INVAL)?,
-        filter: instructions.as_mut_ptr(),
-    };
+    let filter = Filter::from_instructions(program);
+    let program = filter.header()?;
     // SAFETY: the kernel copies `program` and the instructions that it counts, then an `int`.
     unsafe {
         set_option(socket, libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, &program)?;
@@ -214,15 +221,10 @@ pub fn lock_filter(socket: BorrowedFd<'_>, program: &[(u16, u8, u8, u32)]) -> Re
 /// than the one that it is addressed to. Nothing is sent.
 pub fn refuses_source_routes() -> bool {
     const LOOSE_ROUTE: [u8; 8] = [1, 131, 7, 4, 127, 0, 0, 1];
-    use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
-    socket_with(
-        AddressFamily::INET,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        None,
-    )
-    .is_ok_and(|socket| {
-        // SAFETY: the option is plain bytes, which the kernel copies.
-        unsafe { set_option(socket.as_fd(), libc::SOL_IP, libc::IP_OPTIONS, &LOOSE_ROUTE) }.is_err()
-    })
+    let (family, kind) = (AddressFamily::INET, SocketType::DGRAM);
+    let Ok(socket) = rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, None) else {
+        return false;
+    };
+    // SAFETY: the option is plain bytes, which the kernel copies.
+    unsafe { set_option(socket.as_fd(), libc::SOL_IP, libc::IP_OPTIONS, &LOOSE_ROUTE) }.is_err()
 }

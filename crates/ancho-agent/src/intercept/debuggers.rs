@@ -37,17 +37,6 @@ impl Tracer {
 }
 
 impl Interceptor {
-    /// Stops tracing a stopped thread. No thread leaves the tracer alive in any other way.
-    pub(super) fn hand_over(
-        &self,
-        threads: &mut Threads,
-        tracee: Tracee,
-        signal: i32,
-    ) -> Result<()> {
-        threads.remove(&tracee.thread());
-        tracee.detach(signal)
-    }
-
     /// Notes that a thread makes a new call, and traces it if nobody does or is about to.
     pub(super) fn take_back(&self, notification: &Notification) {
         let Notification { id, thread, .. } = *notification;

@@ -3,18 +3,16 @@
 //! A listener can add any descriptor but an `O_PATH` one. The rest travel through a socket, whose
 //! place they then take, so that they get the lowest free number.
 
-use std::io::{BufRead, BufReader, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io::{BufRead, BufReader};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::sync::Arc;
 
 use ancho_sys::file::AGENT_COMMAND;
 use ancho_sys::notify::Placement;
-use ancho_sys::socket::send_descriptors;
+use ancho_sys::socket::{receive_descriptors, send_descriptors};
 use ancho_sys::{Errno, Sysno, remote_memory};
 use rustix::fs::OFlags;
 use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketFlags, SocketType};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 
 use super::inject::Held;
@@ -189,18 +187,8 @@ impl Held {
             courier.kill();
         }
         sent?;
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        net::recvmsg(
-            ours,
-            &mut [IoSliceMut::new(&mut [])],
-            &mut control,
-            RecvFlags::CMSG_CLOEXEC,
-        )?;
-        match control.drain().next() {
-            Some(RecvAncillaryMessage::ScmRights(mut fds)) => fds.next().ok_or(Errno::BADF),
-            _ => Err(Errno::BADF),
-        }
+        let mut received = receive_descriptors(ours, RecvFlags::empty())?;
+        received.pop().ok_or(Errno::BADF)
     }
 
     /// Writes, below the stack, a `msghdr` with no data and the rights to one descriptor. Returns
@@ -209,25 +197,12 @@ impl Held {
         const HEADER: u64 = size_of::<libc::msghdr>() as u64;
         const CONTROL: u64 = size_of::<libc::cmsghdr>() as u64;
         const RIGHTS: u64 = libc::SOL_SOCKET as u64 | (libc::SCM_RIGHTS as u64) << 32;
-        let address = self
-            .registers
-            .stack_end()
-            .wrapping_sub(HEADER + CONTROL + 8)
-            & !15;
+        let below_stack = self.registers.stack_end();
+        let address = below_stack.wrapping_sub(HEADER + CONTROL + 8) & !15;
         let control = address.wrapping_add(HEADER);
-        let words = [
-            0,
-            0,
-            0,
-            0,
-            control,
-            CONTROL + 8,
-            0,
-            CONTROL + 4,
-            RIGHTS,
-            fd as u32 as u64,
-        ];
-        self.write(address, words.map(u64::to_ne_bytes).as_flattened())?;
+        let header = [0, 0, 0, 0, control, CONTROL + 8, 0].map(u64::to_ne_bytes);
+        let rights = [CONTROL + 4, RIGHTS, fd as u32 as u64].map(u64::to_ne_bytes);
+        self.write(address, [&header[..], &rights].concat().as_flattened())?;
         Ok((address, control + CONTROL))
     }
 }

@@ -16,7 +16,7 @@ use ancho_sys::{Errno, Sysno};
 
 use super::Interceptor;
 use super::restart::{LastCall, decode, encode, is_restart};
-use super::tracer::{Stopped, Thread, Threads, Tracer};
+use super::tracer::{Threads, Tracer};
 use crate::Result;
 
 /// The arguments of the `clone` that makes a courier: a thread with a descriptor table of its own.
@@ -28,21 +28,6 @@ const COURIER: [u64; 6] = {
 
 pub(super) fn is_courier(registers: &Registers) -> bool {
     registers.call() == (Sysno::clone.id().into(), COURIER)
-}
-
-/// A program for the caller to execute.
-pub(crate) enum Execution {
-    /// What the call itself names.
-    AsAsked,
-    /// The file `image`, with `prefix` in place of the zeroth argument unless it is empty.
-    Instead {
-        image: OwnedFd,
-        prefix: Vec<Vec<u8>>,
-        /// The caller's own arguments, as addresses, and its `argv` and `envp`.
-        arguments: Vec<u64>,
-        argv: u64,
-        envp: u64,
-    },
 }
 
 /// What a worker hears of the thread that it holds.
@@ -77,30 +62,6 @@ pub(super) struct Hold {
     must_stop_again: bool,
 }
 
-/// The worker's end of a [`Hold`].
-pub(super) struct Holder {
-    token: Arc<()>,
-    events: Receiver<Event>,
-}
-
-impl Thread {
-    pub(super) fn begin_hold(&mut self, is_stopped: bool) -> Holder {
-        let (token, (sender, events)) = (Arc::new(()), mpsc::channel());
-        self.hold = Some(Hold {
-            token: Arc::downgrade(&token),
-            events: sender,
-            goal: if is_stopped {
-                Goal::Reached
-            } else {
-                Goal::AnyStop
-            },
-            mask: None,
-            must_stop_again: false,
-        });
-        Holder { token, events }
-    }
-}
-
 impl Hold {
     /// Takes the thread from `stop` towards its goal.
     pub(super) fn advance(&mut self, tracee: Tracee, stop: Stop) -> Result<()> {
@@ -119,9 +80,8 @@ impl Hold {
                 self.goal = Goal::Exit;
             }
             (_, Stop::Clone) => {
-                _ = self
-                    .events
-                    .send(Event::Cloned(tracee.event_thread()?.thread()))
+                let child = tracee.event_thread()?.thread();
+                let _ = self.events.send(Event::Cloned(child));
             }
             (_, Stop::Seccomp | Stop::Interrupt | Stop::Group) => {}
             (_, Stop::Signal(libc::SIGSTOP)) => signal = libc::SIGSTOP,
@@ -184,47 +144,54 @@ pub(crate) struct Held {
     pub(super) thread: i32,
     /// The registers of the thread's own call.
     pub(super) registers: Registers,
-    holder: Holder,
+    token: Arc<()>,
+    events: Receiver<Event>,
     /// Whether it is still at the entry to that call, which can then be left to the kernel.
     is_at_entry: bool,
-    has_executed: bool,
+    pub(super) has_executed: bool,
     cloned: Option<i32>,
 }
 
 impl Held {
-    fn new(
-        interceptor: &Arc<Interceptor>,
-        thread: i32,
-        registers: Registers,
-        holder: Holder,
-    ) -> Held {
+    /// Holds `thread` from its next stop on. Only the tracer's thread may call this.
+    fn begin(interceptor: &Arc<Interceptor>, threads: &mut Threads, thread: i32) -> Held {
+        let (token, (sender, events)) = (Arc::new(()), mpsc::channel());
+        threads.entry(thread).or_default().hold = Some(Hold {
+            token: Arc::downgrade(&token),
+            events: sender,
+            goal: Goal::AnyStop,
+            mask: None,
+            must_stop_again: false,
+        });
         Held {
             interceptor: Arc::clone(interceptor),
             thread,
-            registers,
-            holder,
+            registers: Registers::default(),
+            token,
+            events,
             is_at_entry: false,
             has_executed: false,
             cloned: None,
         }
     }
 
-    pub(super) fn at_entry(interceptor: &Arc<Interceptor>, stopped: Stopped) -> Held {
-        Held {
-            is_at_entry: true,
-            ..Held::new(
-                interceptor,
-                stopped.thread,
-                stopped.registers,
-                stopped.holder,
-            )
-        }
+    /// Holds a thread that has stopped at the entry to a call, with these registers.
+    pub(super) fn at_entry(
+        interceptor: &Arc<Interceptor>,
+        threads: &mut Threads,
+        thread: i32,
+        registers: Registers,
+    ) -> Result<Held> {
+        let mut held = Held::begin(interceptor, threads, thread);
+        find_hold(threads, thread, &held.token)?.goal = Goal::Reached;
+        (held.registers, held.is_at_entry) = (registers, true);
+        Ok(held)
     }
 
     /// Answers notification `id`, and stops its caller as the call returns. If the caller has
     /// another tracer, this fails and leaves the notification unanswered.
     pub(crate) fn after_call(interceptor: &Arc<Interceptor>, id: u64, thread: i32) -> Result<Held> {
-        let holder = interceptor.tracer.run(move |interceptor, threads| {
+        let held = interceptor.tracer.run(move |interceptor, threads| {
             let tracee = Tracee::numbered(thread);
             if !interceptor.listener.is_waiting(id) {
                 return Err(Errno::SRCH);
@@ -234,16 +201,17 @@ impl Held {
                 tracee.interrupt()?;
             }
             interceptor.listener.answer(id, Err(Errno::NOSYS))?;
-            Ok(threads.entry(thread).or_default().begin_hold(false))
+            Ok(Held::begin(interceptor, threads, thread))
         })?;
-        Held::once_stopped(interceptor, thread, holder)
+        held.once_stopped()
     }
 
-    fn once_stopped(interceptor: &Arc<Interceptor>, thread: i32, holder: Holder) -> Result<Held> {
-        match holder.events.recv() {
-            Ok(Event::Stopped(registers)) => Ok(Held::new(interceptor, thread, *registers, holder)),
-            _ => Err(Errno::SRCH),
-        }
+    fn once_stopped(mut self) -> Result<Held> {
+        let Ok(Event::Stopped(registers)) = self.events.recv() else {
+            return Err(Errno::SRCH);
+        };
+        self.registers = *registers;
+        Ok(self)
     }
 
     /// Runs `act` on the tracer's thread, unless the held thread has ended.
@@ -251,18 +219,16 @@ impl Held {
         &self,
         act: impl FnOnce(Tracee, &mut Hold) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (thread, token) = (self.thread, Arc::clone(&self.holder.token));
+        let (thread, token) = (self.thread, Arc::clone(&self.token));
         let tracer = &self.interceptor.tracer;
         tracer.run(move |_, threads| {
-            act(
-                Tracee::numbered(thread),
-                find_hold(threads, thread, &token)?,
-            )
+            let hold = find_hold(threads, thread, &token)?;
+            act(Tracee::numbered(thread), hold)
         })
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        Arc::weak_count(&self.holder.token) == 0
+        Arc::weak_count(&self.token) == 0
     }
 
     pub(crate) fn confirm(&self) -> Result<()> {
@@ -299,12 +265,10 @@ impl Held {
         };
         let result = result.filter(|_| !self.has_executed);
         let registers = result.map(|result| own.returning(encode(result)));
-        let (number, token) = (self.thread, self.holder.token);
+        let (number, token) = (self.thread, self.token);
         let release = move |interceptor: &Interceptor, threads: &mut Threads| {
-            let (tracee, hold) = (
-                Tracee::numbered(number),
-                find_hold(threads, number, &token)?,
-            );
+            let tracee = Tracee::numbered(number);
+            let hold = find_hold(threads, number, &token)?;
             let (mask, must_stop_again) = (hold.mask, hold.must_stop_again);
             let thread = threads.entry(number).or_default();
             thread.hold = None;
@@ -335,7 +299,7 @@ impl Held {
         goal: Goal,
         answer: &mut dyn FnMut(u64),
     ) -> Result<Registers> {
-        let (thread, token) = (self.thread, Arc::clone(&self.holder.token));
+        let (thread, token) = (self.thread, Arc::clone(&self.token));
         self.interceptor.tracer.send(move |_, threads| {
             let tracee = Tracee::numbered(thread);
             let hold = find_hold(threads, thread, &token);
@@ -345,7 +309,7 @@ impl Held {
             }
         })?;
         loop {
-            match self.holder.events.recv().or(Err(Errno::SRCH))? {
+            match self.events.recv().or(Err(Errno::SRCH))? {
                 Event::Stopped(registers) => return Ok(*registers),
                 Event::Notified(id) => answer(id),
                 Event::Cloned(thread) => self.cloned = Some(thread),
@@ -374,10 +338,8 @@ impl Held {
         args[..N].copy_from_slice(&given);
         let registers = self.registers.repeating_as(call, args);
         loop {
-            let result = decode(
-                self.run(registers, Goal::EntryTo(call, args), answer)?
-                    .result(),
-            );
+            let stopped = self.run(registers, Goal::EntryTo(call, args), answer)?;
+            let result = decode(stopped.result());
             if self.has_executed {
                 return Ok(0);
             } else if !is_restart(result) {
@@ -399,21 +361,20 @@ impl Held {
     /// Has the thread make another, with a copy of its descriptor table, and holds that too.
     pub(super) fn make_courier(&mut self) -> Result<Held> {
         let cloned = self.call(Sysno::clone, COURIER);
-        let courier = self
-            .cloned
-            .take()
-            .ok_or(cloned.err().unwrap_or(Errno::NOSYS))?;
-        let (maker, token) = (self.thread, Arc::clone(&self.holder.token));
-        let holder = self.interceptor.tracer.run(move |_, threads| {
+        let Some(courier) = self.cloned.take() else {
+            return cloned.and(Err(Errno::NOSYS));
+        };
+        let (maker, token) = (self.thread, Arc::clone(&self.token));
+        let held = self.interceptor.tracer.run(move |interceptor, threads| {
             // While its maker is stopped the process lives, so the number is still the courier's.
             find_hold(threads, maker, &token)?;
             Tracee::numbered(maker).registers()?;
-            let holder = threads.entry(courier).or_default().begin_hold(false);
+            let held = Held::begin(interceptor, threads, courier);
             // This fails if the courier has yet to stop, and that stop is then reported.
-            let _ = find_hold(threads, courier, &holder.token)?.report(Tracee::numbered(courier));
-            Ok(holder)
+            let _ = find_hold(threads, courier, &held.token)?.report(Tracee::numbered(courier));
+            Ok(held)
         })?;
-        Held::once_stopped(&self.interceptor, courier, holder)
+        held.once_stopped()
     }
 
     /// Makes `directory` the thread's working directory.
@@ -422,80 +383,5 @@ impl Held {
         let entered = self.call(Sysno::fchdir, [number]);
         self.close(number);
         entered.map(drop)
-    }
-
-    /// Replaces the thread's image, and returns its process's number. The image has not yet run.
-    pub(crate) fn execute(
-        &mut self,
-        execution: Execution,
-        call: Sysno,
-        args: [u64; 6],
-    ) -> Result<i32> {
-        match execution {
-            Execution::AsAsked => self.call(call, args)?,
-            Execution::Instead {
-                image,
-                prefix,
-                arguments,
-                argv,
-                envp,
-            } => {
-                let image = self.give(image, true)?;
-                let executed = if prefix.is_empty() {
-                    self.execute_image(image, argv, envp)
-                } else {
-                    self.execute_interpreter(image, &prefix, &arguments, envp)
-                };
-                executed.inspect_err(|_| self.close(image))?
-            }
-        };
-        if !self.has_executed {
-            return Err(Errno::NOSYS);
-        }
-        Ok(self.thread)
-    }
-
-    fn execute_image(&mut self, image: u64, argv: u64, envp: u64) -> Result<u64> {
-        // The message starts with a zero, which serves as the empty path.
-        let (empty, _) = self.write_message(-1)?;
-        self.call(
-            Sysno::execveat,
-            [image, empty, argv, envp, libc::AT_EMPTY_PATH as u64],
-        )
-    }
-
-    /// Builds the longer `argv` in new pages: a stack such as Go's has no room for it.
-    fn execute_interpreter(
-        &mut self,
-        image: u64,
-        prefix: &[Vec<u8>],
-        arguments: &[u64],
-        envp: u64,
-    ) -> Result<u64> {
-        let kept = arguments.get(1..).unwrap_or_default();
-        let table = 8 * (prefix.len() + kept.len() + 1);
-        let size = (table + prefix.iter().map(|text| text.len() + 1).sum::<usize>()) as u64;
-        let (access, kind) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-        );
-        let argv = self.call(
-            Sysno::mmap,
-            [0, size, access as u64, kind as u64, u64::MAX, 0],
-        )?;
-        let (mut pointers, mut strings) = (Vec::new(), Vec::new());
-        for text in prefix {
-            pointers.push(argv.wrapping_add((table + strings.len()) as u64));
-            strings.extend(text.iter().chain(&[0]));
-        }
-        let pointers = pointers
-            .iter()
-            .chain(kept)
-            .chain(&[0])
-            .flat_map(|pointer| pointer.to_ne_bytes());
-        let block: Vec<u8> = pointers.chain(strings).collect();
-        self.write(argv, &block)
-            .and_then(|()| self.execute_image(image, argv, envp))
-            .inspect_err(|_| _ = self.call(Sysno::munmap, [argv, size]))
     }
 }

@@ -5,6 +5,7 @@
 
 mod debuggers;
 mod descriptors;
+mod execute;
 mod inject;
 mod restart;
 mod tracer;
@@ -18,7 +19,8 @@ use ancho_sys::Sysno;
 use ancho_sys::notify::Listener;
 
 pub(crate) use self::descriptors::take_by_pidfd;
-pub(crate) use self::inject::{Execution, Held};
+pub(crate) use self::execute::Execution;
+pub(crate) use self::inject::Held;
 pub(crate) use self::restart::{INTERRUPTED, RESTART_ALWAYS, ignored_signals};
 use self::restart::{LastCall, is_restart};
 use self::tracer::Tracer;

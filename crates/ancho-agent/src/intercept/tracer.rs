@@ -12,17 +12,16 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use ancho_sys::Errno;
 use ancho_sys::doorbell::Doorbell;
-use ancho_sys::ptrace::{self, Options, Registers, Stop, Tracee};
+use ancho_sys::ptrace::{self, Options, Stop, Tracee};
 
-use super::Interceptor;
-use super::inject::{Hold, Holder, is_courier};
+use super::inject::{Hold, is_courier};
 use super::restart::{LastCall, Retry};
-use crate::syscalls::Trapped;
+use super::{Held, Intercepted, Interceptor, Wait};
 use crate::{Result, lock};
 
 /// Every traced thread, by its number.
 pub(super) type Threads = BTreeMap<i32, Thread>;
-type Request = Box<dyn FnOnce(&Interceptor, &mut Threads) + Send>;
+type Request = Box<dyn FnOnce(&Arc<Interceptor>, &mut Threads) + Send>;
 
 #[derive(Default)]
 pub(super) struct Thread {
@@ -33,14 +32,6 @@ pub(super) struct Thread {
     is_in_group_stop: bool,
     pub(super) last_call: Option<LastCall>,
     pub(super) retry: Option<Retry>,
-}
-
-/// A thread that is stopped at the entry to a trapped call, on its way to a worker.
-pub(super) struct Stopped {
-    pub(super) thread: i32,
-    pub(super) trapped: Trapped,
-    pub(super) registers: Registers,
-    pub(super) holder: Holder,
 }
 
 #[derive(Default)]
@@ -56,7 +47,7 @@ pub(crate) struct Tracer {
 struct Running {
     doorbell: Doorbell,
     requests: Sender<Request>,
-    calls: Mutex<Receiver<Stopped>>,
+    calls: Mutex<Receiver<Intercepted>>,
     /// Whether calls are taken before any filter sees them. The kernel prefers a listener to a
     /// tracer, so one above ancho could otherwise let a trapped call through unseen.
     sees_every_call: bool,
@@ -90,7 +81,7 @@ impl Tracer {
     /// Runs `request` on the tracer's thread, and waits for its result.
     pub(super) fn run<T: Send + 'static>(
         &self,
-        request: impl FnOnce(&Interceptor, &mut Threads) -> Result<T> + Send + 'static,
+        request: impl FnOnce(&Arc<Interceptor>, &mut Threads) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (sender, result) = mpsc::sync_channel(1);
         self.send(move |interceptor, threads| _ = sender.send(request(interceptor, threads)))?;
@@ -100,7 +91,7 @@ impl Tracer {
     /// Has `request` run on the tracer's thread, after every earlier one.
     pub(super) fn send(
         &self,
-        request: impl FnOnce(&Interceptor, &mut Threads) + Send + 'static,
+        request: impl FnOnce(&Arc<Interceptor>, &mut Threads) + Send + 'static,
     ) -> Result<()> {
         let running = self.running.get().ok_or(Errno::PERM)?;
         running
@@ -128,7 +119,7 @@ impl Tracer {
     }
 
     /// Waits for a call that the filter has stopped for the tracer.
-    pub(super) fn next_call(&self) -> Result<Stopped> {
+    pub(super) fn next_call(&self) -> Result<Intercepted> {
         let running = self.running.get().ok_or(Errno::SRCH)?;
         lock(&running.calls).recv().or(Err(Errno::SRCH))
     }
@@ -192,7 +183,12 @@ impl Interceptor {
         Ok(())
     }
 
-    fn trace(&self, doorbell: Tracee, requests: &Receiver<Request>, calls: &Sender<Stopped>) {
+    fn trace(
+        self: &Arc<Self>,
+        doorbell: Tracee,
+        requests: &Receiver<Request>,
+        calls: &Sender<Intercepted>,
+    ) {
         while let Ok((tracee, stop)) = ptrace::wait() {
             let mut threads = self.tracer.threads();
             if tracee != doorbell {
@@ -216,11 +212,11 @@ impl Interceptor {
     }
 
     fn handle_stop(
-        &self,
+        self: &Arc<Self>,
         threads: &mut Threads,
         tracee: Tracee,
         stop: Stop,
-        calls: &Sender<Stopped>,
+        calls: &Sender<Intercepted>,
     ) -> Result<()> {
         let number = tracee.thread();
         match stop {
@@ -258,13 +254,14 @@ impl Interceptor {
         if thread.undo_interruption(&self.table, tracee, stop)? {
             return tracee.resume(true, 0);
         }
-        let signal = if let Stop::Signal(signal) = stop {
-            signal
-        } else {
-            0
+        let signal = match stop {
+            Stop::Signal(signal) => signal,
+            _ => 0,
         };
+        // No thread leaves the tracer alive in any other way.
         if thread.is_wanted {
-            return self.hand_over(threads, tracee, signal);
+            threads.remove(&number);
+            return tracee.detach(signal);
         }
         let sees_every_call = self.tracer.sees_every_call();
         let is_call = match stop {
@@ -277,12 +274,13 @@ impl Interceptor {
             let registers = tracee.registers()?;
             let (call, args) = registers.call();
             if let Some(trapped) = self.table.trapped(call as i32, &args) {
-                let holder = thread.begin_hold(true);
-                let stopped = Stopped {
+                let held = Held::at_entry(self, threads, number, registers)?;
+                let stopped = Intercepted {
+                    interceptor: Arc::clone(self),
                     thread: number,
                     trapped,
-                    registers,
-                    holder,
+                    args,
+                    wait: Wait::Held(Box::new(held)),
                 };
                 return calls.send(stopped).or(Err(Errno::SRCH));
             } else if stop == Stop::Seccomp {

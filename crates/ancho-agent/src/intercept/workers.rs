@@ -11,7 +11,7 @@ use ancho_sys::Errno;
 use ancho_sys::notify::Notification;
 use rustix::event::{PollFd, PollFlags};
 
-use super::{Held, Intercepted, Interceptor, Wait};
+use super::{Intercepted, Interceptor, Wait};
 use crate::{Result, lock};
 
 /// Each blocked call takes a thread. Past this many, the sandbox waits for its own calls.
@@ -90,14 +90,7 @@ impl Interceptor {
     /// Waits for a call and serves it. An error means that the sandbox has ended.
     fn serve_next(self: &Arc<Interceptor>, server: &Server) -> Result<()> {
         let call = if self.table.is_traced() {
-            let stopped = self.take_turn(server, || self.tracer.next_call())?;
-            Some(Intercepted {
-                interceptor: Arc::clone(self),
-                thread: stopped.thread,
-                trapped: stopped.trapped,
-                args: stopped.registers.args(),
-                wait: Wait::Held(Box::new(Held::at_entry(self, stopped))),
-            })
+            Some(self.take_turn(server, || self.tracer.next_call())?)
         } else {
             self.call_of(&self.take_turn(server, || self.receive())?)
         };

@@ -15,6 +15,13 @@ const NO_CALL: u64 = u64::MAX;
 #[derive(Clone, Copy)]
 pub struct Registers(pub(crate) libc::user_regs_struct);
 
+impl Default for Registers {
+    fn default() -> Registers {
+        // SAFETY: the structure holds only integers.
+        Registers(unsafe { std::mem::zeroed() })
+    }
+}
+
 impl Registers {
     /// The number and arguments of the call that the thread is entering or leaving.
     pub fn call(&self) -> (i64, [u64; 6]) {

@@ -2,7 +2,7 @@
 
 mod compile;
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{FromRawFd, OwnedFd};
 
 use crate::raw::{self, input};
 use crate::{Errno, Sysno};
@@ -143,11 +143,7 @@ impl Filter {
 
     /// Installs the filter, setting `no_new_privs` first. Does not allocate.
     pub fn install(&self, threads: Threads) -> Result<(), Errno> {
-        // SAFETY: `with_arguments` passes a valid program, and the kernel copies it.
-        self.with_arguments(threads, 0, |args| unsafe {
-            raw::syscall(Sysno::seccomp, args)
-        })
-        .map(drop)
+        self.install_with(threads, 0).map(drop)
     }
 
     /// Installs the filter and returns its listener. Once the listener has received a call, only
@@ -155,27 +151,26 @@ impl Filter {
     pub fn install_with_listener(&self, threads: Threads) -> Result<OwnedFd, Errno> {
         let flags =
             libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-        // SAFETY: as in `install`; with `NEW_LISTENER` the result is a new descriptor.
-        self.with_arguments(threads, flags, |args| unsafe {
-            raw::descriptor(Sysno::seccomp, args)
-        })
+        let listener = self.install_with(threads, flags)?;
+        // SAFETY: with `NEW_LISTENER` the result is a new descriptor, which nothing else owns.
+        Ok(unsafe { OwnedFd::from_raw_fd(listener as i32) })
     }
 
-    fn with_arguments<T>(
-        &self,
-        threads: Threads,
-        mut flags: libc::c_ulong,
-        call: impl FnOnce([usize; 3]) -> Result<T, Errno>,
-    ) -> Result<T, Errno> {
+    fn install_with(&self, threads: Threads, mut flags: libc::c_ulong) -> Result<usize, Errno> {
         rustix::thread::set_no_new_privs(true)?;
         if threads == Threads::All {
             flags |= libc::SECCOMP_FILTER_FLAG_TSYNC | libc::SECCOMP_FILTER_FLAG_TSYNC_ESRCH;
         }
-        let program = libc::sock_fprog {
+        let (mode, header) = (libc::SECCOMP_SET_MODE_FILTER as usize, self.header()?);
+        // SAFETY: the kernel copies `header` and the instructions that it counts.
+        unsafe { raw::syscall(Sysno::seccomp, [mode, flags as usize, input(&header)]) }
+    }
+
+    /// A `struct sock_fprog` that points into this filter.
+    pub(crate) fn header(&self) -> Result<libc::sock_fprog, Errno> {
+        Ok(libc::sock_fprog {
             len: u16::try_from(self.program.len()).map_err(|_| Errno::TOOBIG)?,
             filter: self.program.as_ptr().cast_mut(),
-        };
-        let mode = libc::SECCOMP_SET_MODE_FILTER as usize;
-        call([mode, flags as usize, input(&program)])
+        })
     }
 }
