@@ -62,6 +62,38 @@ fn a_process_is_attached_to_and_then_taken_back(t: &Scene) {
     }
 }
 
+/// Executes `./program` in a child that is in the state that the argument names.
+const EXECUTE_IN_STATE: &str = "
+import ctypes, os, signal, sys
+SYS_CLONE, CLONE_UNTRACED, TRACEME, DETACH, SET_DUMPABLE = 56, 0x800000, 0, 17, 4
+libc, state = ctypes.PyDLL(None), sys.argv[1]
+flags = CLONE_UNTRACED if state == 'untraced' else 0
+child = libc.syscall(SYS_CLONE, flags | signal.SIGCHLD, 0, 0, 0, 0)
+if child == 0:
+    if state == 'debugged': libc.ptrace(TRACEME, 0, 0, 0)
+    if state == 'undumpable': libc.prctl(SET_DUMPABLE, 0)
+    try: os.execv('./program', ['program'])
+    finally: os._exit(1)
+while os.WIFSTOPPED(os.waitpid(child, 0)[1]): libc.ptrace(DETACH, child, 0, 0)";
+
+// Only the check of the new image sees the loader, and that check needs the agent's tracer.
+#[apply(with_a_listener)]
+fn a_denied_loader_does_not_run_in_a_process_that_has_left_the_tracer(t: &Scene) {
+    let source = "#include <stdio.h>\nint main(void) { puts(\"ran\"); }";
+    let program = compile_with("own_loader", source, &["-Wl,--dynamic-linker=./loader"]);
+    t.put_program("program", std::fs::read(program).unwrap());
+    let loader = std::fs::read("/lib64/ld-linux-x86-64.so.2").unwrap();
+    t.put_program("loader", loader);
+    for state in ["plain", "untraced", "debugged", "undumpable"] {
+        let printed = |flags: &str| {
+            let command = t.run(&format!("-w $W {flags} -- python3 -c"));
+            command.arg(EXECUTE_IN_STATE).arg(state).succeeds()
+        };
+        assert_eq!(printed(""), "ran\n", "{state}");
+        assert_eq!(printed("--deny loader"), "", "{state}");
+    }
+}
+
 #[apply(with_a_listener)]
 fn leak_sanitizer_finds_a_leak(t: &Scene) {
     let source = "#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>
