@@ -12,7 +12,7 @@
 //! ```
 //!
 //! Any thread may launch, and the sandbox outlives that thread. It does not outlive the process.
-//! The agent runs on threads of this process and traces a sandbox for a moment now and then, so
+//! The agent runs on threads of this process and traces each sandbox with ptrace, so
 //! the process must not wait for arbitrary children, as `waitpid(-1)` does.
 //!
 //! Each sandbox is kept by a process of its own. To start that, a program that has threads or is

@@ -34,10 +34,11 @@ impl Doorbell {
         // Whatever traces this process must not inherit the child.
         let flags = libc::CLONE_VM | libc::CLONE_FILES | libc::CLONE_PIDFD | libc::CLONE_UNTRACED;
         let mut pidfd: c_int = -1;
+        let parent = std::ptr::without_provenance_mut(std::process::id() as usize);
         let mask = swap_signal_mask(u64::MAX);
         // SAFETY: the child touches no memory but its stack, which `drop` frees only after its end.
         // It runs no handler, since every signal is blocked. The kernel writes one `int`.
-        let child = unsafe { libc::clone(sleep, top, flags, std::ptr::null_mut(), &raw mut pidfd) };
+        let child = unsafe { libc::clone(sleep, top, flags, parent, &raw mut pidfd) };
         swap_signal_mask(mask);
         if child < 0 {
             return Err(Errno::AGAIN);
@@ -88,13 +89,15 @@ fn swap_signal_mask(mask: u64) -> u64 {
 }
 
 /// The child. It shares its parent's thread-local storage, so it makes raw calls only.
-extern "C" fn sleep(_: *mut c_void) -> c_int {
+extern "C" fn sleep(parent: *mut c_void) -> c_int {
     let death_signal = [libc::PR_SET_PDEATHSIG as usize, libc::SIGKILL as usize];
     // SAFETY: the calls pass no memory.
     unsafe {
         let _ = raw::syscall(Sysno::prctl, death_signal);
-        loop {
+        // If the parent has died already, nothing else would close the descriptors that they share.
+        while raw::syscall(Sysno::getppid, []) == Ok(parent.addr()) {
             let _ = raw::syscall(Sysno::ppoll, []);
         }
     }
+    0
 }
