@@ -84,8 +84,8 @@ impl Launch {
         if !command.audience.is_empty() {
             hooks.push(command.audience.hooks(&program.requests, &plan));
         }
-        let maps = &program.requests.maps;
-        let network = network::setup(&command.policy.network, kernel, maps, traps, &hooks)?;
+        let requests = &program.requests;
+        let network = network::setup(&command.policy.network, kernel, requests, traps, &hooks)?;
         let (outer, mut nest) = (command.nested.as_ref(), None);
         if traps.contains(Traps::NESTING) {
             let (policy, audience) = (&command.policy, command.audience.clone());

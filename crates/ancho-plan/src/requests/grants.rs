@@ -105,6 +105,18 @@ impl Requests {
         Ok(())
     }
 
+    /// Grants the Unix socket at `path`. Its name is read-only, so that no other can be put there.
+    pub(super) fn add_socket(&mut self, path: &Path, resolver: &mut Resolver) -> Result<(), Error> {
+        let grant = Grant::read(path);
+        let found = self.find_granted(&grant, resolver)?;
+        let Some(socket) = found.filter(|found| found.kind == Some(FileType::Socket)) else {
+            let message = format!("cannot grant unix:{}: it is not a socket", shown(path));
+            return Err(Error::refused(message).with_help("name the socket itself, not its folder"));
+        };
+        self.sockets.push(socket.path);
+        self.add_grant(&grant, resolver)
+    }
+
     /// Where `grant` leads. `None` if it is optional and nothing is there.
     fn find_granted(
         &self,

@@ -94,6 +94,8 @@ pub struct Requests {
     pub by_path: BTreeMap<PathBuf, Request>,
     /// What is never opened or changed.
     pub denials: Vec<Pattern>,
+    /// The granted Unix sockets, by their paths with no symbolic link in them.
+    pub sockets: Vec<PathBuf>,
     /// The policy's maps, resolved.
     pub maps: Vec<Map>,
     /// Paths that show others, under whose names the denials hold too: the maps, with those of any
@@ -141,7 +143,7 @@ impl Requests {
         }
         for target in &policy.network.connect {
             if let Target::Unix(path) = target {
-                requests.add_grant(&Grant::read(path), resolver)?;
+                requests.add_socket(path, resolver)?;
             }
         }
         // A map is read-only unless it has a grant of its own.

@@ -41,6 +41,18 @@ fn only_the_granted_stream_socket_answers(t: &Scene) {
     assert_eq!(servers.map(|server| server.count()), [2, 1, 1]);
 }
 
+#[apply(each_engine)]
+fn a_socket_is_granted_through_a_link_in_a_mapped_folder(t: &Scene) {
+    let servers = ["$O/app-1", "$O/other"].map(|path| unix_server(t, path));
+    std::os::unix::fs::symlink("app-1", t.path("$O/app")).unwrap();
+    let script = "for name in 'app', 'app-1', 'other': attempt(fetch, '$O/' + name)";
+    assert_eq!(outside(t, script).succeeds(), "hello hello hello ");
+    let flags = "--map /run/mapped=$O --connect unix:/run/mapped/app";
+    let mapped = inside(t, flags, &script.replace("$O", "/run/mapped"));
+    assert_eq!(mapped.succeeds(), "hello hello EACCES ");
+    assert_eq!(servers.map(|server| server.count()), [4, 1]);
+}
+
 #[apply(each_engine_and_lean)]
 fn only_the_granted_datagram_socket_receives(t: &Scene) {
     let [granted, other] = ["$O/granted", "$O/other"].map(|path| {
