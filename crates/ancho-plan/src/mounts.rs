@@ -245,7 +245,16 @@ impl Rounds {
             // traced from inside, and so is hidden.
             Source::Proc => {
                 let flags = MountFlags::NODEV | MountFlags::NOEXEC | MountFlags::RDONLY;
-                create(c"proc", c"hidepid=ptraceable", flags)
+                self.late
+                    .push(create(c"proc", c"hidepid=ptraceable", flags));
+                // `/proc/fs` names the devices and servers that the host has mounted.
+                Step::Create {
+                    kind: c"tmpfs".into(),
+                    options: c"mode=555".into(),
+                    flags: (flags | MountFlags::NOSUID).bits(),
+                    target: relative(&item.path.join("fs"))?,
+                    access: landlock::access(item.reach).bits(),
+                }
             }
             Source::Scaffold | Source::Link(_) | Source::Copy(_) => return Ok(()),
         };

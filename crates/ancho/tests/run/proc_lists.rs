@@ -100,3 +100,12 @@ print(open('/proc/locks').read())";
     assert!(inside.contains(&mark("own")), "{inside}");
     assert!(!inside.contains(&mark("$O/locked")), "{inside}");
 }
+
+#[apply(each_engine)]
+fn the_hosts_mounted_devices_are_not_named(t: &Scene) {
+    let script = "find /proc/fs -mindepth 2 2>/dev/null; true";
+    if t.sh(script).succeeds().is_empty() {
+        ancho_testkit::skip!("needs a file system that names its devices in /proc/fs");
+    }
+    assert_eq!(t.run_sh("", script).succeeds(), "");
+}
