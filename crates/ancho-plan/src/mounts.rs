@@ -8,6 +8,7 @@ use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 
 use ancho_policy::Rights;
+use rustix::fs::FileType;
 use rustix::mount::{MountAttrFlags, MountFlags};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,10 @@ use crate::host::{Descriptor, HostFacts};
 use crate::layout::{EnforcedBy, Item, Layout, Placement};
 use crate::requests::Source;
 use crate::text::c_string;
-use crate::{Error, landlock};
+use crate::{Error, Resolver, landlock};
+
+/// What a fresh `/proc` still says of the host: its mounted devices, keys and System V objects.
+const HOSTS_IN_PROC: [&str; 3] = ["/proc/fs", "/proc/keys", "/proc/sysvipc"];
 
 /// A mount namespace that holds only what is granted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,12 +91,19 @@ impl View {
         layout: &Layout,
         facts: &HostFacts,
         outside: Option<&Path>,
+        resolver: &mut Resolver,
     ) -> Result<View, Error> {
         let mut view = View {
             steps: mount_steps(layout)?,
             reopened: Vec::new(),
             guarded: Vec::new(),
         };
+        let proc = layout.holder_of(Path::new("/proc"));
+        if proc.is_some_and(|it| it.enforced_by == EnforcedBy::Kernel) {
+            for path in HOSTS_IN_PROC {
+                view.steps.extend(cover(Path::new(path), resolver)?);
+            }
+        }
         let allow = |target, rights| Step::Allow {
             target,
             access: landlock::access(rights).bits(),
@@ -123,6 +134,26 @@ impl View {
         }
         Ok(view)
     }
+}
+
+/// The step that makes a file or directory of `/proc` empty, if this kernel has it.
+fn cover(path: &Path, resolver: &mut Resolver) -> Result<Option<Step>, Error> {
+    let target = relative(path)?;
+    Ok(match resolver.kind(path) {
+        None => None,
+        Some(FileType::Directory) => Some(Step::Create {
+            kind: c"tmpfs".into(),
+            options: c"mode=555".into(),
+            flags: MountFlags::RDONLY.bits(),
+            target,
+            access: 0,
+        }),
+        Some(_) => Some(Step::Attach {
+            source: c"/dev/null".into(),
+            target,
+            attributes: MountAttrFlags::MOUNT_ATTR_RDONLY.bits(),
+        }),
+    })
 }
 
 /// Where the view has the device behind `descriptor` on a read-only mount.
@@ -245,16 +276,7 @@ impl Rounds {
             // traced from inside, and so is hidden.
             Source::Proc => {
                 let flags = MountFlags::NODEV | MountFlags::NOEXEC | MountFlags::RDONLY;
-                self.late
-                    .push(create(c"proc", c"hidepid=ptraceable", flags));
-                // `/proc/fs` names the devices and servers that the host has mounted.
-                Step::Create {
-                    kind: c"tmpfs".into(),
-                    options: c"mode=555".into(),
-                    flags: (flags | MountFlags::NOSUID).bits(),
-                    target: relative(&item.path.join("fs"))?,
-                    access: landlock::access(item.reach).bits(),
-                }
+                create(c"proc", c"hidepid=ptraceable", flags)
             }
             Source::Scaffold | Source::Link(_) | Source::Copy(_) => return Ok(()),
         };

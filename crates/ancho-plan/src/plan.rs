@@ -89,10 +89,13 @@ impl Plan {
         let (view, directory) = if !in_view {
             (None, directory_on_host(run, &layout, resolver))
         } else if is_agents(run.directory) {
-            (Some(View::new(&layout, facts, Some(run.directory))?), None)
+            (
+                Some(View::new(&layout, facts, Some(run.directory), resolver)?),
+                None,
+            )
         } else {
             (
-                Some(View::new(&layout, facts, None)?),
+                Some(View::new(&layout, facts, None, resolver)?),
                 Some(run.directory.to_owned()),
             )
         };

@@ -47,7 +47,7 @@ bitflags::bitflags! {
         /// `fstat`: a view's user namespace would hide a file's group.
         const OWNERS = 1 << 17;
         /// `sysinfo`: the sandbox has less memory than the machine.
-        const MEMORY = 1 << 28;
+        const MEMORY = 1 << 20;
         /// TCP and UDP sockets.
         const INTERNET = 1 << 24;
         /// Unix sockets that may reach an abstract name outside, and so are made by the agent.

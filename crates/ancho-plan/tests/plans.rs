@@ -27,6 +27,8 @@ const FILES: &str = "
 /dev/null
 /dev/ptmx
 /dev/pts/3
+/proc/fs/
+/proc/keys
 /tmp/other.toml
 /srv/shared/
 /srv/team/.git/
@@ -290,4 +292,11 @@ fn a_link_is_not_trusted_for_any_grant_that_can_lose_its_name() {
 fn no_core_dump_lands_in_a_git_folder_that_is_entered_past_its_mount() {
     assert!(view(&granting([Grant::write("/srv/team")])).forbids_core_dumps);
     assert!(!view(&granting([Grant::write(".")])).forbids_core_dumps);
+}
+
+#[test]
+fn no_two_traps_share_a_bit() {
+    let flags = <Traps as bitflags::Flags>::FLAGS.iter();
+    let single = flags.filter(|flag| flag.value().bits().is_power_of_two());
+    assert_eq!(single.count() as u32, Traps::all().bits().count_ones());
 }

@@ -15,7 +15,7 @@ const INTRODUCTION: &str = "\
 <!-- `make generate` writes this page from the definition that ancho parses its arguments with. -->
 
 Flags that name paths, hosts or variables can be repeated. The most specific grant decides
-(`-w . -r .git/hooks`), and a deny always wins. Every flag of `ancho run` is also a key of a
+(`-w . -r ci`), and a deny always wins. Every flag of `ancho run` is also a key of a
 [policy file](policies.md). ancho's own words go to standard error.
 
 | Exit status of `ancho run` | Meaning |

@@ -109,3 +109,27 @@ fn the_hosts_mounted_devices_are_not_named(t: &Scene) {
     }
     assert_eq!(t.run_sh("", script).succeeds(), "");
 }
+
+#[apply(each_engine)]
+fn the_hosts_keys_and_shared_memory_are_not_listed(t: &Scene) {
+    // Both go with the process: the key is in its own keyring, and the segment is marked for removal.
+    let holder = "
+import ctypes, subprocess, sys
+libc = ctypes.CDLL(None)
+ADD_KEY, PROCESS_KEYRING, IPC_RMID = 248, -2, 0
+libc.syscall(ADD_KEY, b'user', b'a-key-of-this-test', b'x', 1, ctypes.c_long(PROCESS_KEYRING))
+segment = libc.shmget(0, 987654, 0o600)
+libc.shmat(segment, None, 0)
+libc.shmctl(segment, IPC_RMID, None)
+subprocess.run(sys.argv[1:])";
+    t.put("hold.py", holder);
+    let list = "cat /proc/keys /proc/sysvipc/shm /proc/version";
+    let outside = t.sh(&format!("python3 hold.py {list}")).succeeds();
+    let marks = ["a-key-of-this-test", " 987654 "];
+    if !marks.iter().any(|mark| outside.contains(mark)) {
+        ancho_testkit::skip!("needs keyrings or System V IPC");
+    }
+    let inside = t.sh(&format!("python3 hold.py $RUN -- {list}")).succeeds();
+    assert!(inside.contains("Linux version"), "{inside}");
+    assert!(!marks.iter().any(|mark| inside.contains(mark)), "{inside}");
+}
