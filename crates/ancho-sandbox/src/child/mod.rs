@@ -85,15 +85,15 @@ impl Child {
         Ok(report)
     }
 
-    /// Lets a program that is held execute, and the sandbox be inspected.
+    /// Lets the sandbox be inspected, and then the program that is held execute.
     pub(crate) fn release(&mut self) {
-        self.keeper.release();
         if let Some(origin) = self.origin.take() {
             let keeper = self.keeper.pid().as_raw_pid();
             let scratch = self.scratch.as_ref().map(Scratch::path);
             let record = origin.publish(keeper, self.engine, self.agent.setup(), scratch);
             self._record = record.ok();
         }
+        self.keeper.release();
     }
 
     /// Waits until the program has ended, and with it every process that it started.
