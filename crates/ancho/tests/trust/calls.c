@@ -339,10 +339,9 @@ static void play(const char *top, int seed, int steps) {
     for (int step = 0; step < steps; step++) {
         int chosen = below(COUNT(calls));
         printf("%d.%d %s", seed, step, calls[chosen].name);
-        if (is_stormy) {
-            signals_left = 4;
+        /* A timer that is still running is left alone. Steps that are quicker than it would put it off for ever. */
+        if (is_stormy && __atomic_exchange_n(&signals_left, 4, __ATOMIC_SEQ_CST) <= 0)
             set_timer();
-        }
         calls[chosen].make();
         if (saved_files && step % 4 == 0)
             read_saved_files();
