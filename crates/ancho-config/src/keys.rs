@@ -2,7 +2,9 @@
 //!
 //! To add a key, add a row, describe it in `docs/policies.md`, and run `make generate`.
 
-use ancho_policy::Rights;
+use std::convert::identity;
+
+use ancho_policy::{Pattern, Rights};
 
 use crate::entry::Entry;
 use crate::layers::Draft;
@@ -90,7 +92,10 @@ pub(crate) const KEYS: &[Key] = &[
         apply: values::grant },
     Key { name: "deny", tables: &[Table::Top, Table::Optional, Table::When], shape: TEXTS,
         about: "Never open or change what matches these paths and globs",
-        apply: values::deny },
+        apply: |draft, entry| values::deny(draft, entry, identity) },
+    Key { name: "mask", tables: &[Table::Top, Table::Optional, Table::When], shape: TEXTS,
+        about: "Like deny, but a matching file reads as empty",
+        apply: |draft, entry| values::deny(draft, entry, Pattern::masking) },
     Key { name: "map", tables: OPTIONAL, shape: TEXTS,
         about: "Show OUTSIDE at the path INSIDE, as INSIDE=OUTSIDE",
         apply: values::map },

@@ -118,7 +118,8 @@ pub(crate) fn grant(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     give(draft, entry, path, privileges)
 }
 
-pub(crate) fn deny(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+/// Adds a pattern, which `kind` leaves a plain denial or makes a mask.
+pub(crate) fn deny(draft: &mut Draft, entry: &Entry<'_>, kind: fn(Pattern) -> Pattern) -> Applied {
     let Some(text) = entry.expand(entry.text()?)? else {
         return Ok(());
     };
@@ -126,7 +127,7 @@ pub(crate) fn deny(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
         LoadError::new(error).with_help("write a path, or a glob such as \"**/*.pem\"")
     })?;
     entry.source.count(&pattern)?;
-    push(&mut draft.loaded.policy.denials, pattern)
+    push(&mut draft.loaded.policy.denials, kind(pattern))
 }
 
 pub(crate) fn map(draft: &mut Draft, entry: &Entry<'_>) -> Applied {

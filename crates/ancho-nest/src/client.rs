@@ -125,7 +125,7 @@ impl Program<'_> {
         NestRequest {
             paths,
             denials: denials
-                .map(|it| (it.prefix().into(), it.wildcards().into()))
+                .map(|it| (it.prefix().into(), it.wildcards().into(), it.is_mask()))
                 .collect(),
             directory: self.directory.into(),
             program: self.path.into(),

@@ -109,12 +109,15 @@ impl<'a> Intersection<'a> {
         for (start, outside) in &self.sources {
             self.add_tree(&mut requests, start, outside)?;
         }
-        for (prefix, wildcards) in &asked.denials {
-            let pattern = if wildcards.is_empty() {
+        for (prefix, wildcards, is_mask) in &asked.denials {
+            let mut pattern = if wildcards.is_empty() {
                 Pattern::literal(prefix)
             } else {
                 Pattern::parse(wildcards, Path::new("/")).map_err(malformed)?
             };
+            if *is_mask {
+                pattern = pattern.masking();
+            }
             requests.denials.push(pattern.with_prefix(prefix.into()));
         }
         // The outer agent's scaffolds are its alone to change.

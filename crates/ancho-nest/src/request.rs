@@ -24,8 +24,8 @@ const MOST_WILDCARDS: usize = 1 << 16;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct NestRequest {
     pub(crate) paths: Vec<(OsString, Wanted)>,
-    /// Each denial's prefix, and its wildcards.
-    pub(crate) denials: Vec<(OsString, OsString)>,
+    /// Each denial's prefix, its wildcards, and whether it is a mask.
+    pub(crate) denials: Vec<(OsString, OsString, bool)>,
     pub(crate) directory: OsString,
     pub(crate) program: OsString,
     pub(crate) arguments: Vec<OsString>,
@@ -81,11 +81,11 @@ impl NestRequest {
         {
             texts.extend([path, other]);
         }
-        for (prefix, wildcards) in &self.denials {
+        for (prefix, wildcards, _) in &self.denials {
             texts.extend([prefix, wildcards]);
         }
         let depths = texts.iter().map(|it| Path::new(it).components().count());
-        let wildcards = self.denials.iter().map(|(_, wildcards)| wildcards.len());
+        let wildcards = self.denials.iter().map(|(_, wildcards, _)| wildcards.len());
         if wildcards.sum::<usize>() > MOST_WILDCARDS
             || texts.iter().any(|it| it.len() >= libc::PATH_MAX as usize)
             || depths.clone().any(|depth| depth > DEEPEST_PATH)

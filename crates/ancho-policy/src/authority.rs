@@ -13,6 +13,8 @@ use crate::{Grant, Pattern, Privileges, Rights};
 pub struct Authority {
     root: Node,
     denials: Vec<Vec<Segment>>,
+    /// Whether each denial is a mask.
+    masks: Vec<bool>,
 }
 
 /// A path that is granted, or that leads to a grant.
@@ -37,6 +39,8 @@ pub struct Place<'a> {
     held: Vec<Privileges>,
     progress: Vec<Progress>,
     denied: bool,
+    /// Whether the denials that cover this path are all masks.
+    only_masks: bool,
 }
 
 /// The names in `path`, without `/`, `.` and `..`.
@@ -60,15 +64,17 @@ impl Authority {
     /// Adds a denial, which wins over every grant.
     pub fn deny(&mut self, pattern: &Pattern) {
         self.denials.push(pattern.segments());
+        self.masks.push(pattern.is_mask());
     }
 
     /// Says that `inside` shows what is at `outside`, so that the denials added so far hold under
     /// both names.
     pub fn alias(&mut self, inside: &Path, outside: &Path) {
-        let Place {
-            progress, denied, ..
-        } = self.at(outside);
-        if denied {
+        let place = self.at(outside);
+        let (is_denied, is_masked, progress) = (place.denied, place.is_masked(), place.progress);
+        if is_masked {
+            self.deny(&Pattern::literal(inside).masking());
+        } else if is_denied {
             self.deny(&Pattern::literal(inside));
         }
         self.node(inside).aliased = progress;
@@ -102,6 +108,7 @@ impl Authority {
             held: self.root.granted.clone(),
             progress: Vec::new(),
             denied: false,
+            only_masks: true,
         };
         for denial in 0..self.denials.len() {
             place.advance((denial, 0));
@@ -163,6 +170,7 @@ impl Place<'_> {
     fn advance(&mut self, progress @ (denial, matched): Progress) {
         let Some(next) = self.authority.denials[denial].get(matched) else {
             self.denied = true;
+            self.only_masks &= self.authority.masks[denial];
             return;
         };
         if let Err(index) = self.progress.binary_search(&progress) {
@@ -208,6 +216,11 @@ impl Place<'_> {
     /// Whether a denial covers this path.
     pub fn is_denied(&self) -> bool {
         self.denied
+    }
+
+    /// Whether masks, and no other denial, cover this path. It counts as denied too.
+    pub fn is_masked(&self) -> bool {
+        self.denied && self.only_masks
     }
 
     /// Whether this path is granted by name, or leads to one that is. Such a path can be seen

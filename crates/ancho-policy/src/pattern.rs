@@ -20,6 +20,7 @@ pub const LONGEST_PATH: usize = 4095;
 pub struct Pattern {
     prefix: PathBuf,
     globs: Vec<Segment>,
+    is_mask: bool,
 }
 
 /// Why a text is not a pattern.
@@ -126,7 +127,20 @@ impl Pattern {
         Pattern {
             prefix: path.into(),
             globs: Vec::new(),
+            is_mask: false,
         }
+    }
+
+    /// The same pattern as a mask: it denies all that it did, but a file reads as empty.
+    #[must_use]
+    pub fn masking(mut self) -> Pattern {
+        self.is_mask = true;
+        self
+    }
+
+    /// Whether this is a [mask](Pattern::masking).
+    pub fn is_mask(&self) -> bool {
+        self.is_mask
     }
 
     /// The part before the first wildcard.
@@ -146,8 +160,9 @@ impl Pattern {
     /// The same wildcards after another prefix.
     #[must_use]
     pub fn with_prefix(&self, prefix: PathBuf) -> Pattern {
-        let globs = self.globs.clone();
-        Pattern { prefix, globs }
+        let mut pattern = self.clone();
+        pattern.prefix = prefix;
+        pattern
     }
 
     pub(crate) fn segments(&self) -> Vec<Segment> {

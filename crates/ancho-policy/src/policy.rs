@@ -15,7 +15,7 @@ use crate::{Limits, Network, Pattern, Privileges, Rights};
 pub struct Policy {
     /// Files and directories. The most specific grant decides.
     pub grants: Vec<Grant>,
-    /// What may never be opened or changed, whatever is granted.
+    /// What may never be opened or changed, whatever is granted. Masks are among these.
     pub denials: Vec<Pattern>,
     /// Files and directories that appear at another path.
     pub maps: Vec<Map>,

@@ -93,7 +93,7 @@ pub fn duplicate_number(number: i32) -> Result<OwnedFd, Errno> {
 pub const AGENT_COMMAND: u32 = u32::from_be_bytes(*b"anch");
 /// The argument of [`AGENT_COMMAND`] that asks for a connection to the supervisor. It changes with
 /// what is said over that connection.
-pub const SUPERVISOR: u64 = 1;
+pub const SUPERVISOR: u64 = 2;
 
 /// A stream socket to the supervisor of this process's sandbox. `EBADF` means that there is none.
 pub fn ask_supervisor() -> Result<OwnedFd, Errno> {

@@ -99,6 +99,7 @@ fn sandbox_json(process: &Inspection) -> Value {
         "grants": process.grants.iter().map(grant).collect::<Value>(),
         "default_grants": process.default_grants.iter().map(grant).collect::<Value>(),
         "denials": process.denials,
+        "masks": process.masks,
         "maps": maps.collect::<Value>(),
         "flags": flags.map(|(name, value)| json!({"name": name, "value": value})).collect::<Value>(),
         "descriptors": descriptors.map(|all| all.iter().map(descriptor).collect::<Value>()),
@@ -124,6 +125,8 @@ fn sandbox_page(process: &Inspection) -> String {
     lines.extend(process.grants.iter().map(grant));
     let denials = process.denials.iter();
     lines.extend(denials.map(|pattern| format!("  deny     {}", plain(pattern))));
+    let masks = process.masks.iter();
+    lines.extend(masks.map(|pattern| format!("  mask     {}", plain(pattern))));
     let maps = process.maps.iter();
     lines.extend(maps.map(|it| format!("  map      {}={}", plain(&it.inside), plain(&it.outside))));
     let flags = process.flags.iter();

@@ -32,6 +32,9 @@ pub struct Options {
     /// Never open or change what matches (a path or a glob), now or made later
     #[arg(long, value_name = "PATTERN", value_parser = OsStringValueParser::new().try_map(|text| Pattern::parse(text, Path::new(""))))]
     deny: Vec<Pattern>,
+    /// Like --deny, but a matching file reads as empty
+    #[arg(long, value_name = "PATTERN", value_parser = OsStringValueParser::new().try_map(|text| Pattern::parse(text, Path::new("")).map(Pattern::masking)))]
+    mask: Vec<Pattern>,
     /// Show OUTSIDE at the path INSIDE, read-only unless -w INSIDE is given too
     #[arg(long, value_name = "INSIDE=OUTSIDE", value_parser = OsStringValueParser::new().try_map(map))]
     map: Vec<Map>,
@@ -128,6 +131,7 @@ impl Options {
             .extend(self.append.into_iter().map(Grant::append));
         policy.grants.extend(self.grant);
         policy.denials.extend(self.deny);
+        policy.denials.extend(self.mask);
         policy.maps.extend(self.map);
         self.network.add_to(&mut policy.network);
         policy

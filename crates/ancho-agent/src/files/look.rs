@@ -73,6 +73,9 @@ pub(crate) fn access(files: &Files, target: Target, mode: u32) -> Result<Reply> 
     }
     let mode = Access::from_bits_retain(mode);
     let file = files.find(&target, Rights::STAT)?;
+    if mode == Access::READ_OK && files.is_masked(&file) {
+        return Ok(Reply::DONE);
+    }
     let rights = if file.is_directory() {
         [Rights::CONTENTS, CHANGE_DIRECTORY, Rights::LOOKUP]
     } else {
@@ -115,7 +118,12 @@ pub(crate) fn inotify_add_watch(files: &Files) -> Result<Reply> {
     let flags = WatchFlags::from_bits_retain(caller.flags(2));
     let follow = !flags.contains(WatchFlags::DONT_FOLLOW);
     let file = files.find(&files.path(1)?.following(follow), Rights::READ)?;
-    let right = file.right_to_read();
+    // A watch on the directory would report as much of a masked file.
+    let right = if files.is_masked(&file) {
+        Rights::STAT
+    } else {
+        file.right_to_read()
+    };
     let file = file.require(right)?;
     let (inotify, flags) = (
         caller.fetch(caller.int(0))?,

@@ -14,7 +14,7 @@ use rustix::pipe::{PipeFlags, SpliceFlags};
 
 use super::limits::require_free_descriptor;
 use crate::Result;
-use crate::fs::{Entry, Files, Found, Target, reopen};
+use crate::fs::{Entry, Files, Found, Target, memory_file, reopen};
 use crate::hooks::Event;
 use crate::reply::Reply;
 
@@ -193,6 +193,9 @@ fn open_existing(files: &Files, file: Found<'_>, opening: Opening) -> Result<Rep
             wanted(flags) - Rights::WRITE
         }
     };
+    if rights == Rights::READ && files.is_masked(&file) {
+        return Ok(opening.reply(memory_file("")?));
+    }
     let file = file.require(rights)?;
     if flags.contains(OFlags::TRUNC) && file.stat.st_size > 0 {
         require_free_descriptor(files.caller)?;

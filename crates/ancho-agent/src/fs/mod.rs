@@ -29,6 +29,7 @@ pub use self::descriptor::Inherited;
 pub(crate) use self::descriptor::REMOVED;
 pub(crate) use self::entry::{CheckedEntry, Entry, EntryKind};
 pub(crate) use self::found::{Checked, Found, own_path, reopen};
+pub(crate) use self::proc_text::memory_file;
 pub(crate) use self::target::Target;
 use crate::{Audit, Caller, MountTable, Tree};
 

@@ -38,9 +38,9 @@ fn read_rows(file: OwnedFd, headings: usize, wanted: impl Fn(&[&str]) -> bool) -
 }
 
 /// A descriptor from which `text` can be read, and with which nothing else can be done.
-fn memory_file(text: &str) -> Result<OwnedFd> {
+pub(crate) fn memory_file(text: &str) -> Result<OwnedFd> {
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-    let mut file = File::from(rustix::fs::memfd_create(c"proc", flags)?);
+    let mut file = File::from(rustix::fs::memfd_create(c"stand-in", flags)?);
     file.write_all(text.as_bytes()).map_err(errno)?;
     rustix::fs::fchmod(&file, Mode::from_raw_mode(0o444))?;
     rustix::fs::fcntl_add_seals(

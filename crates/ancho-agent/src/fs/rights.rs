@@ -92,6 +92,21 @@ impl Files<'_> {
         file.denied_as.is_some() || self.place(&file.path).is_denied()
     }
 
+    /// Whether `file` reads as empty: masks alone keep it from being read, by each of its names.
+    pub(crate) fn is_masked(&self, file: &Found<'_>) -> bool {
+        if file.rights.contains(Rights::READ) || !file.kind().is_file() {
+            return false;
+        }
+        let place = self.place(&file.path);
+        let is_masked_as_named = match &file.denied_as {
+            Some(name) => self.place(name).is_masked(),
+            None => place.is_masked(),
+        };
+        is_masked_as_named
+            && (place.is_masked() || !place.is_denied())
+            && place.reach().contains(Rights::READ)
+    }
+
     /// The privileges that making `entry` with `right` adds to those of its path.
     pub(crate) fn gained(&self, entry: &Entry<'_>, right: Rights) -> Option<Privileges> {
         let directory = self.place(entry.parent());

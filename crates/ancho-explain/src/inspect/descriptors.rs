@@ -54,7 +54,7 @@ impl Table<'_> {
         for grant in record.grants.iter().filter_map(RecordedGrant::grant) {
             authority.grant(&grant);
         }
-        for text in &record.denials {
+        for text in record.denials.iter().chain(&record.masks) {
             if let Ok(pattern) = Pattern::parse(text, Path::new("/")) {
                 authority.deny(&pattern);
             }

@@ -43,6 +43,8 @@ pub struct Inspection {
     pub default_grants: Vec<Grant>,
     /// The patterns that are denied.
     pub denials: Vec<String>,
+    /// The patterns that are masked.
+    pub masks: Vec<String>,
     /// What appears at another path.
     pub maps: Vec<Map>,
     /// The policy's network and limits, as the names of flags and their values.
@@ -90,6 +92,7 @@ pub fn inspect(process: u32) -> Result<Option<Inspection>, Error> {
         maps: maps.collect(),
         descriptors: descriptors::of(pid, &record),
         denials: record.denials,
+        masks: record.masks,
         flags: record.flags,
     }))
 }

@@ -27,6 +27,7 @@ pub(super) struct Record {
     pub(super) engine: String,
     pub(super) grants: Vec<RecordedGrant>,
     pub(super) denials: Vec<String>,
+    pub(super) masks: Vec<String>,
     /// Inside, then outside.
     pub(super) maps: Vec<(OsString, OsString)>,
     pub(super) scratch: Option<OsString>,
@@ -104,15 +105,16 @@ impl Origin {
             let Identity(device, inode) = inherited.identity;
             (device, inode, inherited.rights.bits())
         });
+        let patterns = |are_masks: bool| {
+            let patterns = self.requests.denials.iter();
+            let patterns = patterns.filter(|it| it.is_mask() == are_masks);
+            patterns.map(|it| it.to_string()).collect()
+        };
         Record {
             engine: engine.to_string(),
             grants: grants.filter(|it| !it.privileges.is_empty()).collect(),
-            denials: self
-                .requests
-                .denials
-                .iter()
-                .map(|it| it.to_string())
-                .collect(),
+            denials: patterns(false),
+            masks: patterns(true),
             maps: maps
                 .map(|it| (it.inside.into(), it.outside.into()))
                 .collect(),

@@ -111,14 +111,16 @@ fn files(page: &mut Page, policy: &Policy) {
         format!("{} at {}", real(&map.outside).display(), inside.display())
     });
     page.section("It is shown", maps);
-    let denials = policy.denials.iter().map(|pattern| {
-        let prefix = real(&Path::new(".").join(pattern.prefix()));
-        pattern.with_prefix(prefix).to_string()
-    });
-    page.section(
-        "It can never open or change",
-        denials.collect::<BTreeSet<_>>(),
-    );
+    let patterns = |are_masks: bool| {
+        let patterns = policy.denials.iter().filter(|it| it.is_mask() == are_masks);
+        let patterns = patterns.map(|pattern| {
+            let prefix = real(&Path::new(".").join(pattern.prefix()));
+            pattern.with_prefix(prefix).to_string()
+        });
+        patterns.collect::<BTreeSet<_>>()
+    };
+    page.section("It can never open or change", patterns(false));
+    page.section("It reads as empty, and can never change", patterns(true));
     let skipped = skipped.iter().map(|grant| real(&grant.path)).collect();
     page.section(
         "These optional paths are missing, and are skipped",

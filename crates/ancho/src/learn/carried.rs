@@ -49,8 +49,8 @@ fn item(policy: &mut PolicyText, key: &str, value: &OsStr) -> Option<String> {
     let mut path = |path: &str| policy.path(&std::path::absolute(Path::new(path)).ok()?);
     match key {
         "policy" if Profile::named(text).is_some() => Some(text.to_owned()),
-        "deny" if text.starts_with("**") => policy.literal(value),
-        "policy" | "read" | "write" | "append" | "deny" => path(text),
+        "deny" | "mask" if text.starts_with("**") => policy.literal(value),
+        "policy" | "read" | "write" | "append" | "deny" | "mask" => path(text),
         "grant" => {
             let (file, privileges) = text.rsplit_once('=')?;
             Some(format!("{}={privileges}", path(file)?))

@@ -7,6 +7,7 @@ page! { "docs/running.md":
     "Running a program" => first_example,
     "One file" => one_file,
     "`--deny`" => deny,
+    "`--mask`" => mask,
     "`--map`" => map,
     "`--grant`" => grant,
     "Nesting" => nesting,
@@ -33,6 +34,11 @@ fn deny(t: &Scene, [command]: [&str; 1]) {
     }
     assert_eq!(t.command("make").succeeds().lines().count(), 3);
     assert_eq!(shell(t, command).succeeds(), "deep/other.key\n");
+}
+
+fn mask(t: &Scene, [command]: [&str; 1]) {
+    t.put(".env.local", "KEY=secret\n");
+    assert_eq!(shell(t, command).succeeds(), "0 .env.local\n");
 }
 
 fn map(t: &Scene, [commands]: [&str; 1]) {

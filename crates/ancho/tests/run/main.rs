@@ -18,6 +18,7 @@ mod lean;
 mod life;
 mod lookups;
 mod map;
+mod mask;
 mod needs;
 mod nesting;
 mod new_file;
