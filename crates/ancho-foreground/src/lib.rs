@@ -8,6 +8,7 @@
 mod witness;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Instant;
 
 use ancho_errors::Error;
@@ -61,6 +62,13 @@ impl Job<'_> {
         let count = rustix::io::read(self.stops, &mut signals).ok()?;
         Signal::from_named_raw((*signals[..count].last()?).into())
     }
+}
+
+/// Whoever gives work to the server of a sandbox that stays up.
+pub trait Resident: std::fmt::Debug + Send + Sync {
+    /// The server, `job`, is confined by `engine` and about to execute. Threads that start here
+    /// block the signals that are [`PASSED_ON`]. An error ends the run.
+    fn confined(self: Arc<Self>, job: Job<'_>, engine: &str) -> Result<(), Error>;
 }
 
 /// A hold on this process's signals. Dropping it gives them back.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ancho_explain::watch::{Approver, Audience, Observer};
-use ancho_foreground::Job;
+use ancho_foreground::{Job, Resident};
 use ancho_policy::{Policy, Rights};
 
 use crate::{Child, Error, Report};
@@ -28,6 +28,7 @@ pub struct Command {
     pub(crate) is_measured: bool,
     /// The files of a run that a sandbox has asked for, in place of the policy's.
     pub(crate) nested: Option<ancho_nest::Nested>,
+    pub(crate) resident: Option<Arc<dyn Resident>>,
 }
 
 impl Command {
@@ -44,6 +45,7 @@ impl Command {
             is_exact: false,
             is_measured: false,
             nested: None,
+            resident: None,
         }
     }
 
@@ -65,6 +67,14 @@ impl Command {
     #[doc(hidden)]
     pub fn exact(mut self) -> Command {
         self.is_exact = true;
+        self
+    }
+
+    /// Marks the program as the server of a sandbox that stays up. It gets no right to nest for
+    /// being ancho, and [`Command::run_in_foreground`] shows it to `resident` before `execve`.
+    #[doc(hidden)]
+    pub fn resident(mut self, resident: Arc<dyn Resident>) -> Command {
+        self.resident = Some(resident);
         self
     }
 

@@ -81,7 +81,7 @@ impl Program {
             descriptors,
             directory,
             path,
-            nests: policy.nest || is_ancho || has_ancho,
+            nests: policy.nest || (is_ancho && command.resident.is_none()) || has_ancho,
             memory,
         })
     }

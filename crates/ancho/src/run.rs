@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use ancho_sandbox::Command;
+use ancho_sandbox::{Command, Report};
 use clap::Args;
 
 use crate::failure::Failure;
@@ -15,19 +15,40 @@ use crate::watching::Watching;
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
-    options: Options,
-    #[command(flatten)]
-    watching: Watching,
-    /// Write how the run ended and what it used to FILE, as JSON
-    #[arg(long, value_name = "FILE")]
-    report: Option<PathBuf>,
+    settings: Settings,
     /// The program, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
 
+/// The options that `ancho run`, `ancho start` and `ancho serve` share.
+#[derive(Args)]
+pub struct Settings {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(flatten)]
+    watching: Watching,
+    /// Write how the run ended and what it used to FILE, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+}
+
 impl Run {
     pub fn run(self) -> Result<u8, Failure> {
+        let report = self.settings.run(&self.command, Ok)?;
+        report.die_if_interrupted();
+        Ok(report.exit_code)
+    }
+}
+
+impl Settings {
+    /// Runs `words` in the foreground, after `prepare` has had the command, and says all that there
+    /// is to say of the run.
+    pub fn run(
+        self,
+        words: &[OsString],
+        prepare: impl FnOnce(Command) -> Result<Command, Failure>,
+    ) -> Result<Report, Failure> {
         let loaded = self.options.load()?;
         let watching = self.watching.over(&loaded);
         let mut policy = loaded.policy;
@@ -36,8 +57,8 @@ impl Run {
             .or(loaded.report)
             .map(|path| ReportFile::create(path, &mut policy));
         let file = file.transpose()?;
-        let watchers = watching.start(&mut policy, &self.command)?;
-        let command = Command::new(policy, &self.command[0]).args(&self.command[1..]);
+        let watchers = watching.start(&mut policy, words)?;
+        let command = prepare(Command::new(policy, &words[0]).args(&words[1..]))?;
         let outcome = report::run(command, &watchers, file);
         watchers.finish(outcome.as_ref().ok());
         for command in loaded.repositories.new_commands() {
@@ -58,7 +79,6 @@ impl Run {
                 format!("a file outside the grants was not saved, and is kept as {path:?}");
             say("error", &message, Some("grant it, or its folder, with -w"));
         }
-        report.die_if_interrupted();
-        Ok(report.exit_code)
+        Ok(report)
     }
 }

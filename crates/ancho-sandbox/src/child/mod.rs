@@ -70,7 +70,11 @@ impl Child {
         // This process may have children already, by way of `exec`.
         let mut spared = keeper::children();
         let mut foreground = Foreground::take()?;
+        let resident = command.resident.clone();
         let mut child = Child::hold(command, foreground.original_mask())?;
+        if let Some(resident) = resident {
+            resident.confined(child.job(), &child.engine.to_string())?;
+        }
         foreground.catch_up(child.job());
         child.release();
         foreground.attend(child.job());
