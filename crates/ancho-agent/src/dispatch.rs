@@ -1,6 +1,6 @@
 //! From an operation of the table to its handler, and from a call's registers to its arguments.
 
-use ancho_sys::{Errno, Sysno};
+use ancho_sys::{Errno, NEWFSTATAT, Sysno};
 use rustix::fs::AtFlags;
 
 use crate::files::metadata::Precision;
@@ -52,7 +52,7 @@ fn file_call(f: &Files) -> Result<Reply> {
         Sysno::openat       => open::open(f, at(0)?, c.flags(2), c.mode(3)),
         Sysno::openat2      => open::openat2(f),
         Sysno::fstat        => look::stat(f, f.fd(0)?, c.args[1]),
-        Sysno::newfstatat   => look::newfstatat(f),
+        NEWFSTATAT          => look::newfstatat(f),
         Sysno::statx        => look::statx(f),
         Sysno::statfs       => look::statfs(f),
         Sysno::faccessat    => look::access(f, at(0)?, c.flags(2)),

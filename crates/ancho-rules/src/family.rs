@@ -107,6 +107,14 @@ fn members(family: &str) -> impl Iterator<Item = (&str, &str)> {
         .filter_map(|member| member.split_once(':'))
 }
 
+/// The call with this name, if this processor has it.
+fn numbered(name: &str) -> Option<Sysno> {
+    match name {
+        "newfstatat" => Some(ancho_sys::NEWFSTATAT),
+        _ => name.parse().ok(),
+    }
+}
+
 /// The name of every system call.
 pub fn call_names() -> Vec<&'static str> {
     Sysno::iter().map(|call| call.name()).collect()
@@ -185,7 +193,7 @@ pub(crate) fn cover(name: &str, tests: &[IntegerTest]) -> Option<Vec<Covered>> {
             };
             tests.extend(likeness(name, member));
             Some(Covered {
-                call: member.parse().ok()?,
+                call: numbered(member)?,
                 subject: *subject,
                 tests,
                 flags: letters.find('f'),

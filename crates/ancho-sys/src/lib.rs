@@ -22,5 +22,6 @@ pub mod seccomp;
 pub mod signal;
 pub mod socket;
 
+pub use arch::NEWFSTATAT;
 pub use rustix::io::Errno;
 pub use syscalls::Sysno;

@@ -179,22 +179,21 @@ impl Tracee {
         Ok((words[0].to_ne_bytes()[0], words[1]))
     }
 
-    /// Reads the registers.
-    pub fn registers(self) -> Result<Registers, Errno> {
-        let mut registers = Registers::default();
-        let mut vector = [output(&mut registers.0), size_of_val(&registers.0)];
-        let set = libc::NT_PRSTATUS as usize;
-        // SAFETY: `vector` is an `iovec` over `registers`, and the kernel writes only those two.
-        unsafe { self.request(libc::PTRACE_GETREGSET, set, output(&mut vector)) }?;
-        Ok(registers)
+    /// Reads one of the thread's sets of registers, such as `NT_PRSTATUS`.
+    ///
+    /// # Safety
+    ///
+    /// Any bytes must be a valid `T`.
+    pub(crate) unsafe fn read_set<T>(self, set: i32, value: &mut T) -> Result<(), Errno> {
+        let mut vector = [output(value), size_of::<T>()];
+        // SAFETY: `vector` is an `iovec` over `value`, and the kernel writes only those two.
+        unsafe { self.request(libc::PTRACE_GETREGSET, set as usize, output(&mut vector)) }
     }
 
-    /// Writes the registers.
-    pub fn set_registers(self, registers: &Registers) -> Result<(), Errno> {
-        let mut vector = [input(&registers.0), size_of_val(&registers.0)];
-        let set = libc::NT_PRSTATUS as usize;
-        // SAFETY: `vector` is an `iovec` over `registers`, which the kernel only reads.
-        unsafe { self.request(libc::PTRACE_SETREGSET, set, output(&mut vector)) }
+    pub(crate) fn write_set<T>(self, set: i32, value: &T) -> Result<(), Errno> {
+        let mut vector = [input(value), size_of::<T>()];
+        // SAFETY: `vector` is an `iovec` over `value`, which the kernel only reads.
+        unsafe { self.request(libc::PTRACE_SETREGSET, set as usize, output(&mut vector)) }
     }
 
     /// Sets the mask of blocked signals and returns the one before.

@@ -47,6 +47,12 @@ impl Caller {
         let (interceptor, result) = (self.interceptor, result.transpose());
         // An answer fails only if the caller has been killed.
         let _ = match self.wait.into_inner() {
+            #[cfg(target_arch = "aarch64")]
+            Wait::Held(mut held) => {
+                held.prepare_restart(self.number, self.args, result.unwrap_or(Ok(0)));
+                held.release(result)
+            }
+            #[cfg(target_arch = "x86_64")]
             Wait::Held(held) => held.release(result),
             Wait::Notified(id) => {
                 interceptor.answer(id, self.thread, self.number, self.args, result)

@@ -27,7 +27,7 @@ const COURIER: [u64; 6] = {
 };
 
 pub(super) fn is_courier(registers: &Registers) -> bool {
-    registers.call() == (Sysno::clone.id().into(), COURIER)
+    registers.known_call() == Some(Sysno::clone) && registers.args()[1..] == COURIER[1..]
 }
 
 /// What a worker hears of the thread that it holds.
@@ -290,6 +290,23 @@ impl Held {
         self.interceptor
             .tracer
             .send(move |interceptor, threads| _ = release(interceptor, threads))
+    }
+
+    /// Has the thread make its own call again, and ends that with `result` if it asks for a
+    /// restart. On arm64 the kernel restarts a call with the first argument of the last one made.
+    #[cfg(target_arch = "aarch64")]
+    pub(crate) fn prepare_restart(&mut self, call: Sysno, args: [u64; 6], result: Result<i64>) {
+        let interceptor = Arc::clone(&self.interceptor);
+        let mut answer = |id| _ = interceptor.listener.answer(id, result);
+        let (again, goal) = (
+            self.registers.repeating_as(call, args),
+            Goal::EntryTo(call, args),
+        );
+        if is_restart(result)
+            && let Ok(left) = self.run(again, goal, &mut answer)
+        {
+            self.registers = left.calling(call, args);
+        }
     }
 
     /// Runs the thread from `registers` to `goal`. `answer` is given each notification on the way.

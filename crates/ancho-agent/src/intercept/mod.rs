@@ -9,6 +9,7 @@ mod execute;
 mod inject;
 mod restart;
 mod tracer;
+#[cfg_attr(target_arch = "aarch64", allow(dead_code))]
 mod transfers;
 mod workers;
 

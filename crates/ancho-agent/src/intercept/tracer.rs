@@ -251,8 +251,8 @@ impl Interceptor {
         if let Some(hold) = &mut thread.hold {
             return hold.advance(tracee, stop);
         }
-        if thread.undo_interruption(&self.table, tracee, stop)? {
-            return tracee.resume(true, 0);
+        if let Some(signal) = thread.undo_interruption(&self.table, tracee, stop)? {
+            return tracee.resume(true, signal);
         }
         let signal = match stop {
             Stop::Signal(signal) => signal,

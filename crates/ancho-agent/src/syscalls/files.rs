@@ -1,8 +1,8 @@
 //! Calls that name a file, and their twins that take its descriptor.
 
-use ancho_sys::Errno;
 use ancho_sys::Sysno::*;
 use ancho_sys::seccomp::Condition;
+use ancho_sys::{Errno, NEWFSTATAT};
 use rustix::fs::OFlags;
 
 use super::Operation::File;
@@ -56,7 +56,7 @@ pub(super) const ROWS: &[Row] = &[
     refuse(&[landlock_create_ruleset, landlock_restrict_self], Errno::OPNOTSUPP).when(ANY_OPEN.union(T::CHANGE)),
 
     // The C library's `fstat` may be `newfstatat`, and the filter cannot see that its path is empty.
-    delegate(&[newfstatat, statx, statfs, faccessat, faccessat2, readlinkat, getcwd], T::LOOK, File),
+    delegate(&[NEWFSTATAT, statx, statfs, faccessat, faccessat2, readlinkat, getcwd], T::LOOK, File),
     // A view's user namespace shows each group but the user's first as the overflow group.
     delegate(&[fstat], T::OWNERS, File),
     // git gives up if a configuration file that it was told it could read cannot be opened.

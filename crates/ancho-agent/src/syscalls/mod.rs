@@ -4,8 +4,8 @@
 //! that has no row gets `ENOSYS`.
 
 mod allowed;
-#[cfg(target_arch = "x86_64")]
-#[path = "x86_64.rs"]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod architecture;
 mod descriptors;
 mod files;
@@ -126,11 +126,11 @@ impl Row {
 /// Every row, in order, once for each of its calls.
 pub fn rows() -> impl Iterator<Item = (Sysno, &'static Row)> {
     let groups = [
+        architecture::ROWS,
         processes::ROWS,
         files::ROWS,
         descriptors::ROWS,
         sockets::ROWS,
-        architecture::ROWS,
         allowed::ROWS,
         refused::ROWS,
     ];

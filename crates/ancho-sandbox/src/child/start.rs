@@ -88,6 +88,13 @@ fn attempt(
     Means { engine, is_traced }: Means,
     blocked: SignalSet,
 ) -> Result<Child, Error> {
+    if is_traced && !cfg!(target_arch = "x86_64") {
+        return Err(
+            Error::refused("cannot intercept calls by ptrace on this processor").with_help(
+                "leave out --intercept, and run ancho beneath no other seccomp listener",
+            ),
+        );
+    }
     let explain = |failure: Failure| failure.explain(command.policy.engine, &command.program);
     // Before planning, so that a host which refuses the namespaces costs no plan.
     let mut in_view = None;

@@ -1,7 +1,7 @@
 //! What differs between processors.
 
-#[cfg(target_arch = "x86_64")]
-mod x86_64;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
 
-#[cfg(target_arch = "x86_64")]
-pub use self::x86_64::{AUDIT_ARCH, Registers};
+pub use self::processor::{AUDIT_ARCH, NEWFSTATAT, Registers};

@@ -1,10 +1,13 @@
 //! The registers of x86-64, as ptrace shows them.
 
-use crate::Sysno;
+use crate::ptrace::Tracee;
+use crate::{Errno, Sysno};
 
 /// How seccomp and ptrace name this architecture.
 pub const AUDIT_ARCH: u32 = linux_raw_sys::ptrace::AUDIT_ARCH_X86_64;
 
+/// `newfstatat`, which [`Sysno`] names differently for each processor.
+pub const NEWFSTATAT: Sysno = Sysno::newfstatat;
 const SYSCALL_INSTRUCTION_LENGTH: u64 = 2;
 /// The bytes below the stack pointer that a function may use.
 const RED_ZONE: u64 = 128;
@@ -19,6 +22,21 @@ impl Default for Registers {
     fn default() -> Registers {
         // SAFETY: the structure holds only integers.
         Registers(unsafe { std::mem::zeroed() })
+    }
+}
+
+impl Tracee {
+    /// Reads the registers.
+    pub fn registers(self) -> Result<Registers, Errno> {
+        let mut registers = Registers::default();
+        // SAFETY: the structure holds only integers.
+        unsafe { self.read_set(libc::NT_PRSTATUS, &mut registers.0) }?;
+        Ok(registers)
+    }
+
+    /// Writes the registers.
+    pub fn set_registers(self, registers: &Registers) -> Result<(), Errno> {
+        self.write_set(libc::NT_PRSTATUS, &registers.0)
     }
 }
 

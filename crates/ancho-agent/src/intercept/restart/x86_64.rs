@@ -1,62 +1,20 @@
-//! Keeping signals from interrupting a call that they would not interrupt outside the sandbox.
-//!
-//! There are two causes. A signal withdraws a trapped call that no worker has received yet, whatever
-//! the call is. And the kernel sends a traced thread even the signals that it ignores.
+//! On x86-64 the tracer sees a call's arguments beside its result, and may change how it ends.
 
 use std::time::{Duration, Instant};
 
 use ancho_sys::ptrace::{Registers, Stop, Tracee};
 use ancho_sys::{Errno, Sysno, remote_memory};
 
-use super::Tracer;
-use super::tracer::Thread;
-use super::transfers::{can_block, rest_of_transfer};
-use crate::{Result, Status, Table};
+use super::super::tracer::Thread;
+use super::super::transfers::rest_of_transfer;
+use super::{INTERRUPTED, RESTART_ALWAYS, decode, encode, is_ignored};
+use crate::{Result, Table};
 
-/// `ERESTARTSYS`: the call fails with `EINTR` if a handler without `SA_RESTART` runs.
-pub(crate) const INTERRUPTED: Errno = Errno::from_raw_os_error(512);
-/// `ERESTARTNOINTR`: the call is made again after any handler.
-pub(crate) const RESTART_ALWAYS: Errno = Errno::from_raw_os_error(513);
 /// `ERESTARTNOHAND`: the call fails with `EINTR` if any handler runs.
 const RESTART_UNLESS_HANDLED: Errno = Errno::from_raw_os_error(514);
 
-/// Whether `result` is one of the kernel's internal codes for a call that it may restart.
-pub(super) fn is_restart<T>(result: Result<T>) -> bool {
-    result.is_err_and(|errno| (512..=516).contains(&errno.raw_os_error()))
-}
-
-/// A result as a register holds it.
-pub(super) fn encode(result: Result<i64>) -> i64 {
-    result.unwrap_or_else(|errno| (-errno.raw_os_error()).into())
-}
-
-/// The result that a register holds.
-pub(super) fn decode(register: i64) -> Result<i64> {
-    match register {
-        -4095..0 => Err(Errno::from_raw_os_error(-register as i32)),
-        value => Ok(value),
-    }
-}
-
-/// A thread's last delegated call, if a signal can really have interrupted it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum LastCall {
-    /// It blocked in the agent, which saw a signal.
-    Interrupted(Sysno, [u64; 6]),
-    /// It was left to the kernel.
-    Continued(Sysno, [u64; 6]),
-}
-
-impl LastCall {
-    /// The call that a thread with these registers is leaving, if its result is [`INTERRUPTED`].
-    pub(super) fn interrupted(registers: Registers) -> Option<LastCall> {
-        let call = LastCall::Interrupted(registers.known_call()?, registers.args());
-        (decode(registers.result()) == Err(INTERRUPTED)).then_some(call)
-    }
-}
-
 /// A call that an ignored signal has cut short, and that the thread is being made to finish.
-pub(super) struct Retry {
+pub(in crate::intercept) struct Retry {
     /// The registers with which the call would return now.
     registers: Registers,
     /// The call that goes on with it, which is never a trapped one.
@@ -65,23 +23,15 @@ pub(super) struct Retry {
     deadline: Option<Instant>,
 }
 
-impl Tracer {
-    pub(super) fn note(&self, thread: i32, call: LastCall) {
-        if let Some(thread) = self.threads().get_mut(&thread) {
-            thread.last_call = Some(call);
-        }
-    }
-}
-
 impl Thread {
-    /// Looks at the call that a stopped thread is leaving. Returns whether the thread is retrying
-    /// it, and so must run to the next entry to or exit from a call, without its signal.
-    pub(super) fn undo_interruption(
+    /// Looks at the call that a stopped thread is leaving. Returns zero, for no signal, if the
+    /// thread is retrying it, and so must run to the next entry to or exit from a call.
+    pub(in crate::intercept) fn undo_interruption(
         &mut self,
         table: &Table,
         tracee: Tracee,
         stop: Stop,
-    ) -> Result<bool> {
+    ) -> Result<Option<i32>> {
         let mut deadline = None;
         if let Some(retry) = self.retry.take() {
             if stop == Stop::Syscall {
@@ -90,17 +40,17 @@ impl Thread {
             // A filter of the program's own refuses the retry. The first call must not run again.
             if stop == Stop::Seccomp {
                 tracee.set_registers(&retry.registers.skipping())?;
-                return Ok(true);
+                return Ok(Some(0));
             }
             tracee.set_registers(&retry.registers)?;
             deadline = retry.deadline;
         }
         if !matches!(stop, Stop::Signal(_) | Stop::Interrupt | Stop::Group) {
-            return Ok(false);
+            return Ok(None);
         }
         let registers = tracee.registers()?;
         let (Some(call), args) = (registers.returning_call(), registers.args()) else {
-            return Ok(false);
+            return Ok(None);
         };
         let is_trapped = table.is_trapped(call, &args);
         let set_result = |errno| tracee.set_registers(&registers.returning(encode(Err(errno))));
@@ -111,12 +61,12 @@ impl Thread {
                 } else if matches!(stop, Stop::Signal(_)) && !is_ignored(tracee, stop) {
                     self.last_call = None;
                 }
-                return Ok(false);
+                return Ok(None);
             }
             // A `close` that fails has closed the descriptor all the same.
             Err(Errno::INTR) if call == Sysno::close => None,
             Err(Errno::INTR) if is_trapped => {
-                return set_result(RESTART_UNLESS_HANDLED).map(|()| false);
+                return set_result(RESTART_UNLESS_HANDLED).map(|()| None);
             }
             Err(Errno::INTR) => {
                 with_time_left(tracee, &registers, &mut deadline).map(|args| (call, args))
@@ -125,10 +75,10 @@ impl Thread {
             _ => None,
         };
         let Some((call, args)) = next else {
-            return Ok(false);
+            return Ok(None);
         };
         if self.is_wanted || table.is_trapped(call, &args) || !is_ignored(tracee, stop) {
-            return Ok(false);
+            return Ok(None);
         }
         self.retry = Some(Retry {
             registers,
@@ -136,21 +86,21 @@ impl Thread {
             deadline,
         });
         tracee.set_registers(&registers.repeating_as(call, args))?;
-        Ok(true)
+        Ok(Some(0))
     }
 
-    fn continue_retry(&mut self, tracee: Tracee, mut retry: Retry) -> Result<bool> {
+    fn continue_retry(&mut self, tracee: Tracee, mut retry: Retry) -> Result<Option<i32>> {
         let (registers, (call, args)) = (tracee.registers()?, retry.next);
         if !tracee.is_leaving_call()? {
             // The program's code has been changed, and this is an ordinary call of its own.
             if registers.call() != (call.id().into(), args) {
-                return Ok(false);
+                return Ok(None);
             }
             if self.is_wanted {
                 tracee.interrupt()?;
             }
             self.retry = Some(retry);
-            return Ok(true);
+            return Ok(Some(0));
         }
         let (before, more) = (retry.registers.result(), registers.result());
         let result = if before > 0 {
@@ -165,35 +115,7 @@ impl Thread {
             tracee.interrupt()?;
             self.retry = Some(retry);
         }
-        Ok(false)
-    }
-
-    /// Whether the interrupted call was blocked, rather than on its way to a worker.
-    fn was_blocked(&self, tracee: Tracee, call: Sysno, args: [u64; 6]) -> bool {
-        // The end of a continued call is not seen, so this may be the next call with the same
-        // arguments. `EINTR` is then given only if that call could have blocked too.
-        self.last_call == Some(LastCall::Interrupted(call, args))
-            || self.last_call == Some(LastCall::Continued(call, args))
-                && can_block(tracee.thread(), call, args)
-    }
-}
-
-/// The signals that a thread with this status ignores, as a mask.
-pub(crate) fn ignored_signals(status: &Status) -> Result<u64> {
-    let by_default = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
-    let by_default: u64 = by_default.iter().map(|signal| 1 << (signal - 1)).sum();
-    Ok(status.bits("SigIgn", 16)? | by_default & !status.bits("SigCgt", 16)?)
-}
-
-/// Whether an untraced thread would not have noticed the cause of this stop.
-fn is_ignored(tracee: Tracee, stop: Stop) -> bool {
-    match stop {
-        // These come from the write itself, and another write would raise them again.
-        Stop::Signal(libc::SIGPIPE | libc::SIGXFSZ) => false,
-        Stop::Signal(signal) => Status::of(tracee.thread())
-            .and_then(|status| ignored_signals(&status))
-            .is_ok_and(|ignored| ignored & 1 << (signal - 1) != 0),
-        _ => stop == Stop::Interrupt,
+        Ok(None)
     }
 }
 
