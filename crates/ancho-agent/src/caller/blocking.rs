@@ -44,8 +44,10 @@ impl Caller {
             was_ready = rustix::event::poll(fds, Some(wait)).is_ok_and(|ready| ready > 0);
             if was_ready {
                 self.check_alive()?;
-            } else {
-                self.check_signals(&mut shared_signal_seen)?;
+            } else if let Err(errno) = self.check_signals(&mut shared_signal_seen) {
+                // As in the kernel, success goes first: a FIFO's writer may have come meanwhile.
+                self.check_alive()?;
+                return attempt().map_err(|own| if own == Errno::AGAIN { errno } else { own });
             }
             let longest = LONGEST_PAUSE_NS
                 + self.interceptor.workers.busy() as i64 * PAUSE_FOR_EACH_WORKER_NS;
