@@ -2,7 +2,7 @@
 
 use ancho_plan::Error;
 use ancho_plan::text::shown;
-use ancho_policy::{Host, Listen, Network, Ports, Target};
+use ancho_policy::{Host, Listen, Matches, Network, Ports, Target};
 
 use crate::request::NestRequest;
 

@@ -5,20 +5,15 @@
 //! policy files.
 
 mod authority;
-mod limits;
 mod network;
 mod pattern;
 mod policy;
 mod privileges;
 mod rights;
-pub mod rule;
 
+pub use ancho_values::*;
 pub use authority::{Authority, Place};
-pub use limits::{Limits, Size, SizeError};
-pub use network::{
-    AddressError, Host, Instruction, Listen, Network, NetworkAccess, Ports, Protocol, Proxy,
-    SocketFactory, SocketFilter, Target, is_public,
-};
+pub use network::{Matches, Network, NetworkAccess, SocketFactory, is_public};
 pub use pattern::{LONGEST_PATH, Pattern, PatternError};
 pub use policy::{Engine, Grant, Intercept, Map, Policy};
 pub use privileges::{PrivilegeError, Privileges};

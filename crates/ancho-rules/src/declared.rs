@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 
 use ancho_policy::rule::{Call, Decision};
-use ancho_policy::{Protocol, Target};
+use ancho_policy::{Matches, Protocol, Target};
 use ancho_sys::Errno;
 use regex::bytes::Regex;
 

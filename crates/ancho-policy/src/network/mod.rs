@@ -1,14 +1,12 @@
 //! What a sandbox may do with sockets, and the functions that decide it.
 
-mod address;
-mod filter;
-mod target;
+mod hosts;
 
 use std::net::SocketAddr;
 
-pub use self::address::{AddressError, Host, Ports, Protocol, is_public};
-pub use self::filter::{Instruction, SocketFilter};
-pub use self::target::{Listen, Proxy, Target};
+use ancho_values::{Host, Listen, Protocol, Proxy, SocketFilter, Target};
+
+pub use self::hosts::{Matches, is_public};
 use crate::Rights;
 
 const AF_UNIX: i32 = 1;

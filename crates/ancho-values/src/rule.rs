@@ -31,7 +31,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::network::Target;
+use crate::Target;
 
 /// The same number on every architecture of Linux.
 const EPERM: i32 = 1;

@@ -1,17 +1,17 @@
 //! The parts of a network grant: protocol, host and ports.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::str::FromStr;
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::IpNet;
 
 /// Why the text of a network grant cannot be read, and what to write instead.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct AddressError(pub(super) String);
+pub struct AddressError(pub(crate) String);
 
-pub(super) fn invalid<T>(message: impl Into<String>) -> Result<T, AddressError> {
+pub(crate) fn invalid<T>(message: impl Into<String>) -> Result<T, AddressError> {
     Err(AddressError(message.into()))
 }
 
@@ -26,7 +26,7 @@ pub enum Protocol {
 
 impl Protocol {
     /// Takes `udp:` or `tcp:` off the front of a grant.
-    pub(super) fn split(text: &str) -> (Protocol, &str) {
+    pub(crate) fn split(text: &str) -> (Protocol, &str) {
         match text.split_once(':') {
             Some((name, rest)) if name.eq_ignore_ascii_case("udp") => (Protocol::Udp, rest),
             Some((name, rest)) if name.eq_ignore_ascii_case("tcp") => (Protocol::Tcp, rest),
@@ -34,7 +34,7 @@ impl Protocol {
         }
     }
 
-    pub(super) fn prefix(self) -> &'static str {
+    pub(crate) fn prefix(self) -> &'static str {
         match self {
             Protocol::Tcp => "",
             Protocol::Udp => "udp:",
@@ -112,29 +112,6 @@ pub enum Host {
     Addresses(IpNet),
 }
 
-impl Host {
-    /// Whether this covers `name`, which is in lower case with no final dot.
-    pub fn matches_name(&self, name: &str) -> bool {
-        match self {
-            Host::Any => true,
-            Host::Name(own) => own == name,
-            Host::Subdomains(domain) => name
-                .strip_suffix(domain)
-                .is_some_and(|front| front.len() > 1 && front.ends_with('.')),
-            Host::Addresses(_) => false,
-        }
-    }
-
-    /// Whether this covers `address`. An IPv4-mapped address counts as IPv4.
-    pub fn matches_address(&self, address: IpAddr) -> bool {
-        match self {
-            Host::Any => true,
-            Host::Addresses(block) => block.contains(&address.to_canonical()),
-            Host::Name(_) | Host::Subdomains(_) => false,
-        }
-    }
-}
-
 impl From<IpAddr> for Host {
     fn from(address: IpAddr) -> Host {
         Host::Addresses(address.to_canonical().into())
@@ -210,29 +187,5 @@ impl fmt::Display for Host {
                 }
             }
         }
-    }
-}
-
-/// Whether `address` is not private, loopback, link-local, multicast or reserved. Only such an
-/// address is granted because DNS gave it for a granted name.
-pub fn is_public(address: IpAddr) -> bool {
-    const SHARED: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(100, 64, 0, 0), 10);
-    const PROTOCOLS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(192, 0, 0, 0), 24);
-    let embedded = |high: u16, low: u16| {
-        is_public(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into())
-    };
-    match address.to_canonical() {
-        IpAddr::V4(address) => {
-            !(matches!(address.octets()[0], 0 | 127 | 224..)
-                || address.is_private()
-                || address.is_link_local()
-                || SHARED.contains(&address)
-                || PROTOCOLS.contains(&address))
-        }
-        IpAddr::V6(address) => match address.segments() {
-            // NAT64 and 6to4 lead to the IPv4 address that they hold.
-            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => embedded(high, low),
-            [first, ..] => first & 0xe000 == 0x2000,
-        },
     }
 }

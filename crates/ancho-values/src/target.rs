@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use super::address::{AddressError, Host, Ports, Protocol, invalid};
+use crate::address::{AddressError, Host, Ports, Protocol, invalid};
 
 /// What a sandbox may connect or send to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

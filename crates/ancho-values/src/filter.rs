@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::address::{AddressError, invalid};
+use crate::address::{AddressError, invalid};
 
 /// One instruction: its operation, its jumps if true and if false, and its constant.
 pub type Instruction = (u16, u8, u8, u32);

@@ -1,0 +1,14 @@
+//! The values of a policy's keys, and the text that they are read from and printed as.
+//!
+//! Nothing here decides on an access. `ancho-policy` does that, and exports all of these.
+
+mod address;
+mod filter;
+mod limits;
+pub mod rule;
+mod target;
+
+pub use address::{AddressError, Host, Ports, Protocol};
+pub use filter::{Instruction, SocketFilter};
+pub use limits::{Limits, Size, SizeError};
+pub use target::{Listen, Proxy, Target};
