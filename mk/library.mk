@@ -10,8 +10,7 @@ LIBRARY_PAGES := $(wildcard crates/ancho-capi/man/*.[37])
 # What configure scripts and FreeBSD's makefiles ask for.
 LIBRARY_NAMES := caprights capsicum casper cap_dns cap_net cap_pwd cap_grp cap_syslog cap_fileargs
 # Functions of the C library that this one replaces. A program may define its own with such a name.
-LIBRARY_REPLACED := err verr warn vwarn perror strerror strerror_r __xpg_strerror_r fstat fstat64 \
-	getlogin getlogin_r __getlogin_r_chk
+LIBRARY_REPLACED := strerror strerror_r __xpg_strerror_r fstat fstat64 getlogin getlogin_r __getlogin_r_chk
 LIBRARY_ROOT = $(DESTDIR)$(PREFIX)
 # The loader does not search other prefixes.
 LIBRARY_RPATH = $(if $(filter /usr,$(PREFIX)),,-Wl,-rpath,$${libdir})

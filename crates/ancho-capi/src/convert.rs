@@ -6,6 +6,8 @@ use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd, OwnedFd};
 use ancho_cap::Errno;
 
 pub fn set_errno(errno: Errno) {
+    // A static link takes only the objects that something refers to.
+    std::hint::black_box(&crate::errors::START);
     // SAFETY: the location is this thread's own.
     unsafe { *libc::__errno_location() = errno.raw_os_error() };
 }

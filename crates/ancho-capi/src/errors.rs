@@ -1,120 +1,125 @@
-//! The C library's functions that print an error, with words for `ECAPMODE` and `ENOTCAPABLE`.
+//! Words for `ECAPMODE` and `ENOTCAPABLE`, however a program prints an error.
 //!
-//! Inside the C library these call each other directly, so each must be replaced.
+//! Inside the C library `%m`, `perror`, `err`, `error` and the rest call each other directly, so
+//! replacing one would reach no other. But all of them make the text of a number that they do not
+//! know with the format `%s%d`, from the library's own string "Unknown error ". So handlers of `%s`
+//! and `%d` recognise that string by its address, and leave every other argument to the C library.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+use ancho_cap::{ECAPMODE, error_text};
 use libc::FILE;
 
+/// Gets the stream, a `struct printf_info`, which begins with the precision, and the argument.
+type Handler<T> = Option<unsafe extern "C" fn(*mut FILE, &c_int, &&T) -> c_int>;
+
 unsafe extern "C" {
-    static stderr: *mut FILE;
-    static program_invocation_short_name: *const c_char;
     fn __strerror_r(code: c_int, buffer: *mut c_char, room: usize) -> *const c_char;
-    fn vfprintf(stream: *mut FILE, format: *const c_char, list: *mut c_void) -> c_int;
-    fn flockfile(stream: *mut FILE);
-    fn funlockfile(stream: *mut FILE);
+    fn dgettext(domain: *const c_char, text: *const c_char) -> *const c_char;
+    fn register_printf_specifier(
+        letter: c_int,
+        print: *const c_void,
+        types: *const c_void,
+    ) -> c_int;
 }
 
-fn errno() -> c_int {
-    std::io::Error::last_os_error().raw_os_error().unwrap_or(0)
+/// A handler's result that has the C library print the argument itself.
+const DECLINED: c_int = -2;
+/// Enough for any error's text.
+const ROOM: usize = 128;
+
+/// The C library's "Unknown error ".
+static UNKNOWN: AtomicPtr<c_char> = AtomicPtr::new(null_mut());
+
+thread_local! {
+    /// Whether this thread's next `%s` is of that string.
+    static IS_LEARNING: Cell<bool> = const { Cell::new(false) };
+    /// That string or its translation, from the `%s` that withheld it until the `%d` after it.
+    static WITHHELD: Cell<*const c_char> = const { Cell::new(null()) };
 }
+
+// SAFETY: the loader calls each entry of this section once, and this one takes no argument.
+#[used]
+#[unsafe(link_section = ".init_array")]
+pub static START: extern "C" fn() = start;
+
+extern "C" fn start() {
+    let (code, mut buffer) = (ECAPMODE.raw_os_error(), [0; ROOM]);
+    register(Some(print_string), Some(print_number));
+    IS_LEARNING.set(true);
+    // SAFETY: the buffer has that room, and the result is a string.
+    let text = unsafe { CStr::from_ptr(__strerror_r(code, buffer.as_mut_ptr(), ROOM)) };
+    IS_LEARNING.set(false);
+    if Some(text) != error_text(code) {
+        // This C library makes the text in another way.
+        register(None, None);
+    }
+}
+
+fn register(string: Handler<*const c_char>, number: Handler<c_int>) {
+    let string = string.map_or(null(), |print| print as *const c_void);
+    let number = number.map_or(null(), |print| print as *const c_void);
+    // SAFETY: each handler takes the type that its letter has anyway, and is never unloaded.
+    unsafe {
+        register_printf_specifier(b's'.into(), string, null());
+        register_printf_specifier(b'd'.into(), number, null());
+    }
+}
+
+unsafe extern "C" fn print_string(_: *mut FILE, precision: &c_int, text: &&*const c_char) -> c_int {
+    let text = **text;
+    if IS_LEARNING.take() {
+        UNKNOWN.store(text.cast_mut(), Relaxed);
+    }
+    let unknown = UNKNOWN.load(Relaxed).cast_const();
+    // With a precision the text need not end.
+    if *precision >= 0 || text.is_null() || unknown.is_null() {
+        return DECLINED;
+    }
+    // Looking a translation up takes locks and opens files, so it is done only where one is likely.
+    // SAFETY: both are strings, and `errno` is this thread's own.
+    let is_translation = || unsafe {
+        error_text(*libc::__errno_location()).is_some()
+            && CStr::from_ptr(text).to_bytes().ends_with(b" ")
+            && text == dgettext(c"libc".as_ptr(), unknown)
+    };
+    if text != unknown && !is_translation() {
+        return DECLINED;
+    }
+    WITHHELD.set(text);
+    0
+}
+
+unsafe extern "C" fn print_number(stream: *mut FILE, _: &c_int, code: &&c_int) -> c_int {
+    let withheld = WITHHELD.replace(null());
+    if withheld.is_null() {
+        return DECLINED;
+    }
+    // SAFETY: the stream is the C library's, and the arguments suit each format.
+    unsafe {
+        match error_text(**code) {
+            Some(words) => libc::fprintf(stream, c"%s".as_ptr(), words.as_ptr()),
+            // The precision keeps `print_string` from withholding it again.
+            None => libc::fprintf(stream, c"%.*s%d".as_ptr(), ROOM as c_int, withheld, **code),
+        }
+    }
+}
+
+// These two are often given a saved number, when `errno` is no hint of a translation.
 
 /// GNU's form. `ancho-cap` has the one that POSIX describes.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn strerror_r(code: c_int, buffer: *mut c_char, room: usize) -> *const c_char {
     // SAFETY: by the contract the buffer has that room.
-    ancho_cap::error_text(code)
-        .map_or_else(|| unsafe { __strerror_r(code, buffer, room) }, CStr::as_ptr)
+    error_text(code).map_or_else(|| unsafe { __strerror_r(code, buffer, room) }, CStr::as_ptr)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn strerror(code: c_int) -> *const c_char {
-    const ROOM: usize = 128;
-    thread_local!(static UNKNOWN: UnsafeCell<[c_char; ROOM]> = const { UnsafeCell::new([0; ROOM]) });
+    thread_local!(static TEXT: UnsafeCell<[c_char; ROOM]> = const { UnsafeCell::new([0; ROOM]) });
     // SAFETY: the buffer is this thread's own, and has that room.
-    UNKNOWN.with(|buffer| unsafe { strerror_r(code, buffer.get().cast(), ROOM) })
+    TEXT.with(|buffer| unsafe { strerror_r(code, buffer.get().cast(), ROOM) })
 }
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn perror(prefix: *const c_char) {
-    let text = strerror(errno());
-    // SAFETY: by the contract the prefix is null or a string, and each format takes only strings.
-    unsafe {
-        if prefix.is_null() || *prefix == 0 {
-            libc::fprintf(stderr, c"%s\n".as_ptr(), text);
-        } else {
-            libc::fprintf(stderr, c"%s: %s\n".as_ptr(), prefix, text);
-        }
-    }
-}
-
-/// On x86-64 a `va_list` is passed as a pointer.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn vwarn(format: *const c_char, list: *mut c_void) {
-    let code = errno();
-    // SAFETY: by the contract the format is null or suits the list. `errno` is this thread's own.
-    unsafe {
-        flockfile(stderr);
-        libc::fprintf(stderr, c"%s: ".as_ptr(), program_invocation_short_name);
-        if !format.is_null() {
-            *libc::__errno_location() = code;
-            vfprintf(stderr, format, list);
-            libc::fputs(c": ".as_ptr(), stderr);
-        }
-        libc::fprintf(stderr, c"%s\n".as_ptr(), strerror(code));
-        funlockfile(stderr);
-        *libc::__errno_location() = code;
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn verr(status: c_int, format: *const c_char, list: *mut c_void) -> ! {
-    // SAFETY: the contract is that of `vwarn`.
-    unsafe {
-        vwarn(format, list);
-        libc::exit(status)
-    }
-}
-
-/// Defines a variadic function, which stable Rust cannot, as a call of the one that takes a
-/// `va_list` in the register after its `$named` arguments. The frame holds the ABI's register save
-/// area of 176 bytes, and then the list: two offsets, the arguments on the stack, and that area.
-macro_rules! variadic {
-    ($name:ident, $named:literal, $register:literal, $target:ident) => {
-        // SAFETY: the code follows the System V ABI, and keeps the stack aligned.
-        #[unsafe(no_mangle)]
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
-            std::arch::naked_asm!(
-                ".cfi_startproc",
-                "sub rsp, 216",
-                ".cfi_adjust_cfa_offset 216",
-                "mov [rsp + 8], rsi",
-                "mov [rsp + 16], rdx",
-                "mov [rsp + 24], rcx",
-                "mov [rsp + 32], r8",
-                "mov [rsp + 40], r9",
-                ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
-                "movaps [rsp + 48 + 16 * \\n], xmm\\n",
-                ".endr",
-                "mov dword ptr [rsp + 176], {used}",
-                "mov dword ptr [rsp + 180], 48",
-                "lea rax, [rsp + 224]",
-                "mov [rsp + 184], rax",
-                "mov [rsp + 192], rsp",
-                concat!("lea ", $register, ", [rsp + 176]"),
-                "call {target}@PLT",
-                "add rsp, 216",
-                ".cfi_adjust_cfa_offset -216",
-                "ret",
-                ".cfi_endproc",
-                used = const 8 * $named,
-                target = sym $target,
-            )
-        }
-    };
-}
-
-variadic!(warn, 1, "rsi", vwarn);
-variadic!(err, 2, "rdx", verr);

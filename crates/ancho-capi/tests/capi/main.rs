@@ -1,5 +1,6 @@
 //! C programs, built against the library as `make install` lays it out, and run as an ordinary user.
 
+mod errors;
 mod installed;
 mod manual;
 mod openssh;
@@ -210,23 +211,6 @@ fn pdgetpid_names_no_stranger_in_another_namespace() {
     t.program(installed::program("freebsd"))
         .arg("pdgetpid_in_another_namespace")
         .succeeds();
-}
-
-#[test]
-fn refusal_prints_as_words() {
-    let t = Scene::new();
-    let printed = t
-        .program(installed::program("freebsd"))
-        .arg("prints_errors")
-        .exits(3);
-    assert_eq!(
-        printed.stderr,
-        "Capabilities insufficient, No such file or directory, Unknown error 999\n\
-        open: Not permitted in capability mode\n\
-        freebsd: Not permitted in capability mode\n\
-        freebsd: 1 2 3 4 5 6 seven 8.0: Not permitted in capability mode\n\
-        freebsd: file 0.5: Not permitted in capability mode\n"
-    );
 }
 
 #[test]

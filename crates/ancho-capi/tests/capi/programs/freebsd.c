@@ -2,7 +2,6 @@
 #include "check.h"
 #include <casper/cap_fileargs.h>
 #include <casper/cap_syslog.h>
-#include <err.h>
 #include <libcapsicum.h>
 #include <linux/capsicum.h>
 #include <linux/openat2.h>
@@ -178,19 +177,6 @@ CASE(two_limited_descriptors_reach_a_process_without_a_monitor) {
     HAS_EXACTLY(control.fds[0], CAP_READ);
     HAS_EXACTLY(control.fds[1], CAP_PREAD);
     holds(control.fds[1], "content");
-}
-
-CASE(prints_errors) {
-    int (*posix_strerror_r)(int, char *, size_t) = ({ extern int __xpg_strerror_r(int, char *, size_t); __xpg_strerror_r; });
-    CHECK(posix_strerror_r(ENOTCAPABLE, text, sizeof text) == 0 && !strcmp(text, strerror(ENOTCAPABLE)));
-    CHECK(posix_strerror_r(ENOENT, text, 3) == ERANGE && !strcmp(text, "No") && posix_strerror_r(999, text, sizeof text) == EINVAL);
-    fprintf(stderr, "%s, %s, %s\n", strerror(ENOTCAPABLE), strerror_r(ENOENT, text, sizeof text), strerror(999));
-    OK(cap_enter());
-    CLOSED(open("file", O_RDONLY));
-    perror("open");
-    warn(NULL);
-    warn("%d %d %d %d %d %d %s %.1f", 1, 2, 3, 4, 5, 6, "seven", 8.0);
-    err(3, "%s %.1f", "file", 0.5);
 }
 
 /* The library's own work in capability mode, and then one refusal of each kind. */
