@@ -76,12 +76,14 @@ impl Channel {
         if descriptors.len() > MOST_DESCRIPTORS {
             return Err(Errno::MSGSIZE);
         }
-        let mut sealed = Vec::new();
+        let mut envelopes = Vec::new();
         for (fd, rights) in descriptors {
-            let copy = rustix::io::fcntl_dupfd_cloexec(fd, 0)?;
-            sealed.push(envelope::seal(copy, &Limit::from(*rights))?);
+            envelopes.push((*fd, envelope::seal(*fd, &Limit::from(*rights))?));
         }
-        let sealed: Vec<_> = sealed.iter().map(AsFd::as_fd).collect();
+        let sealed: Vec<_> = envelopes
+            .iter()
+            .map(|(fd, envelope)| envelope.as_ref().map_or(*fd, AsFd::as_fd))
+            .collect();
         self.framed().send(bytes, &sealed)
     }
 

@@ -20,15 +20,16 @@ pub(crate) fn is_envelope(fd: BorrowedFd<'_>) -> bool {
     file::low_water_mark(fd) == Ok(MARK)
 }
 
-pub(crate) fn seal(fd: OwnedFd, limit: &Limit) -> Result<OwnedFd, Errno> {
+/// An envelope that holds `fd`, unless there is no limit and `fd` itself can be sent.
+pub(crate) fn seal(fd: BorrowedFd<'_>, limit: &Limit) -> Result<Option<OwnedFd>, Errno> {
     if *limit == Limit::NONE {
-        return Ok(fd);
+        return Ok(None);
     }
     let (envelope, slot) = message::pair(SocketFlags::CLOEXEC)?;
     let label = postcard::to_stdvec(limit).map_err(|_| Errno::INVAL)?;
-    send_descriptors(slot, None, &label, &[fd.as_fd()])?;
+    send_descriptors(slot, None, &label, &[fd])?;
     file::set_low_water_mark(envelope.as_fd(), MARK)?;
-    Ok(envelope)
+    Ok(Some(envelope))
 }
 
 /// The descriptor inside `fd` with its limit, or `fd` itself if it is no envelope.

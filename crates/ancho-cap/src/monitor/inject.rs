@@ -261,7 +261,12 @@ impl Adding<'_> {
                     .add_descriptor(notification.id, *file, placement, self.close_on_exec)
                     .ok()
             };
-            self.numbers = Some(self.files.iter().map_while(add).collect());
+            let numbers = self
+                .numbers
+                .insert(self.files.iter().map_while(add).collect());
+            if placement == Placement::AsResult && !numbers.is_empty() {
+                return;
+            }
         }
         let _ = self.listener.answer(notification.id, Err(Errno::INVAL));
     }

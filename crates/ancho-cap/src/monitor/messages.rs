@@ -31,7 +31,6 @@ struct Header {
 impl Header {
     const NAME_LENGTH: u64 = 8;
     const CONTROL_LENGTH: u64 = 40;
-    const FLAGS: u64 = 48;
     const BATCH_LENGTH: u64 = 56;
 
     fn read(caller: &Caller<'_>) -> Result<Header, Errno> {
@@ -206,8 +205,8 @@ fn outgoing_control(
         if let Some(numbers) = message::numbers(&message) {
             data.clear();
             for number in numbers {
-                let file =
-                    envelope::seal(caller.copy(number)?, caller.process.table.limit(number))?;
+                let (file, limit) = (caller.copy(number)?, caller.process.table.limit(number));
+                let file = envelope::seal(file.as_fd(), limit)?.unwrap_or(file);
                 data.extend(file.as_raw_fd().to_ne_bytes());
                 files.push(file);
             }
@@ -292,7 +291,6 @@ fn describe(
     }
     control.resize(control.len().next_multiple_of(8).min(header.control.1), 0);
     remote.write(header.control.0, &control)?;
-    header.set(remote, Header::CONTROL_LENGTH, &control.len().to_ne_bytes())?;
     if header.name.0 != 0 {
         let sender = &received.sender;
         remote.write(header.name.0, &sender[..sender.len().min(header.name.1)])?;
@@ -302,6 +300,8 @@ fn describe(
             &(sender.len() as u32).to_ne_bytes(),
         )?;
     }
-    header.set(remote, Header::FLAGS, &flags.to_ne_bytes())?;
+    // `msg_flags` follows `msg_controllen`.
+    let fields = [&control.len().to_ne_bytes()[..], &flags.to_ne_bytes()].concat();
+    header.set(remote, Header::CONTROL_LENGTH, &fields)?;
     header.result(remote, received.length)
 }

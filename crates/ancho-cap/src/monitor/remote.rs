@@ -168,6 +168,9 @@ impl<'a> Remote<'a> {
     }
 
     pub fn write(&self, mut address: u64, bytes: &[u8]) -> Result<(), Errno> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
         match self.injector.thread.write_memory(address, bytes) {
             Err(Errno::PERM) => {}
             result => return result,

@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
+use ancho_sys::notify::Listener;
 use ancho_sys::ptrace::{Options, Tracee};
 use ancho_sys::seccomp::Threads;
 use ancho_sys::socket;
@@ -109,8 +110,13 @@ fn attach(
     let (1, listener) = message::receive_one(socket, &mut [0], 0)? else {
         return Err(Errno::PIPE);
     };
+    let listener = listener.map(Listener::from);
+    if let Some(listener) = &listener {
+        // Waking an idle CPU costs more than the monitor's work on a call.
+        let _ = listener.wake_synchronously();
+    }
     let mut monitor = Monitor::new(Resources {
-        listener: listener.map(Into::into),
+        listener,
         stops: Stops::new()?,
         procfs: Procfs::new(),
         libraries,
