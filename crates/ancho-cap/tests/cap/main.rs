@@ -282,19 +282,22 @@ fn refusal_prints_as_words() {
     assert!(Errno::NOENT.to_string().starts_with("No such file"));
 }
 
+/// Asks of a crate that has the manual's dependency line, beside a copy of ancho.
 #[test]
 fn depends_on_no_toml_or_regular_expressions() {
+    let t = Scene::new();
+    let root = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+    let manual = include_str!("../../../../docs/library.md");
+    let (_, block) = manual.split_once("```toml\n").unwrap();
+    let (dependencies, _) = block.split_once("```").unwrap();
+    let manifest = format!("[package]\nname = 'user'\nedition = '2024'\n{dependencies}");
+    t.put("user/Cargo.toml", manifest);
+    t.put("user/Cargo.lock", include_str!("../../../../Cargo.lock"));
+    t.put("user/src/lib.rs", "");
+    std::os::unix::fs::symlink(root, t.path("ancho")).unwrap();
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([
-        "tree",
-        "--offline",
-        "-p",
-        "ancho-cap",
-        "-e",
-        "normal",
-        "--prefix",
-        "none",
-    ]);
+    cargo.args(["tree", "--offline", "-e", "normal", "--prefix", "none"]);
+    cargo.arg("--manifest-path").arg(t.path("user/Cargo.toml"));
     let tree = String::from_utf8(cargo.output().unwrap().stdout).unwrap();
     assert!(tree.contains("rustix"), "{tree}");
     assert!(!tree.contains("toml") && !tree.contains("regex"), "{tree}");

@@ -44,6 +44,19 @@ fn each_header_stands_alone_in_c_and_cpp() {
 }
 
 #[test]
+fn no_header_defeats_a_later_define() {
+    let t = Scene::new();
+    let headers = files(&prefix().join("include"), &["-name", "*.h"]);
+    let includes = headers.iter().map(|it| format!("#include \"{it}\"\n"));
+    let later = "#define SYSLOG_NAMES\n#include <syslog.h>\n#define NDEBUG\n#include <assert.h>\n\
+        int main(void) { assert(undeclared); return !prioritynames[0].c_name; }";
+    t.put("later.c", includes.collect::<String>() + later);
+    t.command("cc -fsyntax-only later.c -I")
+        .arg(prefix().join("include"))
+        .succeeds();
+}
+
+#[test]
 fn links_by_every_route() {
     let t = Scene::new();
     t.define("P", prefix().display());
@@ -65,7 +78,7 @@ fn program_may_define_a_function_that_the_library_replaces() {
     t.define("STATIC", installed::flags(&["--static"]).join(" "));
     t.put(
         "own.c",
-        format!("int warn(void) {{ return 0; }}\nint err;\n{CONFINED}"),
+        format!("int getlogin(void) {{ return 0; }}\nint fstat64;\n{CONFINED}"),
     );
     t.sh("cc -static -s own.c $STATIC && ./a.out").succeeds();
 }
