@@ -7,6 +7,7 @@ mod filter;
 mod limits;
 pub mod rule;
 mod target;
+mod url;
 
 pub use address::{AddressError, Host, Ports, Protocol};
 pub use filter::{Instruction, SocketFilter};

@@ -11,7 +11,7 @@ use crate::address::{AddressError, Host, Ports, Protocol, invalid};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Target {
-    /// `[udp:]HOST:PORT`.
+    /// `[udp:]HOST:PORT`, or the host and port of a URL.
     Internet {
         /// TCP or UDP.
         protocol: Protocol,
@@ -72,7 +72,11 @@ impl FromStr for Target {
                 None => Target::Unix(path.into()),
             }),
             None => {
-                let (protocol, rest) = Protocol::split(text.trim());
+                let text = match text.trim().split_once("://") {
+                    Some((scheme, rest)) => crate::url::host_and_port(scheme, rest)?,
+                    None => text.trim().to_owned(),
+                };
+                let (protocol, rest) = Protocol::split(&text);
                 let (host, ports) = host_and_ports(rest)?;
                 Ok(Target::Internet {
                     protocol,

@@ -7,7 +7,7 @@ fn bad_flag_is_explained_and_starts_nothing() {
     let t = scene!();
     for (flag, complaint) in [
         ("--connect example.org", "example.org:443"),
-        ("--connect https://example.org", "not a URL"),
+        ("--connect gopher://example.org", "no usual port"),
         ("--connect example.org:70000", "not a port"),
         ("--connect ::1:80", "brackets"),
         ("--connect 10.0.0.256:80", "not a host"),
