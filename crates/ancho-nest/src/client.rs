@@ -125,7 +125,15 @@ impl Program<'_> {
         NestRequest {
             paths,
             denials: denials
-                .map(|it| (it.prefix().into(), it.wildcards().into(), it.is_mask()))
+                .map(|it| {
+                    let (wildcards, spared) = (it.wildcards().into(), it.spared().map(Into::into));
+                    (
+                        it.prefix().into(),
+                        wildcards,
+                        it.is_mask(),
+                        spared.collect(),
+                    )
+                })
                 .collect(),
             directory: self.directory.into(),
             program: self.path.into(),

@@ -109,7 +109,7 @@ impl<'a> Intersection<'a> {
         for (start, outside) in &self.sources {
             self.add_tree(&mut requests, start, outside)?;
         }
-        for (prefix, wildcards, is_mask) in &asked.denials {
+        for (prefix, wildcards, is_mask, spared) in &asked.denials {
             let mut pattern = if wildcards.is_empty() {
                 Pattern::literal(prefix)
             } else {
@@ -117,6 +117,9 @@ impl<'a> Intersection<'a> {
             };
             if *is_mask {
                 pattern = pattern.masking();
+            }
+            for name in spared {
+                pattern.spare(name).map_err(malformed)?;
             }
             requests.denials.push(pattern.with_prefix(prefix.into()));
         }

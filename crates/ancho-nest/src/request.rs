@@ -24,8 +24,8 @@ const MOST_WILDCARDS: usize = 1 << 16;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct NestRequest {
     pub(crate) paths: Vec<(OsString, Wanted)>,
-    /// Each denial's prefix, its wildcards, and whether it is a mask.
-    pub(crate) denials: Vec<(OsString, OsString, bool)>,
+    /// Each denial's prefix, its wildcards, whether it is a mask, and the names that it spares.
+    pub(crate) denials: Vec<(OsString, OsString, bool, Vec<OsString>)>,
     pub(crate) directory: OsString,
     pub(crate) program: OsString,
     pub(crate) arguments: Vec<OsString>,
@@ -81,11 +81,14 @@ impl NestRequest {
         {
             texts.extend([path, other]);
         }
-        for (prefix, wildcards, _) in &self.denials {
+        for (prefix, wildcards, _, spared) in &self.denials {
             texts.extend([prefix, wildcards]);
+            texts.extend(spared);
         }
         let depths = texts.iter().map(|it| Path::new(it).components().count());
-        let wildcards = self.denials.iter().map(|(_, wildcards, _)| wildcards.len());
+        let globs = self.denials.iter();
+        let globs = globs.flat_map(|(_, wildcards, _, spared)| spared.iter().chain([wildcards]));
+        let wildcards = globs.map(|glob| glob.len());
         if wildcards.sum::<usize>() > MOST_WILDCARDS
             || texts.iter().any(|it| it.len() >= libc::PATH_MAX as usize)
             || depths.clone().any(|depth| depth > DEEPEST_PATH)

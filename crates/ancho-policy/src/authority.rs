@@ -13,8 +13,8 @@ use crate::{Grant, Pattern, Privileges, Rights};
 pub struct Authority {
     root: Node,
     denials: Vec<Vec<Segment>>,
-    /// Whether each denial is a mask.
-    masks: Vec<bool>,
+    /// The pattern that each denial was made from.
+    patterns: Vec<Pattern>,
 }
 
 /// A path that is granted, or that leads to a grant.
@@ -64,7 +64,7 @@ impl Authority {
     /// Adds a denial, which wins over every grant.
     pub fn deny(&mut self, pattern: &Pattern) {
         self.denials.push(pattern.segments());
-        self.masks.push(pattern.is_mask());
+        self.patterns.push(pattern.clone());
     }
 
     /// Says that `inside` shows what is at `outside`, so that the denials added so far hold under
@@ -153,7 +153,9 @@ impl Place<'_> {
         }
         let denials = &self.authority.denials;
         for (denial, matched) in std::mem::take(&mut self.progress) {
+            let left = denials[denial].len() - matched;
             match &denials[denial][matched] {
+                _ if self.authority.patterns[denial].spares(name, left) => {}
                 Segment::AnyDepth => self.advance((denial, matched)),
                 segment if segment.matches(name) => self.advance((denial, matched + 1)),
                 _ => {}
@@ -170,7 +172,7 @@ impl Place<'_> {
     fn advance(&mut self, progress @ (denial, matched): Progress) {
         let Some(next) = self.authority.denials[denial].get(matched) else {
             self.denied = true;
-            self.only_masks &= self.authority.masks[denial];
+            self.only_masks &= self.authority.patterns[denial].is_mask();
             return;
         };
         if let Err(index) = self.progress.binary_search(&progress) {

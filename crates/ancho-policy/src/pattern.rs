@@ -21,6 +21,8 @@ pub struct Pattern {
     prefix: PathBuf,
     globs: Vec<Segment>,
     is_mask: bool,
+    /// The names that nothing after the prefix matches.
+    spared: Vec<Segment>,
 }
 
 /// Why a text is not a pattern.
@@ -128,6 +130,7 @@ impl Pattern {
             prefix: path.into(),
             globs: Vec::new(),
             is_mask: false,
+            spared: Vec::new(),
         }
     }
 
@@ -143,6 +146,22 @@ impl Pattern {
         self.is_mask
     }
 
+    /// Makes it miss every path that has `name`, which may be a glob, after the prefix.
+    pub fn spare(&mut self, name: &OsStr) -> Result<(), PatternError> {
+        self.spared.push(Segment::parse(name)?);
+        Ok(())
+    }
+
+    /// The names that it [spares](Pattern::spare).
+    pub fn spared(&self) -> impl Iterator<Item = &OsStr> {
+        self.spared.iter().map(Segment::text)
+    }
+
+    /// Whether it spares `name` where `left` of its segments have yet to match.
+    pub(crate) fn spares(&self, name: &OsStr, left: usize) -> bool {
+        left <= self.globs.len() && self.spared.iter().any(|it| it.matches(name))
+    }
+
     /// The part before the first wildcard.
     pub fn prefix(&self) -> &Path {
         &self.prefix
@@ -150,11 +169,7 @@ impl Pattern {
 
     /// The part from the first wildcard on.
     pub fn wildcards(&self) -> PathBuf {
-        let texts = self.globs.iter().map(|segment| match segment {
-            Segment::AnyDepth => OsStr::new("**"),
-            Segment::Name(text, _) => text,
-        });
-        texts.collect()
+        self.globs.iter().map(Segment::text).collect()
     }
 
     /// The same wildcards after another prefix.
@@ -201,6 +216,13 @@ impl Segment {
             by_characters: OnceLock::new(),
         };
         Ok(Segment::Name(name.to_owned(), Some(Arc::new(glob))))
+    }
+
+    fn text(&self) -> &OsStr {
+        match self {
+            Segment::AnyDepth => OsStr::new("**"),
+            Segment::Name(text, _) => text,
+        }
     }
 
     pub(crate) fn matches(&self, name: &OsStr) -> bool {
