@@ -6,7 +6,7 @@ use ancho_policy::{Engine, Policy};
 
 use crate::host::HostFacts;
 use crate::layout::{EnforcedBy, Item, Layout, Setting};
-use crate::maps::rebased;
+use crate::maps::{map_over, rebased};
 use crate::requests::{Requests, Source};
 use crate::{Error, Resolver, Rule, Traps, Tree, View, landlock, trapping};
 
@@ -40,6 +40,9 @@ pub struct Plan {
     pub items: Vec<Item>,
     /// The directory to enter, as the kernel names it, unless the program is in it already.
     pub directory: Option<PathBuf>,
+    /// The same, if a map shows it. The program enters it once it is confined, since only a `chdir`
+    /// that the agent sees keeps the name by which the directory was reached.
+    pub mapped_directory: Option<PathBuf>,
     /// A directory to make before the run and to remove after it, for what no mount holds.
     pub scratch: Option<PathBuf>,
     /// Whether the hard limit on core dumps must be zero.
@@ -86,9 +89,12 @@ impl Plan {
                 .with_help("leave out --engine, and the agent engine keeps the same promise"));
         }
 
+        let mapped_directory = Some(run.directory.to_owned()).filter(|it| {
+            it != resolver.directory() && map_over(&run.requests.aliases, it).is_some()
+        });
         let (view, directory) = if !in_view {
             (None, directory_on_host(run, &layout, resolver))
-        } else if is_agents(run.directory) {
+        } else if is_agents(run.directory) && mapped_directory.is_none() {
             (
                 Some(View::new(&layout, facts, Some(run.directory), resolver)?),
                 None,
@@ -110,7 +116,8 @@ impl Plan {
             tree: Tree::new(&layout, run.requests, scratch),
             forbids_core_dumps: trapping::misses_core_dumps(run, &layout),
             view,
-            directory,
+            directory: directory.filter(|_| mapped_directory.is_none()),
+            mapped_directory,
             scratch: scratch.map(Path::to_owned),
             setting,
             items: layout.items,

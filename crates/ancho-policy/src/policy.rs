@@ -19,6 +19,8 @@ pub struct Policy {
     pub denials: Vec<Pattern>,
     /// Files and directories that appear at another path.
     pub maps: Vec<Map>,
+    /// Where the program starts, as the sandbox names it. That grants nothing there.
+    pub directory: Option<PathBuf>,
     /// Sockets.
     pub network: Network,
     /// Variables to set, or without a value to pass on. The last entry for a name decides.

@@ -62,6 +62,7 @@ impl Launch {
             is_traced: traps.contains(Traps::TRACED),
             pass: rules.pass(),
             directory: plan.directory.as_ref().map(c_string).transpose()?,
+            mapped_directory: plan.mapped_directory.as_ref().map(c_string).transpose()?,
             program: c_string(&program.path)?,
             arguments: arguments.collect::<Result<_, _>>()?,
             environment: program

@@ -40,4 +40,6 @@ pub use ancho_limits::{Amount, Enforced, Limit, Mechanism, Usage, Verdict};
 pub use ancho_plan::{Error, ErrorKind};
 pub use child::Child;
 pub use command::Command;
+#[doc(hidden)]
+pub use keeper::remove_tree;
 pub use report::Report;

@@ -8,6 +8,7 @@ use ancho_plan::requests::{Requests, resolve_maps};
 use ancho_plan::text::shown;
 use ancho_plan::{Environment, Plan, Resolver, Run, Traps};
 use ancho_policy::{Authority, Engine, Grant};
+use ancho_sys::Errno;
 
 use crate::descriptors::Descriptors;
 use crate::{Command, Error};
@@ -45,16 +46,20 @@ impl Program {
                 memory,
             });
         }
+        let maps = resolve_maps(policy, &mut resolver)?;
         let mut directory = resolver.directory().to_owned();
-        if let Some(path) = &command.directory {
+        if let Some(path) = command.directory.as_ref().or(policy.directory.as_ref()) {
             let cannot = |errno| Error::cannot(format_args!("enter {}", shown(path)), errno);
-            directory = resolver.follow_existing(path).map_err(cannot)?.path;
+            let found = resolver.follow_through(&maps, path).map_err(cannot)?;
+            if !found.kind.ok_or(Errno::NOENT).map_err(cannot)?.is_dir() {
+                return Err(cannot(Errno::NOTDIR));
+            }
+            directory = found.path;
         }
         let mut environment = Environment::new(policy)?;
         for (name, value) in ancho_limits::runtime_variables(&policy.limits) {
             environment.suggest(name, value);
         }
-        let maps = resolve_maps(policy, &mut resolver)?;
         // An exact command gets only the system's libraries, and unless it is bare, all of those.
         let checked = if command.is_exact { None } else { Some(policy) };
         let mut finder = Finder::new(checked, &mut resolver, &mut environment, &maps);

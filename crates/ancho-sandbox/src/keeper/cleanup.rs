@@ -33,7 +33,7 @@ pub(super) fn janitor(launcher: OwnedFd, directory: &Path) {
 ///
 /// Deep directories are moved to the top rather than descended into. That needs no stack, and no
 /// `..`, which a directory moved meanwhile could make lead anywhere.
-pub(crate) fn remove_tree(path: &Path) -> Result<(), Errno> {
+pub fn remove_tree(path: &Path) -> Result<(), Errno> {
     let mut names = 0u64..;
     while !remove(CWD, path)? {
         let top = enter(CWD, path)?;

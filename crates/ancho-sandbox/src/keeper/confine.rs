@@ -152,6 +152,10 @@ unsafe fn execute(
     if call(Stage::Process, Sysno::read, args)? == 0 {
         return Err(Errno::CANCELED.into());
     }
+    if let Some(directory) = &orders.mapped_directory {
+        let args = [address(directory.as_c_str()), 0, 0, 0];
+        call(Stage::Directory, Sysno::chdir, args)?;
+    }
     let mask = address(&orders.blocked_signals);
     let args = [libc::SIG_SETMASK as usize, mask, 0, size_of::<u64>()];
     call(Stage::Process, Sysno::rt_sigprocmask, args)?;

@@ -31,7 +31,7 @@ use rustix::net::{SendFlags, Shutdown};
 use rustix::pipe::PipeFlags;
 use rustix::process::Pid;
 
-pub(crate) use self::cleanup::remove_tree;
+pub use self::cleanup::remove_tree;
 pub(crate) use self::helper::allow_helpers;
 use self::helper::{Helper, Job};
 use self::orders::Held;

@@ -22,6 +22,8 @@ pub(crate) struct Orders {
     pub(crate) pass: u64,
     /// Where the program starts, if not where the keeper is.
     pub(crate) directory: Option<CString>,
+    /// Where it goes from there, once it is confined.
+    pub(crate) mapped_directory: Option<CString>,
     pub(crate) program: CString,
     /// From the zeroth.
     pub(crate) arguments: Vec<CString>,
