@@ -112,7 +112,12 @@ impl Agent {
         }
         let operation = match trapped.treatment {
             Treatment::Allow => return Ok(None),
-            Treatment::Refuse(errno) => return Err(errno),
+            Treatment::Refuse(errno) => {
+                for hook in &setup.hooks {
+                    hook.note_refusal(caller, errno);
+                }
+                return Err(errno);
+            }
             Treatment::Skip => return Ok(Some(0)),
             Treatment::Delegate(operation) => operation,
         };

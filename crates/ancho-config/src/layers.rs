@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use ancho_policy::{Grant, Policy, Rights};
+use ancho_policy::{Grant, Pattern, Policy, Rights};
 
 use crate::paths::real;
 use crate::source::Source;
@@ -28,6 +28,10 @@ pub struct Loaded {
     pub sources: Vec<String>,
     /// Where a file asks for the log to go.
     pub log: Option<PathBuf>,
+    /// Whether a file asks for a log of denials alone.
+    pub denials_only: bool,
+    /// What is left out on purpose, so that a denied read of it needs no explaining.
+    pub hidden: Vec<Pattern>,
     /// Where a file asks for the report to go.
     pub report: Option<PathBuf>,
     /// Whether a file asks for denials to be explained.

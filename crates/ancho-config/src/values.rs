@@ -15,6 +15,7 @@ use crate::error::unknown_privilege;
 use crate::expand::Expander;
 use crate::keys::{ENGINES, INTERCEPTS, Table};
 use crate::layers::{Conditional, Draft};
+use crate::paths::real;
 use crate::{LoadError, Profile};
 
 pub(crate) type Applied = Result<(), LoadError>;
@@ -119,15 +120,31 @@ pub(crate) fn grant(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
 }
 
 /// Adds a pattern, which `kind` leaves a plain denial or makes a mask.
-pub(crate) fn deny(draft: &mut Draft, entry: &Entry<'_>, kind: fn(Pattern) -> Pattern) -> Applied {
+/// The value as a path or a glob, unless it is optional and lacks a variable.
+fn pattern(entry: &Entry<'_>) -> Result<Option<Pattern>, LoadError> {
     let Some(text) = entry.expand(entry.text()?)? else {
-        return Ok(());
+        return Ok(None);
     };
     let pattern = Pattern::parse(text, entry.folder()).map_err(|error| {
         LoadError::new(error).with_help("write a path, or a glob such as \"**/*.pem\"")
     })?;
     entry.source.count(&pattern)?;
-    push(&mut draft.loaded.policy.denials, kind(pattern))
+    Ok(Some(pattern))
+}
+
+pub(crate) fn deny(draft: &mut Draft, entry: &Entry<'_>, kind: fn(Pattern) -> Pattern) -> Applied {
+    let denials = &mut draft.loaded.policy.denials;
+    denials.extend(pattern(entry)?.map(kind));
+    Ok(())
+}
+
+pub(crate) fn hidden(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
+    if let Some(pattern) = pattern(entry)? {
+        // A denial has the path as far as the sandbox could resolve it.
+        let resolved = pattern.with_prefix(real(pattern.prefix()));
+        draft.loaded.hidden.extend([pattern, resolved]);
+    }
+    Ok(())
 }
 
 pub(crate) fn map(draft: &mut Draft, entry: &Entry<'_>) -> Applied {

@@ -61,6 +61,8 @@ bitflags::bitflags! {
         /// Listing the addresses at which the sandbox may listen.
         const INTERFACES = 1 << 27;
 
+        /// Calls that are refused in any case, so that a hook learns of them.
+        const REFUSALS = 1 << 29;
         /// Some calls that change files, which the agent makes because a rule is about them.
         const FILE_RULES = 1 << 30;
         /// Calls reach the agent by ptrace, and not through a listener.

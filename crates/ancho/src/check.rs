@@ -6,12 +6,14 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use serde_json::{Value, json};
 
 use crate::failure::Failure;
 use crate::options::Options;
 use crate::output::print;
 use crate::script;
 
+mod json;
 mod plan;
 mod words;
 
@@ -20,6 +22,9 @@ pub struct Check {
     /// Show how this host would enforce the policy: the mounts, the Landlock rules and the trapped calls
     #[arg(long)]
     plan: bool,
+    /// Print JSON, also if the policy is refused
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     options: Options,
     /// A policy file, a profile, or a script (.amb or .cap)
@@ -32,31 +37,55 @@ pub struct Check {
 
 impl Check {
     pub fn run(mut self) -> Result<u8, Failure> {
-        if let Some(file) = self.file {
-            if is_script(&file) {
-                return check_script(&file, self.plan);
-            }
+        let script = self.file.take_if(|file| is_script(file));
+        if let Some(file) = self.file.take() {
             self.options.add_policy(file);
+        }
+        if self.json {
+            let document = self.document(script.as_deref());
+            let shown = document
+                .as_ref()
+                .map_or_else(json::of_failure, Value::clone);
+            print(json::text(shown))?;
+            return document.map(|_| 0);
+        }
+        if let Some(script) = script {
+            refuse_plan_of_script(self.plan)?;
+            return match ancho_script::check(&script) {
+                Ok(description) => print(description).map(|()| 0),
+                Err(error) => Ok(script::report(error)),
+            };
         }
         let loaded = self.options.load()?;
         if self.plan {
-            print(plan::describe(loaded.policy, &self.command)?)?;
+            print(plan::Planned::new(loaded.policy, &self.command)?.text())?;
         } else {
             print(words::describe(&loaded))?;
         }
         Ok(0)
     }
+
+    fn document(self, script: Option<&Path>) -> Result<Value, Failure> {
+        if let Some(script) = script {
+            refuse_plan_of_script(self.plan)?;
+            let description = ancho_script::check(script).map_err(script::failure)?;
+            return Ok(json!({ "description": description }));
+        }
+        let loaded = self.options.load()?;
+        let mut document = json::of_policy(&loaded);
+        if self.plan {
+            document["plan"] = plan::Planned::new(loaded.policy, &self.command)?.to_json();
+        }
+        Ok(document)
+    }
 }
 
-fn check_script(file: &Path, wants_plan: bool) -> Result<u8, Failure> {
+fn refuse_plan_of_script(wants_plan: bool) -> Result<(), Failure> {
     if wants_plan {
         let message = "a script has no one plan: each of its programs gets its own";
         return Err(Failure::new(message).with_help("use `ancho script --explain`"));
     }
-    match ancho_script::check(file) {
-        Ok(description) => print(description).map(|()| 0),
-        Err(error) => Ok(script::report(error)),
-    }
+    Ok(())
 }
 
 /// Goes by the name or, as a script that is run by its `#!` line may lack one, by `#lang`.

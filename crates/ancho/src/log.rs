@@ -1,17 +1,18 @@
 //! `--log`: grants and denials as JSON Lines.
 
 use std::collections::HashSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::SystemTime;
 
 use ancho_policy::Policy;
 use ancho_sandbox::Report;
-use ancho_sandbox::watch::{Access, Act, Denial, Observer, text};
+use ancho_sandbox::watch::json::{printable, with_path};
+use ancho_sandbox::watch::{Access, Act, Denial, Observer, Obstacle};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
@@ -28,6 +29,7 @@ pub struct Log(Mutex<State>);
 
 struct State {
     file: File,
+    denials_only: bool,
     fault: Option<io::Error>,
     /// The agent may still be serving a call whose caller was killed.
     has_ended: bool,
@@ -60,21 +62,32 @@ impl State {
 }
 
 impl Log {
-    /// Starts the log of running `words` under `policy`, which gains a denial of the log itself.
-    pub fn create(path: &Path, policy: &mut Policy, words: &[OsString]) -> Result<Log, Failure> {
-        let file = own_file::create_hidden(path, policy);
+    /// Starts to log running `words` under `policy`, which gains a denial of the log itself.
+    pub fn open(
+        path: &Path,
+        denials_only: bool,
+        policy: &mut Policy,
+        words: &[OsString],
+    ) -> Result<Log, Failure> {
+        let file = own_file::append_hidden(path, policy);
         let file = file.map_err(|cause| own_file::failure("log", path, &cause))?;
         let mut state = State {
             file,
+            denials_only,
             fault: None,
             has_ended: false,
             allowed: Share::default(),
             denied: Share::default(),
             seen: HashSet::new(),
         };
+        if ends_within_line(path, &state.file) {
+            state.write("\n");
+        }
         let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
         state.write(&line("start", json!({ "command": words })));
-        grants(policy).for_each(|grant| state.write(&line("grant", grant)));
+        if !denials_only {
+            grants(policy).for_each(|grant| state.write(&line("grant", grant)));
+        }
         if let Some(fault) = &state.fault {
             return Err(own_file::failure("log", path, fault));
         }
@@ -112,28 +125,16 @@ fn grants(policy: &Policy) -> impl Iterator<Item = Value> {
     files.chain(sockets.map(|(right, address)| json!({ "rights": [right], "address": address })))
 }
 
-/// JSON holds only Unicode, so another name is given in hexadecimal as well.
-fn with_path(mut record: Value, path: impl AsRef<OsStr>) -> Value {
-    let path = path.as_ref();
-    record["path"] = path.to_string_lossy().into();
-    if path.to_str().is_none() {
-        let digits = path.as_bytes().iter().map(|byte| format!("{byte:02x}"));
-        record["path_hex"] = digits.collect::<String>().into();
-    }
-    record
-}
-
-fn describe(access: &Access) -> Value {
-    let mut record = json!({ "pid": access.process, "process": access.name });
-    if let Act::File { path, rights } = &access.act {
-        record["rights"] = rights.privileges().collect();
-        return with_path(record, path);
-    }
-    if let Some((right, address)) = access.act.on_network() {
-        record["rights"] = json!([right]);
-        record["address"] = address.into();
-    }
-    record
+/// Whether an earlier run was cut short within a line of the log at `path`.
+fn ends_within_line(path: &Path, log: &File) -> bool {
+    let last_byte = || {
+        let length = log.metadata().ok().filter(|it| it.is_file())?.len();
+        let mut last = [0];
+        let file = File::open(path).ok()?;
+        file.read_exact_at(&mut last, length.checked_sub(1)?).ok()?;
+        Some(last)
+    };
+    last_byte().is_some_and(|last| last != *b"\n")
 }
 
 fn line(event: &str, mut record: Value) -> String {
@@ -141,43 +142,31 @@ fn line(event: &str, mut record: Value) -> String {
     record["version"] = VERSION.into();
     record["event"] = event.into();
     record["time"] = time.to_string().into();
-    // JSON allows some control characters as they are, which a terminal would obey.
-    let mut line = String::new();
-    for c in record.to_string().chars() {
-        if text::is_printable(c) {
-            line.push(c);
-        } else {
-            let mut units = [0; 2];
-            let units = c.encode_utf16(&mut units).iter();
-            line.extend(units.map(|unit| format!("\\u{unit:04x}")));
-        }
-    }
-    line + "\n"
+    record["run"] = std::process::id().into();
+    printable(&format!("{record}\n"))
 }
 
 impl Observer for Log {
     fn denied(&self, denial: &Denial) {
-        let mut record = describe(&denial.access);
-        match &denial.remedy {
-            Ok(flag) => record["flag"] = flag.to_string().into(),
-            Err(obstacle) => record["obstacle"] = obstacle.to_string().into(),
+        if denial.remedy == Err(Obstacle::Hidden) {
+            return;
         }
-        let (line, mut state) = (line("deny", record), lock(&self.0));
+        let (line, mut state) = (line("deny", denial.to_json()), lock(&self.0));
         if state.denied.admits(&line) {
             state.write(&line);
         }
     }
 
     fn wants_allowed(&self) -> bool {
-        true
+        !lock(&self.0).denials_only
     }
 
     fn allowed(&self, access: &Access) {
         let mut state = lock(&self.0);
-        if state.seen.contains(&access.act) {
+        if state.denials_only || state.seen.contains(&access.act) {
             return;
         }
-        let line = line("allow", describe(access));
+        let line = line("allow", access.to_json());
         if state.allowed.admits(&line) {
             state.seen.insert(access.act.clone());
             state.write(&line);

@@ -17,6 +17,7 @@ mod report;
 mod rules;
 mod run;
 mod script;
+mod unpassed;
 mod util;
 mod watching;
 

@@ -13,9 +13,10 @@ use rustix::fs::{Mode, OFlags};
 use crate::failure::Failure;
 use crate::util::real;
 
-/// Empties or makes `path`, and narrows `policy` so that the program can do nothing with it.
-pub fn create_hidden(path: &Path, policy: &mut Policy) -> io::Result<File> {
-    let file = create(path)?;
+/// Opens or makes `path` to add to it, and narrows `policy` so that the program can do nothing
+/// with it.
+pub fn append_hidden(path: &Path, policy: &mut Policy) -> io::Result<File> {
+    let file = append(path)?;
     if let Ok(real) = path.canonicalize()
         && (real.is_file() || !real.starts_with("/dev"))
     {
@@ -28,7 +29,11 @@ pub fn create_hidden(path: &Path, policy: &mut Policy) -> io::Result<File> {
 /// spares the run a denial, which would send every open through the agent.
 pub fn create_read_only(path: &Path, policy: &mut Policy) -> io::Result<File> {
     if is_held_by_caller(path) || !is_within_reach(path, policy) {
-        return create(path);
+        let file = append(path)?;
+        if !is_held_by_caller(path) && file.metadata()?.is_file() {
+            file.set_len(0)?;
+        }
+        return Ok(file);
     }
     // What an earlier run left here must neither stop this one nor pass for its result.
     match fs::remove_file(path) {
@@ -40,10 +45,10 @@ pub fn create_read_only(path: &Path, policy: &mut Policy) -> io::Result<File> {
     if policy.grants.iter().any(|grant| real(&grant.path) == file)
         || maps.any(|map| file.starts_with(real(&map.outside)))
     {
-        return create_hidden(path, policy);
+        return append_hidden(path, policy);
     }
     policy.grants.push(Grant::read(path));
-    create(path)
+    append(path)
 }
 
 /// That the `kind` of file at `path` cannot be written.
@@ -53,7 +58,7 @@ pub fn failure(kind: &str, path: &Path, cause: &io::Error) -> Failure {
 }
 
 /// Opens `path` for appending, and refuses a link.
-fn create(path: &Path) -> io::Result<File> {
+fn append(path: &Path) -> io::Result<File> {
     let mut flags = OFlags::WRONLY | OFlags::APPEND | OFlags::CLOEXEC | OFlags::NOCTTY;
     let is_held = is_held_by_caller(path);
     if !is_held {
@@ -67,10 +72,9 @@ fn create(path: &Path) -> io::Result<File> {
         opened => File::from(opened?),
     };
     rustix::fs::fcntl_setfl(&file, flags)?;
-    match file.metadata()? {
-        found if is_held || !found.is_file() => {}
-        found if found.nlink() > 1 => return Err(io::Error::other("it has another name too")),
-        _ => file.set_len(0)?,
+    let found = file.metadata()?;
+    if !is_held && found.is_file() && found.nlink() > 1 {
+        return Err(io::Error::other("it has another name too"));
     }
     Ok(file)
 }

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use ancho_policy::Policy;
+use ancho_sandbox::watch::json::printable;
 use ancho_sandbox::{Amount, Command, Enforced, Limit, Report};
 use serde_json::{Map, Value, json};
 
@@ -31,8 +32,12 @@ impl ReportFile {
     }
 
     /// Writes how the run ended, or why there was none.
-    fn write(mut self, outcome: Result<&Report, &Failure>) -> Result<(), Failure> {
-        let document = match outcome {
+    fn write(
+        mut self,
+        outcome: Result<&Report, &Failure>,
+        watchers: &Watchers,
+    ) -> Result<(), Failure> {
+        let mut document = match outcome {
             Ok(report) => of_run(report),
             Err(failure) => json!({
                 "version": VERSION,
@@ -41,7 +46,11 @@ impl ReportFile {
                 "error": failure.message,
             }),
         };
-        let written = self.file.write_all(format!("{document:#}\n").as_bytes());
+        for (name, value) in watchers.to_json() {
+            document[name] = value;
+        }
+        let text = printable(&format!("{document:#}\n"));
+        let written = self.file.write_all(text.as_bytes());
         written.map_err(|cause| own_file::failure("report", &self.path, &cause))
     }
 }
@@ -64,7 +73,7 @@ pub fn run(
         watchers.deliver_output(report);
         announce_breach(report);
     }
-    file.map_or(Ok(()), |file| file.write(outcome.as_ref()))?;
+    file.map_or(Ok(()), |file| file.write(outcome.as_ref(), watchers))?;
     outcome
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use clap::Args;
 
+use crate::failure::Failure;
 use crate::options::EngineChoice;
 use crate::output::remark;
 
@@ -37,6 +38,15 @@ impl Script {
         options.foreground = true;
         options.engine = self.engine.and_then(EngineChoice::engine);
         ancho_script::run(Path::new(&file), options).unwrap_or_else(report)
+    }
+}
+
+/// A script's error, as a failure of ancho's.
+pub fn failure(error: ancho_script::Error) -> Failure {
+    let text = error.to_string();
+    Failure {
+        status: FAILED,
+        ..Failure::new(text.strip_prefix("error: ").unwrap_or(&text))
     }
 }
 

@@ -156,6 +156,12 @@ impl Table {
         match treatment {
             Treatment::Allow => Action::Allow,
             _ if self.is_traced() && INJECTED.contains(&call) => Action::Trace,
+            // C libraries try `clone3` for every thread, and always fall back.
+            Treatment::Refuse(_)
+                if self.traps.contains(Traps::REFUSALS) && call != Sysno::clone3 =>
+            {
+                self.trap()
+            }
             Treatment::Refuse(errno) => Action::Refuse(errno),
             Treatment::Skip => Action::Skip,
             Treatment::Delegate(_) => self.trap(),

@@ -1,6 +1,7 @@
 //! One thing that a sandbox did, or tried to.
 
 use std::fmt;
+use std::os::fd::RawFd;
 use std::path::PathBuf;
 
 use ancho_policy::{NetworkAccess, Rights};
@@ -13,7 +14,7 @@ use super::{Flag, Obstacle, text};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Access {
-    /// The process, as the host numbers it.
+    /// The process, as the host numbers it, or zero if that is not known.
     pub process: i32,
     /// The name that the process gives itself, which may be anything.
     pub name: String,
@@ -34,6 +35,24 @@ pub enum Act {
     },
     /// Using a socket.
     Network(NetworkAccess),
+    /// Sending an HTTP request.
+    Http {
+        /// Such as `GET`.
+        method: String,
+        /// What it asks for.
+        url: String,
+    },
+    /// Making a system call that a sandbox may not make.
+    Call {
+        /// The call.
+        name: &'static str,
+        /// What it was for, and the error that it got.
+        detail: String,
+    },
+    /// Running this 32-bit program.
+    Foreign(PathBuf),
+    /// Using a descriptor that was not passed.
+    Descriptor(RawFd),
 }
 
 /// An access that was denied.
@@ -46,7 +65,31 @@ pub struct Denial {
     pub remedy: Result<Flag, Obstacle>,
 }
 
+impl Denial {
+    /// The denial of `access`.
+    #[doc(hidden)]
+    pub fn new(access: Access, remedy: Result<Flag, Obstacle>) -> Denial {
+        Denial { access, remedy }
+    }
+}
+
 impl Access {
+    /// An act that the agent has not seen, and whose process is therefore known only as `name`.
+    #[doc(hidden)]
+    pub fn outside(name: &str, act: Act) -> Access {
+        Access {
+            process: 0,
+            name: name.to_owned(),
+            act,
+        }
+    }
+
+    /// An act that the proxy has decided.
+    #[doc(hidden)]
+    pub fn of_proxy(act: Act) -> Access {
+        Access::outside("the program", act)
+    }
+
     pub(super) fn new(process: &Process, act: Act) -> Access {
         Access {
             process: process.id,
@@ -61,11 +104,11 @@ impl Act {
     #[doc(hidden)]
     pub fn on_network(&self) -> Option<(&'static str, String)> {
         Some(match self {
-            Act::File { .. } => return None,
             Act::Network(NetworkAccess::Connect(target)) => ("connect", target.to_string()),
             Act::Network(NetworkAccess::Listen(listen)) => ("listen", listen.to_string()),
             Act::Network(NetworkAccess::Lookup(name)) => ("resolve", name.clone()),
             Act::Network(_) => ("socket", String::new()),
+            _ => return None,
         })
     }
 }
@@ -85,6 +128,14 @@ impl fmt::Display for Act {
                 write!(f, "resolve the name {}", text::plain(name))
             }
             Act::Network(_) => f.write_str("make an Internet socket"),
+            Act::Http { method, url } => {
+                write!(f, "send {} {}", text::plain(method), text::plain(url))
+            }
+            Act::Call { name, detail } => write!(f, "make the system call {name}{detail}"),
+            Act::Foreign(path) => write!(f, "run the 32-bit program {}", text::plain(path)),
+            Act::Descriptor(number) => {
+                write!(f, "use descriptor {number}, which was not passed")
+            }
         }
     }
 }

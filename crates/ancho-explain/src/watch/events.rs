@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ancho_agent::{Attempt, Event, Status, Tree};
 use ancho_policy::Rights;
+use ancho_sys::Sysno;
 use rustix::fs::OFlags;
 
 /// The rights on a directory that a new name in it takes.
@@ -55,6 +56,8 @@ pub(super) struct Outcome {
     pub(super) refusal: Option<Refusal>,
     /// The rights that it used at each path. A call that failed has only looked.
     pub(super) used: BTreeMap<PathBuf, Rights>,
+    /// The program that it was allowed to execute, if it is an `execve`.
+    pub(super) program: Option<PathBuf>,
 }
 
 /// A call's events, by kind.
@@ -84,7 +87,13 @@ impl Outcome {
         if !succeeded && refused.is_some() {
             summary.allowed.clear();
         }
+        let call = attempt.audit.caller.number;
+        let is_program = |(_, rights): &&(PathBuf, Rights)| {
+            matches!(call, Sysno::execve | Sysno::execveat) && rights.contains(Rights::EXEC)
+        };
+        let program = summary.allowed.iter().rfind(is_program);
         Outcome {
+            program: program.map(|(path, _)| path.clone()),
             refusal: refused.map(|(path, wanted)| summary.refusal(tree, &path, wanted)),
             used: summary.used(succeeded),
         }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 
 use ancho_policy::{Grant, Host, Listen, NetworkAccess, Ports, Protocol, Target};
@@ -24,6 +25,10 @@ pub enum Flag {
     Listen(Listen),
     /// `--loopback`.
     Loopback,
+    /// `--http 'METHODS URL-GLOB'`.
+    Http(String),
+    /// `--keep-fd N`.
+    KeepFd(RawFd),
 }
 
 impl Flag {
@@ -52,6 +57,8 @@ impl Flag {
             Flag::Connect(_) => "connect",
             Flag::Listen(_) => "listen",
             Flag::Loopback => "loopback",
+            Flag::Http(_) => "http",
+            Flag::KeepFd(_) => "keep-fd",
         }
     }
 
@@ -66,6 +73,8 @@ impl Flag {
             Flag::Connect(target) => target.to_string().into(),
             Flag::Listen(listen) => listen.to_string().into(),
             Flag::Loopback => OsString::new(),
+            Flag::Http(rule) => rule.into(),
+            Flag::KeepFd(number) => number.to_string().into(),
         }
     }
 

@@ -4,12 +4,17 @@
 //! engine, so such calls are slower.
 
 mod access;
+mod calls;
 mod events;
 mod explanation;
 mod flag;
+mod hidden;
+#[doc(hidden)]
+pub mod json;
 mod remedy;
 mod replan;
 mod secrets;
+mod suspicion;
 #[doc(hidden)]
 pub mod text;
 mod watcher;
@@ -26,6 +31,7 @@ use ancho_policy::Network;
 pub use self::access::{Access, Act, Denial};
 pub use self::explanation::Explanation;
 pub use self::flag::Flag;
+pub use self::hidden::Hidden;
 pub use self::remedy::Obstacle;
 use self::replan::Replanner;
 pub use self::secrets::secret_at;
@@ -95,14 +101,14 @@ impl Audience {
             return Traps::empty();
         }
         // Sockets can be made whatever is granted, so that their addresses come to light.
-        let mut traps = Traps::PATHS | Traps::INTERNET | Traps::NAMES;
+        let mut traps = Traps::PATHS | Traps::REFUSALS | Traps::INTERNET | Traps::NAMES;
         if self.asks() {
             traps |= Traps::IMAGE | Traps::APPEND | Traps::INTERFACES | Traps::ABSTRACT;
             traps.set(Traps::SOCKET_FILTER, network.filter.is_some());
         } else if !network.uses_internet() {
             // The agent's own filter keeps such a socket from receiving. The policy's might not.
             if network.filter.is_some() {
-                return Traps::PATHS;
+                return Traps::PATHS | Traps::REFUSALS;
             }
             traps |= Traps::SOCKET_FILTER;
         }

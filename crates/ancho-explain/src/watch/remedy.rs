@@ -26,6 +26,12 @@ pub enum Obstacle {
     Reserved,
     /// A command line cannot hold its name.
     Unnameable,
+    /// No sandbox may make this system call, or make it so.
+    Unsupported,
+    /// The program's system calls are those of another processor.
+    Foreign,
+    /// A profile leaves the file out on purpose.
+    Hidden,
 }
 
 impl fmt::Display for Obstacle {
@@ -36,6 +42,9 @@ impl fmt::Display for Obstacle {
             Obstacle::Pinned => "it would take a file out from under a narrower grant or a --deny",
             Obstacle::Reserved => "no sandbox may have it",
             Obstacle::Unnameable => "a command line cannot hold its name",
+            Obstacle::Unsupported => "the sandbox refuses this call whatever is granted",
+            Obstacle::Foreign => "each of its system calls gets ENOSYS; use a 64-bit build",
+            Obstacle::Hidden => "a profile hides it on purpose",
         })
     }
 }

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use ancho_agent::{Attempt, Hooks, Tree};
+use ancho_agent::{Attempt, Caller, Hooks, Tree};
 use ancho_policy::{Host, Map, NetworkAccess, Protocol, Target};
+use ancho_sys::Errno;
 
 use super::events::{Outcome, Process, Refusal};
 use super::replan::Replanner;
-use super::{Access, Act, Answer, Audience, Denial, Flag, remedy};
+use super::{Access, Act, Answer, Audience, Denial, Flag, calls, remedy};
 use crate::lock;
 use ancho_plan::Resolver;
 use ancho_plan::maps::on_host;
@@ -75,6 +76,16 @@ impl Watcher {
             refusal.on_host = on_host(&self.maps, &refusal.path);
         }
         remedy::denial(&Process::of(thread), refusal)
+    }
+
+    fn check_program(&self, thread: i32, program: &Path, tree: &Tree) {
+        let mut file = tree.mounts.on_host(program);
+        if file == program {
+            file = on_host(&self.maps, program);
+        }
+        if let Some(denial) = calls::of_program(thread, program, &file) {
+            self.tell_denied(&denial);
+        }
     }
 
     fn tell_allowed(&self, thread: i32, acts: Vec<Act>) {
@@ -147,7 +158,14 @@ impl Hooks for Watcher {
     fn review(&self, attempt: &mut Attempt<'_>) {
         let (thread, mut passing) = (attempt.audit.caller.thread, Passing::default());
         let used = loop {
-            let Outcome { refusal, used } = Outcome::of(attempt);
+            let Outcome {
+                refusal,
+                used,
+                program,
+            } = Outcome::of(attempt);
+            if let Some(program) = program {
+                self.check_program(thread, &program, attempt.tree());
+            }
             let Some(denial) = refusal.and_then(|refusal| self.denial(thread, refusal)) else {
                 break used;
             };
@@ -168,6 +186,12 @@ impl Hooks for Watcher {
             self.tell_allowed(thread, vec![Act::Network(access.clone())]);
         } else {
             self.tell_denied(&remedy::of_network(&Process::of(thread), access));
+        }
+    }
+
+    fn note_refusal(&self, caller: &Caller, errno: Errno) {
+        if let Some(denial) = calls::of_call(caller, errno) {
+            self.tell_denied(&denial);
         }
     }
 

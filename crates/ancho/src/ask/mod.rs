@@ -13,7 +13,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
 
 use ancho_policy::Policy;
-use ancho_sandbox::watch::{Access, Answer, Approver, Flag};
+use ancho_sandbox::watch::{Access, Answer, Approver, Flag, Hidden};
 use ancho_sandbox::{Command, Report};
 
 use self::relay::Relay;
@@ -47,8 +47,10 @@ impl Asker {
         Ok(Arc::new(Asker { relay, answers }))
     }
 
-    pub fn attach(self: &Arc<Asker>, command: Command) -> Command {
-        self.relay.attach(command).ask(self.clone())
+    pub fn attach(self: &Arc<Asker>, command: Command, hidden: &Hidden) -> Command {
+        self.relay
+            .attach(command)
+            .ask(hidden.approver(self.clone()))
     }
 
     /// Passes on the last of the output, and has `report` say so if some is lost.

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use ancho_config::Loaded;
-use ancho_policy::{Engine, Grant, Limits, Network, Policy, Rights, Target};
+use ancho_policy::{Engine, Grant, Limits, Network, Pattern, Policy, Rights, Target};
 use humantime::format_duration;
 
 use crate::util::real;
@@ -113,11 +113,7 @@ fn files(page: &mut Page, policy: &Policy) {
     page.section("It is shown", maps);
     let patterns = |are_masks: bool| {
         let patterns = policy.denials.iter().filter(|it| it.is_mask() == are_masks);
-        let patterns = patterns.map(|pattern| {
-            let prefix = real(&Path::new(".").join(pattern.prefix()));
-            pattern.with_prefix(prefix).to_string()
-        });
-        patterns.collect::<BTreeSet<_>>()
+        patterns.map(pattern).collect::<BTreeSet<_>>()
     };
     page.section("It can never open or change", patterns(false));
     page.section("It reads as empty, and can never change", patterns(true));
@@ -126,6 +122,12 @@ fn files(page: &mut Page, policy: &Policy) {
         "These optional paths are missing, and are skipped",
         shown(skipped),
     );
+}
+
+/// `pattern`, from the root and without links.
+pub(super) fn pattern(pattern: &Pattern) -> String {
+    let prefix = real(&Path::new(".").join(pattern.prefix()));
+    pattern.with_prefix(prefix).to_string()
 }
 
 fn network(page: &mut Page, network: &Network) {

@@ -44,7 +44,7 @@ fn is_out_of_reach_inside_a_granted_folder(t: &Scene) {
     for attempt in attempts {
         t.put("logs/log", "");
         t.run_sh("-w .", attempt).succeeds();
-        t.sh("rm -rf other moved").succeeds();
+        t.sh("rm -rf other moved logs/log").succeeds();
         t.run_sh("--log logs/log -w .", attempt).fails();
         assert_eq!(records(t, "logs/log").last().unwrap()["event"], "end");
         t.sh("rm -rf moved").succeeds();

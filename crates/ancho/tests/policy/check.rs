@@ -78,3 +78,31 @@ fn a_plan_shows_mounts_rules_and_the_grant_behind_each_trapped_call() {
         .exits(125)
         .complains("cannot grant missing");
 }
+
+#[test]
+fn authority_and_refusals_are_told_as_json() {
+    let t = scene!();
+    let policy = "write = '.'\ndeny = '**/.env'\nconnect = 'example.org:443'\nenv = 'TOKEN'\n\
+        [limits]\nmemory = '1M'";
+    t.put("p.toml", policy);
+    let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+    let text = t.ancho("check --json p.toml").env("TOKEN", "hunter2");
+    let text = text.succeeds();
+    let told = parse(&text);
+    assert!(told["valid"] == true && !text.contains("hunter2"));
+    assert_eq!(told["grants"][0]["path"], t.expand("$W"));
+    assert_eq!(told["protected"][0], t.expand("$W/p.toml"));
+    assert_eq!(told["network"]["connect"][0], "example.org:443");
+    assert_eq!(told["limits"]["memory"], 1 << 20);
+    let planned = parse(&t.ancho("check --json --plan p.toml").succeeds());
+    assert!(planned["plan"]["trapped_calls"]["openat"].is_array());
+
+    t.put("bad.toml", "raed = '.'");
+    t.put("bad.amb", "#lang shill/ambient\nval = ;\n");
+    for (file, status) in [("bad.toml", 125), ("bad.amb", 1)] {
+        let refused = t.ancho(&format!("check --json {file}")).exits(status);
+        let refused = parse(&refused.stdout);
+        assert_eq!(refused["valid"], false);
+        assert!(refused["error"].as_str().unwrap().contains(file));
+    }
+}
