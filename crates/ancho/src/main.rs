@@ -14,6 +14,7 @@ mod output;
 mod own_file;
 mod policy_text;
 mod report;
+mod resident;
 mod rules;
 mod run;
 mod script;
@@ -40,6 +41,16 @@ struct Arguments {
 enum Action {
     /// Run a program with only the files and hosts that it is handed
     Run(Box<run::Run>),
+    /// Start a sandbox that stays up, with the options of `ancho run`
+    Start(Box<resident::Start>),
+    /// Run a program in a sandbox that has been started
+    Exec(resident::Exec),
+    /// List the sandboxes that you have started
+    List(resident::List),
+    /// End a sandbox that has been started, and all that runs in it
+    Stop(resident::Stop),
+    /// Keep a sandbox up for the parent process, which speaks JSON on the standard streams
+    Serve(Box<resident::Serve>),
     /// Run a trusted program, and write a policy that allows what it did
     Learn(Box<learn::Learn>),
     /// Run a script whose contracts say, and enforce, what it may touch
@@ -55,7 +66,7 @@ enum Action {
 }
 
 fn main() -> ExitCode {
-    act().into()
+    resident::serve_if_asked().unwrap_or_else(act).into()
 }
 
 fn act() -> u8 {
@@ -72,6 +83,11 @@ fn act() -> u8 {
     };
     let ended = match arguments.action {
         Action::Run(run) => run.run(),
+        Action::Start(start) => start.run(),
+        Action::Exec(exec) => exec.run(),
+        Action::List(list) => list.run(),
+        Action::Stop(stop) => stop.run(),
+        Action::Serve(serve) => serve.run(),
         Action::Check(check) => check.run(),
         Action::Generate(generate) => generate.run().map(|()| 0),
         Action::Doctor(doctor) => doctor.run().map(|()| 0),

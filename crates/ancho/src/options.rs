@@ -153,7 +153,7 @@ impl Options {
 }
 
 /// Splits around the first `separator`.
-fn split<'a>(text: &'a OsStr, separator: &str) -> Option<(&'a OsStr, &'a OsStr)> {
+pub fn split<'a>(text: &'a OsStr, separator: &str) -> Option<(&'a OsStr, &'a OsStr)> {
     let bytes = text.as_bytes();
     let at = bytes
         .windows(separator.len())

@@ -37,15 +37,7 @@ impl ReportFile {
         outcome: Result<&Report, &Failure>,
         watchers: &Watchers,
     ) -> Result<(), Failure> {
-        let mut document = match outcome {
-            Ok(report) => of_run(report),
-            Err(failure) => json!({
-                "version": VERSION,
-                "verdict": null,
-                "exit_code": failure.status,
-                "error": failure.message,
-            }),
-        };
+        let mut document = document(outcome);
         for (name, value) in watchers.to_json() {
             document[name] = value;
         }
@@ -75,6 +67,19 @@ pub fn run(
     }
     file.map_or(Ok(()), |file| file.write(outcome.as_ref(), watchers))?;
     outcome
+}
+
+/// How the run ended, or why there was none.
+pub fn document(outcome: Result<&Report, &Failure>) -> Value {
+    match outcome {
+        Ok(report) => of_run(report),
+        Err(failure) => json!({
+            "version": VERSION,
+            "verdict": null,
+            "exit_code": failure.status,
+            "error": failure.message,
+        }),
+    }
 }
 
 fn of_run(report: &Report) -> Value {

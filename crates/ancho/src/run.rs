@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use ancho_sandbox::watch::Hidden;
 use ancho_sandbox::{Command, Report};
 use clap::Args;
 
@@ -33,9 +34,19 @@ pub struct Settings {
     report: Option<PathBuf>,
 }
 
+/// What the options have come to, for whoever prepares the command.
+pub struct Facts {
+    pub explains: bool,
+    pub asks: bool,
+    /// The denials that nobody is told of.
+    pub hidden: Hidden,
+    /// The ID of the review that holds the changes.
+    pub review: Option<String>,
+}
+
 impl Run {
     pub fn run(self) -> Result<u8, Failure> {
-        let report = self.settings.run(&self.command, Ok)?;
+        let report = self.settings.run(&self.command, |command, _| Ok(command))?;
         report.die_if_interrupted();
         Ok(report.exit_code)
     }
@@ -47,10 +58,16 @@ impl Settings {
     pub fn run(
         self,
         words: &[OsString],
-        prepare: impl FnOnce(Command) -> Result<Command, Failure>,
+        prepare: impl FnOnce(Command, Facts) -> Result<Command, Failure>,
     ) -> Result<Report, Failure> {
         let loaded = self.options.load()?;
         let watching = self.watching.over(&loaded);
+        let facts = Facts {
+            explains: watching.explain,
+            asks: watching.ask,
+            hidden: watching.hidden.clone(),
+            review: None,
+        };
         let mut policy = loaded.policy;
         let file = self
             .report
@@ -58,7 +75,7 @@ impl Settings {
             .map(|path| ReportFile::create(path, &mut policy));
         let file = file.transpose()?;
         let watchers = watching.start(&mut policy, words)?;
-        let command = prepare(Command::new(policy, &words[0]).args(&words[1..]))?;
+        let command = prepare(Command::new(policy, &words[0]).args(&words[1..]), facts)?;
         let outcome = report::run(command, &watchers, file);
         watchers.finish(outcome.as_ref().ok());
         for command in loaded.repositories.new_commands() {

@@ -21,10 +21,10 @@ use crate::unpassed::Unpassed;
 pub struct Watching {
     /// List what was denied, and the flag that would allow each
     #[arg(long)]
-    explain: bool,
+    pub explain: bool,
     /// Pause on a denial, and ask on the terminal whether to allow it
     #[arg(long)]
-    ask: bool,
+    pub ask: bool,
     /// Add grants and denials to FILE, as JSON Lines
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
@@ -32,7 +32,7 @@ pub struct Watching {
     #[arg(long)]
     denials_only: bool,
     #[arg(skip)]
-    hidden: Hidden,
+    pub hidden: Hidden,
 }
 
 /// Those who watch one run.
