@@ -22,7 +22,7 @@ use crate::{Audit, Event, Identity, Operand, Result};
 pub(crate) enum EntryKind {
     /// An ordinary entry of a real directory.
     Plain,
-    /// A granted file, which may be created or replaced whatever its directory allows.
+    /// A granted name, which may be created or replaced whatever its directory allows.
     Slot,
     /// A temporary file beside a slot.
     Temporary,
@@ -150,7 +150,8 @@ impl Entry<'_> {
 
     /// Checks that a file of this type may have this name.
     pub(crate) fn require_fit(&self, kind: FileType) -> Result<()> {
-        let fits_slot = kind == FileType::RegularFile && self.place.rights().contains(Rights::FILE);
+        let fits_slot = kind.is_file() && self.place.rights().contains(Rights::FILE)
+            || kind.is_dir() && self.directory_rights.contains(Rights::CREATE_DIR);
         if self.is_denied() || self.kind == EntryKind::Slot && !fits_slot {
             return Err(self.refuse(Rights::ADD_LINK, Errno::ACCESS));
         }
@@ -321,7 +322,8 @@ impl Files<'_> {
             return temporaries.remove(&entry.path);
         }
         // A program that has converted the file would remove it, and leave nothing in its place.
-        if entry.kind == EntryKind::Slot && temporaries.is_any_in(entry.parent()) {
+        if entry.kind == EntryKind::Slot && !kind.is_dir() && temporaries.is_any_in(entry.parent())
+        {
             return Err(Errno::BUSY);
         }
         let mut flags = AtFlags::empty();

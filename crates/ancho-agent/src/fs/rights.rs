@@ -7,7 +7,7 @@
 //! | beneath `/proc` | only those that read |
 //! | a pty that the sandbox did not open | none, or those of the descriptor that it inherited |
 //! | one reached through a denied link | may only be looked at |
-//! | the directory of a file that is granted alone | also to create and replace that one file |
+//! | the directory of a file that is granted alone | also to create and replace that one name |
 //! | a temporary file beside such a file | those of a file, but not to link or execute it |
 //! | one that the sandbox holds open | also `stat`, and those with which it was inherited |
 //! | a pipe, socket or memory file | fixed ones, unless it was inherited |
@@ -79,8 +79,11 @@ pub(super) fn in_mount(place: &Place<'_>, kind: MountKind) -> Rights {
 
 /// The rights on the directory of a file that is granted alone, for the sake of that one name.
 pub(super) fn around_slot(slot: &Place<'_>) -> Rights {
-    if slot.rights().contains(Rights::APPEND) {
-        Rights::CREATE_FILE | Rights::UNLINK_FILE | Rights::ADD_LINK
+    let for_file = Rights::CREATE_FILE | Rights::UNLINK_FILE | Rights::ADD_LINK;
+    if slot.covers(&Rights::READ_WRITE.into()) {
+        for_file | Rights::CREATE_DIR | Rights::UNLINK_DIR
+    } else if slot.rights().contains(Rights::APPEND) {
+        for_file
     } else {
         Rights::empty()
     }

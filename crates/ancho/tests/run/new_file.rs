@@ -149,3 +149,52 @@ fn the_granted_file_is_never_removed_in_favour_of_a_temporary(t: &Scene) {
     t.run("-w $O/notes -- rm $O/notes").succeeds();
     assert!(t.list("$O").is_empty());
 }
+
+#[apply(each_engine_and_lean)]
+fn a_name_that_does_not_exist_can_become_a_folder(t: &Scene) {
+    let locking =
+        "set -e; cd $O; mkdir s.json.lock; if mkdir s.json.lock 2>/dev/null; then exit 9; fi
+        touch s.json.lock; echo saved >s.json; rmdir s.json.lock; echo file >s.json.lock";
+    t.run_sh("-w $O/s.json -w $O/s.json.lock", locking)
+        .succeeds();
+    assert_eq!(
+        t.read("$O/s.json") + &t.read("$O/s.json.lock"),
+        "saved\nfile\n"
+    );
+
+    let building =
+        "set -e; mkdir -p $O/out/bin; cd $O/out/bin; cp /bin/echo .; ./echo built >../log
+        mv ../log ../done; ls ..; cat ../done; cd /; rm -r $O/out/bin";
+    assert_eq!(
+        t.run_sh("-w $O/out", building).succeeds(),
+        "bin\ndone\nbuilt\n"
+    );
+    assert_eq!(t.list("$O/out"), ["done"]);
+}
+
+#[apply(each_engine)]
+fn a_folder_that_the_program_makes_leads_to_no_neighbour(t: &Scene) {
+    t.put("$O/secret", "secret");
+    t.put("$O/folder/secret", "secret");
+    let script = "mv $O/folder $O/out; mkdir $O/out $O/other; cd $O/out; ln -s ../secret link
+        cat ../secret link; ln ../secret hard; echo >../new; echo >own.key; ls ..";
+    assert_eq!(
+        t.run_sh("-w $O/out --deny $O/**/*.key", script).succeeds(),
+        "out\n"
+    );
+    assert_eq!(t.list("$O"), ["folder", "out", "secret"]);
+    assert_eq!(t.list("$O/out"), ["link"]);
+    under(t, "--append $O/new").refuses(&["mkdir $O/new"]);
+}
+
+#[apply(each_engine)]
+fn a_folder_that_the_program_makes_cannot_widen_the_next_run(t: &Scene) {
+    t.put(
+        "p.toml",
+        "write = [\"conf\"]\n[optional]\ninclude = [\"conf/more.toml\"]\n",
+    );
+    let script = "mkdir conf && echo >conf/more.toml";
+    t.run_sh("-p p.toml", script).fails();
+    assert!(!t.exists("conf/more.toml"));
+    t.sh("mkdir -p conf; echo >conf/more.toml").succeeds();
+}
