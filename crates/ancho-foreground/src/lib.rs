@@ -156,10 +156,14 @@ impl Foreground {
 
     /// Passes on each pending signal that the program has not had too.
     fn pass_on(&mut self, job: Job<'_>) {
-        let shares_group =
-            rustix::process::getpgid(Some(job.pid)) == Ok(rustix::process::getpgrp());
+        let group = rustix::process::getpgid(Some(job.pid));
+        let shares_group = group == Ok(rustix::process::getpgrp());
         for (signal, reached_group) in self.take_signals() {
-            if !(reached_group && shares_group) {
+            if reached_group && group == Ok(job.pid) {
+                // A shell that cannot take the terminal leads a group of its own all the same, and
+                // leaves Ctrl-C to the child that it waits for there.
+                let _ = rustix::process::kill_process_group(job.pid, signal);
+            } else if !(reached_group && shares_group) {
                 job.signal(signal);
             }
         }

@@ -171,3 +171,14 @@ fn lines_stay_whole_on_a_shared_pipe() {
         assert_eq!(out.lines().filter(|line| *line == whole).count(), 3000);
     }
 }
+
+#[apply(each_engine)]
+fn ctrl_c_ends_the_child_of_an_interactive_shell(t: &Scene) {
+    let script = "$RUN --ask -r /etc -- bash --norc --noediting";
+    let mut terminal = Terminal::start(t, &format!("exec {script}"));
+    terminal.press("sh -c 'echo started$((1 + 1)); exec sleep 100'\r");
+    terminal.expect("started2");
+    terminal.press("\x03");
+    terminal.press("echo ended with $?; exit 0\r");
+    terminal.expect("ended with 130");
+}
