@@ -6,7 +6,7 @@ use rustix::fs::AtFlags;
 use crate::files::metadata::Precision;
 use crate::files::{change, descriptor, directory, exec, look, metadata, open, xattr};
 use crate::fs::Files;
-use crate::reply::Reply;
+use crate::reply::{Continue, Reply};
 use crate::syscalls::Operation;
 use crate::{Network, Result, Supervisor, nest, process};
 
@@ -27,6 +27,9 @@ pub(crate) fn dispatch(
         Operation::Socket => socket_call(files, network),
         Operation::RefuseSocket => network.refuse_socket(caller),
         Operation::NetlinkSocket => network.netlink_socket(caller),
+        Operation::NetlinkAddress if network.is_netlink(caller) => socket_call(files, network),
+        // With any other length of address, the call would not have been trapped.
+        Operation::NetlinkAddress => Ok(Reply::Continue(Continue::GainsNothing)),
         Operation::NetlinkOption => network.netlink_option(caller),
         Operation::InterfaceIoctl => network.interface_ioctl(caller),
         Operation::OnProcess(argument) => process::on_member(caller, argument),

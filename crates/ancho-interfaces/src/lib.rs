@@ -1,4 +1,4 @@
-//! The network interfaces, as a sandbox that may listen is shown them. Servers such as BIND bind
+//! The network interfaces, as a sandbox is shown them. Servers such as BIND bind
 //! only the addresses that they can list.
 //!
 //! The sandbox gets no real netlink socket, and none of its `SIOCGIF*` requests reaches the kernel.

@@ -117,6 +117,8 @@ impl Sockets {
         // has that port and the right length. Nobody can connect to it.
         let name = [&[0; 5][..], &(inode as u32).to_ne_bytes()].concat();
         net::bind(&end, &SocketAddrUnix::new_abstract_name(&name)?)?;
+        // The pair is in the host's network namespace, where the sandbox must take no name.
+        net::bind(&fd, &SocketAddrUnix::new_unnamed())?;
 
         let responder = Responder {
             end,

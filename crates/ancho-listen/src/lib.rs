@@ -12,6 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use ancho_agent::{Listeners, Socket};
 use ancho_policy::{Network, Protocol, Rights};
 use ancho_sys::Errno;
+use rustix::net::sockopt;
 
 pub use crate::address::listening_address;
 use crate::own_ports::OwnPorts;
@@ -62,9 +63,9 @@ impl Listeners for Servers {
         narrowed(&approved, socket, asked)
     }
 
-    fn bind(&self, socket: &Socket, address: SocketAddr) -> Result<()> {
+    fn bind(&self, socket: &Socket, asked: SocketAddr, address: SocketAddr) -> Result<()> {
         let (protocol, mut ports) = (socket.protocol()?, self.ports());
-        ports.bind(socket, protocol, address)?;
+        ports.bind(socket, protocol, asked.ip(), address)?;
         match protocol {
             Protocol::Tcp => Ok(()),
             Protocol::Udp => ports.add(socket, protocol),
@@ -79,7 +80,7 @@ impl Listeners for Servers {
         if local.port() == 0
             && let Some(address) = self.granted(socket, local)
         {
-            ports.bind(socket, Protocol::Tcp, address)?;
+            ports.bind(socket, Protocol::Tcp, local.ip(), address)?;
         }
         if !ports.may_listen(socket)? {
             return Ok(false);
@@ -100,8 +101,19 @@ impl Listeners for Servers {
         self.ports().forget(inode);
     }
 
-    fn receives(&self, protocol: Protocol, address: SocketAddr) -> bool {
-        self.ports().receives(protocol, address)
+    fn receiver(&self, client: &Socket, address: SocketAddr) -> Option<SocketAddr> {
+        let own = self.ports().receiver(client.protocol().ok()?, address)?;
+        if own.is_ipv4() != address.is_ipv4() {
+            // This fails for a socket that is bound already, which keeps the setting that it chose.
+            let _ = sockopt::set_ipv6_v6only(&client.fd, false);
+        }
+        Some(own)
+    }
+
+    fn is_vacant(&self, address: SocketAddr) -> bool {
+        address.ip().is_loopback()
+            && listening_address(&self.policy, Protocol::Tcp, address, false).is_some()
+            && !self.ports().has_outside_listener(address)
     }
 }
 

@@ -18,8 +18,8 @@ use crate::Result;
 
 #[derive(Debug, Default)]
 pub(crate) struct OwnPorts {
-    /// The cookies of the sockets that were bound under a grant.
-    granted: BoundedMap<u64, ()>,
+    /// The cookies of the sockets that were bound under a grant, and the address that each asked for.
+    granted: BoundedMap<u64, IpAddr>,
     /// By inode.
     open: BTreeMap<u64, Listener>,
     epoll: Option<OwnedFd>,
@@ -29,15 +29,31 @@ pub(crate) struct OwnPorts {
 struct Listener {
     protocol: Protocol,
     address: SocketAddr,
+    /// Whether it asked for `0.0.0.0` or `::`, whatever it got.
+    wildcard: Option<IpAddr>,
     is_dual_stack: bool,
 }
 
 impl Listener {
+    fn is_at(&self, protocol: Protocol, port: u16) -> bool {
+        self.protocol == protocol && self.address.port() == port
+    }
+
     fn receives(&self, address: IpAddr) -> bool {
         let own = self.address.ip();
         let has_family = own.is_ipv4() == address.is_ipv4() || self.is_dual_stack;
         // Any other address can be bound without being this machine's, as with `IP_FREEBIND`.
         address.is_loopback() && (own == address || own.is_unspecified() && has_family)
+    }
+
+    /// Whether it would receive at `address`, had its wildcard not been narrowed to loopback.
+    fn stands_for(&self, address: IpAddr) -> bool {
+        let own = self.address.ip();
+        let has_family = |wildcard: IpAddr| wildcard.is_ipv6() || address.is_ipv4();
+        address.is_loopback()
+            && own.is_loopback()
+            && (own.is_ipv4() || address.is_ipv6())
+            && self.wildcard.is_some_and(has_family)
     }
 }
 
@@ -47,6 +63,7 @@ impl OwnPorts {
         &mut self,
         socket: &Socket,
         protocol: Protocol,
+        asked: IpAddr,
         address: SocketAddr,
     ) -> Result<()> {
         let target = socket.internet(address);
@@ -61,7 +78,8 @@ impl OwnPorts {
             probe.bind(&target)?;
         }
         socket.bind(&target)?;
-        self.granted.insert(sockopt::socket_cookie(&socket.fd)?, ());
+        self.granted
+            .insert(sockopt::socket_cookie(&socket.fd)?, asked);
         Ok(())
     }
 
@@ -73,9 +91,11 @@ impl OwnPorts {
     /// Notes that `socket` receives at its address.
     pub(crate) fn add(&mut self, socket: &Socket, protocol: Protocol) -> Result<()> {
         let (inode, address) = (socket.inode()?, socket.local_address()?);
+        let asked = self.granted.get(&sockopt::socket_cookie(&socket.fd)?);
         let listener = Listener {
             protocol,
             address,
+            wildcard: asked.copied().filter(IpAddr::is_unspecified),
             is_dual_stack: socket.is_dual_stack(),
         };
         if self.open.get(&inode) == Some(&listener) {
@@ -98,14 +118,43 @@ impl OwnPorts {
         self.open.remove(&inode);
     }
 
-    /// Whether what is sent to `address` arrives at a socket of the sandbox.
-    pub(crate) fn receives(&mut self, protocol: Protocol, address: SocketAddr) -> bool {
-        self.any(protocol, address.port(), |own| own.receives(address.ip()))
+    /// The address of the socket of the sandbox that is to get what is sent to `address`.
+    pub(crate) fn receiver(
+        &mut self,
+        protocol: Protocol,
+        address: SocketAddr,
+    ) -> Option<SocketAddr> {
+        let (ip, port) = (address.ip(), address.port());
+        if self.any(protocol, port, |own| own.receives(ip)) {
+            return Some(address);
+        }
+        let fits = |own: &&Listener| own.is_at(protocol, port) && own.stands_for(ip);
+        self.open.values().find(fits)?;
+        self.prune().ok()?;
+        self.open.values().find(fits).map(|own| own.address)
+    }
+
+    /// Whether a TCP socket that is not the sandbox's listens on this port, at any address. If the
+    /// kernel's lists cannot be read, one may.
+    pub(crate) fn has_outside_listener(&self, address: SocketAddr) -> bool {
+        const LISTEN: &str = "0A";
+        let Ok(mut sockets) = std::fs::read_to_string("/proc/thread-self/net/tcp") else {
+            return true;
+        };
+        // A kernel without IPv6 has no such list.
+        sockets += &std::fs::read_to_string("/proc/thread-self/net/tcp6").unwrap_or_default();
+        let port = format!(":{:04X}", address.port());
+        sockets.lines().any(|line| {
+            let words: Vec<&str> = line.split_whitespace().collect();
+            let [_, local, _, LISTEN, _, _, _, _, _, inode, ..] = words[..] else {
+                return false;
+            };
+            local.ends_with(&port) && !inode.parse().is_ok_and(|it| self.open.contains_key(&it))
+        })
     }
 
     fn any(&mut self, protocol: Protocol, port: u16, test: impl Fn(&Listener) -> bool) -> bool {
-        let fits =
-            |own: &Listener| own.protocol == protocol && own.address.port() == port && test(own);
+        let fits = |own: &Listener| own.is_at(protocol, port) && test(own);
         self.open.values().any(fits) && self.prune().is_ok() && self.open.values().any(fits)
     }
 

@@ -44,7 +44,7 @@ pub(crate) fn setup(
     }
     if traps.contains(Traps::INTERFACES) {
         setup.listeners = Some(Box::new(ancho_listen::Servers::new(network.clone())));
-        setup.interfaces = Some(Box::new(Emulator::new(network.clone())));
     }
+    setup.interfaces = Some(Box::new(Emulator::new(network.clone())));
     Ok(ancho_agent::Network::new(setup))
 }

@@ -151,6 +151,12 @@ impl Network {
         )
     }
 
+    /// Whether the call is on an emulated netlink socket.
+    pub(crate) fn is_netlink(&self, caller: &Caller) -> bool {
+        let port = |inode| self.interfaces().ok()?.port(inode);
+        Socket::peek_inode(caller).and_then(port).is_some()
+    }
+
     pub(super) fn connect_netlink(
         &self,
         audit: &Audit,

@@ -61,13 +61,19 @@ impl Network {
             let server = (Ipv4Addr::LOCALHOST, server.port(protocol));
             return Ok(Route::Direct(server.into()));
         }
-        if self
-            .listeners()
-            .is_some_and(|own| own.receives(protocol, address))
-        {
-            return Ok(Route::Direct(address));
+        let listeners = self.listeners();
+        if let Some(own) = listeners.and_then(|it| it.receiver(socket, address)) {
+            if own != address {
+                check_internet(audit, protocol, own)?;
+            }
+            return Ok(Route::Direct(own));
         }
         let is_granted = is_granted || self.factory_allows(socket, wanted);
+        // A client that waits for its own server to start tries again only after this error.
+        let is_vacant = || listeners.is_some_and(|it| it.is_vacant(address));
+        if !is_granted && protocol == Protocol::Tcp && is_vacant() {
+            return Err(Errno::CONNREFUSED);
+        }
         let is_udp_connect = protocol == Protocol::Udp && wanted == Rights::CONNECT;
         if !is_granted && is_udp_connect && known.is_sorting(policy, address) {
             return Err(Errno::ACCESS);
@@ -145,7 +151,7 @@ impl Network {
         if address != asked {
             check_internet(audit, protocol, address)?;
         }
-        listeners.bind(socket, address)
+        listeners.bind(socket, asked, address)
     }
 
     pub(super) fn listen_internet(

@@ -80,8 +80,8 @@ pub trait Listeners: Debug + Send + Sync {
     /// The address at which `socket` may be reached, now that a hook has approved `asked`.
     fn approved(&self, socket: &Socket, asked: SocketAddr) -> Option<SocketAddr>;
 
-    /// Binds `socket` to an address that is granted or approved.
-    fn bind(&self, socket: &Socket, address: SocketAddr) -> Result<()>;
+    /// Binds `socket` to an address that is granted or approved, in place of `asked`.
+    fn bind(&self, socket: &Socket, asked: SocketAddr, address: SocketAddr) -> Result<()>;
 
     /// Has a TCP socket listen if it may, and says whether it does.
     fn listen(&self, socket: &Socket, backlog: i32) -> Result<bool>;
@@ -92,8 +92,11 @@ pub trait Listeners: Debug + Send + Sync {
     /// Learns that the socket with this inode may lose its port.
     fn forget(&self, inode: u64);
 
-    /// Whether what is sent to `address` arrives at a socket of the sandbox.
-    fn receives(&self, protocol: Protocol, address: SocketAddr) -> bool;
+    /// The address of the sandbox's own socket that is to get what `client` sends to `address`.
+    fn receiver(&self, client: &Socket, address: SocketAddr) -> Option<SocketAddr>;
+
+    /// Whether the sandbox may listen at this TCP address of loopback, and no outsider does.
+    fn is_vacant(&self, address: SocketAddr) -> bool;
 }
 
 /// Carries TCP connections that the policy has already allowed.

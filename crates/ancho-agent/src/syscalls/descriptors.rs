@@ -45,15 +45,14 @@ pub(super) const ROWS: &[Row] = &[
     allow(&[ioctl]).only(&is(libc::FICLONE)),
     allow(&[ioctl]).only(&is(libc::FICLONERANGE)),
     allow(&[ioctl]).only(&is(SIOCATMARK as u64)),
-    delegate(&[ioctl], T::INTERFACES, InterfaceIoctl).only(&of_type(0x89)),
-    // File systems change files through descriptors that only read. Sockets can name a process to
-    // signal, and the console's keys can be remapped.
+    delegate(&[ioctl], ALWAYS, InterfaceIoctl).only(&of_type(0x89)),
+    // File systems change files through descriptors that only read, and the console's keys can be
+    // remapped.
     refuse(&[ioctl], Errno::NOTTY).only(&of_type(b'f')).when(T::DEVICES),
     refuse(&[ioctl], Errno::NOTTY).only(&of_type(b'v')).when(T::DEVICES),
     refuse(&[ioctl], Errno::NOTTY).only(&of_type(b'r')).when(T::DEVICES),
     refuse(&[ioctl], Errno::NOTTY).only(&of_type(b'X')).when(T::DEVICES),
     refuse(&[ioctl], Errno::NOTTY).only(&of_type(b'K')).when(T::DEVICES),
-    refuse(&[ioctl], Errno::NOTTY).only(&of_type(0x89)).when(T::DEVICES),
     refuse(&[ioctl], Errno::NOTTY).only(&of_type(0x94)).when(T::DEVICES),
     refuse(&[ioctl], Errno::NOTTY).only(&of_type(0xf5)).when(T::DEVICES),
     allow(&[ioctl]).when(T::DEVICES),

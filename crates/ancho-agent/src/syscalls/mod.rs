@@ -44,6 +44,8 @@ pub enum Operation {
     RefuseSocket,
     /// Make an emulated netlink socket.
     NetlinkSocket,
+    /// Make this call if it is on such a socket.
+    NetlinkAddress,
     /// Get or set an option of such a socket.
     NetlinkOption,
     /// Answer one of the `SIOCGIF*` requests.

@@ -41,6 +41,7 @@ const fn option(level: i32, name: i32) -> [Condition; 2] {
     ]
 }
 
+const NETLINK_LENGTH: u32 = size_of::<libc::sockaddr_nl>() as u32;
 const OF_NETLINK: &[Condition] = &[Condition::is(1, libc::SOL_NETLINK as u32)];
 
 const fn fast_open(flags: usize) -> [Condition; 1] {
@@ -65,7 +66,7 @@ pub(super) const ROWS: &[Row] = &[
     // Multipath TCP and SCTP add addresses of their own accord. Their users fall back to TCP.
     refuse(&[socket], Errno::PROTONOSUPPORT).when(T::INTERNET).only(&[INTERNET]),
     delegate(&[socket], ALWAYS, RefuseSocket).only(&[INTERNET]),
-    delegate(&[socket], T::INTERFACES, NetlinkSocket)
+    delegate(&[socket], ALWAYS, NetlinkSocket)
         .only(&[Condition::is(0, libc::AF_NETLINK as u32), Condition::is(2, libc::NETLINK_ROUTE as u32)]),
     refuse(&[socket], Errno::AFNOSUPPORT),
     allow(&[socketpair]).only(&of_family(AF_UNIX)),
@@ -79,12 +80,15 @@ pub(super) const ROWS: &[Row] = &[
     // Landlock lets a sandbox take any abstract name, so each is replaced by a private one.
     delegate(&[bind, connect], NAMED, Socket),
     delegate(&[sendto], NAMED, Socket).only(&[Condition::not_null(4)]),
-    delegate(&[getsockname], NAMED, Socket),
+    delegate(&[getsockname], ALWAYS, Socket),
     delegate(&[listen, sendmsg, sendmmsg], DECIDED, Socket),
     delegate(&[recvfrom], T::NAMES, Socket).only(&[Condition::not_null(4)]),
     delegate(&[recvmsg, recvmmsg, getpeername], T::NAMES, Socket),
 
-    delegate(&[setsockopt, getsockopt], T::INTERFACES, NetlinkOption).only(OF_NETLINK),
+    // The filter knows a netlink address by its length.
+    delegate(&[bind, connect], ALWAYS, NetlinkAddress).only(&[Condition::is(2, NETLINK_LENGTH)]),
+    delegate(&[sendto], ALWAYS, NetlinkAddress).only(&[Condition::is(5, NETLINK_LENGTH)]),
+    delegate(&[setsockopt, getsockopt], ALWAYS, NetlinkOption).only(OF_NETLINK),
 
     // Source routes, which send a packet to another host first.
     refuse_option(&option(SOL_IP, libc::IP_OPTIONS)),

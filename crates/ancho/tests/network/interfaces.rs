@@ -48,9 +48,9 @@ fn sandbox_lists_loopback_and_where_it_may_listen(t: &Scene) {
     check(t, "$RUN --loopback -- $LIST", &all[1..3]);
     check(t, "$RUN --listen 8000 -- $LIST", &all[1..3]);
     check(t, "$RUN --listen udp:192.0.2.1:8000 -- $LIST", &all[1..4]);
-    check(t, "$RUN --connect '*:*' -- $LIST", &["refused"]);
-    check(t, "$RUN -- $LIST", &["refused"]);
-    check(t, "$RUN --explain -- $LIST", &["refused"]);
+    check(t, "$RUN --connect '*:*' -- $LIST", &all[1..3]);
+    check(t, "$RUN -- $LIST", &all[1..3]);
+    check(t, "$RUN --explain -- $LIST", &all[1..3]);
 }
 
 fn other_clients_get_the_same_list(t: &Scene) {
@@ -77,6 +77,9 @@ fn other_clients_get_the_same_list(t: &Scene) {
     lists(java, &[expected[0], expected[2]]);
     let ip = "ip -json address | jq -r '.[].addr_info[].local'";
     lists(ip, &["127.0.0.1", "192.0.2.1", "::1"]);
+    for client in ["$GO", node] {
+        check(t, &format!("$RUN -- {client}"), &expected[..2]);
+    }
 }
 variants!(other_clients_get_the_same_list: view = Variant::VIEW, agent = Variant::AGENT);
 
@@ -106,8 +109,19 @@ attempt(lambda: net.socket(net.AF_NETLINK, net.SOCK_RAW, 4).close())";
         outside(t, script).succeeds(),
         "True (7, 'routes') None None "
     );
-    let confined = inside(t, "--loopback", script).succeeds();
-    assert_eq!(confined, "False (7, 'ENOTSUP') EPERM EAFNOSUPPORT ");
+    for flags in ["", "--loopback"] {
+        let confined = inside(t, flags, script).succeeds();
+        assert_eq!(confined, "False (7, 'ENOTSUP') EPERM EAFNOSUPPORT ");
+    }
+}
+
+#[apply(each_engine)]
+fn stand_in_takes_no_abstract_name_of_the_hosts(t: &Scene) {
+    let script = "
+def name(fd): net.socket(net.AF_UNIX, net.SOCK_SEQPACKET, fileno=fd).bind(b'\\0$W')
+attempt(name, net.socketpair(type=net.SOCK_SEQPACKET)[0].detach())
+attempt(name, net.socket(net.AF_NETLINK, net.SOCK_RAW).detach())";
+    assert_eq!(inside(t, "", script).succeeds(), "None EINVAL ");
 }
 
 #[apply(each_engine)]

@@ -5,6 +5,7 @@ mod flags;
 mod interfaces;
 mod internet;
 mod names;
+mod own_servers;
 mod programs;
 mod races;
 mod support;
