@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use ancho_ipc::Ipc;
 use ancho_sys::Errno;
 use ancho_sys::confined::Confined;
 
@@ -46,6 +47,8 @@ pub struct Agent {
     /// The tree for calls that start now. A hook may replace it.
     tree: Mutex<Arc<Tree>>,
     file_system: FileSystem,
+    /// The sandbox's System V objects and message queues.
+    pub ipc: Ipc,
     interceptor: Arc<Interceptor>,
 }
 
@@ -62,6 +65,7 @@ impl Agent {
         Arc::new(Agent {
             tree: Mutex::new(Arc::clone(&setup.tree)),
             file_system,
+            ipc: Ipc::new(setup.memory),
             interceptor: Interceptor::new(table, listener, confined.sender, family),
             setup,
         })
@@ -90,6 +94,7 @@ impl Agent {
     /// Answers no further call, and kills every process that is still traced.
     pub fn stop(&self) {
         self.interceptor.stop();
+        self.ipc.objects.end();
     }
 
     /// Whether a process of the sandbox has been sent `SIGXFSZ`.
@@ -125,7 +130,14 @@ impl Agent {
         let (reply, tree) = audit.run(&self.tree, &|tree| {
             let files = Files::new(&audit, tree, &self.file_system);
             let supervisor = setup.supervisor.as_ref();
-            dispatch(operation, &files, &setup.network, supervisor, setup.memory)
+            dispatch(
+                operation,
+                &files,
+                &setup.network,
+                supervisor,
+                &self.ipc,
+                setup.memory,
+            )
         });
         match reply? {
             // The kernel would read the operand again, after the rules have seen it.

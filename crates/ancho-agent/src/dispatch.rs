@@ -1,5 +1,6 @@
 //! From an operation of the table to its handler, and from a call's registers to its arguments.
 
+use ancho_ipc::Ipc;
 use ancho_sys::{Errno, NEWFSTATAT, Sysno};
 use rustix::fs::AtFlags;
 
@@ -15,6 +16,7 @@ pub(crate) fn dispatch(
     files: &Files,
     network: &Network,
     supervisor: Option<&Supervisor>,
+    ipc: &Ipc,
     memory: Option<u64>,
 ) -> Result<Reply> {
     let caller = files.caller;
@@ -37,6 +39,7 @@ pub(crate) fn dispatch(
         Operation::SetOwner => process::set_owner(caller),
         Operation::GetCapabilities => process::capget(caller),
         Operation::SystemInfo => process::sysinfo(caller, memory),
+        Operation::Ipc => crate::ipc::call(caller, ipc),
         Operation::Kill => process::kill(caller),
         Operation::Debug => process::ptrace(caller),
         Operation::Nest => nest::connect(files, supervisor),

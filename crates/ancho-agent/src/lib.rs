@@ -14,7 +14,7 @@
 //! | `caller`, `reply` | one call's arguments, memory and descriptors, and how it ends |
 //! | `hooks` | what rules and `--explain` are shown |
 //! | `fs` | from a path or a descriptor to a file whose rights have been checked |
-//! | `files`, `net`, `process`, `nest` | the handlers |
+//! | `files`, `net`, `process`, `ipc`, `nest` | the handlers |
 //! | `dispatch`, `agent` | from a trapped call to its handler |
 //!
 //! This crate is internal. It is public only so that `ancho-sandbox`, which is the interface to use,
@@ -28,6 +28,7 @@ mod files;
 mod fs;
 mod hooks;
 mod intercept;
+mod ipc;
 mod mount_table;
 mod nest;
 mod net;

@@ -10,7 +10,7 @@ pub(super) const ROWS: &[Row] = &[allow(&[
     read, write, readv, writev, pread64, pwrite64, preadv, pwritev, preadv2, lseek, close,
     close_range, dup, dup3, pipe2, fstat, fstatfs, getdents64, fsync, fdatasync, sync, syncfs,
     sync_file_range, readahead, fadvise64, cachestat, sendfile, splice, tee, vmsplice,
-    copy_file_range, umask,
+    copy_file_range, umask, mq_timedsend, mq_timedreceive, mq_notify, mq_getsetattr,
     // Waiting.
     ppoll, pselect6, epoll_create1, epoll_ctl, epoll_pwait, epoll_pwait2, eventfd2, signalfd4,
     timerfd_create, timerfd_settime, timerfd_gettime, inotify_init1, inotify_rm_watch, io_destroy,
@@ -19,7 +19,7 @@ pub(super) const ROWS: &[Row] = &[allow(&[
     // Memory.
     brk, mmap, munmap, mremap, mprotect, msync, mincore, madvise, mlock, mlock2, munlock, mlockall,
     munlockall, mseal, membarrier, remap_file_pages, pkey_mprotect, pkey_alloc, pkey_free, mbind,
-    get_mempolicy, set_mempolicy, set_mempolicy_home_node, map_shadow_stack,
+    get_mempolicy, set_mempolicy, set_mempolicy_home_node, map_shadow_stack, shmdt,
     // The caller's own signals, threads and children.
     rt_sigaction, rt_sigprocmask, rt_sigreturn, rt_sigpending, rt_sigtimedwait, rt_sigsuspend,
     sigaltstack, exit, exit_group, wait4, waitid, set_tid_address, set_robust_list, rseq, setpgid,

@@ -60,6 +60,8 @@ pub enum Operation {
     GetCapabilities,
     /// `sysinfo`.
     SystemInfo,
+    /// Keep System V IPC and message queues to the sandbox's own.
+    Ipc,
     /// Signal only the sandbox's processes.
     Kill,
     /// Stop tracing a thread, so that a debugger can.

@@ -83,6 +83,10 @@ pub(super) const ROWS: &[Row] = &[
     delegate(&[capget], T::PROCESSES, GetCapabilities),
     delegate(&[sysinfo], T::MEMORY, SystemInfo),
 
+    // Objects that the whole machine shares, by number or by name.
+    delegate(&[shmget, shmat, shmctl, semget, semop, semtimedop, semctl], ALWAYS, Ipc),
+    delegate(&[msgget, msgsnd, msgrcv, msgctl, mq_open, mq_unlink], ALWAYS, Ipc),
+
     delegate(&[kill], T::SIGNALS, Kill),
     delegate(&[kill], T::GROUP_SIGNALS, Kill).only(&[Condition::is(0, 0)]),
     on_first(&[tkill, tgkill, rt_sigqueueinfo, rt_tgsigqueueinfo], T::SIGNALS),

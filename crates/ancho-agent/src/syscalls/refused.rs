@@ -13,12 +13,8 @@ pub(super) const ROWS: &[Row] = &[
     ], Errno::NOSYS),
     // Its flags are in memory, where the filter cannot see them. C libraries fall back to `clone`.
     refuse(&[clone3], Errno::NOSYS),
-    // Objects that the whole machine shares by name.
-    refuse(&[
-        shmget, shmat, shmctl, shmdt, semget, semop, semctl, semtimedop, msgget, msgsnd, msgrcv,
-        msgctl, mq_open, mq_unlink, mq_timedsend, mq_timedreceive, mq_notify, mq_getsetattr,
-        add_key, request_key, keyctl,
-    ], Errno::NOSYS),
+    // Keys are shared with the user's whole session.
+    refuse(&[add_key, request_key, keyctl], Errno::NOSYS),
     // Ways to name or watch files and mounts that the agent does not follow.
     refuse(&[
         name_to_handle_at, open_by_handle_at, fanotify_init, fanotify_mark, statmount, listmount,

@@ -140,6 +140,9 @@ fn attempt(
     if let Some(name_server) = agent.setup().network.name_server() {
         thread::spawn(name_server)?;
     }
+    if engine != Engine::View {
+        thread::spawn(agent.ipc.queues.opener())?;
+    }
     let timeout = command.policy.limits.timeout;
     Ok(Child {
         keeper,

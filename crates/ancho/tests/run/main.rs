@@ -11,6 +11,7 @@ mod files;
 mod held;
 mod hosts;
 mod interruptions;
+mod ipc;
 mod isolation;
 mod keeper;
 mod lasting;
