@@ -27,7 +27,7 @@ pub(crate) fn causes(
     view: Option<&View>,
 ) -> Vec<(Traps, String)> {
     let (engine, network) = (layout.engine, &run.policy.network);
-    let denying = (Traps::PATHS - Traps::LOOK) | Traps::IMAGE | Traps::READABLE;
+    let denying = (Traps::PATHS - Traps::LOOK) | Traps::DENIED_IMAGE | Traps::READABLE;
     let general = [
         (of_engine(engine), "the engine"),
         (of_kernel(engine, &facts.kernel), "this kernel"),

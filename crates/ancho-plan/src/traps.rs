@@ -20,6 +20,8 @@ bitflags::bitflags! {
         const METADATA = 1 << 6;
         /// Checking each new image: Landlock would execute more than the policy allows.
         const IMAGE = 1 << 7;
+        /// The same, where all that it would execute in error is denied.
+        const DENIED_IMAGE = 1 << 21;
         /// Keeping append-only descriptors so.
         const APPEND = 1 << 8;
         /// Calls that name a socket's address.
@@ -58,7 +60,7 @@ bitflags::bitflags! {
         const NAMES = 1 << 25;
         /// A filter on each TCP and UDP socket.
         const SOCKET_FILTER = 1 << 26;
-        /// Listing the addresses at which the sandbox may listen.
+        /// The ports at which the sandbox may be reached.
         const INTERFACES = 1 << 27;
 
         /// Calls that are refused in any case, so that a hook learns of them.

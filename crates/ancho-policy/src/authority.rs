@@ -220,6 +220,11 @@ impl Place<'_> {
         self.denied
     }
 
+    /// Whether a denial covers this path, or could cover one beneath it.
+    pub fn may_hold_denied(&self) -> bool {
+        self.denied || !self.progress.is_empty()
+    }
+
     /// Whether masks, and no other denial, cover this path. It counts as denied too.
     pub fn is_masked(&self) -> bool {
         self.denied && self.only_masks

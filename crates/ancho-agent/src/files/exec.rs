@@ -67,19 +67,24 @@ pub(crate) fn execve(files: &Files, mut target: Target, argv: u64, envp: u64) ->
                 argv,
                 envp,
             }));
-        } else if files
-            .caller
-            .interceptor
-            .table
-            .traps()
-            .contains(Traps::IMAGE)
-        {
-            return Ok(Reply::Execute(Execution::AsAsked));
         } else {
-            return Ok(Reply::Continue(Continue::LandlockDecides));
+            return as_asked(files);
         }
     }
     Err(Errno::LOOP)
+}
+
+/// Ends a call whose own arguments led the kernel to the program, when the agent looked.
+fn as_asked(files: &Files) -> Result<Reply> {
+    let (interceptor, thread) = (&files.caller.interceptor, files.caller.thread);
+    let traps = interceptor.table.traps();
+    let has_denials = traps.contains(Traps::DENIED_IMAGE);
+    if traps.contains(Traps::IMAGE) || has_denials && interceptor.tracer.traces(thread) {
+        return Ok(Reply::Execute(Execution::AsAsked));
+    } else if has_denials {
+        files.require_no_denied_program()?;
+    }
+    Ok(Reply::Continue(Continue::LandlockDecides))
 }
 
 fn executable<'f>(files: &'f Files, target: &Target) -> Result<Checked<'f>> {

@@ -4,6 +4,7 @@
 //! [`Entry`] of a directory. Their descriptors are private to this module, so a handler can act on
 //! one only through the [`Checked`] or [`CheckedEntry`] that a check of the rights returns.
 
+mod denied_programs;
 mod descriptor;
 mod entry;
 mod found;

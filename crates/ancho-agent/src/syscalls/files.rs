@@ -62,7 +62,7 @@ pub(super) const ROWS: &[Row] = &[
     // git gives up if a configuration file that it was told it could read cannot be opened.
     delegate(&[faccessat, faccessat2], T::READABLE, File).only(&[Condition::is(2, libc::R_OK as u32)]),
     delegate(&[chdir, fchdir], T::LOOK.union(T::ENTER), File),
-    delegate(&[execve, execveat], T::LOOK.union(T::IMAGE), File),
+    delegate(&[execve, execveat], T::LOOK.union(T::IMAGE).union(T::DENIED_IMAGE), File),
     delegate(&[getxattr, lgetxattr, fgetxattr, listxattr, llistxattr, flistxattr], T::INSPECT, File),
     delegate(&[inotify_add_watch], T::INSPECT, File),
 

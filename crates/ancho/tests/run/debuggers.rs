@@ -11,12 +11,17 @@ macro_rules! with_a_listener {
     };
 }
 
-const FLAGS: [&str; 2] = ["-w $W", "-w $W --explain"];
-const ALSO_DENYING: [&str; 3] = [FLAGS[0], FLAGS[1], "-w $W --deny secret"];
+const FLAGS: [&str; 3] = [
+    "-w $W",
+    "-w $W --explain",
+    "-w $W --deny secret --mask $W/**/.env*",
+];
 
 #[apply(with_a_listener)]
 fn strace_follows_a_program_and_its_children(t: &Scene) {
     t.put("file", "content");
+    t.put("secret", "");
+    t.put("deep/.env", "");
     for flags in FLAGS {
         let script = "strace -f -o trace sh -c 'cat file; true' && grep -c 'open.*\"file\"' trace";
         assert_eq!(t.run_sh(flags, script).succeeds(), "content1\n");
@@ -56,7 +61,7 @@ os.unlink('fifo')";
 
 #[apply(with_a_listener)]
 fn a_process_is_attached_to_and_then_taken_back(t: &Scene) {
-    for flags in ALSO_DENYING {
+    for flags in FLAGS {
         let output = t.run(&format!("{flags} -- python3 -c")).arg(ATTACH);
         assert_eq!(output.succeeds(), "0 True 0\n/usr\n", "{flags}");
     }
@@ -95,6 +100,32 @@ fn a_denied_loader_does_not_run_in_a_process_that_has_left_the_tracer(t: &Scene)
 }
 
 #[apply(with_a_listener)]
+fn a_debugger_starts_nothing_while_a_denied_file_is_executable(t: &Scene) {
+    t.put_program("deep/down/tool.key", "#!/bin/sh\n");
+    let (flags, script) = ("-w $W --deny $W/**/*.key", "strace -o /dev/null true");
+    t.run_sh("-w $W", script).succeeds();
+    let refused = t.run_sh(&format!("{flags} --explain"), script).fails();
+    refused
+        .complains("Operation not permitted")
+        .complains("tool.key");
+    for mode in ["0", "100"] {
+        t.run_sh(flags, &format!("chmod {mode} deep/down; {script}"))
+            .fails();
+    }
+    t.sh("chmod 700 deep/down; chmod -x deep/down/tool.key")
+        .succeeds();
+    t.run_sh(flags, script).succeeds();
+}
+
+#[apply(with_a_listener)]
+fn address_sanitizer_passes_a_clean_program(t: &Scene) {
+    let program = compile_with("clean", "int main(void) {}", &["-fsanitize=address"]);
+    for flags in FLAGS {
+        t.run(&format!("{flags} --")).arg(&program).succeeds();
+    }
+}
+
+#[apply(with_a_listener)]
 fn leak_sanitizer_finds_a_leak(t: &Scene) {
     let source = "#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>
         void *rest(void *unused) { pause(); return unused; }
@@ -104,7 +135,7 @@ fn leak_sanitizer_finds_a_leak(t: &Scene) {
             for (int i = 0; i < 9; i++) kept = malloc(7);
         }";
     let program = compile_with("leaky", source, &["-fsanitize=leak"]);
-    for flags in ALSO_DENYING {
+    for flags in FLAGS {
         let output = t.run(&format!("{flags} --")).arg(&program).exits(23);
         output.complains("detected memory leaks");
     }
