@@ -16,7 +16,7 @@ pub mod notify;
 pub mod privilege;
 pub mod process;
 pub mod ptrace;
-mod raw;
+pub mod raw;
 pub mod remote_memory;
 pub mod seccomp;
 pub mod signal;

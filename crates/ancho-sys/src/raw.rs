@@ -9,10 +9,7 @@ use crate::{Errno, Sysno};
 /// # Safety
 ///
 /// The arguments must be valid for the call, and its effect must not break what Rust assumes.
-pub(crate) unsafe fn syscall<const N: usize>(
-    call: Sysno,
-    given: [usize; N],
-) -> Result<usize, Errno> {
+pub unsafe fn syscall<const N: usize>(call: Sysno, given: [usize; N]) -> Result<usize, Errno> {
     let mut args = [0; 6];
     args[..N].copy_from_slice(&given);
     let [a, b, c, d, e, f] = args;
@@ -26,25 +23,22 @@ pub(crate) unsafe fn syscall<const N: usize>(
 /// # Safety
 ///
 /// As for [`syscall`], and success must mean a descriptor that nothing else owns.
-pub(crate) unsafe fn descriptor<const N: usize>(
-    call: Sysno,
-    args: [usize; N],
-) -> Result<OwnedFd, Errno> {
+pub unsafe fn descriptor<const N: usize>(call: Sysno, args: [usize; N]) -> Result<OwnedFd, Errno> {
     // SAFETY: the caller vouches for the call, and that its result is ours alone.
     unsafe { syscall(call, args).map(|fd| OwnedFd::from_raw_fd(fd as RawFd)) }
 }
 
 /// A descriptor as an argument.
-pub(crate) fn number(fd: BorrowedFd<'_>) -> usize {
+pub fn number(fd: BorrowedFd<'_>) -> usize {
     fd.as_raw_fd() as usize
 }
 
 /// The address of a value that the kernel reads.
-pub(crate) fn input<T: ?Sized>(value: &T) -> usize {
+pub fn input<T: ?Sized>(value: &T) -> usize {
     std::ptr::from_ref(value).cast::<u8>().expose_provenance()
 }
 
 /// The address of a value that the kernel writes.
-pub(crate) fn output<T: ?Sized>(value: &mut T) -> usize {
+pub fn output<T: ?Sized>(value: &mut T) -> usize {
     std::ptr::from_mut(value).cast::<u8>().expose_provenance()
 }

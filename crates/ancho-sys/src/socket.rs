@@ -191,10 +191,12 @@ pub fn receive(
     })
 }
 
+/// `setsockopt`.
+///
 /// # Safety
 ///
 /// The option must only read `value`, and any pointer in it must be valid.
-unsafe fn set_option<T>(
+pub unsafe fn set_option<T>(
     socket: BorrowedFd<'_>,
     level: i32,
     name: i32,

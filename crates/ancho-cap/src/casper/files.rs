@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::Arc;
 
-use ancho_sys::file::stat_bytes;
+use ancho_sys::file::{duplicate_number, stat_bytes};
 use rustix::fs::{self, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
@@ -70,7 +70,8 @@ impl Casper {
     /// unless those are close-on-exec and so were not passed to it.
     pub fn choose_files(&self, files: Files) -> Result<(), Errno> {
         for number in files.names.iter().filter_map(|name| descriptor_named(name)) {
-            if let Some(fd) = file::copy_inherited(number)? {
+            if file::flags_of(number) == Ok(0) {
+                let fd = duplicate_number(number)?;
                 let request = super::Request::Files(Request::Hold(number));
                 self.exchange::<()>(&request, Some(fd.as_fd()))?;
             }

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use ancho_sys::process::{exit, is_privileged_image};
 use rustix::fs::{Mode, OFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -87,7 +88,7 @@ where
         let program = rustix::fs::open("/proc/self/exe", flags, Mode::empty())?;
         // A privileged run ignores the variable that keeps it from reaching `main`. And a run that
         // has the variable, yet got here, must not start yet another.
-        if process::is_privileged_run() || process::trusted_variable(FUNCTION).is_some() {
+        if is_privileged_image() || process::trusted_variable(FUNCTION).is_some() {
             return Err(Errno::PERM);
         }
         let mut variables = vec![(FUNCTION.into(), self.name.into())];
@@ -131,7 +132,7 @@ where
             panics::send_if_aborting(host);
             self.serve(host, inside.descriptors)
         });
-        process::exit(if served == Err(Errno::PIPE) { 0 } else { 125 })
+        exit(if served == Err(Errno::PIPE) { 0 } else { 125 })
     }
 
     fn serve(&self, host: &Channel, named: BTreeMap<String, OwnedFd>) -> Result<(), Errno> {

@@ -8,6 +8,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
+use ancho_sys::signal::{SignalSet, reset_dispositions};
 use rustix::net::Shutdown;
 
 use super::layout::Layout;
@@ -88,7 +89,7 @@ impl Process {
         // The lock is held across the fork, so that the child finds what it guards whole.
         let mut installed = Installed::get();
         let mut run = |exec: &mut Exec<'_>| {
-            fork::reset_signal_actions();
+            reset_dispositions(SignalSet::default())?;
             // Tied here, it cannot outlive a host that dies while it starts.
             lifeline.tie(std::process::id() as i32, true)?;
             // SAFETY: from here on the child reaches its descriptors only through `exec`.

@@ -5,8 +5,7 @@ use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use ancho_sys::ptrace::{self, Stop, Tracee};
-use nix::sys::signal::Signal;
-use nix::sys::signalfd::{SfdFlags, SignalFd};
+use ancho_sys::signal::{Signal, SignalQueue, SignalSet};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::Errno;
@@ -19,7 +18,7 @@ const LONGEST_WAIT: Timespec = Timespec {
 
 pub(crate) struct Stops {
     /// Readable while `SIGCHLD` is pending, which each stop sends.
-    sigchld: SignalFd,
+    sigchld: SignalQueue,
     queue: RefCell<VecDeque<(Tracee, Stop)>>,
     none_left: Cell<bool>,
 }
@@ -32,10 +31,8 @@ impl AsFd for Stops {
 
 impl Stops {
     pub fn new() -> Result<Stops, Errno> {
-        let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
-        let sigchld = SignalFd::with_flags(&Signal::SIGCHLD.into(), flags);
         Ok(Stops {
-            sigchld: sigchld.map_err(|errno| Errno::from_raw_os_error(errno as i32))?,
+            sigchld: SignalQueue::open(SignalSet::of(&[Signal::CHILD]))?,
             queue: RefCell::default(),
             none_left: Cell::new(false),
         })
@@ -44,7 +41,7 @@ impl Stops {
     /// Queues every stop that is waiting. The kernel offers the newest thread's first, so serving
     /// them one by one would starve the others. Fails with `ECHILD` once no thread is left.
     pub fn collect(&self) -> Result<(), Errno> {
-        let _ = self.sigchld.read_signal();
+        self.sigchld.take();
         let mut queue = self.queue.borrow_mut();
         let next = || ptrace::try_wait().inspect_err(|_| self.none_left.set(true));
         while let Some((thread, stop)) = next()? {

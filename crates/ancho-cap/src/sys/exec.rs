@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
-use nix::sys::signal::SigSet;
+use ancho_sys::signal::SignalSet;
 
 use super::{Errno, Sysno, fork, input, syscall};
 
@@ -82,7 +82,7 @@ impl<'a> Exec<'a> {
 
     /// Unblocks every signal and calls `execveat`, which returns only with an error.
     pub fn execute(&self) -> Result<(), Errno> {
-        let _ = SigSet::empty().thread_set_mask();
+        SignalSet::default().set_mask();
         let args = [
             self.numbers[self.inherited] as usize,
             input(c""),

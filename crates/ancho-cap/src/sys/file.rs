@@ -1,12 +1,10 @@
 //! Calls on one descriptor that `rustix` lacks.
 
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
-use super::{Errno, Sysno, input, output, syscall};
+use ancho_sys::socket;
 
-fn number(fd: BorrowedFd<'_>) -> usize {
-    fd.as_raw_fd() as usize
-}
+use super::{Errno, Sysno, input, number, output, raw, syscall};
 
 /// `faccessat2` on the file itself.
 pub fn access(fd: BorrowedFd<'_>, mode: i32, flags: i32) -> Result<(), Errno> {
@@ -82,29 +80,15 @@ pub fn detach_filter(fd: BorrowedFd<'_>) -> Result<(), Errno> {
 }
 
 fn set_option<T>(fd: BorrowedFd<'_>, name: i32, value: &T) -> Result<(), Errno> {
-    let level = libc::SOL_SOCKET as usize;
-    let args = [
-        number(fd),
-        level,
-        name as usize,
-        input(value),
-        size_of::<T>(),
-    ];
     // SAFETY: the kernel only reads the value, and what it points to.
-    unsafe { syscall(Sysno::setsockopt, args) }.map(drop)
+    unsafe { socket::set_option(fd, libc::SOL_SOCKET, name, value) }
 }
 
 /// A pidfd of `thread`, or of its process `pid` where the kernel has none for threads.
 pub fn open_pidfd(thread: i32, pid: i32) -> Result<OwnedFd, Errno> {
     // SAFETY: no pointer is passed, and the result is a new descriptor.
-    unsafe {
-        let fd = syscall(
-            Sysno::pidfd_open,
-            [thread as usize, libc::PIDFD_THREAD as usize],
-        )
-        .or_else(|_| syscall(Sysno::pidfd_open, [pid as usize]))?;
-        Ok(OwnedFd::from_raw_fd(fd as RawFd))
-    }
+    let open = |id: i32, flags| unsafe { raw::descriptor(Sysno::pidfd_open, [id as usize, flags]) };
+    open(thread, libc::PIDFD_THREAD as usize).or_else(|_| open(pid, 0))
 }
 
 /// Whether the process behind a pidfd still has its id, as it does until it is reaped.
@@ -117,21 +101,6 @@ pub fn keeps_id(pidfd: BorrowedFd<'_>) -> bool {
 pub fn flags_of(number: RawFd) -> Result<usize, Errno> {
     // SAFETY: the command takes no argument, and changes nothing.
     unsafe { syscall(Sysno::fcntl, [number as usize, libc::F_GETFD as usize]) }
-}
-
-/// A copy of the descriptor `number`, if that is open and not close-on-exec.
-pub fn copy_inherited(number: RawFd) -> Result<Option<OwnedFd>, Errno> {
-    if flags_of(number) != Ok(0) {
-        return Ok(None);
-    }
-    // SAFETY: the command takes a number and leaves the descriptor as it is. The copy is new.
-    unsafe {
-        let copy = syscall(
-            Sysno::fcntl,
-            [number as usize, libc::F_DUPFD_CLOEXEC as usize, 0],
-        )?;
-        Ok(Some(OwnedFd::from_raw_fd(copy as RawFd)))
-    }
 }
 
 /// Takes a descriptor that this program was started with, and sets its `FD_CLOEXEC`. Fails with

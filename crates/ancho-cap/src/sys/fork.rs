@@ -4,34 +4,24 @@ use std::ffi::{c_int, c_void};
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use nix::sys::signal::{SigSet, SigmaskHow};
+use ancho_sys::process::exit;
+use ancho_sys::signal::{SignalSet, reset_dispositions};
 use rustix::mm::{MapFlags, ProtFlags};
 
-use super::process::exit;
-use super::{Errno, Sysno, child, errno, input, output, syscall};
+use super::{Errno, Sysno, child, errno, output, syscall};
 
 /// Blocks every signal in this thread until it is dropped.
-struct BlockedSignals(SigSet);
+struct BlockedSignals(SignalSet);
 
 impl BlockedSignals {
     fn all() -> BlockedSignals {
-        let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK);
-        BlockedSignals(before.unwrap_or(SigSet::empty()))
+        BlockedSignals(SignalSet::ALL.block())
     }
 }
 
 impl Drop for BlockedSignals {
     fn drop(&mut self) {
-        let _ = self.0.thread_set_mask();
-    }
-}
-
-/// Gives every signal its default action, in a copy of a program that may handle or ignore some.
-pub fn reset_signal_actions() {
-    let default = [0_usize; 4];
-    for signal in 1..=64 {
-        // SAFETY: a zeroed `struct sigaction` is the default action.
-        let _ = unsafe { syscall(Sysno::rt_sigaction, [signal, input(&default), 0, 8]) };
+        self.0.set_mask();
     }
 }
 
@@ -140,7 +130,7 @@ pub unsafe fn helper(
     kept.sort_unstable();
     let mut main = Some(main);
     let mut run = || {
-        reset_signal_actions();
+        let _ = reset_dispositions(SignalSet::default());
         let _ = rustix::process::setsid();
         // SAFETY: this never returns to code that owns the other descriptors.
         if let (Ok(()), Some(main)) = (unsafe { close_all_but(&kept) }, main.take()) {

@@ -4,6 +4,8 @@ use std::ffi::{CStr, OsStr, OsString, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use ancho_sys::process::is_privileged_image;
+
 use super::{Errno, Sysno, syscall};
 
 /// The `prctl` option that carries a request to the monitor. The kernel has no such option.
@@ -17,15 +19,9 @@ pub fn request(operation: u64, args: [u64; 4]) -> Result<u64, Errno> {
     unsafe { syscall(Sysno::prctl, args) }.map(|value| value as u64)
 }
 
-/// Whether starting the program gave it privilege, as set-user-ID does.
-pub fn is_privileged_run() -> bool {
-    // SAFETY: the function only reads the auxiliary vector.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
-}
-
 /// A variable, unless the program is privileged and must not trust its environment.
 pub fn trusted_variable(name: &str) -> Option<OsString> {
-    std::env::var_os(name).filter(|_| !is_privileged_run())
+    std::env::var_os(name).filter(|_| !is_privileged_image())
 }
 
 fn dladdr(address: usize) -> Option<libc::Dl_info> {
@@ -60,10 +56,4 @@ pub fn has_started_no_thread() -> bool {
         let flag = libc::dlsym(libc::RTLD_DEFAULT, c"__libc_single_threaded".as_ptr());
         !flag.is_null() && flag.cast::<u8>().read() != 0
     }
-}
-
-/// Ends the process at once, without exit handlers.
-pub fn exit(status: i32) -> ! {
-    // SAFETY: nothing runs afterwards.
-    unsafe { libc::_exit(status) }
 }
