@@ -14,7 +14,7 @@ use crate::{Errno, Fcntls, Limit, Rights, envelope};
 /// The other functions start it when they first need it.
 pub fn prepare() -> Result<(), Errno> {
     let mut installed = Installed::get();
-    installed.prepare()?;
+    installed.prepare();
     // A monitor that may not look into the process asks it over a socket. Without one, only the
     // calls that need that fail.
     if Request::KeepSocket.ask([]).is_ok() {

@@ -12,17 +12,9 @@ use crate::request::{self, Request};
 use crate::sys::fork::Parent;
 use crate::{ECAPMODE, Errno, Fcntls, Limit, Rights, filter, monitor};
 
-/// What a process has installed.
-pub(crate) struct Installed {
-    enforcer: Enforcer,
-}
-
-enum Enforcer {
+/// What enforces a process's limits.
+pub(crate) enum Installed {
     Unknown,
-    /// A monitor traces the process, and no filter shows it calls yet.
-    Attached {
-        tracing: bool,
-    },
     Monitor,
     /// No monitor can run, and filters enforce these limits.
     Filters(BTreeMap<RawFd, Limit>),
@@ -43,48 +35,39 @@ fn install(filter: &Filter) -> Result<(), Errno> {
 impl Installed {
     /// This process's.
     pub fn get() -> MutexGuard<'static, Installed> {
-        static INSTALLED: Mutex<Installed> = Mutex::new(Installed {
-            enforcer: Enforcer::Unknown,
-        });
+        static INSTALLED: Mutex<Installed> = Mutex::new(Installed::Unknown);
         INSTALLED.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether a monitor traces this process. It may have been started before the last `exec`.
     pub fn is_monitored(&mut self) -> bool {
-        if matches!(self.enforcer, Enforcer::Unknown) && Request::Hello.ask([]).is_ok() {
-            self.enforcer = Enforcer::Monitor;
+        if matches!(self, Installed::Unknown) && Request::Hello.ask([]).is_ok() {
+            *self = Installed::Monitor;
         }
-        matches!(self.enforcer, Enforcer::Monitor)
+        matches!(self, Installed::Monitor)
     }
 
-    /// Starts a monitor that prints refusals to `trace`, and returns its id. The filter that shows
-    /// it calls is installed by [`Installed::prepare`].
+    /// Starts a monitor that prints refusals to `trace`, and returns its id.
     pub fn start_monitor(
         &mut self,
         parent: Parent,
         trace: Option<BorrowedFd<'_>>,
     ) -> Result<i32, Errno> {
         let monitor = monitor::start(parent, trace)?;
-        self.enforcer = Enforcer::Attached {
-            tracing: trace.is_some(),
-        };
+        install(&filter::watch(trace.is_some()))?;
+        *self = Installed::Monitor;
         Ok(monitor)
     }
 
     /// Afterwards the process has a monitor, or is known to be unable to have one.
-    pub fn prepare(&mut self) -> Result<(), Errno> {
-        if !self.is_monitored() && matches!(self.enforcer, Enforcer::Unknown) {
+    pub fn prepare(&mut self) {
+        if !self.is_monitored() && matches!(self, Installed::Unknown) {
             let trace = monitor::is_trace_wanted().then(rustix::stdio::stderr);
             if let Err(cause) = self.start_monitor(Parent::Init, trace) {
                 monitor::report_absence(cause);
-                self.enforcer = Enforcer::Filters(BTreeMap::new());
+                *self = Installed::Filters(BTreeMap::new());
             }
         }
-        if let Enforcer::Attached { tracing } = self.enforcer {
-            install(&filter::watch(tracing))?;
-            self.enforcer = Enforcer::Monitor;
-        }
-        Ok(())
     }
 
     /// Enters capability mode.
@@ -92,8 +75,8 @@ impl Installed {
         if is_sandboxed() {
             return Ok(());
         }
-        self.prepare()?;
-        if matches!(self.enforcer, Enforcer::Filters(_)) {
+        self.prepare();
+        if matches!(self, Installed::Filters(_)) {
             return install(&filter::standalone::mode(std::process::id() as i32));
         }
         let tracing = Request::Enter.ask([0])? != 0;
@@ -103,7 +86,7 @@ impl Installed {
     /// Enters capability mode as a compartment: whatever the process starts dies with it, and its
     /// address space is at most `memory` bytes.
     pub fn enter_compartment(&mut self, memory: Option<u64>) -> Result<(), Errno> {
-        self.prepare()?;
+        self.prepare();
         if !self.is_monitored() && memory.is_none() {
             return self.enter();
         }
@@ -126,8 +109,8 @@ impl Installed {
     pub fn narrow(&mut self, fd: BorrowedFd<'_>, narrowing: Narrowing) -> Result<(), Errno> {
         rustix::io::fcntl_getfd(fd)?;
         let number = fd.as_raw_fd();
-        self.prepare()?;
-        if let Enforcer::Filters(limits) = &mut self.enforcer {
+        self.prepare();
+        if let Installed::Filters(limits) = self {
             let old = limits.get(&number).unwrap_or(&Limit::NONE);
             let new = old.narrowed(narrowing)?;
             if new != *old {
@@ -156,7 +139,7 @@ impl Installed {
 
     pub fn limit_of(&self, fd: BorrowedFd<'_>) -> Result<Limit, Errno> {
         rustix::io::fcntl_getfd(fd)?;
-        if let Enforcer::Filters(limits) = &self.enforcer {
+        if let Installed::Filters(limits) = self {
             return Ok(limits.get(&fd.as_raw_fd()).cloned().unwrap_or(Limit::NONE));
         }
         let number = fd.as_raw_fd() as u64;

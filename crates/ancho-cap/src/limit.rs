@@ -64,6 +64,14 @@ impl Limit {
         Limit::new(self.rights & other.rights, fcntls, ioctls)
     }
 
+    /// Fails with `ENOTCAPABLE` unless it allows `rights`.
+    pub(crate) fn require(&self, rights: Rights) -> Result<(), Errno> {
+        if !self.rights.contains(rights) {
+            return Err(ENOTCAPABLE);
+        }
+        Ok(())
+    }
+
     pub(crate) fn allows_ioctl(&self, command: u32) -> bool {
         self.ioctls().is_none_or(|list| list.contains(&command))
     }

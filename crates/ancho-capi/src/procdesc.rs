@@ -103,21 +103,6 @@ unsafe extern "C" fn pdwait4(
     })
 }
 
-/// The words of the `siginfo_t` that `waitid` gives.
-fn describe(outcome: &Outcome) -> [c_int; 32] {
-    let status = outcome.status();
-    let (code, value) = match (status.code(), status.signal(), status.stopped_signal()) {
-        (Some(code), ..) => (libc::CLD_EXITED, code),
-        (_, Some(signal), _) if status.core_dumped() => (libc::CLD_DUMPED, signal),
-        (_, Some(signal), _) => (libc::CLD_KILLED, signal),
-        (.., Some(signal)) => (libc::CLD_STOPPED, signal),
-        _ => (libc::CLD_CONTINUED, libc::SIGCONT),
-    };
-    let (mut words, user) = ([0; 32], outcome.user() as c_int);
-    words[..7].copy_from_slice(&[libc::SIGCHLD, 0, code, 0, outcome.id(), user, value]);
-    words
-}
-
 /// A `struct __wrusage`: the child's own use, and that of its children.
 type Usage = [[u8; size_of::<libc::rusage>()]; 2];
 
@@ -134,7 +119,10 @@ extern "C" fn pdwait(
             return Err(Errno::INVAL);
         }
         let outcome = ancho_cap::pdwait_with(descriptor(fd)?, options)?;
-        store(information, outcome.as_ref().map_or([0; 32], describe));
+        store(
+            information,
+            outcome.as_ref().map_or([0; 32], Outcome::siginfo),
+        );
         if let Some(outcome) = outcome {
             store(wait_status, outcome.status().into_raw());
             // Linux keeps only the sum of the two.

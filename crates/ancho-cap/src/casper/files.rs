@@ -164,7 +164,7 @@ pub(super) fn answer(
                 return Answer::value(stat_bytes(&fs::lstat(name)?));
             };
             let (inside, limit) = envelope::open(held)?;
-            require(limit.rights().contains(Rights::FSTAT))?;
+            limit.require(Rights::FSTAT)?;
             Answer::value(stat_bytes(&fs::fstat(inside)?))
         }
         Request::RealPath(name) => {

@@ -173,7 +173,7 @@ fn give_address(
     address: &[u8],
 ) -> Result<Answer, Errno> {
     let (socket, limit) = envelope::open(socket.ok_or(Errno::BADF)?)?;
-    require(limit.rights().contains(right))?;
+    limit.require(right)?;
     call(socket.as_fd(), address)?;
     // A UDP socket made in capability mode has dropped every packet until now.
     if sockopt::socket_type(&socket) == Ok(SocketType::DGRAM) {

@@ -4,7 +4,6 @@ use std::ffi::{CString, OsStr};
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -41,7 +40,7 @@ pub(super) struct Process {
     /// Its monitor, if that is the host's child.
     monitor: Option<i32>,
     /// How it ended, if it has been reaped.
-    status: Option<i32>,
+    status: Option<ExitStatus>,
 }
 
 fn c_string(text: impl AsRef<OsStr>) -> Result<CString, Errno> {
@@ -141,7 +140,7 @@ impl Process {
             match child::wait(self.id, options) {
                 Ok(None) | Err(Errno::INTR) => {}
                 outcome => {
-                    self.status = outcome.ok().flatten().map(|outcome| outcome.status);
+                    self.status = outcome.ok().flatten().map(|outcome| outcome.status());
                     return true;
                 }
             }
@@ -165,7 +164,6 @@ impl Process {
             let _ = child::signal(monitor, libc::SIGKILL);
             let _ = child::reap(monitor);
         }
-        let status = self.status.or_else(|| child::reap(self.id).ok());
-        status.map(ExitStatus::from_raw)
+        self.status.or_else(|| child::reap(self.id).ok())
     }
 }

@@ -27,14 +27,38 @@ macro_rules! rule {
 }
 use rule;
 
-const fn always(call: Sysno, action: Action) -> Rule<'static> {
-    Rule {
-        call,
-        conditions: &[],
-        action,
+/// Rules that are made at run time. The first that matches a call decides.
+#[derive(Default)]
+struct Rules(Vec<(Sysno, Vec<Condition>, Action)>);
+
+impl Rules {
+    fn of(fixed: &[Rule<'_>]) -> Rules {
+        let owned = |rule: &Rule<'_>| (rule.call, rule.conditions.to_vec(), rule.action);
+        Rules(fixed.iter().map(owned).collect())
+    }
+
+    fn add(&mut self, call: Sysno, conditions: &[Condition], action: Action) {
+        self.0.push((call, conditions.to_vec(), action));
+    }
+
+    fn replace(&mut self, from: Action, to: Action) {
+        for (.., action) in self.0.iter_mut().filter(|(.., action)| *action == from) {
+            *action = to;
+        }
+    }
+
+    fn compile(&self, otherwise: Action) -> Filter {
+        let rules = self.0.iter().map(|(call, conditions, action)| Rule {
+            call: *call,
+            conditions,
+            action: *action,
+        });
+        Filter::compile(&rules.collect::<Vec<_>>(), otherwise)
     }
 }
 
+/// For a call that this build does not know, or that a program must do without.
+const ABSENT: Action = Action::Refuse(Errno::NOSYS);
 const THREAD: u32 = libc::CLONE_THREAD as u32;
 const FILES: u32 = libc::CLONE_FILES as u32;
 const EXECUTABLE: Condition = Condition::has_any(2, libc::PROT_EXEC as u32);
@@ -97,37 +121,32 @@ pub(crate) fn is_evasion(call: Sysno, args: &[u64; 6]) -> bool {
 /// Shows the monitor the calls that it always decides. With `tracing`, the monitor refuses in the
 /// kernel's place.
 pub(crate) fn watch(tracing: bool) -> Filter {
-    let mut cases = [EVASIONS, EXCEPTIONS].concat();
-    for case in &mut cases {
-        if tracing && case.action == NOT_CAPABLE {
-            case.action = Action::Trace;
-        }
+    let mut rules = Rules::of(&[EVASIONS, EXCEPTIONS].concat());
+    if tracing {
+        rules.replace(NOT_CAPABLE, Action::Trace);
     }
-    of_every_call(cases, |call| match calls::kind(call) {
-        Kind::Handled(_) | Kind::Mediated(_) | Kind::GlobalUsing(_) | Kind::GlobalHandled => {
-            Action::Trace
-        }
-        Kind::Absent => Action::Refuse(Errno::NOSYS),
-        Kind::Free
-        | Kind::Uses(_)
-        | Kind::UsesSome(_)
-        | Kind::Polls
-        | Kind::Personal
-        | Kind::Global => Action::Allow,
-    })
-}
-
-/// A filter in which the first of `cases` that matches decides, and else `otherwise`. A call that
-/// this build does not know gets `ENOSYS`.
-fn of_every_call(mut cases: Vec<Rule<'_>>, otherwise: impl Fn(Sysno) -> Action) -> Filter {
-    cases.extend(calls::known().map(|call| always(call, otherwise(call))));
-    Filter::compile(&cases, Action::Refuse(Errno::NOSYS))
+    for call in calls::known() {
+        let action = match calls::kind(call) {
+            Kind::Handled(_) | Kind::Mediated(_) | Kind::GlobalUsing(_) | Kind::GlobalHandled => {
+                Action::Trace
+            }
+            Kind::Absent => ABSENT,
+            Kind::Free
+            | Kind::Uses(_)
+            | Kind::UsesSome(_)
+            | Kind::Polls
+            | Kind::Personal
+            | Kind::Global => Action::Allow,
+        };
+        rules.add(call, &[], action);
+    }
+    rules.compile(ABSENT)
 }
 
 /// Shows the monitor the calls that may need one of the rights `everywhere`, and those that may need
 /// one of the rights beside a number on that descriptor. Returns `None` if there is no such call.
 pub(crate) fn guards(everywhere: Rights, by_number: &[(RawFd, Rights)]) -> Option<Filter> {
-    let mut cases = Vec::new();
+    let mut rules = Rules::default();
     for call in calls::known() {
         let needs = match calls::kind(call) {
             Kind::Uses(needs) | Kind::UsesSome(needs) => needs,
@@ -136,23 +155,19 @@ pub(crate) fn guards(everywhere: Rights, by_number: &[(RawFd, Rights)]) -> Optio
         };
         for (index, needed) in needs {
             if needed.intersects(everywhere) {
-                cases.push((call, None));
+                rules.add(call, &[], Action::Trace);
             }
             for (number, _) in by_number
                 .iter()
                 .filter(|(_, rights)| needed.intersects(*rights))
             {
-                cases.push((call, Some(Condition::is(*index, *number as u32))));
+                rules.add(
+                    call,
+                    &[Condition::is(*index, *number as u32)],
+                    Action::Trace,
+                );
             }
         }
     }
-    let mut rules = Vec::new();
-    for (call, condition) in &cases {
-        rules.push(Rule {
-            call: *call,
-            conditions: condition.as_slice(),
-            action: Action::Trace,
-        });
-    }
-    (!rules.is_empty()).then(|| Filter::compile(&rules, Action::Allow))
+    (!rules.0.is_empty()).then(|| rules.compile(Action::Allow))
 }

@@ -3,7 +3,7 @@
 use ancho_sys::Sysno;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 
-use super::{matches, of_every_call, rule};
+use super::{ABSENT, Rules, matches, rule};
 use crate::calls::{self, F_SETOWN_EX, Kind};
 use crate::request::Request;
 use crate::sys::process::REQUEST;
@@ -107,7 +107,7 @@ fn ordinarily(call: Sysno) -> Action {
     match calls::kind(call) {
         Kind::Global | Kind::GlobalUsing(_) | Kind::GlobalHandled => CLOSED,
         Kind::Absent if call == Sysno::pidfd_getfd => CLOSED,
-        Kind::Absent => Action::Refuse(Errno::NOSYS),
+        Kind::Absent => ABSENT,
         Kind::Personal => Action::Trace,
         _ => OPEN,
     }
@@ -121,16 +121,13 @@ pub(crate) fn refuses(call: Sysno, args: &[u64; 6]) -> bool {
 
 /// The filter of capability mode, with `first` before its own rules. In those, the action `from`
 /// becomes `to`.
-pub(super) fn compile(first: &[Rule<'_>], from: Action, to: Action) -> Filter {
-    let adapt = |action| if action == from { to } else { action };
-    let mut rules = [&[QUERY], first].concat();
-    for rule in CASES {
-        rules.push(Rule {
-            action: adapt(rule.action),
-            ..*rule
-        });
+pub(super) fn compile(first: Rules, from: Action, to: Action) -> Filter {
+    let mut own = Rules::of(CASES);
+    for call in calls::known() {
+        own.add(call, &[], ordinarily(call));
     }
-    of_every_call(rules, |call| adapt(ordinarily(call)))
+    own.replace(from, to);
+    Rules([Rules::of(&[QUERY]).0, first.0, own.0].concat()).compile(ABSENT)
 }
 
 /// The ways around `RLIMIT_AS`: raising it, starting another process, and a file in memory.
@@ -147,6 +144,6 @@ const MORE_MEMORY: &[Rule<'static>] = &[
 /// The filter for a monitored process. With `tracing`, the monitor refuses in the kernel's place.
 /// With `bounded`, the process is held to its `RLIMIT_AS`.
 pub(crate) fn filter(tracing: bool, bounded: bool) -> Filter {
-    let first = if bounded { MORE_MEMORY } else { &[] };
+    let first = Rules::of(if bounded { MORE_MEMORY } else { &[] });
     compile(first, CLOSED, if tracing { Action::Trace } else { CLOSED })
 }

@@ -6,9 +6,9 @@ use ancho_sys::Sysno;
 use ancho_sys::seccomp::{Action, Condition, Filter, Rule};
 
 use super::mode::{self, CLOSED};
-use super::{EVASIONS, EXECUTABLE, NOT_CAPABLE, always, rule};
+use super::{ABSENT, EVASIONS, EXECUTABLE, NOT_CAPABLE, Rules, rule};
 use crate::calls::{self, FCNTLS, FLAG_IOCTLS, Kind, LOCKS};
-use crate::{Errno, Limit, Rights};
+use crate::{Limit, Rights};
 
 /// Capability mode for the process `pid`, which can make threads but no process.
 pub(crate) fn mode(pid: i32) -> Filter {
@@ -23,28 +23,23 @@ pub(crate) fn mode(pid: i32) -> Filter {
         rule!(socket, [Condition::is(0, libc::AF_UNIX as u32).negated(), Condition::masked(1, 0xf, libc::SOCK_DGRAM as u32)], CLOSED),
         rule!(utimensat, [Condition::not_null(1).negated()], Action::Allow),
     ];
-    let conditions = &[Condition::is(0, pid as u32)];
-    let mut first = CASES.to_vec();
+    let mut first = Rules::of(CASES);
     for call in [Sysno::kill, Sysno::tgkill] {
-        first.push(Rule {
-            call,
-            conditions,
-            action: Action::Allow,
-        });
+        first.add(call, &[Condition::is(0, pid as u32)], Action::Allow);
     }
     for call in calls::known() {
         if matches!(calls::kind(call), Kind::Mediated(_)) {
-            first.push(always(call, CLOSED));
+            first.add(call, &[], CLOSED);
         }
     }
-    mode::compile(&first, Action::Trace, CLOSED)
+    mode::compile(first, Action::Trace, CLOSED)
 }
 
 /// Rules about one descriptor number. The first that matches a call decides.
 struct Cases {
     number: u32,
     rights: Rights,
-    list: Vec<(Sysno, Vec<Condition>, Action)>,
+    list: Rules,
 }
 
 impl Cases {
@@ -52,7 +47,7 @@ impl Cases {
     fn decide(&mut self, call: Sysno, index: usize, when: &[Condition], allowed: bool) {
         let conditions = [&[Condition::is(index, self.number)], when].concat();
         let action = if allowed { Action::Allow } else { NOT_CAPABLE };
-        self.list.push((call, conditions, action));
+        self.list.add(call, &conditions, action);
     }
 
     /// Refuses that case unless the descriptor has `needed`. Otherwise later rules decide.
@@ -122,26 +117,25 @@ pub(crate) fn limit(number: RawFd, limit: &Limit) -> Filter {
     let mut cases = Cases {
         number: number as u32,
         rights,
-        list: Vec::new(),
+        list: Rules::default(),
     };
     cases.commands(limit);
     cases.by_argument();
-    let mut rules = EVASIONS.to_vec();
+    let mut rules = Rules::of(EVASIONS);
     // Nothing can see which descriptors these name.
-    rules.extend([Sysno::sendmsg, Sysno::sendmmsg].map(|call| always(call, NOT_CAPABLE)));
+    rules.add(Sysno::sendmsg, &[], NOT_CAPABLE);
+    rules.add(Sysno::sendmmsg, &[], NOT_CAPABLE);
     // Nothing can see which file a mapping is of.
     if rights.contains(Rights::MMAP_R) && !rights.contains(Rights::MMAP_X) {
-        rules.push(rule!(mprotect, [EXECUTABLE], NOT_CAPABLE));
-        rules.push(rule!(pkey_mprotect, [EXECUTABLE], NOT_CAPABLE));
+        rules.add(Sysno::mprotect, &[EXECUTABLE], NOT_CAPABLE);
+        rules.add(Sysno::pkey_mprotect, &[EXECUTABLE], NOT_CAPABLE);
     }
     for call in calls::known() {
         match calls::kind(call) {
             // With a first argument of zero these only sleep.
-            Kind::Polls if !rights.contains(Rights::EVENT) => rules.push(Rule {
-                call,
-                conditions: POLLS_SOME,
-                action: NOT_CAPABLE,
-            }),
+            Kind::Polls if !rights.contains(Rights::EVENT) => {
+                rules.add(call, POLLS_SOME, NOT_CAPABLE)
+            }
             Kind::Uses(needs)
             | Kind::UsesSome(needs)
             | Kind::GlobalUsing(needs)
@@ -151,16 +145,10 @@ pub(crate) fn limit(number: RawFd, limit: &Limit) -> Filter {
                     cases.need(call, *index, &[], *needed);
                 }
             }
-            Kind::Absent => rules.push(always(call, Action::Refuse(Errno::NOSYS))),
+            Kind::Absent => rules.add(call, &[], ABSENT),
             Kind::Free | Kind::Polls | Kind::Personal | Kind::Global | Kind::GlobalHandled => {}
         }
     }
-    for (call, conditions, action) in &cases.list {
-        rules.push(Rule {
-            call: *call,
-            conditions,
-            action: *action,
-        });
-    }
-    Filter::compile(&rules, Action::Allow)
+    rules.0.extend(cases.list.0);
+    rules.compile(Action::Allow)
 }

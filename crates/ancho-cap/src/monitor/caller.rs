@@ -18,7 +18,7 @@ use super::remote::{CopySocket, Remote};
 use super::stops::Stops;
 use super::table::Table;
 use super::verdict::Verdict;
-use crate::{ENOTCAPABLE, Errno, Limit, Rights};
+use crate::{Errno, Limit, Rights};
 
 /// What the monitor itself holds.
 pub(crate) struct Resources {
@@ -107,10 +107,7 @@ impl Caller<'_> {
 
     /// Fails unless the descriptor in an argument has `rights`.
     pub fn require(&self, index: usize, rights: Rights) -> Result<(), Errno> {
-        if !self.limit(index).rights().contains(rights) {
-            return Err(ENOTCAPABLE);
-        }
-        Ok(())
+        self.limit(index).require(rights)
     }
 
     /// Lets the kernel make the call, if the descriptor in each of these arguments has the rights.

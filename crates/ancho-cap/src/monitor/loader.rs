@@ -137,10 +137,8 @@ fn from_held(caller: &Caller<'_>, number: &str, path: &str) -> Result<OwnedFd, E
     let Ok(number @ 0..) = number.parse() else {
         return Err(Errno::BADF);
     };
-    let rights = caller.process.table.limit(number).rights();
-    if !rights.contains(GRANTED | Rights::LOOKUP) {
-        return Err(Errno::ACCESS);
-    }
+    let limit = caller.process.table.limit(number);
+    limit.require(GRANTED | Rights::LOOKUP)?;
     let folder = caller.reference(number)?;
     let _identity = caller.impersonate()?;
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;

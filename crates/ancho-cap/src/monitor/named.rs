@@ -12,7 +12,7 @@ use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 use super::caller::{Process, Turns};
 use super::procfs::{is_in_proc, link_to};
 use super::{Caller, Verdict};
-use crate::{ENOTCAPABLE, Errno, Limit, Rights};
+use crate::{Errno, Limit, Rights};
 
 /// As many as the kernel follows.
 const MOST_LINKS: usize = 40;
@@ -29,19 +29,14 @@ pub(crate) fn change(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         _ => Rights::FUTIMES,
     };
     let follows = !matches!(caller.call, Sysno::lchown | Sysno::link);
-    require(&limit_on_the_way(caller, libc::AT_FDCWD, 0, follows), right)
+    limit_on_the_way(caller, libc::AT_FDCWD, 0, follows).require(right)?;
+    Ok(Verdict::Proceed)
 }
 
 /// The calls that change the file at a path, beside a directory that has no limit.
 pub(super) fn change_at(caller: &Caller<'_>, flags: i32, rights: Rights) -> Result<Verdict, Errno> {
     let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
-    require(&limit_on_the_way(caller, caller.int(0), 1, follows), rights)
-}
-
-pub(super) fn require(limit: &Limit, rights: Rights) -> Result<Verdict, Errno> {
-    if !limit.rights().contains(rights) {
-        return Err(ENOTCAPABLE);
-    }
+    limit_on_the_way(caller, caller.int(0), 1, follows).require(rights)?;
     Ok(Verdict::Proceed)
 }
 

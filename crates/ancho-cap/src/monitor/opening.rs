@@ -133,7 +133,7 @@ pub(crate) fn open_by_name(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
     if limit == Limit::NONE {
         return Ok(Verdict::Proceed);
     }
-    named::require(&limit, rights_to_open(flags - OFlags::CREATE))?;
+    limit.require(rights_to_open(flags - OFlags::CREATE))?;
     let mut exposure = Rights::READ | Rights::WRITE;
     // The flags of `openat2` are in memory, where they can still change.
     if caller.call != Sysno::openat2 {

@@ -108,10 +108,7 @@ fn timeout_place(call: Sysno, args: &[u64; 6]) -> Option<(u64, u64)> {
 }
 
 fn pollable(caller: &Caller<'_>, number: RawFd) -> Result<OwnedFd, Errno> {
-    let rights = caller.process.table.limit(number).rights();
-    if !rights.contains(Rights::EVENT) {
-        return Err(ENOTCAPABLE);
-    }
+    caller.process.table.limit(number).require(Rights::EVENT)?;
     caller.copy(number)
 }
 

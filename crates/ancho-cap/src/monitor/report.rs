@@ -13,7 +13,7 @@ use super::{Caller, loader};
 use crate::request::Request;
 use crate::sys::process;
 use crate::sys::process::REQUEST;
-use crate::{ECAPMODE, ENOTCAPABLE, Errno, Limit};
+use crate::{ECAPMODE, ENOTCAPABLE, Errno, Limit, calls};
 
 pub(crate) fn is_trace_wanted() -> bool {
     process::trusted_variable("ANCHO_CAP_TRACE")
@@ -34,21 +34,19 @@ pub(crate) fn report_absence(cause: Errno) {
 }
 
 /// The arguments of a call that are paths.
-fn paths(call: Sysno) -> &'static [usize] {
+fn paths(call: Sysno) -> Vec<usize> {
     use Sysno::*;
-    match call {
+    let alone: &[usize] = match call {
         open | creat | stat | lstat | access | execve | chdir | chroot | mkdir | rmdir | unlink
         | readlink | chmod | chown | lchown | truncate | mknod | utime | utimes | statfs
         | getxattr | lgetxattr | setxattr | lsetxattr | listxattr | llistxattr | removexattr
-        | lremovexattr | mq_open | mq_unlink | umount2 => &[0],
+        | lremovexattr | mq_open | mq_unlink | umount2 | symlinkat => &[0],
         rename | link | symlink => &[0, 1],
-        openat | openat2 | newfstatat | statx | faccessat | faccessat2 | readlinkat | fchmodat
-        | fchmodat2 | fchownat | utimensat | futimesat | mkdirat | mknodat | unlinkat
-        | execveat | inotify_add_watch | name_to_handle_at | mount => &[1],
-        symlinkat => &[0, 2],
-        renameat | renameat2 | linkat => &[1, 3],
+        inotify_add_watch | name_to_handle_at | mount => &[1],
         _ => &[],
-    }
+    };
+    let beneath = calls::directories(call).map(|directory| directory + 1);
+    alone.iter().copied().chain(beneath).collect()
 }
 
 fn quoted(bytes: &[u8]) -> String {

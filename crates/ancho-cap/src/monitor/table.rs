@@ -61,7 +61,6 @@ pub(crate) fn exposure(file: BorrowedFd<'_>) -> Rights {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Table {
     entries: BTreeMap<RawFd, Entry>,
-    without_events: usize,
     /// The rights that are guarded on each number. A filter is never removed.
     guards: BTreeMap<RawFd, Rights>,
     /// The rights that are guarded on every number.
@@ -102,7 +101,8 @@ impl Table {
 
     /// Whether some descriptor may not be polled.
     pub fn hides_events(&self) -> bool {
-        self.without_events > 0
+        let can_be_polled = |entry: &Entry| entry.limit.rights().contains(Rights::EVENT);
+        !self.entries.values().all(can_be_polled)
     }
 
     fn guarded(&self, number: RawFd) -> Rights {
@@ -147,22 +147,13 @@ impl Table {
 
     /// Records that `number` was closed, or is now another descriptor.
     pub fn set(&mut self, number: RawFd, entry: Option<Entry>) {
-        let hides_events = |entry: &Entry| !entry.limit.rights().contains(Rights::EVENT);
         self.unguarded.remove(&number);
-        if self
-            .entries
-            .remove(&number)
-            .as_ref()
-            .is_some_and(hides_events)
-        {
-            self.without_events -= 1;
-        }
+        self.entries.remove(&number);
         let Some(entry) = entry else { return };
         let unguarded = self.unguarded_at(number, &entry);
         if !unguarded.is_empty() {
             self.unguarded.insert(number, unguarded);
         }
-        self.without_events += usize::from(hides_events(&entry));
         self.entries.insert(number, entry);
     }
 

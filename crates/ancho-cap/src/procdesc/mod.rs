@@ -6,13 +6,12 @@
 mod reaper;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 
 use self::reaper::Watch;
 use crate::installed::Installed;
 use crate::lifeline::{Held, Lifeline};
 use crate::request::Request;
+pub use crate::sys::child::Outcome;
 use crate::sys::{child, file, fork};
 use crate::{ENOTCAPABLE, Errno, Limit};
 
@@ -34,36 +33,6 @@ pub enum Fork {
     Parent(i32, OwnedFd),
     /// The child.
     Child,
-}
-
-/// How a process ended.
-#[derive(Clone, Copy, Debug)]
-pub struct Outcome {
-    pid: i32,
-    child: child::Outcome,
-}
-
-impl Outcome {
-    /// Its id.
-    pub fn id(&self) -> i32 {
-        self.pid
-    }
-
-    /// Its exit status.
-    pub fn status(&self) -> ExitStatus {
-        ExitStatus::from_raw(self.child.status)
-    }
-
-    /// The bytes of its `struct rusage`.
-    pub fn usage(&self) -> &[u8] {
-        &self.child.usage
-    }
-
-    /// Its real user id, for the C library.
-    #[doc(hidden)]
-    pub fn user(&self) -> u32 {
-        self.child.user
-    }
 }
 
 /// Forks a child that sends no `SIGCHLD`, and is killed when its descriptor is last closed.
@@ -152,5 +121,5 @@ pub fn pdwait_with(fd: impl AsFd, options: i32) -> Result<Option<Outcome>, Errno
     if outcome.is_some() {
         reaper::forget_if_reaped(pid);
     }
-    Ok(outcome.map(|child| Outcome { pid, child }))
+    Ok(outcome)
 }

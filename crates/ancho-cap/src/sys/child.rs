@@ -1,24 +1,52 @@
 //! Signalling and reaping children, whatever signal they send when they end.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
 use super::{Errno, Sysno, output, syscall};
 
-/// What `waitid` reports of a child.
+/// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outcome {
-    /// Its wait status.
-    pub status: i32,
-    /// Its real user id.
-    pub user: u32,
-    /// Its `struct rusage`.
-    pub usage: [u8; size_of::<libc::rusage>()],
+    siginfo: [i32; 32],
+    usage: [u8; size_of::<libc::rusage>()],
 }
 
-/// Waits for the child `pid` to end, and returns its wait status.
-pub fn reap(pid: i32) -> Result<i32, Errno> {
+impl Outcome {
+    /// Its id.
+    pub fn id(&self) -> i32 {
+        self.siginfo[4]
+    }
+
+    /// Its exit status.
+    pub fn status(&self) -> ExitStatus {
+        let (code, value) = (self.siginfo[2], self.siginfo[6]);
+        ExitStatus::from_raw(match code {
+            libc::CLD_EXITED => value << 8,
+            libc::CLD_DUMPED => value | 0x80,
+            libc::CLD_STOPPED | libc::CLD_TRAPPED => value << 8 | 0x7f,
+            libc::CLD_CONTINUED => 0xffff,
+            _ => value,
+        })
+    }
+
+    /// The bytes of its `struct rusage`.
+    pub fn usage(&self) -> &[u8] {
+        &self.usage
+    }
+
+    /// The words of the `siginfo_t` that `waitid` gave, for the C library.
+    #[doc(hidden)]
+    pub fn siginfo(&self) -> [i32; 32] {
+        self.siginfo
+    }
+}
+
+/// Waits for the child `pid` to end.
+pub fn reap(pid: i32) -> Result<ExitStatus, Errno> {
     let outcome = rustix::io::retry_on_intr(|| wait(pid, libc::WEXITED))?;
-    Ok(outcome.ok_or(Errno::CHILD)?.status)
+    Ok(outcome.ok_or(Errno::CHILD)?.status())
 }
 
 /// Reaps the child behind `pidfd`, if it has ended.
@@ -44,20 +72,7 @@ fn waitid(kind: libc::idtype_t, id: i32, options: i32) -> Result<Option<Outcome>
     ];
     // SAFETY: the buffers have the sizes of `siginfo_t` and `struct rusage`.
     unsafe { syscall(Sysno::waitid, args) }?;
-    let (code, user, value) = (siginfo[2], siginfo[5] as u32, siginfo[6]);
-    let status = match code {
-        0 => return Ok(None),
-        libc::CLD_EXITED => value << 8,
-        libc::CLD_DUMPED => value | 0x80,
-        libc::CLD_STOPPED | libc::CLD_TRAPPED => value << 8 | 0x7f,
-        libc::CLD_CONTINUED => 0xffff,
-        _ => value,
-    };
-    Ok(Some(Outcome {
-        status,
-        user,
-        usage,
-    }))
+    Ok(Some(Outcome { siginfo, usage }).filter(|outcome| outcome.id() != 0))
 }
 
 /// Sends any signal, or with zero none, to the one process `pid`.
