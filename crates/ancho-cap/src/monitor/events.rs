@@ -61,6 +61,13 @@ impl Monitor {
         }
     }
 
+    /// What is known of a thread and of its process, unless it has ended.
+    pub fn find(&mut self, thread: Tracee) -> Option<(&mut Task, &mut Process, &mut Turns)> {
+        let task = self.tasks.get_mut(&thread)?;
+        let (process, turns) = self.processes.get_mut(&task.pid)?;
+        Some((task, process, turns))
+    }
+
     fn new_memory(&mut self) -> u64 {
         self.memories += 1;
         self.memories

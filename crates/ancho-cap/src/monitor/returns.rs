@@ -33,10 +33,7 @@ impl Monitor {
     }
 
     fn on_return(&mut self, thread: Tracee) {
-        let (Some(task), Ok(now)) = (self.tasks.get_mut(&thread), thread.registers()) else {
-            return;
-        };
-        let Some((process, _)) = self.processes.get_mut(&task.pid) else {
+        let (Some((task, process, _)), Ok(now)) = (self.find(thread), thread.registers()) else {
             return;
         };
         let result = now.result();

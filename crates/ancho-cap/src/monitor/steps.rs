@@ -79,11 +79,9 @@ impl Monitor {
 
     /// Ends the thread's turn, if it has one, and lets it run in `state`.
     pub(super) fn finish(&mut self, thread: Tracee, state: State, registers: Option<Registers>) {
-        let process = self
-            .tasks
-            .get(&thread)
-            .and_then(|task| self.processes.get_mut(&task.pid));
-        if let Some((_, turns)) = process.filter(|(_, turns)| turns.holder == Some(thread)) {
+        if let Some((.., turns)) = self.find(thread)
+            && turns.holder == Some(thread)
+        {
             (turns.holder, turns.stepping) = (None, false);
         }
         self.enter(thread, state, registers);
@@ -98,8 +96,7 @@ impl Monitor {
         at: At,
         work: impl FnOnce(&mut Caller<'_>) -> T,
     ) -> Option<T> {
-        let (call, task) = (registers.known_call()?, self.tasks.get_mut(&thread)?);
-        let (process, turns) = self.processes.get_mut(&task.pid)?;
+        let (call, (task, process, turns)) = (registers.known_call()?, self.find(thread)?);
         let (pid, threaded) = (task.pid, turns.threads.len() > 1);
         let (mut process, mut notes) = (mem::take(process), mem::take(&mut task.notes));
         let others = |pause| {
@@ -139,10 +136,8 @@ impl Monitor {
 
     /// Decides the call that a thread is entering.
     pub(super) fn on_call(&mut self, thread: Tracee, at: At) {
-        let (Some(task), Ok(registers)) = (self.tasks.get_mut(&thread), thread.registers()) else {
-            return;
-        };
-        let Some((process, turns)) = self.processes.get_mut(&task.pid) else {
+        let (Some((task, process, turns)), Ok(registers)) = (self.find(thread), thread.registers())
+        else {
             return;
         };
         // The filters see a call that the monitor has put in the place of another too.
@@ -180,10 +175,7 @@ impl Monitor {
 
     /// Starts on the verdict about a call that was made with these registers.
     fn carry_out(&mut self, thread: Tracee, verdict: Verdict, registers: Registers, at: At) {
-        let Some(task) = self.tasks.get_mut(&thread) else {
-            return;
-        };
-        let Some((process, turns)) = self.processes.get_mut(&task.pid) else {
+        let Some((task, process, turns)) = self.find(thread) else {
             return;
         };
         let threaded = turns.threads.len() > 1;
