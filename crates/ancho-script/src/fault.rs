@@ -89,15 +89,12 @@ impl Fault {
 
     /// Adds the closest of `known` to `wrong` as a suggestion, if any is close.
     pub fn suggest<'a>(self, wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Fault {
-        let distances = known
+        let known = known
             .into_iter()
-            .filter(|name| wrong.len().max(name.len()) <= LONGEST_SUGGESTED)
-            .map(|name| (strsim::osa_distance(wrong, name), name));
-        match distances.min() {
-            Some((distance, name)) if distance <= wrong.len() / 3 => {
-                self.help(format!("did you mean `{name}`?"))
-            }
-            _ => self,
+            .filter(|name| name.len() <= LONGEST_SUGGESTED);
+        match ancho_errors::text::nearest(wrong, known) {
+            Some(name) => self.help(format!("did you mean `{name}`?")),
+            None => self,
         }
     }
 

@@ -22,7 +22,6 @@ mod source;
 mod syntax;
 mod value;
 
-use std::fmt;
 use std::path::Path;
 
 use eval::{Interpreter, on_large_stack};
@@ -34,7 +33,8 @@ pub use options::Options;
 use syntax::Dialect;
 
 /// Why a script was refused or stopped. It prints as a whole diagnostic, from `error:` on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Error(String);
 
 /// Runs the ambient script at `path`, and returns its exit status.
@@ -69,11 +69,3 @@ pub fn check(path: &Path) -> Result<String, Error> {
     let described = on_large_stack(|| authority::describe(load(path)?.main));
     described.map_err(|fault| Error(fault.render()))
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}

@@ -16,6 +16,7 @@ use crate::eval::{Builtin, Call, constant, function, query};
 use crate::fault::{Fault, Result};
 use crate::load::Audience::Ambient;
 use crate::object::{Descriptor, Entry, Object, duplicate, new_descriptor};
+use crate::syntax::Kind;
 use crate::value::{Capability, Value, Wallet};
 
 /// How many symbolic links Linux follows in one path.
@@ -40,13 +41,10 @@ pub const BUILTINS: &[Builtin] = &[
     constant("stdin", |_| stream(io::stdin())).audience(Ambient),
     constant("stdout", |_| stream(io::stdout())).audience(Ambient),
     constant("stderr", |_| stream(io::stderr())).audience(Ambient),
-    constant("pipe-factory", |_| Ok(unrestricted(Object::PipeFactory))).audience(Ambient),
-    constant("socket-factory", |_| {
-        Ok(unrestricted(Object::SocketFactory))
-    })
-    .audience(Ambient),
-    constant("clock", |_| Ok(unrestricted(Object::Clock))).audience(Ambient),
-    constant("environment", |_| Ok(unrestricted(Object::Environment))).audience(Ambient),
+    constant("pipe-factory", |_| Ok(plain(Kind::PipeFactory))).audience(Ambient),
+    constant("socket-factory", |_| Ok(plain(Kind::SocketFactory))).audience(Ambient),
+    constant("clock", |_| Ok(plain(Kind::Clock))).audience(Ambient),
+    constant("environment", |_| Ok(plain(Kind::Environment))).audience(Ambient),
     function("create-wallet", 0, 0, |_| Ok(Value::Wallet(Wallet::new()))).audience(Ambient),
     function("system-wallet", 0, 0, system_wallet).audience(Ambient),
     constant("arguments", |interpreter| {
@@ -63,6 +61,10 @@ pub const BUILTINS: &[Builtin] = &[
 
 fn unrestricted(object: Object) -> Value {
     Capability::new(object).into()
+}
+
+fn plain(kind: Kind) -> Value {
+    unrestricted(Object::Plain(kind))
 }
 
 fn stream(standard: impl AsFd) -> Result<Value> {
@@ -143,8 +145,8 @@ fn system_wallet(call: &mut Call) -> Result<Value> {
             )?;
         }
     }
-    put("system", unrestricted(Object::System))?;
-    put("pipe-factory", unrestricted(Object::PipeFactory))?;
+    put("system", plain(Kind::System))?;
+    put("pipe-factory", plain(Kind::PipeFactory))?;
     Ok(Value::Wallet(wallet))
 }
 

@@ -33,11 +33,6 @@ fn list_of(call: &Call, may_be_empty: bool) -> Result<Value> {
 }
 
 fn policy(call: &Call, keyword: &str) -> Result<Option<Value>> {
-    match call.keyword(keyword) {
-        Some(policy) if !policy.is_function() => Err(call.needs(
-            &format!("a function from a key to a contract for `{keyword}`"),
-            &policy,
-        )),
-        policy => Ok(policy),
-    }
+    let function = |value: &Value| Some(value.clone()).filter(Value::is_function);
+    call.keyword_as(keyword, "a function from a key to a contract", function)
 }

@@ -105,13 +105,9 @@ fn open_entry(
 }
 
 fn creation_mode(call: &Call, usual: u32) -> Result<Mode> {
-    let Some(given) = call.keyword("mode") else {
-        return Ok(Mode::from(usual));
-    };
-    match mode_bits(&given) {
-        Some(bits @ ..=0o777) => Ok(Mode::from(bits)),
-        _ => Err(call.needs("permissions such as \"600\" for `mode`", &given)),
-    }
+    let permissions = |mode: &Value| mode_bits(mode).filter(|bits| *bits <= 0o777);
+    let given = call.keyword_as("mode", "permissions such as \"600\"", permissions)?;
+    Ok(Mode::from(given.unwrap_or(usual)))
 }
 
 fn contents(call: &mut Call) -> Result<Value> {

@@ -12,7 +12,7 @@ use crate::fault::Result;
 use crate::load::Audience::Both;
 use crate::object::{Descriptor, Object, PipeEnd, new_descriptor};
 use crate::syntax::Kind;
-use crate::value::{Capability, PrivilegeSet, Shared, Text, Value};
+use crate::value::{Capability, PrivilegeSet, Shared, Value};
 
 pub const CONTENT: &[Kind] = &[Kind::File, Kind::PipeEnd];
 pub const NAMED: &[Kind] = &[Kind::File, Kind::Directory];
@@ -55,32 +55,36 @@ pub fn open_to_write(target: &Capability, mode: OFlags) -> Result<Arc<File>> {
     }
 }
 
-fn read(call: &mut Call) -> Result<Value> {
-    let source = call.capability(0, CONTENT, Rights::READ)?;
-    let bytes = Value::Bytes(match source.object() {
-        Object::Pipe(end) => end.receive()?.into(),
-        _ => read_all(&*open_to_read(&source)?)?,
-    });
-    call.interpreter
-        .test_result(&source, Rights::READ, 0, &bytes)?;
+/// All that a file, a stream or a script's pipe holds.
+pub fn read_all(source: &Capability) -> Result<Vec<u8>> {
+    if let Object::Pipe(end) = source.object() {
+        return end.receive();
+    }
+    let mut bytes = Vec::new();
+    open_to_read(source)?.read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-fn read_all(mut file: &File) -> Result<Text> {
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes.into())
+pub fn write_all(target: &Capability, mode: OFlags, bytes: &[u8]) -> Result<()> {
+    match target.object() {
+        Object::Pipe(end) => end.send(bytes),
+        _ => Ok(open_to_write(target, mode)?.write_all(bytes)?),
+    }
+}
+
+fn read(call: &mut Call) -> Result<Value> {
+    let source = call.capability(0, CONTENT, Rights::READ)?;
+    let bytes = Value::Bytes(read_all(&source)?.into());
+    call.interpreter
+        .test_result(&source, Rights::READ, 0, &bytes)?;
+    Ok(bytes)
 }
 
 fn write(call: &mut Call, right: Rights, mode: OFlags) -> Result<Value> {
     let (target, bytes) = (call.capability(0, CONTENT, right)?, call.text(1)?);
     let offer = Value::Bytes(bytes.clone());
     call.interpreter.test_argument(&target, right, 0, &offer)?;
-    match target.object() {
-        Object::Pipe(end) => end.send(&bytes)?,
-        _ => open_to_write(&target, mode)?.write_all(&bytes)?,
-    }
-    Ok(Value::Void)
+    write_all(&target, mode, &bytes).map(Value::from)
 }
 
 fn close(call: &mut Call) -> Result<Value> {

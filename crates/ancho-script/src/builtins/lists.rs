@@ -155,14 +155,17 @@ fn fold(call: &mut Call, mut rows: impl Iterator<Item = Vec<Value>>) -> Result<V
     })
 }
 
+fn holds(call: &mut Call, predicate: &Value, item: &Value) -> Result<bool> {
+    let answer = call
+        .interpreter
+        .call_for_one(predicate, vec![item.clone()])?;
+    truth(&answer)
+}
+
 fn filter(call: &mut Call) -> Result<Value> {
     let (predicate, mut kept) = (call.function(0)?, Vec::new());
     for item in call.list(1)?.iter() {
-        if truth(
-            &call
-                .interpreter
-                .call_for_one(&predicate, vec![item.clone()])?,
-        )? {
+        if holds(call, &predicate, item)? {
             kept.push(item.clone());
         }
     }
@@ -172,11 +175,7 @@ fn filter(call: &mut Call) -> Result<Value> {
 fn findf(call: &mut Call) -> Result<Value> {
     let predicate = call.function(0)?;
     for item in call.list(1)?.iter() {
-        if truth(
-            &call
-                .interpreter
-                .call_for_one(&predicate, vec![item.clone()])?,
-        )? {
+        if holds(call, &predicate, item)? {
             return Ok(item.clone());
         }
     }

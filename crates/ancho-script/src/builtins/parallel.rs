@@ -163,19 +163,12 @@ impl Stage {
         }
         // The next stage has read all that it wants, as `head` does, so a broken pipe is no failure.
         match result {
-            Err(Fault::Discarded(Some(Errno::PIPE), _)) => {
-                Ok(Value::Integer(KILLED_BY_SIGPIPE.into()))
-            }
-            Ok(Value::Status(KILLED_BY_SIGPIPE, failure)) => {
-                failure.examine();
-                Ok(Value::Integer(KILLED_BY_SIGPIPE.into()))
-            }
-            Ok(Value::SysError(failure)) if failure.cause == Cause::Errno(Errno::PIPE) => {
-                failure.examine();
-                Ok(Value::Integer(KILLED_BY_SIGPIPE.into()))
-            }
-            _ => result,
+            Err(Fault::Discarded(Some(Errno::PIPE), _)) => {}
+            Ok(Value::Status(KILLED_BY_SIGPIPE, failure)) => _ = failure.examine(),
+            Ok(Value::SysError(it)) if it.cause == Cause::Errno(Errno::PIPE) => _ = it.examine(),
+            _ => return result,
         }
+        Ok(Value::Integer(KILLED_BY_SIGPIPE.into()))
     }
 
     /// Whether the next stage has closed its end of the pipe.

@@ -24,6 +24,7 @@ use crate::object::{Descriptor, Object, new_descriptor};
 use crate::syntax::Kind;
 use crate::value::{Capability, PrivilegeSet, Severity, Shared, Value};
 
+// The kernel's numbers.
 const UNIX: i64 = 1;
 const INET: i64 = 2;
 const INET6: i64 = 10;
@@ -96,47 +97,29 @@ fn internet_address(call: &Call) -> Result<SocketAddr> {
 
 fn create(call: &mut Call) -> Result<Value> {
     let factory = call.capability(0, &[Kind::SocketFactory], Rights::empty())?;
-    let numbers = (call.integer(1)?, call.integer(2)?);
-    let (operation, interpreter) = (call.name, &call.interpreter);
-    let complaint = || {
-        format!(
-            "this socket factory does not make sockets of family {} and type {}",
-            numbers.0, numbers.1
-        )
+    let (family, kind) = (call.integer(1)?, call.integer(2)?);
+    let demand = |privilege: String, allows: &dyn Fn(&PrivilegeSet) -> bool| {
+        let complaint = || {
+            format!("this socket factory does not make sockets of family {family} and type {kind}")
+        };
+        call.interpreter
+            .demand(&factory, call.name, &privilege, allows, complaint)
     };
-    let privilege = format!("+address-family {}", numbers.0);
-    interpreter.demand(
-        &factory,
-        operation,
-        &privilege,
-        |set| set.allows_family(numbers.0),
-        complaint,
-    )?;
-    let privilege = format!("+transfer-family {}", numbers.1);
-    interpreter.demand(
-        &factory,
-        operation,
-        &privilege,
-        |set| set.allows_type(numbers.1),
-        complaint,
-    )?;
-    let family = match numbers.0 {
-        UNIX => AddressFamily::UNIX,
-        INET => AddressFamily::INET,
-        INET6 => AddressFamily::INET6,
-        _ => return Err(call.wrong(1, "af-inet, af-inet6 or af-unix")),
-    };
-    let socket_type = match numbers.1 {
-        STREAM => SocketType::STREAM,
-        DATAGRAM => SocketType::DGRAM,
-        SEQPACKET if numbers.0 == UNIX => SocketType::SEQPACKET,
-        _ => {
-            return Err(call.wrong(
-                2,
-                "sock-stream, sock-dgram or, with af-unix, sock-seqpacket",
-            ));
-        }
-    };
+    demand(format!("+address-family {family}"), &|set| {
+        set.allows_family(family)
+    })?;
+    demand(format!("+transfer-family {kind}"), &|set| {
+        set.allows_type(kind)
+    })?;
+    if !matches!(family, UNIX | INET | INET6) {
+        return Err(call.wrong(1, "af-inet, af-inet6 or af-unix"));
+    }
+    if !matches!((family, kind), (_, STREAM | DATAGRAM) | (UNIX, SEQPACKET)) {
+        let wanted = "sock-stream, sock-dgram or, with af-unix, sock-seqpacket";
+        return Err(call.wrong(2, wanted));
+    }
+    let family = AddressFamily::from_raw(family as u16);
+    let socket_type = SocketType::from_raw(kind as u32);
     let socket =
         new_descriptor(|| net::socket_with(family, socket_type, SocketFlags::CLOEXEC, None))?;
     // Lets a server start again at once. For datagrams it would share another program's port.

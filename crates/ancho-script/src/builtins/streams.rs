@@ -3,7 +3,7 @@
 //! The `if` of `+read` or `+write` tests the whole of the data, so these need the plain privilege.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use bstr::ByteSlice;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::files::{CONTENT, open_to_read, open_to_write};
+use super::files::{CONTENT, open_to_read, open_to_write, read_all, write_all};
 use super::text::without_bom;
 use crate::eval::{Builtin, Call, function};
 use crate::fault::Result;
@@ -57,17 +57,9 @@ fn copy(call: &mut Call) -> Result<Value> {
     let source = plain(call, 0, CONTENT, Rights::READ)?;
     let target = plain(call, 1, CONTENT, right)?;
     match (source.object(), target.object()) {
-        (Object::Pipe(from), Object::Pipe(to)) => to.send(&from.receive()?)?,
-        (Object::Pipe(from), _) => {
-            io::copy(
-                &mut &from.receive()?[..],
-                &mut &*open_to_write(&target, mode)?,
-            )?;
-        }
-        (_, Object::Pipe(to)) => {
-            let mut bytes = Vec::new();
-            open_to_read(&source)?.read_to_end(&mut bytes)?;
-            to.send(&bytes)?;
+        // A script's pipe is in memory anyway.
+        (Object::Pipe(_), _) | (_, Object::Pipe(_)) => {
+            write_all(&target, mode, &read_all(&source)?)?
         }
         _ => {
             // The source comes first, so that one that cannot be read leaves the target as it is.

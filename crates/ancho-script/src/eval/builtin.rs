@@ -168,6 +168,20 @@ impl Call<'_> {
             .cloned()
     }
 
+    /// A keyword's value, as `convert` reads it.
+    pub fn keyword_as<T>(
+        &self,
+        name: &str,
+        wanted: &str,
+        convert: impl FnOnce(&Value) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(value) = self.keyword(name) else {
+            return Ok(None);
+        };
+        let wrong = || self.needs(&format!("{wanted} for `{name}`"), &value);
+        convert(&value).map(Some).ok_or_else(wrong)
+    }
+
     /// The call, with the paths and names that it was given, to say where a sys-error came from.
     fn describe(&self) -> String {
         let (mut text, mut shows_strings) = (self.name.to_owned(), true);

@@ -10,20 +10,6 @@ use crate::fault::Result;
 use crate::syntax::Kind;
 use crate::value::{Capability, Value};
 
-/// The value of `keyword`, as `convert` reads it.
-fn read<T>(
-    call: &Call,
-    keyword: &str,
-    wanted: &str,
-    convert: impl FnOnce(&Value) -> Option<T>,
-) -> Result<Option<T>> {
-    let Some(value) = call.keyword(keyword) else {
-        return Ok(None);
-    };
-    let wrong = || call.needs(&format!("{wanted} for `{keyword}`"), &value);
-    convert(&value).map(Some).ok_or_else(wrong)
-}
-
 fn each<T>(list: &Value, convert: impl FnMut(&Value) -> Option<T>) -> Option<Vec<T>> {
     match list {
         Value::List(items) => items.iter().map(convert).collect(),
@@ -41,7 +27,7 @@ fn capability(value: &Value) -> Option<Capability> {
 pub fn stream(call: &Call, keyword: &str) -> Result<Option<Capability>> {
     let is_stream =
         |stream: &Capability| matches!(stream.kind(), Kind::File | Kind::PipeEnd | Kind::Socket);
-    read(call, keyword, "a file, pipe end or socket", |value| {
+    call.keyword_as(keyword, "a file, pipe end or socket", |value| {
         capability(value).filter(is_stream)
     })
 }
@@ -50,7 +36,10 @@ pub fn extras(call: &Call) -> Result<Vec<Capability>> {
     let mut extras = Vec::new();
     for keyword in ["extra", "extras"] {
         let convert = |list: &Value| each(list, capability);
-        extras.extend(read(call, keyword, "a list of capabilities", convert)?.unwrap_or_default());
+        extras.extend(
+            call.keyword_as(keyword, "a list of capabilities", convert)?
+                .unwrap_or_default(),
+        );
     }
     Ok(extras)
 }
@@ -61,23 +50,20 @@ pub fn configure(call: &Call, policy: &mut Policy) -> Result<()> {
         let [name, value] = each(pair, os_string)?.try_into().ok()?;
         Some((name, Some(value)))
     };
-    let variables = read(call, "env", "a list of [name, value] pairs", |list| {
+    let variables = call.keyword_as("env", "a list of [name, value] pairs", |list| {
         each(list, variable)
     })?;
     policy.env.extend(variables.unwrap_or_default());
     let seconds = |value: &Value| {
         Duration::try_from_secs_f64(value.as_float().filter(|seconds| *seconds > 0.0)?).ok()
     };
-    policy.limits.timeout = read(call, "timeout", "a positive number of seconds", seconds)?;
+    policy.limits.timeout = call.keyword_as("timeout", "a positive number of seconds", seconds)?;
     policy.limits.cpu = policy.limits.timeout;
     let wanted = "a number of bytes, or a size such as \"256M\"";
-    policy.limits.memory = read(call, "memory", wanted, size)?;
-    policy.limits.file_size = read(call, "file-size", wanted, size)?;
-    let count = |value: &Value| match value {
-        Value::Integer(count) => u32::try_from(*count).ok()?.try_into().ok(),
-        _ => None,
-    };
-    policy.limits.processes = read(call, "processes", "a positive integer", count)?;
+    policy.limits.memory = call.keyword_as("memory", wanted, size)?;
+    policy.limits.file_size = call.keyword_as("file-size", wanted, size)?;
+    let count = |value: &Value| u32::try_from(value.as_integer()?).ok()?.try_into().ok();
+    policy.limits.processes = call.keyword_as("processes", "a positive integer", count)?;
     Ok(())
 }
 

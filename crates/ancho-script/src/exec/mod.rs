@@ -163,8 +163,8 @@ fn os_string(value: &Value) -> Option<OsString> {
 }
 
 /// Names the file that could not be opened as a standard stream.
-fn unusable(fault: Fault, stream: &Capability) -> Fault {
-    match (fault, stream.object().path()) {
+fn unusable(stream: &Capability) -> impl FnOnce(Fault) -> Fault {
+    |fault| match (fault, stream.object().path()) {
         (Fault::System(errno), Some(path)) => Fault::new(format!(
             "cannot open {} for the program: {}",
             plain(&path),
@@ -194,23 +194,17 @@ fn connect(call: &Call, streams: &mut Streams) -> Result<[OwnedFd; 3]> {
                 _ => Rights::READ,
             };
             call.interpreter.require_plain(&source, "stdin", right)?;
-            streams
-                .input(&source)
-                .map_err(|fault| unusable(fault, &source))?
+            streams.input(&source).map_err(unusable(&source))?
         }
         None => null(OFlags::RDONLY)?,
     };
     let first = match &out {
-        Some(target) => streams
-            .output(target)
-            .map_err(|fault| unusable(fault, target))?,
+        Some(target) => streams.output(target).map_err(unusable(target))?,
         None => null(OFlags::WRONLY)?,
     };
     let second = match (&out, &errors) {
         (Some(out), Some(errors)) if streams::is_one_place(out, errors) => first.try_clone()?,
-        (_, Some(errors)) => streams
-            .output(errors)
-            .map_err(|fault| unusable(fault, errors))?,
+        (_, Some(errors)) => streams.output(errors).map_err(unusable(errors))?,
         (_, None) => streams.own_errors()?,
     };
     Ok([input, first, second])

@@ -9,6 +9,7 @@ use ancho_sandbox::watch::text::plain;
 use crate::fault::Result;
 use crate::object::Object;
 use crate::options::Options;
+use crate::syntax::Kind;
 use crate::value::Capability;
 
 /// Unix, IPv4 and IPv6.
@@ -44,7 +45,7 @@ impl Sandbox {
     }
 
     pub fn grant(&mut self, capability: &Capability) -> Result<()> {
-        if let Object::Environment = capability.object() {
+        if let Object::Plain(Kind::Environment) = capability.object() {
             self.grant_variables(capability);
             return Ok(());
         }
@@ -62,8 +63,8 @@ impl Sandbox {
                 capability,
                 privileges.intersection(&Rights::DIRECTORY.into()),
             )?,
-            Object::System if capability.is_unrestricted() => self.policy.bare = false,
-            Object::SocketFactory => {
+            Object::Plain(Kind::System) if capability.is_unrestricted() => self.policy.bare = false,
+            Object::Plain(Kind::SocketFactory) => {
                 self.grant_sockets(capability, privileges.rights() & Rights::SOCKET)
             }
             // The rest have no name by which a program could reach them.

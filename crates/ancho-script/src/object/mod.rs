@@ -26,13 +26,8 @@ pub enum Object {
     Pipe(PipeEnd),
     /// With whether `socket-bind` has given it an address.
     Socket(Descriptor, AtomicBool),
-    PipeFactory,
-    SocketFactory,
-    /// The read-only use of the system that `ancho run` gives every program.
-    System,
-    Clock,
-    /// The environment variables of this process.
-    Environment,
+    /// One that holds nothing of its own: a factory, the system, the clock or the environment.
+    Plain(Kind),
 }
 
 impl Object {
@@ -51,11 +46,7 @@ impl Object {
             Object::Directory(_) => Kind::Directory,
             Object::Stream(_) | Object::Pipe(_) => Kind::PipeEnd,
             Object::Socket(..) => Kind::Socket,
-            Object::PipeFactory => Kind::PipeFactory,
-            Object::SocketFactory => Kind::SocketFactory,
-            Object::System => Kind::System,
-            Object::Clock => Kind::Clock,
-            Object::Environment => Kind::Environment,
+            Object::Plain(kind) => *kind,
         }
     }
 

@@ -4,13 +4,9 @@ use super::lexer::Token;
 use super::parser::Parser;
 use super::*;
 use crate::fault::{Fault, Result};
-use crate::source::Span;
 
 /// How many arguments a function contract may list. Ordering them takes the cube of this.
 const MAX_ARGUMENTS: usize = 256;
-
-/// A spec, with the names that it depends on.
-type UnlinkedSpec = (Spec, Vec<(Name, Span)>);
 
 impl Parser {
     /// The contract that starts here, if one does.
@@ -87,12 +83,12 @@ impl Parser {
         Ok(Form::Forall(Box::new(Forall { bounds, body })))
     }
 
-    fn specs(&mut self, role: Role) -> Result<Vec<UnlinkedSpec>> {
+    fn specs(&mut self, role: Role) -> Result<Vec<Spec>> {
         self.expect("{")?;
         self.closed_by("}", |parser| parser.spec(role))
     }
 
-    fn spec(&mut self, role: Role) -> Result<UnlinkedSpec> {
+    fn spec(&mut self, role: Role) -> Result<Spec> {
         let label = self.variable()?;
         let parameters = if self.eat("<-") {
             self.separated(Parser::variable)?
@@ -108,17 +104,12 @@ impl Parser {
         if !needs.is_empty() {
             contract = Expression::function(parameters, contract);
         }
-        let span = self.since(label.span);
-        Ok((
-            Spec {
-                label: label.name,
-                role,
-                depends: Vec::new(),
-                contract,
-                span,
-            },
+        Ok(Spec {
+            label: label.name,
             needs,
-        ))
+            span: self.since(label.span),
+            ..unlabelled(contract, role)
+        })
     }
 
     /// `domain -> range`, from the arrow on.
@@ -129,17 +120,13 @@ impl Parser {
     }
 
     /// The rest of a function contract, after its required arguments.
-    fn signature(&mut self, mut specs: Vec<UnlinkedSpec>) -> Result<Form> {
+    fn signature(&mut self, mut specs: Vec<Spec>) -> Result<Form> {
         while let Some(role) = self.extra_role() {
             self.advance();
             self.advance();
             specs.extend(self.specs(role)?);
         }
-        if let Some((second, _)) = specs
-            .iter()
-            .filter(|(spec, _)| spec.role == Role::Rest)
-            .nth(1)
-        {
+        if let Some(second) = specs.iter().filter(|spec| spec.role == Role::Rest).nth(1) {
             return Err(Fault::new("a function contract takes one `+rest`").at(second.span));
         }
         self.expect("->")?;
@@ -147,14 +134,14 @@ impl Parser {
         link(specs).map(|signature| Form::FunctionContract(Box::new(signature)))
     }
 
-    fn range(&mut self) -> Result<UnlinkedSpec> {
+    fn range(&mut self) -> Result<Spec> {
         if !self.opens_specs() {
             return Ok(unlabelled(self.expression()?, Role::Result));
         }
         let start = self.span();
         let mut specs = self.specs(Role::Required)?;
         if specs.len() == 1 && !self.continues_signature() {
-            specs[0].0.role = Role::Result;
+            specs[0].role = Role::Result;
             return Ok(specs.remove(0));
         }
         let form = self.signature(specs)?;
@@ -162,30 +149,26 @@ impl Parser {
     }
 }
 
-fn unlabelled(contract: Expression, role: Role) -> UnlinkedSpec {
-    let span = contract.span;
-    (
-        Spec {
-            label: "",
-            role,
-            depends: Vec::new(),
-            contract,
-            span,
-        },
-        Vec::new(),
-    )
+fn unlabelled(contract: Expression, role: Role) -> Spec {
+    Spec {
+        label: "",
+        role,
+        needs: Vec::new(),
+        depends: Vec::new(),
+        span: contract.span,
+        contract,
+    }
 }
 
 /// Finds the argument that each dependency names, and an order in which to check the arguments.
-fn link(unlinked: Vec<UnlinkedSpec>) -> Result<Signature> {
-    let (mut specs, needs): (Vec<Spec>, Vec<_>) = unlinked.into_iter().unzip();
+fn link(mut specs: Vec<Spec>) -> Result<Signature> {
     let count = specs.len() - 1;
     if count > MAX_ARGUMENTS {
         let message = format!("a function contract has at most {MAX_ARGUMENTS} arguments");
         return Err(Fault::new(message).at(specs[MAX_ARGUMENTS].span));
     }
-    for (index, names) in needs.into_iter().enumerate() {
-        for (name, span) in names {
+    for index in 0..specs.len() {
+        for (name, span) in specs[index].needs.clone() {
             let found = specs[..count].iter().position(|spec| spec.label == name);
             let unknown =
                 || Fault::new(format!("this contract has no argument named `{name}`")).at(span);

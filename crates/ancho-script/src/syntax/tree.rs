@@ -112,8 +112,10 @@ pub enum Kind {
     Socket,
     PipeFactory,
     SocketFactory,
+    /// The read-only use of the system that `ancho run` gives every program.
     System,
     Clock,
+    /// The environment variables of this process.
     Environment,
 }
 
@@ -219,7 +221,9 @@ pub struct Signature {
 pub struct Spec {
     pub label: Name,
     pub role: Role,
-    /// The specs that this one depends on. With any, `contract` is a function of their values.
+    /// The names after its `<-`.
+    pub needs: Vec<(Name, Span)>,
+    /// The specs that those name. With any, `contract` is a function of their values.
     pub depends: Vec<usize>,
     pub contract: Expression,
     pub span: Span,
