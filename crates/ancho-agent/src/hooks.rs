@@ -1,7 +1,7 @@
 //! Where code outside the agent has a say on a call, or learns of it: rules, `--explain`, `--ask`.
 
 use std::cell::{Ref, RefCell};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Debug;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
@@ -20,6 +20,11 @@ use crate::{Caller, Identity, Result, Tree, lock};
 pub trait Hooks: Debug + Send + Sync {
     /// Decides on a call that a [`RuleCase`](crate::RuleCase) has trapped. An error refuses it.
     fn check(&self, _audit: &Audit, _operand: Operand<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Learns that a call has come to `path` for `purpose`, before it is decided. An error fails it.
+    fn prepare(&self, _tree: &Tree, _path: &Path, _purpose: Rights) -> Result<()> {
         Ok(())
     }
 
@@ -116,6 +121,11 @@ impl Attempt<'_> {
         self.result.is_ok()
     }
 
+    /// The error with which the latest attempt failed.
+    pub fn error(&self) -> Option<Errno> {
+        self.result.as_ref().err().copied()
+    }
+
     /// Has `tree` decide every call that starts from now on.
     pub fn adopt(&self, tree: Tree) {
         *lock(self.adopted) = Arc::new(tree);
@@ -179,6 +189,21 @@ impl<'a> Audit<'a> {
             for hook in self.hooks {
                 hook.check(self, operand)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Tells each hook that the call has come to `path`, or to its `entry`, for `purpose`.
+    pub(crate) fn prepare(
+        &self,
+        tree: &Tree,
+        path: &Path,
+        entry: Option<&OsStr>,
+        purpose: Rights,
+    ) -> Result<()> {
+        for hook in self.hooks {
+            let path = entry.map_or_else(|| path.to_owned(), |name| path.join(name));
+            hook.prepare(tree, &path, purpose)?;
         }
         Ok(())
     }

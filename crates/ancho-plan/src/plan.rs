@@ -6,7 +6,7 @@ use ancho_policy::{Engine, Policy};
 
 use crate::host::HostFacts;
 use crate::layout::{EnforcedBy, Item, Layout, Setting};
-use crate::maps::{map_over, rebased};
+use crate::maps::{map_over, on_host, rebased};
 use crate::requests::{Requests, Source};
 use crate::{Error, Resolver, Rule, Traps, Tree, View, landlock, trapping};
 
@@ -95,8 +95,9 @@ impl Plan {
         let (view, directory) = if !in_view {
             (None, directory_on_host(run, &layout, resolver))
         } else if is_agents(run.directory) && mapped_directory.is_none() {
+            let outside = on_host(&resolver.copies, run.directory);
             (
-                Some(View::new(&layout, facts, Some(run.directory), resolver)?),
+                Some(View::new(&layout, facts, Some(&outside), resolver)?),
                 None,
             )
         } else {
@@ -150,7 +151,8 @@ impl Plan {
 /// The directory that a program without a view must enter.
 fn directory_on_host(run: &Run<'_>, layout: &Layout, resolver: &mut Resolver) -> Option<PathBuf> {
     if !run.requests.is_nested {
-        return (run.directory != resolver.directory()).then(|| run.directory.to_owned());
+        let directory = on_host(&resolver.copies, run.directory);
+        return (directory != resolver.directory()).then_some(directory);
     }
     // A nested sandbox's directory is named as the outer sandbox sees it, and may be a scaffold.
     let holder = layout.holder_of(run.directory)?;

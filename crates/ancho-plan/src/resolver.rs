@@ -60,6 +60,8 @@ pub struct Resolver {
     files: Box<dyn FileSystem>,
     directory: PathBuf,
     seen: HashMap<OsString, Seen>,
+    /// What is looked at in place of the host's files. Paths resolve to the originals' names.
+    pub copies: Vec<Map>,
 }
 
 impl Resolver {
@@ -69,6 +71,7 @@ impl Resolver {
             files: Box::new(files),
             directory,
             seen: HashMap::new(),
+            copies: Vec::new(),
         }
     }
 
@@ -216,7 +219,8 @@ impl Resolver {
             Ok(Seen::Link(text)) => {
                 if following != Following::All {
                     let is_last = following == Following::ToTheEnd;
-                    self.files.check_link(&real, is_last)?;
+                    let link = on_host(&self.copies, &real);
+                    self.files.check_link(&link, is_last)?;
                 }
                 at.links.push((at.path.clone(), text.clone()));
                 at.path.pop();
@@ -230,9 +234,10 @@ impl Resolver {
         if let Some(seen) = self.seen.get(path.as_os_str()) {
             return Ok(seen.clone());
         }
-        let seen = match self.files.entry(path).map(|entry| entry.kind) {
+        let shown = on_host(&self.copies, path);
+        let seen = match self.files.entry(&shown).map(|entry| entry.kind) {
             Err(Errno::NOENT) => Seen::Missing,
-            Ok(FileType::Symlink) => Seen::Link(self.files.link_text(path)?),
+            Ok(FileType::Symlink) => Seen::Link(self.files.link_text(&shown)?),
             kind => Seen::Other(kind?),
         };
         self.seen.insert(path.into(), seen.clone());

@@ -21,6 +21,10 @@ pub struct Policy {
     pub maps: Vec<Map>,
     /// Where the program starts, as the sandbox names it. That grants nothing there.
     pub directory: Option<PathBuf>,
+    /// Copies that the sandbox gets in place of the host's files, as under `--review`. `inside` is
+    /// the original, without links. The deepest decides, and none of them grants anything.
+    #[doc(hidden)]
+    pub copies: Vec<Map>,
     /// Sockets.
     pub network: Network,
     /// Variables to set, or without a value to pass on. The last entry for a name decides.

@@ -143,6 +143,13 @@ impl Command {
         self
     }
 
+    /// Has the agent make every change to a file, and show it to `hooks` first.
+    #[doc(hidden)]
+    pub fn on_overlays(mut self, hooks: Arc<dyn ancho_agent::Hooks>) -> Command {
+        self.audience.overlays = Some(hooks);
+        self
+    }
+
     /// Starts the program.
     pub fn spawn(self) -> Result<Child, Error> {
         self.spawn_with(|_| ())

@@ -82,6 +82,7 @@ impl Launch {
         if !command.policy.rules.is_empty() {
             hooks.push(Arc::new(rules.clone()));
         }
+        hooks.extend(command.audience.overlays.clone());
         if !command.audience.is_empty() {
             hooks.push(command.audience.hooks(&program.requests, &plan));
         }

@@ -33,6 +33,7 @@ impl Program {
         // First, while no descriptor of ancho's own can be mistaken for one to keep.
         let descriptors = Descriptors::gather(command)?;
         let (policy, mut resolver) = (&command.policy, Resolver::here()?);
+        resolver.copies.clone_from(&policy.copies);
         let memory = ancho_limits::available_memory(&policy.limits);
         if let Some(nested) = &command.nested {
             return Ok(Program {
@@ -113,6 +114,12 @@ impl Program {
         };
         let mut plan = Plan::new(&run, engine, &facts, &mut self.resolver)?;
         plan.trap(command.audience.traps(&command.policy.network), "watching");
+        if command.audience.overlays.is_some() {
+            plan.trap(
+                Traps::OPEN_WRITE | Traps::CHANGE | Traps::METADATA,
+                "overlays",
+            );
+        }
         if self.nests {
             plan.trap(Traps::NESTING, "nesting");
         }

@@ -65,6 +65,17 @@ impl Files<'_> {
         entry: Option<&OsStr>,
         purpose: Rights,
     ) -> Result<Found<'_>> {
+        let found = self.look_up(target, entry, purpose)?;
+        self.audit.prepare(self.tree, &found.path, entry, purpose)?;
+        Ok(found)
+    }
+
+    fn look_up(
+        &self,
+        target: &Target,
+        entry: Option<&OsStr>,
+        purpose: Rights,
+    ) -> Result<Found<'_>> {
         let root = PathBuf::from("/");
         let start = match target.path.first() {
             None if target.is_held() => return self.held(target.start),

@@ -72,28 +72,43 @@ impl<'a> Finder<'a> {
         }
     }
 
-    fn search(&self, name: &OsStr, directory: &Path) -> Option<PathBuf> {
+    fn search(&mut self, name: &OsStr, directory: &Path) -> Option<PathBuf> {
         if is_path(name) {
             return Some(name.into());
         }
         let path = self.environment.get("PATH");
-        let on_host = |candidate: &PathBuf| on_host(self.maps, &directory.join(candidate));
-        let files = || {
-            std::env::split_paths(path.unwrap_or(DEFAULT_PATH.as_ref()))
-                .map(|folder| folder.join(name))
-                .filter(|file| on_host(file).is_file())
-        };
-        files()
-            .find(|file| rustix::fs::access(on_host(file), Access::EXEC_OK).is_ok())
-            .or_else(|| files().next())
+        let folders = std::env::split_paths(path.unwrap_or(DEFAULT_PATH.as_ref()));
+        let mut first = None;
+        for candidate in Vec::from_iter(folders.map(|folder| folder.join(name))) {
+            let file = self.copy_of(&on_host(self.maps, &directory.join(&candidate)));
+            if !file.is_file() {
+                continue;
+            } else if rustix::fs::access(&file, Access::EXEC_OK).is_ok() {
+                return Some(candidate);
+            }
+            first.get_or_insert(candidate);
+        }
+        first
+    }
+
+    /// The file that the sandbox gets for the host's `path`: the same, unless `--review` has copied it.
+    fn copy_of(&mut self, path: &Path) -> PathBuf {
+        if self.resolver.copies.is_empty() {
+            return path.to_owned();
+        }
+        match self.resolver.resolve(path) {
+            Ok(found) => on_host(&self.resolver.copies, &found.path),
+            Err(_) => path.to_owned(),
+        }
     }
 
     /// The host's path for `path`, if that is a file which can be executed.
-    fn executable(&self, path: &Path, depth: usize) -> Result<PathBuf, Error> {
+    fn executable(&mut self, path: &Path, depth: usize) -> Result<PathBuf, Error> {
         let host = on_host(self.maps, path);
-        let kind = rustix::fs::stat(&host).map(|stat| FileType::from_raw_mode(stat.st_mode));
+        let file = self.copy_of(&host);
+        let kind = rustix::fs::stat(&file).map(|stat| FileType::from_raw_mode(stat.st_mode));
         let checked = kind.and_then(|kind| match kind {
-            FileType::RegularFile => rustix::fs::access(&host, Access::EXEC_OK),
+            FileType::RegularFile => rustix::fs::access(&file, Access::EXEC_OK),
             FileType::Directory => Err(Errno::ISDIR),
             _ => Err(Errno::ACCESS),
         });
@@ -164,7 +179,7 @@ impl<'a> Finder<'a> {
         depth: usize,
     ) -> Result<(), Refusal> {
         // For a program that can be executed and not read, the policy must grant what it needs.
-        let Ok(file) = open_regular(program) else {
+        let Ok(file) = open_regular(&self.copy_of(program)) else {
             return Ok(());
         };
         let Some(shebang) = Shebang::read(&file) else {

@@ -82,6 +82,8 @@ pub enum Answer {
 pub struct Audience {
     pub observers: Vec<Arc<dyn Observer>>,
     pub approver: Option<Arc<dyn Approver>>,
+    /// What sees each change on the overlays of `--review`, also from a nested sandbox.
+    pub overlays: Option<Arc<dyn Hooks>>,
 }
 
 impl Audience {

@@ -121,6 +121,12 @@ impl Requests {
         requests.refuse_planted_links(policy, resolver)?;
         requests.protected.clone_from(&policy.protected);
         requests.protect(resolver)?;
+        // Last, so that every grant, denial and protection has gone by the original's name.
+        for request in requests.by_path.values_mut() {
+            if let Source::Host(source) = &mut request.source {
+                *source = on_host(&resolver.copies, source);
+            }
+        }
         Ok(requests)
     }
 
