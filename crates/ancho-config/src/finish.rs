@@ -29,6 +29,7 @@ impl Draft {
         for input in &self.inputs {
             protect(policy, &reach, input);
         }
+        crate::reviews::hide(policy, &reach);
         self.loaded.repositories = git::apply(policy, &reach, self.has_git_profile)?;
         Ok(self.loaded)
     }

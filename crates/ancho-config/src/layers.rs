@@ -38,6 +38,12 @@ pub struct Loaded {
     pub explain: bool,
     /// Whether a file asks for the user to decide denials.
     pub ask: bool,
+    /// Whether a file asks for changes to be held back.
+    pub review: bool,
+    /// Whether a file asks for changes to be listed and dropped.
+    pub dry_run: bool,
+    /// The review that a file asks to continue: its ID, or `newest`.
+    pub resume: Option<String>,
     /// The git repositories that the sandbox can write. Ask it for new commands after the run.
     pub repositories: Repositories,
 }

@@ -15,6 +15,8 @@ mod own_file;
 mod policy_text;
 mod report;
 mod resident;
+mod reviewing;
+mod reviews;
 mod rules;
 mod run;
 mod script;
@@ -41,6 +43,14 @@ struct Arguments {
 enum Action {
     /// Run a program with only the files and hosts that it is handed
     Run(Box<run::Run>),
+    /// List the changes that --review has held back
+    Changes(reviews::Changes),
+    /// Print a review's changes as a patch
+    Diff(reviews::Which),
+    /// Make a review's changes real
+    Apply(reviews::Apply),
+    /// Drop a review's changes
+    Discard(reviews::Which),
     /// Start a sandbox that stays up, with the options of `ancho run`
     Start(Box<resident::Start>),
     /// Run a program in a sandbox that has been started
@@ -83,6 +93,10 @@ fn act() -> u8 {
     };
     let ended = match arguments.action {
         Action::Run(run) => run.run(),
+        Action::Changes(changes) => changes.run().map(|()| 0),
+        Action::Diff(review) => review.diff().map(|()| 0),
+        Action::Apply(apply) => apply.run().map(|()| 0),
+        Action::Discard(review) => review.discard().map(|()| 0),
         Action::Start(start) => start.run(),
         Action::Exec(exec) => exec.run(),
         Action::List(list) => list.run(),

@@ -11,6 +11,7 @@ use crate::failure::Failure;
 use crate::options::Options;
 use crate::output::say;
 use crate::report::{self, ReportFile};
+use crate::reviewing::Reviewing;
 use crate::watching::Watching;
 
 #[derive(Args)]
@@ -29,6 +30,8 @@ pub struct Settings {
     pub options: Options,
     #[command(flatten)]
     watching: Watching,
+    #[command(flatten)]
+    reviewing: Reviewing,
     /// Write how the run ended and what it used to FILE, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -62,7 +65,8 @@ impl Settings {
     ) -> Result<Report, Failure> {
         let loaded = self.options.load()?;
         let watching = self.watching.over(&loaded);
-        let facts = Facts {
+        let reviewing = self.reviewing.over(&loaded, watching.ask)?;
+        let mut facts = Facts {
             explains: watching.explain,
             asks: watching.ask,
             hidden: watching.hidden.clone(),
@@ -75,12 +79,20 @@ impl Settings {
             .map(|path| ReportFile::create(path, &mut policy));
         let file = file.transpose()?;
         let watchers = watching.start(&mut policy, words)?;
-        let command = prepare(Command::new(policy, &words[0]).args(&words[1..]), facts)?;
-        let outcome = report::run(command, &watchers, file);
+        let session = reviewing.start(&mut policy, words)?;
+        let mut command = Command::new(policy, &words[0]).args(&words[1..]);
+        if let Some(session) = &session {
+            facts.review = Some(session.id().to_owned());
+            command = session.attach(command);
+        }
+        let outcome = prepare(command, facts).and_then(|it| report::run(it, &watchers, file));
         watchers.finish(outcome.as_ref().ok());
         for command in loaded.repositories.new_commands() {
             let help = "this is new since the run began; check it before you use git there";
             say("warning", &command.to_string(), Some(help));
+        }
+        if let Some(session) = session {
+            session.finish(outcome.as_ref().ok());
         }
         let report = outcome?;
         if !report.killed.is_empty() {

@@ -9,6 +9,7 @@ mod page;
 mod policies;
 mod readme;
 mod recipes;
+mod review;
 mod rules;
 mod running;
 
