@@ -1,8 +1,10 @@
 # The trust tests at length: 10,000 runs in a row under each engine, a signal at every system call
 # of start-up, and fifty times as many random calls. Then every race at its full 100,000 rounds.
+# Last, the promise's tests with the agent making every call.
 SOAK_RUNS ?= 10000
 
 .PHONY: soak
 soak:
 	ANCHO_TEST_SOAK=$(SOAK_RUNS) $(CARGO) test --locked -p ancho --test trust
 	ANCHO_TEST_SOAK=$(SOAK_RUNS) $(CARGO) test --locked -p ancho --test run --test network races::
+	ANCHO_TEST_NO_FAST_PATH=1 $(CARGO) test --locked -p ancho --test run --test trust --test explain

@@ -5,17 +5,18 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use ancho_ipc::Ipc;
+use ancho_plan::FastPath;
 use ancho_sys::Errno;
 use ancho_sys::confined::Confined;
 
 use crate::dispatch::dispatch;
 use crate::files::exec::check_image;
 use crate::fs::{FileSystem, Files};
-use crate::intercept::{Intercepted, Interceptor};
+use crate::intercept::{Intercepted, Interceptor, Pages};
 use crate::reply::Reply;
 use crate::syscalls::{Ruled, Trapped, Treatment};
 use crate::{Audit, Caller, EntryLock, Family, Hooks, Inherited, Network, Operand, Result};
-use crate::{Supervisor, Table, Tree};
+use crate::{Loader, Supervisor, Table, Tree};
 
 /// What the agent is handed.
 #[derive(Debug)]
@@ -38,6 +39,8 @@ pub struct Setup {
     pub inherited: Vec<Inherited>,
     /// The bytes of memory that `sysinfo` reports, if less than the machine's.
     pub memory: Option<u64>,
+    /// What the sealed pages allow and who fills them, if the table opens the fast path.
+    pub fast_path: Option<(FastPath, Arc<dyn Loader>)>,
 }
 
 /// The agent of one sandbox.
@@ -62,11 +65,12 @@ impl Agent {
             setup.inherited.clone(),
             setup.entries.clone(),
         );
+        let pages = (setup.fast_path.clone()).map(|(allowed, loader)| Pages::new(allowed, loader));
         Arc::new(Agent {
             tree: Mutex::new(Arc::clone(&setup.tree)),
             file_system,
             ipc: Ipc::new(setup.memory),
-            interceptor: Interceptor::new(table, listener, confined.sender, family),
+            interceptor: Interceptor::new(table, listener, confined.sender, family, pages),
             setup,
         })
     }
@@ -79,7 +83,7 @@ impl Agent {
     /// Traces `program`, which waits just before its `execve`, and starts to serve its calls. The
     /// agent's threads inherit the calling thread's Landlock domain, capabilities and signal mask.
     ///
-    /// Where ptrace is refused, a sandbox that has a listener is served untraced.
+    /// Where ptrace is refused, a sandbox that has a listener and no fast path is served untraced.
     pub fn start(self: &Arc<Agent>, program: i32, is_beneath_listener: bool) -> Result<()> {
         let agent = Arc::clone(self);
         let server = Arc::new(move |call: Intercepted| {
@@ -112,6 +116,10 @@ impl Agent {
     /// Decides and makes one call. Returns its result, or `None` if that is up to the kernel.
     fn serve(&self, caller: &Caller, trapped: Trapped) -> Result<Option<i64>> {
         let setup = &self.setup;
+        if (setup.fast_path.as_ref()).is_some_and(|(_, loader)| loader.divert(caller)) {
+            // The library takes the call's number where `syscall` does.
+            return Ok(Some(caller.number.id().into()));
+        }
         if trapped.ruled == Ruled::ByRegisters {
             Audit::new(caller, &setup.hooks, true).check(Operand::Registers)?;
         }

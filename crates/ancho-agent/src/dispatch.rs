@@ -42,6 +42,7 @@ pub(crate) fn dispatch(
         Operation::Ipc => crate::ipc::call(caller, ipc),
         Operation::Kill => process::kill(caller),
         Operation::Debug => process::ptrace(caller),
+        Operation::FastPath => crate::fast_path::guard(caller),
         Operation::Nest => nest::connect(files, supervisor),
     }
 }

@@ -14,7 +14,7 @@
 //! | `caller`, `reply` | one call's arguments, memory and descriptors, and how it ends |
 //! | `hooks` | what rules and `--explain` are shown |
 //! | `fs` | from a path or a descriptor to a file whose rights have been checked |
-//! | `files`, `net`, `process`, `ipc`, `nest` | the handlers |
+//! | `files`, `net`, `process`, `ipc`, `nest`, `fast_path` | the handlers |
 //! | `dispatch`, `agent` | from a trapped call to its handler |
 //!
 //! This crate is internal. It is public only so that `ancho-sandbox`, which is the interface to use,
@@ -24,6 +24,7 @@ mod agent;
 mod caller;
 mod dispatch;
 mod family;
+mod fast_path;
 mod files;
 mod fs;
 mod hooks;
@@ -40,8 +41,10 @@ pub use agent::{Agent, Setup};
 pub use ancho_plan::Traps;
 pub use caller::Caller;
 pub use family::{Family, Status};
+pub use fast_path::Loader;
 pub use fs::{EntryLock, Inherited};
 pub use hooks::{Attempt, Audit, Event, Hooks, Operand};
+pub use intercept::Contents;
 pub use mount_table::{MountTable, Tree};
 pub use nest::{NestConnection, Supervisor};
 #[cfg(fuzzing)]

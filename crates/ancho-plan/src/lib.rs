@@ -10,6 +10,7 @@
 //! This crate is internal, and any of it may change in any release. Use `ancho-sandbox`.
 
 mod environment;
+mod fast_path;
 pub mod host;
 mod landlock;
 pub mod layout;
@@ -25,6 +26,7 @@ mod tree;
 
 pub use ancho_errors::{Error, ErrorKind};
 pub use environment::Environment;
+pub use fast_path::FastPath;
 pub use landlock::{Rule, RuleTarget};
 pub use mounts::{Step, View};
 pub use plan::{Plan, Run};

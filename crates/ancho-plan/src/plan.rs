@@ -8,7 +8,7 @@ use crate::host::HostFacts;
 use crate::layout::{EnforcedBy, Item, Layout, Setting};
 use crate::maps::{map_over, on_host, rebased};
 use crate::requests::{Requests, Source};
-use crate::{Error, Resolver, Rule, Traps, Tree, View, landlock, trapping};
+use crate::{Error, FastPath, Resolver, Rule, Traps, Tree, View, landlock, trapping};
 
 /// What is to be planned.
 #[derive(Clone, Copy, Debug)]
@@ -45,8 +45,12 @@ pub struct Plan {
     pub mapped_directory: Option<PathBuf>,
     /// A directory to make before the run and to remove after it, for what no mount holds.
     pub scratch: Option<PathBuf>,
+    /// Directories to make in that before the launch, and their modes.
+    pub directories: Vec<(PathBuf, u32)>,
     /// Whether the hard limit on core dumps must be zero.
     pub forbids_core_dumps: bool,
+    /// What the kernel may do in the agent's place, or why nothing.
+    pub fast_path: Result<FastPath, &'static str>,
     /// What the layout was made from, besides the requests.
     pub setting: Setting,
 }
@@ -120,6 +124,8 @@ impl Plan {
             directory: directory.filter(|_| mapped_directory.is_none()),
             mapped_directory,
             scratch: scratch.map(Path::to_owned),
+            directories: Vec::from_iter(setting.temporary.clone().map(|path| (path, 0o700))),
+            fast_path: Err("it was not asked for"),
             setting,
             items: layout.items,
         })

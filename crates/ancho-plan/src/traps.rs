@@ -3,7 +3,7 @@
 bitflags::bitflags! {
     /// The rows of the table of system calls that apply to a sandbox, besides those that always do.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Traps: u32 {
+    pub struct Traps: u64 {
         /// Lookups: the kernel would show names that the sandbox must not see, or other files.
         const LOOK = 1 << 0;
         /// Reading attributes, and watches.
@@ -69,6 +69,8 @@ bitflags::bitflags! {
         const FILE_RULES = 1 << 30;
         /// Calls reach the agent by ptrace, and not through a listener.
         const TRACED = 1 << 31;
+        /// Lets through the calls that use the sealed pages, and guards those pages.
+        const FAST_PATH = 1 << 32;
 
         /// Every call that names a file.
         const PATHS = Traps::LOOK.bits() | Traps::INSPECT.bits() | Traps::OPEN.bits()

@@ -35,6 +35,8 @@ pub struct Policy {
     pub bare: bool,
     /// The engine to use, or `None` for the cheapest that keeps the whole promise.
     pub engine: Option<Engine>,
+    /// Has the agent make every trapped call, with no library in the program to spare it some.
+    pub no_fast_path: bool,
     /// Rules that may refuse system calls which the grants allow.
     pub rules: crate::rule::Rules,
     /// How calls reach the agent, or `None` for a seccomp listener if possible, and otherwise ptrace.

@@ -4,6 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use ancho_agent::{Hooks, Setup, Table};
+use ancho_emulate::Emulation;
 use ancho_limits::Bounds;
 use ancho_nest::{Client, Nest};
 use ancho_plan::host::{Kernel, open_source};
@@ -32,6 +33,7 @@ pub(crate) struct Launch {
     pub(crate) descriptors: Vec<OwnedFd>,
     pub(crate) relays: Vec<Relay>,
     pub(crate) agent: Setup,
+    pub(crate) emulation: Emulation,
     pub(crate) nest: Option<Nest>,
 }
 
@@ -46,7 +48,8 @@ impl Launch {
         blocked_signals: SignalSet,
         bounds: Option<Bounds>,
     ) -> Result<Launch, Error> {
-        let traps = plan.traps();
+        let (traps, emulation) = (plan.traps(), Emulation::of(&plan));
+        let fast_path = emulation.loader(&plan, !command.audience.is_empty());
         let (ruleset, agent_ruleset) = rulesets(&plan, kernel, &program.descriptors)?;
         let handed = program
             .descriptors
@@ -111,6 +114,7 @@ impl Launch {
             entries: outer.map(|it| it.entries.clone()).unwrap_or_default(),
             inherited: handed.inherited,
             memory: program.memory,
+            fast_path,
         };
         Ok(Launch {
             orders,
@@ -119,6 +123,7 @@ impl Launch {
             descriptors: handed.descriptors,
             relays: handed.relays,
             agent,
+            emulation,
             nest,
         })
     }

@@ -35,6 +35,7 @@ mod report;
 mod scratch;
 mod thread;
 
+pub use ancho_emulate::Emulation;
 pub use ancho_explain::{inspect, watch};
 pub use ancho_limits::{Amount, Enforced, Limit, Mechanism, Usage, Verdict};
 pub use ancho_plan::{Error, ErrorKind};

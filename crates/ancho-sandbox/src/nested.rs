@@ -63,6 +63,7 @@ pub(crate) fn run(command: &Command, outer: &Channel) -> Result<Report, Error> {
     let enforced =
         |(limit, by, ended): (Limit, _, _)| limit.enforced(&command.policy.limits, by, ended);
     Ok(Report {
+        emulation: crate::Emulation::without("the sandbox is nested in another"),
         verdict: ending.verdict,
         exit_code: ending.exit_code,
         engine: Engine::Agent,

@@ -26,6 +26,8 @@ pub(crate) struct Program {
     pub(crate) nests: bool,
     /// The bytes of memory that it can use, if less than the machine has.
     pub(crate) memory: Option<u64>,
+    /// What keeps it from the fast path, whatever the plan.
+    pub(crate) obstacle: Option<&'static str>,
 }
 
 impl Program {
@@ -45,6 +47,7 @@ impl Program {
                 path: command.program.clone().into(),
                 nests: policy.nest,
                 memory,
+                obstacle: None,
             });
         }
         let maps = resolve_maps(policy, &mut resolver)?;
@@ -89,6 +92,7 @@ impl Program {
             path,
             nests: policy.nest || (is_ancho && command.resident.is_none()) || has_ancho,
             memory,
+            obstacle: None,
         })
     }
 
@@ -113,12 +117,25 @@ impl Program {
             scratch: scratch.to_owned(),
         };
         let mut plan = Plan::new(&run, engine, &facts, &mut self.resolver)?;
+        let of_grants = plan.traps();
         plan.trap(command.audience.traps(&command.policy.network), "watching");
         if command.audience.overlays.is_some() {
             plan.trap(
                 Traps::OPEN_WRITE | Traps::CHANGE | Traps::METADATA,
                 "overlays",
             );
+        }
+        let obstacle = || {
+            // The agent hides any `/proc` within a grant.
+            let kind = rustix::fs::statfs(&self.directory).map(|it| it.f_type);
+            let in_proc = (kind == Ok(rustix::fs::PROC_SUPER_MAGIC))
+                .then_some("the program starts in a /proc");
+            (self.obstacle.or(in_proc).or(command.audience.obstacle()))
+                .or_else(ancho_emulate::obstacle)
+        };
+        plan.fast_path = plan.open_fast_path(&run, &facts, of_grants, &self.path, obstacle);
+        if let Ok(fast_path) = &mut plan.fast_path {
+            fast_path.writes &= command.audience.overlays.is_none();
         }
         if self.nests {
             plan.trap(Traps::NESTING, "nesting");

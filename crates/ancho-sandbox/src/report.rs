@@ -19,6 +19,8 @@ pub struct Report {
     pub exit_code: u8,
     /// The engine that enforced the policy.
     pub engine: Engine,
+    /// Whether the run had the fast path, and if not, why.
+    pub emulation: crate::Emulation,
     /// The time from start to end.
     pub wall_time: Duration,
     /// What the run used, if it was [measured](crate::Command::measure).

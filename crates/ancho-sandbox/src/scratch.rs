@@ -1,5 +1,7 @@
 //! The host directory that holds what a sandbox has no mounts for.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use ancho_plan::text::shown;
@@ -15,6 +17,8 @@ use crate::keeper::{Janitor, remove_tree};
 #[derive(Debug)]
 pub(crate) struct Scratch {
     path: PathBuf,
+    /// The directories that were made in it before the launch.
+    made: Vec<PathBuf>,
     /// Removes it should this process be killed.
     pub(crate) janitor: Janitor,
 }
@@ -44,9 +48,16 @@ impl Scratch {
         let janitor =
             Janitor::start(&path).map_err(|errno| Error::cannot("start a process", errno))?;
         rustix::fs::mkdir(&path, Mode::RWXU).map_err(cannot)?;
-        let scratch = Scratch { path, janitor };
-        if let Some(temporary) = &plan.setting.temporary {
-            rustix::fs::mkdir(temporary, Mode::RWXU).map_err(cannot)?;
+        let made = plan.directories.iter().map(|it| it.0.clone()).collect();
+        let scratch = Scratch {
+            path,
+            made,
+            janitor,
+        };
+        for (path, mode) in &plan.directories {
+            let made = fs::create_dir_all(path)
+                .and_then(|()| fs::set_permissions(path, Permissions::from_mode(*mode)));
+            made.map_err(|cause| cannot(Errno::from_io_error(&cause).unwrap_or(Errno::IO)))?;
         }
         Ok(Some(scratch))
     }
@@ -60,7 +71,11 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         if let Err(Errno::MFILE | Errno::NFILE) = remove_tree(&self.path) {
             // A launch that ran out of descriptors has made only these, which go without one.
-            let _ = rustix::fs::rmdir(self.path.join("tmp"));
+            for path in self.made.iter().flat_map(|it| it.ancestors()) {
+                if path.starts_with(&self.path) {
+                    let _ = rustix::fs::rmdir(path);
+                }
+            }
             let _ = rustix::fs::rmdir(&self.path);
         }
     }

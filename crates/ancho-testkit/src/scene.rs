@@ -186,7 +186,10 @@ impl Scene {
 
     /// The variant's flags, such as `--engine view`, for a script that calls `$ANCHO run` itself.
     pub fn engine_flags(&self) -> String {
-        let flags = self.variant.flags.join(" ");
+        let mut flags = self.variant.flags.join(" ");
+        if std::env::var_os("ANCHO_TEST_NO_FAST_PATH").is_some() {
+            flags += " --no-fast-path";
+        }
         match self.variant.engine {
             "auto" => flags,
             engine => format!("--engine {engine} {flags}"),

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use ancho_policy::{Engine, Intercept, Policy, Size};
-use ancho_sandbox::{Command, Report};
+use ancho_sandbox::{Command, Emulation, Report};
 use ancho_sys::landlock::{AccessFs, AccessNet, Features, Scope};
 use clap::Args;
 use serde_json::{Map, Value, json};
@@ -141,6 +141,15 @@ impl Findings {
         each.collect()
     }
 
+    /// The fast path of the `agent` engine, which needs it most.
+    fn emulation(&self) -> Option<&Emulation> {
+        self.engines[1]
+            .1
+            .as_ref()
+            .ok()
+            .map(|report| &report.emulation)
+    }
+
     fn limits(&self) -> impl Iterator<Item = (String, String)> {
         let limits = self.auto.iter().flat_map(|report| &report.limits);
         limits.map(|it| (it.limit.to_string(), it.mechanism.to_string()))
@@ -165,6 +174,7 @@ impl Findings {
             "reason": self.reason(),
             "engines": self.engines.iter().map(trial).collect::<Map<_, _>>(),
             "intercepts": self.intercepts.iter().map(trial).collect::<Map<_, _>>(),
+            "fast_path": self.emulation().map(|it| json!({"works": it.obstacle().is_none(), "error": it.obstacle()})),
             "limits": self.limits().collect::<Value>(),
         })
     }
@@ -196,6 +206,10 @@ impl Findings {
         lines.extend(self.engines.iter().map(trial));
         lines.push("\nWays to intercept calls".to_owned());
         lines.extend(self.intercepts.iter().map(trial));
+        lines.extend(self.emulation().map(|it| match it.obstacle() {
+            None => row("fast path", "works"),
+            Some(reason) => row("fast path", &format!("does not work: {reason}")),
+        }));
         if let Ok(report) = &self.auto {
             lines.push("\nLimits".to_owned());
             lines.extend(self.limits().map(|(name, means)| row(&name, &means)));

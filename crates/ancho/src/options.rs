@@ -73,6 +73,9 @@ pub struct Options {
     /// How to enforce the policy
     #[arg(long)]
     engine: Option<EngineChoice>,
+    /// Put no library in the program, and have the agent make every trapped call
+    #[arg(long)]
+    no_fast_path: bool,
     #[command(flatten)]
     rules: crate::rules::RuleOptions,
 }
@@ -147,6 +150,7 @@ impl Options {
         policy.limits.processes = self.processes;
         policy.limits.file_size = self.file_size;
         policy.bare = self.bare;
+        policy.no_fast_path = self.no_fast_path;
         policy.nest = self.nest;
         policy
     }

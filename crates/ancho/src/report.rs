@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use ancho_policy::Policy;
 use ancho_sandbox::watch::json::printable;
-use ancho_sandbox::{Amount, Command, Enforced, Limit, Report};
+use ancho_sandbox::{Amount, Command, Emulation, Enforced, Limit, Report};
 use serde_json::{Map, Value, json};
 
 use crate::failure::Failure;
@@ -97,6 +97,7 @@ fn of_run(report: &Report) -> Value {
         "verdict": report.verdict.to_string(),
         "exit_code": report.exit_code,
         "engine": report.engine.to_string(),
+        "fast_path": fast_path(&report.emulation),
         "wall_time": report.wall_time.as_secs_f64(),
         "cpu_time": report.usage.map(|usage| usage.cpu_time.as_secs_f64()),
         "peak_memory": report.usage.map(|usage| usage.peak_memory),
@@ -104,6 +105,15 @@ fn of_run(report: &Report) -> Value {
         "limits": limits.collect::<Map<_, _>>(),
         "killed": report.killed,
         "unsaved": unsaved.collect::<Vec<_>>(),
+    })
+}
+
+/// What the emulation library could do and for how many programs it did, or why there was none.
+pub fn fast_path(emulation: &Emulation) -> Value {
+    json!({
+        "calls": emulation.calls(),
+        "programs": emulation.programs(),
+        "obstacle": emulation.obstacle(),
     })
 }
 

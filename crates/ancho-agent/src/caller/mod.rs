@@ -27,6 +27,8 @@ pub struct Caller {
     pub number: Sysno,
     /// The argument registers.
     pub args: [u64; 6],
+    /// The address of the instruction after the call.
+    pub instruction: u64,
     pub(crate) interceptor: Arc<Interceptor>,
     wait: RefCell<Wait>,
 }
@@ -37,6 +39,7 @@ impl Caller {
             thread: call.thread,
             number: call.trapped.call,
             args: call.args,
+            instruction: call.instruction,
             interceptor: call.interceptor,
             wait: RefCell::new(call.wait),
         }

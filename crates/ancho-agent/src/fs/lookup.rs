@@ -95,7 +95,11 @@ impl Files<'_> {
             return Ok(Outcome::Unsure);
         } else if !place.is_visible() {
             return Ok(Outcome::Hidden);
-        } else if is_shared && is_empty(rest) && mount.root == Root::Host {
+        } else if is_shared
+            && mount.root == Root::Host
+            && (is_empty(rest) || rest == Path::new("fs"))
+        {
+            // The real directory has entries that are hidden, so the program must not hold it.
             return scaffold();
         }
         let opened = self.open_mounted(path);

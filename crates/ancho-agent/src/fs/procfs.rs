@@ -69,6 +69,10 @@ impl Files<'_> {
     /// The file that the magic link at `path` leads to.
     pub(super) fn behind_magic_link(&self, path: &Path) -> Result<Found<'_>> {
         let (link, _directory) = self.magic_link(path)?;
+        // The program must not come to hold the host's root.
+        if path.ends_with("root") {
+            return self.find_exactly(Path::new("/"));
+        }
         let fd = rustix::fs::open(&link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         self.identify_behind(&link, fd)
     }

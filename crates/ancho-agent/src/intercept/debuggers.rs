@@ -8,6 +8,7 @@ use ancho_sys::ptrace::Tracee;
 use ancho_sys::{Errno, Sysno};
 
 use super::Interceptor;
+use super::pages::Closed;
 use super::tracer::{Threads, Tracer};
 use crate::{Result, Status, lock};
 
@@ -70,6 +71,10 @@ impl Interceptor {
         tracee: Tracee,
     ) -> Result<()> {
         self.seize(threads, tracee)?;
+        // It was not traced, so it has no fast path.
+        if self.pages.is_some() {
+            threads.entry(tracee.thread()).or_default().closed = Closed::of(tracee.thread()).ok();
+        }
         if self.listener.is_waiting(id) {
             return Ok(());
         }

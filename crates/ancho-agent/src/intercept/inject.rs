@@ -143,11 +143,11 @@ pub(crate) struct Held {
     pub(super) interceptor: Arc<Interceptor>,
     pub(super) thread: i32,
     /// The registers of the thread's own call.
-    pub(super) registers: Registers,
+    pub(crate) registers: Registers,
     token: Arc<()>,
     events: Receiver<Event>,
     /// Whether it is still at the entry to that call, which can then be left to the kernel.
-    is_at_entry: bool,
+    pub(super) is_at_entry: bool,
     pub(super) has_executed: bool,
     cloned: Option<i32>,
 }
@@ -285,7 +285,10 @@ impl Held {
             if must_restart || must_stop_again || thread.is_wanted {
                 tracee.interrupt()?;
             }
-            tracee.resume(interceptor.tracer.sees_every_call(), 0)
+            tracee.resume(
+                interceptor.tracer.sees_every_call() || thread.is_reserving(),
+                0,
+            )
         };
         self.interceptor
             .tracer

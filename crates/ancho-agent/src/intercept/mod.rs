@@ -7,6 +7,7 @@ mod debuggers;
 mod descriptors;
 mod execute;
 mod inject;
+mod pages;
 mod restart;
 mod tracer;
 #[cfg_attr(target_arch = "aarch64", allow(dead_code))]
@@ -22,6 +23,8 @@ use ancho_sys::notify::Listener;
 pub(crate) use self::descriptors::take_by_pidfd;
 pub(crate) use self::execute::Execution;
 pub(crate) use self::inject::Held;
+pub use self::pages::Contents;
+pub(crate) use self::pages::Pages;
 pub(crate) use self::restart::{INTERRUPTED, RESTART_ALWAYS, ignored_signals};
 use self::restart::{LastCall, is_restart};
 use self::tracer::Tracer;
@@ -37,6 +40,7 @@ pub(crate) struct Interceptor {
     /// Reaches the abstract addresses of a traced sandbox's network namespace.
     sender: Option<OwnedFd>,
     pub(crate) family: Family,
+    pages: Option<Pages>,
     pub(crate) tracer: Tracer,
     pub(crate) workers: Workers,
 }
@@ -47,6 +51,7 @@ pub(crate) struct Intercepted {
     pub(crate) thread: i32,
     pub(crate) trapped: Trapped,
     pub(crate) args: [u64; 6],
+    pub(crate) instruction: u64,
     pub(crate) wait: Wait,
 }
 
@@ -64,12 +69,14 @@ impl Interceptor {
         listener: Listener,
         sender: Option<OwnedFd>,
         family: Family,
+        pages: Option<Pages>,
     ) -> Arc<Self> {
         Arc::new(Interceptor {
             table,
             listener,
             sender,
             family,
+            pages,
             tracer: Tracer::default(),
             workers: Workers::default(),
         })

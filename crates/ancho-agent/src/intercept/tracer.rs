@@ -15,6 +15,7 @@ use ancho_sys::doorbell::Doorbell;
 use ancho_sys::ptrace::{self, Options, Stop, Tracee};
 
 use super::inject::{Hold, is_courier};
+use super::pages::{Closed, Reservation};
 use super::restart::{LastCall, Retry};
 use super::{Held, Intercepted, Interceptor, Wait};
 use crate::{Result, lock};
@@ -32,6 +33,10 @@ pub(super) struct Thread {
     is_in_group_stop: bool,
     pub(super) last_call: Option<LastCall>,
     pub(super) retry: Option<Retry>,
+    pub(super) reservation: Reservation,
+    pub(super) closed: Option<Closed>,
+    /// The address just after some `syscall` instruction of its image.
+    pub(super) call_site: u64,
 }
 
 #[derive(Default)]
@@ -67,6 +72,12 @@ impl Tracer {
     /// Whether the agent traces `thread`, and so can stop it.
     pub(crate) fn traces(&self, thread: i32) -> bool {
         self.threads().contains_key(&thread)
+    }
+
+    /// Whether `thread` has no fast path, as none has that the agent does not trace.
+    pub(crate) fn is_closed(&self, thread: i32) -> bool {
+        !Tracee::numbered(thread).is_traced()
+            || self.threads().get(&thread).is_some_and(Thread::is_closed)
     }
 
     /// Whether a process of the sandbox has been sent `SIGXFSZ`.
@@ -248,6 +259,9 @@ impl Interceptor {
         }
         let thread = threads.entry(number).or_default();
         thread.is_in_group_stop = stop == Stop::Group;
+        if self.pages.is_some() {
+            thread.reserve(tracee, stop)?;
+        }
         if let Some(hold) = &mut thread.hold {
             return hold.advance(tracee, stop);
         }
@@ -259,9 +273,19 @@ impl Interceptor {
             _ => 0,
         };
         // No thread leaves the tracer alive in any other way.
-        if thread.is_wanted {
+        let is_reserving = thread.is_reserving();
+        if thread.is_wanted && (self.pages.is_none() || thread.is_closed()) {
             threads.remove(&number);
             return tracee.detach(signal);
+        } else if thread.is_wanted && !is_reserving {
+            // Only at these stops is the thread in no call, with no signal to deliver.
+            if matches!(stop, Stop::Interrupt | Stop::Group) {
+                let call_site = thread.call_site;
+                let held = Held::at_entry(self, threads, number, tracee.registers()?)?;
+                let spawned = self.spawn(move |_| held.close_and_release(call_site));
+                return spawned.inspect_err(|_| tracee.kill());
+            }
+            tracee.interrupt()?;
         }
         let sees_every_call = self.tracer.sees_every_call();
         let is_call = match stop {
@@ -280,6 +304,7 @@ impl Interceptor {
                     thread: number,
                     trapped,
                     args,
+                    instruction: registers.instruction(),
                     wait: Wait::Held(Box::new(held)),
                 };
                 return calls.send(stopped).or(Err(Errno::SRCH));
@@ -288,6 +313,6 @@ impl Interceptor {
                 tracee.set_registers(&registers.skipping().returning((-libc::ENOSYS).into()))?;
             }
         }
-        tracee.resume(sees_every_call, signal)
+        tracee.resume(sees_every_call || is_reserving, signal)
     }
 }

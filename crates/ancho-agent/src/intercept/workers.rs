@@ -46,10 +46,10 @@ impl Interceptor {
         server: Server,
     ) -> Result<()> {
         let traced = self.start_tracer(program, is_beneath_listener);
-        let started = if self.table.is_traced() {
+        let _ = self.listener.wake_synchronously();
+        let started = if self.table.is_traced() || self.pages.is_some() {
             traced.and_then(|()| self.add_worker(server))
         } else {
-            let _ = self.listener.wake_synchronously();
             self.add_worker(server)
         };
         started.inspect_err(|_| self.stop())
@@ -116,6 +116,7 @@ impl Interceptor {
             thread: notification.thread,
             trapped,
             args: notification.args,
+            instruction: notification.instruction,
             wait: Wait::Notified(notification.id),
         })
     }

@@ -8,6 +8,7 @@ mod allowed;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod architecture;
 mod descriptors;
+pub mod fast_path;
 mod files;
 mod processes;
 mod refused;
@@ -68,6 +69,8 @@ pub enum Operation {
     Debug,
     /// Connect the caller to its supervisor.
     Nest,
+    /// Keep the sealed pages as they are.
+    FastPath,
 }
 
 /// What happens to a call.
@@ -130,8 +133,11 @@ impl Row {
 /// Every row, in order, once for each of its calls.
 pub fn rows() -> impl Iterator<Item = (Sysno, &'static Row)> {
     let groups = [
+        fast_path::OPENED,
+        fast_path::GUARDS,
         architecture::ROWS,
         processes::ROWS,
+        fast_path::NOTICED,
         files::ROWS,
         descriptors::ROWS,
         sockets::ROWS,

@@ -97,6 +97,12 @@ impl Audience {
         self.observers.is_empty() && !self.asks()
     }
 
+    /// Why the agent must see even the calls that the grants allow, if it must.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let wants_all = self.observers.iter().any(|it| it.wants_allowed());
+        wants_all.then_some("what is allowed is logged too; --denials-only would leave that out")
+    }
+
     /// The traps that show it the calls of a sandbox with this `network`.
     pub fn traps(&self, network: &Network) -> Traps {
         if self.is_empty() {

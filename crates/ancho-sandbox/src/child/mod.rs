@@ -28,6 +28,7 @@ pub struct Child {
     pub(crate) keeper: Keeper,
     nest: Option<Nest>,
     agent: Arc<Agent>,
+    emulation: crate::Emulation,
     engine: Engine,
     program: OsString,
     /// The program's process number.
@@ -122,6 +123,7 @@ impl Child {
             verdict,
             exit_code,
             engine: self.engine,
+            emulation: self.emulation.clone(),
             wall_time: outcome.wall_time,
             usage: measurement.map(|it| it.usage),
             limits: self.enforcement.account(verdict, measurement),

@@ -56,6 +56,9 @@ impl Child {
         };
         // Trying is the one sure test: some hosts allow the namespaces and refuse the mounts.
         let mut child = loop {
+            if means.is_traced {
+                program.obstacle = Some("calls reach the agent by ptrace");
+            }
             let error = match attempt(&command, &mut program, kernel, &rules, means, blocked) {
                 Ok(child) => break child,
                 Err(error) => error,
@@ -68,6 +71,9 @@ impl Child {
                 }
                 // No listener can be had.
                 Some(Stage::Filter) if may_trace => means.is_traced = true,
+                Some(Stage::Trace) if program.obstacle.is_none() => {
+                    program.obstacle = Some("this host does not let ancho trace the program")
+                }
                 _ => return Err(error),
             }
         };
@@ -148,6 +154,7 @@ fn attempt(
         keeper,
         nest: launch.nest,
         agent,
+        emulation: launch.emulation,
         engine,
         program: command.program.clone(),
         pid,

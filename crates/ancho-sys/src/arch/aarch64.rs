@@ -91,6 +91,13 @@ impl Registers {
         self.general[SP]
     }
 
+    /// The same registers, with these instruction and stack pointers.
+    #[must_use]
+    pub fn jumping(mut self, instruction: u64, stack: u64) -> Registers {
+        (self.general[PC], self.general[SP]) = (instruction, stack);
+        self
+    }
+
     /// The same registers, with `result` as what the last call returned.
     #[must_use]
     pub fn returning(mut self, result: i64) -> Registers {

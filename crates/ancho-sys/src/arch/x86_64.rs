@@ -79,6 +79,13 @@ impl Registers {
         self.0.rsp.wrapping_sub(RED_ZONE)
     }
 
+    /// The same registers, with these instruction and stack pointers.
+    #[must_use]
+    pub fn jumping(mut self, instruction: u64, stack: u64) -> Registers {
+        (self.0.rip, self.0.rsp) = (instruction, stack);
+        self
+    }
+
     /// The same registers, with `result` as what the last call returned.
     #[must_use]
     pub fn returning(mut self, result: i64) -> Registers {

@@ -53,6 +53,7 @@ pub fn of_policy(loaded: &Loaded) -> Value {
         },
         "limits": limits(&policy.limits),
         "bare": policy.bare,
+        "no-fast-path": policy.no_fast_path,
         "nest": policy.nest,
         "engine": policy.engine.map(|engine| engine.to_string()),
     })

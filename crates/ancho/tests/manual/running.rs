@@ -10,6 +10,7 @@ page! { "docs/running.md":
     "`--mask`" => mask,
     "`--map`" => map,
     "`--grant`" => grant,
+    "The fast path" => fast_path,
     "Nesting" => nesting,
 }
 
@@ -52,6 +53,11 @@ fn grant(t: &Scene, [command]: [&str; 1]) {
     t.mkdir("out");
     shell(t, command).succeeds();
     assert_eq!(t.read("out/new"), "done\n");
+}
+
+fn fast_path(t: &Scene, [commands]: [&str; 1]) {
+    let report = r#"{"calls":["lookups","reads","writes"],"obstacle":null,"programs":1}"#;
+    assert_eq!(shell(t, commands).succeeds().trim(), report);
 }
 
 fn nesting(t: &Scene, [command]: [&str; 1]) {
