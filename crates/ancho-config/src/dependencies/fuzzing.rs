@@ -26,7 +26,12 @@ pub fn fuzz_loader(input: &[u8]) {
         .flatten()
         .unwrap_or_default();
     for list in [binary.rpath, binary.runpath] {
-        let _ = libraries::folders(list.as_deref(), Path::new("/origin"), effort);
+        let _ = libraries::folders(
+            list.as_deref(),
+            Path::new("/origin"),
+            Path::new("lib"),
+            effort,
+        );
     }
     let needed = binary.needed.iter().map(OsStr::new);
     for name in needed.take(4).chain([OsStr::new("libc.so.6")]) {

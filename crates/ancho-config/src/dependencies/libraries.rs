@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use ancho_plan::Resolver;
+use ancho_policy::LONGEST_PATH;
 
 use super::bounds::{Effort, Excess, MOST_LIBRARIES};
 use super::elf::Binary;
@@ -15,30 +16,67 @@ use super::refusal::Refusal;
 use super::trust::{Author, Trust};
 use crate::source::open_regular;
 
-/// The folders of a search list, in which `$ORIGIN` is the folder of the file that holds it.
+/// What `$PLATFORM` may be. On many of Intel's processors, glibc says `haswell`.
+const PLATFORMS: [&str; 2] = [std::env::consts::ARCH, "haswell"];
+
+/// The folders of a search list. `$ORIGIN` is the folder of the file that holds the list, and `$LIB`
+/// is `lib`, as [`lib_of`] gives it.
 pub(super) fn folders(
     list: Option<&OsStr>,
     origin: &Path,
+    lib: &Path,
     effort: &mut Effort,
 ) -> Result<Vec<PathBuf>, Excess> {
-    let expand = |folder: PathBuf| {
-        let text = folder.as_os_str().as_bytes();
-        match text
-            .strip_prefix(b"$ORIGIN")
-            .or(text.strip_prefix(b"${ORIGIN}"))
-        {
-            Some(rest) => [origin.as_os_str(), OsStr::from_bytes(rest)]
-                .join(OsStr::new(""))
-                .into(),
-            None => folder,
-        }
-    };
     let mut folders = Vec::new();
-    for folder in list.into_iter().flat_map(std::env::split_paths).map(expand) {
-        effort.spend(folder.as_os_str().len())?;
-        folders.push(folder);
+    for folder in list.into_iter().flat_map(std::env::split_paths) {
+        let varies = folder.to_string_lossy().contains("PLATFORM");
+        for platform in PLATFORMS
+            .iter()
+            .take(if varies { PLATFORMS.len() } else { 1 })
+        {
+            let tokens = [
+                ("ORIGIN", origin),
+                ("LIB", lib),
+                ("PLATFORM", platform.as_ref()),
+            ];
+            folders.push(with_tokens(folder.as_os_str().as_bytes(), &tokens, effort)?);
+        }
     }
     Ok(folders)
+}
+
+/// `text` with the value of each of `tokens` in place of its `$NAME` and `${NAME}`.
+fn with_tokens(
+    text: &[u8],
+    tokens: &[(&str, &Path)],
+    effort: &mut Effort,
+) -> Result<PathBuf, Excess> {
+    let mut pieces = text.split(|byte| *byte == b'$');
+    let mut path = pieces.next().unwrap_or_default().to_vec();
+    for piece in pieces {
+        let token = tokens.iter().find_map(|(name, value)| {
+            let braced = piece.strip_prefix(format!("{{{name}}}").as_bytes());
+            let rest = braced.or(piece.strip_prefix(name.as_bytes()))?;
+            Some([value.as_os_str().as_bytes(), rest])
+        });
+        path.extend(token.unwrap_or([b"$", piece]).concat());
+        if path.len() > LONGEST_PATH {
+            break;
+        }
+    }
+    effort.spend(path.len())?;
+    Ok(OsString::from_vec(path).into())
+}
+
+/// What `$LIB` is to the resolved `loader`: its own folder, from `lib` or `lib64` on.
+fn lib_of(loader: &Path) -> PathBuf {
+    let folder = loader.parent().unwrap_or(loader);
+    let is_lib = |name: &OsStr| name.as_bytes().starts_with(b"lib");
+    let above = folder
+        .ancestors()
+        .find(|it| it.file_name().is_some_and(is_lib));
+    let lib = above.and_then(|it| folder.strip_prefix(it.parent()?).ok());
+    lib.unwrap_or(Path::new("lib")).to_owned()
 }
 
 fn default_folders() -> impl Iterator<Item = PathBuf> {
@@ -64,6 +102,8 @@ pub(super) struct Search<'a, 'p> {
     trust: &'a mut Trust<'p>,
     resolver: &'a mut Resolver,
     machine: u16,
+    /// The value of `$LIB`.
+    lib: PathBuf,
     cache: Vec<u8>,
     effort: Effort,
     found: Vec<PathBuf>,
@@ -75,6 +115,7 @@ impl<'a, 'p> Search<'a, 'p> {
             trust,
             resolver,
             machine: 0,
+            lib: PathBuf::new(),
             cache: Vec::new(),
             effort: Effort::default(),
             found: Vec::new(),
@@ -98,6 +139,9 @@ impl<'a, 'p> Search<'a, 'p> {
         };
         let seen = BTreeSet::from_iter(loader.file_name().map(OsStr::to_owned));
         self.machine = binary.machine;
+        if let Ok(found) = self.resolver.resolve(&loader) {
+            self.lib = lib_of(&found.path);
+        }
         self.add_first([(loader, author)])?;
         if let Ok(cache) = std::fs::read(loader_cache::PATH) {
             self.cache = cache;
@@ -172,7 +216,8 @@ impl<'a, 'p> Search<'a, 'p> {
         path: &Path,
         by: Author,
     ) -> Result<Vec<Candidate>, Excess> {
-        let folders = folders(list, path.parent().unwrap_or(path), &mut self.effort)?;
+        let origin = path.parent().unwrap_or(path);
+        let folders = folders(list, origin, &self.lib, &mut self.effort)?;
         Ok(folders.into_iter().map(|folder| (folder, by)).collect())
     }
 
