@@ -130,7 +130,12 @@ impl<'a> Intersection<'a> {
                 .push(Pattern::literal(scratch.join("root")));
         }
         let directory = plain(&asked.directory)?;
-        match self.request(&directory, &directory) {
+        let mut sources = self.sources.iter();
+        let outside = match sources.rfind(|(start, _)| directory.starts_with(start)) {
+            Some((start, outside)) => rebased(&directory, start, outside),
+            None => directory.clone(),
+        };
+        match self.request(&directory, &outside) {
             Some(found) if found.kind == Some(FileType::Directory) => Ok((requests, directory)),
             _ => Err(beyond(&directory)),
         }
