@@ -176,7 +176,10 @@ impl Entry<'_> {
 
     /// Whether what is missing is skipped.
     pub(crate) fn is_optional(&self) -> bool {
-        matches!(self.table, Table::Optional | Table::Tools)
+        matches!(
+            self.table,
+            Table::Optional | Table::Tools | Table::Downloads
+        )
     }
 
     /// `text` with its variables filled in, or `None` if an optional entry lacks one.

@@ -3,15 +3,17 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use crate::kept::{CACHE_MARK, keys::inner_path};
 use crate::source::Source;
-use crate::{LoadError, git, host};
+use crate::{LoadError, git, host, mirrors};
 
 /// How deep `${...}` may nest.
 const DEEPEST: usize = 8;
 
 #[rustfmt::skip]
-const FINDERS: [&str; 9] = [
-    "program", "root", "setting", "real", "public", "present", "absent", "git", "gitconfig",
+const FINDERS: &[&str] = &[
+    "program", "root", "searched", "setting", "real", "public", "harmless", "present", "absent",
+    "cache", "npmrc", "pipconf", "git", "gitconfig",
 ];
 
 /// A text with everything filled in.
@@ -29,6 +31,8 @@ pub(crate) struct Expander<'a> {
     /// Whether the text names a file whose content decides what is granted. Every file that a
     /// finder then looks for is an input of the policy, even if it is missing.
     names_input: bool,
+    /// Whether the text is the value of a variable, which alone may name the cache.
+    is_variable: bool,
 }
 
 impl<'a> Expander<'a> {
@@ -37,12 +41,19 @@ impl<'a> Expander<'a> {
             source,
             depth: 0,
             names_input: false,
+            is_variable: false,
         }
     }
 
     /// The same, for the name of a file that the policy is read from.
     pub(crate) fn for_input(mut self) -> Expander<'a> {
         self.names_input = true;
+        self
+    }
+
+    /// The same, for the value of a variable.
+    pub(crate) fn for_variable(mut self) -> Expander<'a> {
+        self.is_variable = true;
         self
     }
 
@@ -114,7 +125,10 @@ impl<'a> Expander<'a> {
         let argument = rest.strip_prefix(':').ok_or_else(malformed)?;
         if !FINDERS.contains(&name) {
             let error = LoadError::new(format_args!("there is no finder called `{name}`"));
-            return Err(error.suggesting(name, &FINDERS));
+            return Err(error.suggesting(name, FINDERS));
+        }
+        if name == "cache" {
+            return self.in_cache(argument);
         }
         self.names_input |= name == "setting";
         let argument = match self.expand(argument)? {
@@ -126,6 +140,16 @@ impl<'a> Expander<'a> {
         // A search that was cut short has found nothing out.
         self.source.budget.entries.spend(0)?;
         Ok(found.map_or(Expanded::Lacks(format!("${{{text}}}")), Expanded::Text))
+    }
+
+    /// The value of `${cache:name}`. Which cache that is depends on the whole policy.
+    fn in_cache(self, name: &str) -> Result<Expanded, LoadError> {
+        if !self.is_variable {
+            return Err(LoadError::new("only a variable can name the cache")
+                .with_help("write env = [\"NAME=${cache:FOLDER}\"], which grants it too"));
+        }
+        let marked = format!("{}/{}", CACHE_MARK as char, inner_path(name)?.display());
+        Ok(Expanded::Text(marked.into()))
     }
 
     /// The value of `${finder:argument}`.
@@ -148,6 +172,10 @@ impl<'a> Expander<'a> {
             }
             "git" => return git::find(argument.to_str()?),
             "gitconfig" => return Some(git::parameters(argument.to_str()?)),
+            "npmrc" => return Some(mirrors::npmrc_excerpt(argument.to_str()?)?.into()),
+            "pipconf" => return mirrors::pip_setting(argument.to_str()?),
+            "harmless" => !host::may_hold_credential(argument.to_str()?),
+            "searched" => host::is_searched(path),
             "real" => host::is_real(path),
             "public" => host::is_public(path),
             "present" => host::is_present(path, entries),

@@ -7,14 +7,18 @@ use ancho_plan::host::Disk;
 use ancho_plan::text::near_miss;
 use ancho_policy::{Grant, Rights};
 
+use crate::folders::is_kept;
 use crate::layers::{Conditional, Draft};
 use crate::paths::{Resolved, real};
 use crate::protect::{plugin_files, protect};
 use crate::reach::{Reach, allow_change};
-use crate::{LoadError, Loaded, git, home};
+use crate::{LoadError, Loaded, environment, git, home};
 
 impl Draft {
     pub(crate) fn finish(mut self) -> Result<Loaded, LoadError> {
+        self.unmask_profiles()?;
+        self.grant_home_folder()?;
+        environment::bring_along(&mut self.loaded.policy);
         self.drop_redirected_tools();
         self.meet_conditions();
         for (grant, location) in &self.relative {
@@ -31,11 +35,13 @@ impl Draft {
         }
         crate::reviews::hide(policy, &reach);
         self.loaded.repositories = git::apply(policy, &reach, self.has_git_profile)?;
+        self.keep(&reach)?;
         Ok(self.loaded)
     }
 
     /// Drops each grant of `[tools]` that is missing, or that goes through a link which the
-    /// sandbox can change: an earlier run may have aimed it anywhere.
+    /// sandbox can change: an earlier run may have aimed it anywhere. Nor is a tool taken from
+    /// another sandbox's home or cache.
     fn drop_redirected_tools(&mut self) {
         let is_tool = |grant: &Grant| grant.optional && grant.additive;
         let policy = &mut self.loaded.policy;
@@ -46,7 +52,8 @@ impl Draft {
         grants.retain(|grant| !is_tool(grant) || grant.path.exists());
         let reach = Reach::of(policy);
         let grants = &mut policy.grants;
-        grants.retain(|grant| !is_tool(grant) || !reach.can_redirect(&Resolved::new(&grant.path)));
+        let is_installed = |found: Resolved| !reach.can_redirect(&found) && !is_kept(&found.path);
+        grants.retain(|grant| !is_tool(grant) || is_installed(Resolved::new(&grant.path)));
     }
 
     fn meet_conditions(&mut self) {

@@ -1,6 +1,7 @@
 //! Questions about the host's files that finders and profiles ask. None of them runs a program.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::DirEntry;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -53,16 +54,50 @@ pub(crate) fn is_present(path: &Path, entries_read: &Meter) -> bool {
     let rest: PathBuf = path.iter().skip(star + 1).collect();
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let mut entries = entries.take_while(|_| entries_read.spend(1).is_ok());
-    entries.any(|entry| is_present(&entry.path().join(&rest), entries_read))
+    // Joining an empty path would add a slash, which only a folder may have.
+    let beneath = |entry: DirEntry| PathBuf::from_iter(entry.path().iter().chain(&rest));
+    entries.any(|entry| is_present(&beneath(entry), entries_read))
 }
 
-/// What follows `NAME=` on the last such line of `file`.
+/// Whether a folder of `PATH` is at or beneath `path`, as it is written or where it leads.
+pub(crate) fn is_searched(path: &Path) -> bool {
+    let list = std::env::var_os("PATH").unwrap_or_default();
+    let leads_there = |folder: PathBuf| {
+        folder.starts_with(path) || folder.canonicalize().is_ok_and(|it| it.starts_with(path))
+    };
+    let mut folders = std::env::split_paths(&list).filter(|folder| folder.is_absolute());
+    path.exists() && folders.any(leads_there)
+}
+
+/// What follows `NAME=` on the last such line of `file`, without spaces and quotes around it.
+/// Indented lines after it, as in an INI file, are added after a space.
 pub(crate) fn setting(name: &str, file: &Path) -> Option<OsString> {
     let text = open_regular(file).and_then(read_text).ok()?;
-    let mut values = text
-        .lines()
-        .filter_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-    values.rfind(|value| !value.is_empty()).map(Into::into)
+    let mut lines = text.trim_start_matches('\u{feff}').lines().peekable();
+    let mut last = None;
+    while let Some(line) = lines.next() {
+        let after_name = line.trim_start().strip_prefix(name);
+        let Some(value) = after_name.and_then(|rest| rest.trim_start().strip_prefix('=')) else {
+            continue;
+        };
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let mut parts = vec![value.trim().trim_matches(['"', '\''])];
+        while let Some(more) = lines.next_if(|next| indent(next) > indent(line)) {
+            parts.push(more.trim());
+        }
+        parts.retain(|part| !part.is_empty() && !part.starts_with(['#', ';']));
+        if !parts.is_empty() {
+            last = Some(parts.join(" ").into());
+        }
+    }
+    last
+}
+
+/// The folders in `folder` that are no links, up to `most` of them.
+pub(crate) fn subfolders(folder: &Path, most: usize) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.take(most).map(|entry| entry.path()).collect()
 }
 
 /// Whether `path` is a text file with no sign of a credential.

@@ -7,9 +7,10 @@ use std::convert::identity;
 use ancho_policy::{Pattern, Rights};
 
 use crate::entry::Entry;
+use crate::kept::keys as kept;
 use crate::layers::Draft;
-use crate::rules;
 use crate::values::{self, Applied, count, duration, give, parsed, push, set, turn_on};
+use crate::{masks, rules};
 
 pub(crate) struct Key {
     pub(crate) name: &'static str,
@@ -29,6 +30,7 @@ pub(crate) enum Table {
     Optional,
     Tools,
     When,
+    Downloads,
     Rules,
 }
 
@@ -40,6 +42,7 @@ impl Table {
             Table::Optional => "under [optional]",
             Table::Tools => "under [tools]",
             Table::When => "under [[when]]",
+            Table::Downloads => "under [[downloads]]",
             Table::Rules => "under [[rules]]",
         }
     }
@@ -61,6 +64,7 @@ const TEXTS: Shape = Shape::List(&Shape::Text);
 const AMOUNTS: Shape = Shape::List(&Shape::Amount);
 const TOP: &[Table] = &[Table::Top];
 const LIMIT: &[Table] = &[Table::Limits, Table::Top];
+const DOWNLOADS: &[Table] = &[Table::Downloads];
 const RULE: &[Table] = &[Table::Rules];
 const OPTIONAL: &[Table] = &[Table::Top, Table::Optional];
 const GRANT: &[Table] = &[Table::Top, Table::Optional, Table::Tools, Table::When];
@@ -96,14 +100,53 @@ pub(crate) const KEYS: &[Key] = &[
     Key { name: "mask", tables: &[Table::Top, Table::Optional, Table::When], shape: TEXTS,
         about: "Like deny, but a matching file reads as empty",
         apply: |draft, entry| values::deny(draft, entry, Pattern::masking) },
+    Key { name: "unmask", tables: TOP, shape: TEXTS,
+        about: "Names of files and folders that this file's masks, and the profiles', leave alone",
+        apply: masks::unmask },
     Key { name: "hidden", tables: OPTIONAL, shape: TEXTS,
         about: "Paths and globs that are left out on purpose, so that --explain and --ask are silent about reading them",
         apply: values::hidden },
     Key { name: "map", tables: OPTIONAL, shape: TEXTS,
         about: "Show OUTSIDE at the path INSIDE, as INSIDE=OUTSIDE",
         apply: values::map },
+    Key { name: "cwd", tables: TOP, shape: Shape::Text,
+        about: "The folder in which the program starts",
+        apply: kept::directory },
+    Key { name: "home", tables: TOP, shape: Shape::Text,
+        about: "A private home that is kept between runs: a name, or a path with a slash",
+        apply: kept::home },
+    Key { name: "project-home", tables: TOP, shape: Shape::Text,
+        about: "The name of such a home, of which each project has its own",
+        apply: kept::project_home },
+    Key { name: "home-file", tables: TOP, shape: TEXTS,
+        about: "Files that a kept home gets if it lacks them, as NAME=TEXT",
+        apply: kept::home_file },
+    Key { name: "no-cache", tables: TOP, shape: Shape::Switch,
+        about: "Give the profiles empty caches that are thrown away",
+        apply: |draft, entry| turn_on(&mut draft.options.no_cache, entry) },
+    Key { name: "link", tables: &[Table::Tools], shape: TEXTS,
+        about: "Links in the project's cache to what is granted, as NAME=PATH",
+        apply: |draft, entry| kept::seed(draft, entry, false) },
+    Key { name: "copy", tables: &[Table::Tools], shape: TEXTS,
+        about: "Copies in the project's cache of small files that are granted, as NAME=PATH",
+        apply: |draft, entry| kept::seed(draft, entry, true) },
+    Key { name: "downloads", tables: TOP, shape: Shape::List(&Shape::Table(Table::Downloads)),
+        about: "Variables that hold if a tool should download into the project's cache",
+        apply: kept::downloads },
+    Key { name: "shared", tables: DOWNLOADS, shape: TEXTS,
+        about: "Where the tool keeps its downloads outside",
+        apply: kept::shared },
+    Key { name: "fetched", tables: DOWNLOADS, shape: TEXTS,
+        about: "What the cache holds once the tool has downloaded into it",
+        apply: kept::fetched },
+    Key { name: "registry", tables: DOWNLOADS, shape: TEXTS,
+        about: "URLs of the tool's registry, and words in the name of its usual host",
+        apply: kept::registry },
+    Key { name: "settings", tables: DOWNLOADS, shape: TEXTS,
+        about: "Files that may hold URLs of the tool's registry",
+        apply: kept::settings },
     Key { name: "connect", tables: TOP, shape: TEXTS,
-        about: "Connect to HOST:PORT, *.DOMAIN:PORT, CIDR:PORT, udp:HOST:PORT or unix:PATH",
+        about: "Connect to HOST:PORT, a URL, *.DOMAIN:PORT, CIDR:PORT, udp:HOST:PORT or unix:PATH",
         apply: |draft, entry| push(&mut draft.loaded.policy.network.connect, values::target(entry)?) },
     Key { name: "listen", tables: TOP, shape: AMOUNTS,
         about: "Accept connections on [ADDRESS:]PORT",
@@ -117,7 +160,7 @@ pub(crate) const KEYS: &[Key] = &[
     Key { name: "socket-filter", tables: TOP, shape: Shape::Text,
         about: "A classic BPF program for each TCP and UDP socket, as bpf_asm prints it",
         apply: |draft, entry| set(&mut draft.loaded.policy.network.filter, parsed(entry)?) },
-    Key { name: "env", tables: &[Table::Top, Table::Optional, Table::Tools], shape: TEXTS,
+    Key { name: "env", tables: &[Table::Top, Table::Optional, Table::Tools, Table::Downloads], shape: TEXTS,
         about: "Variables to pass, as NAME, or to set, as NAME=VALUE",
         apply: values::env },
     Key { name: "keep-fd", tables: TOP, shape: AMOUNTS,

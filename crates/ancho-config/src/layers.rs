@@ -4,14 +4,16 @@
 //! first to set a value decides it.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use ancho_policy::{Grant, Pattern, Policy, Rights};
 
+use crate::kept::{Home, Kept, Wanted};
 use crate::paths::real;
 use crate::source::Source;
-use crate::{LoadError, Repositories, entry, home, shill};
+use crate::{LoadError, Profile, Repositories, entry, home, masks, shill};
 
 /// How deep includes may nest.
 const DEEPEST_INCLUDE: usize = 16;
@@ -46,12 +48,36 @@ pub struct Loaded {
     pub resume: Option<String>,
     /// The git repositories that the sandbox can write. Ask it for new commands after the run.
     pub repositories: Repositories,
+    /// The home and the cache that are kept between runs. Hold this until the run has ended.
+    pub kept: Kept,
+}
+
+/// What a command line says besides a [`Policy`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// The home that the sandbox gets in place of the user's.
+    pub home: Option<Home>,
+    /// Whether the profiles' caches are thrown away.
+    pub no_cache: bool,
+    /// The names that the profiles' masks leave alone, and those of the policy that is loaded.
+    pub unmask: Vec<String>,
+    /// Whether the policy is only to be looked at, so that no home or cache is made for it.
+    pub is_dry: bool,
+    /// Whether the run's changes are held back, so that it needs another cache than other runs.
+    pub is_reviewed: bool,
 }
 
 /// A policy that is being put together.
 #[derive(Default)]
 pub(crate) struct Draft {
     pub(crate) loaded: Loaded,
+    pub(crate) options: LoadOptions,
+    pub(crate) wanted: Wanted,
+    /// Which of the denials are the profiles'.
+    pub(crate) denials_of_profiles: Vec<Range<usize>>,
+    /// The profiles that have been added, each with the paths that were granted above it.
+    profiles: Vec<(Profile, BTreeSet<PathBuf>)>,
     /// The rule that a `[[rules]]` table is filling in.
     pub(crate) rule: ancho_rules::Declared,
     /// The keys of one value that a file has set.
@@ -90,13 +116,27 @@ pub(crate) struct Conditional {
 /// With or without `names`, this protects the policy's own files and what git would run in a
 /// writable checkout, and refuses a relative path that comes to the home folder.
 pub fn load(policy: Policy, names: &[impl AsRef<Path>]) -> Result<Loaded, LoadError> {
+    load_with(policy, names, LoadOptions::default())
+}
+
+/// [`load`], with a home and the other `options`.
+pub fn load_with(
+    mut policy: Policy,
+    names: &[impl AsRef<Path>],
+    options: LoadOptions,
+) -> Result<Loaded, LoadError> {
+    options.unmask.iter().try_for_each(|it| masks::check(it))?;
+    masks::spare(&mut policy.denials, &options.unmask)?;
     let mapped = policy.maps.iter().map(|map| Grant::read(&map.outside));
     for grant in policy.grants.iter().cloned().chain(mapped) {
         if !home::is_spelled_out(&grant.path) {
             home::check_relative(&grant)?;
         }
     }
-    let mut draft = Draft::default();
+    let mut draft = Draft {
+        options,
+        ..Draft::default()
+    };
     draft.loaded.policy = policy;
     if names.is_empty() {
         return draft.finish();
@@ -111,6 +151,14 @@ pub fn load(policy: Policy, names: &[impl AsRef<Path>]) -> Result<Loaded, LoadEr
     }
     draft.reverse_ordered_lists();
     draft.finish()
+}
+
+impl Profile {
+    /// `policy` with what this profile gives on this host, from the working directory. That can
+    /// depend on `policy`: `git` opens a repository only as far as its checkout is granted.
+    pub fn beneath(self, policy: Policy) -> Result<Policy, LoadError> {
+        Ok(load(policy, &[self.name()])?.policy)
+    }
 }
 
 impl Draft {
@@ -132,7 +180,18 @@ impl Draft {
 
     /// Adds `source`, except for its grants of the paths that a higher layer grants, `above`.
     fn add(&mut self, source: &Source, above: &BTreeSet<PathBuf>) -> Result<(), LoadError> {
+        if let Some(profile) = source.profile {
+            // A second reading, from lower down, would add nothing.
+            let reading = (profile, above.clone());
+            if self.profiles.contains(&reading) {
+                return Ok(());
+            }
+            self.profiles.push(reading);
+        }
         self.admit(source)?;
+        self.wanted.overriding = self.loaded.policy.env.len();
+        let (first_denial, first_unmasked) =
+            (self.loaded.policy.denials.len(), self.options.unmask.len());
         let start = self.loaded.policy.grants.len();
         let first_conditional = self.conditionals.len();
         let (first_optional, first_relative) = (self.optional.len(), self.relative.len());
@@ -142,6 +201,7 @@ impl Draft {
             entry::read(source, self)?;
         }
         self.inputs.extend(source.inputs.take());
+        self.unmask_file(source, [first_denial, first_unmasked, first_conditional])?;
         self.has_git_profile |= source.profile.is_some_and(|it| it.name() == "git");
 
         let is_free = |grant: &Grant| above.is_empty() || !above.contains(&real(&grant.path));

@@ -1,9 +1,5 @@
 //! The policies that are built in.
 
-use ancho_policy::Policy;
-
-use crate::LoadError;
-
 /// A built-in policy for one toolchain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Profile {
@@ -22,8 +18,10 @@ macro_rules! profiles {
 
 impl Profile {
     /// Every profile.
+    #[rustfmt::skip]
     pub const ALL: &[Profile] = profiles![
-        "c", "python", "node", "rust", "go", "java", "git", "chromium"
+        "c", "python", "node", "rust", "go", "java", "ruby", "dotnet", "git", "chromium", "base",
+        "dev", "claude-code", "codex", "gemini", "opencode"
     ];
 
     /// The profile called `name`.
@@ -40,11 +38,5 @@ impl Profile {
     /// Its TOML.
     pub fn text(self) -> &'static str {
         self.text
-    }
-
-    /// `policy` with what this profile gives on this host, from the working directory. That can
-    /// depend on `policy`: `git` opens a repository only as far as its checkout is granted.
-    pub fn beneath(self, policy: Policy) -> Result<Policy, LoadError> {
-        Ok(crate::load(policy, &[self.name])?.policy)
     }
 }

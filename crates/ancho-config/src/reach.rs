@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ancho_policy::{Authority, Grant, Map, Policy, Rights};
 
+use crate::folders::is_kept;
 use crate::paths::{Resolved, real};
 
 /// A policy's grants, denials and maps, with their paths resolved.
@@ -49,7 +50,7 @@ impl Reach {
     }
 
     /// The host's path of what the sandbox finds at `inside`.
-    fn on_host(&self, inside: &Path) -> PathBuf {
+    pub(crate) fn on_host(&self, inside: &Path) -> PathBuf {
         let over = self.maps.iter().filter_map(|map| {
             let rest = inside.strip_prefix(&map.inside).ok()?;
             Some((rest, &map.outside))
@@ -79,10 +80,11 @@ impl Reach {
         places.map(|place| place.rights()).collect()
     }
 
-    /// Whether the sandbox could have made one of the links that led to `resolved`.
+    /// Whether the sandbox could have made one of the links that led to `resolved`, or any sandbox
+    /// in a folder that was kept for it.
     pub(crate) fn can_redirect(&self, resolved: &Resolved) -> bool {
         let mut folders = resolved.links.iter().filter_map(|link| link.parent());
-        folders.any(|folder| self.rights(folder).contains(Rights::ADD_SYMLINK))
+        folders.any(|it| is_kept(it) || self.rights(it).contains(Rights::ADD_SYMLINK))
     }
 
     /// Whether the sandbox can change or create what is at `resolved`, or a link on the way.

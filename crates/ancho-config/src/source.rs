@@ -12,6 +12,7 @@ use ancho_policy::{LONGEST_PATH, Pattern};
 use rustix::fs::{Mode, OFlags};
 
 use crate::budget::{Budget, Meter};
+use crate::folders::{self, named_policy};
 use crate::{LoadError, Profile};
 
 /// The most bytes that a policy file may hold.
@@ -40,8 +41,9 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    /// The profile called `name`, or else that file in `folder`. A file never stands in for a
-    /// profile, since the working directory may be the very thing that is not trusted.
+    /// The profile called `name`, or the user's policy of that name, or else that file in `folder`.
+    /// A file never stands in for the others, since the working directory may be the very thing that
+    /// is not trusted.
     pub(crate) fn open(name: &Path, folder: &Path) -> Result<Source, LoadError> {
         if let Some(profile) = name.to_str().and_then(Profile::named) {
             let title = format!("profile {}", profile.name());
@@ -49,7 +51,11 @@ impl Source {
             source.profile = Some(profile);
             return Ok(source);
         }
-        let path = folder.join(name);
+        let named = named_policy(name);
+        let path = match &named {
+            Some(named) if named.symlink_metadata().is_ok() => named.clone(),
+            _ => folder.join(name),
+        };
         let text = File::open(&path).and_then(read_text);
         let text = text.map_err(|error| unreadable(name, &path, &error))?;
         // A pipe has no folder.
@@ -61,6 +67,10 @@ impl Source {
             folder.map(Path::to_owned).unwrap_or_default(),
             path.canonicalize().unwrap_or(path.clone()),
         );
+        // Whoever made that file would decide the next run.
+        if let Some(named) = named.filter(|named| *named != path) {
+            source.add_input(named);
+        }
         let descriptors = ["/dev/stdin", "/dev/fd", "/proc"];
         if !descriptors.iter().any(|start| path.starts_with(start)) {
             source.add_input(path);
@@ -148,7 +158,12 @@ pub(crate) fn read_text(file: File) -> io::Result<String> {
 }
 
 fn unreadable(name: &Path, path: &Path, error: &io::Error) -> LoadError {
-    let profiles: Vec<_> = Profile::ALL.iter().map(|profile| profile.name()).collect();
+    let mut profiles: Vec<String> = Profile::ALL.iter().map(|it| it.name().into()).collect();
+    let own = folders::policies().into_iter().flat_map(|it| it.read_dir());
+    for entry in own.flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        profiles.extend(name.strip_suffix(".toml").map(String::from));
+    }
     let kind = error.kind();
     let (cause, help) = match kind {
         io::ErrorKind::FileTooLarge => (

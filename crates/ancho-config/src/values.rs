@@ -13,10 +13,14 @@ use ancho_policy::{
 use crate::entry::Entry;
 use crate::error::unknown_privilege;
 use crate::expand::Expander;
+use crate::folders::named_policy;
 use crate::keys::{ENGINES, INTERCEPTS, Table};
 use crate::layers::{Conditional, Draft};
 use crate::paths::real;
-use crate::{LoadError, Profile};
+use crate::{LoadError, Profile, host};
+
+/// The most folders that a last `/*/` stands for under `[tools]`.
+const MOST_SUBFOLDERS: usize = 256;
 
 pub(crate) type Applied = Result<(), LoadError>;
 
@@ -66,9 +70,12 @@ pub(crate) fn include(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let Some(name) = entry.expand_with(expander, entry.text()?)? else {
         return Ok(());
     };
-    let is_profile = name.to_str().and_then(Profile::named).is_some();
+    let named = named_policy(name.as_ref());
+    let is_found = name.to_str().and_then(Profile::named).is_some()
+        || named.as_ref().is_some_and(|file| file.exists());
     let file = entry.folder().join(&name);
-    if entry.is_optional() && !is_profile && !file.exists() {
+    if entry.is_optional() && !is_found && !file.exists() {
+        entry.source.inputs.borrow_mut().extend(named);
         entry.source.add_input(file);
     } else {
         draft.includes.push((name.into(), entry.location()));
@@ -95,6 +102,15 @@ pub(crate) fn give(
     let Some(named) = entry.named_path(path)? else {
         return Ok(());
     };
+    if entry.table == Table::Tools && path.ends_with("/*/") {
+        let folder = named.path.parent().unwrap_or(&named.path);
+        for folder in host::subfolders(folder, MOST_SUBFOLDERS) {
+            let grant = Grant::new(folder, privileges.clone());
+            note_for_checks(draft, entry, &grant, named.is_spelled_out);
+            draft.loaded.policy.grants.push(grant.optional().additive());
+        }
+        return entry.source.budget.questions.spend(1);
+    }
     let grant = Grant::new(named.path, privileges);
     note_for_checks(draft, entry, &grant, named.is_spelled_out);
     let grants = &mut draft.loaded.policy.grants;
@@ -165,8 +181,9 @@ pub(crate) fn map(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
 
 pub(crate) fn env(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
     let text = entry.text()?;
+    let expander = Expander::new(entry.source).for_variable();
     let (name, value) = match text.split_once('=') {
-        Some((name, value)) => match entry.expand(value)? {
+        Some((name, value)) => match entry.expand_with(expander, value)? {
             None => return Ok(()),
             value => (name, value),
         },

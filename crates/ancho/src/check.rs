@@ -37,6 +37,7 @@ pub struct Check {
 
 impl Check {
     pub fn run(mut self) -> Result<u8, Failure> {
+        self.options.home.is_dry = true;
         let script = self.file.take_if(|file| is_script(file));
         if let Some(file) = self.file.take() {
             self.options.add_policy(file);

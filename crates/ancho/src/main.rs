@@ -7,6 +7,7 @@ mod doctor;
 mod failure;
 mod generate;
 mod inspect;
+mod kept;
 mod learn;
 mod log;
 mod options;
@@ -67,6 +68,8 @@ enum Action {
     Script(script::Script),
     /// Validate a policy or a script, and say what authority it gives
     Check(Box<check::Check>),
+    /// List the homes and caches that are kept between runs, or remove some
+    Kept(kept::Kept),
     /// Show how a process is confined, its grants, and its descriptors' rights
     Inspect(inspect::Inspect),
     /// Show what this host can enforce, and which engine auto picks
@@ -106,6 +109,7 @@ fn act() -> u8 {
         Action::Generate(generate) => generate.run().map(|()| 0),
         Action::Doctor(doctor) => doctor.run().map(|()| 0),
         Action::Inspect(inspect) => inspect.run().map(|()| 0),
+        Action::Kept(kept) => kept.run(),
         Action::Learn(learn) => learn.run(),
         Action::Script(script) => Ok(script.run()),
     };

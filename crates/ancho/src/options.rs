@@ -1,5 +1,6 @@
 //! The flags that make up a policy.
 
+mod home;
 mod network;
 
 use std::ffi::{OsStr, OsString};
@@ -39,6 +40,8 @@ pub struct Options {
     #[arg(long, value_name = "INSIDE=OUTSIDE", value_parser = OsStringValueParser::new().try_map(map))]
     map: Vec<Map>,
     #[command(flatten)]
+    pub home: home::HomeOptions,
+    #[command(flatten)]
     network: network::NetworkOptions,
     /// Pass or set a variable
     #[arg(long, value_name = "NAME[=VALUE]")]
@@ -61,8 +64,9 @@ pub struct Options {
     /// Let no file be written past this size, such as 1G
     #[arg(long, value_name = "SIZE")]
     file_size: Option<Size>,
-    /// Add a policy file, or one of the profiles c, python, node, rust, go, java, git and chromium
-    #[arg(short, long, value_name = "FILE|PROFILE")]
+    /// Add a policy file, NAME.toml of ~/.config/ancho, or a profile: dev, claude-code, codex, gemini,
+    /// opencode, git, c, python, node, rust, go, java, ruby, dotnet or chromium
+    #[arg(short, long, value_name = "FILE|NAME")]
     policy: Vec<PathBuf>,
     /// Leave out the system, but for the program's own interpreter and libraries
     #[arg(long)]
@@ -114,9 +118,18 @@ impl Options {
     pub fn load(mut self) -> Result<Loaded, Failure> {
         let (names, engine) = (std::mem::take(&mut self.policy), self.engine);
         let rules = std::mem::take(&mut self.rules);
+        let home = std::mem::take(&mut self.home);
         let mut flags = self.flags();
+        let is_dry = home.is_dry;
+        let options = home.add_to(&mut flags)?;
         flags.rules.plugins = rules.plugins();
-        let mut loaded = ancho_config::load(flags, &names)?;
+        let mut loaded = ancho_config::load_with(flags, &names, options)?;
+        if !is_dry {
+            require_open(&loaded.policy.keep_fds)?;
+        }
+        if loaded.kept.is_new_cache {
+            crate::kept::remove_orphans();
+        }
         rules.set_intercept(&mut loaded.policy);
         // `--engine auto` overrides a file too, though it sets nothing.
         loaded.policy.engine = engine.map_or(loaded.policy.engine, EngineChoice::engine);
@@ -154,6 +167,19 @@ impl Options {
         policy.nest = self.nest;
         policy
     }
+}
+
+/// Fails unless each of `numbers` is open. Later, one of ancho's own descriptors could pass for it.
+fn require_open(numbers: &[i32]) -> Result<(), Failure> {
+    for number in numbers {
+        ancho_sys::file::duplicate_number(*number).map_err(|errno| {
+            let what = format!("keep descriptor {number}");
+            ancho_sandbox::Error::cannot(what, errno).with_help(format!(
+                "open it for ancho, as in: ancho run --keep-fd {number} ... {number}<FILE"
+            ))
+        })?;
+    }
+    Ok(())
 }
 
 /// Splits around the first `separator`.

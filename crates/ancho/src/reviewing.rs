@@ -54,27 +54,19 @@ impl Reviewing {
             return Err(Failure::new("cannot hold changes back inside a sandbox")
                 .with_help("give --review to the outer ancho"));
         }
-        // One of the review's own descriptors could take a missing one's number.
-        for &number in &files.policy.keep_fds {
-            if ancho_sys::file::duplicate_number(number).is_err() {
-                return Err(Failure::new(format!(
-                    "cannot keep descriptor {number}: it is not open"
-                ))
-                .with_help("open it for ancho, or leave --keep-fd out"));
-            }
-        }
         Ok(self)
     }
 
-    fn is_on(&self) -> bool {
+    pub fn is_on(&self) -> bool {
         self.review || self.dry_run || self.resume.is_some()
     }
 
-    /// Holds back all that `policy` can change, if a flag asks for that.
+    /// Holds back all that `policy` can change, if a flag asks for that, but for what ancho keeps for it.
     pub fn start(
         self,
         policy: &mut Policy,
         words: &[OsString],
+        kept: &ancho_config::Kept,
     ) -> Result<Option<Session>, Failure> {
         if !self.is_on() {
             return Ok(None);
@@ -83,7 +75,7 @@ impl Reviewing {
             Some(id) => reviews::find(Some(id).filter(|id| *id != NEWEST))?.resume(words)?,
             None => reviews::store()?.begin(words, self.dry_run)?,
         };
-        if let Err(error) = held.cover(policy, &[]) {
+        if let Err(error) = held.cover(policy, &kept.stored) {
             let _ = held.finish();
             return Err(error.into());
         }

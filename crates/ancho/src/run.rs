@@ -59,10 +59,11 @@ impl Settings {
     /// Runs `words` in the foreground, after `prepare` has had the command, and says all that there
     /// is to say of the run.
     pub fn run(
-        self,
+        mut self,
         words: &[OsString],
         prepare: impl FnOnce(Command, Facts) -> Result<Command, Failure>,
     ) -> Result<Report, Failure> {
+        self.options.home.is_reviewed = self.reviewing.is_on();
         let loaded = self.options.load()?;
         let watching = self.watching.over(&loaded);
         let reviewing = self.reviewing.over(&loaded, watching.ask)?;
@@ -79,7 +80,7 @@ impl Settings {
             .map(|path| ReportFile::create(path, &mut policy));
         let file = file.transpose()?;
         let watchers = watching.start(&mut policy, words)?;
-        let session = reviewing.start(&mut policy, words)?;
+        let session = reviewing.start(&mut policy, words, &loaded.kept)?;
         let mut command = Command::new(policy, &words[0]).args(&words[1..]);
         if let Some(session) = &session {
             facts.review = Some(session.id().to_owned());

@@ -13,6 +13,7 @@ use ancho_plan::maps::on_host;
 use ancho_plan::{Environment, Resolved, Resolver};
 use ancho_policy::{Map, Policy, Rights};
 
+use crate::folders::is_kept;
 use crate::paths::{holds_home, real};
 use crate::reach::{Reach, allow_change};
 
@@ -175,6 +176,9 @@ impl<'a> Trust<'a> {
 
     /// Who writes at the resolved `path`, going by its place alone.
     fn author_at(&self, path: &Path) -> Author {
+        if is_kept(path) {
+            return Author::Sandbox;
+        }
         let zones = self.zones.iter().filter(|(zone, _)| path.starts_with(zone));
         let authors = zones.map(|(_, author)| *author);
         authors.max().unwrap_or(Author::User)
@@ -182,6 +186,9 @@ impl<'a> Trust<'a> {
 
     /// Who could have made a link that takes `found` out of the zone that holds the link.
     fn author_of_links(&self, found: &Resolved) -> Author {
+        if found.links.iter().any(|(link, _)| is_kept(link)) {
+            return Author::Sandbox;
+        }
         let is_left = |zone: &Path| {
             !found.path.starts_with(zone)
                 && found.links.iter().any(|(link, _)| link.starts_with(zone))

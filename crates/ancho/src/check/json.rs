@@ -1,6 +1,7 @@
 //! `ancho check --json`: a policy's authority, for other programs to read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::path::Path;
 
 use ancho_config::Loaded;
@@ -44,6 +45,10 @@ pub fn of_policy(loaded: &Loaded) -> Value {
         "mask": patterns(masks),
         "hidden": patterns(&loaded.hidden),
         "maps": Vec::from_iter(maps),
+        "cwd": policy.directory.as_deref().map(path),
+        "home": loaded.kept.home.as_deref().map(path),
+        "cache": loaded.kept.cache.as_deref().map(path),
+        "unmask": BTreeSet::from_iter(policy.denials.iter().flat_map(Pattern::spared).map(OsStr::to_string_lossy)),
         "network": network(&policy.network),
         "env": variables(policy),
         "keep_fd": policy.keep_fds,

@@ -32,6 +32,14 @@ pub fn describe(loaded: &Loaded) -> String {
     let mut page = Page::default();
     page.section("This policy is valid. It is made of", &loaded.sources);
     files(&mut page, policy);
+    let kept = [
+        ("its home", &loaded.kept.home),
+        ("caches", &loaded.kept.cache),
+    ];
+    let kept = kept.map(|(what, path)| Some(format!("{what}, in {}", path.as_ref()?.display())));
+    page.section("Between runs it keeps", kept.into_iter().flatten());
+    let start = policy.directory.iter().flat_map(std::path::absolute);
+    page.section("It starts in", start.map(|path| path.display().to_string()));
     network(&mut page, &policy.network);
     page.section(
         "Besides PATH, HOME, USER, TERM and the locale, it gets",
@@ -117,6 +125,9 @@ fn files(page: &mut Page, policy: &Policy) {
     };
     page.section("It can never open or change", patterns(false));
     page.section("It reads as empty, and can never change", patterns(true));
+    let spared = policy.denials.iter().flat_map(Pattern::spared);
+    let spared: BTreeSet<_> = spared.map(|name| name.to_string_lossy()).collect();
+    page.section("But some masks leave these names alone", spared);
     let skipped = skipped.iter().map(|grant| real(&grant.path)).collect();
     page.section(
         "These optional paths are missing, and are skipped",

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use ancho_config::Profile;
+use ancho_config::{Home, Profile, named_policy};
 use ancho_policy::Target;
 use clap::parser::ValueSource;
 use clap::{ArgAction, Args, CommandFactory};
@@ -35,6 +35,16 @@ pub(super) fn add_flags(policy: &mut PolicyText) {
                         policy.add(key, item);
                     }
                 }
+                _ if key == "cwd"
+                    || key == "home"
+                        && matches!(Home::parse(value.into()), Ok(Home::Folder(_))) =>
+                {
+                    let folder = std::path::absolute(value).ok();
+                    if let Some(folder) = folder.and_then(|it| policy.path(&it)) {
+                        // Without a slash it would be the name of a home.
+                        policy.set(key, quoted(&format!("{folder}/")));
+                    }
+                }
                 _ => policy.set(key, quoted(&value.to_string_lossy())),
             }
         }
@@ -49,6 +59,10 @@ fn item(policy: &mut PolicyText, key: &str, value: &OsStr) -> Option<String> {
     let mut path = |path: &str| policy.path(&std::path::absolute(Path::new(path)).ok()?);
     match key {
         "policy" if Profile::named(text).is_some() => Some(text.to_owned()),
+        "policy" if named_policy(text.as_ref()).is_some_and(|it| it.exists()) => {
+            Some(text.to_owned())
+        }
+        "unmask" => Some(text.to_owned()),
         "deny" | "mask" if text.starts_with("**") => policy.literal(value),
         "policy" | "read" | "write" | "append" | "deny" | "mask" => path(text),
         "grant" => {
@@ -65,6 +79,8 @@ fn item(policy: &mut PolicyText, key: &str, value: &OsStr) -> Option<String> {
                 let target = Target::Unix(std::path::absolute(socket).ok()?);
                 policy.literal(target.to_string().as_ref())
             }
+            // A URL may hold a password.
+            Ok(target) if text.contains("://") => policy.literal(target.to_string().as_ref()),
             _ => policy.literal(value),
         },
         "map" => {

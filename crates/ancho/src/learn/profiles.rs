@@ -8,13 +8,15 @@ use ancho_policy::Rights;
 use super::record::Record;
 
 /// Each profile's programs, without any version or target in their names.
-const TOOLS: [(&str, &[&str]); 7] = [
+const TOOLS: [(&str, &[&str]); 9] = [
     ("c", &["cc", "gcc", "g++", "c++", "clang", "clang++"]),
     ("python", &["python", "pip", "pytest", "uv"]),
-    ("node", &["node", "nodejs", "npm", "npx"]),
+    ("node", &["node", "nodejs", "npm", "npx", "pnpm", "yarn"]),
     ("rust", &["cargo", "rustc", "rustup"]),
     ("go", &["go"]),
     ("java", &["java", "javac", "mvn", "gradle"]),
+    ("ruby", &["ruby", "gem", "bundle"]),
+    ("dotnet", &["dotnet"]),
     ("git", &["git"]),
 ];
 

@@ -5,7 +5,7 @@ use clap::Args;
 
 #[derive(Args)]
 pub struct NetworkOptions {
-    /// Connect to HOST:PORT, *.DOMAIN:PORT, IP:PORT, CIDR:PORT, udp:... or unix:PATH; * is any host
+    /// Connect to HOST:PORT, a URL, *.DOMAIN:PORT, IP:PORT, CIDR:PORT, udp:... or unix:PATH; * is any host
     /// or port
     #[arg(long, value_name = "TARGET")]
     connect: Vec<Target>,

@@ -1,5 +1,6 @@
 //! The examples of the manual, run as they are written. The language's are in `tests/script`.
 
+mod daily_work;
 mod denials;
 mod hosts;
 mod inspect;

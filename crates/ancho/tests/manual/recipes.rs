@@ -56,10 +56,10 @@ fn npm_install(t: &Scene, [commands]: [&str; 1]) {
 }
 
 const AGENT: &str = r#"#!/bin/sh
-echo "$MY_AGENT_KEY" >~/.my-agent/key
+echo "$MY_AGENT_KEY" >~/key
 make -s && git add main.c && git commit -qm Work && git log --format=%s
 curl -s https://api.example.org/ https://example.org/
-cat .env ~/diary
+cat .env $H/diary
 echo >.git/hooks/post-commit && echo planted
 exit 0
 "#;
@@ -74,8 +74,9 @@ fn coding_agent(t: &Scene, [policy, commands]: [&str; 2]) {
     );
     t.put("$H/diary", "private\n");
     t.put(".env", "secret\n");
-    t.put_program("$H/bin/my-agent", AGENT);
-    let bare = "git update-ref -d HEAD; mv ~/.my-agent/key key; my-agent";
+    t.put_program("$H/bin/my-agent", t.expand(AGENT));
+    let bare =
+        "git update-ref -d HEAD; mv ~/.local/share/ancho/kept-homes/my-agent-*/key key; my-agent";
     let script = format!("export MY_AGENT_KEY=key\n{commands}\necho; echo bare; {bare}");
     let said = online(t, &script);
     let outcome = "\nWork\npage\n\nbare\nWork\npage\npage\nsecret\nprivate\nplanted\n";

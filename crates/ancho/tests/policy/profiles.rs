@@ -115,7 +115,7 @@ fn go(t: &Scene) {
         "go test -v -vet=off -gcflags='all=-N -l -dwarf=false'",
     );
     assert!(with_path(run, &folder).succeeds().contains("PASS: TestSum"));
-    assert!(t.list("$H").is_empty());
+    assert_eq!([t.list("$H"), t.list("$H/.cache")], [[".cache"], ["ancho"]]);
 }
 
 #[apply(each_engine)]

@@ -53,7 +53,8 @@ fn size_and_depth_are_bounded() {
         format!("read = '{}{}'", "${A:-".repeat(99), "}".repeat(99)),
     );
     t.ancho("check p").exits(125).complains("8 deep");
-    t.put("p", format!("include = [{}]", "'c',".repeat(64)));
+    t.put("q", "");
+    t.put("p", format!("include = [{}]", "'q',".repeat(64)));
     t.ancho("check p").exits(125).complains("64 files");
     for depth in 0..17 {
         t.put(&format!("p{depth}"), format!("include = 'p{}'", depth + 1));
