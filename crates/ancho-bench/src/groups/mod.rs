@@ -3,6 +3,7 @@
 //! Their durations add up to under five minutes, so that a whole run takes about six.
 
 mod capsicum;
+mod home;
 mod programs;
 mod rules;
 mod script;
@@ -17,6 +18,7 @@ pub type Named = (&'static str, fn(&Scene) -> Workload<'_>);
 
 pub const ALL: &[&[Named]] = &[
     programs::GROUP,
+    home::GROUP,
     streams::GROUP,
     script::GROUP,
     rules::GROUP,

@@ -24,7 +24,7 @@ app: src/main.o $(patsubst %.c,%.o,$(wildcard src/unit*.c)) ; $(CC) -o $@ $^
 
 /// Defines `$REPEAT`, a small C program that times a command. A larger parent would add its own
 /// cost of forking to every run, and make the ratios look better.
-fn add_timer(t: &Scene) {
+pub fn add_timer(t: &Scene) {
     let repeat = compile("repeat", include_str!("inputs/repeat.c"));
     t.define("REPEAT", repeat.display());
 }

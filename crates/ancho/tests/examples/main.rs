@@ -1,8 +1,10 @@
 //! The applications in `examples/`, and real programs doing real work in a sandbox.
 
+mod agents;
 mod apache;
 mod chromium;
 mod compatibility;
+mod day;
 mod grading;
 mod package;
 
@@ -31,6 +33,15 @@ macro_rules! only_in_make_compat {
     };
 }
 use only_in_make_compat;
+
+/// Makes `$TOOLS` stand for the folder that `scripts/install-compat-tools` has filled.
+fn use_installed_tools(t: &Scene) {
+    let folder = std::env::var("ANCHO_TEST_TOOLS");
+    t.define(
+        "TOOLS",
+        folder.expect("`make compat` sets ANCHO_TEST_TOOLS"),
+    );
+}
 
 /// `ancho script` under the scene's engine.
 fn script(t: &Scene, arguments: &str) -> Cmd {
