@@ -43,6 +43,6 @@ deb:
 	$(MAKE) install PREFIX=/usr DESTDIR="$(abspath $(TARGET_DIR))/deb"
 	scripts/make-deb "$(TARGET_DIR)/deb" "$(TARGET_DIR)"
 
-# Too slow for CI: it takes two release builds.
+# Too slow for CI: it takes several release builds.
 check-install:
 	scripts/check-install

@@ -26,6 +26,7 @@ const LARGEST_PIPE: usize = 1 << 20;
 pub struct Process<'a> {
     worker: BorrowedFd<'a>,
     started: Instant,
+    timeout: Option<Duration>,
     /// When the worker must have said that the command has ended.
     deadline: Option<Instant>,
     was_killed: bool,
@@ -81,8 +82,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Takes the verdict of the sandbox, if one of its limits is what ended the command.
+    /// Notes that the sandbox has ended, and takes its verdict if that is one of its limits.
     pub fn blame(&mut self, ending: &Ending) {
+        self.held.clear();
         if !matches!(ending.verdict, Verdict::Exited | Verdict::Signaled) {
             (self.verdict, self.exit_code) = (ending.verdict, ending.exit_code);
         }
@@ -153,7 +155,8 @@ impl<'a> Process<'a> {
             theirs.push(inner);
         }
         let (started, has_terminal) = (Instant::now(), job.terminal.is_some());
-        let limit = job.timeout.map(|timeout| timeout.saturating_add(PATIENCE));
+        let timeout = job.timeout;
+        let limit = timeout.map(|timeout| timeout.saturating_add(PATIENCE));
         let wire = Wire::new(
             &worker,
             Some(START_PATIENCE.min(limit.unwrap_or(Duration::MAX))),
@@ -177,6 +180,7 @@ impl<'a> Process<'a> {
         Ok(Process {
             worker,
             started,
+            timeout,
             deadline: limit.and_then(|limit| started.checked_add(limit)),
             was_killed: false,
             pid,
@@ -253,7 +257,11 @@ impl<'a> Process<'a> {
         let ended = ended.filter(|it| libc::WIFEXITED(it.status) || libc::WIFSIGNALED(it.status));
         let status = ended.map_or(libc::SIGKILL, |it| it.status);
         let signal = libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status));
-        let is_late = ended.is_some_and(|it| it.is_late);
+        let wall_time = self.started.elapsed();
+        let is_late = match ended {
+            Some(ended) => ended.is_late,
+            None => self.timeout.is_some_and(|timeout| wall_time >= timeout),
+        };
         let (mut verdict, exit_code) = Verdict::of((!is_late).then_some(status));
         if signal == Some(libc::SIGXFSZ) {
             verdict = Verdict::FileSize;
@@ -268,7 +276,7 @@ impl<'a> Process<'a> {
             verdict,
             exit_code,
             signal,
-            wall_time: self.started.elapsed(),
+            wall_time,
             usage: ended.map(|it| (it.cpu_time, it.peak_memory)),
             release,
             held: Vec::new(),

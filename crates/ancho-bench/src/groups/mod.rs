@@ -5,6 +5,7 @@
 mod capsicum;
 mod home;
 mod programs;
+mod resident;
 mod rules;
 mod script;
 mod streams;
@@ -20,6 +21,7 @@ pub const ALL: &[&[Named]] = &[
     programs::GROUP,
     home::GROUP,
     streams::GROUP,
+    resident::GROUP,
     script::GROUP,
     rules::GROUP,
     capsicum::GROUP,

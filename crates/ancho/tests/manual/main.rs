@@ -13,6 +13,7 @@ mod recipes;
 mod review;
 mod rules;
 mod running;
+mod staying_up;
 
 use ancho_testkit::{Cmd, SYSTEM_PATH, Scene, stage};
 
