@@ -10,10 +10,12 @@ use crate::{Scene, User, compile, skip};
 pub enum Host {
     /// This machine as it is.
     Native,
-    /// A default container: no namespaces, mounts, `clone3`, `pidfd_getfd` or `kcmp`.
+    /// Docker's default profile: no namespaces, mounts, `clone3`, `pidfd_getfd` or `kcmp`.
     Container,
     /// Stock Ubuntu 24.04: `unshare` works and `mount` does not.
     NoMounts,
+    /// Yama's `ptrace_scope` at 3: no process may trace or read another.
+    NoPtrace,
     /// A kernel built without Landlock.
     NoLandlock,
     /// WSL2: a seccomp listener is held already. This one lets `bind`, `openat` and `unlinkat` go on.
@@ -27,6 +29,7 @@ impl Host {
             Host::Native => return Vec::new(),
             Host::Container => "container",
             Host::NoMounts => "no-mounts",
+            Host::NoPtrace => "no-ptrace",
             Host::NoLandlock => "no-landlock",
             Host::Listener => "listener",
         };
