@@ -29,7 +29,7 @@ pub(crate) fn check_relative(grant: &Grant) -> Result<(), LoadError> {
     let whole = folder.display().to_string();
     let (what, name) = if folder == Path::new("/") {
         ("the whole file system", "/")
-    } else if std::env::home_dir().is_some_and(|home| real(&home) == folder) {
+    } else if ancho_nss::home().is_some_and(|home| real(&home) == folder) {
         ("your whole home folder", "~")
     } else {
         ("a folder that holds your home folder", whole.as_str())

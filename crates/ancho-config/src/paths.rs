@@ -55,6 +55,6 @@ pub(crate) fn real(path: &Path) -> PathBuf {
 
 /// Whether the resolved `folder` is `/`, the home folder or a folder above that.
 pub fn holds_home(folder: &Path) -> bool {
-    let home = std::env::home_dir().filter(|home| home.is_absolute());
+    let home = ancho_nss::home().filter(|home| home.is_absolute());
     folder == Path::new("/") || home.is_some_and(|home| real(&home).starts_with(folder))
 }

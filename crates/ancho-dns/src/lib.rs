@@ -6,6 +6,7 @@
 //! This crate is internal. It is public only so that `ancho-sandbox` can call it.
 
 mod message;
+mod outages;
 mod replies;
 mod server;
 
@@ -19,7 +20,7 @@ use ancho_policy::Protocol;
 use rustix::net::Shutdown;
 
 #[cfg(fuzzing)]
-pub use crate::message::answer;
+pub use crate::{message::answer, outages::Outages};
 
 type Result<T> = std::result::Result<T, ancho_sys::Errno>;
 
@@ -70,6 +71,7 @@ impl NameServer for Server {
         let answerer = server::Answerer {
             network,
             last_client: Arc::clone(&self.last_client),
+            outages: outages::Outages::default(),
         };
         Box::new(move || server::serve(&answerer, &udp, &tcp))
     }

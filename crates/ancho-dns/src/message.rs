@@ -3,13 +3,23 @@
 use std::net::IpAddr;
 
 use ancho_agent::Network;
+use ancho_nss::LookupError;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 
+use crate::outages::Outages;
+
 const SECONDS_TO_LIVE: u32 = 30;
 
-/// The answer to a query that `thread` sent, or `None` if it is not a query.
-pub fn answer(network: &Network, thread: i32, query: &[u8]) -> Option<Vec<u8>> {
+/// The answer to a query that `thread` sent, or `None` if it is not a query. One of more than
+/// `room` bytes is cut short and marked so, and the client then asks again over TCP.
+pub fn answer(
+    network: &Network,
+    thread: i32,
+    query: &[u8],
+    room: usize,
+    outages: &Outages,
+) -> Option<Vec<u8>> {
     let query = Packet::parse(query).ok()?;
     if query.has_flags(PacketFlag::RESPONSE) {
         return None;
@@ -30,10 +40,18 @@ pub fn answer(network: &Network, thread: i32, query: &[u8]) -> Option<Vec<u8>> {
         };
         ResourceRecord::new(question.qname.clone(), CLASS::IN, SECONDS_TO_LIVE, data)
     };
-    match network.resolve(thread, &labels, family) {
-        Some(addresses) => reply.answers.extend(addresses.into_iter().map(record)),
-        None => *reply.rcode_mut() = RCODE::NameError,
+    match outages.amend(&labels, network.resolve(thread, &labels, family)) {
+        Ok(addresses) => reply.answers.extend(addresses.into_iter().map(record)),
+        Err(LookupError::NotFound) => *reply.rcode_mut() = RCODE::NameError,
+        Err(LookupError::Unavailable) => *reply.rcode_mut() = RCODE::ServerFailure,
     }
     reply.questions.push(question);
-    reply.build_bytes_vec_compressed().ok()
+    loop {
+        let bytes = reply.build_bytes_vec_compressed().ok()?;
+        if bytes.len() <= room {
+            return Some(bytes);
+        }
+        reply.answers.pop()?;
+        reply.set_flags(PacketFlag::TRUNCATION);
+    }
 }

@@ -12,15 +12,19 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::net::{RecvFlags, SendFlags};
 
 use crate::message;
+use crate::outages::Outages;
 
 /// A slow lookup holds up one of these.
 const UDP_THREADS: usize = 4;
+/// What every client has room for.
+const LONGEST_DATAGRAM: usize = 512;
 const IDLE_CLIENT: Duration = Duration::from_secs(2);
 
 /// Answers queries for as long as the sandbox's network lasts.
 pub(crate) struct Answerer {
     pub(crate) network: Weak<Network>,
     pub(crate) last_client: Arc<AtomicI32>,
+    pub(crate) outages: Outages,
 }
 
 impl Answerer {
@@ -28,9 +32,15 @@ impl Answerer {
         self.network.strong_count() == 0
     }
 
-    fn answer(&self, query: &[u8]) -> Option<Vec<u8>> {
+    fn answer(&self, query: &[u8], room: usize) -> Option<Vec<u8>> {
         let network = self.network.upgrade()?;
-        message::answer(&network, self.last_client.load(Relaxed), query)
+        message::answer(
+            &network,
+            self.last_client.load(Relaxed),
+            query,
+            room,
+            &self.outages,
+        )
     }
 }
 
@@ -61,7 +71,7 @@ fn serve_datagrams(answerer: &Answerer, socket: &UdpSocket) {
             return;
         }
         if let Ok((length, _, Some(client))) = received
-            && let Some(reply) = answerer.answer(&query[..length])
+            && let Some(reply) = answerer.answer(&query[..length], LONGEST_DATAGRAM)
         {
             let _ = rustix::net::sendto(socket, &reply, SendFlags::empty(), &client);
         }
@@ -86,7 +96,7 @@ fn serve_stream(answerer: &Answerer, mut client: TcpStream) -> io::Result<()> {
         client.read_exact(&mut length)?;
         let mut query = vec![0; u16::from_be_bytes(length).into()];
         client.read_exact(&mut query)?;
-        let reply = answerer.answer(&query);
+        let reply = answerer.answer(&query, u16::MAX.into());
         let reply = reply.ok_or(io::ErrorKind::InvalidData)?;
         client.write_all(&[&(reply.len() as u16).to_be_bytes(), &reply[..]].concat())?;
     }

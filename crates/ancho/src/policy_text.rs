@@ -83,7 +83,7 @@ impl PolicyText {
         };
         // A policy may not name the home folder, or one above it, by a relative path.
         let folder = self.folder.clone().filter(|_| !holds_home(path));
-        let (start, rest) = match (from(folder), from(std::env::home_dir())) {
+        let (start, rest) = match (from(folder), from(ancho_nss::home())) {
             (Some(rest), _) => (".", rest),
             (None, Some(rest)) => ("~", rest),
             (None, None) => return self.literal(path.as_os_str()),

@@ -1,9 +1,10 @@
 //! Which names may be looked up, and which addresses they stand for.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
-use ancho_policy::{NetworkAccess, Protocol, is_public};
+use ancho_nss::LookupError;
+use ancho_policy::{Host, NetworkAccess, Protocol, Target, is_public};
 
 use super::Network;
 use crate::lock;
@@ -11,8 +12,6 @@ use crate::lock;
 /// Past this many addresses, those that were learnt first are forgotten.
 const MOST_ADDRESSES: usize = 16_384;
 const MOST_NAMES_EACH: usize = 32;
-/// As many as fit in a DNS answer of 512 bytes beside the longest name.
-const MOST_ANSWERS: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Names {
@@ -94,45 +93,50 @@ impl Names {
 }
 
 impl Network {
-    /// The addresses in `family` of the name with these labels, or `None` if there is no such name
-    /// or `thread` may not look it up. With `AF_UNSPEC` it only decides, and gives no address.
-    pub fn resolve(&self, thread: i32, labels: &[&[u8]], family: i32) -> Option<Vec<IpAddr>> {
+    /// The addresses in `family` of the name with these labels. One that `thread` may not look up is
+    /// not found. With `AF_UNSPEC` it only decides, and gives no address.
+    pub fn resolve(
+        &self,
+        thread: i32,
+        labels: &[&[u8]],
+        family: i32,
+    ) -> Result<Vec<IpAddr>, LookupError> {
         // A label with a dot or an escape in it would be read as another name.
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
         if labels.is_empty() || !labels.iter().copied().flatten().all(is_plain) {
-            return None;
+            return Err(LookupError::NotFound);
         }
-        let name = String::from_utf8(labels.join(&b'.').to_ascii_lowercase()).ok()?;
+        let name = String::from_utf8_lossy(&labels.join(&b'.')).to_ascii_lowercase();
         let is_granted = self.setup.policy.allows_lookup(&name);
         if !self.permits(thread, &NetworkAccess::Lookup(name.clone()), is_granted) {
-            return None;
+            return Err(LookupError::NotFound);
         }
         if family == libc::AF_UNSPEC {
-            return Some(Vec::new());
+            return Ok(Vec::new());
         }
         let mut addresses = lock(&self.names).listed(&name);
         if addresses.is_empty() {
-            addresses = look_up(&name)?;
+            addresses = self.look_up(&name)?;
         }
         addresses.retain(|address| address.is_ipv4() == (family == libc::AF_INET));
-        addresses.truncate(MOST_ANSWERS);
         for address in &addresses {
             lock(&self.names).learn(&name, *address);
         }
-        Some(addresses)
+        Ok(addresses)
     }
-}
 
-/// Asks the host's C library.
-fn look_up(name: &str) -> Option<Vec<IpAddr>> {
-    // The final dot keeps the host's search domains off, which only a bare name needs.
-    let dot = if name.contains('.') { "." } else { "" };
-    let found = (format!("{name}{dot}"), 1).to_socket_addrs().ok()?;
-    let mut found: Vec<SocketAddr> = found.collect();
-    // The sandbox cannot find out for itself that IPv6 has no route, and would try it first.
-    if found.iter().any(SocketAddr::is_ipv4) {
-        let route = |address| UdpSocket::bind("[::]:0")?.connect(address);
-        found.retain(|address| address.is_ipv4() || route(*address).is_ok());
+    /// Asks the host.
+    fn look_up(&self, name: &str) -> Result<Vec<IpAddr>, LookupError> {
+        // The host's search domains would take a name of the program's choosing out of its wildcard.
+        let is_named = |it: &Target| matches!(it, Target::Internet { host: Host::Name(own), .. } if own == name);
+        let may_search = !name.contains('.') || self.setup.policy.connect.iter().any(is_named);
+        let dot = if may_search { "" } else { "." };
+        let mut found = ancho_nss::addresses(&format!("{name}{dot}"))?;
+        // The sandbox cannot find out for itself that IPv6 has no route, and would try it first.
+        if found.iter().any(IpAddr::is_ipv4) {
+            let route = |address| UdpSocket::bind("[::]:0")?.connect((address, 1));
+            found.retain(|address| address.is_ipv4() || route(*address).is_ok());
+        }
+        Ok(found)
     }
-    Some(found.iter().map(SocketAddr::ip).collect())
 }

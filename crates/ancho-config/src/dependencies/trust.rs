@@ -264,7 +264,7 @@ fn python_prefix(file: &Path) -> Option<&Path> {
 /// Whether the resolved `file` is one that anybody can read, and is not among the user's own.
 fn is_public(file: &Path) -> bool {
     let allows_others = |path: &Path, bit| path.metadata().is_ok_and(|it| it.mode() & bit != 0);
-    let home = std::env::home_dir().map(|home| real(&home));
+    let home = ancho_nss::home().map(|home| real(&home));
     let is_at_home = home.is_some_and(|home| home.parent().is_some() && file.starts_with(home));
     let user = rustix::process::geteuid();
     let is_of_another = || file.metadata().is_ok_and(|it| it.uid() != user.as_raw());

@@ -98,7 +98,7 @@ pub(super) fn with_home(text: &OsStr) -> PathBuf {
     let path = Path::new(text);
     let by_name = format!("~{}", std::env::var("USER").unwrap_or_default());
     let rest = path.strip_prefix("~").or(path.strip_prefix(by_name));
-    match (rest, std::env::home_dir()) {
+    match (rest, ancho_nss::home()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path.to_owned(),
     }

@@ -24,7 +24,7 @@ const SECRETS: &[(&str, &[&str])] = &[
 /// What a grant of `path` would expose, if it is well known to be sensitive or holds what is.
 #[doc(hidden)]
 pub fn secret_at(path: &Path) -> Option<&'static str> {
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let home = ancho_nss::home().and_then(|home| home.canonicalize().ok());
     if home.as_ref().is_some_and(|home| home.starts_with(path)) {
         return Some("your whole home folder");
     }

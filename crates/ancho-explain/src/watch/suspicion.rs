@@ -61,6 +61,6 @@ fn of_file(path: &Path, rights: Rights) -> Suspicion {
 
 /// Whether `path` is at or beneath a name in the home folder that starts with a dot.
 fn is_dotfile(path: &Path) -> bool {
-    let rest = std::env::home_dir().and_then(|home| path.strip_prefix(home).ok());
+    let rest = ancho_nss::home().and_then(|home| path.strip_prefix(home).ok());
     rest.is_some_and(|rest| rest.as_os_str().as_encoded_bytes().starts_with(b"."))
 }

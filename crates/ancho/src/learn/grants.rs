@@ -74,7 +74,7 @@ pub(super) fn is_dispensable(path: &Path) -> bool {
 fn is_too_broad(folder: &Path) -> bool {
     let shared = ["/etc", "/home", "/run", "/tmp", "/usr", "/var", "/var/tmp"];
     let personal = [".cache", ".config", ".local", ".local/share"];
-    let home = std::env::home_dir().unwrap_or_default();
+    let home = ancho_nss::home().unwrap_or_default();
     folder.parent().is_none()
         || shared.map(Path::new).contains(&folder)
         || personal.iter().any(|name| home.join(name) == folder)

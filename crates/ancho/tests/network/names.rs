@@ -114,3 +114,36 @@ fn no_name_leaves_without_a_grant_of_one(t: &Scene) {
     done";
     check(t, script, "6\n6\n6\n", &[], &[]);
 }
+
+/// Prints how many addresses each argument has, or why it has none.
+const COUNT: &str = "python3 -ISc 'import socket, sys
+for name in sys.argv[1:]:
+    try: print(len(socket.getaddrinfo(name, 80, socket.AF_INET, socket.SOCK_STREAM)), end=\" \")
+    except socket.gaierror as error: print(\"again\" if error.errno == socket.EAI_AGAIN else \"none\", end=\" \")'";
+
+#[apply(each_engine)]
+fn failures_long_answers_and_search_domains_are_as_outside(t: &Scene) {
+    let names = ["failing.test", "many.test", "more.test", "db.prod"];
+    let grants = names.map(|name| format!("--connect {name}:80")).join(" ");
+    let count = format!("{COUNT} {}", names.join(" "));
+    // The second time the host has a module, so that ancho asks getent.
+    let script = format!(
+        "{count}; $RUN {grants} -- {count}
+        echo 'hosts: files absent dns' >/etc/nsswitch.conf; $RUN {grants} -- {count}; : >$O/queries"
+    );
+    check(t, &script, &"again 20 60 1 ".repeat(3), &[], &[]);
+}
+
+#[test]
+fn search_domains_take_no_name_out_of_a_wildcard() {
+    let script = format!(
+        "{COUNT} x.granted.test; : >$O/queries; $RUN --connect '*.granted.test:80' -- {COUNT} x.granted.test"
+    );
+    check(
+        &ancho_testkit::scene!(),
+        &script,
+        "1 none ",
+        &["x.granted.test"],
+        &[],
+    );
+}

@@ -17,6 +17,10 @@ ZONE = {
     "deep.sub.granted.test": "203.0.113.1",
     "other.test": "203.0.113.2",
     "private.test": "10.0.0.1",
+    "db.prod.corp.test": "203.0.113.2",
+    "many.test": " ".join(f"203.0.113.{last}" for last in range(1, 21)),
+    "more.test": " ".join(f"203.0.113.{last}" for last in range(1, 61)),
+    "x.granted.test.corp.test": "203.0.113.2",
     "example.org": "203.0.113.3",
     "api.example.org": "203.0.113.1",
     "registry.example.org": "203.0.113.1",
@@ -57,11 +61,12 @@ def answer_queries(server):
             end += query[end] + 1
         name = ".".join(labels)
         log("queries", name)
-        record = b""
-        if name in ZONE and query[end + 2] == 1:
-            record = b"\xc0\x0c\0\1\0\1\0\0\0\x3c\0\4" + socket.inet_aton(ZONE[name])
-        header = bytes([0x81, 0x80 if name in ZONE else 0x83, 0, 1, 0, bool(record), 0, 0, 0, 0])
-        server.sendto(query[:2] + header + query[12 : end + 5] + record, client)
+        addresses = ZONE.get(name, "").split() if query[end + 2] == 1 else []
+        start = b"\xc0\x0c\0\1\0\1\0\0\0\x3c\0\4"
+        records = b"".join(start + socket.inet_aton(address) for address in addresses)
+        code = 2 if name.startswith("failing.") else 0 if name in ZONE else 3
+        header = bytes([0x81, 0x80 | code, 0, 1, 0, len(addresses), 0, 0, 0, 0])
+        server.sendto(query[:2] + header + query[12 : end + 5] + records, client)
 
 
 class Page(http.server.BaseHTTPRequestHandler):
