@@ -84,8 +84,7 @@ fn words(failure: Failure, asked: Option<Engine>, program: &OsStr) -> Error {
         (Stage::Filter, Errno::BUSY) => Error::refused("cannot intercept the program's calls: a seccomp listener is already installed above ancho")
             .with_help("leave out --intercept notify, and ancho uses ptrace instead"),
         (Stage::Filter, _) => Error::cannot("install the seccomp filter", errno).with_help("ancho needs Linux 5.19 or later, built with CONFIG_SECCOMP_FILTER"),
-        (Stage::Trace, _) => Error::cannot("intercept the program's calls with ptrace", errno)
-            .with_help("this host forbids ptrace, or a tracer already follows ancho's children; run ancho outside it, or where a seccomp listener can be had"),
+        (Stage::Trace, _) => Error::cannot("trace the program with ptrace", errno).with_help(ptrace_help()),
         (Stage::Descriptors, _) => Error::cannot("pass the program its descriptors", errno),
         (Stage::Execute, _) => {
             let help = match errno {
@@ -95,5 +94,13 @@ fn words(failure: Failure, asked: Option<Engine>, program: &OsStr) -> Error {
             };
             Error::new(ErrorKind::NotExecutable, format!("cannot run {}: {}", shown(program), describe(errno))).with_help(help)
         }
+    }
+}
+
+fn ptrace_help() -> String {
+    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    match scope.trim() {
+        scope @ ("2" | "3") => format!("kernel.yama.ptrace_scope is {scope}, and ancho needs 0 or 1 to trace its own children"),
+        _ => "a seccomp filter or a security module of this host forbids ptrace, or a tracer already follows ancho's children".to_owned(),
     }
 }

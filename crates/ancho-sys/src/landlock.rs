@@ -30,7 +30,13 @@ impl Features {
         const VERSION: usize = 1;
         // SAFETY: asking for the version passes no memory.
         let version = unsafe { raw::syscall(Sysno::landlock_create_ruleset, [0, 0, VERSION]) }?;
-        Ok(Features::of_abi(version as u32))
+        let claimed = Features::of_abi(version as u32);
+        // Some kernels of RHEL 9 report ABI 6, and refuse a ruleset that has its scopes.
+        if !claimed.scopes.is_empty() && Ruleset::new(&claimed).is_err() {
+            let older = Features::of_abi(5);
+            return Ok(Ruleset::new(&older).map_or(claimed, |_| older));
+        }
+        Ok(claimed)
     }
 
     /// What the Landlock of this ABI version can restrict.

@@ -12,7 +12,7 @@ use ancho_sys::notify::Notification;
 use rustix::event::{PollFd, PollFlags};
 
 use super::{Intercepted, Interceptor, Wait};
-use crate::{Result, lock};
+use crate::{Result, Status, lock};
 
 /// Each blocked call takes a thread. Past this many, the sandbox waits for its own calls.
 const MOST_WORKERS: usize = 2048;
@@ -50,7 +50,13 @@ impl Interceptor {
         let started = if self.table.is_traced() || self.pages.is_some() {
             traced.and_then(|()| self.add_worker(server))
         } else {
-            self.add_worker(server)
+            // Under `strace -f` the program has a tracer already, and is served as a debugger's is.
+            let has_tracer =
+                || Status::of(program).is_ok_and(|it| it.number("TracerPid") != Some(0));
+            match traced {
+                Err(errno) if !has_tracer() => Err(errno),
+                _ => self.add_worker(server),
+            }
         };
         started.inspect_err(|_| self.stop())
     }
