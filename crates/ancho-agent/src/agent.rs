@@ -12,9 +12,9 @@ use ancho_sys::confined::Confined;
 use crate::dispatch::dispatch;
 use crate::files::exec::check_image;
 use crate::fs::{FileSystem, Files};
-use crate::intercept::{Intercepted, Interceptor, Pages};
-use crate::reply::Reply;
-use crate::syscalls::{Ruled, Trapped, Treatment};
+use crate::intercept::{INTERRUPTED, Intercepted, Interceptor, Pages};
+use crate::reply::{Continue, Reply};
+use crate::syscalls::{Operation, Ruled, Trapped, Treatment};
 use crate::{Audit, Caller, EntryLock, Family, Hooks, Inherited, Network, Operand, Result};
 use crate::{Loader, Supervisor, Table, Tree};
 
@@ -23,6 +23,11 @@ use crate::{Loader, Supervisor, Table, Tree};
 pub struct Setup {
     /// Which calls are trapped.
     pub table: Table,
+    /// Which would be, if nobody watched. `None` if nobody does, or if an answer can grant more.
+    pub unwatched: Option<Table>,
+    /// The files that Landlock's rules are on. Some file systems, such as 9p and FUSE, give a file
+    /// a new inode, which has no rule, once nothing holds it.
+    pub granted: Vec<OwnedFd>,
     /// The files that the sandbox starts with.
     pub tree: Arc<Tree>,
     /// Who has a say on calls, or learns of them.
@@ -147,6 +152,9 @@ impl Agent {
                 setup.memory,
             )
         });
+        if operation == Operation::File && self.is_left_to_kernel(caller, &reply) {
+            return Reply::Continue(Continue::OnlyWatched).deliver(caller, |_| Ok(()));
+        }
         match reply? {
             // The kernel would read the operand again, after the rules have seen it.
             Reply::Continue(_) if audit.is_ruled => Err(Errno::PERM),
@@ -154,5 +162,21 @@ impl Agent {
                 check_image(&Files::new(&audit, &tree, &self.file_system), process)
             }),
         }
+    }
+
+    /// Whether a call on a file is trapped only to be watched, and the agent has done nothing that
+    /// lasts. The kernel then gives the result that it gives unwatched, such as `EROFS` for `EACCES`.
+    fn is_left_to_kernel(&self, caller: &Caller, reply: &Result<Reply>) -> bool {
+        let Some(unwatched) = &self.setup.unwatched else {
+            return false;
+        };
+        let is_undone = match reply {
+            Err(errno) => *errno != INTERRUPTED,
+            Ok(Reply::Enter(_)) => true,
+            Ok(_) => ["stat", "access"]
+                .iter()
+                .any(|family| caller.number.name().contains(family)),
+        };
+        is_undone && !unwatched.is_trapped(caller.number, &caller.args) && caller.can_continue()
     }
 }

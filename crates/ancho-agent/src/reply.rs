@@ -32,6 +32,8 @@ pub(crate) enum Continue {
     RegistersChecked,
     /// The call gives no authority. It was trapped only to correct what it reports.
     GainsNothing,
+    /// The plan leaves the call to the kernel. It was trapped only to be watched.
+    OnlyWatched,
 }
 
 impl Reply {
@@ -47,7 +49,10 @@ impl Reply {
         match self {
             Reply::Value(value) => return Ok(Some(value)),
             Reply::Continue(
-                Continue::LandlockDecides | Continue::RegistersChecked | Continue::GainsNothing,
+                Continue::LandlockDecides
+                | Continue::RegistersChecked
+                | Continue::GainsNothing
+                | Continue::OnlyWatched,
             ) => return Ok(None),
             Reply::Descriptor { fd, close_on_exec } => {
                 return caller.give(fd, close_on_exec).map(Some);

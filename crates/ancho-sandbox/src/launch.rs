@@ -1,6 +1,6 @@
 //! Making what a plan describes: the Landlock rulesets, the keeper's orders and the agent's setup.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use ancho_agent::{Hooks, Setup, Table};
@@ -15,10 +15,11 @@ use ancho_rules::Chain;
 use ancho_sys::Errno;
 use ancho_sys::landlock::{AccessFs, BitFlags, Features, FileAccess, Ruleset};
 use ancho_sys::signal::{self, SignalSet};
+use rustix::process::{Resource, getrlimit};
 
 use crate::descriptors::Descriptors;
 use crate::keeper::Orders;
-use crate::program::Program;
+use crate::program::{Program, WATCHING};
 use crate::relay::Relay;
 use crate::{Command, Error, nested, network};
 
@@ -50,10 +51,12 @@ impl Launch {
     ) -> Result<Launch, Error> {
         let (traps, emulation) = (plan.traps(), Emulation::of(&plan));
         let fast_path = emulation.loader(&plan, !command.audience.is_empty());
-        let (ruleset, agent_ruleset) = rulesets(&plan, kernel, &program.descriptors)?;
-        let handed = program
-            .descriptors
-            .hand_over(!traps.contains(Traps::OPEN))?;
+        let (ruleset, agent_ruleset, granted) = rulesets(&plan, kernel, &program.descriptors)?;
+        let only_watches = !command.audience.observers.is_empty() && !command.audience.asks();
+        // The agent of a watched sandbox binds its sockets, and must see every rename for that.
+        let unwatched = only_watches.then(|| plan.traps_without(WATCHING) | Traps::SOCKETS);
+        let kernel_opens = !unwatched.unwrap_or(traps).contains(Traps::OPEN);
+        let handed = program.descriptors.hand_over(kernel_opens)?;
         let table = Table::with_rules(traps, rules.cases());
         let filter = table.filter();
         let arguments = command.arguments.iter().map(c_string);
@@ -106,6 +109,8 @@ impl Launch {
         let (nest, supervisor) = nest.unzip();
         let agent = Setup {
             table,
+            unwatched: unwatched.map(|traps| Table::with_rules(traps, rules.cases())),
+            granted,
             tree: Arc::new(plan.tree.into()),
             hooks,
             network,
@@ -129,12 +134,12 @@ impl Launch {
     }
 }
 
-/// The program's ruleset, and without a view the agent's.
+/// The program's ruleset, without a view the agent's, and the files that their rules are on.
 fn rulesets(
     plan: &Plan,
     kernel: &Kernel,
     descriptors: &Descriptors,
-) -> Result<(Ruleset, Option<Ruleset>), Error> {
+) -> Result<(Ruleset, Option<Ruleset>, Vec<OwnedFd>), Error> {
     let create =
         |handled| Ruleset::new(handled).map_err(|it| Error::cannot("make a Landlock ruleset", it));
     // The agent connects sockets and sends signals for the program.
@@ -148,31 +153,31 @@ fn rulesets(
     let agent = (plan.engine != Engine::View)
         .then(|| create(&of_files))
         .transpose()?;
+    // Half of this process's descriptors are left for the agent's work.
+    let most_descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let mut granted = Vec::new();
     for rule in &plan.rules {
         let add = |allow: &dyn Fn(&Ruleset, FileAccess) -> Result<(), Errno>| {
             allow(&program, rule.program)?;
             agent.iter().try_for_each(|agent| allow(agent, rule.agent))
         };
-        let (path, added) = match &rule.target {
-            RuleTarget::Directory(path) => (
-                path,
-                open_source(path).and_then(|fd| add(&|to, it| to.allow_beneath(fd.as_fd(), it))),
-            ),
-            RuleTarget::File(path) => (
-                path,
-                open_source(path).and_then(|fd| add(&|to, it| to.allow_file(fd.as_fd(), it))),
-            ),
+        let (path, allow): (_, fn(&Ruleset, BorrowedFd<'_>, _) -> _) = match &rule.target {
+            RuleTarget::Directory(path) => (path, Ruleset::allow_beneath),
+            RuleTarget::File(path) => (path, Ruleset::allow_file),
             RuleTarget::Descriptor(number) => {
                 // Pipes and sockets are on no file system that Landlock governs, and it says so.
                 let _ = add(&|to, it| to.allow_file(descriptors.get(*number), it));
                 continue;
             }
         };
+        let added =
+            open_source(path).and_then(|fd| add(&|to, it| allow(to, fd.as_fd(), it)).and(Ok(fd)));
         match added {
+            Ok(fd) if (fd.as_raw_fd() as u64) < most_descriptors / 2 => granted.push(fd),
             // What has gone since it was resolved is not granted.
-            Ok(()) | Err(Errno::NOENT) => {}
+            Ok(_) | Err(Errno::NOENT) => {}
             Err(errno) => return Err(Error::cannot(format_args!("grant {}", shown(path)), errno)),
         }
     }
-    Ok((program, agent))
+    Ok((program, agent, granted))
 }

@@ -13,6 +13,9 @@ use ancho_sys::Errno;
 use crate::descriptors::Descriptors;
 use crate::{Command, Error};
 
+/// The cause of the traps that only show calls to observers.
+pub(crate) const WATCHING: &str = "watching";
+
 /// All that a command comes to on this host, whatever the engine.
 pub(crate) struct Program {
     pub(crate) resolver: Resolver,
@@ -114,11 +117,12 @@ impl Program {
             kernel,
             descriptors: self.descriptors.facts(),
             other_groups: host::other_groups(),
+            accounts: ancho_nss::account_files(),
             scratch: scratch.to_owned(),
         };
         let mut plan = Plan::new(&run, engine, &facts, &mut self.resolver)?;
         let of_grants = plan.traps();
-        plan.trap(command.audience.traps(&command.policy.network), "watching");
+        plan.trap(command.audience.traps(&command.policy.network), WATCHING);
         if command.audience.overlays.is_some() {
             plan.trap(
                 Traps::OPEN_WRITE | Traps::CHANGE | Traps::METADATA,

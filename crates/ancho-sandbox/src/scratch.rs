@@ -1,6 +1,7 @@
 //! The host directory that holds what a sandbox has no mounts for.
 
 use std::fs::{self, Permissions};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -58,6 +59,11 @@ impl Scratch {
             let made = fs::create_dir_all(path)
                 .and_then(|()| fs::set_permissions(path, Permissions::from_mode(*mode)));
             made.map_err(|cause| cannot(Errno::from_io_error(&cause).unwrap_or(Errno::IO)))?;
+        }
+        for stand_in in &plan.setting.stand_ins {
+            let file = std::fs::File::create_new(&stand_in.source);
+            let written = file.and_then(|mut file| file.write_all(&stand_in.content));
+            written.map_err(|cause| Error::cannot(format_args!("write in {parent}"), cause))?;
         }
         Ok(Some(scratch))
     }

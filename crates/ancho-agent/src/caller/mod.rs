@@ -63,6 +63,14 @@ impl Caller {
         };
     }
 
+    /// Whether the call can still be left to the kernel.
+    pub(crate) fn can_continue(&self) -> bool {
+        match &*self.wait.borrow() {
+            Wait::Notified(_) => true,
+            Wait::Held(held) => held.is_at_entry,
+        }
+    }
+
     /// An argument of type `int`, whose upper half the kernel ignores.
     pub fn int(&self, index: usize) -> RawFd {
         self.args[index] as i32

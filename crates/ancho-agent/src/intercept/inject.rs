@@ -147,7 +147,7 @@ pub(crate) struct Held {
     token: Arc<()>,
     events: Receiver<Event>,
     /// Whether it is still at the entry to that call, which can then be left to the kernel.
-    pub(super) is_at_entry: bool,
+    pub(crate) is_at_entry: bool,
     pub(super) has_executed: bool,
     cloned: Option<i32>,
 }

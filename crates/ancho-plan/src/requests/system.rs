@@ -19,6 +19,9 @@ const PROGRAMS: [&str; 7] = [
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
 ];
 
+/// The same on NixOS, which has a file `/etc/NIXOS`.
+const NIXOS: [&str; 2] = ["/nix/store", "/run/current-system/sw"];
+
 /// The processors, pages and limits that runtimes size themselves by. The root of the cgroups has
 /// these files only in a container.
 const MACHINE: [&str; 4] = [
@@ -38,11 +41,12 @@ const CONFIGURATION: &[&str] = &[
     "hosts", "resolv.conf", "services", "protocols",
     "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ssh/ssh_config",
     "pki/ca-trust/extracted", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
+    "pki/ca-trust/source", "pki/java/cacerts", "pki/tls/openssl.d", "ssl/ca-bundle.pem",
     "ca-certificates/extracted", "crypto-policies",
-    "fonts", "inputrc", "mime.types",
+    "fonts", "inputrc", "mime.types", "terminfo", "zoneinfo",
     "java", "java-*", "python3.*",
-    // Named for the sake of its target, should it be a link out of its folder.
-    "ssl/certs/ca-certificates.crt",
+    // Named for the sake of their targets, should they be links out of their folders.
+    "ssl/certs/ca-certificates.crt", "ssl/certs/ca-bundle.crt", "pki/tls/certs/ca-bundle.crt",
 ];
 
 const DEVICES: [&str; 6] = [
@@ -69,6 +73,9 @@ pub(super) fn paths(is_bare: bool, resolver: &mut Resolver) -> Vec<(PathBuf, Rig
     paths.extend(MACHINE.map(|path| (path.into(), DATA)));
     let etc = Path::new("/etc");
     for (name, kind) in resolver.files().list(etc).unwrap_or_default() {
+        if name == "NIXOS" {
+            paths.extend(NIXOS.map(|path| (path.into(), Rights::READ_ONLY)));
+        }
         for wanted in CONFIGURATION {
             let wanted_bytes = wanted.as_bytes();
             let path = match (

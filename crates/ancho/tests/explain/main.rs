@@ -6,3 +6,4 @@ mod explain;
 mod learn;
 mod log;
 mod network;
+mod unchanged;

@@ -43,6 +43,15 @@ fn gdb_starts_a_program_and_stops_at_a_breakpoint(t: &Scene) {
     }
 }
 
+#[test]
+fn a_debugged_program_changes_its_directory_in_a_watched_view() {
+    if !Host::allows_views() {
+        skip!("this host allows no user and mount namespaces");
+    }
+    let script = "strace -f -o /dev/null sh -c 'cd /usr && pwd -P'";
+    assert_eq!(scene!().run_sh("--explain", script).succeeds(), "/usr\n");
+}
+
 /// The child waits in a delegated call. It can change its directory only with the agent as tracer.
 const ATTACH: &str = "
 import ctypes, os

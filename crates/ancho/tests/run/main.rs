@@ -7,6 +7,7 @@ mod bad_input;
 mod debuggers;
 mod defaults;
 mod deny;
+mod distributions;
 mod files;
 mod held;
 mod hosts;
