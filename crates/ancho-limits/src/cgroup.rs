@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ancho_policy::Limits;
 
-const ROOT: &str = "/sys/fs/cgroup";
+pub(crate) const ROOT: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "ancho-run-";
 /// The program's process must live until it is confined. The meter enforces a lower limit.
 const LEAST_MEMORY: u64 = 16 << 20;
@@ -26,13 +26,8 @@ pub(crate) struct Cgroup {
 impl Cgroup {
     pub(crate) fn make(limits: &Limits, may_make: impl FnOnce(&Path) -> bool) -> Option<Cgroup> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        let listing = fs::read_to_string("/proc/self/cgroup").ok()?;
-        let own = listing.lines().find_map(|line| line.strip_prefix("0::/"));
-        let own = Path::new(ROOT).join(own.filter(|path| !path.is_empty())?);
-        let parent = own.parent().filter(|parent| is_delegated(parent))?;
-        if is_limited(&own) {
-            return None;
-        }
+        let own = own().filter(|own| has_room_beside(own))?;
+        let parent = own.parent()?;
         remove_abandoned(parent);
         let (process, count) = (std::process::id(), COUNT.fetch_add(1, Relaxed));
         let path = parent.join(format!("{PREFIX}{process}-{count}"));
@@ -74,32 +69,53 @@ impl Drop for Cgroup {
     }
 }
 
-/// Root owns every cgroup, and a user's service manager owns its slices, so that alone says little.
-fn is_delegated(cgroup: &Path) -> bool {
-    let user = rustix::process::geteuid();
+/// Whether a cgroup would enforce any of `limits`.
+pub(crate) fn is_wanted(limits: &Limits) -> bool {
+    limits.cpu.is_some() || limits.memory.is_some() || limits.processes.is_some()
+}
+
+/// This process's cgroup of version 2, unless that is the root.
+pub(crate) fn own() -> Option<PathBuf> {
+    let listing = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let own = listing.lines().find_map(|line| line.strip_prefix("0::/"));
+    Some(Path::new(ROOT).join(own.filter(|path| !path.is_empty())?))
+}
+
+/// Whether a run may have a cgroup beside `own`, and would shed no limit there.
+pub(crate) fn has_room_beside(own: &Path) -> bool {
+    own.parent().is_some_and(is_delegated) && limits_of(own).next().is_none()
+}
+
+/// Whether systemd says that it has delegated `cgroup`.
+fn is_marked(cgroup: &Path) -> bool {
     let mut mark = [0];
-    let is_marked =
-        rustix::fs::getxattr(cgroup, "user.delegate", &mut mark) == Ok(1) && mark == *b"1";
+    rustix::fs::getxattr(cgroup, "user.delegate", &mut mark) == Ok(1) && mark == *b"1"
+}
+
+/// Root owns every cgroup, and a user's service manager owns its slices, so that alone says little.
+pub(crate) fn is_delegated(cgroup: &Path) -> bool {
+    let user = rustix::process::geteuid();
     let members = cgroup.join("cgroup.procs").metadata();
     let name = cgroup.file_name().unwrap_or_default().to_string_lossy();
     let is_managed = name.ends_with(".slice") || name.starts_with("user@");
     members.is_ok_and(|file| file.uid() == user.as_raw())
         && !is_managed
-        && (is_marked || !user.is_root())
+        && (is_marked(cgroup) || !user.is_root())
 }
 
-/// Whether a run would shed a limit by leaving `cgroup`.
-fn is_limited(cgroup: &Path) -> bool {
+/// The names of the limits that a run would shed by leaving `cgroup`.
+pub(crate) fn limits_of(cgroup: &Path) -> impl Iterator<Item = &'static str> {
     let names = [
         "cpu.max",
+        "cpuset.cpus",
+        "cpuset.mems",
         "io.max",
         "memory.high",
         "memory.max",
         "memory.swap.max",
         "pids.max",
     ];
-    let mut settings = names.iter().chain(&["cpuset.cpus", "cpuset.mems"]);
-    settings.any(|name| {
+    names.into_iter().filter(move |name| {
         let setting = fs::read_to_string(cgroup.join(name)).unwrap_or_default();
         setting
             .split_whitespace()

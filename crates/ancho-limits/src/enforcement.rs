@@ -6,7 +6,7 @@ use std::path::Path;
 
 use ancho_policy::{Engine, Limits};
 
-use crate::cgroup::Cgroup;
+use crate::cgroup::{self, Cgroup};
 use crate::meter::Breach;
 use crate::{Bounds, Enforced, Limit, Measurement, Mechanism, Verdict};
 
@@ -26,7 +26,7 @@ impl Enforcement {
     /// caller can see to its removal should this process be killed.
     pub fn new(limits: &Limits, engine: Engine, may_make: impl FnOnce(&Path) -> bool) -> Self {
         let mut cgroup = None;
-        if limits.cpu.is_some() || limits.memory.is_some() || limits.processes.is_some() {
+        if cgroup::is_wanted(limits) {
             cgroup = Cgroup::make(limits, may_make);
         }
         Enforcement {

@@ -10,10 +10,12 @@ mod cgroup;
 mod enforcement;
 mod meter;
 mod runtimes;
+mod scope;
 mod terms;
 mod usage;
 
 pub use enforcement::Enforcement;
 pub use meter::{Bounds, Measurement, Meter, names_of_descendants};
 pub use runtimes::{available_memory, runtime_variables};
+pub use scope::seek_delegation;
 pub use terms::{Amount, Enforced, Limit, Mechanism, Usage, Verdict};

@@ -10,6 +10,7 @@ use ancho_sys::landlock::{AccessFs, AccessNet, Features, Scope};
 use clap::Args;
 use serde_json::{Map, Value, json};
 
+use crate::apparmor;
 use crate::failure::Failure;
 use crate::output::print;
 
@@ -17,7 +18,7 @@ use crate::output::print;
 const VERSION: u32 = 1;
 /// Settings that keep an ordinary user from building a view, and the value at which each does.
 const RESTRICTIONS: [(&str, &str); 3] = [
-    ("kernel.apparmor_restrict_unprivileged_userns", "1"),
+    (apparmor::RESTRICTION, "1"),
     ("kernel.unprivileged_userns_clone", "0"),
     ("user.max_user_namespaces", "0"),
 ];
@@ -97,6 +98,7 @@ impl Findings {
                 policy.limits.memory = Some(Size(1 << 30));
                 policy.limits.processes = NonZeroU32::new(64);
                 policy.limits.file_size = Some(Size(1 << 30));
+                ancho_limits::seek_delegation(&policy.limits);
             }),
             engines: [
                 ("view", engine(Engine::View)),
@@ -125,6 +127,13 @@ impl Findings {
             _ => "this host allows user, mount and PID namespaces, which cost nothing per call"
                 .to_owned(),
         }
+    }
+
+    /// How to get a view, where only AppArmor stands in the way.
+    fn advice(&self) -> Option<String> {
+        let is_restricted = setting(apparmor::RESTRICTION).as_deref() == Some("1");
+        let own = std::env::current_exe().ok()?;
+        (is_restricted && self.engines[0].1.is_err()).then(|| apparmor::advice(&own))
     }
 
     /// Whether Landlock restricts each thing that older kernels leave to the agent.
@@ -172,6 +181,7 @@ impl Findings {
             "ptrace_scope": setting("kernel.yama.ptrace_scope").and_then(|it| it.parse::<u8>().ok()),
             "engine": self.auto.as_ref().ok().map(|report| report.engine.to_string()),
             "reason": self.reason(),
+            "advice": self.advice(),
             "engines": self.engines.iter().map(trial).collect::<Map<_, _>>(),
             "intercepts": self.intercepts.iter().map(trial).collect::<Map<_, _>>(),
             "fast_path": self.emulation().map(|it| json!({"works": it.obstacle().is_none(), "error": it.obstacle()})),
@@ -215,6 +225,7 @@ impl Findings {
             lines.extend(self.limits().map(|(name, means)| row(&name, &means)));
             lines.push(format!("\nauto picks {}: {}", report.engine, self.reason()));
         }
+        lines.extend(self.advice().map(|advice| format!("\n{advice}")));
         lines.join("\n") + "\n"
     }
 }

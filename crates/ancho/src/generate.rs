@@ -36,6 +36,11 @@ pub struct Generate {
 
 #[derive(Subcommand)]
 enum Product {
+    /// Print the AppArmor profile with which ancho may build a view, as Ubuntu needs
+    Apparmor {
+        /// Where the binary is installed, if it is not this one
+        path: Option<PathBuf>,
+    },
     /// Print the completions for a shell
     Completions {
         /// The shell
@@ -57,6 +62,7 @@ impl Generate {
         let mut command = Arguments::command().disable_help_subcommand(true);
         command.build();
         match self.product {
+            Product::Apparmor { path } => print(crate::apparmor::profile(path)?),
             Product::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut command, "ancho", &mut script);

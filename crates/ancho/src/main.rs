@@ -1,5 +1,6 @@
 //! The command line of ancho.
 
+mod apparmor;
 mod ask;
 mod check;
 mod closed_streams;
@@ -13,6 +14,7 @@ mod log;
 mod options;
 mod output;
 mod own_file;
+mod ownership;
 mod policy_text;
 mod report;
 mod resident;

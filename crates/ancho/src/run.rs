@@ -10,6 +10,7 @@ use clap::Args;
 use crate::failure::Failure;
 use crate::options::Options;
 use crate::output::say;
+use crate::ownership;
 use crate::report::{self, ReportFile};
 use crate::reviewing::Reviewing;
 use crate::watching::Watching;
@@ -74,6 +75,8 @@ impl Settings {
             review: None,
         };
         let mut policy = loaded.policy;
+        ancho_limits::seek_delegation(&policy.limits);
+        let foreign_grant = ownership::foreign_grant(&policy);
         let file = self
             .report
             .or(loaded.report)
@@ -94,6 +97,9 @@ impl Settings {
         }
         if let Some(session) = session {
             session.finish(outcome.as_ref().ok());
+        }
+        if let Some((message, help)) = foreign_grant {
+            say("warning", &message, Some(&help));
         }
         let report = outcome?;
         if !report.killed.is_empty() {

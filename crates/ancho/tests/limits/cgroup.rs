@@ -90,3 +90,19 @@ fn a_cgroup_is_used_once_it_is_delegated(t: &Scene) {
     let (report, _) = tree.report(t, "--memory 1G -- true");
     assert_eq!(means(&report, "memory"), "supervision");
 }
+
+#[apply(each_engine)]
+fn a_delegated_cgroup_that_holds_ancho_alone_is_used(t: &Scene) {
+    let Some(tree) = Tree::make().filter(|_| User::current().is_root()) else {
+        skip!("needs root, and cgroups of version 2 for memory and processes");
+    };
+    for name in ["", "cgroup.procs", "cgroup.subtree_control"] {
+        t.user.own(tree.0.join("shell").join(name));
+    }
+    // The run stays beneath this limit.
+    fs::write(tree.0.join("shell/memory.max"), "200M").unwrap();
+    let (report, printed) = tree.report(t, "--memory 32M -- cat /proc/self/cgroup");
+    fs::remove_dir(tree.0.join("shell/ancho")).unwrap();
+    assert_eq!(report["limits"]["memory"]["enforced_by"], "cgroup");
+    assert!(printed.contains("/shell/ancho-run-"), "{printed}");
+}
