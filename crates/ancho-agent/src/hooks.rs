@@ -126,6 +126,11 @@ impl Attempt<'_> {
         self.result.as_ref().err().copied()
     }
 
+    /// Has the call return 0. Nothing is done for it.
+    pub fn succeed(&mut self) {
+        self.result = Ok(Reply::DONE);
+    }
+
     /// Has `tree` decide every call that starts from now on.
     pub fn adopt(&self, tree: Tree) {
         *lock(self.adopted) = Arc::new(tree);

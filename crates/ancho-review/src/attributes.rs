@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
 
-use crate::files::{self, Info};
+use crate::files::{self, Info, Unlocked};
 
 /// The kernel's limit on one value, and on the list of names.
 const LARGEST: usize = 64 << 10;
@@ -78,6 +78,19 @@ pub(crate) fn times(info: &Info) -> Timestamps {
         last_access: info.atime,
         last_modification: info.mtime,
     }
+}
+
+/// Lets `change` rearrange a directory of a layer, whatever its mode, without a trace in its times.
+pub(crate) fn rearrange(
+    directory: OwnedFd,
+    change: impl FnOnce(BorrowedFd<'_>) -> io::Result<()>,
+) -> io::Result<()> {
+    let directory = Unlocked::new(directory, 0o300)?;
+    let before = times(&Info::of(&directory)?);
+    let changed = change(directory.as_fd());
+    // Only its owner can set them.
+    let _ = fs::utimensat(&directory, ".", &before, AtFlags::empty());
+    changed
 }
 
 /// Gives `file` the owner and the group in `info`, as far as this user may.

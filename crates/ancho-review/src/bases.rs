@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::{self, Info, nanoseconds, split};
 
-const NAME: &str = "bases";
+pub(crate) const NAME: &str = "bases";
 
 /// Enough of a file's metadata to tell whether it has been changed. No program can set `ctime`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

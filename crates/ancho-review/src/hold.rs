@@ -11,11 +11,11 @@ use ancho_policy::{Engine, Grant, Map, Pattern, Policy, Privileges};
 use rustix::fs::{self, Mode};
 
 use crate::bases::{Base, Line, Note, Real};
-use crate::files::{self, Context, Unlocked, split};
+use crate::files::{self, Context, split};
 use crate::overlay::{self, Overlays};
 use crate::record::{Layer, Record, Root, VERSION};
 use crate::roots::Granted;
-use crate::{Change, Error, Result, Review, Store, copy};
+use crate::{Change, Error, Result, Review, Store, attributes, copy};
 
 /// A review whose layers a sandbox may use.
 #[derive(Debug)]
@@ -86,9 +86,8 @@ impl Review {
                 .locate(path)
                 .unwrap_or((Layer::Copy, PathBuf::new()));
             let (parent, name) = split(&held);
-            let parent = files::pin(&self.directory, parent);
-            match parent.and_then(|it| Unlocked::new(it, 0o300)) {
-                Ok(parent) => files::remove(parent, name).is_ok(),
+            match files::pin(&self.directory, parent) {
+                Ok(parent) => attributes::rearrange(parent, |it| files::remove(it, name)).is_ok(),
                 Err(error) => error.kind() == std::io::ErrorKind::NotFound,
             }
         };

@@ -99,6 +99,14 @@ pub(crate) fn of(review: &Review, change: &Change) -> Vec<Mark> {
     let root = roots.find(|root| change.path.starts_with(&root.path));
     let root = root.map_or(Path::new("/"), |root| &root.path);
     let mut marks = by_name(&change.path, root);
+    // git takes any directory with a `HEAD` and a few other names for a repository.
+    let head = review.record.locate(&change.path.with_file_name("HEAD"));
+    if change.path.ends_with("config")
+        && !marks.contains(&Mark::GitConfiguration)
+        && head.is_some_and(|(_, head)| Info::beneath(&review.directory, &head).is_some())
+    {
+        marks.push(Mark::GitConfiguration);
+    }
     if is_executable(held) {
         marks.push(Mark::Executable);
     }

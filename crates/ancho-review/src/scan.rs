@@ -218,6 +218,11 @@ impl Scanner<'_> {
         if let Some(base) = base.filter(|it| it.held == Some(Stamp::of(&held))) {
             if self.finds_stale || held.links > 1 {
                 let real = look(around.real, path).unwrap_or_default();
+                // Giving it another name, as an apply that was cut short may have, changes its `ctime`.
+                let real = real.map(|it| Info {
+                    links: it.links.max(held.links),
+                    ..it
+                });
                 if base.real.matches(real.as_ref()) {
                     self.scan.applied_links.insert(held.identity, path.into());
                 } else if !around.is_opaque {

@@ -1,5 +1,6 @@
 //! The folder of kept reviews, and one review in it.
 
+use std::ffi::OsString;
 use std::fs::{DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
@@ -11,12 +12,13 @@ use ancho_explain::watch::text::plain;
 use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::bases::{Bases, Journal};
+use crate::bases::{self, Bases, Journal};
 use crate::files::{self, Context, Info, Opened, is_any, split};
 use crate::record::{Layer, Record, VERSION};
 use crate::{Error, Result};
 
 const RECORD: &str = "review.json";
+const DRAFT: &str = "review.json.new";
 /// Locked for as long as a sandbox may change the layers.
 const RUNNING: &str = "running";
 /// Is there once the review has been applied or discarded, while its layers are being removed.
@@ -60,11 +62,14 @@ impl Store {
             review.save()?;
             Ok((review, running))
         };
-        let created: io::Result<_> = match create() {
-            // Another ancho has just removed the empty store, or has this ID.
-            Err(error) if is_any(&error, &[Errno::NOENT, Errno::EXIST]) => create(),
-            created => created,
-        };
+        // Another ancho may have just removed the empty store, or have this ID.
+        let is_race = |error: &io::Error| is_any(error, &[Errno::NOENT, Errno::EXIST]);
+        let mut created: io::Result<_> = create();
+        for _ in 0..5 {
+            if created.as_ref().is_err_and(is_race) {
+                created = create();
+            }
+        }
         let help = "set XDG_STATE_HOME to a folder that you can write";
         (created.cannot("keep changes in", &self.path)).map_err(|error| error.with_help(help))
     }
@@ -101,7 +106,7 @@ impl Store {
     /// The newest review that was started in `directory`.
     pub fn newest_in(&self, directory: &Path) -> Result<Review> {
         let mut all = self.all()?.into_iter();
-        all.find(|it| it.record.directory == directory && !it.record.is_dry)
+        all.find(|it| it.record.directory == directory && it.is_kept())
             .ok_or_else(|| {
                 Error::refused(format!("no review was started in {}", plain(directory))).with_help(
                     "name one by its ID; `ancho changes --list` shows those that are kept",
@@ -133,17 +138,41 @@ impl Store {
         names.collect()
     }
 
-    /// Removes what a killed `--dry-run` has left.
+    /// Removes what killed runs have left that holds nothing to keep.
     fn sweep(&self) {
         for id in self.ids().unwrap_or_default() {
-            if let Ok(review) = self.open(&id)
-                && review.record.is_dry
-                && let Ok(_running) = review.lock_for_run()
-            {
-                let _ = review.remove();
+            match self.open(&id) {
+                Ok(review) if !review.is_kept() => {
+                    let lock = files::open(&review.directory, ".", files::READ);
+                    if let Ok(lock) = lock
+                        && fs::flock(&lock, FlockOperation::NonBlockingLockExclusive).is_ok()
+                        && !review.is_running()
+                        && self.open(&id).is_ok_and(|it| !it.is_kept())
+                    {
+                        let _ = review.remove();
+                    }
+                }
+                Ok(_) => {}
+                Err(_) => _ = remove_remains(&self.path.join(id)),
             }
         }
     }
+}
+
+/// Removes the directory of a review that was about to get its record, or had just lost it.
+fn remove_remains(directory: &Path) -> io::Result<()> {
+    const BEING_MADE: Duration = Duration::from_secs(60);
+    let age = directory.metadata()?.modified()?.elapsed();
+    let names = files::list(File::open(directory)?)?;
+    let is_remnant = |name: &OsString| {
+        [RUNNING, ENDED, DRAFT, bases::NAME]
+            .iter()
+            .any(|it| name == it)
+    };
+    if age.is_ok_and(|it| it > BEING_MADE) && names.iter().all(is_remnant) {
+        std::fs::remove_dir_all(directory)?;
+    }
+    Ok(())
 }
 
 fn parse(text: &[u8], file: &Path) -> Result<Record> {
@@ -185,6 +214,11 @@ impl Review {
     /// Its latest run's command, in printable characters.
     pub fn command(&self) -> &str {
         &self.record.command
+    }
+
+    /// Whether it may hold changes that are wanted. It has no root until its copies are complete.
+    fn is_kept(&self) -> bool {
+        !self.record.is_dry && !self.record.roots.is_empty()
     }
 
     /// Whether a sandbox may still add to it.
@@ -237,7 +271,6 @@ impl Review {
     }
 
     pub(crate) fn save(&self) -> io::Result<()> {
-        const DRAFT: &str = "review.json.new";
         files::remove(&self.directory, DRAFT)?;
         let text = serde_json::to_vec_pretty(&self.record)?;
         files::create(&self.directory, DRAFT)?.write_all(&text)?;

@@ -16,8 +16,8 @@ use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::relocate;
-use crate::bases::{Journal, Note};
-use crate::files::{self, Context, Info, Unlocked, split};
+use crate::bases::{Journal, Note, Real};
+use crate::files::{self, Context, Info, split};
 use crate::record::Layer;
 use crate::scan::real_at_start;
 use crate::{Result, Review, attributes};
@@ -104,6 +104,15 @@ impl Overlays {
         let mut prepare = |file: &Path| overlay.prepare(&mut state, file, Rights::RENAME);
         relocate::lift(overlay.merged.as_fd(), &rest, &temporary, &mut prepare)
     }
+
+    /// Whether the sandbox's `one` and `other` are names of one file in an upper layer.
+    fn is_same_file(&self, tree: &Tree, one: &Path, other: &Path) -> bool {
+        let identity = |path| {
+            let (overlay, rest) = self.locate(tree, path)?;
+            Some(Info::beneath(&overlay.upper, &rest)?.identity)
+        };
+        identity(one).is_some() && identity(one) == identity(other)
+    }
 }
 
 impl Hooks for Overlays {
@@ -120,8 +129,9 @@ impl Hooks for Overlays {
     }
 
     fn review(&self, attempt: &mut Attempt<'_>) {
-        if attempt.error() != Some(Errno::XDEV)
-            || !attempt.audit.caller.number.name().starts_with("rename")
+        let (error, caller) = (attempt.error(), attempt.audit.caller);
+        if !matches!(error, Some(Errno::XDEV | Errno::STALE))
+            || !caller.number.name().starts_with("rename")
         {
             return;
         }
@@ -141,13 +151,19 @@ impl Hooks for Overlays {
         if root(from) != root(to) {
             return;
         }
+        let tree = attempt.tree();
+        if error == Some(Errno::STALE) {
+            // An overlay may have an inode for each name of a file that it has copied up. It then
+            // fails where renaming one name onto the other should do nothing.
+            if self.is_same_file(tree, from, to) {
+                attempt.succeed();
+            }
+            return;
+        }
+        let _ = self.lift(tree, from);
         // The second end is in the way only if the two are exchanged.
-        let caller = attempt.audit.caller;
-        let is_exchange =
-            caller.number.name() == "renameat2" && caller.flags(4) & libc::RENAME_EXCHANGE != 0;
-        let _ = self.lift(attempt.tree(), from);
-        if is_exchange {
-            let _ = self.lift(attempt.tree(), to);
+        if caller.number.name() == "renameat2" && caller.flags(4) & libc::RENAME_EXCHANGE != 0 {
+            let _ = self.lift(tree, to);
         }
         attempt.retry(None);
     }
@@ -164,16 +180,22 @@ impl Overlay {
         if look(&self.upper).is_some() {
             return Ok(());
         }
+        let Some(file) = look(&self.merged) else {
+            return Ok(());
+        };
         if state.noted.insert(path.to_owned()) {
-            let first = Note::First(real_at_start(&real, self.started));
-            self.journal.note(&self.root.join(path), first)?;
-        }
-        match look(&self.merged) {
-            Some(file) if file.links > 1 && purpose.intersects(COPYING) => {
-                self.join(state, path, &file)
+            // The overlay goes on showing a directory that has been moved away from outside.
+            let mut first = Real::Changed;
+            if (file.size, file.mtime, file.ctime) == (real.size, real.mtime, real.ctime) {
+                first = real_at_start(&real, self.started);
             }
-            _ => Ok(()),
+            self.journal
+                .note(&self.root.join(path), Note::First(first))?;
         }
+        if file.links > 1 && purpose.intersects(COPYING) {
+            self.join(state, path, &file)?;
+        }
+        Ok(())
     }
 
     /// Replaces each other name of the lower `file` at `path` with a link to its upper copy.
@@ -185,21 +207,27 @@ impl Overlay {
         };
         let others = all.get(&file.identity).into_iter().flatten();
         let others: Vec<_> = others.filter(is_other_name).collect();
-        let (parent, name) = split(path);
+        others.iter().try_for_each(|other| self.link(path, other))
+    }
+
+    /// Replaces `other` with a link to the upper copy of the file at `path`.
+    fn link(&self, path: &Path, other: &Path) -> io::Result<()> {
+        let ((parent, name), (directory, other)) = (split(path), split(other));
         let parent = files::pin(&self.merged, parent)?;
-        for other in others {
-            // This copies the file up, and fails on a full disk before any name is gone.
-            let times = attributes::times(file);
-            fs::utimensat(&parent, name, &times, AtFlags::SYMLINK_NOFOLLOW)?;
-            let (directory, other) = split(other);
-            let directory = Unlocked::new(files::pin(&self.merged, directory)?, 0o300)?;
-            let times = attributes::times(&Info::of(&directory)?);
+        // This copies the file up, and fails on a full disk before any name is gone.
+        let times = attributes::times(&Info::at(&parent, name)?.ok_or(Errno::NOENT)?);
+        fs::utimensat(&parent, name, &times, AtFlags::SYMLINK_NOFOLLOW)?;
+        attributes::rearrange(files::pin(&self.merged, directory)?, |directory| {
             // A temporary name would show a denied file for a moment.
-            files::remove(&directory, other)?;
-            fs::linkat(&parent, name, &directory, other, AtFlags::empty())?;
-            fs::utimensat(&directory, ".", &times, AtFlags::empty())?;
-        }
-        Ok(())
+            files::remove(directory, other)?;
+            Ok(fs::linkat(
+                &parent,
+                name,
+                directory,
+                other,
+                AtFlags::empty(),
+            )?)
+        })
     }
 
     /// The names of every file in the overlay that has several.

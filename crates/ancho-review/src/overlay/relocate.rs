@@ -27,11 +27,12 @@ pub(super) fn lift(
     // All of them first: a file's other names must be found where they were.
     visit_files(overlay, path, 0, prepare)?;
     let (parent, name) = split(path);
-    let parent = Unlocked::new(files::pin(overlay, parent)?, 0o300)?;
-    let (old, new) = ((parent.as_fd(), name), (parent.as_fd(), temporary.as_ref()));
-    let moved = move_directory(old, new);
-    let restored = move_entry(new, old);
-    moved.and(restored)
+    attributes::rearrange(files::pin(overlay, parent)?, |parent| {
+        let (old, new) = ((parent, name), (parent, temporary.as_ref()));
+        let moved = move_directory(old, new);
+        let restored = move_entry(new, old);
+        moved.and(restored)
+    })
 }
 
 fn visit_files(

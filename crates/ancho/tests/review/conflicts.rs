@@ -107,3 +107,16 @@ fn other_changes_outside_are_left_alone(t: &Scene) {
         ".:\nfolder\nsame\n\nfolder:\nadded\nedited\nours\n700\nout\nin\nout\n"
     );
 }
+
+#[apply(each_layer)]
+fn a_folder_that_is_swapped_before_the_program_writes_is_a_conflict(t: &Scene) {
+    t.put("folder/file", "old\n");
+    t.put("$O/other/file", "other\n");
+    let script = "cat folder/file; read line; echo in >>folder/file";
+    let mut running = t.run_sh("--review -w $W", script).spawn();
+    running.read_line();
+    t.sh("mv folder $O; mv $O/other folder").succeeds();
+    running.send("\n");
+    running.wait();
+    t.ancho("apply").exits(125).complains("folder/file");
+}

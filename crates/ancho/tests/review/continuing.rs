@@ -187,3 +187,13 @@ fn a_store_that_cannot_be_written_starts_nothing() {
     t.run("--review -w $W -- no-such-program").exits(127);
     assert!(!t.exists("new") && !t.exists(STORE));
 }
+
+#[apply(each_layer)]
+fn runs_at_once_do_not_meet(t: &Scene) {
+    let script = "for n in 1 2 3 4 5 6; do $RUN --dry-run -w . -- touch $n 2>$O/$n & done; wait";
+    t.sh(script).succeeds();
+    for name in 1..=6 {
+        let listed = format!("added    {name}\ndry run: dropped 1 change\n");
+        assert_eq!(t.read(&format!("$O/{name}")), listed);
+    }
+}

@@ -123,6 +123,9 @@ fn the_real_files_cannot_be_reached_by_a_descriptor(t: &Scene) {
     t.put("file", "old");
     let script = "echo new >/dev/stdin; chmod 600 /dev/stdin; perl -e 'chmod 0600, *STDIN'
                   chmod 700 /proc/self/cwd; touch /proc/self/cwd/a /dev/fd/3/b; chmod 711 /dev/fd/3";
+    t.run("--review -w . --keep-fd 3 -- true")
+        .exits(125)
+        .complains("descriptor 3");
     let before = tree(&t.w);
     let run = t.sh(r#"$RUN --review -w . --keep-fd 3 -- sh -c "$0" <file 3<."#);
     run.arg(script).output().complains("kept");
@@ -261,4 +264,20 @@ fn what_cannot_be_held_back_is_refused() {
         .complains("--ask");
     t.run("--review --dry-run -w . -- true").exits(125);
     assert!(!t.exists(STORE));
+}
+
+#[apply(each_layer)]
+fn a_new_name_may_become_a_folder(t: &Scene) {
+    review_with(t, "--review -w out", "mkdir out; echo 1 >out/file");
+    review_with(t, "--continue -w out", "echo 2 >>out/file");
+    apply(t);
+    assert_eq!(t.read("out/file"), "1\n2\n");
+}
+
+#[apply(each_layer)]
+fn the_log_and_the_report_are_real_and_no_changes(t: &Scene) {
+    t.run("--review -w . --log log --report report -- touch new")
+        .succeeds();
+    assert_eq!(changes(t), ["added new"]);
+    assert!(t.read("report").contains("exited") && !t.read("log").is_empty());
 }

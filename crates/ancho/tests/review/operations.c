@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +34,17 @@ static int put(const char *path, int flags, int number) {
 static int remove_one(const char *path, const struct stat *s, int type, struct FTW *at) {
     (void)s, (void)type, (void)at;
     return remove(path);
+}
+
+/* On an overlay over ext4, a rename that fails with ENOTEMPTY still sets the time of the source's
+   directory. This sets it everywhere. */
+static int move(const char *one, const char *two) {
+    int result = rename(one, two);
+    if (result && errno == ENOTEMPTY) {
+        utimensat(AT_FDCWD, dirname(strdupa(one)), NULL, 0);
+        errno = ENOTEMPTY;
+    }
+    return result;
 }
 
 static int show(const char *path) {
@@ -65,7 +77,7 @@ static int operate(int kind, const char *one, const char *two, int number) {
     case 10: case 11: return unlink(one);
     case 12: return rmdir(one);
     case 13: return number % 3 ? 0 : nftw(one, remove_one, 8, FTW_DEPTH | FTW_PHYS);
-    case 14: case 15: case 16: return rename(one, two);
+    case 14: case 15: case 16: return move(one, two);
     case 17: return renameat2(AT_FDCWD, one, AT_FDCWD, two, RENAME_EXCHANGE);
     case 18: case 19: case 20: return link(one, two);
     case 21: return symlink(one, two);

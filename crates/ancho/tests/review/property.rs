@@ -1,6 +1,6 @@
 //! Random changes give the same results and the same tree under review as bare.
 //!
-//! `ANCHO_TEST_SEEDS=500` tries more seeds.
+//! `ANCHO_TEST_SEEDS=500` tries more seeds, as `make soak` does.
 
 use ancho_testkit::{Scene, apply, compile};
 
@@ -9,8 +9,9 @@ use crate::support::*;
 fn for_each_seed(t: &Scene, check: impl Fn(u32)) {
     let program = compile("operations", include_str!("operations.c"));
     t.define("OPERATE", program.display());
-    let seeds = std::env::var("ANCHO_TEST_SEEDS").map_or(8, |it| it.parse().unwrap());
-    for seed in 1..=seeds {
+    let seeds = std::env::var("ANCHO_TEST_SEEDS").map_or(6, |it| it.parse().unwrap());
+    // This seed renames one name of a file that was copied up onto another.
+    for seed in [48].into_iter().chain(1..=seeds) {
         eprintln!("seed {seed}");
         let start = format!("chmod -R u+rwX .; rm -rf ./*; $OPERATE {seed}000 300");
         t.sh(&format!("{start}; cd $O; {start}")).succeeds();

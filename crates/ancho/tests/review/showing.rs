@@ -30,7 +30,7 @@ fn what_could_run_later_is_marked() {
     let script =
         "echo >>.git/config; touch .git/hooks/pre-push .vscode/tasks.json Makefile .envrc plain
         chmod +x script; ln -s ../plain sub/in; ln -s ../.. sub/out; ln -s /etc etc
-        ln -s . dot; ln -s dot/.. trick; ln -s old-link/x through; touch sub/.git";
+        ln -s . dot; ln -s dot/.. trick; ln -s old-link/x through; touch sub/.git sub/HEAD sub/config";
     review_with(t, "--review -w . -w .git", script);
     let expected = [
         "added .envrc [startup file]",
@@ -43,6 +43,8 @@ fn what_could_run_later_is_marked() {
         "added plain",
         "changed script (mode 644 to 755) [executable]",
         "added sub/.git [git configuration]",
+        "added sub/HEAD",
+        "added sub/config [git configuration]",
         "added sub/in",
         "added sub/out [link leads out]",
         "added through [link leads out]",
