@@ -10,4 +10,5 @@ compat:
 	scripts/install-packages $(COMPAT_PACKAGES)
 	scripts/install-compat-tools $(COMPAT_TOOLS)
 	ANCHO_TEST_COMPAT=1 ANCHO_TEST_TOOLS=$(COMPAT_TOOLS) scripts/test --test examples $(ONLY)
+	ANCHO_TEST_COMPAT=1 scripts/test --test review $(or $(ONLY),-- programs:: 300_000)
 	ANCHO_TEST_COMPAT=1 scripts/test --test capi $(or $(ONLY),openssh)

@@ -6,6 +6,7 @@ mod capsicum;
 mod home;
 mod programs;
 mod resident;
+mod review;
 mod rules;
 mod script;
 mod streams;
@@ -20,6 +21,7 @@ pub type Named = (&'static str, fn(&Scene) -> Workload<'_>);
 pub const ALL: &[&[Named]] = &[
     programs::GROUP,
     home::GROUP,
+    review::GROUP,
     streams::GROUP,
     resident::GROUP,
     script::GROUP,

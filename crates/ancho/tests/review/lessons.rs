@@ -181,9 +181,7 @@ fn nothing_is_real_while_the_program_runs(t: &Scene) {
 
 #[apply(each_layer)]
 fn a_tree_of_over_300_000_entries_is_held_back(t: &Scene) {
-    if std::env::var_os("ANCHO_TEST_COMPAT").is_none() {
-        ancho_testkit::skip!("runs in `make compat`");
-    }
+    only_in_make_compat!();
     let long = std::time::Duration::from_secs(900);
     let fill = "for n in $(seq 310); do mkdir $n; (cd $n; touch $(seq 1000)); done";
     t.sh(fill).timeout(long).succeeds();

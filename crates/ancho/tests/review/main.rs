@@ -6,6 +6,7 @@ mod continuing;
 mod grants;
 mod interrupted;
 mod lessons;
+mod programs;
 mod property;
 mod showing;
 mod support;

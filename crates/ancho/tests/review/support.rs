@@ -16,6 +16,16 @@ macro_rules! each_layer {
 }
 pub(crate) use each_layer;
 
+/// Skips a slow test, unless `make compat` runs it.
+macro_rules! only_in_make_compat {
+    () => {
+        if std::env::var_os("ANCHO_TEST_COMPAT").is_none() {
+            ancho_testkit::skip!("runs in `make compat`");
+        }
+    };
+}
+pub(crate) use only_in_make_compat;
+
 /// Runs `script` with `$W` under review, and checks that nothing there has really changed.
 #[track_caller]
 pub fn review(t: &Scene, script: &str) -> Output {
