@@ -49,7 +49,7 @@ pub use mount_table::{MountTable, Tree};
 pub use nest::{NestConnection, Supervisor};
 #[cfg(fuzzing)]
 pub use net::fuzzing::fuzz;
-pub use net::{Address, BoundedMap, MessageHeader, Socket};
+pub use net::{Address, BoundedMap, Known, MessageHeader, Socket};
 pub use net::{Interfaces, Listeners, NameServer, Network, NetworkSetup, Proxy};
 pub use syscalls::{RuleCase, Table};
 

@@ -29,6 +29,7 @@ impl Draft {
 
         let policy = &mut self.loaded.policy;
         let reach = Reach::of(policy);
+        crate::http::hide_secret_files(policy, &reach);
         self.inputs.extend(plugin_files(policy));
         for input in &self.inputs {
             protect(policy, &reach, input);

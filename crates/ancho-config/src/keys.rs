@@ -10,7 +10,7 @@ use crate::entry::Entry;
 use crate::kept::keys as kept;
 use crate::layers::Draft;
 use crate::values::{self, Applied, count, duration, give, parsed, push, set, turn_on};
-use crate::{masks, rules};
+use crate::{http, masks, rules};
 
 pub(crate) struct Key {
     pub(crate) name: &'static str,
@@ -32,6 +32,7 @@ pub(crate) enum Table {
     When,
     Downloads,
     Rules,
+    Secrets,
 }
 
 impl Table {
@@ -44,6 +45,7 @@ impl Table {
             Table::When => "under [[when]]",
             Table::Downloads => "under [[downloads]]",
             Table::Rules => "under [[rules]]",
+            Table::Secrets => "under [[secrets]]",
         }
     }
 }
@@ -66,6 +68,7 @@ const TOP: &[Table] = &[Table::Top];
 const LIMIT: &[Table] = &[Table::Limits, Table::Top];
 const DOWNLOADS: &[Table] = &[Table::Downloads];
 const RULE: &[Table] = &[Table::Rules];
+const SECRET: &[Table] = &[Table::Secrets];
 const OPTIONAL: &[Table] = &[Table::Top, Table::Optional];
 const GRANT: &[Table] = &[Table::Top, Table::Optional, Table::Tools, Table::When];
 pub(crate) const INTERCEPTS: &[&str] = &["auto", "notify", "ptrace"];
@@ -154,6 +157,27 @@ pub(crate) const KEYS: &[Key] = &[
     Key { name: "loopback", tables: TOP, shape: Shape::Switch,
         about: "Listen on any loopback port, and connect to the sandbox's own listeners",
         apply: |draft, entry| turn_on(&mut draft.loaded.policy.network.loopback, entry) },
+    Key { name: "http", tables: TOP, shape: TEXTS,
+        about: "The only requests to a host, as METHODS URL-GLOB",
+        apply: http::rule },
+    Key { name: "secret", tables: OPTIONAL, shape: TEXTS,
+        about: "Variables of ancho's whose values only these hosts get, as NAME@HOST[,HOST]",
+        apply: http::secret },
+    Key { name: "secrets", tables: TOP, shape: Shape::List(&Shape::Table(Table::Secrets)),
+        about: "Secrets whose values come from a file or a command",
+        apply: http::declare },
+    Key { name: "name", tables: SECRET, shape: Shape::Text,
+        about: "The variable that gets the placeholder",
+        apply: http::name },
+    Key { name: "hosts", tables: SECRET, shape: TEXTS,
+        about: "The hosts that get the value",
+        apply: http::host },
+    Key { name: "file", tables: SECRET, shape: Shape::Text,
+        about: "The file that holds the value",
+        apply: http::file },
+    Key { name: "command", tables: SECRET, shape: Shape::Text,
+        about: "The shell command that prints the value. It runs unconfined",
+        apply: http::command },
     Key { name: "socks", tables: TOP, shape: Shape::Text,
         about: "The SOCKS5 server that carries TCP connections, as HOST:PORT",
         apply: |draft, entry| set(&mut draft.loaded.policy.network.socks, parsed(entry)?) },

@@ -80,6 +80,8 @@ pub(crate) struct Draft {
     profiles: Vec<(Profile, BTreeSet<PathBuf>)>,
     /// The rule that a `[[rules]]` table is filling in.
     pub(crate) rule: ancho_rules::Declared,
+    /// The secret that a `[[secrets]]` table is filling in.
+    pub(crate) secret: crate::http::Declared,
     /// The keys of one value that a file has set.
     pub(crate) settled: BTreeSet<&'static str>,
     /// What the file being read includes, each with the line that says so.
@@ -174,6 +176,7 @@ impl Draft {
         policy.env.reverse();
         policy.network.connect.reverse();
         policy.network.listen.reverse();
+        policy.network.http.reverse();
         policy.rules.declared.reverse();
         policy.rules.plugins.reverse();
     }

@@ -22,6 +22,7 @@ mod fuzzing;
 mod git;
 mod home;
 mod host;
+mod http;
 mod kept;
 mod keys;
 mod layers;

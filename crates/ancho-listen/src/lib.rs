@@ -6,8 +6,9 @@
 mod address;
 mod own_ports;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ancho_agent::{Listeners, Socket};
 use ancho_policy::{Network, Protocol, Rights};
@@ -24,13 +25,19 @@ type Result<T> = std::result::Result<T, Errno>;
 pub struct Servers {
     policy: Network,
     ports: Mutex<OwnPorts>,
+    /// Gets each TCP port before the sandbox listens there. The proxy sends no secret to one.
+    listened: Arc<Mutex<BTreeSet<u16>>>,
 }
 
 impl Servers {
     /// The servers of a sandbox that has this policy, and no socket yet.
-    pub fn new(policy: Network) -> Servers {
+    pub fn new(policy: Network, listened: Arc<Mutex<BTreeSet<u16>>>) -> Servers {
         let ports = Mutex::default();
-        Servers { policy, ports }
+        Servers {
+            policy,
+            listened,
+            ports,
+        }
     }
 
     fn ports(&self) -> MutexGuard<'_, OwnPorts> {
@@ -85,6 +92,8 @@ impl Listeners for Servers {
         if !ports.may_listen(socket)? {
             return Ok(false);
         }
+        let port = socket.local_address()?.port();
+        (self.listened.lock().unwrap_or_else(PoisonError::into_inner)).insert(port);
         rustix::net::listen(&socket.fd, backlog)?;
         ports.add(socket, Protocol::Tcp)?;
         Ok(true)

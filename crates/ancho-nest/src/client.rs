@@ -66,6 +66,9 @@ pub fn run(outer: &Channel, program: &Program<'_>) -> Result<Ending, Error> {
     if network.socks.is_some() || network.filter.is_some() || !network.factories.is_empty() {
         return Err(unsupported("--socks, a socket filter or a socket factory"));
     }
+    if !network.http.is_empty() || !network.secrets.is_empty() {
+        return Err(unsupported("--http or --secret"));
+    }
     let fds: Vec<_> = program.descriptors.iter().map(|(_, fd)| *fd).collect();
     let passed_on = SignalSet::of(&PASSED_ON);
     let mask = passed_on.block();

@@ -28,6 +28,8 @@ pub struct Command {
     pub(crate) is_measured: bool,
     /// The files of a run that a sandbox has asked for, in place of the policy's.
     pub(crate) nested: Option<ancho_nest::Nested>,
+    /// Set at the launch. A nested run has that of the outer one.
+    pub(crate) proxy: Arc<ancho_proxy_link::Link>,
     pub(crate) resident: Option<Arc<dyn Resident>>,
 }
 
@@ -45,6 +47,7 @@ impl Command {
             is_exact: false,
             is_measured: false,
             nested: None,
+            proxy: Arc::default(),
             resident: None,
         }
     }

@@ -93,11 +93,12 @@ impl Launch {
             hooks.push(command.audience.hooks(&program.requests, &plan));
         }
         let requests = &program.requests;
-        let network = network::setup(&command.policy.network, kernel, requests, traps, &hooks)?;
+        let network = network::setup(command, kernel, requests, traps, &hooks)?;
         let (outer, mut nest) = (command.nested.as_ref(), None);
         if traps.contains(Traps::NESTING) {
             let (policy, audience) = (&command.policy, command.audience.clone());
-            let serve = move |run, client: &Client<'_>| nested::serve(run, client, &audience);
+            let proxy = Arc::clone(&command.proxy);
+            let serve = move |run, it: &Client<'_>| nested::serve(run, it, &audience, &proxy);
             nest = Some(Nest::open(
                 policy,
                 &program.requests,

@@ -1,10 +1,12 @@
 //! Both ends of `ancho run` inside a sandbox, joined to `ancho-nest`.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use ancho_explain::watch::Audience;
 use ancho_nest::{Client, Ending, NestedRun};
 use ancho_policy::Engine;
+use ancho_proxy_link::Link;
 use ancho_sys::channel::Channel;
 
 use crate::program::Program;
@@ -15,6 +17,7 @@ pub(crate) fn serve(
     run: NestedRun,
     client: &Client<'_>,
     audience: &Audience,
+    proxy: &Arc<Link>,
 ) -> Result<Ending, Error> {
     if audience.asks() {
         let message = "cannot start a sandbox inside this one: it would escape the outer --ask";
@@ -26,6 +29,7 @@ pub(crate) fn serve(
         audience: audience.clone(),
         descriptors: run.descriptors,
         nested: Some(run.nested),
+        proxy: Arc::clone(proxy),
         ..Command::new(run.policy, run.program)
     })?;
     client.attend(child.job());

@@ -9,16 +9,37 @@ use ancho_plan::Error;
 use ancho_plan::host::Kernel;
 use ancho_plan::maps::on_host;
 use ancho_plan::requests::Requests;
-use ancho_policy::Network;
-use ancho_proxy::SocksClient;
+use ancho_proxy_link::Link;
+
+use crate::Command;
+use crate::program::Program;
+use crate::scratch::Scratch;
+
+/// Gives `command` its proxy. If that has a CA, returns the folder of the certificates.
+pub(crate) fn link(command: &mut Command, program: &mut Program) -> Result<Option<Scratch>, Error> {
+    let (network, environment) = (&command.policy.network, &mut program.environment);
+    if command.nested.is_some() {
+        command.proxy.pass_trust_on(environment);
+        return Ok(None);
+    }
+    command.proxy = Link::new(network, command.audience.asks())?;
+    if !command.proxy.opens_hosts() {
+        return Ok(None);
+    }
+    let (requests, resolver) = (&mut program.requests, &mut program.resolver);
+    let folder = Scratch::create(Scratch::name(&std::env::temp_dir(), resolver)?, &[])?;
+    (command.proxy).start_with_ca(network, folder.path(), requests, environment, resolver)?;
+    Ok(Some(folder))
+}
 
 pub(crate) fn setup(
-    network: &Network,
+    command: &Command,
     kernel: &Kernel,
     requests: &Requests,
     traps: Traps,
     hooks: &[Arc<dyn Hooks>],
 ) -> Result<Arc<ancho_agent::Network>, Error> {
+    let (network, proxy) = (&command.policy.network, &command.proxy);
     let mut setup = NetworkSetup {
         policy: network.clone(),
         traps,
@@ -39,12 +60,10 @@ pub(crate) fn setup(
         // It refuses every name, and so shows a watcher which were wanted.
         setup.name_server = ancho_dns::Server::open().ok();
     }
-    if let Some(proxy) = &network.socks {
-        setup.proxy = Some(Box::new(SocksClient::find(proxy)?));
-    }
     if traps.contains(Traps::INTERFACES) {
-        setup.listeners = Some(Box::new(ancho_listen::Servers::new(network.clone())));
+        let servers = ancho_listen::Servers::new(network.clone(), Arc::clone(&proxy.own_ports));
+        setup.listeners = Some(Box::new(servers));
     }
     setup.interfaces = Some(Box::new(Emulator::new(network.clone())));
-    Ok(ancho_agent::Network::new(setup))
+    proxy.network(setup, command.nested.is_some())
 }

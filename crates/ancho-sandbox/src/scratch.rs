@@ -41,6 +41,18 @@ impl Scratch {
         let Some(path) = plan.scratch.clone() else {
             return Ok(None);
         };
+        let scratch = Scratch::create(path, &plan.directories)?;
+        for stand_in in &plan.setting.stand_ins {
+            let file = std::fs::File::create_new(&stand_in.source);
+            let written = file.and_then(|mut file| file.write_all(&stand_in.content));
+            let what = format!("write in {}", shown(&scratch.path));
+            written.map_err(|cause| Error::cannot(what, cause))?;
+        }
+        Ok(Some(scratch))
+    }
+
+    /// Makes the directory `path`, and these `directories` within it.
+    pub(crate) fn create(path: PathBuf, directories: &[(PathBuf, u32)]) -> Result<Scratch, Error> {
         let parent = shown(path.parent().unwrap_or(&path));
         let cannot = |errno| {
             Error::cannot(format_args!("make a private folder in {parent}"), errno)
@@ -49,23 +61,18 @@ impl Scratch {
         let janitor =
             Janitor::start(&path).map_err(|errno| Error::cannot("start a process", errno))?;
         rustix::fs::mkdir(&path, Mode::RWXU).map_err(cannot)?;
-        let made = plan.directories.iter().map(|it| it.0.clone()).collect();
+        let made = directories.iter().map(|it| it.0.clone()).collect();
         let scratch = Scratch {
             path,
             made,
             janitor,
         };
-        for (path, mode) in &plan.directories {
+        for (path, mode) in directories {
             let made = fs::create_dir_all(path)
                 .and_then(|()| fs::set_permissions(path, Permissions::from_mode(*mode)));
             made.map_err(|cause| cannot(Errno::from_io_error(&cause).unwrap_or(Errno::IO)))?;
         }
-        for stand_in in &plan.setting.stand_ins {
-            let file = std::fs::File::create_new(&stand_in.source);
-            let written = file.and_then(|mut file| file.write_all(&stand_in.content));
-            written.map_err(|cause| Error::cannot(format_args!("write in {parent}"), cause))?;
-        }
-        Ok(Some(scratch))
+        Ok(scratch)
     }
 
     pub(crate) fn path(&self) -> &Path {

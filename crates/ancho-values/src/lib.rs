@@ -4,6 +4,7 @@
 
 mod address;
 mod filter;
+mod http;
 mod limits;
 pub mod rule;
 mod target;
@@ -11,5 +12,6 @@ mod url;
 
 pub use address::{AddressError, Host, Ports, Protocol};
 pub use filter::{Instruction, SocketFilter};
+pub use http::{Request, Secret, SecretSource};
 pub use limits::{Limits, Size, SizeError};
 pub use target::{Listen, Proxy, Target};

@@ -81,6 +81,7 @@ enum Action {
 }
 
 fn main() -> ExitCode {
+    ancho_proxy::serve_if_asked();
     resident::serve_if_asked().unwrap_or_else(act).into()
 }
 

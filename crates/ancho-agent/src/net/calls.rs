@@ -103,7 +103,7 @@ impl Network {
             Address::Internet(address) => {
                 match self.route(files.audit, &socket, address, Rights::CONNECT)? {
                     Route::Direct(address) => socket.connect(caller, address)?,
-                    Route::Proxied(proxy, address) => proxy.connect(caller, &socket, address)?,
+                    Route::Proxied(proxy, to) => proxy.connect(caller, &socket, &to)?,
                 }
                 self.expect_replies(&socket);
             }
@@ -135,6 +135,11 @@ impl Network {
             && let Some(result) = server.show_asked_address(caller)?
         {
             return Ok(Reply::Value(result));
+        }
+        if let Some(proxy) = &self.setup.proxy
+            && proxy.show_asked_address(caller)?
+        {
+            return Ok(Reply::DONE);
         }
         Ok(Reply::Continue(Continue::GainsNothing))
     }

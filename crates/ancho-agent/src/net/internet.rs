@@ -8,7 +8,7 @@ use rustix::net::sockopt;
 
 use super::address::{canonical, destination};
 use super::calls::check_address;
-use super::{Listeners, Network, Proxy, Socket};
+use super::{Known, Listeners, Network, Proxy, Socket};
 use crate::{Audit, Caller, Result, lock};
 
 const DNS_PORT: u16 = 53;
@@ -16,7 +16,7 @@ const DNS_PORT: u16 = 53;
 /// How an allowed address is reached.
 pub(super) enum Route<'a> {
     Direct(SocketAddr),
-    Proxied(&'a dyn Proxy, SocketAddr),
+    Proxied(&'a dyn Proxy, Known),
 }
 
 fn target(protocol: Protocol, host: impl Into<Host>, port: u16) -> Target {
@@ -49,7 +49,7 @@ impl Network {
         }
         check_internet(audit, protocol, address)?;
         let policy = &self.setup.policy;
-        let known = lock(&self.names).of(address.ip());
+        let known = lock(&self.names).of(address);
         let is_granted = policy.allows_connect(protocol, address, &known.trusted);
         if address.port() == DNS_PORT
             && (!is_granted || self.grants_names())
@@ -75,7 +75,7 @@ impl Network {
             return Err(Errno::CONNREFUSED);
         }
         let is_udp_connect = protocol == Protocol::Udp && wanted == Rights::CONNECT;
-        if !is_granted && is_udp_connect && known.is_sorting(policy, address) {
+        if !is_granted && is_udp_connect && known.is_sorting(policy) {
             return Err(Errno::ACCESS);
         }
         let name = known.trusted.last().cloned();
@@ -84,8 +84,10 @@ impl Network {
         if !self.permits(audit.caller.thread, &access, is_granted) {
             return Err(Errno::ACCESS);
         }
-        Ok(match &self.setup.proxy {
-            Some(proxy) if protocol == Protocol::Tcp => Route::Proxied(&**proxy, address),
+        Ok(match self.setup.proxy.as_deref() {
+            Some(proxy) if protocol == Protocol::Tcp && proxy.carries(socket, &known) => {
+                Route::Proxied(proxy, known)
+            }
             _ => Route::Direct(address),
         })
     }

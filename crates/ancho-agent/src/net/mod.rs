@@ -18,7 +18,7 @@ pub(crate) mod fuzzing;
 
 use std::collections::VecDeque;
 use std::fmt::Debug;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
@@ -26,6 +26,7 @@ use std::sync::{Arc, Mutex, Weak};
 use ancho_policy::{NetworkAccess, Protocol, Rights};
 
 pub use self::address::Address;
+pub use self::names::Known;
 pub use self::send::MessageHeader;
 pub use self::socket::Socket;
 use crate::{Caller, Hooks, Result, Traps};
@@ -48,7 +49,7 @@ pub struct NetworkSetup {
     pub name_server: Option<Box<dyn NameServer>>,
     /// What keeps the sandbox's ports, if it may be reached at any.
     pub listeners: Option<Box<dyn Listeners>>,
-    /// What carries granted TCP connections, if they do not go direct.
+    /// What carries the granted TCP connections that do not go direct.
     pub proxy: Option<Box<dyn Proxy>>,
     /// What lists the network interfaces, if the sandbox may.
     pub interfaces: Option<Box<dyn Interfaces>>,
@@ -99,10 +100,19 @@ pub trait Listeners: Debug + Send + Sync {
     fn is_vacant(&self, address: SocketAddr) -> bool;
 }
 
-/// Carries TCP connections that the policy has already allowed.
+/// Carries TCP connections that the policy has already allowed, and may refuse what is sent on them.
 pub trait Proxy: Debug + Send + Sync {
-    /// Connects the caller's `socket` so that its bytes reach `address`.
-    fn connect(&self, caller: &Caller, socket: &Socket, address: SocketAddr) -> Result<()>;
+    /// A made-up address for a granted `name`, if an upstream proxy is to look it up.
+    fn stand_in(&self, name: &str) -> Option<IpAddr>;
+
+    /// Whether a connection of `socket` is not to go direct.
+    fn carries(&self, socket: &Socket, to: &Known) -> bool;
+
+    /// Connects the caller's `socket` to the proxy.
+    fn connect(&self, caller: &Caller, socket: &Socket, to: &Known) -> Result<()>;
+
+    /// Makes a `getpeername` on such a socket, as if it had gone direct. Says whether it did.
+    fn show_asked_address(&self, caller: &Caller) -> Result<bool>;
 
     /// Waits until what the sandbox wrote before it ended has been passed on.
     fn flush(&self);
@@ -161,7 +171,7 @@ impl Network {
     }
 
     /// Whether `thread` may do `access`: because the policy grants it, or a hook approves.
-    fn permits(&self, thread: i32, access: &NetworkAccess, is_granted: bool) -> bool {
+    pub fn permits(&self, thread: i32, access: &NetworkAccess, is_granted: bool) -> bool {
         let mut hooks = self.setup.hooks.iter();
         let is_allowed = is_granted || hooks.any(|hook| hook.approve_network(thread, access));
         self.report(thread, access, is_allowed);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 use ancho_nss::LookupError;
-use ancho_policy::{Host, NetworkAccess, Protocol, Target, is_public};
+use ancho_policy::{Host, NetworkAccess, Protocol, Rights, Target, is_public};
 
 use super::Network;
 use crate::lock;
@@ -23,19 +23,22 @@ pub(super) struct Names {
 }
 
 /// What is known of one address.
-pub(super) struct Known {
+pub struct Known {
+    /// The address, with the port that is wanted.
+    pub address: SocketAddr,
     /// The names whose grants count for it, the latest last.
-    pub(super) trusted: Vec<String>,
-    was_answered: bool,
+    pub trusted: Vec<String>,
+    /// The names for which the name server has given it, whether or not their grants count.
+    pub answered: Vec<String>,
 }
 
 impl Known {
-    /// Whether a UDP `connect` to `address` is `getaddrinfo` sorting its results. That sends
+    /// Whether a UDP `connect` to it is `getaddrinfo` sorting its results. That sends
     /// nothing and the program does not miss it, so its refusal is not reported.
-    pub(super) fn is_sorting(&self, policy: &ancho_policy::Network, address: SocketAddr) -> bool {
-        address.port() == 0
-            || (self.was_answered || !self.trusted.is_empty())
-                && policy.allows_connect(Protocol::Tcp, address, &self.trusted)
+    pub(super) fn is_sorting(&self, policy: &ancho_policy::Network) -> bool {
+        self.address.port() == 0
+            || (!self.answered.is_empty() || !self.trusted.is_empty())
+                && policy.allows_connect(Protocol::Tcp, self.address, &self.trusted)
     }
 }
 
@@ -60,15 +63,17 @@ impl Names {
         names
     }
 
-    pub(super) fn of(&self, address: IpAddr) -> Known {
-        let mut trusted = self.hosts.get(&address).cloned().unwrap_or_default();
-        let answered = [&self.older, &self.learnt].map(|answers| answers.get(&address));
-        if is_public(address) {
-            trusted.extend(answered.into_iter().flatten().flatten().cloned());
+    pub(super) fn of(&self, address: SocketAddr) -> Known {
+        let mut trusted = self.hosts.get(&address.ip()).cloned().unwrap_or_default();
+        let answered = [&self.older, &self.learnt].map(|answers| answers.get(&address.ip()));
+        let answered = Vec::from_iter(answered.into_iter().flatten().flatten().cloned());
+        if is_public(address.ip()) {
+            trusted.extend(answered.iter().cloned());
         }
         Known {
+            address,
             trusted,
-            was_answered: answered.iter().any(Option::is_some),
+            answered,
         }
     }
 
@@ -116,13 +121,30 @@ impl Network {
         }
         let mut addresses = lock(&self.names).listed(&name);
         if addresses.is_empty() {
-            addresses = self.look_up(&name)?;
+            addresses = match self.setup.proxy.as_ref().and_then(|it| it.stand_in(&name)) {
+                Some(stand_in) => vec![stand_in],
+                None => self.look_up(&name)?,
+            };
         }
         addresses.retain(|address| address.is_ipv4() == (family == libc::AF_INET));
         for address in &addresses {
             lock(&self.names).learn(&name, *address);
         }
         Ok(addresses)
+    }
+
+    /// The addresses at which the proxy may reach `name`, given that it is granted on `port`.
+    pub fn addresses_of(&self, name: &str, port: u16) -> Vec<IpAddr> {
+        let listed = lock(&self.names).listed(name);
+        if !listed.is_empty() {
+            return listed;
+        }
+        let (policy, mut found) = (&self.setup.policy, self.look_up(name).unwrap_or_default());
+        if !policy.factory_allows(libc::AF_INET, libc::SOCK_STREAM, Rights::CONNECT) {
+            let is_granted = |it| policy.allows_connect(Protocol::Tcp, (it, port).into(), &[]);
+            found.retain(|address| is_public(*address) || is_granted(*address));
+        }
+        found
     }
 
     /// Asks the host.

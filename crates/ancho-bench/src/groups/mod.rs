@@ -5,6 +5,7 @@
 mod capsicum;
 mod home;
 mod programs;
+mod proxy;
 mod resident;
 mod review;
 mod rules;
@@ -24,6 +25,7 @@ pub const ALL: &[&[Named]] = &[
     review::GROUP,
     streams::GROUP,
     resident::GROUP,
+    proxy::GROUP,
     script::GROUP,
     rules::GROUP,
     capsicum::GROUP,

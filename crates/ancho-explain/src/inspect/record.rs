@@ -132,6 +132,8 @@ impl Origin {
         flags.extend(network.listen.iter().map(|it| flag("listen", it)));
         flags.extend(network.loopback.then(|| flag("loopback", &"")));
         flags.extend(network.socks.iter().map(|it| flag("socks", it)));
+        flags.extend(network.http.iter().map(|it| flag("http", it)));
+        flags.extend(network.secrets.iter().map(|it| flag("secret", &it.usage)));
         let factories = network.factories.iter();
         flags.extend(factories.map(|it| flag("socket-factory", &it.rights)));
         flags.extend(self.asks.then(|| flag("ask", &"")));

@@ -4,7 +4,7 @@ use std::fmt;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 
-use ancho_policy::{NetworkAccess, Rights};
+use ancho_policy::{NetworkAccess, Request, Rights};
 
 use super::events::Process;
 use super::remedy::{MOVING, REMOVING};
@@ -84,12 +84,6 @@ impl Access {
         }
     }
 
-    /// An act that the proxy has decided.
-    #[doc(hidden)]
-    pub fn of_proxy(act: Act) -> Access {
-        Access::outside("the program", act)
-    }
-
     pub(super) fn new(process: &Process, act: Act) -> Access {
         Access {
             process: process.id,
@@ -100,6 +94,13 @@ impl Access {
 }
 
 impl Act {
+    pub(super) fn of_network(access: &NetworkAccess) -> Act {
+        match access.clone() {
+            NetworkAccess::Request(Request { method, url, .. }) => Act::Http { method, url },
+            access => Act::Network(access),
+        }
+    }
+
     /// For a use of a socket, the name of the right, and the address or name that it was for.
     #[doc(hidden)]
     pub fn on_network(&self) -> Option<(&'static str, String)> {

@@ -42,6 +42,7 @@ impl Flag {
                 host: Host::Name(name.clone()),
                 ports: Ports::ANY,
             }),
+            NetworkAccess::Request(request) => Flag::Http(request.rule.clone()),
             NetworkAccess::Listen(listen) if listen.ports != 0.into() => Flag::Listen(*listen),
             _ => Flag::Loopback,
         }

@@ -86,7 +86,7 @@ pub(super) fn of_network(process: &Process, access: &NetworkAccess) -> Denial {
         _ => Ok(Flag::for_network(access)),
     };
     Denial {
-        access: Access::new(process, Act::Network(access.clone())),
+        access: Access::new(process, Act::of_network(access)),
         remedy,
     }
 }

@@ -183,7 +183,7 @@ impl Hooks for Watcher {
 
     fn note_network(&self, thread: i32, access: &NetworkAccess, is_allowed: bool) {
         if is_allowed {
-            self.tell_allowed(thread, vec![Act::Network(access.clone())]);
+            self.tell_allowed(thread, vec![Act::of_network(access)]);
         } else {
             self.tell_denied(&remedy::of_network(&Process::of(thread), access));
         }

@@ -4,7 +4,7 @@ mod hosts;
 
 use std::net::SocketAddr;
 
-use ancho_values::{Host, Listen, Protocol, Proxy, SocketFilter, Target};
+use ancho_values::{Host, Listen, Protocol, Proxy, Request, Secret, SocketFilter, Target};
 
 pub use self::hosts::{Matches, is_public};
 use crate::Rights;
@@ -25,6 +25,10 @@ pub struct Network {
     pub loopback: bool,
     /// The SOCKS5 server that carries its TCP connections.
     pub socks: Option<Proxy>,
+    /// Rules on HTTP requests, each as `--http` takes it. A host that one names gets no others.
+    pub http: Vec<String>,
+    /// Values that the proxy puts into its requests.
+    pub secrets: Vec<Secret>,
     /// The filter that is locked onto each of its TCP and UDP sockets.
     pub filter: Option<SocketFilter>,
     /// Kinds of socket that it may use with any address.
@@ -69,6 +73,8 @@ pub enum NetworkAccess {
     Connect(Target),
     /// Binding or listening. Port 0 stands for a port of the kernel's choosing.
     Listen(Listen),
+    /// Sending an HTTP request to a host that has rules.
+    Request(Request),
 }
 
 impl Network {

@@ -42,6 +42,8 @@ pub struct Child {
     origin: Option<Origin>,
     _record: Option<File>,
     scratch: Option<Scratch>,
+    /// Holds the certificates that make the sandbox trust its proxy.
+    _certificates: Option<Scratch>,
 }
 
 impl Child {

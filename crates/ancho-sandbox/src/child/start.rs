@@ -22,7 +22,7 @@ use crate::launch::Launch;
 use crate::program::Program;
 use crate::relay::Output;
 use crate::scratch::Scratch;
-use crate::{Command, Error, thread};
+use crate::{Command, Error, network, thread};
 
 /// What differs between two attempts to launch.
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ impl Child {
     }
 
     /// Does all but execute the program, which waits for [`Child::release`].
-    pub(crate) fn hold(command: Command, blocked: SignalSet) -> Result<Child, Error> {
+    pub(crate) fn hold(mut command: Command, blocked: SignalSet) -> Result<Child, Error> {
         let policy = &command.policy;
         if policy.limits.memory.is_some_and(|size| size.0 < 64 << 10) {
             return Err(
@@ -48,6 +48,8 @@ impl Child {
             );
         }
         let mut program = Program::resolve(&command)?;
+        let certificates = network::link(&mut command, &mut program)?;
+        let policy = &command.policy;
         let kernel = Kernel::probe()?;
         let rules = ancho_rules::Chain::start(&policy.rules)?;
         let mut means = Means {
@@ -77,6 +79,7 @@ impl Child {
                 _ => return Err(error),
             }
         };
+        child._certificates = certificates;
         child.origin = Some(Origin {
             requests: program.requests,
             asks: command.audience.asks(),
@@ -164,6 +167,7 @@ fn attempt(
         cgroup_janitor,
         origin: None,
         _record: None,
+        _certificates: None,
         scratch,
     })
 }

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use ancho_config::Loaded;
-use ancho_policy::{Grant, Limits, Network, Pattern, Policy, Target};
+use ancho_policy::{Grant, Limits, Network, Pattern, Policy, Secret, SecretSource, Target};
 use ancho_sandbox::watch::json::{printable, with_path};
 use serde_json::{Value, json};
 
@@ -94,9 +94,19 @@ fn network(network: &Network) -> Value {
         "connect": Vec::from_iter(connect),
         "listen": Vec::from_iter(network.listen.iter().map(ToString::to_string)),
         "loopback": network.loopback,
+        "http": network.http,
+        "secrets": Vec::from_iter(network.secrets.iter().map(secret)),
         "socks": network.socks.as_ref().map(ToString::to_string),
         "socket_filter": network.filter.as_ref().map(ToString::to_string),
     })
+}
+
+fn secret(Secret { usage, source }: &Secret) -> Value {
+    match source {
+        SecretSource::Variable => json!({ "secret": usage }),
+        SecretSource::File(file) => json!({ "secret": usage, "file": path(file) }),
+        SecretSource::Command(line) => json!({ "secret": usage, "command": line }),
+    }
 }
 
 /// A value that is passed on is `null`: it may be a secret.

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use ancho_config::Loaded;
-use ancho_policy::{Engine, Grant, Limits, Network, Pattern, Policy, Rights, Target};
+use ancho_policy::{Engine, Grant, Limits, Network, Pattern, Policy, Rights, SecretSource, Target};
 use humantime::format_duration;
 
 use crate::util::real;
@@ -156,6 +156,17 @@ fn network(page: &mut Page, network: &Network) {
     if lines.is_empty() {
         lines.push("reach nothing".to_owned());
     }
+    let rules = network.http.iter();
+    lines
+        .extend(rules.map(|rule| format!("request {rule}, and nothing there that no rule allows")));
+    lines.extend(network.secrets.iter().map(|secret| {
+        let source = match &secret.source {
+            SecretSource::Variable => "from ancho's environment".to_owned(),
+            SecretSource::File(path) => format!("from {}", real(path).display()),
+            SecretSource::Command(line) => format!("for which ancho runs, unconfined: {line}"),
+        };
+        format!("use the secret {}, {source}", secret.usage)
+    }));
     let socks = network.socks.iter();
     lines.extend(socks.map(|proxy| format!("use TCP only through the SOCKS5 server {proxy}")));
     let filter = network.filter.iter();

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use ancho_config::Profile;
 use ancho_policy::{Grant, Network, Policy};
 use ancho_sandbox::Command;
-use ancho_sandbox::watch::text;
+use ancho_sandbox::watch::{Flag, text};
 use clap::Args;
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
@@ -115,6 +115,9 @@ fn summarize(
     Grants::of(record, &authority(given)?).add_to(policy);
     for flag in &record.flags() {
         policy.flag(flag);
+        if let Flag::Http(rule) = flag {
+            policy.note(format!("--http refused {rule}, which this policy allows"));
+        }
     }
     if record.is_cut_short {
         policy.note("incomplete: the run used too many files to remember".to_owned());

@@ -104,10 +104,11 @@ impl Record {
 }
 
 impl Observer for Recorder {
-    /// The host's devices are all that learning does not open up, and the policy then offers them.
+    /// Learning opens up neither the host's devices nor what `--http` refuses. The policy offers them.
     fn denied(&self, denial: &Denial) {
         if let Ok(flag) = &denial.remedy
-            && (flag.path()).is_some_and(|path| path.starts_with("/dev") && !path.is_dir())
+            && (matches!(flag, Flag::Http(_))
+                || (flag.path()).is_some_and(|path| path.starts_with("/dev") && !path.is_dir()))
         {
             lock(&self.0).add_flag(flag);
         }

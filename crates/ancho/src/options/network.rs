@@ -1,7 +1,11 @@
 //! The flags that grant the network.
 
+mod http;
+
 use ancho_policy::{Listen, Network, Proxy, SocketFilter, Target};
 use clap::Args;
+
+use self::http::HttpOptions;
 
 #[derive(Args)]
 pub struct NetworkOptions {
@@ -15,6 +19,8 @@ pub struct NetworkOptions {
     /// Listen on any loopback port, and connect to the sandbox's own listeners
     #[arg(long)]
     loopback: bool,
+    #[command(flatten)]
+    http: HttpOptions,
     /// Make the granted TCP connections through this SOCKS5 server
     #[arg(long, value_name = "HOST:PORT")]
     socks: Option<Proxy>,
@@ -27,6 +33,7 @@ impl NetworkOptions {
     pub fn add_to(self, network: &mut Network) {
         network.connect.extend(self.connect);
         network.listen.extend(self.listen);
+        self.http.add_to(network);
         network.loopback |= self.loopback;
         network.socks = self.socks.or(network.socks.take());
         network.filter = self.socket_filter.or(network.filter.take());

@@ -3,6 +3,7 @@
 mod daily_work;
 mod denials;
 mod hosts;
+mod http;
 mod inspect;
 mod limits;
 mod network;

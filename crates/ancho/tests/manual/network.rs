@@ -6,6 +6,7 @@ use crate::{SERVE_SELF, shell};
 
 page! { "docs/network.md":
     "The network" => first_examples,
+    "Behind a proxy" => behind_a_proxy,
     "Through a SOCKS server" => socks,
     "A socket filter" => socket_filter,
 }
@@ -22,6 +23,19 @@ fn first_examples(t: &Scene, [commands]: [&str; 1]) {
         "{fetch}\n{serve} >&2 &\nuntil curl -s localhost:8000; do kill -0 $!; sleep 0.05; done; kill $!"
     );
     assert_eq!(online(t, &script), "page\nindex\n");
+}
+
+fn behind_a_proxy(t: &Scene, [commands]: [&str; 1]) {
+    needs_own_network!();
+    t.put("proxy.conf", "Port 3128\nBasicAuth me password\n");
+    let script = format!(
+        "echo '127.0.0.1 proxy.example.org' >>/etc/hosts
+        stdbuf -oL tinyproxy -d -c proxy.conf >proxy.log 2>&1 &
+        until ss -Hltn | grep -q :3128; do kill -0 $!; sleep 0.05; done
+        {commands}
+        grep -q 'CONNECT example.org:443' proxy.log; kill -9 $!"
+    );
+    assert_eq!(online(t, &script), "page\n");
 }
 
 fn socks(t: &Scene, [command]: [&str; 1]) {

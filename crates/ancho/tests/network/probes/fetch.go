@@ -16,7 +16,7 @@ func main() {
 			fmt.Println("refused")
 			continue
 		}
-		fmt.Fprint(connection, "GET / HTTP/1.0\r\n\r\n")
+		fmt.Fprint(connection, "GET / HTTP/1.0\r\nHost: ", host, "\r\n\r\n")
 		response, _ := io.ReadAll(connection)
 		_, body, _ := bytes.Cut(response, []byte("\r\n\r\n"))
 		os.Stdout.Write(body)
