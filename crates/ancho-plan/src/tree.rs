@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use ancho_policy::{Authority, Engine, Pattern};
+use ancho_policy::{Authority, Engine, Pattern, Privileges, Rights};
 
 use crate::host::in_outer_view;
 use crate::layout::{EnforcedBy, Item, Layout, Placement};
-use crate::requests::{Requests, Source};
+use crate::requests::{Origin, Request, Requests, Source};
 
 /// The tree in which a mount's source is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +76,22 @@ impl Tree {
         // A grant may reach the scratch directory, whose scaffolds are the agent's alone to change.
         if let Some(skeleton) = &tree.skeleton {
             tree.authority.deny(&Pattern::literal(skeleton));
+        }
+        let is_grant = |request: &Request| {
+            let mut rights = request.privileges.iter().map(Privileges::reach);
+            let is_writable = rights.any(|it| !Rights::READ_ONLY.contains(it));
+            request.origin == Origin::User || request.origin != Origin::System && is_writable
+        };
+        // A nested sandbox is not told which of the system's folders the outer one grants.
+        for (path, request) in requests.by_path.iter().filter(|_| !requests.is_nested) {
+            let mut around = path.ancestors().filter_map(|it| requests.by_path.get(it));
+            if around.any(is_grant) {
+                tree.authority.set_system(path, false);
+            } else if request.origin == Origin::System
+                && request.source == Source::Host(path.clone())
+            {
+                tree.authority.set_system(path, true);
+            }
         }
         for map in &requests.aliases {
             tree.authority.alias(&map.inside, &map.outside);

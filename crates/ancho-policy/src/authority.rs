@@ -25,6 +25,8 @@ struct Node {
     replaces: bool,
     /// How far the denials had matched at the path that this one shows.
     aliased: Vec<Progress>,
+    /// Whether it and all beneath it are the system, if that changes here.
+    is_system: Option<bool>,
 }
 
 /// A denial's index, and how many of its segments have matched.
@@ -39,6 +41,7 @@ pub struct Place<'a> {
     held: Vec<Privileges>,
     progress: Vec<Progress>,
     denied: bool,
+    in_system: bool,
     /// Whether the denials that cover this path are all masks.
     only_masks: bool,
 }
@@ -80,6 +83,13 @@ impl Authority {
         self.node(inside).aliased = progress;
     }
 
+    /// Says whether `path` is the system, in which a pattern that starts with `**` matches nothing.
+    pub fn set_system(&mut self, path: &Path, is_system: bool) {
+        if self.at(path).in_system != is_system {
+            self.node(path).is_system = Some(is_system);
+        }
+    }
+
     fn node(&mut self, path: &Path) -> &mut Node {
         names(path).fold(&mut self.root, |node, name| {
             node.children.entry(name.to_owned()).or_default()
@@ -108,6 +118,7 @@ impl Authority {
             held: self.root.granted.clone(),
             progress: Vec::new(),
             denied: false,
+            in_system: false,
             only_masks: true,
         };
         for denial in 0..self.denials.len() {
@@ -144,6 +155,7 @@ impl Place<'_> {
         });
         self.node = self.node.and_then(|node| node.children.get(name));
         if let Some(node) = self.node {
+            self.in_system = node.is_system.unwrap_or(self.in_system);
             if node.replaces {
                 self.held.clear();
             }
@@ -171,8 +183,10 @@ impl Place<'_> {
     /// Records that a denial has matched this far. `**` may also match no name at all.
     fn advance(&mut self, progress @ (denial, matched): Progress) {
         let Some(next) = self.authority.denials[denial].get(matched) else {
-            self.denied = true;
-            self.only_masks &= self.authority.patterns[denial].is_mask();
+            if !self.is_spared_by(denial) {
+                self.denied = true;
+                self.only_masks &= self.authority.patterns[denial].is_mask();
+            }
             return;
         };
         if let Err(index) = self.progress.binary_search(&progress) {
@@ -181,6 +195,10 @@ impl Place<'_> {
                 self.advance((denial, matched + 1));
             }
         }
+    }
+
+    fn is_spared_by(&self, denial: usize) -> bool {
+        self.in_system && self.authority.patterns[denial].spares_system
     }
 
     /// Adds privileges that do not come from a grant, such as those that a file gets when it is created.
@@ -222,7 +240,8 @@ impl Place<'_> {
 
     /// Whether a denial covers this path, or could cover one beneath it.
     pub fn may_hold_denied(&self) -> bool {
-        self.denied || !self.progress.is_empty()
+        let may_match = |it: &Progress| !self.is_spared_by(it.0) || self.leads_to_grant();
+        self.denied || self.progress.iter().any(may_match)
     }
 
     /// Whether masks, and no other denial, cover this path. It counts as denied too.

@@ -21,6 +21,8 @@ pub struct Pattern {
     prefix: PathBuf,
     globs: Vec<Segment>,
     is_mask: bool,
+    /// Whether it starts with `**`, and so leaves the system alone.
+    pub(crate) spares_system: bool,
     /// The names that nothing after the prefix matches.
     spared: Vec<Segment>,
 }
@@ -98,7 +100,7 @@ fn with_characters(expression: &str) -> String {
 
 impl Pattern {
     /// Parses `text`. A relative pattern starts at `base`, unless it begins with `**`, which
-    /// matches everywhere.
+    /// matches everywhere but in the read-only system.
     pub fn parse(text: impl AsRef<Path>, base: &Path) -> Result<Pattern, PatternError> {
         let text = text.as_ref();
         if text.as_os_str().is_empty() {
@@ -107,12 +109,9 @@ impl Pattern {
         if text.as_os_str().len() > LONGEST_PATH {
             return Err(PatternError::TooLong);
         }
-        let start = if text.starts_with("**") {
-            Path::new("/")
-        } else {
-            base
-        };
-        let mut pattern = Pattern::literal(start);
+        let spares_system = text.starts_with("**");
+        let mut pattern = Pattern::literal(if spares_system { Path::new("/") } else { base });
+        pattern.spares_system = spares_system;
         for component in text.components() {
             let name = component.as_os_str();
             match component {
@@ -130,6 +129,7 @@ impl Pattern {
             prefix: path.into(),
             globs: Vec::new(),
             is_mask: false,
+            spares_system: false,
             spared: Vec::new(),
         }
     }
@@ -190,6 +190,9 @@ impl Pattern {
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut path: PathBuf = self.prefix.components().collect();
+        if self.spares_system {
+            path.clear();
+        }
         path.extend(&self.wildcards());
         path.display().fmt(f)
     }

@@ -46,7 +46,7 @@ fn it_shows_the_engine_the_grants_and_each_descriptor(t: &Scene) {
         &entry(&found["default_grants"], "path", json!("/usr")),
         "write"
     ));
-    assert_eq!(found["denials"], json!(["/**/.env"]));
+    assert_eq!(found["denials"], json!(["**/.env"]));
     assert_eq!(found["flags"], json!([{"name": "memory", "value": "1G"}]));
 
     let descriptor = |number: i32| entry(&found["descriptors"], "number", json!(number));

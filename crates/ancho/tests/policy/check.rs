@@ -13,7 +13,7 @@ fn authority_is_told_in_plain_words() {
     for expected in [
         "thrown away\n  $W\n",
         "it can only read:\n  $W/hooks\n",
-        "never open or change:\n  /**/.env\n",
+        "never open or change:\n  **/.env\n",
         "skipped:\n  $W/absent\n",
         "connect to *.example.org:443",
         "TOKEN, as it is here",

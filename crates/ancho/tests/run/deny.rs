@@ -179,3 +179,19 @@ fn a_pattern_that_matches_a_link_refuses_what_goes_through_it(t: &Scene) {
     assert!(!t.exists("dir/absent"));
     t.sh("echo new >dir/.env; test -s dir/absent").succeeds();
 }
+
+#[apply(each_engine)]
+fn a_pattern_from_anywhere_covers_the_grants_and_not_the_system(t: &Scene) {
+    const SYSTEM: &str = "read /usr/include/linux/types.h";
+    under(t, "-w . --deny **/{file,types.h}")
+        .refuses(&["read file"])
+        .allows(&[SYSTEM]);
+    for flags in [
+        "--deny /**/types.h",
+        "--deny **/types.h -r /usr/include/linux",
+        "--deny **/types.h -r /usr",
+        "--deny **/types.h -r /",
+    ] {
+        under(t, flags).refuses(&[SYSTEM]);
+    }
+}
