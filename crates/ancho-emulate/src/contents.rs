@@ -132,13 +132,19 @@ impl Sandbox {
                 } else {
                     0
                 };
+                let is_writable = |it: &Item| {
+                    !Rights::READ_ONLY.contains(plan.tree.authority.at(&it.path).reach())
+                };
+                let mut related = plan.items.iter().filter(|it| it.path.starts_with(&path));
+                let is_steady = item.origin == Origin::System && !related.any(is_writable);
+                let steady = if is_steady { Prefix::STEADY } else { 0 };
                 // A directory that a grant holds anyway needs no root, unless it is a mount.
                 if !in_view && self.holder(&path).is_some_and(is_host_root) {
                     return;
                 } else if !place.rights().contains(Rights::CONTENTS) || path.starts_with("/dev") {
                     0
                 } else {
-                    Prefix::ROOT | Prefix::DIRECTORY | executes | HOST
+                    Prefix::ROOT | Prefix::DIRECTORY | executes | steady | HOST
                 }
             }
             _ if self

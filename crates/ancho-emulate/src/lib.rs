@@ -19,7 +19,6 @@ mod library;
 #[cfg(target_arch = "x86_64")]
 mod loader;
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -44,7 +43,14 @@ pub fn obstacle() -> Option<&'static str> {
 #[derive(Clone, Debug)]
 pub struct Emulation {
     planned: Result<FastPath, &'static str>,
-    loads: Arc<AtomicUsize>,
+    counts: Arc<Counts>,
+}
+
+/// What the loader has counted so far.
+#[derive(Debug, Default)]
+struct Counts {
+    loaded: AtomicUsize,
+    killed: AtomicUsize,
 }
 
 impl Emulation {
@@ -53,7 +59,7 @@ impl Emulation {
     pub fn of(plan: &Plan) -> Emulation {
         Emulation {
             planned: plan.fast_path,
-            loads: Arc::default(),
+            counts: Arc::default(),
         }
     }
 
@@ -62,7 +68,7 @@ impl Emulation {
     pub fn without(obstacle: &'static str) -> Emulation {
         Emulation {
             planned: Err(obstacle),
-            loads: Arc::default(),
+            counts: Arc::default(),
         }
     }
 
@@ -73,7 +79,7 @@ impl Emulation {
         #[cfg(target_arch = "x86_64")]
         if let Ok(allowed) = &self.planned {
             let sandbox = contents::Sandbox::of(plan, allowed, is_watched);
-            let loader = loader::Patcher::new(sandbox, Arc::clone(&self.loads));
+            let loader = loader::Patcher::new(sandbox, Arc::clone(&self.counts));
             return Some((*allowed, Arc::new(loader)));
         }
         None
@@ -98,15 +104,11 @@ impl Emulation {
 
     /// How many programs have made enough trips to be given the library.
     pub fn programs(&self) -> usize {
-        self.loads.load(Relaxed)
+        self.counts.loaded.load(Relaxed)
     }
-}
 
-impl fmt::Display for Emulation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.obstacle() {
-            Some(reason) => write!(f, "off: {reason}"),
-            None => write!(f, "on, for {}", self.calls().join(", ")),
-        }
+    /// How many processes were killed, because the library's addresses could not be kept from them.
+    pub fn killed(&self) -> usize {
+        self.counts.killed.load(Relaxed)
     }
 }

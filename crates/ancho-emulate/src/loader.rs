@@ -3,13 +3,14 @@
 //! Loading costs as much as some dozens of trips, so a short program never pays for it. A site is
 //! patched only once it has been seen to make a call, in this process or in another with its file.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ancho_agent::{Caller, Contents, Loader, Status};
 use ancho_sys::Sysno;
 
+use crate::Counts;
 use crate::contents::{self, Sandbox};
 use crate::library::calls::SERVED;
 use crate::library::layout::{LIBRARY, MOST_SITES, Note, STATE};
@@ -19,6 +20,8 @@ use crate::library::site::{self, Code, REACH};
 const TRIPS_TO_LOAD: u32 = 40;
 /// The trips after which a further site is patched.
 const TRIPS_TO_PATCH: u32 = 6;
+/// No site of the dynamic loader is further than this from its first.
+const LOADER_SIZE: u64 = 1 << 18;
 /// How far apart the sites of one [`Note`] may be, so that one page of trampolines serves all.
 const NEAR: u64 = 1 << 28;
 /// Nothing tells the loader that a thread has ended, so it forgets them all at this many.
@@ -34,12 +37,17 @@ pub(crate) struct Patcher {
     threads: Mutex<HashMap<i32, Trips>>,
     /// For each file, by its device and inode, the offset and call of each site that has been seen.
     files: Mutex<HashMap<String, BTreeSet<(u64, u32)>>>,
-    loads: Arc<AtomicUsize>,
+    /// The paths of the programs that have been given the library.
+    programs: Mutex<HashSet<Vec<u8>>>,
+    counts: Arc<Counts>,
 }
 
 /// The trips of one thread since it executed its program.
 #[derive(Debug, Default)]
 struct Trips {
+    program: Vec<u8>,
+    /// Whether an earlier run of it made many, so that this one need not show that again.
+    is_known: bool,
     count: u32,
     is_loaded: bool,
     sites: Vec<Site>,
@@ -87,21 +95,40 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Patcher {
-    pub(crate) fn new(sandbox: Sandbox, loads: Arc<AtomicUsize>) -> Patcher {
+    pub(crate) fn new(sandbox: Sandbox, counts: Arc<Counts>) -> Patcher {
         Patcher {
             sandbox,
             threads: Mutex::default(),
             files: Mutex::default(),
-            loads,
+            programs: Mutex::default(),
+            counts,
         }
     }
 
-    /// Counts a trip from `address`. Returns the thread's sites if that one is now worth patching.
-    fn count(&self, thread: i32, address: u64, number: u32) -> Option<Vec<Site>> {
+    /// Starts the count anew, for the program that the caller is about to execute.
+    fn note_program(&self, caller: &Caller) {
+        let program = caller.read_string(caller.args[0], libc::PATH_MAX as usize);
+        let program = program.unwrap_or_default();
+        let is_known = lock(&self.programs).contains(&program);
+        let trips = Trips {
+            program,
+            is_known,
+            ..Trips::default()
+        };
+        self.threads().insert(caller.thread, trips);
+    }
+
+    fn threads(&self) -> MutexGuard<'_, HashMap<i32, Trips>> {
         let mut threads = lock(&self.threads);
         if threads.len() > MOST_THREADS {
             threads.clear();
         }
+        threads
+    }
+
+    /// Counts a trip from `address`. Returns the thread's sites if that one is now worth patching.
+    fn count(&self, thread: i32, address: u64, number: u32) -> Option<Vec<Site>> {
+        let mut threads = self.threads();
         let trips = threads.entry(thread).or_default();
         trips.count = trips.count.saturating_add(1);
         if trips.sites.len() < MOST_KEPT && trips.sites.iter().all(|it| it.address != address) {
@@ -113,13 +140,14 @@ impl Patcher {
                 is_settled,
             });
         }
+        let has_started = trips.sites[0].address.abs_diff(address) > LOADER_SIZE;
         let mut sites = trips.sites.iter_mut();
         let site = sites.find(|it| it.address == address && !it.is_settled)?;
         site.count += 1;
         site.is_settled = if trips.is_loaded {
             site.count >= TRIPS_TO_PATCH
         } else {
-            trips.count >= TRIPS_TO_LOAD
+            trips.count >= TRIPS_TO_LOAD || trips.is_known && has_started
         };
         site.is_settled.then(|| trips.sites.clone())
     }
@@ -164,7 +192,9 @@ impl Patcher {
         caller
             .read_into(hot.checked_sub(REACH as u64)?, &mut code)
             .ok()?;
-        site::distance(&code, number)?;
+        if site::distance(&code, number).is_none() && !site::is_cancellable(&code) {
+            return None;
+        }
         let sites = self.sites_near(thread, hot, &seen)?;
         // The kernel waits for an RCU grace period when it widens a table that threads share.
         let is_threaded = Status::of(thread).ok()?.number("Threads") != Some(1);
@@ -182,11 +212,13 @@ impl Patcher {
         });
         entered.ok()?;
         if let Some(trips) = lock(&self.threads).get_mut(&thread) {
-            for site in &mut trips.sites {
-                site.is_settled |= sites.iter().any(|[address, _]| *address == site.address);
-            }
+            trips.sites.iter_mut().for_each(|site| site.count = 0);
             if !std::mem::replace(&mut trips.is_loaded, true) {
-                self.loads.fetch_add(1, Relaxed);
+                self.counts.loaded.fetch_add(1, Relaxed);
+                let mut programs = lock(&self.programs);
+                if programs.len() < MOST_THREADS && !trips.program.is_empty() {
+                    programs.insert(std::mem::take(&mut trips.program));
+                }
             }
         }
         Some(())
@@ -201,12 +233,17 @@ impl Contents for Patcher {
     fn library(&self, thread: i32) -> Vec<u8> {
         self.sandbox.image(thread)
     }
+
+    fn note_killed(&self) {
+        self.counts.killed.fetch_add(1, Relaxed);
+    }
 }
 
 impl Loader for Patcher {
     fn divert(&self, caller: &Caller) -> bool {
         match caller.number {
-            Sysno::execve | Sysno::execveat => _ = lock(&self.threads).remove(&caller.thread),
+            Sysno::execve => self.note_program(caller),
+            Sysno::execveat => _ = lock(&self.threads).remove(&caller.thread),
             Sysno::seccomp | Sysno::prctl => switch_off(caller),
             call if SERVED.contains(&(call.id() as usize)) => return self.load(caller).is_some(),
             _ => {}

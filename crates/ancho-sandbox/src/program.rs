@@ -113,7 +113,7 @@ impl Program {
             directory: &self.directory,
             is_asked: command.audience.asks(),
         };
-        let facts = HostFacts {
+        let mut facts = HostFacts {
             kernel,
             descriptors: self.descriptors.facts(),
             other_groups: host::other_groups(),
@@ -128,6 +128,10 @@ impl Program {
                 Traps::OPEN_WRITE | Traps::CHANGE | Traps::METADATA,
                 "overlays",
             );
+        }
+        if command.resident.is_some() {
+            // Only ancho has the other end of this socket, and it sends no directory.
+            facts.descriptors.remove(&0);
         }
         let obstacle = || {
             // The agent hides any `/proc` within a grant.

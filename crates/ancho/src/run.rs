@@ -110,6 +110,13 @@ impl Settings {
                 Some("have the program wait for it, if it should finish"),
             );
         }
+        if report.emulation.killed() > 0 {
+            say(
+                "error",
+                "killed a program that takes the fast path's addresses, or refuses the calls that guard them",
+                Some("add --no-fast-path"),
+            );
+        }
         for path in &report.unsaved {
             let message =
                 format!("a file outside the grants was not saved, and is kept as {path:?}");

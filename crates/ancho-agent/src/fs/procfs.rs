@@ -69,12 +69,14 @@ impl Files<'_> {
     /// The file that the magic link at `path` leads to.
     pub(super) fn behind_magic_link(&self, path: &Path) -> Result<Found<'_>> {
         let (link, _directory) = self.magic_link(path)?;
-        // The program must not come to hold the host's root.
-        if path.ends_with("root") {
-            return self.find_exactly(Path::new("/"));
-        }
         let fd = rustix::fs::open(&link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        self.identify_behind(&link, fd)
+        let held = self.identify_behind(&link, fd)?;
+        // These may be directories of the host's that are not granted. A process must not come to
+        // hold one, since it could pass that to one that has the fast path.
+        if path.ends_with("root") || path.ends_with("cwd") && held.stat.st_nlink > 0 {
+            return self.find_exactly(&held.path);
+        }
+        Ok(held)
     }
 
     /// The text of a symbolic link, as the sandbox sees it.

@@ -34,6 +34,8 @@ pub trait Contents: std::fmt::Debug + Send + Sync {
     fn opens(&self) -> Vec<(u32, u32)>;
     /// The library, for a sandbox that has this thread.
     fn library(&self, thread: i32) -> Vec<u8>;
+    /// Learns that a process is killed, because it could not be given the pages.
+    fn note_killed(&self);
 }
 
 /// The pages of one sandbox.
@@ -169,6 +171,10 @@ impl Held {
         let own = self.registers;
         (self.registers, self.is_at_entry) = (own.jumping(call_site, own.stack_end()), false);
         if self.close_fast_path().is_err() {
+            self.interceptor
+                .pages
+                .iter()
+                .for_each(|it| it.contents.note_killed());
             return self.kill();
         }
         self.registers = own;
@@ -211,7 +217,7 @@ impl Thread {
 
     /// Goes on with the reservation at `stop`. A new image has one thread, which can get at no
     /// memory unseen. If it has taken the address, or its filter refuses the call, it is killed.
-    pub(super) fn reserve(&mut self, tracee: Tracee, stop: Stop) -> Result<()> {
+    pub(super) fn reserve(&mut self, pages: &Pages, tracee: Tracee, stop: Stop) -> Result<()> {
         match &self.reservation {
             _ if stop == Stop::Exec => self.reservation = Reservation::Due,
             // A new thread first stops just after the `clone` that made it.
@@ -235,7 +241,10 @@ impl Thread {
                         tracee.set_registers(&own.repeating_as(call, own.args()))?;
                         self.reservation = Reservation::Made;
                     }
-                    _ => tracee.kill(),
+                    _ => {
+                        pages.contents.note_killed();
+                        tracee.kill();
+                    }
                 }
             }
             _ => {}

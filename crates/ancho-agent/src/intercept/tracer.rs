@@ -259,8 +259,8 @@ impl Interceptor {
         }
         let thread = threads.entry(number).or_default();
         thread.is_in_group_stop = stop == Stop::Group;
-        if self.pages.is_some() {
-            thread.reserve(tracee, stop)?;
+        if let Some(pages) = &self.pages {
+            thread.reserve(pages, tracee, stop)?;
         }
         if let Some(hold) = &mut thread.hold {
             return hold.advance(tracee, stop);

@@ -52,8 +52,8 @@ pub(super) const GUARDS: &[Row] = &[
     refuse(&[shmat], Errno::INVAL).when(ON).only(&[Condition::has_any(2, libc::SHM_REMAP as u32), low(1)]),
     // Its range is in memory. No other advice does more to a sealed file's pages than drop them.
     refuse(&[process_madvise], Errno::INVAL).when(ON).only(&[Condition::is(3, libc::MADV_DONTFORK as u32)]),
-    // It can put the heap's start beneath the pages, and `brk` would then unmap them.
-    refuse(&[prctl], Errno::PERM).when(ON).only(&[Condition::is(0, libc::PR_SET_MM as u32)]),
+    // The heap can be made to start beneath the pages, and would unmap them as it shrinks.
+    refuse(&[brk], Errno::NOMEM).when(ON).only(&[Condition::not_null(0), low(0)]),
     // The agent refuses these two, except when it has injected them.
     delegate(&[mmap], ON, FastPath).only(&[Condition::has_any(3, libc::MAP_FIXED as u32), low(0)]),
     delegate(&[mprotect], ON, FastPath).only(&[low(0)]),

@@ -2,10 +2,12 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::climb::{Buffer, without_climbing};
 use super::kernel::{AT_EMPTY_PATH, AT_FDCWD, EINVAL, ENOENT, How, Metadata, call, number, string};
-use super::kernel::{O_CLOEXEC, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK};
+use super::kernel::{O_CLOEXEC, O_NOFOLLOW, O_NONBLOCK};
 use super::layout::{Config, EMPTY, Prefix, config, state};
 use super::place::{Place, close_roots, split};
+use super::plain::Memo;
 
 const AT_SYMLINK_NOFOLLOW: usize = 0x100;
 const AT_EACCESS: usize = 0x200;
@@ -29,6 +31,9 @@ pub const SERVED: [usize; 11] = {
     ]
 };
 
+/// Added to the number of an open that `pthread_cancel` could not interrupt in the library.
+pub const CANCELLABLE: usize = 1 << 20;
+
 fn has(flag: u32) -> bool {
     config().flags & flag != 0
 }
@@ -37,10 +42,11 @@ fn has(flag: u32) -> bool {
 pub fn serve(&[which, a, b, c, d, e, _]: &[usize; 7]) -> Option<isize> {
     // The kernel ignores the upper half of an `int`.
     let int = |value: usize| value as u32 as usize;
-    match which {
+    let may_block = which & CANCELLABLE == 0;
+    match which & !CANCELLABLE {
         _ if state().is_off.load(Relaxed) => None,
-        number::OPEN => open(AT_FDCWD, a, b as u32, c as u32),
-        number::OPENAT => open(a as i32, b, c as u32, d as u32),
+        number::OPEN => open(AT_FDCWD, a, b as u32, c as u32, may_block),
+        number::OPENAT => open(a as i32, b, c as u32, d as u32, may_block),
         _ if !has(Config::TRAPS_LOOKUPS) => None,
         number::STAT => stat(AT_FDCWD, a, 0, Output::Stat(b)),
         number::LSTAT => stat(AT_FDCWD, a, AT_SYMLINK_NOFOLLOW, Output::Stat(b)),
@@ -71,11 +77,15 @@ pub fn serve(&[which, a, b, c, d, e, _]: &[usize; 7]) -> Option<isize> {
     }
 }
 
-fn genuine_place(directory: i32, path: &[u8]) -> Option<Place> {
-    Place::of(directory, path).filter(Place::is_genuine)
+fn place<'a>(directory: i32, path: &'a [u8], buffer: &'a mut Buffer) -> Option<Place<'a>> {
+    Place::of(directory, without_climbing(directory, path, buffer))
 }
 
-fn open(directory: i32, path: usize, flags: u32, mode: u32) -> Option<isize> {
+fn genuine_place<'a>(directory: i32, path: &'a [u8], buffer: &'a mut Buffer) -> Option<Place<'a>> {
+    place(directory, path, buffer).filter(Place::is_genuine)
+}
+
+fn open(directory: i32, path: usize, flags: u32, mode: u32, may_block: bool) -> Option<isize> {
     let flags = flags & !(O_LARGEFILE | O_NOCTTY);
     let how = if flags & O_PATH != 0 {
         // The agent refuses such a descriptor of a denied file.
@@ -89,10 +99,7 @@ fn open(directory: i32, path: usize, flags: u32, mode: u32) -> Option<isize> {
         };
         How::find(flags | O_NOCTTY, mode)
     };
-    let only_finds = flags & !(WRITING | O_CLOEXEC | O_DIRECTORY | O_NOFOLLOW | O_NONBLOCK) == 0;
-    if how.is_none() && !only_finds {
-        return None;
-    }
+    let only_finds = flags & !(WRITING | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK) == 0;
     let path = string(path)?;
     // A program that lists its descriptors is to find only its own.
     if let [b'/', b'p', b'r', b'o', b'c', b'/', rest @ ..] | [b'/', b'd', b'e', b'v', rest @ ..] =
@@ -102,11 +109,13 @@ fn open(directory: i32, path: usize, flags: u32, mode: u32) -> Option<isize> {
         close_roots();
     }
     // A root is looked up as `.`, which would hide the slash that `O_CREAT` refuses.
-    if flags & O_CREAT != 0 && path.last() == Some(&b'/') {
+    if flags & O_CREAT != 0 && path.last() == Some(&b'/') || how.is_none() && !only_finds {
         return None;
     }
-    let place = genuine_place(directory, path)?;
+    let mut longer = Buffer::uninit();
+    let place = genuine_place(directory, path, &mut longer)?;
     match how {
+        Some(_) if !may_block && place.may_be(true, Metadata::may_block) => None,
         Some(how) => place.open(how),
         // Most of a compiler's opens find nothing, which a lookup can tell.
         None => place.look_up(flags & O_NOFOLLOW == 0)?.err(),
@@ -149,7 +158,8 @@ fn stat(directory: i32, path: usize, flags: usize, output: Output) -> Option<isi
     if path.is_empty() && flags & AT_EMPTY_PATH != 0 && directory >= 0 {
         return output.fill(directory as usize).map(|_| 0);
     }
-    let place = Place::of(directory, path)?;
+    let mut longer = Buffer::uninit();
+    let place = place(directory, path, &mut longer)?;
     let found = match place.look_up(flags & AT_SYMLINK_NOFOLLOW == 0)? {
         Ok(file) => output.fill(file.0)?,
         Err(error) => return place.is_genuine().then_some(error),
@@ -168,16 +178,25 @@ fn readlink(directory: i32, path: usize, buffer: usize, size: i32) -> Option<isi
         usize::try_from(size).ok().filter(|it| *it > 0)?,
     );
     // `realpath` asks about each directory on the way.
-    if split(path).is_some_and(|(it, rest)| rest.is_empty() && it.flags & Prefix::DIRECTORY != 0) {
+    let memo = match split(path) {
+        Some((prefix, [])) if prefix.flags & Prefix::DIRECTORY != 0 => return Some(EINVAL),
+        Some((prefix, _)) if prefix.flags & Prefix::STEADY != 0 => Memo::of(path),
+        _ => None,
+    };
+    if memo.as_ref().is_some_and(Memo::is_plain) {
         return Some(EINVAL);
     }
-    let file = match genuine_place(directory, path)?.look_up(false)? {
+    let mut longer = Buffer::uninit();
+    let file = match genuine_place(directory, path, &mut longer)?.look_up(false)? {
         Ok(file) => file,
         Err(error) => return Some(error),
     };
     // SAFETY: the program asked for its buffer to be written.
     match unsafe { call(number::READLINKAT, [file.0, EMPTY, buffer, size]) } {
-        ENOENT => Some(EINVAL),
+        ENOENT => {
+            memo.into_iter().for_each(Memo::note_plain);
+            Some(EINVAL)
+        }
         ..0 => None,
         length => Some(length),
     }
@@ -189,7 +208,8 @@ fn access(directory: i32, path: usize, mode: usize, flags: usize) -> Option<isiz
     if mode > 7 || flags & !(AT_SYMLINK_NOFOLLOW | AT_EACCESS) != 0 {
         return None;
     }
-    let place = genuine_place(directory, string(path)?)?;
+    let mut longer = Buffer::uninit();
+    let place = genuine_place(directory, string(path)?, &mut longer)?;
     let file = match place.look_up(flags & AT_SYMLINK_NOFOLLOW == 0)? {
         Ok(_) if mode == 0 => return Some(0),
         Ok(file) => file,

@@ -1,5 +1,6 @@
-//! The two ways into the library. Like `syscall`, each changes no register but `rax`, `rcx` and `r11`.
+//! The ways into the library. Each changes only the registers that what it stands for would.
 
+use super::kernel::number;
 use super::layout::Note;
 use super::{calls, patch};
 
@@ -14,6 +15,32 @@ core::arch::global_asm!(
     "    mov rcx, [rsp]",
     "    mov rsp, [rsp + 8]",
     "    jmp rcx",
+    // This gets a thread's word of cancellation, a call's number and its arguments, as a C function
+    // does. If the call has been made, the zero flag is then clear and `rax` its result.
+    ".globl cancellable_entry",
+    "cancellable_entry:",
+    "    cmp rsi, {open}",
+    "    je 2f",
+    "    cmp rsi, {openat}",
+    "    jne 3f",
+    "2:  cmp dword ptr [rdi], 0",
+    "    jne 3f",
+    "    .irp register, rdi, rsi, rdx, rcx",
+    "    push \\register",
+    "    .endr",
+    "    lea rax, [rsi + {cancellable}]",
+    "    mov rdi, rdx",
+    "    mov rsi, rcx",
+    "    mov rdx, r8",
+    "    mov r10, r9",
+    "    call call_entry",
+    "    test ecx, ecx",
+    "    .irp register, rcx, rdx, rsi, rdi",
+    "    pop \\register",
+    "    .endr",
+    "    ret",
+    "3:  xor eax, eax",
+    "    ret",
     // A trampoline calls this. If the call has been made, `rcx` is then 1 and `rax` its result.
     ".globl call_entry",
     "call_entry:",
@@ -61,14 +88,22 @@ core::arch::global_asm!(
     ".text",
     attach = sym attach,
     serve = sym serve,
+    open = const number::OPEN,
+    openat = const number::OPENAT,
+    cancellable = const calls::CANCELLABLE,
 );
 
 unsafe extern "C" {
     fn call_entry();
+    fn cancellable_entry();
 }
 
 extern "C" fn attach(_call: &[usize; 7], note: &Note) -> bool {
-    patch::attach(note, call_entry as *const () as usize as u32);
+    let entries = patch::Entries {
+        plain: call_entry as *const () as usize as u32,
+        cancellable: cancellable_entry as *const () as usize as u32,
+    };
+    patch::attach(note, entries);
     false
 }
 

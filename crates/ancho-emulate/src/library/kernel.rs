@@ -35,8 +35,10 @@ pub mod number {
     pub const RT_SIGPROCMASK: usize = 14;
     pub const ACCESS: usize = 21;
     pub const FCNTL: usize = 72;
+    pub const GETCWD: usize = 79;
     pub const READLINK: usize = 89;
     pub const GETRLIMIT: usize = 97;
+    pub const CLOCK_GETTIME: usize = 228;
     pub const OPENAT: usize = 257;
     pub const NEWFSTATAT: usize = 262;
     pub const READLINKAT: usize = 267;
@@ -182,6 +184,11 @@ impl Metadata {
 
     pub fn is_regular(&self) -> bool {
         self.mode & 0o17_0000 == 0o10_0000
+    }
+
+    /// Whether opening it could wait: it is neither a regular file nor a directory.
+    pub fn may_block(&self) -> bool {
+        !self.is_regular() && self.mode & 0o17_0000 != 0o4_0000
     }
 
     pub fn is_link(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What the library and its loader agree on.
 
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 /// Each `struct open_how`, as four words.
 pub const HOWS: usize = 0x1_0000;
@@ -21,6 +21,8 @@ pub const LOOKUP_KIND: usize = 0;
 
 /// How many directories the library may keep open.
 pub const SLOTS: usize = 64;
+/// The longest path of a working directory from which the library follows `..`.
+pub const LONGEST_DIRECTORY: usize = 256;
 /// The most that one [`Note`] lists.
 pub const MOST_SITES: usize = 32;
 /// In an [`Identity`], every inode of the device.
@@ -77,6 +79,8 @@ impl Prefix {
     pub const WATCHED: u16 = 8;
     /// The policy allows executing all that is beneath it.
     pub const EXECUTES: u16 = 16;
+    /// It is the system, and nothing beneath it is granted for writing.
+    pub const STEADY: u16 = 32;
 }
 
 /// What the library remembers. It starts as zeros.
@@ -90,7 +94,14 @@ pub struct State {
     /// How many calls take the trip before a root is opened.
     pub patience: AtomicU32,
     pub slots: [Slot; SLOTS],
+    /// The last working directory that a path has climbed out of, and its path.
+    pub directory_inode: AtomicU64,
+    pub directory: [AtomicU8; LONGEST_DIRECTORY],
+    /// Hashes of paths that were no links, with the time.
+    pub plain: [AtomicU64; 256],
 }
+
+const _: () = assert!(size_of::<State>() <= 4096);
 
 /// One directory that the library keeps open.
 #[repr(C)]

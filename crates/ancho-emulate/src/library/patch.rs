@@ -16,9 +16,106 @@ const EVERYTHING: usize = 7;
 /// The room for one trampoline.
 const TRAMPOLINE: usize = PAGE / MOST_SITES;
 const CACHE_LINE: usize = 64;
+const JMP: u8 = 0xe9;
+const CALL: u8 = 0xe8;
 
-/// Patches the sites of `note` to call `entry`. A site that cannot be patched stays as it is.
-pub fn attach(note: &Note, entry: u32) {
+/// The addresses at which trampolines call the library.
+#[derive(Clone, Copy)]
+pub struct Entries {
+    pub plain: u32,
+    pub cancellable: u32,
+}
+
+/// An instruction to replace.
+#[derive(Clone, Copy)]
+enum Patch {
+    /// It is at `start`, and the `syscall` at `site`.
+    BeforeSyscall { start: usize, site: usize },
+    /// It is at `start`, and calls `function`, which makes a call that can be cancelled.
+    Call { start: usize, function: usize },
+}
+
+impl Patch {
+    fn of(note: &Note, [site, number]: [u64; 2]) -> Option<Patch> {
+        const LONGEST_FUNCTION: usize = 64;
+        let site = site as usize;
+        // SAFETY: the loader has seen that this is code.
+        let code = unsafe { (site.checked_sub(REACH)? as *const Code).read() };
+        let patch = if let Some(distance) = site::distance(&code, number as u32) {
+            let start = site - distance;
+            Patch::BeforeSyscall { start, site }
+        } else if site::is_cancellable(&code) && site as u64 == note.resume[0] {
+            // SAFETY: the thread is in that function, which has only its return address on the stack.
+            let (after, [opcode, offset @ ..]) = unsafe {
+                let after = (note.resume[1] as *const usize).read();
+                (after, ((after - JUMP) as *const [u8; JUMP]).read())
+            };
+            let function = after.wrapping_add_signed(i32::from_le_bytes(offset) as isize);
+            if opcode != CALL
+                || site.wrapping_sub(function) > LONGEST_FUNCTION
+                || after.abs_diff(site) > 1 << 20
+            {
+                return None;
+            }
+            let start = after - JUMP;
+            Patch::Call { start, function }
+        } else {
+            return None;
+        };
+        // Not even the first two bytes could be written at once at the end of a cache line.
+        (patch.start() % CACHE_LINE != CACHE_LINE - 1).then_some(patch)
+    }
+
+    fn start(self) -> usize {
+        let (Patch::BeforeSyscall { start, .. } | Patch::Call { start, .. }) = self;
+        start
+    }
+
+    /// What takes the instruction's place.
+    fn replacement(self, trampoline: usize) -> [u8; JUMP] {
+        let opcode = if let Patch::Call { .. } = self {
+            CALL
+        } else {
+            JMP
+        };
+        branch(opcode, self.start(), trampoline)
+    }
+
+    fn write_trampoline(self, mut at: usize, entries: Entries) {
+        let mut emit = |bytes: &[u8]| {
+            for byte in bytes {
+                // SAFETY: all that is emitted fits in `TRAMPOLINE` bytes of a page that is writable.
+                unsafe { (at as *mut u8).write_volatile(*byte) };
+                at += 1;
+            }
+            at
+        };
+        match self {
+            Patch::BeforeSyscall { start, site } => {
+                // SAFETY: this is the code that the patch was found in.
+                emit(unsafe { core::slice::from_raw_parts(start as *const u8, site - start) });
+                emit(b"\x48\x8d\x64\x24\x80"); // lea -128(%rsp), %rsp: past the red zone
+                emit(b"\xb9"); // mov $entry, %ecx, which `syscall` does not preserve either
+                emit(&entries.plain.to_le_bytes());
+                emit(b"\xff\xd1"); // call *%rcx
+                emit(b"\x48\x8d\xa4\x24\x80\0\0\0"); // lea 128(%rsp), %rsp
+                let served = emit(b"\xe3\x05"); // jrcxz over the next jump
+                let declined = emit(&branch(JMP, served, site + 2));
+                emit(&branch(JMP, declined, site));
+            }
+            Patch::Call { function, .. } => {
+                emit(b"\xb8"); // mov $entry, %eax
+                emit(&entries.cancellable.to_le_bytes());
+                emit(b"\xff\xd0"); // call *%rax
+                let declined = emit(b"\x74\x01\xc3"); // jz over a ret
+                emit(&branch(JMP, declined, function));
+            }
+        }
+    }
+}
+
+/// Patches the sites of `note`. A site that cannot be patched stays as it is.
+pub fn attach(note: &Note, entries: Entries) {
     // SAFETY: the agent has reserved this page for the library.
     if unsafe { call(number::MPROTECT, [STATE, PAGE, READ_WRITE]) } != 0 {
         return;
@@ -29,7 +126,7 @@ pub fn attach(note: &Note, entry: u32) {
         if state().patience.swap(note.patience as u32, Relaxed) == 0 {
             state().first_descriptor.store(first_descriptor(), Relaxed);
         }
-        patch_all(&note.sites, entry);
+        patch_all(note, entries);
         state().is_patching.store(false, Release);
     }
     swap_signal_mask(own_mask);
@@ -66,12 +163,13 @@ fn first_descriptor() -> u32 {
     }
 }
 
-fn patch_all(sites: &[[u64; 2]; MOST_SITES], entry: u32) -> Option<()> {
-    let page = map_near(sites[0][0] as usize)?;
-    let mut starts = [0; MOST_SITES];
-    for (index, (&[site, number], start)) in sites.iter().zip(&mut starts).enumerate() {
-        let trampoline = page + index * TRAMPOLINE;
-        *start = write_trampoline(trampoline, site as usize, number as u32, entry).unwrap_or(0);
+fn patch_all(note: &Note, entries: Entries) -> Option<()> {
+    let patches = note.sites.map(|site| Patch::of(note, site));
+    // Another thread may have patched them all.
+    let page = map_near(patches.iter().flatten().next()?.start())?;
+    let trampolines = (page..).step_by(TRAMPOLINE);
+    for (patch, trampoline) in patches.iter().flatten().zip(trampolines.clone()) {
+        patch.write_trampoline(trampoline, entries);
     }
     // SAFETY: the page is the library's.
     if unsafe { call(number::MPROTECT, [page, PAGE, READ_EXECUTE]) } != 0 {
@@ -79,7 +177,8 @@ fn patch_all(sites: &[[u64; 2]; MOST_SITES], entry: u32) -> Option<()> {
     }
     // The sites are sorted, so each page of code is made writable once.
     let mut writable = (0, 0);
-    for (index, &start) in starts.iter().enumerate().filter(|(_, start)| **start != 0) {
+    for (patch, trampoline) in patches.iter().flatten().zip(trampolines) {
+        let start = patch.start();
         let pages = (start & !(PAGE - 1), (start + JUMP).next_multiple_of(PAGE));
         if pages != writable {
             protect(writable, READ_EXECUTE);
@@ -87,7 +186,7 @@ fn patch_all(sites: &[[u64; 2]; MOST_SITES], entry: u32) -> Option<()> {
             protect(writable, EVERYTHING).then_some(())?;
         }
         // SAFETY: the code is writable, and the trampoline does what the instruction did.
-        unsafe { write_jump(start, page + index * TRAMPOLINE) };
+        unsafe { replace(start, patch.replacement(trampoline)) };
     }
     protect(writable, READ_EXECUTE).then_some(())
 }
@@ -128,50 +227,19 @@ fn map_near(site: usize) -> Option<usize> {
     })
 }
 
-/// `jmp` from the address `from` to `to`.
-fn jump(from: usize, to: usize) -> [u8; JUMP] {
+/// `jmp` or `call` from the address `from` to `to`.
+fn branch(opcode: u8, from: usize, to: usize) -> [u8; JUMP] {
     let [a, b, c, d] = (to.wrapping_sub(from + JUMP) as u32).to_le_bytes();
-    [0xe9, a, b, c, d]
+    [opcode, a, b, c, d]
 }
 
-/// Writes the trampoline for the `syscall` at `site`. Returns the address of what it stands for.
-fn write_trampoline(mut at: usize, site: usize, number: u32, entry: u32) -> Option<usize> {
-    // SAFETY: the loader has seen that this is code.
-    let code = unsafe { (site.checked_sub(REACH)? as *const Code).read() };
-    let distance = site::distance(&code, number)?;
-    let start = site - distance;
-    // Not even the first two bytes of its jump could be written at once.
-    if start % CACHE_LINE == CACHE_LINE - 1 {
-        return None;
-    }
-    let mut emit = |bytes: &[u8]| {
-        for byte in bytes {
-            // SAFETY: all that is emitted fits in `TRAMPOLINE` bytes of a page that is writable.
-            unsafe { (at as *mut u8).write_volatile(*byte) };
-            at += 1;
-        }
-        at
-    };
-    emit(code.get(REACH - distance..REACH)?);
-    emit(b"\x48\x8d\x64\x24\x80"); // lea -128(%rsp), %rsp: past the red zone
-    emit(b"\xb9"); // mov $entry, %ecx, which `syscall` does not preserve either
-    emit(&entry.to_le_bytes());
-    emit(b"\xff\xd1"); // call *%rcx
-    emit(b"\x48\x8d\xa4\x24\x80\0\0\0"); // lea 128(%rsp), %rsp
-    let served = emit(b"\xe3\x05"); // jrcxz over the next jump
-    let declined = emit(&jump(served, site + 2));
-    emit(&jump(declined, site));
-    Some(start)
-}
-
-/// Replaces the five bytes at `start` with a jump, while other threads may be running them. A store
+/// Replaces the five bytes at `start`, while other threads may be running them. A store
 /// within one cache line is seen whole or not at all.
 ///
 /// # Safety
 ///
 /// The bytes must be one instruction, in writable code that no other thread is patching.
-unsafe fn write_jump(start: usize, to: usize) {
-    let bytes = jump(start, to);
+unsafe fn replace(start: usize, bytes: [u8; JUMP]) {
     let line_end = (start + 1).next_multiple_of(CACHE_LINE);
     // SAFETY: the caller vouches for the code, and each store stays in the pages of its bytes.
     unsafe {
@@ -192,7 +260,7 @@ unsafe fn write_jump(start: usize, to: usize) {
 ///
 /// # Safety
 ///
-/// As for [`write_jump`].
+/// As for [`replace`].
 unsafe fn store(start: usize, line_end: usize, bytes: &[u8]) {
     let address = start.min(line_end - 8);
     // SAFETY: the word is in the cache line of `start`.

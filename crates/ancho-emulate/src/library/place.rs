@@ -7,10 +7,10 @@ use super::kernel::{EBADF, EEXIST, EINTR, EMFILE, ENOENT, ENOTDIR};
 use super::layout::{ANY_INODE, Prefix, SLOTS, Slot, config, state};
 
 /// Where to look a path up.
-pub struct Place {
+pub struct Place<'a> {
     directory: i32,
-    /// A relative path, as a C string.
-    path: *const u8,
+    /// A relative path, which a NUL follows.
+    path: &'a [u8],
     /// The flags of its [`Prefix`], or zero if the directory is the program's.
     pub flags: u16,
 }
@@ -33,11 +33,11 @@ fn text_of(prefix: &Prefix) -> &'static [u8] {
     config().text.get(prefix.start.into()..).unwrap_or_default()
 }
 
-impl Place {
+impl<'a> Place<'a> {
     /// `path` is followed by a NUL.
-    pub fn of(directory: i32, path: &[u8]) -> Option<Place> {
+    pub fn of(directory: i32, path: &'a [u8]) -> Option<Place<'a>> {
         if *path.first()? != b'/' {
-            let (path, flags) = (path.as_ptr(), 0);
+            let flags = 0;
             return Some(Place {
                 directory,
                 path,
@@ -58,19 +58,20 @@ impl Place {
         }
         let place = Place {
             directory: root(prefix)?,
-            path: rest.as_ptr(),
+            path: rest,
             flags: prefix.flags,
         };
-        (!has(Prefix::MIXED) || !place.may_be_link()).then_some(place)
+        (!has(Prefix::MIXED) || !place.may_be(false, Metadata::is_link)).then_some(place)
     }
 
-    fn may_be_link(&self) -> bool {
-        match How::lookup(false).open(self.directory, self.path) {
+    /// Whether a file is here that passes `test`, or that cannot be told.
+    pub fn may_be(&self, follows: bool, test: fn(&Metadata) -> bool) -> bool {
+        match How::lookup(follows).open(self.directory, self.path.as_ptr()) {
             ENOENT => false,
             ..0 => true,
             fd => {
                 let file = Descriptor(fd as usize);
-                !Metadata::of(file.0 as i32).is_ok_and(|it| !it.is_link())
+                !Metadata::of(file.0 as i32).is_ok_and(|it| !test(&it))
             }
         }
     }
@@ -92,7 +93,7 @@ impl Place {
 
     /// The kernel's result, unless it is an error that the agent might not give, or must hear of.
     pub fn open(&self, how: How) -> Option<isize> {
-        match how.open(self.directory, self.path) {
+        match how.open(self.directory, self.path.as_ptr()) {
             ENOENT if self.flags & Prefix::WATCHED != 0 => None,
             result @ (0.. | ENOENT | ENOTDIR | EEXIST | EINTR) => Some(result),
             EMFILE => {

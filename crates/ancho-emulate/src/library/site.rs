@@ -29,6 +29,13 @@ pub fn distance(code: &Code, number: u32) -> Option<usize> {
     })
 }
 
+/// Whether `code` ends the function through which glibc 2.41 and musl make each call that can be
+/// cancelled. A signal handler tells by the instruction pointer whether to cancel, so nothing may
+/// jump out of that function. The call to it is patched instead.
+pub fn is_cancellable(code: &Code) -> bool {
+    matches!(code, [.., 0x4c, 0x89, 0x5c, 0x24, 0x08, 0x0f, 0x05])
+}
+
 /// Whether `code` only sets registers, from constants and from each other.
 fn are_moves(mut code: &[u8]) -> bool {
     loop {

@@ -126,3 +126,18 @@ fn a_file_that_may_only_be_executed_or_appended_to_is_not_read(t: &Scene) {
     assert!(done_to(t, &confined, "log").iter().all(|act| act == "see"));
     assert_eq!(done_to(t, &t.command(sweep).succeeds(), "log"), EVERYTHING);
 }
+
+/// Without the fast path a process stands in the real directory. It must not come to hold that,
+/// since it could send it to a sandbox that has the fast path.
+#[apply(each_fast_engine)]
+fn no_sandbox_holds_a_working_directory_that_is_not_granted(t: &Scene) {
+    let script = "import os; print(os.fstat(os.open('/proc/self/cwd', os.O_PATH)).st_ino)";
+    t.put("held.py", script);
+    let real = format!("{}\n", t.o.metadata().unwrap().ino());
+    let bare = t.command("python3 $W/held.py");
+    assert_eq!(bare.current_dir(&t.o).succeeds(), real);
+    for launch in ["--no-fast-path", "--nest -- $ANCHO run -r $W"] {
+        let confined = t.run(&format!("-r $W {launch} -- python3 $W/held.py"));
+        assert_ne!(confined.current_dir(&t.o).succeeds(), real, "{launch}");
+    }
+}

@@ -106,7 +106,9 @@ fn a_program_with_a_segment_there_makes_no_call(t: &Scene) {
     let flags = ["-no-pie", "-Wl,--section-start=.how=0x10000"];
     t.define("LOW", compile_with("low", SOURCE, &flags).display());
     t.command("$LOW $W/secret").succeeds();
-    t.run(&format!("{FLAGS} -- $LOW $W/secret")).exits(128 + 9);
+    t.run(&format!("{FLAGS} -- $LOW $W/secret"))
+        .exits(128 + 9)
+        .complains("--no-fast-path");
     t.run(&format!("{FLAGS} --no-fast-path -- $LOW $W/secret"))
         .exits(1);
 }

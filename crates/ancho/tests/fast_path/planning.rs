@@ -73,3 +73,12 @@ fn doctor_says_whether_it_works() {
     let t = scene!(Variant::AGENT);
     assert!(t.ancho("doctor").succeeds().contains("fast path     works"));
 }
+
+#[test]
+fn a_sandbox_that_stays_up_has_it() {
+    let t = scene!(Variant::AGENT);
+    t.ancho("start quick --timeout 60").succeeds();
+    let maps = t.ancho("exec quick -- head -1 /proc/self/maps").output();
+    t.ancho("stop quick").succeeds();
+    assert!(maps.stdout.starts_with("00010000"), "{maps:?}");
+}

@@ -12,6 +12,9 @@ fn a_musl_program_gets_the_library(t: &Scene) {
     t.command("musl-gcc -O1 -static -D_GNU_SOURCE -o results results.c")
         .succeeds();
     assert!(trips(t, "-w $W", "./results") < 10);
+    for case in ["threads", "cancel"] {
+        t.run(&format!("-w $W -- ./results {case}")).succeeds();
+    }
 }
 
 #[apply(each_fast_engine)]

@@ -170,6 +170,40 @@ static void in_handler(int signal) {
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 200}}, NULL);
 }
 
+/* Prints the size of ../file as the working directory is moved and changed, and the waits. */
+static void climb(void) {
+    struct stat found;
+    need(chdir("a/b") == 0 && stat("../file", &found) == 0, "stat");
+    long before = switches();
+    for (int i = 0; i < 100; i++)
+        need(stat("../file", &found) == 0 && access("../../file", R_OK) == 0, "stat");
+    printf("%d %ld", switches() - before < 10, (long)found.st_size);
+    need(rename("../b", "../../b") == 0 && mkdir("../a/b", 0700) == 0 && stat("../file", &found) == 0, "move");
+    printf(" %ld", (long)found.st_size);
+    need(chdir("../a/b") == 0 && stat("../file", &found) == 0, "chdir");
+    printf(" %ld\n", (long)found.st_size);
+}
+
+static void *open_fifo(void *has_started) {
+    rounds((void *)40);
+    *(volatile int *)has_started = 1;
+    return (void *)(long)open("fifo", O_RDONLY);
+}
+
+static void cancel_an_open(void) {
+    volatile int has_started = 0;
+    pthread_t thread;
+    void *result;
+    need(mkfifo("fifo", 0600) == 0, "mkfifo");
+    pthread_create(&thread, NULL, open_fifo, (void *)&has_started);
+    while (!has_started)
+        sched_yield();
+    rounds((void *)100);
+    pthread_cancel(thread);
+    pthread_join(thread, &result);
+    need(result == PTHREAD_CANCELED && unlink("fifo") == 0, "cancel");
+}
+
 /* Installs a filter that kills the process for an openat2. */
 static void forbid_openat2(void) {
     struct { unsigned short code; unsigned char yes, no; unsigned value; } code[] = {
@@ -220,6 +254,10 @@ int main(int argc, char **argv) {
         disturb_descriptors(argv[2]);
     } else if (IS("locks")) {
         keep_locks_and_fifos();
+    } else if (IS("climb")) {
+        climb();
+    } else if (IS("cancel")) {
+        cancel_an_open();
     } else if (IS("filter")) {
         forbid_openat2();
         rounds((void *)10);

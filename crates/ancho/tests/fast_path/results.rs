@@ -59,7 +59,7 @@ fn every_kind_of_path_gets_the_agents_answer(t: &Scene) {
     }
     t.define("TOP", t.w.iter().nth(2).unwrap().display());
     let starts = ". sub / /tmp /etc /dev /proc /proc/self $W/.. $O/shown";
-    let paths = "file file/ file/x link sub sub/ sub/.. sub/../file .. ../file out up loop in/inner \
+    let paths = "file file/ file/x link sub sub/ sub/.. sub/../file .. ../file ../w/file ../o/secret ../o/shown/file out up loop in/inner \
         kept/file .git/config .env missing/x passwd null self status fd/0 usr/bin $TOP .$W/file \
         $W $W/ $W//file $W/./link $W/.. $W/kept $W/kept/x $O $O/secret $O/shown/file $O/shown/../secret \
         / /usr /usr/ /usr/.. /usr/bin/sh /usr/binary /lib /lib/ /lib/../etc/shadow /etc/shadow \
@@ -112,7 +112,7 @@ fn a_lookup_drops_no_lock_and_opens_no_fifo(t: &Scene) {
 #[apply(each_fast_engine)]
 fn threads_and_signal_handlers_call_it_while_it_is_loaded(t: &Scene) {
     prepare(t);
-    for case in ["threads", "signals"].repeat(3) {
+    for case in ["threads", "signals", "cancel"].repeat(3) {
         with_library(t, "-w $W", case);
     }
 }
@@ -147,4 +147,12 @@ for path, mode in [('$O/secret', 'r'), ('kept/file', 'w'), ('kept/new', 'x')]:
         .complains("secret")
         .complains("kept/file")
         .complains("kept/new");
+}
+
+#[apply(each_fast_engine)]
+fn a_path_that_climbs_follows_the_working_directory(t: &Scene) {
+    prepare(t);
+    t.mkdir("a/b");
+    t.put("a/file", "abc");
+    assert_eq!(with_library(t, "-w $W", "climb"), "1 3 7 3\n");
 }
