@@ -3,6 +3,7 @@
 //! Their durations add up to under five minutes, so that a whole run takes about six.
 
 mod capsicum;
+mod fast_path;
 mod home;
 mod programs;
 mod proxy;
@@ -23,6 +24,7 @@ pub const ALL: &[&[Named]] = &[
     programs::GROUP,
     home::GROUP,
     review::GROUP,
+    fast_path::GROUP,
     streams::GROUP,
     resident::GROUP,
     proxy::GROUP,

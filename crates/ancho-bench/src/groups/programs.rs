@@ -37,8 +37,9 @@ fn start(t: &Scene) -> Workload<'_> {
     })
 }
 
-fn build<'a>(t: &'a Scene, make: &'a str, seconds: u64) -> Workload<'a> {
-    for unit in 0..12 {
+/// Makes a C project with this many files besides `main.c`.
+pub fn put_project(t: &Scene, units: usize) {
+    for unit in 0..units {
         let source = format!("#define UNIT {unit}\n{}", include_str!("inputs/unit.c"));
         t.put(&format!("src/unit{unit}.c"), source);
     }
@@ -46,6 +47,10 @@ fn build<'a>(t: &'a Scene, make: &'a str, seconds: u64) -> Workload<'a> {
     t.put("Makefile", MAKEFILE);
     t.mkdir("include");
     t.mkdir("src/common");
+}
+
+fn build<'a>(t: &'a Scene, make: &'a str, seconds: u64) -> Workload<'a> {
+    put_project(t, 12);
     let mut sandboxes = sandbox::all(t, "");
     if Host::allows_views() {
         let denying = "$ANCHO run --engine view -w $W --deny **/.env --".to_owned();
