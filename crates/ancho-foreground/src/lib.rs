@@ -64,7 +64,8 @@ impl Job<'_> {
     }
 }
 
-/// Whoever gives work to the server of a sandbox that stays up.
+/// Whoever gives work to the server of a sandbox that stays up. The server's input is a socket, on
+/// which it must be sent no descriptor but that of a new pipe or socket pair.
 pub trait Resident: std::fmt::Debug + Send + Sync {
     /// The server, `job`, is confined by `engine` and about to execute. Threads that start here
     /// block the signals that are [`PASSED_ON`]. An error ends the run.

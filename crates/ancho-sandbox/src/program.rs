@@ -120,7 +120,14 @@ impl Program {
             accounts: ancho_nss::account_files(),
             scratch: scratch.to_owned(),
         };
+        if command.resident.is_some() {
+            // Its input is a socket that brings only new pipes and sockets, and no file of the host's.
+            facts.descriptors.remove(&0);
+        }
         let mut plan = Plan::new(&run, engine, &facts, &mut self.resolver)?;
+        if command.resident.is_some() {
+            plan.trap(Traps::UNIX_NAMES, "sockets of the host's network namespace");
+        }
         let of_grants = plan.traps();
         plan.trap(command.audience.traps(&command.policy.network), WATCHING);
         if command.audience.overlays.is_some() {
