@@ -84,7 +84,7 @@ pub struct Foreground {
 }
 
 impl Foreground {
-    /// Blocks the signals that are [`PASSED_ON`]. Call it from the only thread.
+    /// Blocks `SIGCHLD` and the signals that are [`PASSED_ON`]. Call it from the only thread.
     pub fn take() -> Result<Foreground, Error> {
         let passed_on = SignalSet::of(&PASSED_ON);
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -92,9 +92,11 @@ impl Foreground {
         let signals = SignalQueue::open(passed_on)
             .map_err(|errno| Error::cannot("take over this process's signals", errno))?;
         let witness = Witness::start(passed_on);
+        // Each ptrace stop raises `SIGCHLD`, which would wake this thread for nothing.
+        let blocked = SignalSet(passed_on.0 | SignalSet::of(&[Signal::CHILD]).0);
         Ok(Foreground {
             witness: witness.map_err(|errno| Error::cannot("start a process", errno))?,
-            original_mask: passed_on.block(),
+            original_mask: blocked.block(),
             signals,
             interrupted: false,
             terminal: terminal.ok(),
