@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ancho_policy::{Pattern, Policy};
+use ancho_policy::Policy;
 
 use crate::paths::Resolved;
 use crate::reach::Reach;
@@ -13,16 +13,13 @@ pub(crate) fn protect(policy: &mut Policy, reach: &Reach, path: &Path) {
     let Ok(path) = std::path::absolute(path) else {
         return;
     };
-    if path.exists() {
-        if !policy.protected.contains(&path) {
-            policy.protected.push(path);
-        }
-        return;
-    }
-    // A denial sends calls through the agent, so there is one only where it is needed.
-    let resolved = Resolved::new(&path);
-    if reach.can_change(&resolved) && !reach.writable.contains(&resolved.path) {
-        policy.denials.push(Pattern::literal(path));
+    // A missing path sends changes through the agent, so it is listed only where that is needed.
+    let could_be_made = || {
+        let resolved = Resolved::new(&path);
+        reach.can_change(&resolved) && !reach.writable.contains(&resolved.path)
+    };
+    if !policy.protected.contains(&path) && (path.exists() || could_be_made()) {
+        policy.protected.push(path);
     }
 }
 

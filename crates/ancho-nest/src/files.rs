@@ -222,10 +222,17 @@ impl<'a> Intersection<'a> {
         // A file that is granted alone can be created and replaced, whatever its directory allows.
         let directory = self.outer_rights.at(outside.parent().unwrap_or(outside));
         let may_replace = item.is_slot || directory.rights().contains(Rights::READ_WRITE);
+        // The outer agent's Landlock rules bound this one's, so the name need not be followed.
+        let mut origin = item.origin.min(Origin::Tool);
         let kind = match open_source(&source).and_then(rustix::fs::fstat) {
             _ if !theirs.is_visible() => return None,
             Ok(stat) => Some(FileType::from_raw_mode(stat.st_mode)),
             Err(Errno::NOENT) if may_replace && ours.rights().contains(Rights::APPEND) => None,
+            // One of the two sandboxes keeps it from being made.
+            Err(Errno::NOENT) if Rights::READ_ONLY.contains(ours.rights() & theirs.rights()) => {
+                origin = Origin::Protection;
+                None
+            }
             Err(_) => return None,
         };
         let mut ceiling = Rights::all();
@@ -253,8 +260,7 @@ impl<'a> Intersection<'a> {
             kind,
             privileges,
             replaces: true,
-            // The outer agent's Landlock rules bound this one's, so the name need not be followed.
-            origin: item.origin.min(Origin::Tool),
+            origin,
         })
     }
 }

@@ -16,7 +16,8 @@ use crate::host::{Descriptor, HostFacts};
 use crate::layout::{EnforcedBy, Item, Layout, Placement};
 use crate::requests::Source;
 use crate::text::c_string;
-use crate::{Error, Resolver, landlock};
+use crate::trapping::of_rights;
+use crate::{Error, Resolver, Traps, landlock};
 
 /// What a fresh `/proc` still says of the host: its mounted devices, keys and System V objects.
 const HOSTS_IN_PROC: [&str; 3] = ["/proc/fs", "/proc/keys", "/proc/sysvipc"];
@@ -83,6 +84,8 @@ struct Rounds {
     late: Vec<Step>,
     /// Sealing the scaffolds that are file systems of their own.
     last: Vec<Step>,
+    /// Whether the agent makes every rename and removal.
+    traps_changes: bool,
 }
 
 impl View {
@@ -170,7 +173,11 @@ fn read_only_name<'a>(layout: &'a Layout, descriptor: &Descriptor) -> Option<&'a
 fn mount_steps(layout: &Layout) -> Result<Vec<Step>, Error> {
     let root = &layout.items[0];
     let is_empty_root = root.source == Source::Scaffold || root.enforced_by == EnforcedBy::Agent;
-    let mut rounds = Rounds::default();
+    let traps_changes = |item| of_rights(layout, item).contains(Traps::CHANGE);
+    let mut rounds = Rounds {
+        traps_changes: layout.items.iter().any(traps_changes),
+        ..Rounds::default()
+    };
     // Whether each item is a scaffold in the root's file system.
     let mut in_root = vec![is_empty_root];
     for item in &layout.items[1..] {
@@ -251,11 +258,13 @@ impl Rounds {
             attributes: attributes(item),
         };
         let is_same = item.placement == Placement::Same;
+        let stays = !parent.is_writable() || self.traps_changes;
         let step = match &item.source {
+            // It is missing, and the agent keeps it from being made.
+            _ if item.kind.is_none() => return Ok(()),
             // A directory on the way to a grant needs a mount only where it could be renamed.
-            Source::Host(_)
-                if is_same && !parent.is_writable() && attributes(item) == attributes(parent) =>
-            {
+            // Nothing can be renamed across one.
+            Source::Host(_) if is_same && stays && attributes(item) == attributes(parent) => {
                 return Ok(());
             }
             Source::Host(source) if item.is_system() && in_root => {

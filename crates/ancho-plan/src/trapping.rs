@@ -156,7 +156,7 @@ fn of_bypass(engine: Engine, item: &Item) -> Traps {
 }
 
 /// The traps without which the rights on `item` would not hold.
-fn of_rights(layout: &Layout, item: &Item) -> Traps {
+pub(crate) fn of_rights(layout: &Layout, item: &Item) -> Traps {
     let engine = layout.engine;
     let is_mixed = |right| {
         item.is_directory() && item.reach.contains(right) && !layout.holds_throughout(item, right)

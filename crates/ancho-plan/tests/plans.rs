@@ -251,10 +251,12 @@ fn protecting_a_file_never_shows_it() {
 fn a_protected_file_that_is_missing_cannot_be_made() {
     let mut policy = granting([Grant::write(".")]);
     policy.protected = vec!["local.toml".into()];
-    assert_eq!(
-        rights(&view(&policy), "/home/me/project/local.toml"),
-        Rights::LOOK
-    );
+    let plan = view(&policy);
+    let held = rights(&plan, "/home/me/project/local.toml");
+    assert_eq!(held, Rights::READ_ONLY);
+    let traps = plan.traps();
+    assert!(traps.contains(Traps::OPEN_WRITE | Traps::CHANGE | Traps::SOCKETS));
+    assert!(!traps.intersects(Traps::OPEN | Traps::LOOK));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use rustix::fs::FileType;
 
 use super::{EnforcedBy, Item, Layout, Placement};
 use crate::Resolver;
-use crate::requests::Source;
+use crate::requests::{Origin, Source};
 
 /// Two groups of rights to change a file's metadata, in which Landlock has no say. Programs use the
 /// first all the time.
@@ -32,7 +32,8 @@ impl Layout {
             item.kind == Some(FileType::RegularFile) && item.reach.contains(Rights::FILE);
         let is_like_neighbours = item.placement == Placement::Same
             && directory.contains(Rights::CREATE_FILE | Rights::UNLINK_FILE);
-        item.is_slot = item.kind.is_none() || is_replaceable && !is_like_neighbours;
+        let is_creatable = item.kind.is_none() && item.origin != Origin::Protection;
+        item.is_slot = is_creatable || is_replaceable && !is_like_neighbours;
 
         // A mount point cannot be removed or renamed.
         let could_lose_its_name = directory.intersects(Rights::UNLINK_FILE | Rights::RENAME_FROM)

@@ -140,7 +140,8 @@ impl Requests {
             if is_named || !self.could_change(&name, granted) {
                 continue;
             }
-            if found.kind.is_none() {
+            // As an item, it would put scaffolds in place of the missing directories above it.
+            if found.kind.is_none() && !found.has_parent {
                 self.denials.push(Pattern::literal(name));
                 continue;
             }
