@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use ancho_ipc::Ipc;
 use ancho_plan::FastPath;
+use ancho_policy::Editor;
 use ancho_sys::Errno;
 use ancho_sys::confined::Confined;
 
@@ -42,6 +43,8 @@ pub struct Setup {
     pub entries: EntryLock,
     /// The descriptors that the program starts with.
     pub inherited: Vec<Inherited>,
+    /// Who may change some read-only files for the program.
+    pub editor: Option<Arc<dyn Editor>>,
     /// The bytes of memory that `sysinfo` reports, if less than the machine's.
     pub memory: Option<u64>,
     /// What the sealed pages allow and who fills them, if the table opens the fast path.
@@ -69,6 +72,7 @@ impl Agent {
             setup.outer_view.clone(),
             setup.inherited.clone(),
             setup.entries.clone(),
+            setup.editor.clone(),
         );
         let pages = (setup.fast_path.clone()).map(|(allowed, loader)| Pages::new(allowed, loader));
         Arc::new(Agent {

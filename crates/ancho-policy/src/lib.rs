@@ -5,6 +5,7 @@
 //! policy files.
 
 mod authority;
+mod editor;
 mod network;
 mod pattern;
 mod policy;
@@ -13,6 +14,7 @@ mod rights;
 
 pub use ancho_values::*;
 pub use authority::{Authority, Place};
+pub use editor::Editor;
 pub use network::{Matches, Network, NetworkAccess, SocketFactory, is_public};
 pub use pattern::{LONGEST_PATH, Pattern, PatternError};
 pub use policy::{Engine, Grant, Intercept, Map, Policy};

@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::fmt;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use crate::{Limits, Network, Pattern, Privileges, Rights};
+use crate::{Editor, Limits, Network, Pattern, Privileges, Rights};
 
 /// Everything that a sandbox is handed. The default is what `ancho run` gives with no flags.
 ///
@@ -46,6 +47,9 @@ pub struct Policy {
     /// Files that say what this or a later sandbox is handed: policy files and plug-ins. Within a
     /// writable grant each is read-only, unless a grant names it.
     pub protected: Vec<PathBuf>,
+    /// Who may change some of those for the program.
+    #[doc(hidden)]
+    pub editor: Option<Arc<dyn Editor>>,
     /// Whether the program may start sandboxes of its own with `ancho run`.
     pub nest: bool,
 }

@@ -119,6 +119,7 @@ impl Launch {
             outer_view: outer.and_then(|it| it.view.clone()),
             entries: outer.map(|it| it.entries.clone()).unwrap_or_default(),
             inherited: handed.inherited,
+            editor: command.policy.editor.clone(),
             memory: program.memory,
             fast_path,
         };

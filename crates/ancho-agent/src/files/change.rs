@@ -122,6 +122,11 @@ pub(crate) fn rename(files: &Files, from: Target, to: Target, flags: u32) -> Res
         return files.save(&from, &to, !keep).map(|()| Reply::DONE);
     }
     from.require_movable()?;
+    if flags.is_empty()
+        && let Some(saved) = files.edit(&from, &to)
+    {
+        return saved.map(|()| Reply::DONE);
+    }
     if !to.has_name() {
         return Err(if keep { Errno::EXIST } else { Errno::BUSY });
     }

@@ -315,6 +315,19 @@ impl Files<'_> {
         Ok([from.checked(), to.checked()])
     }
 
+    /// Hands a rename onto a read-only file to the policy's editor. `None` if that does not take it.
+    pub(crate) fn edit(&self, from: &Entry<'_>, to: &Entry<'_>) -> Option<Result<()>> {
+        if to.place.rights().contains(Rights::WRITE) || from.is_denied() || to.is_denied() {
+            return None;
+        }
+        let editor = self.system.editor.as_ref()?;
+        let saved = editor.replace(to.directory.as_fd(), &from.path, &to.path)?;
+        Some(saved.map_err(|error| match Errno::from_io_error(&error) {
+            Some(Errno::ACCESS) => to.refuse(Rights::WRITE, Errno::ACCESS),
+            other => other.unwrap_or(Errno::IO),
+        }))
+    }
+
     /// Removes `entry`, which is of this type, if the sandbox may.
     pub(crate) fn remove(&self, entry: &Entry<'_>, kind: FileType) -> Result<()> {
         let temporaries = &self.system.temporaries;
@@ -328,7 +341,12 @@ impl Files<'_> {
         }
         let mut flags = AtFlags::empty();
         flags.set(AtFlags::REMOVEDIR, kind.is_dir());
-        let checked = self.require_removal(entry, kind)?;
+        let checked = match &self.system.editor {
+            Some(editor) if editor.lets_remove(&entry.path) && !entry.is_denied() => {
+                entry.checked()
+            }
+            _ => self.require_removal(entry, kind)?,
+        };
         rustix::fs::unlinkat(checked.directory, checked.name, flags)?;
         self.system.created.remove(&entry.path);
         Ok(())

@@ -25,6 +25,7 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, RwLock};
 
 use ancho_created::{Created, Temporaries};
+use ancho_policy::Editor;
 
 pub use self::descriptor::Inherited;
 pub(crate) use self::descriptor::REMOVED;
@@ -53,6 +54,7 @@ pub(crate) struct FileSystem {
     inherited: Vec<Inherited>,
     pub(crate) created: Created,
     ptys: ptys::Ptys,
+    editor: Option<Arc<dyn Editor>>,
 }
 
 impl FileSystem {
@@ -61,12 +63,14 @@ impl FileSystem {
         outer_view: Option<Arc<OwnedFd>>,
         inherited: Vec<Inherited>,
         entries: EntryLock,
+        editor: Option<Arc<dyn Editor>>,
     ) -> FileSystem {
         FileSystem {
             is_in_view: view.is_some(),
             view: view.map(Arc::new).or(outer_view),
             inherited,
             entries,
+            editor,
             ..FileSystem::default()
         }
     }
