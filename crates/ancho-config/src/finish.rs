@@ -35,7 +35,11 @@ impl Draft {
             protect(policy, &reach, input);
         }
         crate::reviews::hide(policy, &reach);
-        self.loaded.repositories = git::apply(policy, &reach, self.has_git_profile)?;
+        self.loaded.repositories = if self.has_git_profile {
+            git::open(policy, &reach, self.options.home.is_some())?
+        } else {
+            git::close(policy, &reach)
+        };
         self.keep(&reach)?;
         Ok(self.loaded)
     }

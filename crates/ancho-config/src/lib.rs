@@ -45,7 +45,7 @@ pub use error::LoadError;
 pub use folders::named_policy;
 #[cfg(fuzzing)]
 pub use fuzzing::{fuzz_shill, fuzz_toml};
-pub use git::{GitCommand, Repositories};
+pub use git::{GitCommand, Notice, Repositories};
 pub use kept::{Home, Kept, Kind, Stored};
 pub use layers::{LoadOptions, Loaded, load, load_with};
 pub use paths::holds_home;

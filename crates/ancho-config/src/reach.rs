@@ -14,6 +14,8 @@ pub(crate) struct Reach {
     pub(crate) authority: Authority,
     /// The host's paths of the grants that allow some change.
     pub(crate) writable: BTreeSet<PathBuf>,
+    /// The host's paths of the grants that replace what those above them give.
+    pub(crate) named: BTreeSet<PathBuf>,
     maps: Vec<Map>,
 }
 
@@ -27,6 +29,7 @@ impl Reach {
         let mut reach = Reach {
             authority: Authority::default(),
             writable: BTreeSet::new(),
+            named: BTreeSet::new(),
             maps: Vec::new(),
         };
         for map in &policy.maps {
@@ -38,6 +41,9 @@ impl Reach {
             let mut grant = grant.clone();
             grant.path = real(&grant.path);
             reach.authority.grant(&grant);
+            if !grant.additive {
+                reach.named.insert(reach.on_host(&grant.path));
+            }
             if allow_change(grant.privileges.reach()) {
                 reach.writable.insert(reach.on_host(&grant.path));
             }

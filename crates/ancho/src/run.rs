@@ -91,6 +91,9 @@ impl Settings {
         }
         let outcome = prepare(command, facts).and_then(|it| report::run(it, &watchers, file));
         watchers.finish(outcome.as_ref().ok());
+        for notice in loaded.repositories.notices() {
+            say("warning", &notice.message, Some(&notice.help));
+        }
         for command in loaded.repositories.new_commands() {
             let help = "this is new since the run began; check it before you use git there";
             say("warning", &command.to_string(), Some(help));

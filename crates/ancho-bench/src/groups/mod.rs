@@ -4,6 +4,7 @@
 
 mod capsicum;
 mod fast_path;
+mod git;
 mod home;
 mod programs;
 mod proxy;
@@ -22,6 +23,7 @@ pub type Named = (&'static str, fn(&Scene) -> Workload<'_>);
 
 pub const ALL: &[&[Named]] = &[
     programs::GROUP,
+    git::GROUP,
     home::GROUP,
     review::GROUP,
     fast_path::GROUP,

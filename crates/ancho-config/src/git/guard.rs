@@ -1,11 +1,12 @@
 //! Protects what git would run outside the sandbox, in the repositories that a policy can write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use ancho_policy::{Grant, Policy};
 
-use super::index::submodules;
+use super::editor::DRAFT;
+use super::index::Submodules;
 use super::repository::{HOOKS, Repository, hooks_in};
 use super::settings::{Settings, with_home};
 use crate::paths::real;
@@ -13,15 +14,31 @@ use crate::protect::protect;
 use crate::reach::{Reach, allow_change};
 
 /// What in a `$GIT_DIR` holds hooks or configuration, or says where they are.
-const SETTINGS: [&str; 4] = ["commondir", "config", "config.worktree", "hooks"];
-/// The same for other checkouts of the repository. These matter only where they exist.
-const OTHER_CHECKOUTS: [&str; 3] = ["gitdir", "modules", "worktrees"];
+const SETTINGS: [&str; 5] = ["commondir", "config", "config.worktree", "hooks", DRAFT];
+/// What in a `$GIT_COMMON_DIR` all of its checkouts write. The rest belongs to the main one.
+#[rustfmt::skip]
+const SHARED: &[&str] = &[
+    "branches", "config.lock", "gc.log", "gc.pid", "info", "lfs", "logs", "lost-found", "objects",
+    "packed-refs", "packed-refs.lock", "packed-refs.new", "refs", "reftable", "remotes", "rr-cache",
+    "shallow", "shallow.lock", "svn", "worktrees",
+];
+/// What the main checkout's next command would act on, and must not be made for it.
+#[rustfmt::skip]
+const PENDING: &[&str] = &["MERGE_HEAD", "index", "modules", "rebase-apply", "rebase-merge", "sequencer"];
 
 pub(super) struct Guard<'a> {
     policy: &'a mut Policy,
-    reach: &'a Reach,
-    /// The checkouts that have been dealt with.
-    visited: BTreeSet<PathBuf>,
+    pub(super) reach: &'a Reach,
+    /// Each checkout that has been dealt with, and its `$GIT_DIR`.
+    visited: BTreeSet<(PathBuf, PathBuf)>,
+    pub(super) submodules: Submodules,
+    /// The checkout in which the sandbox starts. It may have only a subfolder of that.
+    pub(super) here: Option<PathBuf>,
+    /// The configuration files whose harmless settings may be changed. That of a submodule comes
+    /// with the checkout around it.
+    pub(super) editable: BTreeMap<PathBuf, Option<PathBuf>>,
+    /// The protected paths that go when a worktree or a submodule is removed.
+    pub(super) removable: BTreeSet<PathBuf>,
     /// The resolved paths that are protected. What lies beneath one needs nothing more.
     pub(super) protected: BTreeSet<PathBuf>,
 }
@@ -32,13 +49,17 @@ impl<'a> Guard<'a> {
             policy,
             reach,
             visited: BTreeSet::new(),
+            submodules: Submodules::default(),
+            here: None,
+            editable: BTreeMap::new(),
+            removable: BTreeSet::new(),
             protected: BTreeSet::new(),
         }
     }
 
     /// Protects all of `repository`, and what its settings name in the working tree.
     pub(super) fn close(&mut self, repository: &Repository) {
-        if !self.visited.insert(repository.checkout.clone()) {
+        if !self.visit(repository) {
             return;
         }
         let entry = repository.checkout.join(".git");
@@ -50,32 +71,119 @@ impl<'a> Guard<'a> {
         }
         self.protect(&repository.common_dir);
         self.protect(&repository.git_dir);
-        self.protect_what_is_run(repository);
+        let settings = Settings::read(Some(repository));
+        self.protect_what_is_run(repository, &settings);
+        for folder in self.submodules.remember(repository, &settings) {
+            self.close_submodule(&folder);
+        }
     }
 
     /// Lets git write `repository` as far as its checkout is writable, but for its hooks and
     /// configuration.
     pub(super) fn open(&mut self, repository: &Repository) {
-        if !self.visited.insert(repository.checkout.clone()) {
+        if !self.visit(repository) {
             return;
         }
         let entry = repository.checkout.join(".git");
         if entry == repository.git_dir {
             self.grant_by_name(&entry);
-        } else {
+        } else if entry.symlink_metadata().is_ok() {
             self.protect(&entry);
         }
         for name in SETTINGS {
             self.protect(&repository.git_dir.join(name));
             self.protect(&repository.common_dir.join(name));
         }
-        for name in OTHER_CHECKOUTS {
-            let path = repository.git_dir.join(name);
-            if path.exists() {
-                self.protect(&path);
+        let settings = Settings::read(Some(repository));
+        self.protect_what_is_run(repository, &settings);
+        if !self.is_in_use(&repository.checkout) {
+            return;
+        }
+        self.editable
+            .entry(repository.common_dir.join("config"))
+            .or_default();
+        self.editable
+            .entry(repository.git_dir.join("config.worktree"))
+            .or_default();
+        for worktree in repository.worktrees() {
+            self.open_worktree(&worktree);
+        }
+        for module in repository.modules() {
+            self.open_module(&module, repository);
+        }
+        // The folder of a submodule that is not checked out stays open, for `git submodule update`.
+        for folder in self.submodules.remember(repository, &settings) {
+            if let Some(submodule) = Repository::at(&real(&folder)) {
+                self.open(&submodule);
             }
         }
-        self.protect_what_is_run(repository);
+    }
+
+    /// Keeps the main checkout's own state from a sandbox that is in a linked worktree.
+    pub(super) fn close_main_checkout(&mut self, common_dir: &Path) {
+        let entries = common_dir.read_dir().into_iter().flatten().flatten();
+        let names = entries.map(|entry| entry.file_name());
+        for name in names.chain(PENDING.iter().map(Into::into)) {
+            if !SHARED.iter().any(|shared| name == *shared) {
+                self.protect(&common_dir.join(name));
+            }
+        }
+    }
+
+    fn visit(&mut self, repository: &Repository) -> bool {
+        let Repository {
+            checkout, git_dir, ..
+        } = repository.clone();
+        self.visited.insert((checkout, git_dir))
+    }
+
+    /// Whether the sandbox works in `checkout`.
+    fn is_in_use(&self, checkout: &Path) -> bool {
+        allow_change(self.reach.rights(checkout)) || self.here.as_deref() == Some(checkout)
+    }
+
+    fn open_worktree(&mut self, worktree: &Repository) {
+        let git_dir = &worktree.git_dir;
+        if !self.is_in_use(&worktree.checkout) {
+            // To the sandbox its checkout seems to have gone, so git would also prune it.
+            return self.protect(git_dir);
+        }
+        self.protect(&git_dir.join("gitdir"));
+        self.open(worktree);
+        let names = ["commondir", "config.worktree", "gitdir"];
+        if self.let_remove(worktree) {
+            self.removable.extend(names.map(|name| git_dir.join(name)));
+            self.removable.insert(git_dir.clone());
+        }
+    }
+
+    fn open_module(&mut self, module: &Repository, superproject: &Repository) {
+        if !self.is_in_use(&module.checkout) {
+            return self.protect(&module.git_dir);
+        }
+        self.open(module);
+        self.let_remove(module);
+        let top = Some(superproject.checkout.clone());
+        self.editable.insert(module.git_dir.join("config"), top);
+    }
+
+    /// Lets the checkout of `repository` be removed, if its folder's parent is writable. Its `.git`
+    /// can then not be made again.
+    fn let_remove(&mut self, repository: &Repository) -> bool {
+        let checkout = &repository.checkout;
+        let is_writable = |folder| allow_change(self.reach.rights(folder));
+        let entry = checkout.join(".git");
+        if !checkout.parent().is_some_and(is_writable)
+            || entry.is_dir()
+            || self.reach.named.contains(checkout)
+        {
+            return false;
+        }
+        // The checkout is whatever the repository names, so it must name the repository too.
+        if Repository::at(checkout).is_some_and(|it| it.git_dir == repository.git_dir) {
+            self.removable.extend([entry, checkout.clone()]);
+        }
+        true
     }
 
     /// Repeats, in grants that name `folder`, the privileges that it gets from above.
@@ -90,8 +198,7 @@ impl<'a> Guard<'a> {
         }
     }
 
-    fn protect_what_is_run(&mut self, repository: &Repository) {
-        let settings = Settings::read(Some(repository));
+    fn protect_what_is_run(&mut self, repository: &Repository, settings: &Settings<'_>) {
         // These may be links into the working tree.
         self.protect(&repository.common_dir.join("config"));
         self.protect_hooks(&repository.common_dir.join("hooks"), repository);
@@ -117,9 +224,6 @@ impl<'a> Guard<'a> {
                 }
             }
         }
-        for folder in submodules(repository, &settings) {
-            self.protect_submodule(&folder);
-        }
     }
 
     fn protect_hooks(&mut self, folder: &Path, repository: &Repository) {
@@ -144,7 +248,7 @@ impl<'a> Guard<'a> {
         }
     }
 
-    fn protect_submodule(&mut self, folder: &Path) {
+    fn close_submodule(&mut self, folder: &Path) {
         if let Some(submodule) = Repository::at(&real(folder)) {
             self.close(&submodule);
         } else if folder.read_dir().is_ok_and(|mut it| it.next().is_none()) {
@@ -153,6 +257,13 @@ impl<'a> Guard<'a> {
         } else {
             self.protect(&folder.join(".git"));
         }
+    }
+
+    /// Whether `path` is beneath something that is protected.
+    pub(super) fn covers(&self, path: &Path) -> bool {
+        path.ancestors()
+            .skip(1)
+            .any(|up| self.protected.contains(up))
     }
 
     /// Protects `path`, unless a folder above it is protected: a grant that names that folder then

@@ -1,5 +1,6 @@
 //! Reads git's index, whose format gitformat-index(5) gives.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -9,6 +10,7 @@ use ancho_policy::LONGEST_PATH;
 
 use super::repository::Repository;
 use super::settings::Settings;
+use super::stamp::Stamp;
 use crate::source::open_regular;
 
 /// The type bits of an entry's mode, and their value for a submodule.
@@ -38,14 +40,40 @@ impl Entry<'_> {
     }
 }
 
-/// The folders of the submodules of `repository`. git enters each that the index lists, whatever
-/// `.gitmodules` says.
-pub(super) fn submodules(repository: &Repository, settings: &Settings<'_>) -> Vec<PathBuf> {
-    select(repository, settings, |entry| {
-        entry
-            .is_submodule()
-            .then(|| repository.checkout.join(entry.path))
-    })
+/// The folders of submodules, as the index files that have been read list them. git enters each that
+/// the index lists, whatever `.gitmodules` says.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Submodules(BTreeMap<PathBuf, (Stamp, Vec<PathBuf>)>);
+
+impl Submodules {
+    pub(super) fn of(&self, repository: &Repository, settings: &Settings<'_>) -> Vec<PathBuf> {
+        let index = repository.git_dir.join("index");
+        let paths = match self.0.get(&index) {
+            Some((stamp, paths)) if stamp.holds_for(&index) => paths.clone(),
+            _ => select(repository, settings, submodule),
+        };
+        Vec::from_iter(paths.iter().map(|path| repository.checkout.join(path)))
+    }
+
+    /// The same, and spares a later call the reading if the index stays as it is.
+    pub(super) fn remember(
+        &mut self,
+        repository: &Repository,
+        settings: &Settings<'_>,
+    ) -> Vec<PathBuf> {
+        let index = repository.git_dir.join("index");
+        let stamp = index.symlink_metadata().map(|file| Stamp::of(&file));
+        let (paths, is_split) = scan(repository, settings, submodule);
+        let folders = Vec::from_iter(paths.iter().map(|path| repository.checkout.join(path)));
+        if let (Ok(stamp), false) = (stamp, is_split) {
+            self.0.insert(index, (stamp, paths));
+        }
+        folders
+    }
+}
+
+fn submodule(entry: Entry<'_>) -> Option<PathBuf> {
+    entry.is_submodule().then(|| entry.path.to_owned())
 }
 
 /// What `pick` makes of the entries in the index of `repository`.
@@ -54,6 +82,15 @@ pub(super) fn select<T>(
     settings: &Settings<'_>,
     pick: impl Fn(Entry<'_>) -> Option<T>,
 ) -> Vec<T> {
+    scan(repository, settings, pick).0
+}
+
+/// [`select`], and whether the index is split over two files.
+fn scan<T>(
+    repository: &Repository,
+    settings: &Settings<'_>,
+    pick: impl Fn(Entry<'_>) -> Option<T>,
+) -> (Vec<T>, bool) {
     let hash_length = match settings.get("extensions.objectFormat") {
         Some(format) if format.value == "sha256" => 32,
         _ => 20,
@@ -72,10 +109,11 @@ pub(super) fn select<T>(
         )
     };
     // git can do nothing with an index that is missing or cut short.
-    if let Ok(Some(shared)) = scan("index") {
-        let _ = scan(&shared);
+    let shared = scan("index").ok().flatten();
+    if let Some(shared) = &shared {
+        let _ = scan(shared);
     }
-    kept
+    (kept, shared.is_some())
 }
 
 /// Hands each entry of `index` to `visit`. For a split index, returns the name of the file that

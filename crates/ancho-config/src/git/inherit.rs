@@ -1,85 +1,174 @@
-//! Hands a sandbox some of the user's git settings, and the files that they name, without the
-//! configuration files themselves, which may hold credentials.
+//! Hands a sandbox some of the user's git settings in a file of their own. The user's files stay
+//! hidden, since they may hold credentials.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use ancho_policy::{Grant, Policy};
+use ancho_policy::{Grant, Policy, Rights};
 
-use super::repository::{Repository, hooks_in};
-use super::settings::{Scope, Setting, Settings, in_config_home, with_home};
+use super::copies::Copies;
+use super::document::{self, Pair};
+use super::files::DEFAULT_FILES;
+use super::repository::Repository;
+use super::settings::{Scope, Setting, Settings, in_config_home, is_among, with_home};
+use super::tokens;
 use crate::LoadError;
-use crate::host::{is_public, may_hold_credential, program};
-use crate::paths::Resolved;
-use crate::reach::{Reach, allow_change};
+use crate::host::may_hold_credential;
+use crate::paths::real;
+use crate::reach::Reach;
 
-/// The settings that name a file or a folder which git does without if it cannot be read.
-const FILES: [&str; 6] = [
-    "commit.template",
-    "core.attributesFile",
-    "core.excludesFile",
-    "core.hooksPath",
-    "init.templateDir",
-    "mailmap.file",
+/// The settings that come in. Those about credentials, mail and other tools do not.
+#[rustfmt::skip]
+const PASSED: &[&str] = &[
+    "add.*", "advice.*", "alias.*", "am.*", "apply.*", "author.*", "blame.*", "branch.*",
+    "checkout.*", "clean.*", "clone.*", "color.*", "column.*", "commit.*", "committer.*",
+    "delta.*", "diff.*", "feature.*", "fetch.*", "filter.*", "format.*", "fsck.*", "gc.*", "gpg.*",
+    "grep.*", "help.autoCorrect", "hook.*", "i18n.*", "index.*", "init.*", "interactive.*",
+    "log.*", "mailmap.*", "merge.*", "notes.*", "pack.*", "pager.*", "pretty.*", "protocol.*",
+    "pull.*", "push.*", "rebase.*", "receive.deny*", "receive.fsck*", "remote.pushDefault",
+    "rerere.*", "revert.*", "safe.*", "sequence.editor", "stash.*", "status.*", "submodule.*",
+    "tag.*", "trailer.*", "transfer.*", "url.*", "user.*", "versionsort.*", "worktree.*",
+    "core.abbrev", "core.attributesFile", "core.autocrlf", "core.checkRoundtripEncoding",
+    "core.commentChar", "core.commentString", "core.editor", "core.eol", "core.excludesFile",
+    "core.fileMode", "core.hooksPath", "core.ignoreCase", "core.notesRef", "core.pager",
+    "core.protectHFS", "core.protectNTFS", "core.quotePath", "core.safecrlf",
+    "core.sharedRepository", "core.symlinks", "core.untrackedCache", "core.useReplaceRefs",
+    "core.whitespace", "http.postBuffer", "http.version", "http.sslCAInfo", "http.sslCAPath",
+    "http.*.sslCAInfo",
 ];
-/// The settings that name a file which git otherwise looks for in the user's configuration folder.
-const DEFAULT_FILES: [(&str, &str); 2] = [
-    ("core.attributesFile", "attributes"),
-    ("core.excludesFile", "ignore"),
-];
-/// The commands that make what git stores or checks out.
-const CONVERTERS: [&str; 4] = [
-    "filter.*.clean",
-    "filter.*.process",
-    "filter.*.smudge",
-    "merge.*.driver",
-];
+/// The commands that make what git stores or checks out, which is how secrets are kept out of it.
+const CONVERTERS: &[&str] = &["filter.*", "merge.*.driver", "diff.*.textconv"];
+const COMPLAINT: &str = "echo 'ancho: a command in your git settings is withheld, as it may hold \
+    a secret; put it in a script, and name that there' >&2; false";
 
-/// The value of `${gitconfig:NAME NAME=VALUE...}`: those settings, in the form in which git hands
-/// `-c` to its children. A name without a value gets those that git would find outside.
+/// Writes the user's settings to `copies`, and has git read them there.
+pub(super) fn hand_over(
+    policy: &mut Policy,
+    reach: &Reach,
+    repository: Option<&Repository>,
+    has_own_home: bool,
+    copies: &mut Copies,
+) -> Result<(), LoadError> {
+    let mut pairs = Vec::new();
+    for (name, file) in DEFAULT_FILES {
+        // The sandbox may have another home, and does not get `XDG_CONFIG_HOME`.
+        let file = in_config_home(file);
+        if file.exists() {
+            pairs.push((name.to_owned(), file.into()));
+        }
+    }
+    let mut settings = Settings::read(repository).all;
+    require_filters(policy, &settings);
+    settings.retain(|it| it.scope == Scope::User && !it.is_from_environment());
+    for group in settings.chunk_by(|a, b| a.conditions == b.conditions) {
+        let mut own: Vec<Pair> = group.iter().filter_map(passed).collect();
+        // git decides each condition again, for whichever repository it is in.
+        for condition in group[0].conditions.iter().rev() {
+            if !own.is_empty() {
+                let (file, _) = copies.add(&document::render(&own))?;
+                let include = (format!("includeIf.{condition}.path"), file.into());
+                own = Vec::from_iter(tokens::shown(&include));
+            }
+        }
+        pairs.extend(own);
+    }
+    if pairs.is_empty() {
+        return Ok(());
+    }
+    let (file, _) = copies.add(&document::render(&pairs))?;
+    let folder = copies.folder().map(|folder| Grant::read(folder).additive());
+    policy.grants.extend(folder);
+    // A global file of the sandbox's own must go on working, and take precedence.
+    let variable = if has_own_home || has_own_global_file(policy, reach) {
+        "GIT_CONFIG_SYSTEM"
+    } else {
+        "GIT_CONFIG_GLOBAL"
+    };
+    // The last entry for a name decides.
+    policy.env.insert(0, (variable.into(), Some(file.into())));
+    Ok(())
+}
+
+/// Adds to the `-c` values of `policy` what makes each filter of `settings` required.
+fn require_filters(policy: &mut Policy, settings: &[Setting]) {
+    let mut entries = policy.env.iter_mut();
+    if let Some((_, Some(value))) = entries.rfind(|(name, _)| name == "GIT_CONFIG_PARAMETERS") {
+        let mut parameters = Parameters(value.as_bytes().to_vec());
+        parameters.require_filters(&Vec::from_iter(settings.iter().filter(|it| it.holds)));
+        *value = OsString::from_vec(parameters.0);
+    }
+}
+
+/// Whether the policy names a global file, or lets git read one.
+fn has_own_global_file(policy: &Policy, reach: &Reach) -> bool {
+    let entry = |variable: &str| policy.env.iter().rfind(|(name, _)| name == variable);
+    let home = match entry("HOME") {
+        Some((_, Some(home))) => PathBuf::from(home),
+        _ => with_home("~".as_ref()),
+    };
+    let is_readable = |name| {
+        let place = reach.authority.at(&real(&home.join(name)));
+        place.rights().contains(Rights::READ)
+    };
+    entry("GIT_CONFIG_GLOBAL").is_some()
+        || [".gitconfig", ".config/git/config"]
+            .into_iter()
+            .any(is_readable)
+}
+
+/// What the sandbox gets of one of the user's settings.
+fn passed(setting: &Setting) -> Option<Pair> {
+    if !is_among(&setting.name, PASSED) {
+        return None;
+    }
+    let name = setting.name.clone();
+    if is_withheld(setting) {
+        let mark = if setting.is("alias.*") { "!" } else { "" };
+        return Some((name, format!("{mark}{COMPLAINT}").into()));
+    }
+    if setting.value.as_bytes().starts_with(b"~") {
+        return tokens::shown(&(name, setting.path().into()));
+    }
+    tokens::shown(&(name, setting.value.clone()))
+}
+
+/// The value of `${gitconfig:NAME NAME=VALUE...}`, in the form in which git hands `-c` to its
+/// children. It has what outranks every file: the user's own `-c`, then these settings. A name
+/// without a value gets those that git would find outside.
 pub(crate) fn parameters(names: &str) -> OsString {
     let repository = Repository::here();
     let settings = Settings::read(repository.as_ref());
-    let is_own_file_hidden = repository
-        .as_ref()
-        .is_some_and(|it| it.is_outside() && !is_public(&it.common_dir.join("config")));
-    let is_hidden = |setting: &Setting| setting.scope == Scope::User || is_own_file_hidden;
-    let patterns = || names.split_whitespace().filter(|name| !name.contains('='));
-    let is_wanted = |setting: &&Setting| patterns().any(|pattern| setting.is(pattern));
-    let wanted: Vec<_> = settings.holding().filter(is_wanted).collect();
-    let hidden = wanted.iter().filter(|setting| is_hidden(setting));
-    let hidden: BTreeSet<_> = hidden.map(|setting| &setting.name).collect();
-
+    let patterns = Vec::from_iter(names.split_whitespace().filter(|it| !it.contains('=')));
     let mut parameters = Parameters(Vec::new());
-    for (name, file) in DEFAULT_FILES {
-        // The sandbox does not get `XDG_CONFIG_HOME`.
-        let file = in_config_home(file);
-        if patterns().any(|it| it == name) && settings.get(name).is_none() && file.exists() {
-            parameters.add(name, &file);
-        }
-    }
-    // These override every file, so the repository's value must follow the user's.
-    for setting in wanted.iter().filter(|it| hidden.contains(&it.name)) {
-        if is_hidden(setting) && is_withheld(setting) {
-            let complaint = "echo 'ancho: a command in your git settings is withheld, as it may \
-                hold a secret; put it in a script, and name that there' >&2; false";
-            parameters.add(&setting.name, complaint);
+    for setting in settings.holding() {
+        let pair = if is_among(&setting.name, &patterns) && !is_withheld(setting) {
+            Some((setting.name.clone(), setting.value.clone()))
+        } else if is_among(&setting.name, &patterns) || setting.is_from_environment() {
+            passed(setting)
         } else {
-            parameters.add(&setting.name, &setting.value);
+            None
+        };
+        if let Some((name, value)) = pair {
+            parameters.add(&name, value);
         }
     }
-    parameters.require_filters(&wanted);
+    let is_named = |setting: &&Setting| is_among(&setting.name, &patterns);
+    parameters.require_filters(&Vec::from_iter(settings.holding().filter(is_named)));
     for (name, value) in names.split_whitespace().filter_map(|it| it.split_once('=')) {
         parameters.add(name, value);
     }
     OsString::from_vec(parameters.0)
 }
 
-/// Whether `setting` is a command with an argument that could be a secret, as in
-/// `sed s/hunter2/XXX/`: one that is neither a plain word nor a file.
+/// Whether `setting` is a command that could hold a secret. That of a converter may have only plain
+/// words and files as its arguments, unlike `sed s/hunter2/XXX/`.
 fn is_withheld(setting: &Setting) -> bool {
+    if !is_among(&setting.name, CONVERTERS) {
+        return (setting.command().is_some() || setting.is("alias.*"))
+            && looks_secret(&setting.value);
+    }
     let is_plain = |word: &OsString| {
         let is_in_word = |byte: &u8| byte.is_ascii_alphabetic() || b"-_.%".contains(byte);
         with_home(word).is_file()
@@ -91,6 +180,16 @@ fn is_withheld(setting: &Setting) -> bool {
     };
     let sets_variable = |word: &OsString| word.as_bytes().contains(&b'=');
     words.first().is_some_and(sets_variable) || !words.iter().skip(1).all(is_plain)
+}
+
+/// Whether `command` speaks of a credential, or has a long word of letters and digits.
+fn looks_secret(command: &OsStr) -> bool {
+    let command = command.to_string_lossy();
+    let is_random = |word: &str| word.len() >= 20 && word.contains(|c: char| c.is_ascii_digit());
+    may_hold_credential(&command)
+        || command
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .any(is_random)
 }
 
 /// The text of `GIT_CONFIG_PARAMETERS`.
@@ -133,85 +232,5 @@ impl Parameters {
                 }
             }
         }
-    }
-}
-
-/// Grants the files that the user's settings name for `repository`. Fails if git would do without
-/// a file that only the repository names: granting it would let a repository choose what is read.
-pub(super) fn grant_files(
-    policy: &mut Policy,
-    reach: &Reach,
-    repository: Option<&Repository>,
-) -> Result<(), LoadError> {
-    let can_commit = repository.is_some_and(|it| allow_change(reach.rights(&it.git_dir)));
-    for (path, scope) in files_in_use(repository) {
-        let resolved = Resolved::new(&path);
-        if !path.is_file() && !path.is_dir() {
-            continue;
-        }
-        if scope == Scope::User && !reach.can_redirect(&resolved) {
-            policy.grants.push(Grant::read(path).optional().additive());
-        } else if can_commit && !reach.can_read(&resolved.path) {
-            let target = resolved.path.display();
-            let message = format!(
-                "git would do without {}, which is not granted",
-                path.display()
-            );
-            return Err(LoadError::new(message).with_help(format_args!(
-                "the repository's hooks or settings name it; if you trust that, add -r {target}"
-            )));
-        }
-    }
-    Ok(())
-}
-
-/// The files and folders that git reads because of its settings, each with who named it.
-fn files_in_use(repository: Option<&Repository>) -> Vec<(PathBuf, Scope)> {
-    let settings = Settings::read(repository);
-    let checkout = repository.map(|repository| repository.checkout.as_path());
-    let mut files = Vec::new();
-    let mut hooks = repository.map(|it| (it.common_dir.join("hooks"), Scope::Repository));
-    for name in FILES {
-        let Some(setting) = settings.get(name) else {
-            continue;
-        };
-        let file = match checkout {
-            _ if setting.path().is_absolute() => Some((setting.path(), setting.scope)),
-            Some(checkout) if !setting.value.is_empty() => {
-                Some((checkout.join(setting.path()), Scope::Repository))
-            }
-            _ => None,
-        };
-        if name == "core.hooksPath" {
-            hooks = file;
-        } else {
-            files.extend(file);
-        }
-    }
-    for (_, name) in DEFAULT_FILES {
-        files.push((in_config_home(name), Scope::User));
-    }
-    if let Some((folder, scope)) = hooks {
-        let links = hooks_in(&folder).into_iter().filter(|it| it.is_symlink());
-        files.extend(links.map(|link| (link, scope)));
-        files.push((folder, scope));
-    }
-    for setting in settings.holding() {
-        if setting.scope == Scope::Repository {
-            files.extend(setting.included().map(|file| (file, Scope::Repository)));
-        } else if CONVERTERS.iter().any(|name| setting.is(name)) {
-            let first = setting.command().and_then(|words| words.into_iter().next());
-            let path = first.and_then(|word| find_program(&with_home(&word)));
-            files.extend(path.map(|path| (path, Scope::User)));
-        }
-    }
-    files
-}
-
-/// The program that a shell would run for `word`, unless that depends on the working directory.
-fn find_program(word: &Path) -> Option<PathBuf> {
-    match word.components().count() {
-        1 => program(word.as_os_str()),
-        _ => Some(word.to_owned()).filter(|path| path.is_absolute() && path.is_file()),
     }
 }

@@ -2,43 +2,71 @@
 //!
 //! Nothing here starts git, since that would run those very things.
 
+mod around;
+mod copies;
+mod document;
+mod editor;
+mod files;
 mod guard;
+mod harmless;
+mod ignored;
 pub(crate) mod index;
 mod inherit;
 mod nested;
 mod planted;
 mod repository;
 mod settings;
+mod stamp;
 pub(crate) mod syntax;
+mod tokens;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
-use ancho_policy::Policy;
+use ancho_policy::{Map, Pattern, Policy, Rights};
 
+pub use self::editor::Notice;
+use self::editor::{DRAFT, Editable, GitEditor};
 use self::guard::Guard;
 pub(crate) use self::inherit::parameters;
+use self::nested::Search;
 pub use self::planted::{GitCommand, Repositories};
 use self::repository::Repository;
 use self::settings::{Scope, Settings};
 use crate::LoadError;
+use crate::paths::real;
 use crate::reach::{Reach, allow_change};
 
-/// Protects what git would run in the checkouts that `policy` can write. With the `git` profile,
-/// also opens their repositories for commits.
-pub(crate) fn apply(
+/// Protects what git would run in the checkouts that `policy` can write, but opens their
+/// repositories for work, and hands over the user's settings. This is the `git` profile.
+pub(crate) fn open(
     policy: &mut Policy,
     reach: &Reach,
-    has_profile: bool,
+    has_own_home: bool,
 ) -> Result<Repositories, LoadError> {
-    let mut tops: BTreeSet<PathBuf> = reach.writable.clone();
-    tops.retain(|path| path.is_dir());
-    if !has_profile {
-        return Ok(close_all(policy, reach, tops));
+    let mut tops = writable_folders(reach);
+    let start = real(policy.directory.as_deref().unwrap_or(Path::new(".")));
+    let here = Repository::around(&start);
+    let mut borrowed = None;
+    if let Some(here) = &here {
+        if here.git_dir != here.common_dir && !allow_change(reach.rights(&here.common_dir)) {
+            borrowed = Some(&here.common_dir);
+        }
+        around::grant(policy, reach, here, &start);
     }
-    let here = Repository::here();
-    inherit::grant_files(policy, reach, here.as_ref())?;
+    let reach = &Reach::of(policy);
+    let mut editor = GitEditor::default();
+    files::grant(policy, reach, here.as_ref())?;
+    inherit::hand_over(
+        policy,
+        reach,
+        here.as_ref(),
+        has_own_home,
+        &mut editor.copies,
+    )?;
+
     let mut guard = Guard::new(policy, reach);
     // The user's settings decide what the profile grants.
     for file in settings::user_files() {
@@ -48,9 +76,97 @@ pub(crate) fn apply(
     for file in included.iter().filter_map(|setting| setting.included()) {
         guard.protect(&file);
     }
-    let checkout = here.map(|repository| repository.checkout);
-    tops.extend(checkout.filter(|checkout| allow_change(reach.rights(checkout))));
-    Ok(open_all(guard, tops))
+    if let Some(here) = here
+        .as_ref()
+        .filter(|it| allow_change(reach.rights(&it.git_dir)))
+    {
+        guard.here = Some(here.checkout.clone());
+        borrowed.inspect(|common_dir| guard.close_main_checkout(common_dir));
+        if allow_change(reach.rights(&here.checkout)) {
+            tops.insert(here.checkout.clone());
+        }
+        guard.open(here);
+    }
+    let (mut repositories, mut found) = open_all(&mut guard, tops);
+    found.extend(here.clone());
+
+    for path in guard.removable.iter().filter(|path| !guard.covers(path)) {
+        if !reach.named.contains(path) && allow_change(reach.rights(path)) {
+            editor.removable.extend(reach.names(path));
+        }
+    }
+    let mut editable = std::mem::take(&mut guard.editable);
+    editable.retain(|file, _| !guard.covers(file) && allow_change(reach.rights(file)));
+    for file in configuration_files(found).union(&editable.keys().cloned().collect()) {
+        // A grant that names the file shows it as it is.
+        if !reach.named.contains(file) && reach.rights(file).contains(Rights::READ) {
+            add_file(policy, reach, &mut editor, file, &editable)?;
+        }
+    }
+    let editor = Arc::new(editor);
+    repositories.editor = Some(editor.clone());
+    policy.editor = Some(editor);
+    Ok(repositories)
+}
+
+/// The configuration files of the `pending` repositories, their worktrees and their submodules.
+fn configuration_files(mut pending: Vec<Repository>) -> BTreeSet<PathBuf> {
+    let mut files = BTreeSet::new();
+    while let Some(repository) = pending.pop() {
+        if files.insert(repository.git_dir.join("config.worktree")) {
+            pending.extend(repository.modules());
+        }
+        if files.insert(repository.common_dir.join("config")) {
+            let common_dir = &repository.common_dir;
+            pending.push(Repository::new(common_dir, common_dir.clone()));
+            pending.extend(repository.worktrees());
+        }
+    }
+    files
+}
+
+/// Covers the configuration `file` with a copy if it holds a credential, and has `editor` save
+/// changes to it if it is `editable`.
+fn add_file(
+    policy: &mut Policy,
+    reach: &Reach,
+    editor: &mut GitEditor,
+    file: &Path,
+    editable: &BTreeMap<PathBuf, Option<PathBuf>>,
+) -> Result<(), LoadError> {
+    let text = repository::read(file);
+    let names = syntax::parse(&text).into_iter().map(|(name, _)| name);
+    let remotes = names.filter(|name| name.starts_with("remote."));
+    let remotes: BTreeSet<_> = remotes
+        .map(|it| document::split(&it).0.to_owned())
+        .collect();
+    let shown = tokens::without_credentials(&text);
+    // git follows a link in the file's place.
+    let file = &real(file);
+    for inside in reach.names(file) {
+        let mut copy = None;
+        if let Some(settings) = &shown
+            && policy.maps.iter().all(|map| map.inside != inside)
+        {
+            let (outside, opened) = editor.copies.add(&document::render(settings))?;
+            copy = Some(Mutex::new((opened, settings.clone())));
+            policy
+                .denials
+                .push(Pattern::literal(inside.with_file_name(DRAFT)));
+            let inside = inside.clone();
+            policy.maps.push(Map { inside, outside });
+        }
+        if let Some(superproject) = editable.get(file) {
+            let editable = Editable {
+                path: file.clone(),
+                superproject: superproject.clone(),
+                remotes: remotes.clone(),
+                copy,
+            };
+            editor.files.insert(inside, editable);
+        }
+    }
+    Ok(())
 }
 
 /// The nearest repository at or above each of `folders`.
@@ -64,7 +180,14 @@ fn enclosing(folders: &BTreeSet<PathBuf>) -> Vec<Repository> {
     found
 }
 
-fn close_all(policy: &mut Policy, reach: &Reach, mut tops: BTreeSet<PathBuf>) -> Repositories {
+fn writable_folders(reach: &Reach) -> BTreeSet<PathBuf> {
+    let folders = reach.writable.iter().filter(|path| path.is_dir());
+    folders.cloned().collect()
+}
+
+/// Protects the repositories of the checkouts that `policy` can write, and what git would run there.
+pub(crate) fn close(policy: &mut Policy, reach: &Reach) -> Repositories {
+    let mut tops = writable_folders(reach);
     let mut guard = Guard::new(policy, reach);
     let mut open = Vec::new();
     for repository in enclosing(&tops) {
@@ -82,10 +205,11 @@ fn close_all(policy: &mut Policy, reach: &Reach, mut tops: BTreeSet<PathBuf>) ->
             guard.close(&repository);
         }
     }
-    Repositories::new(Vec::from_iter(tops), Vec::new(), guard.protected, open)
+    Repositories::new(Vec::from_iter(tops), Vec::new(), &guard, open)
 }
 
-fn open_all(mut guard: Guard<'_>, tops: BTreeSet<PathBuf>) -> Repositories {
+/// Returns the repositories that were found too.
+fn open_all(guard: &mut Guard<'_>, tops: BTreeSet<PathBuf>) -> (Repositories, Vec<Repository>) {
     let mut found = enclosing(&tops);
     let mut trees: Vec<PathBuf> = Vec::new();
     for top in &tops {
@@ -97,15 +221,17 @@ fn open_all(mut guard: Guard<'_>, tops: BTreeSet<PathBuf>) -> Repositories {
     }
     let mut tops = Vec::from_iter(tops);
     tops.extend(found.iter().map(|repository| repository.checkout.clone()));
-    for tree in &trees {
-        found.extend(nested::repositories(tree));
-    }
+    let searches = Vec::from_iter(trees.iter().map(|tree| Search::of(tree)));
+    found.extend(searches.iter().flat_map(Search::repositories));
     // A bare repository in a working tree is tracked data as a rule, which git must be able to
     // check out. Changes to it are reported.
     for repository in found.iter().filter(|it| it.checkout != it.git_dir) {
         guard.open(repository);
     }
-    Repositories::new(tops, trees, guard.protected, found)
+    (
+        Repositories::new(tops, searches, guard, found.clone()),
+        found,
+    )
 }
 
 /// The value of `${git:PART}`.

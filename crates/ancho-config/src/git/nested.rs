@@ -1,60 +1,90 @@
 //! Finds the repositories that lie within a working tree.
 
-use std::path::Path;
-use std::rc::Rc;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use super::ignored::{is_ignored, rules_in};
+use super::repository::Repository;
+use super::stamp::Stamp;
 
-use super::repository::{Repository, read};
+/// The `statfs` types of ext4, XFS, tmpfs and overlayfs, on which only a folder that holds no folder
+/// has two links. On others, such as CIFS, every folder may.
+const COUNTING_LINKS: [u32; 4] = [0xef53, 0x5846_5342, 0x0102_1994, 0x794c_7630];
 
-/// The repositories in the resolved folder `top` and beneath it, bare ones included. As for
-/// `git add`, the search does not go beneath a folder that a `.gitignore` ignores.
-pub(super) fn repositories(top: &Path) -> Vec<Repository> {
-    let mut found = Vec::new();
-    // Each folder comes with the ignore rules of those above it, the nearest last.
-    let mut pending = vec![(top.to_owned(), Vec::<Rc<Gitignore>>::new())];
-    while let Some((folder, mut rules)) = pending.pop() {
-        let entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().collect();
-        let has = |name: &str| entries.iter().any(|entry| entry.file_name() == name);
-        if has(".git") {
-            found.extend(Repository::at(&folder));
-        }
-        if has("HEAD") && (has("commondir") || has("objects") && has("refs")) {
-            found.push(Repository::new(&folder, folder.clone()));
-        }
-        if has(".gitignore") {
-            rules.push(Rc::new(ignore_rules(&folder)));
-        }
-        for entry in entries {
-            if entry.file_name() == ".git" || !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+/// A search of one resolved folder for repositories, bare ones included. As for `git add`, it does
+/// not go beneath a folder that a `.gitignore` ignores.
+#[derive(Clone, Debug)]
+pub(super) struct Search {
+    top: PathBuf,
+    /// The folders that have a `.git` or a `HEAD`.
+    candidates: Vec<PathBuf>,
+    /// Each folder and `.gitignore` that the result depends on.
+    seen: Vec<(PathBuf, Stamp)>,
+}
+
+impl Search {
+    pub(super) fn of(top: &Path) -> Search {
+        let mut search = Search {
+            top: top.to_owned(),
+            candidates: Vec::new(),
+            seen: Vec::new(),
+        };
+        let counts_links =
+            rustix::fs::statfs(top).is_ok_and(|it| COUNTING_LINKS.contains(&(it.f_type as u32)));
+        let device = top.metadata().map(|top| top.dev()).ok();
+        let is_leaf =
+            |folder: &Metadata| counts_links && folder.nlink() == 2 && Some(folder.dev()) == device;
+        // Each folder comes with the ignore rules of those above it, the nearest last.
+        let mut pending = vec![(top.to_owned(), Vec::new())];
+        while let Some((folder, mut rules)) = pending.pop() {
+            let found = search.note(&folder);
+            let has = |name| folder.join(name).symlink_metadata().is_ok();
+            if has(".git") || has("HEAD") {
+                search.candidates.push(folder.clone());
+            }
+            // Most folders are leaves, and listing them is most of the cost.
+            if found.as_ref().is_some_and(is_leaf) || is_ignored(&folder, true, &rules) {
                 continue;
             }
-            let path = entry.path();
-            if is_ignored(&path, &rules) {
-                found.extend(Repository::at(&path));
-            } else {
-                pending.push((path, rules.clone()));
+            if search.note(&folder.join(".gitignore")).is_some() {
+                rules.push(rules_in(&folder));
+            }
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) && entry.file_name() != ".git"
+                {
+                    pending.push((entry.path(), rules.clone()));
+                }
             }
         }
+        search
     }
-    found
-}
 
-fn is_ignored(folder: &Path, rules: &[Rc<Gitignore>]) -> bool {
-    let mut verdicts = rules.iter().map(|rules| rules.matched(folder, true));
-    let nearest = verdicts.rfind(|verdict| !verdict.is_none());
-    nearest.is_some_and(|verdict| verdict.is_ignore())
-}
+    /// Notes that the result depends on `path`, and returns what is there.
+    fn note(&mut self, path: &Path) -> Option<Metadata> {
+        let file = path.symlink_metadata().ok()?;
+        self.seen.push((path.to_owned(), Stamp::of(&file)));
+        Some(file)
+    }
 
-fn ignore_rules(folder: &Path) -> Gitignore {
-    let file = folder.join(".gitignore");
-    let mut builder = GitignoreBuilder::new(folder);
-    // git follows no link here, and takes braces literally where the library sees alternatives.
-    if !file.is_symlink() {
-        for line in String::from_utf8_lossy(&read(&file)).lines() {
-            // A line that is no pattern matches nothing.
-            let _ = builder.add_line(None, &line.replace('{', "[{]").replace('}', "[}]"));
+    /// The repositories that were found.
+    pub(super) fn repositories(&self) -> Vec<Repository> {
+        let mut found = Vec::new();
+        for folder in &self.candidates {
+            found.extend(Repository::at(folder));
+            let has = |name| folder.join(name).symlink_metadata().is_ok();
+            if has("HEAD") && (has("commondir") || has("objects") && has("refs")) {
+                found.push(Repository::new(folder, folder.clone()));
+            }
         }
+        found
     }
-    builder.build().unwrap_or_else(|_| Gitignore::empty())
+
+    /// The repositories that are there now.
+    pub(super) fn repeat(&self) -> Vec<Repository> {
+        if self.seen.iter().all(|(path, stamp)| stamp.holds_for(path)) {
+            return self.repositories();
+        }
+        Search::of(&self.top).repositories()
+    }
 }

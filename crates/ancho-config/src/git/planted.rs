@@ -7,11 +7,15 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::index::{self, submodules};
-use super::nested;
+use super::editor::{GitEditor, Notice};
+use super::guard::Guard;
+use super::harmless::{URLS, local_path};
+use super::index::{self, Submodules};
+use super::nested::Search;
 use super::repository::{LARGEST_TEXT, Repository, hooks_in, read};
-use super::settings::{Scope, Settings};
+use super::settings::{Scope, Settings, is_among, with_home};
 use super::syntax;
 use crate::error::printable;
 use crate::paths::real;
@@ -61,27 +65,40 @@ impl fmt::Display for GitCommand {
 pub struct Repositories {
     /// The folders whose own `.git` is looked at.
     tops: Vec<PathBuf>,
-    /// The folders that are searched for repositories.
-    trees: Vec<PathBuf>,
+    /// The working trees that are searched for repositories.
+    searches: Vec<Search>,
+    submodules: Submodules,
     /// The resolved paths that are protected because git runs what they hold.
     protected: BTreeSet<PathBuf>,
+    /// The host's paths of the writable grants.
+    writable: BTreeSet<PathBuf>,
     before: BTreeSet<GitCommand>,
+    pub(super) editor: Option<Arc<GitEditor>>,
 }
 
 impl Repositories {
     /// `found` are the repositories in `tops` and `trees` now.
     pub(super) fn new(
         tops: Vec<PathBuf>,
-        trees: Vec<PathBuf>,
-        protected: BTreeSet<PathBuf>,
+        searches: Vec<Search>,
+        guard: &Guard<'_>,
         found: Vec<Repository>,
     ) -> Repositories {
-        Repositories {
-            before: commands(found, &protected),
+        let mut repositories = Repositories {
             tops,
-            trees,
-            protected,
-        }
+            searches,
+            submodules: guard.submodules.clone(),
+            protected: guard.protected.clone(),
+            writable: guard.reach.writable.clone(),
+            ..Repositories::default()
+        };
+        repositories.before = repositories.commands(found);
+        repositories
+    }
+
+    /// The changes to git's settings that were refused, and those that deserve a look.
+    pub fn notices(&self) -> Vec<Notice> {
+        self.editor.iter().flat_map(|it| it.notices()).collect()
     }
 
     /// What git will run in these repositories that it would not when the policy was loaded.
@@ -91,50 +108,98 @@ impl Repositories {
             .iter()
             .filter_map(|top| Repository::at(top))
             .collect();
-        for tree in &self.trees {
-            found.extend(nested::repositories(tree));
-        }
-        let now = commands(found, &self.protected);
+        found.extend(self.searches.iter().flat_map(Search::repeat));
+        let now = self.commands(found);
         now.difference(&self.before).cloned().collect()
+    }
+
+    /// What git would run in the `pending` repositories, and in those that it enters from them.
+    fn commands(&self, mut pending: Vec<Repository>) -> BTreeSet<GitCommand> {
+        let mut commands = BTreeSet::new();
+        let mut visited = BTreeSet::new();
+        while let Some(repository) = pending.pop() {
+            if !visited.insert((repository.checkout.clone(), repository.git_dir.clone())) {
+                continue;
+            }
+            let settings = Settings::read(Some(&repository));
+            commands.extend(of_settings(&repository, &settings));
+            commands.extend(settings.cut_short_at.as_deref().map(too_long));
+            commands.extend(staged(&repository, &settings, &self.protected));
+            commands.extend(of_pending_operations(&repository.git_dir));
+            let folders = self.submodules.of(&repository, &settings);
+            pending.extend(folders.iter().filter_map(|it| Repository::at(&real(it))));
+            let others = [
+                repository.worktrees(),
+                repository.modules(),
+                local_remotes(&repository, &settings),
+            ];
+            pending.extend(
+                others
+                    .into_iter()
+                    .flatten()
+                    .filter(|it| self.can_write(&it.git_dir)),
+            );
+        }
+        commands
+    }
+
+    fn can_write(&self, path: &Path) -> bool {
+        path.ancestors().any(|up| self.writable.contains(up))
+            && !path.ancestors().any(|up| self.protected.contains(up))
     }
 }
 
-/// What git would run in the `pending` repositories and their submodules.
-fn commands(mut pending: Vec<Repository>, protected: &BTreeSet<PathBuf>) -> BTreeSet<GitCommand> {
-    let mut commands = BTreeSet::new();
-    let mut visited = BTreeSet::new();
-    while let Some(repository) = pending.pop() {
-        if !visited.insert((repository.checkout.clone(), repository.git_dir.clone())) {
-            continue;
+/// The hooks of `repository`, and the commands in its own settings.
+fn of_settings(repository: &Repository, settings: &Settings<'_>) -> Vec<GitCommand> {
+    let mut commands = Vec::new();
+    let mut hook_folders = vec![repository.common_dir.join("hooks")];
+    for setting in &settings.all {
+        if setting.is("core.hooksPath") && !setting.value.is_empty() {
+            hook_folders.push(repository.checkout.join(setting.path()));
         }
-        let settings = Settings::read(Some(&repository));
-        let mut hook_folders = vec![repository.common_dir.join("hooks")];
-        for setting in &settings.all {
-            if setting.is("core.hooksPath") && !setting.value.is_empty() {
-                hook_folders.push(repository.checkout.join(setting.path()));
-            }
-            // git may resolve a path differently, as through `/proc/self`, so these count too.
-            let names_code = setting.is("core.hooksPath") || setting.included().is_some();
-            if setting.scope == Scope::Repository && (names_code || setting.command().is_some()) {
-                let text = format!("{} = {}", setting.name, setting.value.display());
-                commands.insert(line(&setting.file, text));
-            }
+        // git may resolve a path differently, as through `/proc/self`, so these count too.
+        let names_code = setting.is("core.hooksPath") || setting.included().is_some();
+        // A checkout to another folder could write hooks.
+        let leads_away = setting.is("core.worktree")
+            && repository.git_dir == repository.common_dir
+            && real(&repository.git_dir.join(&setting.value)) != repository.checkout;
+        if setting.scope == Scope::Repository
+            && (names_code || leads_away || setting.command().is_some())
+        {
+            let text = format!("{} = {}", setting.name, setting.value.display());
+            commands.push(line(&setting.file, text));
         }
-        for file in hook_folders.iter().flat_map(|folder| hooks_in(folder)) {
-            if let Ok(hook) = file.metadata()
-                && hook.mode() & 0o111 != 0
-            {
-                let action = Action::Hook(hook.ino(), hook.ctime(), hook.ctime_nsec());
-                commands.insert(GitCommand { file, action });
-            }
+    }
+    for file in hook_folders.iter().flat_map(|folder| hooks_in(folder)) {
+        if let Ok(hook) = file.metadata()
+            && hook.mode() & 0o111 != 0
+        {
+            let action = Action::Hook(hook.ino(), hook.ctime(), hook.ctime_nsec());
+            commands.push(GitCommand { file, action });
         }
-        commands.extend(settings.cut_short_at.as_deref().map(too_long));
-        commands.extend(staged(&repository, &settings, protected));
-        commands.extend(of_pending_operations(&repository.git_dir));
-        let folders = submodules(&repository, &settings);
-        pending.extend(folders.iter().filter_map(|it| Repository::at(&real(it))));
     }
     commands
+}
+
+/// The remotes that are folders. A push runs their hooks.
+fn local_remotes(repository: &Repository, settings: &Settings<'_>) -> Vec<Repository> {
+    let mut found = Vec::new();
+    for setting in settings.all.iter().filter(|it| is_among(&it.name, URLS)) {
+        let url = setting.value.to_string_lossy();
+        let Some(path) = local_path(&url) else {
+            continue;
+        };
+        for suffix in ["", ".git"] {
+            let mut path = path.components().as_path().as_os_str().to_owned();
+            path.push(suffix);
+            let folder = real(&repository.checkout.join(with_home(&path)));
+            found.extend(Repository::at(&folder));
+            if folder.join("HEAD").exists() {
+                found.push(Repository::new(&folder, folder.clone()));
+            }
+        }
+    }
+    found
 }
 
 fn line(file: &Path, text: String) -> GitCommand {

@@ -90,9 +90,42 @@ impl Repository {
 
     /// The repository around the working directory, if its folders may be granted.
     pub(super) fn here() -> Option<Repository> {
-        let folder = std::env::current_dir().ok()?;
+        Repository::around(&std::env::current_dir().ok()?)
+    }
+
+    /// The repository around the resolved `folder`, if its folders may be granted.
+    pub(super) fn around(folder: &Path) -> Option<Repository> {
         let repository = folder.ancestors().find_map(Repository::at)?;
         Some(repository).filter(Repository::is_genuine)
+    }
+
+    /// The linked worktrees, each with the checkout that it names. That may have gone.
+    pub(super) fn worktrees(&self) -> Vec<Repository> {
+        let linked = |git_dir: PathBuf| {
+            let link = pointer(&git_dir.join("gitdir"), "");
+            let checkout = link.as_deref().and_then(Path::parent);
+            Repository::new(checkout.unwrap_or(&git_dir), git_dir.clone())
+        };
+        folders_in(&self.common_dir.join("worktrees"))
+            .map(linked)
+            .collect()
+    }
+
+    /// The repositories that this one keeps for its submodules. One that is not checked out has its
+    /// own folder as its checkout.
+    pub(super) fn modules(&self) -> Vec<Repository> {
+        let mut found = Vec::new();
+        // A submodule's name may hold slashes.
+        let mut pending = Vec::from_iter(folders_in(&self.git_dir.join("modules")));
+        while let Some(folder) = pending.pop() {
+            if !folder.join("HEAD").exists() {
+                pending.extend(folders_in(&folder));
+                continue;
+            }
+            let checkout = named_checkout(&folder).unwrap_or(folder.clone());
+            found.push(Repository::new(&checkout, folder));
+        }
+        found
     }
 
     /// Whether the repository lies outside its checkout, as a linked worktree's or a submodule's.
@@ -112,9 +145,21 @@ impl Repository {
                 && self.common_dir.join("HEAD").is_file()
                 && self.common_dir.join("objects").is_dir();
         }
-        let settings = syntax::parse(&read(&self.git_dir.join("config")));
-        let worktree = settings.iter().rfind(|(name, _)| name == "core.worktree");
         self.common_dir == self.git_dir
-            && worktree.is_some_and(|(_, path)| real(&self.git_dir.join(path)) == self.checkout)
+            && named_checkout(&self.git_dir).is_some_and(|named| named == self.checkout)
     }
+}
+
+/// Where `core.worktree` in the configuration of `git_dir` leads.
+fn named_checkout(git_dir: &Path) -> Option<PathBuf> {
+    let settings = syntax::parse(&read(&git_dir.join("config")));
+    let (_, path) = settings.iter().rfind(|(name, _)| name == "core.worktree")?;
+    Some(real(&git_dir.join(path)))
+}
+
+/// The folders in `folder`, without links to folders.
+fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.map(|entry| entry.path())
 }

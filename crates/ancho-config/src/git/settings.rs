@@ -50,18 +50,32 @@ pub(super) struct Setting {
     pub(super) file: PathBuf,
     /// False within an `includeIf` whose condition does not hold now.
     pub(super) holds: bool,
+    /// The conditions of the `includeIf`s that it is within, the outermost first.
+    pub(super) conditions: Vec<String>,
 }
 
-impl Setting {
-    /// Whether the name matches `pattern`, in which one `*` stands for anything.
-    pub(super) fn is(&self, pattern: &str) -> bool {
-        let name = self.name.as_bytes();
+/// Whether `name` matches one of `patterns`, in each of which one `*` stands for anything.
+pub(super) fn is_among(name: &str, patterns: &[&str]) -> bool {
+    let name = name.as_bytes();
+    patterns.iter().any(|pattern| {
         let Some((start, end)) = pattern.split_once('*') else {
             return name.eq_ignore_ascii_case(pattern.as_bytes());
         };
         name.len() > start.len() + end.len()
             && name[..start.len()].eq_ignore_ascii_case(start.as_bytes())
             && name[name.len() - end.len()..].eq_ignore_ascii_case(end.as_bytes())
+    })
+}
+
+impl Setting {
+    /// Whether the name matches `pattern`, in which one `*` stands for anything.
+    pub(super) fn is(&self, pattern: &str) -> bool {
+        is_among(&self.name, &[pattern])
+    }
+
+    /// Whether `git -c` or a variable sets it.
+    pub(super) fn is_from_environment(&self) -> bool {
+        self.file.as_os_str().is_empty()
     }
 
     /// The value as a path, with `~/` filled in.
@@ -79,7 +93,7 @@ impl Setting {
 
     /// The words of the command that this setting makes git run, if it is one.
     pub(super) fn command(&self) -> Option<Vec<OsString>> {
-        let is_among = |patterns: &[&str]| patterns.iter().any(|pattern| self.is(pattern));
+        let is_among = |patterns| is_among(&self.name, patterns);
         let text = match self.value.as_bytes() {
             b"" | b"true" | b"false" => return None,
             [b'!', rest @ ..] if is_among(COMMANDS) || is_among(MARKED_COMMANDS) => rest,
@@ -145,14 +159,14 @@ impl<'a> Settings<'a> {
             bytes_read: 0,
         };
         for file in user_files() {
-            settings.add_file(&file, Scope::User, true, 0);
+            settings.add_file(&file, Scope::User, true, &[], 0);
         }
         if let Some(repository) = repository {
             let shared = repository.common_dir.join("config");
-            settings.add_file(&shared, Scope::Repository, true, 0);
+            settings.add_file(&shared, Scope::Repository, true, &[], 0);
             if settings.get("extensions.worktreeConfig").is_some() {
                 let own = repository.git_dir.join("config.worktree");
-                settings.add_file(&own, Scope::Repository, true, 0);
+                settings.add_file(&own, Scope::Repository, true, &[], 0);
             }
         }
         settings.add_environment();
@@ -169,7 +183,14 @@ impl<'a> Settings<'a> {
         self.holding().rfind(|setting| setting.is(name))
     }
 
-    fn add_file(&mut self, file: &Path, scope: Scope, holds: bool, depth: usize) {
+    fn add_file(
+        &mut self,
+        file: &Path,
+        scope: Scope,
+        holds: bool,
+        conditions: &[String],
+        depth: usize,
+    ) {
         if depth > DEEPEST_INCLUDE || self.cut_short_at.is_some() {
             return;
         }
@@ -181,18 +202,21 @@ impl<'a> Settings<'a> {
         for (name, value) in syntax::parse(&text) {
             let condition = name.strip_prefix("includeif.");
             let condition = condition.and_then(|rest| rest.strip_suffix(".path"));
-            let holds = holds && condition.is_none_or(|condition| self.is_met(condition, file));
+            let condition = condition.map(|condition| with_whole_path(condition, file));
+            let holds = holds && condition.as_ref().is_none_or(|it| self.is_met(it));
             let setting = Setting {
                 name,
                 value,
                 scope,
                 file: file.to_owned(),
                 holds,
+                conditions: conditions.to_vec(),
             };
             let included = setting.included();
             self.all.push(setting);
             if let Some(included) = included {
-                self.add_file(&included, scope, holds, depth + 1);
+                let conditions = [conditions, condition.as_slice()].concat();
+                self.add_file(&included, scope, holds, &conditions, depth + 1);
             }
         }
     }
@@ -216,12 +240,13 @@ impl<'a> Settings<'a> {
                 scope: Scope::User,
                 file: PathBuf::new(),
                 holds: true,
+                conditions: Vec::new(),
             });
         }
     }
 
-    /// Whether the `condition` of an `includeIf` in `file` holds.
-    fn is_met(&self, condition: &str, file: &Path) -> bool {
+    /// Whether the `condition` of an `includeIf` holds.
+    fn is_met(&self, condition: &str) -> bool {
         let (Some(repository), Some((kind, pattern))) =
             (self.repository, condition.split_once(':'))
         else {
@@ -229,18 +254,8 @@ impl<'a> Settings<'a> {
         };
         match kind {
             "gitdir" | "gitdir/i" => {
-                let from = |folder: &Path, rest| {
-                    format!(
-                        "{}/{rest}",
-                        globset::escape(&real(folder).to_string_lossy())
-                    )
-                };
-                let pattern = match pattern.split_once('/') {
-                    Some((".", rest)) => from(&real(file).with_file_name(""), rest),
-                    Some(("~", rest)) => from(&with_home("~".as_ref()), rest),
-                    Some(("", _)) => pattern.to_owned(),
-                    _ => format!("**/{pattern}"),
-                };
+                let start = if pattern.starts_with('/') { "" } else { "**/" };
+                let pattern = format!("{start}{pattern}");
                 matches(&pattern, repository.git_dir.as_ref(), kind == "gitdir/i")
             }
             "onbranch" => {
@@ -262,6 +277,20 @@ impl<'a> Settings<'a> {
             _ => false,
         }
     }
+}
+
+/// The `condition` of an `includeIf` in `file`, with a leading `./` or `~/` filled in.
+fn with_whole_path(condition: &str, file: &Path) -> String {
+    let Some((kind @ ("gitdir" | "gitdir/i"), pattern)) = condition.split_once(':') else {
+        return condition.to_owned();
+    };
+    let (folder, rest) = match pattern.split_once('/') {
+        Some((".", rest)) => (real(file).with_file_name(""), rest),
+        Some(("~", rest)) => (with_home("~".as_ref()), rest),
+        _ => return condition.to_owned(),
+    };
+    let folder = globset::escape(&real(&folder).to_string_lossy());
+    format!("{kind}:{folder}/{rest}")
 }
 
 /// Whether `text` matches git's glob `pattern`. One that ends in `/` matches all beneath that.

@@ -1,21 +1,49 @@
 //! The syntax of git's configuration files, as git-config(1) gives it.
 
 use std::ffi::OsString;
-use std::iter::Peekable;
+use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
+
+/// A section's header, or one setting.
+pub(super) struct Piece {
+    /// Where it is in the text, with its indentation, and with the end of its line if it has that.
+    pub(super) span: Range<usize>,
+    /// `section` or `section.subsection`.
+    pub(super) section: String,
+    /// The key and the value.
+    pub(super) setting: Option<(String, OsString)>,
+}
 
 /// Each `section.subsection.key` of `text` with its value, up to the first fault, where git stops
 /// too. Sections and keys are in lower case, and a key with no `=` has the value `true`.
 pub(crate) fn parse(text: &[u8]) -> Vec<(String, OsString)> {
-    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
-    let without_carriage_returns = (0..text.len())
-        .filter(|at| !text[*at..].starts_with(b"\r\n"))
-        .map(|at| text[at]);
+    let named = |piece: Piece| {
+        let (key, value) = piece.setting?;
+        Some((format!("{}.{key}", piece.section), value))
+    };
+    pieces(text).0.into_iter().filter_map(named).collect()
+}
+
+/// The pieces of `text` up to the first fault, and whether it has none.
+pub(super) fn pieces(text: &[u8]) -> (Vec<Piece>, bool) {
+    const MARK: &[u8] = b"\xef\xbb\xbf";
+    let at = if text.starts_with(MARK) {
+        MARK.len()
+    } else {
+        0
+    };
     let mut parser = Parser {
-        bytes: without_carriage_returns.peekable(),
+        bytes: Bytes { text, at },
         section: String::new(),
     };
-    std::iter::from_fn(|| parser.entry()).collect()
+    let mut pieces = Vec::new();
+    while let Some(start) = parser.skip_to_piece() {
+        match parser.piece(start) {
+            Some(piece) => pieces.push(piece),
+            None => return (pieces, false),
+        }
+    }
+    (pieces, true)
 }
 
 fn is_space(byte: &u8) -> bool {
@@ -26,32 +54,84 @@ fn is_in_name(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'-'
 }
 
-struct Parser<I: Iterator<Item = u8>> {
-    bytes: Peekable<I>,
+/// The rest of a text, in which a carriage return before a line feed does not count.
+#[derive(Clone)]
+struct Bytes<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+impl Iterator for Bytes<'_> {
+    type Item = u8;
+
+    fn next(&mut self) -> Option<u8> {
+        let (byte, length) = match self.text[self.at..] {
+            [b'\r', b'\n', ..] => (b'\n', 2),
+            [byte, ..] => (byte, 1),
+            [] => return None,
+        };
+        self.at += length;
+        Some(byte)
+    }
+}
+
+impl Bytes<'_> {
+    fn peek(&self) -> Option<u8> {
+        self.clone().next()
+    }
+
+    fn next_if(&mut self, is_wanted: impl Fn(&u8) -> bool) -> Option<u8> {
+        self.peek().filter(is_wanted)?;
+        self.next()
+    }
+
+    fn next_if_eq(&mut self, wanted: &u8) -> Option<u8> {
+        self.next_if(|byte| byte == wanted)
+    }
+}
+
+struct Parser<'a> {
+    bytes: Bytes<'a>,
     section: String,
 }
 
-impl<I: Iterator<Item = u8>> Parser<I> {
-    fn entry(&mut self) -> Option<(String, OsString)> {
+impl Parser<'_> {
+    /// Passes empty lines and comments. Returns where the next piece's indentation starts.
+    fn skip_to_piece(&mut self) -> Option<usize> {
         loop {
-            match *self.bytes.peek()? {
-                b'#' | b';' => self.skip_line(),
-                b'[' => self.section = self.header()?,
-                byte if byte.is_ascii_alphabetic() => break,
-                byte if is_space(&byte) || byte == b'\n' => {
-                    self.bytes.next();
-                }
-                _ => return None,
+            let start = self.bytes.at;
+            self.take_lowercase(is_space);
+            match self.bytes.peek()? {
+                b'#' | b';' | b'\n' => self.skip_line(),
+                _ => return Some(start),
             }
         }
+    }
+
+    fn piece(&mut self, start: usize) -> Option<Piece> {
+        let mut setting = None;
+        if self.bytes.peek()? == b'[' {
+            self.section = self.header()?;
+            self.bytes.next_if_eq(&b'\n');
+        } else {
+            setting = Some(self.setting()?);
+        }
+        Some(Piece {
+            span: start..self.bytes.at,
+            section: self.section.clone(),
+            setting,
+        })
+    }
+
+    fn setting(&mut self) -> Option<(String, OsString)> {
+        self.bytes.peek().filter(u8::is_ascii_alphabetic)?;
         let key = self.take_lowercase(is_in_name);
         self.take_lowercase(is_space);
-        let value = match self.bytes.next() {
-            None | Some(b'\n') => "true".into(),
-            Some(b'=') => self.value()?,
-            Some(_) => return None,
-        };
-        Some((format!("{}.{key}", self.section), value))
+        match self.bytes.next() {
+            None | Some(b'\n') => Some((key, "true".into())),
+            Some(b'=') => Some((key, self.value()?)),
+            Some(_) => None,
+        }
     }
 
     fn skip_line(&mut self) {

@@ -90,6 +90,8 @@ fn files(page: &mut Page, policy: &Policy) {
     let (mut kept, mut read): (BTreeSet<_>, BTreeSet<_>) =
         (with(Rights::READ_ONLY).into_iter()).partition(|path| is_within_written(path));
     kept.retain(|path| narrowing.contains(path) && !written.contains(path));
+    let protected = policy.protected.iter().map(|path| real(path));
+    kept.extend(protected.filter(|path| is_within_written(path) && !written.contains(path)));
     read.retain(|path| policy.bare || !path.starts_with("/usr"));
     let system = match policy.bare {
         true => "itself, its interpreter and its libraries, and no more of the system",

@@ -2,6 +2,7 @@
 
 mod daily_work;
 mod denials;
+mod git;
 mod hosts;
 mod http;
 mod inspect;

@@ -12,8 +12,8 @@ fn authority_is_told_in_plain_words() {
     let told = t.ancho("check p.toml").env("TOKEN", "hunter2").succeeds();
     for expected in [
         "thrown away\n  $W\n",
-        "it can only read:\n  $W/hooks\n",
         "never open or change:\n  **/.env\n",
+        "it can only read:\n  $W/hooks\n  $W/p.toml\n",
         "skipped:\n  $W/absent\n",
         "connect to *.example.org:443",
         "TOKEN, as it is here",

@@ -89,14 +89,15 @@ fn a_submodules_repository_is_read_only(t: &Scene) {
         git -C linked config core.hooksPath hooks; mkdir linked/hooks
         rm .gitmodules";
     repository(t, setup);
-    for path in [
-        "linked/.git",
-        "linked/hooks/pre-push",
-        "embedded/.git/config",
-        "absent/.git",
-    ] {
+    assert_cannot_plant(t, &["-w ."], "linked/.git");
+    for path in ["linked/hooks/pre-push", "embedded/.git/config"] {
         assert_cannot_plant(t, &BOTH, path);
     }
+    assert_cannot_plant(t, &["-w ."], "absent/.git");
+    // With the profile git must be able to check it out, so what it would run is reported.
+    let plant = "git init -q absent && git -C absent config core.fsmonitor 'touch ran'";
+    let output = t.run_sh("-p git -w .", plant).exits(0);
+    output.complains(&t.expand("touch ran`, from $W/absent/.git/config"));
     t.run("-w . -- touch linked/new embedded/new").succeeds();
 }
 
@@ -179,6 +180,19 @@ fn what_a_new_repository_will_run_is_reported(t: &Scene) {
     output.complains(&t.expand("$W/out/sub/.git/config"));
     assert!(!output.stderr.contains("deep/er"), "{}", output.stderr);
     t.sh("git status && test -e out/sub/ran").succeeds();
+}
+
+#[test]
+fn a_new_repository_is_found_in_a_tree_that_had_long_been_left_alone() {
+    let t = ancho_testkit::scene!();
+    t.put("deep/leaf/file", "");
+    repository(&t, "true");
+    let age = "test $(($(date +%s) - $(stat -c %Z .git/index))) -gt 3";
+    ancho_testkit::eventually("the tree is old", || t.sh(age).output().status.success());
+    assert_eq!(t.run("-p git -w . -- git status").exits(0).stderr, "");
+    let plant = "cd deep/leaf; git init -q && git config core.fsmonitor 'touch ran'";
+    let output = t.run_sh("-p git -w .", plant).exits(0);
+    output.complains(&t.expand("$W/deep/leaf/.git/config"));
 }
 
 #[apply(each_engine)]
