@@ -48,12 +48,7 @@ impl Reply {
     ) -> Result<Option<i64>> {
         match self {
             Reply::Value(value) => return Ok(Some(value)),
-            Reply::Continue(
-                Continue::LandlockDecides
-                | Continue::RegistersChecked
-                | Continue::GainsNothing
-                | Continue::OnlyWatched,
-            ) => return Ok(None),
+            Reply::Continue(_reason) => return Ok(None),
             Reply::Descriptor { fd, close_on_exec } => {
                 return caller.give(fd, close_on_exec).map(Some);
             }

@@ -6,6 +6,8 @@
 //! # Ok::<(), ancho_config::LoadError>(())
 //! ```
 
+#[doc(hidden)]
+pub mod accounts;
 mod budget;
 #[doc(hidden)]
 pub mod dependencies;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use ancho_policy::{Engine, Policy};
 
 use crate::host::HostFacts;
-use crate::layout::{EnforcedBy, Item, Layout, Setting, StandIn};
+use crate::layout::{EnforcedBy, Item, Layout, Setting};
 use crate::maps::{map_over, on_host, rebased};
 use crate::requests::{Requests, Source};
 use crate::{Error, FastPath, Resolver, Rule, Traps, Tree, View, landlock, trapping};
@@ -70,7 +70,6 @@ impl Plan {
             directory: run.directory.to_owned(),
             terminal: facts.terminal().map(Path::to_owned),
             temporary: (engine == Engine::Lean).then(|| facts.scratch.join("tmp")),
-            stand_ins: stand_ins(run.requests, facts),
             is_bare: run.policy.bare,
             unmapped_groups: if in_view {
                 facts.other_groups.clone()
@@ -113,7 +112,6 @@ impl Plan {
         };
         let needs_scratch = !in_view
             || run.is_asked
-            || !setting.stand_ins.is_empty()
             || (layout.items.iter()).any(|item| item.enforced_by == EnforcedBy::Agent);
         let scratch = needs_scratch.then_some(facts.scratch.as_path());
         Ok(Plan {
@@ -160,23 +158,6 @@ impl Plan {
         });
         private.map(|item| item.path.as_path())
     }
-}
-
-/// The account files to show in place of the host's, but for those that the policy names itself.
-fn stand_ins(requests: &Requests, facts: &HostFacts) -> Vec<StandIn> {
-    let mut stand_ins = Vec::new();
-    for (path, content) in facts.accounts.iter().cloned() {
-        if !requests.is_nested && requests.by_path.contains_key(&path) && requests.is_default(&path)
-        {
-            let source = facts.scratch.join(path.file_name().unwrap_or_default());
-            stand_ins.push(StandIn {
-                path,
-                source,
-                content,
-            });
-        }
-    }
-    stand_ins
 }
 
 /// The directory that a program without a view must enter.

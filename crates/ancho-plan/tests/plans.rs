@@ -132,7 +132,6 @@ fn host() -> HostFacts {
             (1, device("/dev/pts/3", true)),
         ]
         .into(),
-        accounts: Vec::new(),
         other_groups: vec![SHARED_GROUP],
         scratch: "/tmp/scratch".into(),
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ancho_config::accounts::Accounts;
 use ancho_config::dependencies::Finder;
 use ancho_plan::host::{self, HostFacts, Kernel};
 use ancho_plan::requests::{Requests, resolve_maps};
@@ -20,6 +21,7 @@ pub(crate) const WATCHING: &str = "watching";
 pub(crate) struct Program {
     pub(crate) resolver: Resolver,
     pub(crate) requests: Requests,
+    pub(crate) accounts: Accounts,
     pub(crate) environment: Environment,
     pub(crate) descriptors: Descriptors,
     pub(crate) directory: PathBuf,
@@ -44,6 +46,7 @@ impl Program {
             return Ok(Program {
                 resolver,
                 requests: nested.requests.clone(),
+                accounts: Accounts::default(),
                 environment: nested.environment.clone(),
                 descriptors,
                 directory: nested.directory.clone(),
@@ -88,6 +91,7 @@ impl Program {
         let has_ancho = command.is_exact && policy.grants.iter().any(is_handed);
         Ok(Program {
             resolver,
+            accounts: Accounts::missing_from(&requests),
             requests,
             environment,
             descriptors,
@@ -107,6 +111,7 @@ impl Program {
         engine: Engine,
         scratch: &Path,
     ) -> Result<Plan, Error> {
+        let has_accounts = self.accounts.show(&mut self.requests, scratch);
         let run = Run {
             policy: &command.policy,
             requests: &self.requests,
@@ -117,7 +122,6 @@ impl Program {
             kernel,
             descriptors: self.descriptors.facts(),
             other_groups: host::other_groups(),
-            accounts: ancho_nss::account_files(),
             scratch: scratch.to_owned(),
         };
         if command.resident.is_some() {
@@ -127,6 +131,9 @@ impl Program {
         let mut plan = Plan::new(&run, engine, &facts, &mut self.resolver)?;
         if command.resident.is_some() {
             plan.trap(Traps::UNIX_NAMES, "sockets of the host's network namespace");
+        }
+        if has_accounts {
+            plan.scratch = Some(scratch.to_owned());
         }
         let of_grants = plan.traps();
         plan.trap(command.audience.traps(&command.policy.network), WATCHING);

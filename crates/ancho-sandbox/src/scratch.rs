@@ -1,7 +1,6 @@
 //! The host directory that holds what a sandbox has no mounts for.
 
 use std::fs::{self, Permissions};
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -41,14 +40,7 @@ impl Scratch {
         let Some(path) = plan.scratch.clone() else {
             return Ok(None);
         };
-        let scratch = Scratch::create(path, &plan.directories)?;
-        for stand_in in &plan.setting.stand_ins {
-            let file = std::fs::File::create_new(&stand_in.source);
-            let written = file.and_then(|mut file| file.write_all(&stand_in.content));
-            let what = format!("write in {}", shown(&scratch.path));
-            written.map_err(|cause| Error::cannot(what, cause))?;
-        }
-        Ok(Some(scratch))
+        Scratch::create(path, &plan.directories).map(Some)
     }
 
     /// Makes the directory `path`, and these `directories` within it.

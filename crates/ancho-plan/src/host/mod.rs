@@ -22,8 +22,6 @@ pub struct HostFacts {
     pub descriptors: BTreeMap<RawFd, Descriptor>,
     /// The user's groups other than the effective one. A user namespace cannot map them.
     pub other_groups: Vec<u32>,
-    /// `/etc/passwd` and `/etc/group` with the user added, if only a directory service knows the user.
-    pub accounts: Vec<(PathBuf, Vec<u8>)>,
     /// A path that is free for the run's scratch directory.
     pub scratch: PathBuf,
 }

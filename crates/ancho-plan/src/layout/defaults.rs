@@ -8,7 +8,7 @@ use rustix::fs::FileType;
 use super::Setting;
 use crate::Resolver;
 use crate::requests::system::{DATA, DEVICE};
-use crate::requests::{Origin, Request, Source};
+use crate::requests::{Request, Source};
 
 /// `ssh` refuses a file here that neither root nor the user owns.
 const SSH_INCLUDES: &str = "/etc/ssh/ssh_config.d";
@@ -58,22 +58,6 @@ pub(super) fn requests(setting: &Setting, resolver: &mut Resolver) -> Vec<(PathB
         own.extend(ssh_includes(in_view, resolver));
     }
     own
-}
-
-/// The requests that take the place of the system's own.
-pub(super) fn stand_ins(setting: &Setting) -> Vec<(&Path, Request)> {
-    let request = |source: &Path| Request {
-        origin: Origin::Tool,
-        ..Request::system(
-            Source::Host(source.into()),
-            FileType::RegularFile,
-            Rights::READ_ONLY,
-        )
-    };
-    let stand_ins = setting.stand_ins.iter();
-    stand_ins
-        .map(|it| (&*it.path, request(&it.source)))
-        .collect()
 }
 
 /// A user namespace shows root's files as nobody's, so a view gets copies that the user owns.

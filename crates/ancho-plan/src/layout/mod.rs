@@ -26,20 +26,9 @@ pub struct Setting {
     pub(crate) terminal: Option<PathBuf>,
     /// The `lean` engine's `TMPDIR`, to make in the scratch directory.
     pub temporary: Option<PathBuf>,
-    /// Files to make in the scratch directory.
-    pub stand_ins: Vec<StandIn>,
     pub(crate) is_bare: bool,
     /// The user's groups that the engine cannot map.
     pub(crate) unmapped_groups: Vec<u32>,
-}
-
-/// A file with this `content`, which is made at `source` and shown read-only at `path`.
-#[derive(Clone, Debug)]
-#[allow(missing_docs, reason = "the sentence above names the fields")]
-pub struct StandIn {
-    pub path: PathBuf,
-    pub source: PathBuf,
-    pub content: Vec<u8>,
 }
 
 /// The paths of a sandbox, and the rights at each.
@@ -73,8 +62,6 @@ impl Layout {
         for (path, request) in &requests.by_path {
             wanted.insert(path, (request, request.origin == Origin::Protection));
         }
-        let stand_ins = defaults::stand_ins(setting);
-        wanted.extend(stand_ins.iter().map(|(path, it)| (*path, (it, false))));
         let pinned = requests.pinned.values();
         let pins: Vec<_> = pinned.map(|text| Request::link(text, true)).collect();
         for (path, pin) in requests.pinned.keys().zip(&pins) {

@@ -111,6 +111,9 @@ fn attempt(
         in_view = Some(Keeper::start(true).map_err(explain)?);
     }
     let (mut plan, scratch) = plan_with_scratch(command, program, kernel, engine)?;
+    if let Some(scratch) = &scratch {
+        program.accounts.write(scratch.path())?;
+    }
     plan.trap(rules.traps(), "rules");
     if is_traced {
         plan.trap(Traps::TRACED, "interception by ptrace");

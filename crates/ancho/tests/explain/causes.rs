@@ -19,17 +19,17 @@ fn a_refused_system_call_is_named_and_keeps_its_error(t: &Scene) {
         #include <sys/syscall.h>
         #include <unistd.h>
         int main(void) {
-            if (syscall(SYS_syslog, 10, 0, 0) < 0) perror("syslog");
-            syscall(SYS_io_uring_setup, 0, 0);
+            if (syscall(SYS_adjtimex, 0) < 0) perror("adjtimex");
+            syscall(SYS_memfd_secret, 0);
             return 1;
         }"#;
     t.define("P", compile("refused", source).display());
     let unwatched = t.run("-- $P").fails();
-    assert_eq!(unwatched.stderr, "syslog: Operation not permitted\n");
+    assert_eq!(unwatched.stderr, "adjtimex: Operation not permitted\n");
     let output = t.run("--explain -- $P").fails();
     assert!(output.stderr.starts_with(&unwatched.stderr), "{output}");
-    assert!(first(&output).contains("the system call syslog (EPERM)"));
-    output.complains("io_uring_setup (ENOSYS)");
+    assert!(first(&output).contains("the system call adjtimex (EPERM)"));
+    output.complains("memfd_secret (ENOSYS)");
 }
 
 #[apply(each_engine)]
