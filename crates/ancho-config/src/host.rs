@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::budget::Meter;
-use crate::paths::holds_home;
+use crate::paths::{Question, holds_home, real};
 use crate::source::{open_regular, read_text};
 
 /// Words that mark a line of configuration as one that may hold a credential.
@@ -22,21 +22,25 @@ pub(crate) fn program(name: &OsStr) -> Option<PathBuf> {
         let metadata = path.metadata();
         metadata.is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
-    std::env::split_paths(&std::env::var_os("PATH")?)
-        .filter(|folder| folder.is_absolute())
-        .map(|folder| folder.join(name))
-        .find(is_executable)
+    Question::Program.ask(name, || {
+        std::env::split_paths(&std::env::var_os("PATH")?)
+            .filter(|folder| folder.is_absolute())
+            .map(|folder| folder.join(name))
+            .find(is_executable)
+    })
 }
 
 /// The installation that the program `name` belongs to: the nearest folder above it that holds
 /// `mark`. A folder that holds the home folder is no installation.
 pub(crate) fn installation(name: &str, mark: &str) -> Option<PathBuf> {
     let named = program(name.as_ref())?;
-    [named.canonicalize().ok()?, named]
-        .iter()
-        .flat_map(|path| path.ancestors().skip(1).take(3))
-        .filter_map(|folder| folder.canonicalize().ok())
-        .find(|folder| folder.join(mark).exists() && !holds_home(folder))
+    Question::Installation.ask(format!("{name}:{mark}").as_ref(), || {
+        [real(&named), named]
+            .iter()
+            .flat_map(|path| path.ancestors().skip(1).take(3))
+            .map(real)
+            .find(|folder| folder.join(mark).exists() && !holds_home(folder))
+    })
 }
 
 /// Whether `path` is there and is not a link, which an earlier sandbox could have aimed anywhere.
@@ -62,9 +66,7 @@ pub(crate) fn is_present(path: &Path, entries_read: &Meter) -> bool {
 /// Whether a folder of `PATH` is at or beneath `path`, as it is written or where it leads.
 pub(crate) fn is_searched(path: &Path) -> bool {
     let list = std::env::var_os("PATH").unwrap_or_default();
-    let leads_there = |folder: PathBuf| {
-        folder.starts_with(path) || folder.canonicalize().is_ok_and(|it| it.starts_with(path))
-    };
+    let leads_there = |folder: PathBuf| folder.starts_with(path) || real(&folder).starts_with(path);
     let mut folders = std::env::split_paths(&list).filter(|folder| folder.is_absolute());
     path.exists() && folders.any(leads_there)
 }

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use ancho_policy::{Grant, Pattern, Policy, Rights};
 
 use crate::kept::{Home, Kept, Wanted};
-use crate::paths::real;
+use crate::paths::{AskOnce, real};
 use crate::source::Source;
 use crate::{LoadError, Profile, Repositories, entry, home, masks, shill};
 
@@ -127,6 +127,7 @@ pub fn load_with(
     names: &[impl AsRef<Path>],
     options: LoadOptions,
 ) -> Result<Loaded, LoadError> {
+    let _asking = AskOnce::begin();
     options.unmask.iter().try_for_each(|it| masks::check(it))?;
     masks::spare(&mut policy.denials, &options.unmask)?;
     let mapped = policy.maps.iter().map(|map| Grant::read(&map.outside));

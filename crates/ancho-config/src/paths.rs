@@ -1,9 +1,68 @@
 //! Resolves paths on the host, whether they exist or not.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 
 /// How many symbolic links the kernel follows in one path.
 const MOST_LINKS: usize = 40;
+
+/// A kind of question about the host, whose answer is a path or nothing.
+#[derive(Clone, Copy)]
+pub(crate) enum Question {
+    LinkText,
+    Program,
+    Installation,
+}
+
+/// The answers so far to each kind of question, by its subject.
+type Answers = [HashMap<OsString, Option<PathBuf>>; 3];
+
+thread_local! {
+    static ANSWERS: RefCell<Option<Answers>> = const { RefCell::new(None) };
+}
+
+/// While this exists, the thread asks the host each question once. So one policy is read against one
+/// state of each link, and the folders that its hundreds of paths share cost one call each.
+pub(crate) struct AskOnce(());
+
+impl AskOnce {
+    pub(crate) fn begin() -> AskOnce {
+        ANSWERS.set(Some(Answers::default()));
+        AskOnce(())
+    }
+}
+
+impl Drop for AskOnce {
+    fn drop(&mut self) {
+        ANSWERS.set(None);
+    }
+}
+
+impl Question {
+    /// What `find` says of `subject`, or has said under the present [`AskOnce`].
+    pub(crate) fn ask(
+        self,
+        subject: &OsStr,
+        find: impl FnOnce() -> Option<PathBuf>,
+    ) -> Option<PathBuf> {
+        let known = ANSWERS.with_borrow(|all| all.as_ref()?[self as usize].get(subject).cloned());
+        known.unwrap_or_else(|| {
+            let answer = find();
+            ANSWERS.with_borrow_mut(|all| {
+                if let Some(all) = all {
+                    all[self as usize].insert(subject.to_owned(), answer.clone());
+                }
+            });
+            answer
+        })
+    }
+}
+
+fn link_text(path: &Path) -> Option<PathBuf> {
+    Question::LinkText.ask(path.as_os_str(), || path.read_link().ok())
+}
 
 /// Where a path leads.
 pub(crate) struct Resolved {
@@ -36,7 +95,7 @@ impl Resolved {
                 name => {
                     self.path.push(name);
                     if self.links.len() < MOST_LINKS
-                        && let Ok(target) = self.path.read_link()
+                        && let Some(target) = link_text(&self.path)
                     {
                         self.links.push(self.path.clone());
                         self.path.pop();

@@ -111,6 +111,9 @@ pub(crate) fn give(
         }
         return entry.source.budget.questions.spend(1);
     }
+    if entry.table == Table::Tools && !named.path.exists() {
+        return Ok(());
+    }
     let grant = Grant::new(named.path, privileges);
     note_for_checks(draft, entry, &grant, named.is_spelled_out);
     let grants = &mut draft.loaded.policy.grants;
