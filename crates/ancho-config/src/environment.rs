@@ -144,6 +144,7 @@ fn terminal(policy: &mut Policy) -> Option<PathBuf> {
     let mut databases = paths(policy, "TERMINFO");
     databases.extend(folders::home().map(|home| home.join(".terminfo")));
     databases.extend(paths(policy, "TERMINFO_DIRS"));
+    databases.push("/etc/terminfo".into());
     // The formats with 16-bit and with 32-bit numbers.
     let is_entry = |file: &Path| starts_with(file, b"\x1a\x01") || starts_with(file, b"\x1e\x02");
     let database = databases.iter().find(|it| is_entry(&it.join(&entry)))?;

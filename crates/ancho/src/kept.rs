@@ -100,19 +100,14 @@ impl Remove {
     }
 }
 
-/// Removes the caches that no run can use again, and such homes if they are empty. Without this,
-/// each job that builds in a new temporary folder would leave a cache behind.
+/// Removes the caches that no run can use again. Without this, each job that builds in a new
+/// temporary folder would leave one behind.
 pub fn remove_orphans() {
-    for stored in Stored::all()
-        .into_iter()
-        .flatten()
-        .filter(|it| it.is_orphan)
-    {
-        // What is in use, or is a home with files in it, stays for `ancho kept remove`.
-        let _ = match stored.kind {
-            Kind::Cache => stored.remove(remove_tree),
-            Kind::Home => stored.remove(|home| std::fs::remove_dir(home)),
-        };
+    for stored in Stored::all().into_iter().flatten() {
+        if stored.kind == Kind::Cache && stored.is_orphan {
+            // One that is in use stays for the next time.
+            let _ = stored.remove(remove_tree);
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::paths::real;
+use crate::paths::Resolved;
 use crate::reach::Reach;
 use crate::source::open_regular;
 
@@ -39,7 +39,12 @@ impl Seed {
         let is_pattern = fixed < self.source.iter().count();
         for source in matches(&self.source) {
             let name: PathBuf = self.name.iter().chain(source.iter().skip(fixed)).collect();
-            if !source.exists() || !reach.can_read(&real(&source)) {
+            if !source.exists() {
+                continue;
+            }
+            // A running sandbox could aim a path that it can change at another file.
+            let found = Resolved::new(&source);
+            if !reach.can_read(&found.path) || self.is_copy && reach.can_change(&found) {
                 continue;
             }
             if self.is_copy {

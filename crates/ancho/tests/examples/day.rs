@@ -192,3 +192,18 @@ fn corepack(t: &Scene) {
     let run = t.run("-p node -w . -- corepack yarn --version");
     assert_eq!(run.timeout(LONG).succeeds(), "1.22.22\n");
 }
+
+variants!(ruby: view = Variant::VIEW, agent = Variant::AGENT);
+
+fn ruby(t: &Scene) {
+    only_in_make_compat!();
+    let specification = "Gem::Specification.new('five', '1') { |it|
+        it.summary = 'Five'; it.authors = ['You']; it.files = ['lib/five.rb'] }";
+    t.put("five.gemspec", specification);
+    t.put("lib/five.rb", "FIVE = 5");
+    t.put("Gemfile", "gem 'five'\ngem 'rake'\n");
+    let ruby = |script| t.run_sh("-p ruby -w .", script).timeout(LONG).succeeds();
+    ruby("gem build five.gemspec && gem install --local five-1.gem && bundle install --local");
+    assert_eq!(ruby("bundle exec ruby -rfive -rrake -e 'p FIVE'"), "5\n");
+    t.command("ruby -rfive -e 1").fails();
+}

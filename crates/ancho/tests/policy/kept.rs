@@ -125,7 +125,7 @@ fn the_next_folder_at_a_path_inherits_nothing() {
             1
         );
     }
-    // The first cache has been removed. The first home holds a file, and so has not.
+    // The first cache has been removed. The first home has not.
     let kept = listed(&t);
     let gone: Vec<_> = kept.iter().filter(|it| it["gone"] == true).collect();
     assert_eq!((kept.len(), gone.len()), (3, 1));
