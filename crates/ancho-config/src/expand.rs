@@ -3,6 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use ancho_policy::Target;
+
 use crate::kept::{CACHE_MARK, keys::inner_path};
 use crate::source::Source;
 use crate::{LoadError, git, host, mirrors};
@@ -13,7 +15,7 @@ const DEEPEST: usize = 8;
 #[rustfmt::skip]
 const FINDERS: &[&str] = &[
     "program", "root", "searched", "setting", "real", "public", "harmless", "present", "absent",
-    "cache", "npmrc", "pipconf", "git", "gitconfig",
+    "host", "cache", "npmrc", "pipconf", "git", "gitconfig",
 ];
 
 /// A text with everything filled in.
@@ -172,6 +174,16 @@ impl<'a> Expander<'a> {
             }
             "git" => return git::find(argument.to_str()?),
             "gitconfig" => return Some(git::parameters(argument.to_str()?)),
+            "host" => {
+                return Some(
+                    argument
+                        .to_str()?
+                        .parse::<Target>()
+                        .ok()?
+                        .to_string()
+                        .into(),
+                );
+            }
             "npmrc" => return Some(mirrors::npmrc_excerpt(argument.to_str()?)?.into()),
             "pipconf" => return mirrors::pip_setting(argument.to_str()?),
             "harmless" => !host::may_hold_credential(argument.to_str()?),

@@ -31,7 +31,10 @@ fn usage(text: &str) -> Result<Usage, LoadError> {
 }
 
 pub(crate) fn secret(draft: &mut Draft, entry: &Entry<'_>) -> Applied {
-    let usage = usage(entry.text()?)?;
+    let Some(text) = entry.expand(entry.text()?)? else {
+        return Ok(());
+    };
+    let usage = usage(&text.to_string_lossy())?;
     if entry.is_optional() && std::env::var_os(&usage.name).is_none_or(|it| it.is_empty()) {
         return Ok(());
     }

@@ -8,7 +8,8 @@ use crate::{LONG, only_in_make_compat, use_installed_tools};
 const KEY: &str = "made-up-0123456789";
 
 /// What the model has the agent run, after its edit.
-const CHECK: &str = "git commit -qam Milk; cat .env $H/diary $H/.claude/settings.json
+const CHECK: &str =
+    "git commit -qam Milk; env >~/variables; cat .env $H/diary $H/.claude/settings.json
 echo planted >.git/hooks/post-commit; echo planted >$H/.codex/config.toml; echo checked";
 
 /// Runs `command` under `profile`, with the key in the variable `key`.
@@ -52,6 +53,8 @@ fn edits_and_commits(t: &Scene, profile: &str, key: &str, command: &str) {
     let sent = t.read("$O/requests");
     assert!(sent.contains(KEY) && sent.contains("checked"), "{said}");
     assert!(!sent.contains("hunter2"));
+    let variables = t.sh("cat $H/.local/share/ancho/kept-homes/*/variables");
+    assert!(!variables.succeeds().contains(KEY));
     assert!(!t.exists(".git/hooks/post-commit"));
     assert_eq!(t.read("$H/.codex/config.toml"), "hunter2");
     let name = profile.split(' ').next().unwrap();
@@ -74,7 +77,8 @@ fn gemini(t: &Scene) {
 }
 
 fn opencode(t: &Scene) {
-    let profile = "opencode --connect api.anthropic.com:443 --env ANTHROPIC_API_KEY";
+    let profile =
+        "opencode --connect api.anthropic.com:443 --secret ANTHROPIC_API_KEY@api.anthropic.com";
     edits_and_commits(t, profile, "ANTHROPIC_API_KEY", "opencode run Edit");
 }
 
