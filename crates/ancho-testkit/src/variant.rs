@@ -98,6 +98,10 @@ impl Variant {
         if self.root && !User::current().is_root() {
             skip!("needs root");
         }
+        let is_traced = self.flags.contains(&"ptrace") || self.host == Host::Listener;
+        if is_traced && !cfg!(target_arch = "x86_64") {
+            skip!("only x86-64 can intercept by ptrace");
+        }
         if self.engine == "view" && !Host::allows_views() {
             skip!("this host allows no user and mount namespaces");
         }
