@@ -1,6 +1,6 @@
 //! The one table of system calls. The filters and the monitor's checks both come from it.
 
-use ancho_sys::Sysno;
+use ancho_sys::{NEWFSTATAT, Sysno};
 
 use crate::{Fcntls, Rights};
 
@@ -62,30 +62,29 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         | pkey_alloc | pkey_free | map_shadow_stack
         // Signals and threads.
         | rt_sigaction | rt_sigprocmask | rt_sigreturn | rt_sigpending | rt_sigtimedwait
-        | rt_sigsuspend | sigaltstack | pause | futex | futex_waitv | futex_wait | futex_wake
-        | futex_requeue | set_robust_list | set_tid_address | rseq | arch_prctl | sched_yield
-        | exit | exit_group | wait4 | waitid | setsid | uretprobe | uprobe
+        | rt_sigsuspend | sigaltstack | futex | futex_waitv | futex_wait | futex_wake
+        | futex_requeue | set_robust_list | set_tid_address | rseq | sched_yield
+        | exit | exit_group | wait4 | waitid | setsid
         // Time.
-        | time | gettimeofday | clock_gettime | clock_getres | clock_nanosleep | nanosleep | times
-        | alarm | getitimer | setitimer | timer_create | timer_settime | timer_gettime
+        | gettimeofday | clock_gettime | clock_getres | clock_nanosleep | nanosleep | times
+        | getitimer | setitimer | timer_create | timer_settime | timer_gettime
         | timer_getoverrun | timer_delete
         // The caller's own state, and what FreeBSD lets `sysctl` read.
-        | getpid | getppid | gettid | getpgrp | getuid | geteuid | getgid | getegid | getresuid
+        | getpid | getppid | gettid | getuid | geteuid | getgid | getegid | getresuid
         | getresgid | getgroups | getrlimit | setrlimit | getrusage | getcpu | getrandom | uname
         | sysinfo | sched_get_priority_max | sched_get_priority_min
         // New anonymous objects.
-        | pipe | pipe2 | socketpair | memfd_create | eventfd | eventfd2 | epoll_create
-        | epoll_create1 | timerfd_create | inotify_init | inotify_init1
+        | pipe2 | socketpair | memfd_create | eventfd2 | epoll_create1 | timerfd_create | inotify_init1
         | landlock_create_ruleset | landlock_add_rule | landlock_restrict_self => Free,
 
         read | readv | recvfrom | mq_timedreceive => Uses(on!(0: READ)),
         write | writev | mq_timedsend => Uses(on!(0: WRITE)),
-        epoll_wait | epoll_pwait | epoll_pwait2 => Uses(on!(0: KQUEUE_EVENT)),
+        epoll_pwait | epoll_pwait2 => Uses(on!(0: KQUEUE_EVENT)),
 
         pread64 | preadv => Uses(on!(0: PREAD)),
         pwrite64 | pwritev => Uses(on!(0: PWRITE)),
-        getdents | getdents64 | readahead | timerfd_gettime => Uses(on!(0: READ)),
-        signalfd | signalfd4 => Uses(on!(0: WRITE)),
+        getdents64 | readahead | timerfd_gettime => Uses(on!(0: READ)),
+        signalfd4 => Uses(on!(0: WRITE)),
         tee => Uses(on!(0: READ, 1: WRITE)),
         vmsplice => Uses(on!(0: READ | WRITE)),
         fstat | cachestat => Uses(on!(0: FSTAT)),
@@ -118,18 +117,18 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         getsockopt => UsesSome(on!(0: GETSOCKOPT)),
         sendto => UsesSome(on!(0: SEND)),
         timerfd_settime => UsesSome(on!(0: READ | WRITE)),
-        poll | ppoll | select | pselect6 => Polls,
+        ppoll | pselect6 => Polls,
 
         close | close_range | mprotect | pkey_mprotect | socket | prctl | restart_syscall
-        | clone | fork | vfork | seccomp
+        | clone | seccomp
         | umask | setuid | setgid | setreuid | setregid | setresuid | setresgid | setfsuid | setfsgid
         | setgroups | capset => Handled(&[]),
-        dup | dup2 | dup3 | fcntl | accept | accept4 => Handled(FIRST),
+        dup | dup3 | fcntl | accept | accept4 => Handled(FIRST),
         ioctl => Handled(on!(0: IOCTL)),
         mmap => Handled(on!(4: MMAP_R)),
 
-        openat | openat2 | newfstatat | statx | faccessat | faccessat2 | readlinkat | fchmodat
-        | fchmodat2 | fchownat | utimensat | futimesat | mkdirat | mknodat | unlinkat
+        openat | openat2 | NEWFSTATAT | statx | faccessat | faccessat2 | readlinkat | fchmodat
+        | fchmodat2 | fchownat | utimensat | mkdirat | mknodat | unlinkat
         | execveat => Mediated(FIRST),
         symlinkat => Mediated(&[(1, UNLIMITED)]),
         renameat | renameat2 | linkat => Mediated(&[(0, UNLIMITED), (2, UNLIMITED)]),
@@ -143,8 +142,7 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         | sched_setaffinity | sched_getparam | sched_setparam | sched_getscheduler
         | sched_setscheduler | sched_getattr | sched_setattr | sched_rr_get_interval => Personal,
 
-        open | creat | truncate | chmod | chown | lchown | utime | utimes | link
-        | execve => GlobalHandled,
+        truncate | execve => GlobalHandled,
         bind => GlobalUsing(on!(0: BIND)),
         connect => GlobalUsing(on!(0: CONNECT)),
         fchdir => GlobalUsing(on!(0: FCHDIR)),
@@ -163,8 +161,34 @@ pub(crate) fn kind(call: Sysno) -> Kind {
         // Its flags are in memory.
         | clone3 => Absent,
 
+        _ => older_kind(call),
+    }
+}
+
+/// The calls that only x86-64 has, which are mostly older forms of others.
+#[cfg(target_arch = "x86_64")]
+#[rustfmt::skip]
+fn older_kind(call: Sysno) -> Kind {
+    use Kind::*;
+    use Sysno::*;
+    match call {
+        pause | arch_prctl | uretprobe | uprobe | time | alarm | getpgrp | pipe | eventfd
+        | epoll_create | inotify_init => Free,
+        epoll_wait => kind(epoll_pwait),
+        getdents => kind(getdents64),
+        signalfd => kind(signalfd4),
+        poll | select => Polls,
+        fork | vfork => kind(clone),
+        dup2 => kind(dup3),
+        futimesat => kind(utimensat),
+        open | creat | chmod | chown | lchown | utime | utimes | link => GlobalHandled,
         _ => Global,
     }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn older_kind(_: Sysno) -> Kind {
+    Kind::Global
 }
 
 /// Whether the monitor sees the call only through a guard.

@@ -14,8 +14,6 @@
 //! The first call that limits anything sets `no_new_privs` and starts a monitor, which traces the
 //! process and its descendants. `docs/freebsd-differences.md` lists where Linux shows through.
 
-#![cfg(target_arch = "x86_64")]
-
 mod calls;
 pub mod casper;
 mod channel;

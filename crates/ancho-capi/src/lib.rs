@@ -5,7 +5,6 @@
 //! Every `unsafe` function here has one contract, which is C's: each pointer is what its header and
 //! manual page say, and null only where they allow it. The safety comments call that "the contract".
 
-#![cfg(target_arch = "x86_64")]
 #![allow(unsafe_code)]
 
 mod capsicum;

@@ -99,6 +99,7 @@ const CASES: &[Rule<'static>] = &[
     Rule { call: Sysno::timer_create, conditions: &FOREIGN_CLOCK, action: Action::Trace },
     // Zero names the caller.
     rule!(prlimit64, [is(0, 0)], OPEN),
+    rule!(getpgid, [is(0, 0)], OPEN),
     rule!(sched_getaffinity, [is(0, 0)], OPEN),
     rule!(setpgid, [is(0, 0), is(1, 0)], OPEN),
 ];
@@ -136,7 +137,9 @@ const MORE_MEMORY: &[Rule<'static>] = &[
     rule!(setrlimit, [is(0, libc::RLIMIT_AS as i32)], Action::Refuse(Errno::PERM)),
     rule!(prlimit64, [is(1, libc::RLIMIT_AS as i32), Condition::not_null(2)], Action::Refuse(Errno::PERM)),
     rule!(clone, [Condition::has_any(0, super::THREAD).negated()], Action::Refuse(Errno::NOMEM)),
+    #[cfg(target_arch = "x86_64")]
     rule!(fork, [], Action::Refuse(Errno::NOMEM)),
+    #[cfg(target_arch = "x86_64")]
     rule!(vfork, [], Action::Refuse(Errno::NOMEM)),
     rule!(memfd_create, [], Action::Refuse(Errno::NOMEM)),
 ];

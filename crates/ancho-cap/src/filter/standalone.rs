@@ -15,7 +15,9 @@ pub(crate) fn mode(pid: i32) -> Filter {
     #[rustfmt::skip]
     const CASES: &[Rule<'static>] = &[
         rule!(clone, [Condition::has_any(0, super::THREAD).negated()], CLOSED),
+        #[cfg(target_arch = "x86_64")]
         rule!(fork, [], CLOSED),
+        #[cfg(target_arch = "x86_64")]
         rule!(vfork, [], CLOSED),
         rule!(fcntl, [Condition::is(1, libc::F_SETOWN as u32)], CLOSED),
         rule!(fcntl, [Condition::is(1, libc::F_SETFL as u32), Condition::has_any(2, libc::O_ASYNC as u32)], CLOSED),

@@ -54,7 +54,7 @@ fn closing(limited: Vec<i32>) -> Verdict {
 }
 
 pub(crate) fn duplicate(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    let targeted = matches!(caller.call, Sysno::dup2 | Sysno::dup3);
+    let targeted = matches!(caller.call.name(), "dup2" | "dup3");
     if targeted {
         give_up_kept(caller, caller.int(1)..=caller.int(1));
     }

@@ -1,6 +1,6 @@
 //! Finds the verdict on a call.
 
-use ancho_sys::Sysno;
+use ancho_sys::{NEWFSTATAT, Sysno};
 
 use super::{Caller, Verdict, descriptors, execution, mappings, messages, named, opening, paths};
 use super::{readiness, report, requests, sockets, verdict};
@@ -67,7 +67,7 @@ fn handler(call: Sysno) -> Option<Handler> {
     Some(match call {
         close => descriptors::close,
         close_range => descriptors::close_range,
-        dup | dup2 | dup3 => descriptors::duplicate,
+        dup | dup3 => descriptors::duplicate,
         fcntl => descriptors::fcntl,
         ioctl => descriptors::ioctl,
         lseek => descriptors::seek,
@@ -78,7 +78,7 @@ fn handler(call: Sysno) -> Option<Handler> {
         fgetxattr | fsetxattr | fremovexattr => descriptors::attribute,
         mmap => mappings::map,
         mprotect | pkey_mprotect => mappings::protect,
-        poll | ppoll | select | pselect6 => readiness::poll,
+        ppoll | pselect6 => readiness::poll,
         restart_syscall => readiness::restart,
         socket => sockets::create,
         listen => sockets::listen,
@@ -88,24 +88,32 @@ fn handler(call: Sysno) -> Option<Handler> {
         sendmsg | sendmmsg => messages::send,
         recvmsg | recvmmsg => messages::receive,
         prctl => requests::answer,
-        clone | fork | vfork => execution::alone,
+        clone => execution::alone,
         seccomp => execution::add_filter,
         umask | setuid | setgid | setreuid | setregid | setresuid | setresgid | setfsuid | setfsgid
         | setgroups | capset => execution::change_identity,
         execve | execveat => execution::execute,
         openat | openat2 => opening::open,
-        open | creat => opening::open_by_name,
-        truncate | chmod | chown | lchown | utime | utimes | link => named::change,
-        newfstatat | statx => paths::stat,
+        truncate => named::change,
+        NEWFSTATAT | statx => paths::stat,
         faccessat | faccessat2 => paths::access,
         readlinkat => paths::read_link,
         fchmodat | fchmodat2 => paths::change_mode,
         fchownat => paths::change_owner,
-        utimensat | futimesat => paths::change_times,
+        utimensat => paths::change_times,
         mkdirat | mknodat | unlinkat | symlinkat => paths::change_entry,
         renameat | renameat2 => paths::rename,
         linkat => paths::link,
-        _ => return None,
+        _ => match call.name() {
+            // The older forms, which only x86-64 has.
+            "dup2" => descriptors::duplicate,
+            "poll" | "select" => readiness::poll,
+            "fork" | "vfork" => execution::alone,
+            "open" | "creat" => opening::open_by_name,
+            "chmod" | "chown" | "lchown" | "utime" | "utimes" | "link" => named::change,
+            "futimesat" => paths::change_times,
+            _ => return None,
+        },
     })
 }
 

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use ancho_sys::Sysno;
-use ancho_sys::ptrace::{Stop, Tracee};
+use ancho_sys::ptrace::{Registers, Stop, Tracee};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::caller::{Notes, Process, Resources, Turns};
@@ -23,6 +23,8 @@ pub(super) struct Task {
     pub memory: u64,
     /// When the `epoll_wait` that the monitor has restarted is to end.
     pub epoll_deadline: Option<Instant>,
+    /// The registers of a call that the monitor has ended with a code that asks for a restart.
+    pub restarting: Option<Registers>,
     pub notes: Notes,
 }
 
@@ -74,7 +76,7 @@ impl Monitor {
     }
 
     fn add(&mut self, thread: Tracee, pid: i32, memory: u64, free: bool) {
-        let (state, epoll_deadline, notes) = Default::default();
+        let (state, epoll_deadline, restarting, notes) = Default::default();
         self.tasks.insert(
             thread,
             Task {
@@ -83,6 +85,7 @@ impl Monitor {
                 free,
                 memory,
                 epoll_deadline,
+                restarting,
                 notes,
             },
         );
@@ -161,6 +164,7 @@ impl Monitor {
         };
         let pid = task.pid;
         task.free = false;
+        task.mend_restart(thread);
         match stop {
             Stop::Seccomp => self.on_call(thread, At::Seccomp),
             Stop::Syscall => self.on_syscall_stop(thread),
@@ -180,7 +184,7 @@ impl Monitor {
                 .registers()
                 .is_ok_and(|registers| match registers.known_call() {
                     Some(Sysno::clone) => registers.args()[0] & libc::CLONE_VM as u64 != 0,
-                    call => call != Some(Sysno::fork),
+                    call => call.is_none_or(|call| call.name() != "fork"),
                 });
         let child = parent.event_thread().ok().filter(|child| child.is_traced());
         let mut state = State::Running;

@@ -142,8 +142,11 @@ impl<'a> Injector<'a> {
         if self.mask.get().is_none() {
             // A signal handler that ran now would find the call half made.
             self.mask.set(Some(self.thread.swap_signal_mask(u64::MAX)?));
-            if self.at.get() != At::Exit {
-                registers = self.original.calling(call, args);
+            match self.at.get() {
+                At::Exit => {}
+                // There, filters would see the new call with the old one's first argument.
+                _ if cfg!(target_arch = "aarch64") => self.leave_own_call()?,
+                _ => registers = self.original.calling(call, args),
             }
         }
         self.thread.set_registers(&registers)?;
@@ -161,6 +164,14 @@ impl<'a> Injector<'a> {
                 },
             }
         }
+    }
+
+    /// Takes the thread from the entry to its own call to the exit, without making the call.
+    fn leave_own_call(&self) -> Result<(), Errno> {
+        let call = self.original.known_call().ok_or(Errno::NOSYS)?;
+        self.thread.set_registers(&self.original.skipping())?;
+        while self.step(call, self.original.args(), None)? != At::Exit {}
+        Ok(())
     }
 
     /// Lets the thread run to its next stop in this call. One that does anything else has had its

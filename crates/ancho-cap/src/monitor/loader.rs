@@ -168,7 +168,7 @@ pub(super) fn stat(caller: &Caller<'_>) -> Result<Verdict, Errno> {
     let mut stat = [0; size_of::<libc::stat>()];
     stat[std::mem::offset_of!(libc::stat, st_mode)..][..4]
         .copy_from_slice(&libc::S_IFDIR.to_ne_bytes());
-    if caller.call != ancho_sys::Sysno::newfstatat {
+    if caller.call != ancho_sys::NEWFSTATAT {
         return Err(Errno::NOSYS);
     }
     caller.write(caller.args[2], &stat)?;

@@ -5,7 +5,6 @@ use std::ffi::OsStr;
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 
-use ancho_sys::Sysno;
 use ancho_sys::ptrace::Tracee;
 use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 
@@ -20,15 +19,15 @@ const PROC_ROOT_INODE: u64 = 1;
 
 /// The calls that change the file at a path, and take no directory.
 pub(crate) fn change(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    let right = match caller.call {
-        Sysno::truncate => Rights::FTRUNCATE,
-        Sysno::chmod => Rights::FCHMOD,
-        Sysno::chown | Sysno::lchown => Rights::FCHOWN,
+    let right = match caller.call.name() {
+        "truncate" => Rights::FTRUNCATE,
+        "chmod" => Rights::FCHMOD,
+        "chown" | "lchown" => Rights::FCHOWN,
         // A new name could be opened with every right.
-        Sysno::link => Rights::all(),
+        "link" => Rights::all(),
         _ => Rights::FUTIMES,
     };
-    let follows = !matches!(caller.call, Sysno::lchown | Sysno::link);
+    let follows = !matches!(caller.call.name(), "lchown" | "link");
     limit_on_the_way(caller, libc::AT_FDCWD, 0, follows).require(right)?;
     Ok(Verdict::Proceed)
 }

@@ -115,13 +115,13 @@ fn reopen(procfs: &Procfs, reference: &OwnedFd, kind: FileType) -> Result<OwnedF
 
 /// Outside capability mode any name can be opened. One that leads through a descriptor gives its limit.
 pub(crate) fn open_by_name(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
-    let (directory, path, flags) = match caller.call {
-        Sysno::open => (
+    let (directory, path, flags) = match caller.call.name() {
+        "open" => (
             libc::AT_FDCWD,
             0,
             OFlags::from_bits_retain(caller.args[1] as u32),
         ),
-        Sysno::creat => (libc::AT_FDCWD, 0, OFlags::WRONLY | OFlags::TRUNC),
+        "creat" => (libc::AT_FDCWD, 0, OFlags::WRONLY | OFlags::TRUNC),
         // The kernel will find the same fault in the arguments, if the monitor can read them at all.
         _ => match how(caller) {
             Ok((flags, ..)) => (caller.int(0), 1, flags),

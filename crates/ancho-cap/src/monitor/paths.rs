@@ -145,7 +145,7 @@ pub(crate) fn change_times(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
         return caller.allow(&[(0, Rights::FUTIMES)]);
     }
     let flags = flags_of(caller, Sysno::utimensat, 3);
-    let unit = if caller.call == Sysno::futimesat {
+    let unit = if caller.call.name() == "futimesat" {
         1000
     } else {
         1

@@ -77,11 +77,11 @@ pub(crate) fn restart(caller: &mut Caller<'_>) -> Result<Verdict, Errno> {
 }
 
 fn is_poll(call: Sysno) -> bool {
-    matches!(call, Sysno::poll | Sysno::ppoll)
+    matches!(call.name(), "poll" | "ppoll")
 }
 
 fn timeout(caller: &Caller<'_>) -> Result<Option<Duration>, Errno> {
-    if caller.call == Sysno::poll {
+    if caller.call.name() == "poll" {
         return Ok(u64::try_from(caller.int(2)).ok().map(Duration::from_millis));
     }
     let Some((address, unit)) = timeout_place(caller.call, &caller.args) else {
@@ -98,10 +98,10 @@ fn timeout(caller: &Caller<'_>) -> Result<Option<Duration>, Errno> {
 
 /// Where the timeout is, and how many nanoseconds its fraction counts in.
 fn timeout_place(call: Sysno, args: &[u64; 6]) -> Option<(u64, u64)> {
-    let place = match call {
-        Sysno::ppoll => (args[2], 1),
-        Sysno::pselect6 => (args[4], 1),
-        Sysno::select => (args[4], 1000),
+    let place = match call.name() {
+        "ppoll" => (args[2], 1),
+        "pselect6" => (args[4], 1),
+        "select" => (args[4], 1000),
         _ => return None,
     };
     Some(place).filter(|(address, _)| *address != 0)

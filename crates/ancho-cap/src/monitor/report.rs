@@ -35,14 +35,14 @@ pub(crate) fn report_absence(cause: Errno) {
 
 /// The arguments of a call that are paths.
 fn paths(call: Sysno) -> Vec<usize> {
-    use Sysno::*;
-    let alone: &[usize] = match call {
-        open | creat | stat | lstat | access | execve | chdir | chroot | mkdir | rmdir | unlink
-        | readlink | chmod | chown | lchown | truncate | mknod | utime | utimes | statfs
-        | getxattr | lgetxattr | setxattr | lsetxattr | listxattr | llistxattr | removexattr
-        | lremovexattr | mq_open | mq_unlink | umount2 | symlinkat => &[0],
-        rename | link | symlink => &[0, 1],
-        inotify_add_watch | name_to_handle_at | mount => &[1],
+    let alone: &[usize] = match call.name() {
+        "open" | "creat" | "stat" | "lstat" | "access" | "execve" | "chdir" | "chroot"
+        | "mkdir" | "rmdir" | "unlink" | "readlink" | "chmod" | "chown" | "lchown" | "truncate"
+        | "mknod" | "utime" | "utimes" | "statfs" | "getxattr" | "lgetxattr" | "setxattr"
+        | "lsetxattr" | "listxattr" | "llistxattr" | "removexattr" | "lremovexattr" | "mq_open"
+        | "mq_unlink" | "umount2" | "symlinkat" => &[0],
+        "rename" | "link" | "symlink" => &[0, 1],
+        "inotify_add_watch" | "name_to_handle_at" | "mount" => &[1],
         _ => &[],
     };
     let beneath = calls::directories(call).map(|directory| directory + 1);
@@ -74,7 +74,8 @@ fn socket_address(caller: &Caller<'_>, index: usize) -> Option<String> {
 /// so that they cannot drive a terminal. Returns `errno`.
 pub(super) fn refusal(caller: &Caller<'_>, errno: Errno) -> Errno {
     // The loader of every program looks for `/etc/ld.so.preload`.
-    let is_loading = caller.call == Sysno::access && loader::is_running(caller);
+    let is_loading =
+        matches!(caller.call.name(), "access" | "faccessat") && loader::is_running(caller);
     if caller.resources.trace.is_some() && matches!(errno, ECAPMODE | ENOTCAPABLE) && !is_loading {
         let call = library_function(caller).unwrap_or_else(|| system_call(caller));
         print_refusal(caller, &call, errno);

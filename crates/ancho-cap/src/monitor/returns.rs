@@ -14,11 +14,26 @@ use super::{Caller, identity};
 
 /// The timeout of an `epoll_wait`, which the kernel does not keep across a restart.
 fn epoll_timeout(registers: &Registers) -> Option<Duration> {
-    match (registers.known_call()?, registers.args()[3] as i32) {
-        (Sysno::epoll_wait | Sysno::epoll_pwait, milliseconds @ 1..) => {
+    match (registers.known_call()?.name(), registers.args()[3] as i32) {
+        ("epoll_wait" | "epoll_pwait", milliseconds @ 1..) => {
             Some(Duration::from_millis(milliseconds as u64))
         }
         _ => None,
+    }
+}
+
+impl Task {
+    /// At the stop after a call that asks for a restart, puts the call's first argument back. arm64
+    /// has set the thread up by then, with the argument of the last call that the monitor had it make.
+    pub(super) fn mend_restart(&mut self, thread: Tracee) {
+        if let Some(original) = self.restarting.take()
+            && let (Some(call), Ok(now)) = (original.known_call(), thread.registers())
+        {
+            let again = original.repeating_as(call, original.args());
+            if now.instruction() == again.instruction() && thread.set_registers(&again).is_err() {
+                thread.kill();
+            }
+        }
     }
 }
 
@@ -40,6 +55,10 @@ impl Monitor {
         if result != INTERRUPTED || epoll_timeout(&now).is_none() {
             task.epoll_deadline = None;
         }
+        let is_replaced = matches!(
+            task.state,
+            State::Rewritten(_) | State::Parked(..) | State::Changing(..)
+        );
         let registers = match mem::take(&mut task.state) {
             State::Rewritten(original) => original.returning(result),
             State::Skipped(result) => now.returning(result),
@@ -74,6 +93,10 @@ impl Monitor {
         // its way to a signal or a trap.
         if matches!(registers.result(), INTERRUPTED | RESTART_BLOCK..=-512) {
             let _ = thread.interrupt();
+            if let Some(task) = self.tasks.get_mut(&thread) {
+                task.restarting =
+                    (is_replaced && cfg!(target_arch = "aarch64")).then_some(registers);
+            }
         }
         self.finish(thread, State::Running, Some(registers));
     }
@@ -84,8 +107,10 @@ impl Monitor {
             return;
         };
         match (registers.known_call(), registers.result()) {
+            // There the kernel has settled how the call ends, and its first argument is lost.
+            _ if cfg!(target_arch = "aarch64") => {}
             (None | Some(Sysno::close | Sysno::connect | Sysno::restart_syscall), _) => {}
-            (Some(call), RESTART_BLOCK) => task.notes.polled = call == Sysno::poll,
+            (Some(call), RESTART_BLOCK) => task.notes.polled = call.name() == "poll",
             (_, INTERRUPTED) => {
                 let mut result = RESTART_UNLESS_HANDLED;
                 // Frequent interruptions must not put a timeout off for ever.

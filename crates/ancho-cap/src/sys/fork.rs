@@ -191,7 +191,8 @@ pub unsafe fn fork_without_signal() -> Result<Option<(i32, OwnedFd)>, Errno> {
     if unsafe { syscall(Sysno::prctl, args) }.is_ok() && cfg!(target_env = "gnu") {
         flags |= libc::CLONE_CHILD_SETTID | libc::CLONE_CHILD_CLEARTID;
     }
-    let args = [flags as usize, 0, output(&mut pidfd), thread_id];
+    // x86-64 takes that address fourth and arm64 fifth. The other place is for `CLONE_SETTLS`.
+    let args = [flags as usize, 0, output(&mut pidfd), thread_id, thread_id];
     // SAFETY: the child has its own copy of memory and descriptors, and the pidfd is new.
     unsafe {
         match syscall(Sysno::clone, args)? {
