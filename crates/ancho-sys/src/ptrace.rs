@@ -216,7 +216,7 @@ impl Tracee {
         unsafe { remote_memory::transfer(Sysno::process_vm_writev, self.0, local, address) }
     }
 
-    fn command(self, request: c_uint, value: i32) -> Result<(), Errno> {
+    pub(crate) fn command(self, request: c_uint, value: i32) -> Result<(), Errno> {
         // SAFETY: callers pass only requests whose data is a number.
         unsafe { self.request(request, 0, value as usize) }
     }

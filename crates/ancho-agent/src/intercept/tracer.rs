@@ -265,8 +265,8 @@ impl Interceptor {
         if let Some(hold) = &mut thread.hold {
             return hold.advance(tracee, stop);
         }
-        if let Some(signal) = thread.undo_interruption(&self.table, tracee, stop)? {
-            return tracee.resume(true, signal);
+        if thread.undo_interruption(&self.table, tracee, stop)? {
+            return Ok(());
         }
         let signal = match stop {
             Stop::Signal(signal) => signal,

@@ -50,6 +50,13 @@ impl Tracee {
         Ok(registers)
     }
 
+    /// Lets it run, with `signal`, until it enters a call. The kernel does not make that call, and
+    /// shows it to no filter: one of the program's own could kill it for a call numbered -1.
+    pub fn resume_without_call(self, signal: i32) -> Result<(), Errno> {
+        const PTRACE_SYSEMU: u32 = 31;
+        self.command(PTRACE_SYSEMU, signal)
+    }
+
     /// Writes the registers, but for `x7`. At a stop in a call, that shows a flag of the kernel's.
     pub fn set_registers(self, registers: &Registers) -> Result<(), Errno> {
         let mut general = registers.general;

@@ -17,8 +17,29 @@ const FLAGS: [&str; 3] = [
     "-w $W --deny secret --mask $W/**/.env*",
 ];
 
+fn needs_strace_inside() {
+    if cfg!(target_arch = "aarch64") {
+        skip!("on arm64 a debugger in the sandbox cannot stop a thread at a call");
+    }
+}
+
+// On arm64 a filter would not see what a debugger writes to the first argument at such a stop.
+#[apply(with_a_listener)]
+fn a_debugger_stops_a_thread_at_a_call_only_where_filters_see_its_changes(t: &Scene) {
+    let probe = ancho_testkit::compile("call_stops", include_str!("probes/call_stops.c"));
+    let answers = |stop| format!("seize {stop}\noptions ok\nseccomp {stop}\nsyscall {stop}\n");
+    assert_eq!(t.program(&probe).succeeds(), answers("ok"));
+    let inside = if cfg!(target_arch = "aarch64") {
+        "EPERM"
+    } else {
+        "ok"
+    };
+    assert_eq!(t.run("--").arg(&probe).succeeds(), answers(inside));
+}
+
 #[apply(with_a_listener)]
 fn strace_follows_a_program_and_its_children(t: &Scene) {
+    needs_strace_inside();
     t.put("file", "content");
     t.put("secret", "");
     t.put("deep/.env", "");
@@ -79,7 +100,8 @@ fn a_process_is_attached_to_and_then_taken_back(t: &Scene) {
 /// Executes `./program` in a child that is in the state that the argument names.
 const EXECUTE_IN_STATE: &str = "
 import ctypes, os, signal, sys
-SYS_CLONE, CLONE_UNTRACED, TRACEME, DETACH, SET_DUMPABLE = 56, 0x800000, 0, 17, 4
+SYS_CLONE = {'x86_64': 56, 'aarch64': 220}[os.uname().machine]
+CLONE_UNTRACED, TRACEME, DETACH, SET_DUMPABLE = 0x800000, 0, 17, 4
 libc, state = ctypes.PyDLL(None), sys.argv[1]
 flags = CLONE_UNTRACED if state == 'untraced' else 0
 child = libc.syscall(SYS_CLONE, flags | signal.SIGCHLD, 0, 0, 0, 0)
@@ -96,7 +118,7 @@ fn a_denied_loader_does_not_run_in_a_process_that_has_left_the_tracer(t: &Scene)
     let source = "#include <stdio.h>\nint main(void) { puts(\"ran\"); }";
     let program = compile_with("own_loader", source, &["-Wl,--dynamic-linker=./loader"]);
     t.put_program("program", std::fs::read(program).unwrap());
-    let loader = std::fs::read("/lib64/ld-linux-x86-64.so.2").unwrap();
+    let loader = std::fs::read(LOADER).unwrap();
     t.put_program("loader", loader);
     for state in ["plain", "untraced", "debugged", "undumpable"] {
         let printed = |flags: &str| {
@@ -110,6 +132,7 @@ fn a_denied_loader_does_not_run_in_a_process_that_has_left_the_tracer(t: &Scene)
 
 #[apply(with_a_listener)]
 fn a_debugger_starts_nothing_while_a_denied_file_is_executable(t: &Scene) {
+    needs_strace_inside();
     t.put_program("deep/down/tool.key", "#!/bin/sh\n");
     let (flags, script) = ("-w $W --deny $W/**/*.key", "strace -o /dev/null true");
     t.run_sh("-w $W", script).succeeds();

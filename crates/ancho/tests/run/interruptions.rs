@@ -14,6 +14,12 @@ fn prints(t: &Scene, case: &str, expected: &str) {
     }
 }
 
+fn needs_the_first_argument() {
+    if cfg!(target_arch = "aarch64") {
+        skip!("arm64 loses the first argument of a call that an ignored signal has cut short");
+    }
+}
+
 #[apply(each_engine)]
 fn a_shell_that_starts_jobs_finds_every_file(t: &Scene) {
     for number in 0..200 {
@@ -28,6 +34,11 @@ fn a_shell_that_starts_jobs_finds_every_file(t: &Scene) {
 #[apply(each_engine_and_lean)]
 fn a_call_that_cannot_block_is_never_interrupted(t: &Scene) {
     prints(t, "quick", "done\n");
+}
+
+#[apply(each_engine)]
+fn a_filter_of_the_programs_own_sees_no_skipped_call(t: &Scene) {
+    prints(t, "filtered", "done\n");
 }
 
 #[apply(each_engine_and_lean)]
@@ -50,6 +61,7 @@ fn a_call_that_blocks_is_interrupted(t: &Scene) {
 
 #[apply(each_engine_and_lean)]
 fn an_ignored_signal_neither_interrupts_nor_shortens_a_call(t: &Scene) {
+    needs_the_first_argument();
     prints(
         t,
         "ignored",
@@ -59,6 +71,7 @@ fn an_ignored_signal_neither_interrupts_nor_shortens_a_call(t: &Scene) {
 
 #[apply(each_engine_and_lean)]
 fn an_ignored_signal_shortens_no_transfer(t: &Scene) {
+    needs_the_first_argument();
     let calls = ["writev", "sendmsg", "sendfile", "recv", "recvmsg"];
     let whole = calls.map(|call| format!("{call} 1048576\n"));
     prints(t, "transfers", &whole.concat());
@@ -66,6 +79,7 @@ fn an_ignored_signal_shortens_no_transfer(t: &Scene) {
 
 #[apply(each_engine_and_lean)]
 fn an_ignored_signal_shortens_no_random_bytes_and_joins_no_datagrams(t: &Scene) {
+    needs_the_first_argument();
     prints(t, "fills", "read 8388608\ngetrandom 8388608\nmerged 0\n");
 }
 

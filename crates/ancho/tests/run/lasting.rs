@@ -2,6 +2,8 @@
 
 use ancho_testkit::{Scene, Terminal, User, apply, each_engine, eventually, skip};
 
+use crate::support::LOADER;
+
 /// Runs `before`, then `outside` with no sandbox, then `after` in the same sandbox as `before`.
 fn around(t: &Scene, flags: &str, before: &str, outside: &str, after: &str) -> String {
     let script = format!("{before}; echo ready; read go; {after}; true");
@@ -101,8 +103,7 @@ fn a_program_that_was_replaced_never_runs_in_its_old_form(t: &Scene) {
 fn a_program_that_is_granted_by_name_does_not_open_its_neighbours(t: &Scene) {
     t.sh("cp /bin/echo $O/granted; cp /bin/echo $O/neighbour")
         .succeeds();
-    let script =
-        "$O/granted one; $O/neighbour two; /lib64/ld-linux-x86-64.so.2 $O/neighbour three; true";
+    let script = &format!("$O/granted one; $O/neighbour two; {LOADER} $O/neighbour three; true");
     assert_eq!(t.sh(script).succeeds(), "one\ntwo\nthree\n");
     assert_eq!(t.run_sh("-r $O/granted", script).succeeds(), "one\n");
 }

@@ -8,6 +8,13 @@ use std::path::{Path, PathBuf};
 pub use ancho_testkit::*;
 use rustix::fs::{XattrFlags, ioctl_getflags, llistxattr, setxattr};
 
+/// The system's dynamic loader.
+pub const LOADER: &str = if cfg!(target_arch = "aarch64") {
+    "/lib/ld-linux-aarch64.so.1"
+} else {
+    "/lib64/ld-linux-x86-64.so.2"
+};
+
 /// Acts that change the sample tree at `@`, one of each kind that names a path.
 pub const CHANGES: &[&str] = &[
     "write @/file",

@@ -26,54 +26,51 @@ pub(in crate::intercept) struct Retry {
 }
 
 impl Thread {
-    /// Looks at the call that a stopped thread is about to repeat. Returns a signal, or zero, if
-    /// the thread must run with that to the next entry to or exit from a call.
+    /// Looks at the call that a stopped thread is about to repeat. If a signal must wait, this
+    /// resumes the thread until it next enters or leaves a call, and returns true.
     pub(in crate::intercept) fn undo_interruption(
         &mut self,
         table: &Table,
         tracee: Tracee,
         stop: Stop,
-    ) -> Result<Option<i32>> {
-        if let Some(retry) = self.retry.take() {
+    ) -> Result<bool> {
+        if let Some(mut retry) = self.retry.take() {
             // Once the mask is back, this stop is for the signal, unless another thread took it.
             let Some(mask) = retry.mask else {
-                return Ok(None);
+                return Ok(false);
             };
             if stop != Stop::Syscall {
-                return tracee.swap_signal_mask(mask).map(|_| None);
+                return tracee.swap_signal_mask(mask).map(|_| false);
             }
-            let mut retry = retry;
             if tracee.is_leaving_call()? {
                 tracee.set_registers(&retry.registers)?;
                 tracee.swap_signal_mask(mask)?;
                 retry.mask = None;
-            } else {
-                tracee.set_registers(&tracee.registers()?.skipping())?;
             }
             if self.is_wanted {
                 tracee.interrupt()?;
             }
             self.retry = Some(retry);
-            return Ok(Some(0));
+            return tracee.resume(true, 0).map(|()| true);
         }
         let Stop::Signal(signal) = stop else {
-            return Ok(None);
+            return Ok(false);
         };
         let (registers, mut next) = (tracee.registers()?, [0; 4]);
         let _ = remote_memory::read(tracee.thread(), registers.instruction(), &mut next);
         let (Some(call), args) = (registers.known_call(), registers.args()) else {
-            return Ok(None);
+            return Ok(false);
         };
         if next != SVC || !table.is_trapped(call, &args) || is_ignored(tracee, stop) {
-            return Ok(None);
+            return Ok(false);
         }
         if self.was_blocked(tracee, call, args) {
             self.last_call = None;
-            return Ok(None);
+            return Ok(false);
         }
         // The kernel queues again a signal that its tracee has come to block.
         let mask = Some(tracee.swap_signal_mask(u64::MAX)?);
         self.retry = Some(Retry { registers, mask });
-        Ok(Some(signal))
+        tracee.resume_without_call(signal).map(|()| true)
     }
 }

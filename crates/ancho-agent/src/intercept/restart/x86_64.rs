@@ -24,14 +24,14 @@ pub(in crate::intercept) struct Retry {
 }
 
 impl Thread {
-    /// Looks at the call that a stopped thread is leaving. Returns zero, for no signal, if the
-    /// thread is retrying it, and so must run to the next entry to or exit from a call.
+    /// Looks at the call that a stopped thread is leaving. If the thread is to retry it, this
+    /// resumes the thread until it next enters or leaves a call, and returns true.
     pub(in crate::intercept) fn undo_interruption(
         &mut self,
         table: &Table,
         tracee: Tracee,
         stop: Stop,
-    ) -> Result<Option<i32>> {
+    ) -> Result<bool> {
         let mut deadline = None;
         if let Some(retry) = self.retry.take() {
             if stop == Stop::Syscall {
@@ -40,17 +40,17 @@ impl Thread {
             // A filter of the program's own refuses the retry. The first call must not run again.
             if stop == Stop::Seccomp {
                 tracee.set_registers(&retry.registers.skipping())?;
-                return Ok(Some(0));
+                return tracee.resume(true, 0).map(|()| true);
             }
             tracee.set_registers(&retry.registers)?;
             deadline = retry.deadline;
         }
         if !matches!(stop, Stop::Signal(_) | Stop::Interrupt | Stop::Group) {
-            return Ok(None);
+            return Ok(false);
         }
         let registers = tracee.registers()?;
         let (Some(call), args) = (registers.returning_call(), registers.args()) else {
-            return Ok(None);
+            return Ok(false);
         };
         let is_trapped = table.is_trapped(call, &args);
         let set_result = |errno| tracee.set_registers(&registers.returning(encode(Err(errno))));
@@ -61,12 +61,12 @@ impl Thread {
                 } else if matches!(stop, Stop::Signal(_)) && !is_ignored(tracee, stop) {
                     self.last_call = None;
                 }
-                return Ok(None);
+                return Ok(false);
             }
             // A `close` that fails has closed the descriptor all the same.
             Err(Errno::INTR) if call == Sysno::close => None,
             Err(Errno::INTR) if is_trapped => {
-                return set_result(RESTART_UNLESS_HANDLED).map(|()| None);
+                return set_result(RESTART_UNLESS_HANDLED).map(|()| false);
             }
             Err(Errno::INTR) => {
                 with_time_left(tracee, &registers, &mut deadline).map(|args| (call, args))
@@ -75,10 +75,10 @@ impl Thread {
             _ => None,
         };
         let Some((call, args)) = next else {
-            return Ok(None);
+            return Ok(false);
         };
         if self.is_wanted || table.is_trapped(call, &args) || !is_ignored(tracee, stop) {
-            return Ok(None);
+            return Ok(false);
         }
         self.retry = Some(Retry {
             registers,
@@ -86,21 +86,21 @@ impl Thread {
             deadline,
         });
         tracee.set_registers(&registers.repeating_as(call, args))?;
-        Ok(Some(0))
+        tracee.resume(true, 0).map(|()| true)
     }
 
-    fn continue_retry(&mut self, tracee: Tracee, mut retry: Retry) -> Result<Option<i32>> {
+    fn continue_retry(&mut self, tracee: Tracee, mut retry: Retry) -> Result<bool> {
         let (registers, (call, args)) = (tracee.registers()?, retry.next);
         if !tracee.is_leaving_call()? {
             // The program's code has been changed, and this is an ordinary call of its own.
             if registers.call() != (call.id().into(), args) {
-                return Ok(None);
+                return Ok(false);
             }
             if self.is_wanted {
                 tracee.interrupt()?;
             }
             self.retry = Some(retry);
-            return Ok(Some(0));
+            return tracee.resume(true, 0).map(|()| true);
         }
         let (before, more) = (retry.registers.result(), registers.result());
         let result = if before > 0 {
@@ -115,7 +115,7 @@ impl Thread {
             tracee.interrupt()?;
             self.retry = Some(retry);
         }
-        Ok(None)
+        Ok(false)
     }
 }
 

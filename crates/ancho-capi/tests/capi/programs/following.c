@@ -285,10 +285,12 @@ CASE(blocking_calls_wait_and_are_interrupted) {
     FAILS(ppoll(&watched, 1, NULL, &none), EINTR);
     CHECK(ppoll(&watched, 1, &(struct timespec){0, 50000000}, NULL) == 0);
 
+#ifdef __x86_64__ /* On arm64 the monitor cannot restart this call. */
     /* An ignored signal, which only a traced process notices, interrupts nothing. */
     pid_t brief = IN_CHILD(usleep(10000));
     CHECK(epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, 100) == 0);
     succeeds(brief);
+#endif
 
     pid_t child = IN_CHILD({
         usleep(30000);

@@ -118,6 +118,14 @@ CASE(limit_of_a_library_does_not_cling) {
 /* Opens a path from one of the loader's own `syscall; ret`, as a program can. */
 static long open_as_loader(const char *path) {
     const char *code = (const char *)getauxval(AT_BASE);
+#ifdef __aarch64__
+    register long result __asm__("x0") = AT_FDCWD;
+    register const char *second __asm__("x1") = path;
+    register long third __asm__("x2") = O_RDONLY, number __asm__("x8") = SYS_openat;
+    while (((const unsigned *)code)[0] != 0xd4000001 || ((const unsigned *)code)[1] != 0xd65f03c0)
+        code += 4;
+    __asm__ volatile("blr %1" : "+r"(result) : "r"(code), "r"(second), "r"(third), "r"(number) : "x30", "memory");
+#else
     long result = SYS_openat;
     while (memcmp(code, "\x0f\x05\xc3", 3))
         code++;
@@ -125,6 +133,7 @@ static long open_as_loader(const char *path) {
                      : "+a"(result)
                      : "b"(code), "D"(AT_FDCWD), "S"(path), "d"(O_RDONLY)
                      : "rcx", "r11", "memory");
+#endif
     return result;
 }
 

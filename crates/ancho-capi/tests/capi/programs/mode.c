@@ -58,9 +58,11 @@ CASE(covers_threads_that_already_run) {
 static void path_acts(void) {
     struct stat status;
     ACT(open("file", O_RDONLY));
-    ACT(syscall(SYS_open, "file", O_RDONLY));
     ACT(stat("file", &status));
+#ifdef __x86_64__
+    ACT(syscall(SYS_open, "file", O_RDONLY));
     ACT(syscall(SYS_stat, "file", &status));
+#endif
     ACT(syscall(SYS_statx, AT_FDCWD, "file", 0, 0, (char[256]){0}));
     ACT(fstatat(AT_FDCWD, "", &status, AT_EMPTY_PATH));
     ACT(access("file", R_OK));
@@ -331,9 +333,15 @@ CASE(anonymous_shared_memory_works) {
     CHECK(*shared == 'x');
 }
 
+#ifdef __x86_64__
+#define LIBC "/lib/x86_64-linux-gnu/libc.so.6"
+#else
+#define LIBC "/lib/aarch64-linux-gnu/libc.so.6"
+#endif
+
 CASE(after_fexecve) {
     CHECK(cap_sandboxed());
-    CLOSED(open("/lib/x86_64-linux-gnu/libc.so.6", O_RDONLY));
+    CLOSED(open(LIBC, O_RDONLY));
 }
 
 CASE(fexecve_runs_a_dynamic_program) {

@@ -44,9 +44,15 @@ static int a_new_socket(void) {
     return OK(socket(AF_INET, SOCK_DGRAM, 0));
 }
 
+#ifdef __x86_64__
+enum { SELECT = SYS_select, EPOLL_WAIT = SYS_epoll_wait };
+#else
+enum { SELECT = SYS_pselect6, EPOLL_WAIT = SYS_epoll_pwait };
+#endif
+
 static long polled(int fd) {
     struct pollfd watched = {fd, POLLIN};
-    syscall(SYS_poll, &watched, 1, 0);
+    poll(&watched, 1, 0);
     errno = ENOTCAPABLE;
     return watched.revents == POLLIN ? 0 : watched.revents == POLLNVAL ? -1 : 1 << 30;
 }
@@ -118,10 +124,10 @@ static long judged(long result) { return result == -1 && errno != ENOTCAPABLE ? 
     X(CAP_SETSOCKOPT, a_socket, syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDBUF, buffer, 4)) \
     X(CAP_SHUTDOWN, a_socket, syscall(SYS_shutdown, fd, SHUT_RD))                              \
     X(CAP_EVENT, a_socket, polled(fd))                                                         \
-    X(CAP_EVENT, a_socket, syscall(SYS_select, fd + 1, &(long[16]){1L << fd}, NULL, NULL, NULL)) \
+    X(CAP_EVENT, a_socket, syscall(SELECT, fd + 1, &(long[16]){1L << fd}, NULL, NULL, NULL, NULL)) \
     X(CAP_EVENT, a_socket, syscall(SYS_epoll_ctl, an_epoll(), EPOLL_CTL_ADD, fd, buffer))      \
     X(CAP_KQUEUE_CHANGE, an_epoll, syscall(SYS_epoll_ctl, fd, EPOLL_CTL_ADD, spare, buffer))   \
-    X(CAP_KQUEUE_EVENT, an_epoll, syscall(SYS_epoll_wait, fd, buffer, 1, 0))                   \
+    X(CAP_KQUEUE_EVENT, an_epoll, syscall(EPOLL_WAIT, fd, buffer, 1, 0, NULL))                 \
     X(CAP_EXTATTR_SET, a_file, judged(syscall(SYS_fsetxattr, fd, "user.a", "x", 1L, 0)))       \
     X(CAP_EXTATTR_GET, a_file, judged(syscall(SYS_fgetxattr, fd, "user.a", buffer, 9L)))       \
     X(CAP_EXTATTR_LIST, a_file, judged(syscall(SYS_flistxattr, fd, buffer, 99L)))              \

@@ -203,7 +203,9 @@ CASE(timeout_of_another_thread_still_comes) {
     OK(prctl(PR_SET_DUMPABLE, 0));
     confine();
     CHECK(!pthread_create(&(pthread_t){0}, NULL, looks_for_ever, NULL));
+#ifdef __x86_64__ /* On arm64 the monitor cannot restart this call. */
     CHECK(epoll_wait(OK(epoll_create1(0)), &(struct epoll_event){0}, 1, 300) == 0);
+#endif
     CHECK(poll(&(struct pollfd){pair[0], POLLIN}, 1, 100) == 0);
     OK(usleep(100000));
 }

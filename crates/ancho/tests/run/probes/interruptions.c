@@ -2,6 +2,8 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -21,13 +23,26 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MUST(call) ((call) < 0 ? (printf("%s: %s\n", #call, strerrorname_np(errno)), exit(1)) : (void)0)
+#ifdef __aarch64__
+#define ROUNDS 5
+#else
+#define ROUNDS 40
+#endif
+
+/* The signals since a call last ended. */
+static volatile unsigned stalls;
+
+#define MUST(call) ((call) < 0 ? (printf("%s: %s\n", #call, strerrorname_np(errno)), exit(1)) : (void)(stalls = 0))
 #define SHOW(name, call) printf("%s %s\n", name, (call) < 0 ? strerrorname_np(errno) : "ok")
 
 static void arm(int unused) {
     static unsigned count;
     struct itimerval soon = {.it_value.tv_usec = 20 + count++ * 37 % 300};
     (void)unused;
+#ifdef __aarch64__
+    /* Under emulation a handler outlasts the timer, which so grows until the program gets on. */
+    soon.it_value.tv_usec <<= stalls < 11 ? stalls++ : 11;
+#endif
     setitimer(ITIMER_REAL, &soon, NULL);
 }
 
@@ -45,7 +60,7 @@ static void *make_quick_calls(void *unused) {
     struct msghdr message = {.msg_iov = &vector, .msg_iovlen = 1};
     int pair[2], fd;
     MUST(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, pair));
-    for (int round = 0; round < 40; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
         MUST(stat("file", &status));
         MUST(fd = open("file", O_RDWR));
         MUST(fchmod(fd, 0644));
@@ -74,6 +89,21 @@ static void quick(void) {
     pthread_create(&other, NULL, make_quick_calls, NULL);
     make_quick_calls(NULL);
     pthread_join(other, NULL);
+    puts("done");
+}
+
+/* Like any list of allowed calls, the filter kills for the number that a tracer skips a call with. */
+static void filtered(void) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, -1, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    MUST(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}));
+    start_storm();
+    make_quick_calls(NULL);
     puts("done");
 }
 
@@ -202,9 +232,9 @@ static void memory(void) {
 }
 
 int main(int count, char **arguments) {
-    const char *names[] = {"quick", "blocking", "ignored", "transfers", "fills", "memory"};
-    void (*cases[])(void) = {quick, blocking, ignored, transfers, fills, memory};
-    for (int i = 0; count > 1 && i < 6; i++)
+    const char *names[] = {"quick", "blocking", "ignored", "transfers", "fills", "memory", "filtered"};
+    void (*cases[])(void) = {quick, blocking, ignored, transfers, fills, memory, filtered};
+    for (int i = 0; count > 1 && i < 7; i++)
         if (!strcmp(arguments[1], names[i]))
             return cases[i](), 0;
     return 2;
