@@ -71,6 +71,22 @@ unsafe extern "C" fn fstat64(fd: c_int, stat: *mut libc::stat) -> c_int {
     unsafe { libc::syscall(libc::SYS_fstat, fd, stat) as c_int }
 }
 
+/// arm64 has no such call. Given one number twice, glibc tests it with `F_GETFL`, which takes a right.
+#[cfg(target_arch = "aarch64")]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dup2(old: c_int, new: c_int) -> c_int {
+    // SAFETY: neither call takes a pointer, and by the contract `new` may be replaced.
+    unsafe {
+        if old != new {
+            libc::dup3(old, new, 0)
+        } else if libc::fcntl(old, libc::F_GETFD) < 0 {
+            -1
+        } else {
+            new
+        }
+    }
+}
+
 /// The C library's reads files, so in capability mode the monitor answers.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn getlogin_r(buffer: *mut c_char, room: usize) -> c_int {
