@@ -3,7 +3,9 @@
 .PHONY: generate deb check-install
 
 PACKAGE_ROOT = $(DESTDIR)$(PREFIX)
-PACKAGE_BINARY = $(TARGET_DIR)/release/ancho
+# It writes the manual pages, so it is this machine's. A cross-build needs a native one before it.
+PACKAGE_BINARY = $(TARGET_DIR)/$(PROFILE_DIR)/ancho
+DEB_ARCHITECTURE = $(subst x86_64,amd64,$(subst aarch64,arm64,$(PROCESSOR)))
 PACKAGE_BASH = $(PACKAGE_ROOT)/share/bash-completion/completions/ancho
 PACKAGE_FISH = $(PACKAGE_ROOT)/share/fish/vendor_completions.d/ancho.fish
 # Debian's zsh looks in another folder for what packages install.
@@ -41,7 +43,7 @@ generate:
 deb:
 	rm -rf "$(TARGET_DIR)/deb"
 	$(MAKE) install PREFIX=/usr DESTDIR="$(abspath $(TARGET_DIR))/deb"
-	scripts/make-deb "$(TARGET_DIR)/deb" "$(TARGET_DIR)"
+	scripts/make-deb "$(TARGET_DIR)/deb" "$(TARGET_DIR)" $(DEB_ARCHITECTURE) $(PACKAGE_BINARY)
 
 # Too slow for CI: it takes several release builds.
 check-install:

@@ -1,5 +1,5 @@
 # Rules: the process that plug-ins run in, their header, and the examples.
-RULE_EXAMPLES := $(patsubst examples/%.c,$(TARGET_DIR)/%.so,$(wildcard examples/rules/*.c))
+RULE_EXAMPLES := $(patsubst examples/%.c,$(TRIPLE_DIR)/%.so,$(wildcard examples/rules/*.c))
 RULES_DIR = $(DESTDIR)$(PREFIX)/share/ancho/rules
 
 .PHONY: rule-host rule-examples
@@ -7,16 +7,16 @@ build: rule-host
 
 # Linked dynamically, or it could load nothing.
 rule-host:
-	$(CARGO) build --locked --release -p ancho --bin ancho-rule-host
+	$(CARGO) build $(BUILD_FLAGS) -p ancho --bin ancho-rule-host
 
 rule-examples: $(RULE_EXAMPLES)
 
-$(TARGET_DIR)/rules/%.so: examples/rules/%.c include/ancho/rule.h
+$(TRIPLE_DIR)/rules/%.so: examples/rules/%.c include/ancho/rule.h
 	mkdir -p $(@D)
-	$(CC) $(CFLAGS) -O2 -Wall -Wextra -shared -fPIC -Iinclude -o $@ $<
+	$(if $(TRIPLE),$(TOOL_PREFIX)gcc,$(CC)) $(CFLAGS) -O2 -Wall -Wextra -shared -fPIC -Iinclude -o $@ $<
 
 install:: rule-host rule-examples
-	install -Dm755 $(TARGET_DIR)/release/ancho-rule-host "$(DESTDIR)$(PREFIX)/bin/ancho-rule-host"
+	install -Dm755 $(BUILD_DIR)/ancho-rule-host "$(DESTDIR)$(PREFIX)/bin/ancho-rule-host"
 	install -Dm644 include/ancho/rule.h "$(DESTDIR)$(PREFIX)/include/ancho/rule.h"
 	install -Dm644 -t "$(RULES_DIR)" $(RULE_EXAMPLES) $(wildcard examples/rules/*)
 
