@@ -22,6 +22,21 @@ const RESTRICTIONS: [(&str, &str); 3] = [
     ("kernel.unprivileged_userns_clone", "0"),
     ("user.max_user_namespaces", "0"),
 ];
+/// What this processor lacks, beyond what the trials find.
+const MISSING: &[(&str, &str)] = if cfg!(target_arch = "aarch64") {
+    &[
+        (
+            "strace",
+            "does not work in a sandbox, where it could change a call behind the filter",
+        ),
+        (
+            "restarts",
+            "an ignored signal can end epoll_wait with EINTR, or cut a write short",
+        ),
+    ]
+} else {
+    &[]
+};
 
 #[derive(Args)]
 pub struct Doctor {
@@ -185,6 +200,7 @@ impl Findings {
             "engines": self.engines.iter().map(trial).collect::<Map<_, _>>(),
             "intercepts": self.intercepts.iter().map(trial).collect::<Map<_, _>>(),
             "fast_path": self.emulation().map(|it| json!({"works": it.obstacle().is_none(), "error": it.obstacle()})),
+            "missing": MISSING.iter().copied().collect::<Value>(),
             "limits": self.limits().collect::<Value>(),
         })
     }
@@ -220,6 +236,10 @@ impl Findings {
             None => row("fast path", "works"),
             Some(reason) => row("fast path", &format!("does not work: {reason}")),
         }));
+        if !MISSING.is_empty() {
+            lines.push("\nMissing on this processor".to_owned());
+            lines.extend(MISSING.iter().map(|(name, effect)| row(name, effect)));
+        }
         if let Ok(report) = &self.auto {
             lines.push("\nLimits".to_owned());
             lines.extend(self.limits().map(|(name, means)| row(&name, &means)));
