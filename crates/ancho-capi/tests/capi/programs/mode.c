@@ -385,7 +385,11 @@ CASE(signals_and_job_control_work) {
     /* A storm of signals neither interrupts a mediated call nor makes it happen twice. */
     OK(cap_enter());
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_signal}, NULL);
+#ifdef __aarch64__ /* Under emulation a signal takes longer than a millisecond. */
+    ualarm(100000, 100000);
+#else
     ualarm(1000, 1000);
+#endif
     for (int i = 0; i < 200 || signals < 20; i++) {
         OK(close(OK(openat(top, "new", O_WRONLY | O_CREAT | O_EXCL, 0600))));
         OK(unlinkat(top, "new", 0));
