@@ -36,7 +36,7 @@ pub struct Setup {
     /// What decides on sockets.
     pub network: Arc<Network>,
     /// Who takes the sandbox's requests to nest another, if it may make them.
-    pub supervisor: Option<Supervisor>,
+    pub supervisor: Option<Arc<dyn Supervisor>>,
     /// The root of an outer sandbox's view, if this one has files from there.
     pub outer_view: Option<Arc<OwnedFd>>,
     /// The outer sandbox's lock if this one is nested, and else a new one.
@@ -146,15 +146,7 @@ impl Agent {
         let audit = Audit::new(caller, &setup.hooks, trapped.ruled == Ruled::ByOperand);
         let (reply, tree) = audit.run(&self.tree, &|tree| {
             let files = Files::new(&audit, tree, &self.file_system);
-            let supervisor = setup.supervisor.as_ref();
-            dispatch(
-                operation,
-                &files,
-                &setup.network,
-                supervisor,
-                &self.ipc,
-                setup.memory,
-            )
+            dispatch(operation, &files, setup, &self.ipc)
         });
         if operation == Operation::File && self.is_left_to_kernel(caller, &reply) {
             return Reply::Continue(Continue::OnlyWatched).deliver(caller, |_| Ok(()));

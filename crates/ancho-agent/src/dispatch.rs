@@ -9,17 +9,15 @@ use crate::files::{change, descriptor, directory, exec, look, metadata, open, xa
 use crate::fs::Files;
 use crate::reply::{Continue, Reply};
 use crate::syscalls::Operation;
-use crate::{Network, Result, Supervisor, nest, process};
+use crate::{Network, Result, Setup, nest, process};
 
 pub(crate) fn dispatch(
     operation: Operation,
     files: &Files,
-    network: &Network,
-    supervisor: Option<&Supervisor>,
+    setup: &Setup,
     ipc: &Ipc,
-    memory: Option<u64>,
 ) -> Result<Reply> {
-    let caller = files.caller;
+    let (caller, network) = (files.caller, &*setup.network);
     match operation {
         Operation::File => file_call(files),
         Operation::OpenPtyPeer => open::open_pty_peer(files),
@@ -38,12 +36,12 @@ pub(crate) fn dispatch(
         Operation::OnClock => process::on_clock(caller),
         Operation::SetOwner => process::set_owner(caller),
         Operation::GetCapabilities => process::capget(caller),
-        Operation::SystemInfo => process::sysinfo(caller, memory),
+        Operation::SystemInfo => process::sysinfo(caller, setup.memory),
         Operation::Ipc => crate::ipc::call(caller, ipc),
         Operation::Kill => process::kill(caller),
         Operation::Debug => process::ptrace(caller),
         Operation::FastPath => crate::fast_path::guard(caller),
-        Operation::Nest => nest::connect(files, supervisor),
+        Operation::Nest => nest::connect(files, setup.supervisor.clone()),
     }
 }
 

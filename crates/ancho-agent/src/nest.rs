@@ -1,6 +1,6 @@
 //! A way for a process of the sandbox to reach its supervisor, as `ancho run` does to nest.
 
-use std::fmt;
+use std::fmt::Debug;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -26,28 +26,18 @@ pub struct NestConnection {
 }
 
 /// Takes connections from the sandbox, without blocking.
-pub struct Supervisor(Box<dyn Fn(NestConnection) -> Result<()> + Send + Sync>);
-
-impl Supervisor {
-    /// A supervisor that passes each connection to `take`.
-    pub fn new(take: impl Fn(NestConnection) -> Result<()> + Send + Sync + 'static) -> Supervisor {
-        Supervisor(Box::new(take))
-    }
+pub trait Supervisor: Debug + Send + Sync {
+    /// Takes one. An error refuses it.
+    fn admit(self: Arc<Self>, connection: NestConnection) -> Result<()>;
 }
 
-impl fmt::Debug for Supervisor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Supervisor")
-    }
-}
-
-pub(crate) fn connect(files: &Files, supervisor: Option<&Supervisor>) -> Result<Reply> {
+pub(crate) fn connect(files: &Files, supervisor: Option<Arc<dyn Supervisor>>) -> Result<Reply> {
     if files.caller.args[2] != ancho_sys::file::SUPERVISOR {
         return Err(Errno::INVAL);
     }
-    let Supervisor(take) = supervisor.ok_or(Errno::PERM)?;
+    let supervisor = supervisor.ok_or(Errno::PERM)?;
     let (socket, theirs) = UnixStream::pair().map_err(|_| Errno::MFILE)?;
-    take(NestConnection {
+    supervisor.admit(NestConnection {
         socket,
         authority: files.tree.authority.clone(),
         view: files.system.view.clone(),

@@ -122,7 +122,7 @@ impl Nest {
         plan: &mut Plan,
         nested: Option<&Nested>,
         launcher: impl Fn(NestedRun, &Client<'_>) -> Result<Ending, Error> + Send + Sync + 'static,
-    ) -> (Nest, Supervisor) {
+    ) -> (Nest, Arc<dyn Supervisor>) {
         let outer = Outer {
             items: std::mem::take(&mut plan.items),
             has_view: plan.engine == Engine::View,
@@ -145,8 +145,7 @@ impl Nest {
             clients: Arc::clone(&clients),
             launcher: Box::new(launcher),
         });
-        let admit = move |connection| server.admit(connection);
-        (Nest(clients), Supervisor::new(admit))
+        (Nest(clients), server)
     }
 }
 
@@ -167,14 +166,20 @@ impl Drop for Nest {
     }
 }
 
-impl Server {
+impl std::fmt::Debug for Server {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Server")
+    }
+}
+
+impl Supervisor for Server {
     /// Serves a connection on a new thread, which inherits the agent's confinement and signal mask.
-    fn admit(self: &Arc<Self>, connection: NestConnection) -> Result<(), Errno> {
+    fn admit(self: Arc<Self>, connection: NestConnection) -> Result<(), Errno> {
         let socket = Arc::new(rustix::io::fcntl_dupfd_cloexec(&connection.socket, 3)?);
         let answers = Arc::new(Channel::from(rustix::io::fcntl_dupfd_cloexec(&socket, 3)?));
         self.clients.sockets().push(Arc::clone(&socket));
         let (server, own_socket, own_answers) =
-            (Arc::clone(self), Arc::clone(&socket), Arc::clone(&answers));
+            (Arc::clone(&self), Arc::clone(&socket), Arc::clone(&answers));
         let serve = move || server.dismiss(&own_socket, &own_answers, server.serve(connection));
         let admitted = if self.count.fetch_add(1, SeqCst) < MOST_NESTED {
             let spawned = std::thread::Builder::new().spawn(serve);
@@ -190,7 +195,9 @@ impl Server {
         }
         Ok(())
     }
+}
 
+impl Server {
     fn dismiss(&self, socket: &Arc<OwnedFd>, answers: &Channel, outcome: Result<Ending, Error>) {
         let _ = request::send(answers, &outcome, &[]);
         self.count.fetch_sub(1, SeqCst);

@@ -93,13 +93,6 @@ impl Resolver {
         &*self.files
     }
 
-    /// Notes what a listing has shown to be at `path`.
-    pub(crate) fn learn(&mut self, path: &Path, kind: FileType) {
-        if !matches!(kind, FileType::Symlink | FileType::Unknown) {
-            self.seen.entry(path.into()).or_insert(Seen::Other(kind));
-        }
-    }
-
     /// The type of what is at the absolute `path`, which may be a link.
     pub(crate) fn kind(&mut self, path: &Path) -> Option<FileType> {
         match self.look(path).ok()? {

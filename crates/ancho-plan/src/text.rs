@@ -10,7 +10,7 @@ use crate::host::FileSystem;
 pub fn near_miss(files: &dyn FileSystem, path: &Path) -> Option<String> {
     let name = path.file_name()?.to_str()?;
     let entries = files.list(&Path::new(".").join(path.parent()?)).ok()?;
-    let others = entries.iter().filter_map(|(other, _)| other.to_str());
+    let others = entries.iter().filter_map(|other| other.to_str());
     let near = nearest(name, others.filter(|other| *other != name))?;
     Some(format!(
         "did you mean {}?",

@@ -93,12 +93,12 @@ impl FileSystem for MadeUpFiles {
         Ok(())
     }
 
-    fn list(&self, directory: &Path) -> Result<Vec<(OsString, FileType)>, Errno> {
+    fn list(&self, directory: &Path) -> Result<Vec<OsString>, Errno> {
         let inside = self
             .0
             .iter()
             .filter(|(it, _)| it.parent() == Some(directory));
-        let named = inside.map(|(path, (entry, _))| (path.file_name().unwrap().into(), entry.kind));
+        let named = inside.map(|(path, _)| path.file_name().unwrap().into());
         Ok(named.collect())
     }
 

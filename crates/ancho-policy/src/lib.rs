@@ -18,5 +18,5 @@ pub use editor::Editor;
 pub use network::{Matches, Network, NetworkAccess, SocketFactory, is_public};
 pub use pattern::{LONGEST_PATH, Pattern, PatternError};
 pub use policy::{Engine, Grant, Intercept, Map, Policy};
-pub use privileges::{PrivilegeError, Privileges};
+pub use privileges::Privileges;
 pub use rights::Rights;

@@ -4,13 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use ancho_values::{PrivilegeError, WrittenPrivilege};
+
 use crate::Rights;
 
 /// The rights whose use yields a new object.
 const DERIVING: [Rights; 3] = [Rights::LOOKUP, Rights::CREATE_FILE, Rights::CREATE_DIR];
-
-/// How deep `with {...}` may nest in text.
-const MAX_NESTING: usize = 32;
 
 /// The rights on an object, and on whatever is looked up or created through it.
 ///
@@ -20,32 +19,6 @@ pub struct Privileges {
     rights: Rights,
     /// What each of [`DERIVING`] yields. `None` yields this very set.
     modifiers: [Option<Arc<Privileges>>; 3],
-}
-
-/// Why a text is not a set of privileges.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum PrivilegeError {
-    /// The name is not a privilege of files or directories.
-    #[error("+{0} is not a privilege of files or directories")]
-    Unknown(String),
-    /// A privilege that yields nothing has a `with`.
-    #[error("only +lookup, +create-file and +create-dir take `with`, and +{0} does not")]
-    NotDeriving(String),
-    /// A privilege is listed twice.
-    #[error("+{0} is listed twice")]
-    Repeated(String),
-    /// The text is malformed.
-    #[error("expected {expected} at {rest:?}")]
-    Syntax {
-        /// What should have come next.
-        expected: &'static str,
-        /// What came instead.
-        rest: String,
-    },
-    /// `with` nests past the limit.
-    #[error("`with` nests more than {MAX_NESTING} deep")]
-    TooDeep,
 }
 
 impl Privileges {
@@ -140,76 +113,24 @@ impl FromStr for Privileges {
     type Err = PrivilegeError;
 
     fn from_str(text: &str) -> Result<Privileges, PrivilegeError> {
-        let mut parser = Parser { rest: text };
-        let privileges = parser.set(0)?;
-        if parser.rest.trim().is_empty() {
-            Ok(privileges)
-        } else {
-            Err(parser.expected("a comma"))
-        }
+        named(&WrittenPrivilege::parse_set(text)?)
     }
 }
 
-struct Parser<'a> {
-    rest: &'a str,
-}
-
-impl Parser<'_> {
-    fn eat(&mut self, token: &str) -> bool {
-        let after = self.rest.trim_start().strip_prefix(token);
-        self.rest = after.unwrap_or(self.rest);
-        after.is_some()
-    }
-
-    fn expect(&mut self, token: &str, expected: &'static str) -> Result<(), PrivilegeError> {
-        if !self.eat(token) {
-            return Err(self.expected(expected));
+fn named(written: &[WrittenPrivilege<'_>]) -> Result<Privileges, PrivilegeError> {
+    let mut set = Privileges::default();
+    for &WrittenPrivilege { name, ref with } in written {
+        let right = Rights::from_privilege(name)
+            .filter(|right| Rights::DIRECTORY.contains(*right))
+            .ok_or_else(|| PrivilegeError::Unknown(name.to_owned()))?;
+        if set.rights.contains(right) {
+            return Err(PrivilegeError::Repeated(name.to_owned()));
         }
-        Ok(())
-    }
-
-    fn expected(&self, expected: &'static str) -> PrivilegeError {
-        let rest = self.rest.trim_start().to_owned();
-        PrivilegeError::Syntax { expected, rest }
-    }
-
-    fn set(&mut self, depth: usize) -> Result<Privileges, PrivilegeError> {
-        if depth > MAX_NESTING {
-            return Err(PrivilegeError::TooDeep);
-        }
-        let mut set = Privileges::default();
-        loop {
-            self.expect("+", "a privilege such as +read")?;
-            let is_name = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
-            let end = self.rest.find(|c| !is_name(c)).unwrap_or(self.rest.len());
-            let (name, rest) = self.rest.split_at(end);
-            self.rest = rest;
-            let right = Rights::from_privilege(name)
-                .filter(|right| Rights::DIRECTORY.contains(*right))
-                .ok_or_else(|| PrivilegeError::Unknown(name.to_owned()))?;
-            if set.rights.contains(right) {
-                return Err(PrivilegeError::Repeated(name.to_owned()));
-            }
-            set.rights |= right;
-            if self.eat("with") {
-                if !DERIVING.contains(&right) {
-                    return Err(PrivilegeError::NotDeriving(name.to_owned()));
-                }
-                set = set.with(right, self.braced_set(depth + 1)?);
-            }
-            if !self.eat(",") {
-                return Ok(set);
-            }
+        match with {
+            None => set.rights |= right,
+            Some(derived) if DERIVING.contains(&right) => set = set.with(right, named(derived)?),
+            Some(_) => return Err(PrivilegeError::NotDeriving(name.to_owned())),
         }
     }
-
-    fn braced_set(&mut self, depth: usize) -> Result<Privileges, PrivilegeError> {
-        self.expect("{", "`{`")?;
-        if self.eat("}") {
-            return Ok(Privileges::default());
-        }
-        let set = self.set(depth)?;
-        self.expect("}", "a comma or `}`")?;
-        Ok(set)
-    }
+    Ok(set)
 }

@@ -143,10 +143,6 @@ impl Program {
                 "overlays",
             );
         }
-        if command.resident.is_some() {
-            // Only ancho has the other end of this socket, and it sends no directory.
-            facts.descriptors.remove(&0);
-        }
         let obstacle = || {
             // The agent hides any `/proc` within a grant.
             let kind = rustix::fs::statfs(&self.directory).map(|it| it.f_type);

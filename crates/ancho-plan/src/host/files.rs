@@ -2,13 +2,12 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Debug;
-use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use ancho_sys::Errno;
-use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir, ResolveFlags, StatVfsMountFlags};
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags};
 
 /// An outer view's private directories have no path on the host, and are reached from a descriptor
 /// of its root. No grant can name this prefix, since nothing beneath `/proc` can be granted.
@@ -35,8 +34,8 @@ pub trait FileSystem: Debug + Send {
     /// Checks that the kernel would follow `link`, which `is_last` in the path or is not.
     fn check_link(&self, link: &Path, is_last: bool) -> Result<(), Errno>;
 
-    /// The names in a directory, each with its type if the listing shows one.
-    fn list(&self, directory: &Path) -> Result<Vec<(OsString, FileType)>, Errno>;
+    /// The names in a directory.
+    fn list(&self, directory: &Path) -> Result<Vec<OsString>, Errno>;
 
     /// A file's content.
     fn read(&self, file: &Path) -> Option<Vec<u8>>;
@@ -72,19 +71,10 @@ impl FileSystem for Disk {
         Ok(())
     }
 
-    fn list(&self, directory: &Path) -> Result<Vec<(OsString, FileType)>, Errno> {
-        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let directory = rustix::fs::open(directory, flags, Mode::empty())?;
-        let mut buffer = [MaybeUninit::uninit(); 8192];
-        let mut entries = RawDir::new(directory, &mut buffer);
-        let mut names = Vec::new();
-        while let Some(entry) = entries.next().transpose()? {
-            let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            if name != "." && name != ".." {
-                names.push((name.to_owned(), entry.file_type()));
-            }
-        }
-        Ok(names)
+    fn list(&self, directory: &Path) -> Result<Vec<OsString>, Errno> {
+        let names = std::fs::read_dir(directory)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+        names.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
     }
 
     fn read(&self, file: &Path) -> Option<Vec<u8>> {

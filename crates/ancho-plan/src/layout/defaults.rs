@@ -64,7 +64,7 @@ pub(super) fn requests(setting: &Setting, resolver: &mut Resolver) -> Vec<(PathB
 fn ssh_includes(in_view: bool, resolver: &mut Resolver) -> Vec<(PathBuf, Request)> {
     let directory = Path::new(SSH_INCLUDES);
     let mut requests = Vec::new();
-    for (name, _) in resolver.files().list(directory).unwrap_or_default() {
+    for name in resolver.files().list(directory).unwrap_or_default() {
         let path = directory.join(name);
         let found = match resolver.resolve(&path) {
             Ok(found) if found.kind == Some(FileType::RegularFile) => found.path,

@@ -72,7 +72,7 @@ pub(super) fn paths(is_bare: bool, resolver: &mut Resolver) -> Vec<(PathBuf, Rig
     paths.extend(PROGRAMS.map(|path| (path.into(), Rights::READ_ONLY)));
     paths.extend(MACHINE.map(|path| (path.into(), DATA)));
     let etc = Path::new("/etc");
-    for (name, kind) in resolver.files().list(etc).unwrap_or_default() {
+    for name in resolver.files().list(etc).unwrap_or_default() {
         if name == "NIXOS" {
             paths.extend(NIXOS.map(|path| (path.into(), Rights::READ_ONLY)));
         }
@@ -86,7 +86,6 @@ pub(super) fn paths(is_bare: bool, resolver: &mut Resolver) -> Vec<(PathBuf, Rig
                 (None, Some([] | [b'/', ..])) => etc.join(wanted),
                 _ => continue,
             };
-            resolver.learn(&etc.join(&name), kind);
             paths.push((path, DATA));
         }
     }
