@@ -7,6 +7,9 @@ use std::path::PathBuf;
 use ancho_errors::Error;
 use serde_json::{Map, Value};
 
+/// The keys in whose values a policy file does not expand `$NAME`. In the others, `$$` is a `$`.
+const VERBATIM: [&str; 5] = ["path", "unless-path", "argv", "command", "unmask"];
+
 /// A policy with one key on each line, in a pipe. Its relative paths start at the working directory.
 pub struct PolicyText {
     pipe: PipeReader,
@@ -18,8 +21,7 @@ impl PolicyText {
     pub fn new(policy: &Map<String, Value>) -> Result<PolicyText, Error> {
         let (mut text, mut keys) = (String::new(), Vec::new());
         for (key, value) in policy.iter().filter(|(_, value)| !value.is_null()) {
-            // A file expands `$NAME` everywhere but in the regular expressions of its rules.
-            text += &format!("{} = {}\n", string(key), toml(value, key != "rules"));
+            text += &(pair(key, value) + "\n");
             keys.push(key.clone());
         }
         let fill = || {
@@ -56,21 +58,22 @@ impl PolicyText {
     }
 }
 
+fn pair(key: &str, value: &Value) -> String {
+    format!("{} = {}", string(key), toml(value, VERBATIM.contains(&key)))
+}
+
 /// `value` on one line.
-fn toml(value: &Value, escapes_dollars: bool) -> String {
-    let inner = |value| toml(value, escapes_dollars);
+fn toml(value: &Value, is_verbatim: bool) -> String {
     match value {
-        Value::String(text) if escapes_dollars => string(&text.replace('$', "$$")),
-        Value::String(text) => string(text),
-        Value::Array(items) => format!(
-            "[{}]",
-            items.iter().map(inner).collect::<Vec<_>>().join(", ")
-        ),
+        Value::String(text) if is_verbatim => string(text),
+        Value::String(text) => string(&text.replace('$', "$$")),
+        Value::Array(items) => {
+            let items: Vec<_> = items.iter().map(|item| toml(item, is_verbatim)).collect();
+            format!("[{}]", items.join(", "))
+        }
         Value::Object(pairs) => {
             let pairs = pairs.iter().filter(|(_, value)| !value.is_null());
-            let pairs: Vec<_> = pairs
-                .map(|(key, value)| format!("{} = {}", string(key), inner(value)))
-                .collect();
+            let pairs: Vec<_> = pairs.map(|(key, value)| pair(key, value)).collect();
             format!("{{ {} }}", pairs.join(", "))
         }
         other => other.to_string(),

@@ -1,5 +1,8 @@
 //! What commands share, and what each has to itself.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
 use ancho_testkit::{Scene, Signal, apply, each_engine, each_engine_and_lean, eventually, scene};
 
 use crate::{listed, start};
@@ -126,6 +129,38 @@ fn a_review_holds_the_changes_of_every_command(t: &Scene) {
     assert_eq!(t.read("notes"), "old\n");
     t.ancho("apply").succeeds();
     assert_eq!(t.read("notes"), "old\nnew\n");
+}
+
+#[apply(each_engine)]
+fn a_secret_reaches_its_host_and_no_command(t: &Scene) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    t.define("HOST", listener.local_addr().unwrap());
+    crate::name(t);
+    let sandbox = crate::Started(t);
+    let line = format!(
+        "start $BOX {} --connect $HOST --secret KEY@$HOST",
+        t.engine_flags()
+    );
+    t.ancho(&line).env("KEY", "the-real-value").succeeds();
+    assert!(
+        sandbox
+            .exec("-- printenv KEY")
+            .succeeds()
+            .starts_with("ancho-")
+    );
+    let server = std::thread::spawn(move || {
+        let (mut peer, _) = listener.accept().unwrap();
+        let lines = BufReader::new(&peer).lines().map(Result::unwrap);
+        let head: String = lines.take_while(|line| !line.is_empty()).collect();
+        peer.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
+        head
+    });
+    sandbox
+        .sh("curl -fsS -H \"X-Key: $KEY\" http://$HOST/")
+        .succeeds();
+    assert!(server.join().unwrap().contains("the-real-value"));
+    t.ancho("stop $BOX").succeeds();
+    assert_eq!(listed(t), None);
 }
 
 #[apply(each_engine)]
