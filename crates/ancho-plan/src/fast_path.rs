@@ -71,7 +71,7 @@ impl Plan {
                 "a grant withholds +lookup, +stat or +read-symlink"),
             (self.items.iter().any(|it| self.hides_what_is_real(it)),
                 "a granted folder holds a map, a file that is writable alone, or /proc, /dev or /tmp"),
-            (self.shows_a_file_twice(), "a map gives a granted file a second name"),
+            (self.shows_a_directory_twice(), "a map gives a granted folder a second name"),
         ];
         obstacles.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason)
     }
@@ -117,17 +117,19 @@ impl Plan {
             || item.placement == Placement::Covers && !(is_mounted(item) && is_mounted(parent))
     }
 
-    /// Landlock's rules are on files, so it would give each of two names the rights of both.
-    fn shows_a_file_twice(&self) -> bool {
+    /// Whether a map gives a directory, or what is in it, a second name. Landlock's rules are on
+    /// files, so it would give each name the rights of both.
+    fn shows_a_directory_twice(&self) -> bool {
         let shown = self.items.iter().filter_map(|item| match &item.source {
-            Source::Host(source) => Some((item.path.as_path(), source.as_path())),
+            Source::Host(source) => Some((item, source.as_path())),
             _ => None,
         });
-        let holds_elsewhere = |(outer, top): (&Path, &Path), (path, source): (&Path, &Path)| {
-            source.starts_with(top) && rebased(source, top, outer) != path
+        let holds_elsewhere = |(outer, top): (&Item, &Path), (item, source): (&Item, &Path)| {
+            source.starts_with(top) && rebased(source, top, &outer.path) != item.path
         };
-        let mut maps = shown.clone().filter(|(path, source)| path != source);
-        maps.any(|map| {
+        let is_map =
+            |(it, source): &(&Item, &Path)| it.path != *source && (it.is_directory() || it.is_slot);
+        shown.clone().filter(is_map).any(|map| {
             (shown.clone()).any(|it| holds_elsewhere(map, it) || holds_elsewhere(it, map))
         })
     }

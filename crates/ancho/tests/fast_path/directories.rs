@@ -141,3 +141,19 @@ fn no_sandbox_holds_a_working_directory_that_is_not_granted(t: &Scene) {
         assert_ne!(confined.current_dir(&t.o).succeeds(), real, "{launch}");
     }
 }
+
+/// The system has such maps too, as where a file in `/etc/ssh/ssh_config.d` is a link into `/usr`.
+#[apply(each_fast_engine)]
+fn a_map_of_one_file_adds_no_right_under_its_other_name(t: &Scene) {
+    add_raw_probe(t);
+    t.put("file", "content");
+    let sweep = "$RAW sweep / /etc -- file shown";
+    let confined = t
+        .run(&format!("-r $W --map /etc/shown=$W/file -- {sweep}"))
+        .succeeds();
+    let done = done_to(t, &confined, "file");
+    assert!(
+        done == ["read", "see"] && t.read("file") == "content",
+        "{done:?}"
+    );
+}
