@@ -102,7 +102,8 @@ def test_many_commands_leak_nothing(box, scene):
     def everyone():
         return [os.getpid(), *family(box.pid)]
 
-    work(500 if IS_SOAK else 50)
+    # The fast path keeps notes on the last 4,096 threads, so the soak fills that table first.
+    work(5000 if IS_SOAK else 50)
     before, memory = holdings(everyone()), kilobytes(everyone())
     work(10_000 if IS_SOAK else 200)
     # Up to two workers stay idle, and the agent and the protocol keep a few threads.
@@ -110,7 +111,7 @@ def test_many_commands_leak_nothing(box, scene):
     eventually(lambda: (now := holdings(everyone())) and all(a <= b for a, b in zip(now, limits, strict=True)))
     grown = kilobytes(everyone()) - memory
     print(f"processes, descriptors, threads: {before} -> {holdings(everyone())}; memory grew by {grown} kB")
-    assert grown < 3000
+    assert grown < 2000
 
 
 def test_many_sandboxes_at_once_leak_nothing(engine, scene, monkeypatch):
