@@ -24,7 +24,7 @@ static WAITING: LazyLock<(Arc<Interceptor>, Notification)> = LazyLock::new(|| {
     let notification = listener.receive().unwrap();
     let family = Family::of(rustix::process::getpid());
     (
-        Interceptor::new(Table::new(Traps::empty()), listener, None, family),
+        Interceptor::new(Table::new(Traps::empty()), listener, None, family, None),
         notification,
     )
 });
@@ -66,6 +66,7 @@ pub fn fuzz(input: &[u8]) {
         },
         // The null path stops `openat2` once it has decoded the rest.
         args: [0, 0, start, size, 0, 0],
+        instruction: 0,
         wait: Wait::Notified(notification.id),
     });
     let (tree, system) = (Tree::default(), FileSystem::default());

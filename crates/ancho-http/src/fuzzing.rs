@@ -1,9 +1,13 @@
 //! What `make fuzz` asks of the rule matcher.
 
+use std::sync::LazyLock;
+
 use percent_encoding::percent_decode_str;
 
 use crate::upstream::Upstreams;
 use crate::{Request, Rule, Site, Usage};
+
+static DOCS: LazyLock<Rule> = LazyLock::new(|| "GET https://example.org/docs/**".parse().unwrap());
 
 /// Takes a rule on the first line and a path on the second.
 pub fn fuzz(input: &[u8]) {
@@ -35,8 +39,7 @@ pub fn fuzz(input: &[u8]) {
     let suggested: Rule = request.narrowest_rule().parse().unwrap();
     assert!(suggested.allows(&request));
 
-    let docs: Rule = "GET https://example.org/docs/**".parse().unwrap();
-    if docs.allows(&request) {
+    if DOCS.allows(&request) {
         // A server that decodes the path and follows its dots must never leave the folder.
         let decoded = percent_decode_str(path).decode_utf8_lossy();
         assert!(decoded.starts_with("/docs/"));

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use ancho_policy::{Host, Ports, Secret, SecretSource};
+use ancho_policy::{Host, Ports, Secret, SecretSource, Target};
 
 use crate::{Servers, Site, SyntaxError, invalid};
 
@@ -33,10 +33,14 @@ impl Usage {
 }
 
 fn servers(text: &str) -> Result<Servers, SyntaxError> {
-    if text.is_empty() || text.contains("//") {
-        return invalid(FORM);
-    }
-    let servers = Servers::parse(text, Ports::ANY)?;
+    let servers = match text {
+        "" => return invalid(FORM),
+        url if url.contains("://") => match url.parse()? {
+            Target::Internet { host, ports, .. } => Servers { host, ports },
+            _ => return invalid(FORM),
+        },
+        _ => Servers::parse(text, Ports::ANY)?,
+    };
     if servers.host == Host::Any {
         return invalid("any host could hand the value back; write the hosts that need it");
     }

@@ -72,6 +72,8 @@ fn values_read_alike_however_they_are_typed() {
     assert_eq!(rule.to_string(), "GET,HEAD https://h.test/a~b");
     let usage: Usage = " KEY @ A.test , [::1]:80\n".parse().unwrap();
     assert_eq!(usage.to_string(), "KEY@a.test,[::1]:80");
+    let usage: Usage = "KEY@https://a.test/v1".parse().unwrap();
+    assert_eq!(usage.to_string(), "KEY@a.test:443");
 }
 
 #[test]
@@ -95,7 +97,7 @@ fn a_bad_value_is_refused_with_its_cause() {
         "@h.test",
         "KEY=1@h.test",
         "KEY@*",
-        "KEY@https://h.test",
+        "KEY@https://*",
     ] {
         assert!(text.parse::<Usage>().is_err(), "{text}");
     }
