@@ -1,6 +1,6 @@
 //! `--http`.
 
-use ancho_testkit::{Scene, apply, each_engine, each_engine_and_lean};
+use ancho_testkit::{Scene, Terminal, apply, each_engine, each_engine_and_lean};
 
 use crate::support::{Site, both_engines};
 
@@ -143,4 +143,22 @@ fn a_nested_run_is_held_to_the_outer_rules(t: &Scene) {
         "--connect localhost:$S -- $ANCHO run {DOCS} -- true"
     ));
     own_rule.exits(125).complains("outermost");
+}
+
+#[apply(both_engines)]
+fn a_person_may_allow_a_request_once(t: &Scene) {
+    let site = Site::start(t);
+    let client = "for _ in 1 2; do exec 3<>/dev/tcp/127.0.0.1/$P
+        printf 'GET /b HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3; done";
+    t.put("client", t.expand(client));
+    let script = "$RUN --ask -r . --http 'GET http://127.0.0.1:$P/a' -- bash client";
+    let mut terminal = Terminal::start(t, script);
+    for (answer, shown) in [("o", "page"), ("n", "is not allowed")] {
+        terminal.expect(&t.expand("--http 'GET http://127.0.0.1:$P/b'"));
+        terminal.expect("[o/a/n]:");
+        terminal.press(&format!("{answer}\r"));
+        terminal.expect(shown);
+    }
+    terminal.finish();
+    assert_eq!(site.seen("line"), ["GET /b"]);
 }
