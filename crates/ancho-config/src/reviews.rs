@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use ancho_policy::{Pattern, Policy, Rights};
 
 use crate::paths::Resolved;
-use crate::protect::protect;
 use crate::reach::Reach;
 
 const NAME: &str = "ancho/reviews";
@@ -26,25 +25,18 @@ fn folders() -> impl Iterator<Item = PathBuf> {
 }
 
 /// Denies the folder to a sandbox whose grants reach it. A denial sends every open through the agent,
-/// so while the folder is missing, and the policy has no other, it is only kept from being made.
+/// so a sandbox that has no other, and could only read the folder, gets none while that is missing.
 pub(crate) fn hide(policy: &mut Policy, reach: &Reach) {
     if policy.grants.is_empty() && policy.maps.is_empty() {
         return;
     }
     for folder in folders() {
         let resolved = Resolved::new(&folder);
-        let is_granted = !Rights::LOOK.contains(reach.rights(&resolved.path))
-            || reach.can_redirect(&resolved)
-            || reach
-                .writable
-                .iter()
-                .any(|it| it.starts_with(&resolved.path));
-        if !is_granted {
-            continue;
-        } else if folder.exists() || !policy.denials.is_empty() {
+        let mut writable = reach.writable.iter();
+        let can_change = reach.can_change(&resolved) || writable.any(|it| it.starts_with(&resolved.path));
+        let can_read = !Rights::LOOK.contains(reach.rights(&resolved.path));
+        if can_change || can_read && (folder.exists() || !policy.denials.is_empty()) {
             policy.denials.push(Pattern::literal(folder));
-        } else {
-            protect(policy, reach, &folder);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `apply` and `discard`, killed at each of their steps in turn.
 
-use ancho_testkit::{Scene, apply, compile};
+use ancho_testkit::{Scene, Variant, apply, compile, scene};
 
 use crate::support::*;
 
@@ -55,8 +55,10 @@ fn apply_finishes_after_being_killed(t: &Scene) {
     assert!(steps > 50, "{steps}");
 }
 
-#[apply(each_layer)]
-fn half_a_discarded_review_is_never_applied(t: &Scene) {
+/// What is missing from a copy would count as removed.
+#[test]
+fn half_a_discarded_review_is_never_applied() {
+    let t = &scene!(Variant::AGENT);
     t.sh(&format!("cd $O; {BEFORE}")).succeeds();
     let mut is_first = true;
     at_each_step(t, "discard", || {
