@@ -33,7 +33,8 @@ pub(crate) fn hide(policy: &mut Policy, reach: &Reach) {
     for folder in folders() {
         let resolved = Resolved::new(&folder);
         let mut writable = reach.writable.iter();
-        let can_change = reach.can_change(&resolved) || writable.any(|it| it.starts_with(&resolved.path));
+        let can_change =
+            reach.can_change(&resolved) || writable.any(|it| it.starts_with(&resolved.path));
         let can_read = !Rights::LOOK.contains(reach.rights(&resolved.path));
         if can_change || can_read && (folder.exists() || !policy.denials.is_empty()) {
             policy.denials.push(Pattern::literal(folder));

@@ -282,7 +282,13 @@ impl Opened {
 /// where the file system can.
 pub(crate) fn copy_content(from: &File, mut to: &File, info: &Info) -> io::Result<()> {
     if !info.is_sparse {
-        return io::copy(&mut from.take(info.size), &mut to).map(drop);
+        // One call does for most files. `io::copy` would look at both first.
+        let size = usize::try_from(info.size).unwrap_or(usize::MAX);
+        let copied = fs::copy_file_range(from, None, to, None, size).unwrap_or(0);
+        if copied < size {
+            io::copy(&mut from.take((size - copied) as u64), &mut to)?;
+        }
+        return Ok(());
     }
     let mut end = 0;
     while end < info.size {

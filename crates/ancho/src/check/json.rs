@@ -60,6 +60,9 @@ pub fn of_policy(loaded: &Loaded) -> Value {
         "bare": policy.bare,
         "no-fast-path": policy.no_fast_path,
         "nest": policy.nest,
+        "review": loaded.review,
+        "dry_run": loaded.dry_run,
+        "continue": loaded.resume,
         "engine": policy.engine.map(|engine| engine.to_string()),
     })
 }

@@ -44,7 +44,12 @@ pub struct Learn {
 impl Learn {
     pub fn run(self) -> Result<u8, Failure> {
         let (output, words) = (&self.output, &self.command);
-        let given = self.options.load()?.policy;
+        let loaded = self.options.load()?;
+        if loaded.review || loaded.dry_run || loaded.resume.is_some() {
+            return Err(Failure::new("cannot hold changes back while learning")
+                .with_help("leave review, dry-run and continue out of the policy"));
+        }
+        let given = loaded.policy;
         let folder = folder_of(output).map_err(|cause| unwritable(output, cause))?;
         let recorder = Arc::new(Recorder::default());
         let command = Command::new(permissive(given.clone(), &words[0])?, &words[0]);

@@ -138,6 +138,8 @@ fn a_policy_file_can_ask_for_a_review() {
         );
     }
     assert_eq!(changes(t), ["added continue", "added review"]);
+    let learn = t.ancho("learn -o $O/learned.toml -p $O/dry.toml -- touch learned");
+    learn.exits(125).complains("while learning");
 }
 
 #[test]

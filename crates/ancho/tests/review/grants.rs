@@ -135,7 +135,8 @@ fn the_real_files_cannot_be_reached_by_a_descriptor(t: &Scene) {
 #[apply(each_layer)]
 fn no_sandbox_can_use_the_store(t: &Scene) {
     let plant = format!("mkdir -p {STORE}/00000000");
-    t.run_sh("-w $H", "mkdir -p $H/.local/bin $H/.local/state/ancho").succeeds();
+    t.run_sh("-w $H", "mkdir -p $H/.local/bin $H/.local/state/ancho")
+        .succeeds();
     t.run_sh("-w $H", &plant).fails();
     t.run_sh(&format!("-w {STORE}"), &plant).fails();
     assert!(!t.exists(STORE));
