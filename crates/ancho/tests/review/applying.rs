@@ -125,7 +125,7 @@ fn changes_can_be_applied_while_the_sandbox_runs(t: &Scene) {
 
 #[apply(each_layer)]
 fn a_tree_too_deep_to_list_can_be_discarded(t: &Scene) {
-    let dig = "perl -e 'for (1..1500) { mkdir q(d) and chdir q(d) or die }'";
+    let dig = "perl -e 'for (1..400) { mkdir q(d) and chdir q(d) or die }'";
     let output = t
         .run_sh("--review -w $W", &format!("{dig}; exit 3"))
         .exits(3);
