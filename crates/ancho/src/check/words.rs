@@ -68,6 +68,11 @@ pub fn describe(loaded: &Loaded) -> String {
         loaded
             .ask
             .then(|| "asks on the terminal before it denies".to_owned()),
+        (loaded.review || loaded.resume.is_some())
+            .then(|| "holds every change back for review".to_owned()),
+        loaded
+            .dry_run
+            .then(|| "lists the changes and drops them".to_owned()),
     ];
     page.section("ancho itself", records.into_iter().flatten());
     page.0 + "Everything else is refused.\n"

@@ -15,7 +15,7 @@ fn flags_of_run(t: &Scene) -> Vec<String> {
         .lines()
         .map(str::trim)
         .filter(|line| line.starts_with('-'));
-    let names = lines.filter_map(|line| line.split_once("--")?.1.split(' ').next());
+    let names = lines.filter_map(|line| line.split_once("--")?.1.split([' ', '[']).next());
     let flags: Vec<_> = names
         .filter(|name| *name != "help")
         .map(String::from)
