@@ -138,7 +138,7 @@ impl fmt::Display for Explanation {
                 if tally.has_hidden {
                     write!(f, ", but for what a profile hides on purpose")?;
                 }
-                return writeln!(f, ", and no system call was refused");
+                return writeln!(f, ", and the sandbox refused no system call");
             }
             1 => writeln!(f, "ancho: 1 denial")?,
             count => writeln!(f, "ancho: {count} denials, the likeliest cause first")?,

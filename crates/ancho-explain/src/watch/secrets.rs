@@ -39,6 +39,10 @@ pub fn secret_at(path: &Path) -> Option<&'static str> {
     let name = path.file_name()?.to_str()?;
     if name == ".env" || name.starts_with(".env.") {
         Some("passwords or tokens")
+    } else if path.iter().any(|it| it == ".git")
+        && path.iter().any(|it| it == "config" || it == "hooks")
+    {
+        Some("what git runs outside the sandbox")
     } else if ["id_rsa", "id_ecdsa", "id_ed25519"].contains(&name) || name.ends_with(".key") {
         Some("private keys")
     } else {

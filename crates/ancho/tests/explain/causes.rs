@@ -20,7 +20,7 @@ fn a_refused_system_call_is_named_and_keeps_its_error(t: &Scene) {
         #include <unistd.h>
         int main(void) {
             if (syscall(SYS_adjtimex, 0) < 0) perror("adjtimex");
-            syscall(SYS_memfd_secret, 0);
+            syscall(SYS_name_to_handle_at, -1, 0, 0, 0, 0);
             return 1;
         }"#;
     t.define("P", compile("refused", source).display());
@@ -29,7 +29,7 @@ fn a_refused_system_call_is_named_and_keeps_its_error(t: &Scene) {
     let output = t.run("--explain -- $P").fails();
     assert!(output.stderr.starts_with(&unwatched.stderr), "{output}");
     assert!(first(&output).contains("the system call adjtimex (EPERM)"));
-    output.complains("memfd_secret (ENOSYS)");
+    output.complains("name_to_handle_at (ENOSYS)");
 }
 
 #[apply(each_engine)]

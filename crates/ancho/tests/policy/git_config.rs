@@ -47,6 +47,8 @@ fn a_setting_that_runs_something_is_refused_and_named(t: &Scene) {
     assert_eq!(output.stdout, "");
     output.complains(&t.expand("change core.fsmonitor in $W/.git/config"));
     assert_eq!(t.read(".git/config"), before);
+    let explained = t.run("--explain -p git -w . -- git config core.pager cat");
+    explained.fails().complains("exposes what git runs");
     // Setting what is already so, as husky does at each install, changes nothing.
     t.run("-p git -w . -- git config core.hooksPath hooks")
         .succeeds();
