@@ -81,7 +81,9 @@ pub(super) fn hand_over(
     let folder = copies.folder().map(|folder| Grant::read(folder).additive());
     policy.grants.extend(folder);
     // A global file of the sandbox's own must go on working, and take precedence.
-    let variable = if has_own_home || has_own_global_file(policy, reach) {
+    let is_own = has_own_home || has_own_global_file(policy, reach);
+    let reads_system = policy.env.iter().all(|it| it.0 != "GIT_CONFIG_NOSYSTEM");
+    let variable = if is_own && reads_system {
         "GIT_CONFIG_SYSTEM"
     } else {
         "GIT_CONFIG_GLOBAL"
