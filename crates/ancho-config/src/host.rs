@@ -108,7 +108,7 @@ pub(crate) fn is_public(path: &Path) -> bool {
     text.is_ok_and(|text| !text.lines().any(may_hold_credential))
 }
 
-/// Whether `line` has a URL with a user in it, or a word such as `token`.
+/// Whether `line` has a URL with a user in it, a login, or a word such as `token`.
 pub(crate) fn may_hold_credential(line: &str) -> bool {
     let line = line.trim().to_lowercase();
     let has_user = line.split("://").skip(1).any(|url| {
@@ -118,5 +118,14 @@ pub(crate) fn may_hold_credential(line: &str) -> bool {
     // The name of a branch or a remote is no credential, whatever words it holds.
     let starts = ["[branch ", "[remote ", "merge = refs/", "fetch = +refs/"];
     let is_name = starts.iter().any(|start| line.starts_with(start));
-    has_user || !is_name && SECRET_WORDS.iter().any(|word| line.contains(word))
+    has_user || has_login(&line) || !is_name && SECRET_WORDS.iter().any(|word| line.contains(word))
+}
+
+/// Whether `line` has `USER:PASSWORD@HOST` without a scheme, as curl, cargo and Go take a proxy.
+fn has_login(line: &str) -> bool {
+    let words = line.split(|it: char| it.is_whitespace() || ",|".contains(it));
+    let mut halves = words.filter_map(|word| word.rsplit_once('@'));
+    halves.any(|(login, host)| {
+        login.contains(':') && !login.contains("://") && host.starts_with(char::is_alphanumeric)
+    })
 }

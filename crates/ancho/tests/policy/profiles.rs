@@ -163,6 +163,20 @@ fn credentials_stay_hidden(t: &Scene) {
     assert_eq!(t.run_sh(ALL, &script).fails().stdout, "");
 }
 
+#[test]
+fn a_proxys_login_stays_hidden_without_a_scheme_too() {
+    let t = &ancho_testkit::scene!();
+    let read = |proxy: &str| {
+        t.put(
+            "$H/.cargo/config.toml",
+            format!("[http]\nproxy = '{proxy}'\n"),
+        );
+        t.run_sh("-p rust", "cat $H/.cargo/config.toml")
+    };
+    assert!(read("example.org:3128").succeeds().contains("3128"));
+    assert_eq!(read("me:hunter2@example.org:3128").fails().stdout, "");
+}
+
 #[apply(each_engine)]
 fn caches_can_be_read_and_not_poisoned(t: &Scene) {
     for cache in [
