@@ -14,7 +14,7 @@ use crate::bases::{Base, Line, Note, Real};
 use crate::files::{self, Context, split};
 use crate::overlay::{self, Overlays};
 use crate::record::{Layer, Record, Root, VERSION};
-use crate::roots::Granted;
+use crate::roots::{Granted, avoid_held_links};
 use crate::{Change, Error, Result, Review, Store, attributes, copy};
 
 /// A review whose layers a sandbox may use.
@@ -122,6 +122,9 @@ impl Held {
             })?;
         }
         self.add_copies(policy, &[]);
+        if kept > 0 {
+            avoid_held_links(policy, &self.review)?;
+        }
         let granted = Granted::of(policy, own)?;
         self.add_roots(&granted.writable)?;
         if !self.has_overlays() && matches!(policy.engine, None | Some(Engine::View)) {

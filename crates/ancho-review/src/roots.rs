@@ -7,9 +7,9 @@ use ancho_plan::Resolver;
 use ancho_plan::maps::on_host;
 use ancho_plan::requests::{Origin, Requests, Source};
 use ancho_policy::{Map, Policy, Rights};
-use rustix::fs::FileType;
+use rustix::fs::{FileType, OFlags};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Review, files};
 
 /// The host's side of a policy's grants, resolved.
 #[derive(Default)]
@@ -67,6 +67,43 @@ impl Granted {
         granted.maps = requests.maps;
         Ok(granted)
     }
+}
+
+/// Keeps a link that an earlier run of `review` has made from choosing what `policy` grants. The
+/// policy was checked against the real files, where the link is not. A tool's grant is dropped, as
+/// it is for a real link that a sandbox could have made, and any other is refused.
+pub(crate) fn avoid_held_links(policy: &mut Policy, review: &Review) -> Result<()> {
+    let mut resolver = Resolver::here()?;
+    resolver.copies.clone_from(&policy.copies);
+    let mut resolve = |path: &Path| resolver.resolve(path).map_or(path.into(), |it| it.path);
+    let maps = Vec::from_iter(policy.maps.iter().map(|map| Map {
+        inside: resolve(&map.inside),
+        outside: resolve(&map.outside),
+    }));
+    let is_held = |link: &Path, text: &Path| {
+        let real = || files::open(&review.host, link, OFlags::PATH).and_then(files::link_text);
+        review.record.locate(link).is_some() && !real().is_ok_and(|it| it == text)
+    };
+    let mut check = |maps: &[Map], path: &Path| {
+        // The planner grants nothing for a path that cannot be resolved.
+        let resolved = resolver.resolve_through(maps, path);
+        for (link, text) in resolved.into_iter().flat_map(|it| it.links) {
+            if is_held(&on_host(maps, &link), &text) {
+                let (path, link) = (plain(path), plain(&link));
+                return Err(Error::refused(format!(
+                    "cannot grant {path}: an earlier run of this review has made the link {link}"
+                ))
+                .with_help("if you mean what it leads to, name that"));
+            }
+        }
+        Ok(())
+    };
+    for map in &policy.maps {
+        check(&[], &map.outside)?;
+    }
+    let grants = &mut policy.grants;
+    grants.retain(|it| !(it.optional && it.additive) || check(&maps, &it.path).is_ok());
+    grants.iter().try_for_each(|it| check(&maps, &it.path))
 }
 
 fn is_of_devices(directory: &Path) -> bool {

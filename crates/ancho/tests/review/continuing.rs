@@ -55,6 +55,21 @@ fn a_later_run_sees_what_was_done_outside_meanwhile(t: &Scene) {
 }
 
 #[apply(each_layer)]
+fn a_held_link_does_not_choose_what_a_later_run_is_granted(t: &Scene) {
+    t.put("$O/secret", "secret");
+    t.put("$O/tools.toml", t.expand("[tools]\nread = '$W/lib'"));
+    t.sh("mkdir lib; ln -s $O own").succeeds();
+    review(t, "rmdir lib; ln -s $O lib");
+    let read = |flags: &str| t.run(&format!("--continue -w $W {flags} -- cat lib/secret"));
+    assert_eq!(read("-r own").succeeds(), "secret");
+    assert_eq!(read("-p $O/tools.toml").exits(1).stdout, "");
+    for flags in ["-r lib", "--map /lent=lib", "--map /work=$W -r /work/lib"] {
+        read(flags).exits(125).complains("has made the link");
+    }
+    assert_eq!(changes(t), ["changed lib [link leads out]"]);
+}
+
+#[apply(each_layer)]
 fn a_review_is_continued_by_one_run_at_a_time(t: &Scene) {
     let mut running = t
         .run_sh("--review -w $W", "touch new; echo; read line")
