@@ -3,7 +3,7 @@
 use ancho_http::{Rule, Site};
 use ancho_proxy_link::wire::{Answer, Question};
 use hyper::Method;
-use hyper::header::{CONNECTION, HOST, HeaderValue, TRANSFER_ENCODING, UPGRADE};
+use hyper::header::{CONNECTION, HOST, HeaderMap, HeaderValue, TRANSFER_ENCODING, UPGRADE};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 
@@ -88,6 +88,15 @@ pub(crate) fn may_ignore_body(method: &Method) -> bool {
     ![Method::POST, Method::PUT, Method::PATCH].contains(method)
 }
 
+/// The headers that a server could take for `name`. CGI, PHP and their kin write each mark as `_`.
+fn values_of<'a>(headers: &'a HeaderMap, name: &'a str) -> impl Iterator<Item = &'a HeaderValue> {
+    let is_mark = |c: char| !c.is_ascii_alphanumeric();
+    headers
+        .iter()
+        .filter(move |(own, _)| own.as_str().split(is_mark).eq(name.split('-')))
+        .map(|(_, value)| value)
+}
+
 /// Holds `request`, which is for `site`, to the `rules` on that host.
 pub(crate) async fn check(
     connection: &Connection,
@@ -98,7 +107,7 @@ pub(crate) async fn check(
 ) -> Result<(), Refusal> {
     if let Some(name) = PATH_OVERRIDES
         .iter()
-        .find(|it| request.headers.contains_key(**it))
+        .find(|it| values_of(&request.headers, it).next().is_some())
     {
         return Err(Refusal::forbidden(format!(
             "the header {name} would get around --http"
@@ -107,7 +116,7 @@ pub(crate) async fn check(
     let mut methods = vec![request.method.clone()];
     for value in METHOD_OVERRIDES
         .iter()
-        .flat_map(|it| request.headers.get_all(*it))
+        .flat_map(|it| values_of(&request.headers, it))
     {
         let method = Method::from_bytes(&value.as_bytes().to_ascii_uppercase());
         methods.push(method.map_err(Refusal::malformed)?);
@@ -146,4 +155,24 @@ fn explain(rules: &[&Rule], request: &ancho_http::Request<'_>) -> String {
         text += &format!("  the sandbox has --http '{rule}'\n");
     }
     text + &format!("  help: add --http '{}'", request.narrowest_rule())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_override_is_found_whatever_marks_join_its_words() {
+        let mut headers = HeaderMap::new();
+        for name in [
+            "x-http-method",
+            "x_http_method",
+            "x.http-method",
+            "x-http-methods",
+        ] {
+            headers.insert(name, HeaderValue::from_static(name));
+        }
+        let found = Vec::from_iter(values_of(&headers, "x-http-method"));
+        assert_eq!(found, ["x-http-method", "x_http_method", "x.http-method"]);
+    }
 }

@@ -4,7 +4,7 @@ use ancho_http::Usage;
 use ancho_proxy_link::wire;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use hyper::body::Bytes;
-use hyper::header::{AUTHORIZATION, HOST, HeaderMap, HeaderValue};
+use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::BoxError;
@@ -16,8 +16,15 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'_')
     .remove(b'~');
-/// A shorter run of Base64 could be in an answer by chance.
-const SHORTEST_BASE64: usize = 12;
+/// A shorter spelling than this, in Base64 or another case, could be in an answer by chance.
+const SHORTEST_SPELLING: usize = 12;
+/// No key belongs in these. Servers echo those of CORS by design, and change their case.
+const KEYLESS: [&str; 4] = [
+    "access-control-request-headers",
+    "access-control-request-method",
+    "host",
+    "origin",
+];
 
 pub(crate) struct Secret {
     pub(crate) usage: Usage,
@@ -40,6 +47,10 @@ impl Secret {
         let in_json = value.replace('\\', "\\\\").replace('"', "\\\"");
         let in_url = utf8_percent_encode(value, RESERVED).to_string();
         let mut spellings = vec![in_json.replace('/', "\\/"), in_json, in_url, value.clone()];
+        if value.len() >= SHORTEST_SPELLING {
+            // A header's name comes in lower case, however the server has spelled it.
+            spellings.extend([value.to_ascii_lowercase(), value.to_ascii_uppercase()]);
+        }
         spellings.sort();
         spellings.dedup();
         let swap = |from: &str, to: &str| Swap::new(from.as_bytes(), to.as_bytes());
@@ -47,7 +58,7 @@ impl Secret {
         // A server may keep a request's Basic authentication, and show it to a later request.
         for offset in 0..3 {
             let encoded = base64_within(value, offset);
-            if encoded.len() >= SHORTEST_BASE64 {
+            if encoded.len() >= SHORTEST_SPELLING {
                 hide.push(swap(&encoded, &base64_within(placeholder, offset)));
             }
         }
@@ -69,7 +80,10 @@ pub(crate) fn reveal(secrets: &[&Secret], headers: &mut HeaderMap) -> Vec<Swap> 
             .fold(bytes, |bytes, it| it.reveal.apply(bytes))
     };
     let mut undo = Vec::new();
-    for (name, value) in headers.iter_mut().filter(|(name, _)| *name != HOST) {
+    for (name, value) in headers
+        .iter_mut()
+        .filter(|(name, _)| !KEYLESS.contains(&name.as_str()))
+    {
         let mut text = revealed(value.as_bytes());
         if name == AUTHORIZATION
             && let Some((scheme, sent)) = value.to_str().ok().and_then(|it| it.split_once(' '))
@@ -90,4 +104,41 @@ pub(crate) fn reveal(secrets: &[&Secret], headers: &mut HeaderMap) -> Vec<Swap> 
         }
     }
     undo
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scrub::Scrubber;
+
+    const VALUE: &str = "sk-Live-0123456789aB";
+    const PLACEHOLDER: &str = "ancho-00112233445566";
+
+    fn secret() -> Secret {
+        let secret = wire::Secret {
+            usage: "KEY@api.test".into(),
+            placeholder: PLACEHOLDER.into(),
+            value: VALUE.into(),
+        };
+        Secret::new(secret).unwrap()
+    }
+
+    #[test]
+    fn the_headers_of_cors_keep_the_placeholder() {
+        let mut headers = HeaderMap::new();
+        for name in ["access-control-request-headers", "x-key"] {
+            headers.insert(name, HeaderValue::from_static(PLACEHOLDER));
+        }
+        reveal(&[&secret()], &mut headers);
+        assert_eq!(headers["access-control-request-headers"], PLACEHOLDER);
+        assert_eq!(headers["x-key"], VALUE);
+    }
+
+    #[test]
+    fn an_echo_in_lower_or_upper_case_is_hidden() {
+        let scrubber = Scrubber::new(secret().hide);
+        for echo in [VALUE.to_lowercase(), VALUE.to_uppercase()] {
+            assert_eq!(scrubber.whole(echo.into()), PLACEHOLDER);
+        }
+    }
 }
