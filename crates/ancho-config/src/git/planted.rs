@@ -131,7 +131,7 @@ impl Repositories {
             let others = [
                 repository.worktrees(),
                 repository.modules(),
-                local_remotes(&repository, &settings),
+                local_remotes(&repository, &self.urls(&repository, &settings)),
             ];
             pending.extend(
                 others
@@ -141,6 +141,37 @@ impl Repositories {
             );
         }
         commands
+    }
+
+    /// What git takes for the URLs of the remotes of `repository`.
+    fn urls(&self, repository: &Repository, settings: &Settings<'_>) -> Vec<String> {
+        let set = settings.all.iter().filter(|it| is_among(&it.name, URLS));
+        let mut urls = Vec::from_iter(set.map(|it| it.value.to_string_lossy().into_owned()));
+        // The name of a remote that has lost its URL is taken for a path.
+        let files = self.editor.iter().flat_map(|it| it.files.values());
+        let own = files.filter(|it| it.path.parent() == Some(&repository.common_dir));
+        for section in own.flat_map(|it| &it.remotes) {
+            if settings
+                .holding()
+                .all(|it| it.name != format!("{section}.url"))
+            {
+                urls.extend(section.strip_prefix("remote.").map(str::to_owned));
+            }
+        }
+        // These folders are the older ways to define a remote, which git still reads.
+        for folder in ["branches", "remotes"] {
+            let entries = repository.common_dir.join(folder).read_dir();
+            for entry in entries.into_iter().flatten().flatten() {
+                let text = read(&entry.path());
+                let text = String::from_utf8_lossy(&text);
+                let named = text.lines().filter_map(|line| match folder {
+                    "remotes" => line.strip_prefix("URL:"),
+                    _ => line.split('#').next(),
+                });
+                urls.extend(named.map(|url| url.trim().to_owned()));
+            }
+        }
+        urls
     }
 
     fn can_write(&self, path: &Path) -> bool {
@@ -182,13 +213,9 @@ fn of_settings(repository: &Repository, settings: &Settings<'_>) -> Vec<GitComma
 }
 
 /// The remotes that are folders. A push runs their hooks.
-fn local_remotes(repository: &Repository, settings: &Settings<'_>) -> Vec<Repository> {
+fn local_remotes(repository: &Repository, urls: &[String]) -> Vec<Repository> {
     let mut found = Vec::new();
-    for setting in settings.all.iter().filter(|it| is_among(&it.name, URLS)) {
-        let url = setting.value.to_string_lossy();
-        let Some(path) = local_path(&url) else {
-            continue;
-        };
+    for path in urls.iter().filter_map(|url| local_path(url)) {
         for suffix in ["", ".git"] {
             let mut path = path.components().as_path().as_os_str().to_owned();
             path.push(suffix);
@@ -274,4 +301,48 @@ fn of_pending_operations(git_dir: &Path) -> Vec<GitCommand> {
         }
     }
     commands
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::super::editor::Editable;
+    use super::*;
+
+    #[test]
+    fn the_hooks_of_a_remote_that_no_setting_names_are_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = real(folder.path());
+        let put = |name: &str, text: &str| {
+            let file = top.join(name);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(&file, text).unwrap();
+            fs::set_permissions(file, PermissionsExt::from_mode(0o755)).unwrap();
+        };
+        put(".git/remotes/a", "URL: one\n");
+        put(".git/branches/b", "two#main\n");
+        let config = Editable {
+            path: top.join(".git/config"),
+            superproject: None,
+            remotes: ["remote.origin".to_owned()].into(),
+            copy: None,
+        };
+        let mut editor = GitEditor::default();
+        editor.files.insert(config.path.clone(), config);
+        let repositories = Repositories {
+            tops: vec![top.clone()],
+            writable: [top.clone()].into(),
+            editor: Some(Arc::new(editor)),
+            ..Repositories::default()
+        };
+        for name in ["one", "two", "origin"] {
+            let hook = format!("{name}/hooks/pre-receive");
+            put(&format!("{name}/HEAD"), "");
+            put(&hook, "");
+            let found = repositories.new_commands();
+            assert!(found.iter().any(|it| it.file == top.join(&hook)), "{name}");
+        }
+    }
 }
