@@ -274,7 +274,7 @@ fn protect_own_folders(policy: &mut Policy, reach: &Reach) {
         folders::excerpts(),
     ];
     for folder in own.iter().flatten() {
-        if folder.exists() && reach.can_change(&Resolved::new(folder)) {
+        if reach.can_change(&Resolved::new(folder)) {
             protect(policy, reach, folder);
         }
     }

@@ -97,8 +97,9 @@ fn a_sandbox_cannot_write_a_named_policy(t: &Scene) {
     t.put("plain", "");
     t.mkdir("$H/.config");
     let plant = "mkdir -p $H/.config/ancho && echo 'read = \"/\"' >$H/.config/ancho/plain.toml";
-    // First where the folder is missing, and the name is in use. Then for any name.
+    // First where the folder is missing, and then where it is there.
     t.run_sh("-w $H/.config -p plain", plant).fails();
+    t.run_sh("-w $H/.config", plant).fails();
     t.mkdir("$H/.config/ancho");
     t.run_sh("-w $H/.config", plant).fails();
     assert!(!t.exists("$H/.config/ancho/plain.toml"));
