@@ -88,7 +88,12 @@ fn permissive(mut given: Policy, program: &OsString) -> Result<Policy, Failure> 
     let everything = ["/", "/tmp"].map(|path| Grant::write(path).additive().optional());
     // A profile moves caches, so the program should find them where a replay will.
     if let Some(profile) = profiles::of_program(Path::new(program)) {
-        given.env = profile.beneath(given.clone())?.env;
+        let mut variables = profile.beneath(given.clone())?.env;
+        // These name copies of git's settings, which have gone with that policy.
+        let names_copy =
+            |name: &OsString| name == "GIT_CONFIG_GLOBAL" || name == "GIT_CONFIG_SYSTEM";
+        variables.retain(|it| !names_copy(&it.0) || given.env.contains(it));
+        given.env = variables;
     }
     given.grants.extend(everything);
     (given.network.factories).extend(Network::unrestricted().factories);
