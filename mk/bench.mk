@@ -1,4 +1,4 @@
-# `make bench` measures everything in about six minutes, and writes docs/performance.md.
+# `make bench` measures everything in about nine minutes, and writes docs/performance.md.
 # `make bench ONLY='start build'` measures the workloads whose names start so, and writes nothing.
 .PHONY: bench
 bench: build

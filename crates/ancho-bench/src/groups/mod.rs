@@ -1,6 +1,6 @@
 //! The workloads, one file for each group. To add a group, list it in [`ALL`].
 //!
-//! Their durations add up to under five minutes, so that a whole run takes about six.
+//! Their durations add up to about seven minutes, so that a whole run takes about nine.
 
 mod capsicum;
 mod fast_path;
