@@ -133,4 +133,4 @@ server = ThreadingHTTPServer(("127.0.0.1", 443), Handler)
 server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 without_capabilities = ["setpriv", "--ambient-caps=-all", "--inh-caps=-all"]
-sys.exit(subprocess.run(without_capabilities + command, stdin=subprocess.DEVNULL).returncode)
+sys.exit(subprocess.call(without_capabilities + command, stdin=subprocess.DEVNULL))
