@@ -5,6 +5,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ancho_http::Site;
 use ancho_http::upstream::{Scheme, Upstream};
@@ -33,6 +34,8 @@ use crate::{BoxError, request, tunnel, websocket};
 const MOST_HEADERS: usize = 256;
 /// The longest head of an answer, and the most of its body that is read at once.
 const LONGEST_ANSWER_HEAD: usize = 256 << 10;
+/// How long a refusal waits for the end of its request.
+const LONGEST_DISCARD: Duration = Duration::from_secs(2);
 
 struct Exchange {
     connection: Connection,
@@ -63,6 +66,13 @@ fn alpn(version: Version) -> Vec<u8> {
         Version::Http1 => b"http/1.1".into(),
         Version::Http2 => b"h2".into(),
     }
+}
+
+/// Reads the body of a refused request. An answer before its end resets the HTTP/2 stream, and
+/// some clients then report that in place of the answer.
+async fn discard(mut body: Incoming) {
+    let to_the_end = async { while let Some(Ok(_)) = body.frame().await {} };
+    let _ = tokio::time::timeout(LONGEST_DISCARD, to_the_end).await;
 }
 
 pub(crate) async fn serve_plain(connection: Connection, client: Stream, version: Version) {
@@ -112,13 +122,19 @@ impl Exchange {
     async fn serve(self, client: Stream) {
         let (exchange, client) = (Arc::new(self), TokioIo::new(client));
         let version = exchange.version;
-        let service = service_fn(move |request| {
+        let service = service_fn(move |request: Request<Incoming>| {
             let exchange = Arc::clone(&exchange);
             Box::pin(async move {
-                match exchange.answer(request).await {
-                    Ok(response) => Ok(response),
-                    Err(refusal) => refusal.into_response().ok_or("the server has hung up"),
+                let (head, body) = request.into_parts();
+                let mut unread = Some(body);
+                let refusal = match exchange.answer(head, &mut unread).await {
+                    Ok(response) => return Ok(response),
+                    Err(refusal) => refusal,
+                };
+                if let Some(body) = unread.filter(|_| version == Version::Http2) {
+                    discard(body).await;
                 }
+                refusal.into_response().ok_or("the server has hung up")
             })
         });
         if version == Version::Http2 {
@@ -143,8 +159,13 @@ impl Exchange {
         }
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
-        let (connection, (mut head, body)) = (&self.connection, request.into_parts());
+    /// Takes the body out of `unread` once the request is allowed.
+    async fn answer(
+        &self,
+        mut head: Parts,
+        unread: &mut Option<Incoming>,
+    ) -> Result<Response<Body>, Refusal> {
+        let connection = &self.connection;
         let is_websocket = request::keep_to_http(&mut head)?;
         let target = self.target(&head).await?;
         let rules = connection.rules_on(&target);
@@ -158,6 +179,7 @@ impl Exchange {
             )
             .await?;
         }
+        let body = unread.take().expect("a request is answered once");
         if self.version == Version::Http1
             && !body.is_end_stream()
             && request::may_ignore_body(&head.method)

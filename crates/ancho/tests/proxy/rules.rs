@@ -27,6 +27,15 @@ fn only_the_given_methods_and_paths_reach_the_server(t: &Scene) {
 }
 
 #[apply(both_engines)]
+fn a_refused_upload_gets_its_answer(t: &Scene) {
+    let site = Site::start(t);
+    let script = "head -c 2000000 /dev/zero |
+        curl -sS --http2 --data-binary @- -o /dev/null -w '%{http_code}' https://api.test:$S/docs/a";
+    assert_eq!(site.sh(DOCS, script).succeeds(), "403");
+    assert!(site.seen("line").is_empty());
+}
+
+#[apply(both_engines)]
 fn no_spelling_of_a_path_or_a_method_gets_past_a_rule(t: &Scene) {
     let site = Site::start(t);
     let script = "it = secure($S)
