@@ -43,7 +43,8 @@ pub fn read_slowly(mut reader: PipeReader) -> String {
     let (mut text, mut piece) = (Vec::new(), [0; 16]);
     loop {
         let limit = scaled(Duration::from_secs(60)).try_into().unwrap();
-        let ready = poll(&mut [PollFd::new(&reader, PollFlags::IN)], Some(&limit));
+        let mut watched = [PollFd::new(&reader, PollFlags::IN)];
+        let ready = rustix::io::retry_on_intr(|| poll(&mut watched, Some(&limit)));
         assert_eq!(ready, Ok(1), "timed out reading the pipe");
         // That many bytes can be read without waiting.
         let mut queued = rustix::io::ioctl_fionread(&reader).unwrap() as usize;
