@@ -67,13 +67,14 @@ impl Agent {
     /// Makes the agent of the sandbox that is `family`.
     pub fn new(setup: Setup, family: Family, confined: Confined) -> Arc<Agent> {
         let (table, listener) = (setup.table.clone(), confined.listener);
-        let file_system = FileSystem::new(
-            confined.root,
-            setup.outer_view.clone(),
-            setup.inherited.clone(),
-            setup.entries.clone(),
-            setup.editor.clone(),
-        );
+        let file_system = FileSystem {
+            is_in_view: confined.root.is_some(),
+            view: confined.root.map(Arc::new).or(setup.outer_view.clone()),
+            inherited: setup.inherited.clone(),
+            entries: setup.entries.clone(),
+            editor: setup.editor.clone(),
+            ..FileSystem::default()
+        };
         let pages = (setup.fast_path.clone()).map(|(allowed, loader)| Pages::new(allowed, loader));
         Arc::new(Agent {
             tree: Mutex::new(Arc::clone(&setup.tree)),
@@ -168,10 +169,7 @@ impl Agent {
         };
         let is_undone = match reply {
             Err(errno) => *errno != INTERRUPTED,
-            Ok(Reply::Enter(_)) => true,
-            Ok(_) => ["stat", "access"]
-                .iter()
-                .any(|family| caller.number.name().contains(family)),
+            Ok(reply) => matches!(reply, Reply::Looked | Reply::Enter(_)),
         };
         is_undone && !unwatched.is_trapped(caller.number, &caller.args) && caller.can_continue()
     }

@@ -116,11 +116,6 @@ impl Attempt<'_> {
         &self.tree
     }
 
-    /// Whether the latest attempt succeeded.
-    pub fn succeeded(&self) -> bool {
-        self.result.is_ok()
-    }
-
     /// The error with which the latest attempt failed.
     pub fn error(&self) -> Option<Errno> {
         self.result.as_ref().err().copied()

@@ -9,7 +9,7 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `syscalls` | the table of system calls, as data |
-//! | `family`, `mount_table` | the sandbox's processes, and what is at each of its paths |
+//! | `family` | the sandbox's processes |
 //! | `intercept` | receiving calls from seccomp or ptrace, and making a caller run a call |
 //! | `caller`, `reply` | one call's arguments, memory and descriptors, and how it ends |
 //! | `hooks` | what rules and `--explain` are shown |
@@ -30,7 +30,6 @@ mod fs;
 mod hooks;
 mod intercept;
 mod ipc;
-mod mount_table;
 mod nest;
 mod net;
 mod process;
@@ -38,14 +37,13 @@ mod reply;
 pub mod syscalls;
 
 pub use agent::{Agent, Setup};
-pub use ancho_plan::Traps;
+pub use ancho_plan::{Traps, Tree};
 pub use caller::Caller;
 pub use family::{Family, Status};
 pub use fast_path::Loader;
 pub use fs::{EntryLock, Inherited};
 pub use hooks::{Attempt, Audit, Event, Hooks, Operand};
 pub use intercept::Contents;
-pub use mount_table::{MountTable, Tree};
 pub use nest::{NestConnection, Supervisor};
 #[cfg(fuzzing)]
 pub use net::fuzzing::fuzz;

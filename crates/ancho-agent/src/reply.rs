@@ -11,6 +11,8 @@ use crate::{Caller, Result};
 pub(crate) enum Reply {
     /// With this result.
     Value(i64),
+    /// With zero, after a `stat` or an `access`, which the kernel could just as well make again.
+    Looked,
     /// With a new descriptor.
     Descriptor { fd: OwnedFd, close_on_exec: bool },
     /// With a new descriptor of a pty, which becomes the caller's controlling terminal if it can.
@@ -60,6 +62,7 @@ impl Reply {
                 }
                 return Ok(Some(number));
             }
+            Reply::Looked => {}
             Reply::Enter(directory) => caller.hold()?.enter(directory)?,
             Reply::Execute(execution) => {
                 let process = (caller.hold()?).execute(execution, caller.number, caller.args)?;

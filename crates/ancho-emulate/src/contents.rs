@@ -90,11 +90,12 @@ impl Sandbox {
             .items
             .iter()
             .filter(|it| it.path.starts_with(&item.path));
-        let mount = || match plan.tree.nodes.iter().find(|(at, _)| *at == item.path) {
-            Some((_, Node::Mount(mount))) => (mount.root, mount.source.clone()),
+        let mount = || match plan.tree.mounts.node_at(&item.path) {
+            Some(Node::Mount(mount)) => (mount.root, mount.source.clone()),
             _ => (Root::Host, item.path.clone()),
         };
-        let stand_in = (plan.tree.skeleton.as_ref()).map(|top| rebased(&path, "/".as_ref(), top));
+        let stand_in =
+            (plan.tree.mounts.skeleton.as_ref()).map(|top| rebased(&path, "/".as_ref(), top));
         let place = plan.tree.authority.at(&path);
         let flags = match item.source {
             Source::Scaffold => {

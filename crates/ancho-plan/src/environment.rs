@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use ancho_policy::Policy;
 
@@ -81,12 +80,9 @@ impl Environment {
         self.0.entry(name.into()).or_insert(value.into());
     }
 
-    /// The variables as `NAME=VALUE`, with `temporary` as `TMPDIR` unless the policy sets that.
-    pub fn entries(&self, temporary: Option<&Path>) -> Result<Vec<CString>, Error> {
-        let name = OsStr::new("TMPDIR");
-        let temporary = temporary.filter(|_| !self.0.contains_key(name));
+    /// The variables as `NAME=VALUE`.
+    pub fn entries(&self) -> Result<Vec<CString>, Error> {
         let pairs = self.0.iter().map(|(name, value)| [&**name, value]);
-        let pairs = pairs.chain(temporary.map(|path| [name, path.as_os_str()]));
         let entries = pairs.map(|pair| c_string(pair.join(OsStr::new("="))));
         entries.collect()
     }

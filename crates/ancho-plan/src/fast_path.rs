@@ -67,7 +67,7 @@ impl Plan {
             (traps.contains(Traps::OWNERS), "the view would hide a file's group"),
             (run.policy.network.uses_outside_unix() || given.any(|it| it.kind.is_dir() || it.is_unix_socket),
                 "the program is given a directory, or a Unix socket that could bring one"),
-            (!self.in_real_directories().all(|it| self.holds_beneath(it, SEEN)),
+            (!self.in_real_directories().all(|it| it.holds_throughout(&self.tree.authority, SEEN)),
                 "a grant withholds +lookup, +stat or +read-symlink"),
             (self.items.iter().any(|it| self.hides_what_is_real(it)),
                 "a granted folder holds a map, a file that is writable alone, or /proc, /dev or /tmp"),
@@ -82,16 +82,6 @@ impl Plan {
         items.filter(|it| it.is_directory() || it.placement != Placement::Made)
     }
 
-    /// Whether the grants give `rights` on `item` and on all beneath it, short of other items.
-    fn holds_beneath(&self, item: &Item, rights: Rights) -> bool {
-        let place = self.tree.authority.at(&item.path);
-        if item.is_directory() {
-            place.covers(&(Rights::LOOKUP | rights).into())
-        } else {
-            place.rights().contains(rights & Rights::FILE)
-        }
-    }
-
     /// Landlock must let a file be read in order to let it be executed, so no rule can keep one
     /// file from being read beside a program. Opens that read pass only if all may be read.
     fn may_read_everything(&self) -> bool {
@@ -102,7 +92,7 @@ impl Plan {
             _ => self.tree.authority.at(&item.path).may_hold_denied(),
         };
         // The rule for a slot is on its directory, into which one that the program holds may be moved.
-        (self.in_real_directories()).all(|it| self.holds_beneath(it, READ))
+        (self.in_real_directories()).all(|it| it.holds_throughout(&self.tree.authority, READ))
             && !self.items.iter().any(|it| it.is_slot || may_be_denied(it))
     }
 
@@ -141,14 +131,14 @@ impl Plan {
         program: &Path,
     ) -> Result<(), &'static str> {
         const HIDDEN: &str = "the program starts in a folder that is not granted";
-        let mut holders = self
+        let holder = self
             .items
             .iter()
-            .filter(|it| directory.starts_with(&it.path));
-        let holder = holders.next_back().ok_or(HIDDEN)?;
+            .rfind(|it| directory.starts_with(&it.path));
+        let holder = holder.ok_or(HIDDEN)?;
         let real = self.directory.as_deref().unwrap_or(directory);
         let in_view = self.engine == Engine::View;
-        match (&holder.source, &self.tree.skeleton) {
+        match (&holder.source, &self.tree.mounts.skeleton) {
             // It is entered through the agent, or in the view.
             _ if self.mapped_directory.is_some() || in_view && self.directory.is_some() => {}
             (Source::Host(source), _) if rebased(directory, &holder.path, source) == real => {}
@@ -173,17 +163,17 @@ impl Plan {
         run.requests.denials.iter().for_each(|it| denials.deny(it));
         for item in self.items.iter().filter(|it| it.is_directory()) {
             let is_plain = |item: &Item| {
-                self.holds_beneath(item, Rights::READ_WRITE)
+                item.holds_throughout(&self.tree.authority, Rights::READ_WRITE)
                     && !self.tree.authority.at(&item.path).may_hold_denied()
             };
             let mut beneath = self
                 .items
                 .iter()
                 .filter(|it| it.path.starts_with(&item.path));
-            let node = self.tree.nodes.iter().find(|(path, _)| *path == item.path);
+            let node = self.tree.mounts.node_at(&item.path);
             let (source, is_writable) = match (&item.source, node) {
                 (Source::Host(source), _) => (source, beneath.all(is_plain)),
-                (_, Some((_, Node::Mount(mount)))) if mount.kind == MountKind::Private => {
+                (_, Some(Node::Mount(mount))) if mount.kind == MountKind::Private => {
                     self.directories.push((mount.source.clone(), 0o1777));
                     (&mount.source, !denials.at(&item.path).may_hold_denied())
                 }

@@ -15,6 +15,7 @@ pub mod host;
 mod landlock;
 pub mod layout;
 pub mod maps;
+pub mod mount_table;
 mod mounts;
 mod plan;
 pub mod requests;

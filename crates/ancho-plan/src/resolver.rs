@@ -29,7 +29,7 @@ pub struct Resolved {
 }
 
 impl Resolved {
-    fn existing(self) -> Result<Resolved, Errno> {
+    pub(crate) fn existing(self) -> Result<Resolved, Errno> {
         match self.kind {
             Some(_) => Ok(self),
             None => Err(Errno::NOENT),
@@ -130,11 +130,6 @@ impl Resolver {
     /// [`Resolver::resolve`], for a path that must exist.
     pub fn existing(&mut self, path: &Path) -> Result<Resolved, Errno> {
         self.resolve(path)?.existing()
-    }
-
-    /// [`Resolver::follow_through`] without maps, for a path that must exist.
-    pub fn follow_existing(&mut self, path: &Path) -> Result<Resolved, Errno> {
-        self.follow_through(&[], path)?.existing()
     }
 
     /// `path` made absolute, with links resolved in all but its last name, as they are under `maps`.

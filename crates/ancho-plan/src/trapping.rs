@@ -159,7 +159,8 @@ fn of_bypass(engine: Engine, item: &Item) -> Traps {
 pub(crate) fn of_rights(layout: &Layout, item: &Item) -> Traps {
     let engine = layout.engine;
     let is_mixed = |right| {
-        item.is_directory() && item.reach.contains(right) && !layout.holds_throughout(item, right)
+        let is_held = item.is_directory() && item.reach.contains(right);
+        is_held && !item.holds_throughout(&layout.authority, right)
     };
     let only_appends = item.reach.contains(Rights::APPEND)
         && (!item.reach.contains(Rights::WRITE) || is_mixed(Rights::OVERWRITE));

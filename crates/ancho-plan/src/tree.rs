@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use ancho_policy::{Authority, Engine, Pattern, Privileges, Rights};
+use ancho_policy::{Authority, Engine, Pattern};
 
 use crate::host::in_outer_view;
 use crate::layout::{EnforcedBy, Item, Layout, Placement};
+use crate::mount_table::MountTable;
 use crate::requests::{Origin, Request, Requests, Source};
 
 /// The tree in which a mount's source is found.
@@ -59,10 +60,8 @@ pub enum Node {
 pub struct Tree {
     /// The rights at each path.
     pub authority: Authority,
-    /// What is at each path, parents first. Beneath a mount, the rest is what that holds.
-    pub nodes: Vec<(PathBuf, Node)>,
-    /// The host directory in which the agent makes scaffolds, if they are not a view's.
-    pub skeleton: Option<PathBuf>,
+    /// What is at each path.
+    pub mounts: MountTable,
 }
 
 impl Tree {
@@ -70,17 +69,16 @@ impl Tree {
     pub fn new(layout: &Layout, requests: &Requests, scratch: Option<&Path>) -> Tree {
         let mut tree = Tree {
             authority: layout.authority.clone(),
-            nodes: Vec::new(),
-            skeleton: scratch.map(|scratch| scratch.join("root")),
+            mounts: MountTable::default(),
         };
+        tree.mounts.skeleton = scratch.map(|scratch| scratch.join("root"));
         // A grant may reach the scratch directory, whose scaffolds are the agent's alone to change.
-        if let Some(skeleton) = &tree.skeleton {
+        if let Some(skeleton) = &tree.mounts.skeleton {
             tree.authority.deny(&Pattern::literal(skeleton));
         }
         let is_grant = |request: &Request| {
-            let mut rights = request.privileges.iter().map(Privileges::reach);
-            let is_writable = rights.any(|it| !Rights::READ_ONLY.contains(it));
-            request.origin == Origin::User || request.origin != Origin::System && is_writable
+            request.origin == Origin::User
+                || request.origin != Origin::System && request.is_writable()
         };
         // A nested sandbox is not told which of the system's folders the outer one grants.
         for (path, request) in requests.by_path.iter().filter(|_| !requests.is_nested) {
@@ -102,8 +100,8 @@ impl Tree {
                 && !item.is_slot
                 && layout.parent_of(item).map(|it| root_of(layout, it)) == Some(root);
             if !is_found_through_parent {
-                tree.nodes
-                    .push((item.path.clone(), node(item, root, scratch)));
+                let node = node(item, root, scratch);
+                tree.mounts.nodes.insert(item.path.clone().into(), node);
             }
         }
         tree

@@ -60,6 +60,10 @@ impl Launch {
         let table = Table::with_rules(traps, rules.cases());
         let filter = table.filter();
         let arguments = command.arguments.iter().map(c_string);
+        let mut environment = program.environment.clone();
+        if let Some(temporary) = &plan.setting.temporary {
+            environment.suggest("TMPDIR", temporary);
+        }
         let orders = Orders {
             view: plan.view.take(),
             filter: (filter.instructions().iter())
@@ -71,9 +75,7 @@ impl Launch {
             mapped_directory: plan.mapped_directory.as_ref().map(c_string).transpose()?,
             program: c_string(&program.path)?,
             arguments: arguments.collect::<Result<_, _>>()?,
-            environment: program
-                .environment
-                .entries(plan.setting.temporary.as_deref())?,
+            environment: environment.entries()?,
             has_network: traps.contains(Traps::INTERNET),
             forbids_core_dumps: plan.forbids_core_dumps,
             timeout: command.policy.limits.timeout,
@@ -112,7 +114,7 @@ impl Launch {
             table,
             unwatched: unwatched.map(|traps| Table::with_rules(traps, rules.cases())),
             granted,
-            tree: Arc::new(plan.tree.into()),
+            tree: Arc::new(plan.tree),
             hooks,
             network,
             supervisor,

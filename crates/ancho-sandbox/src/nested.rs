@@ -24,14 +24,16 @@ pub(crate) fn serve(
         return Err(Error::refused(message)
             .with_help("run the program directly, or leave that out of the outer ancho"));
     }
-    let child = Child::start(Command {
+    let command = Command {
         arguments: run.arguments,
         audience: audience.clone(),
         descriptors: run.descriptors,
         nested: Some(run.nested),
         proxy: Arc::clone(proxy),
         ..Command::new(run.policy, run.program)
-    })?;
+    };
+    let mut child = Child::hold(command, Default::default())?;
+    child.release();
     client.attend(child.job());
     child.kill();
     let report = child.wait()?;

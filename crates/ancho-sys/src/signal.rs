@@ -109,7 +109,7 @@ pub fn numbered(number: i32) -> Option<Signal> {
     Some(unsafe { Signal::from_raw_unchecked(number) })
 }
 
-/// Sends `signal` to one thread of another process.
+/// Sends `signal` to one thread of a process.
 pub fn send_to_thread(process: i32, thread: i32, signal: Signal) -> Result<(), Errno> {
     let args = [process, thread, signal.as_raw()].map(|number| number as usize);
     // SAFETY: the call passes no memory.
@@ -184,15 +184,14 @@ pub fn stop_self(signal: Signal, at_most: Option<Duration>) -> Result<(), Errno>
     let timer = at_most.map(continue_after).transpose()?;
     let mask = SignalSet::default().block();
     SignalSet(mask.0 & !SignalSet::of(&[signal]).0).set_mask();
-    let thread = rustix::thread::gettid().as_raw_pid() as usize;
-    // SAFETY: the call passes no memory.
-    let stopped = unsafe { raw::syscall(Sysno::tkill, [thread, signal.as_raw() as usize]) };
+    let thread = rustix::thread::gettid().as_raw_pid();
+    let stopped = send_to_thread(std::process::id() as i32, thread, signal);
     mask.set_mask();
     if let Some(timer) = timer {
         // SAFETY: the timer is the one made above.
         unsafe { raw::syscall(Sysno::timer_delete, [timer as usize]) }?;
     }
-    stopped.map(drop)
+    stopped
 }
 
 /// Has `SIGCONT` sent to this process after `delay`, and returns the timer.

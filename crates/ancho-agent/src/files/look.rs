@@ -38,7 +38,7 @@ fn stat_target(files: &Files, flags: u32) -> Result<Target> {
 pub(crate) fn stat(files: &Files, target: Target, buffer: u64) -> Result<Reply> {
     let stat = rustix::fs::fstat(pin_to_stat(files, &target)?)?;
     files.caller.write(buffer, file::stat_bytes(&stat))?;
-    Ok(Reply::DONE)
+    Ok(Reply::Looked)
 }
 
 pub(crate) fn newfstatat(files: &Files) -> Result<Reply> {
@@ -51,14 +51,14 @@ pub(crate) fn statx(files: &Files) -> Result<Reply> {
     let (flags, mask) = (caller.flags(2), caller.flags(3));
     let fd = pin_to_stat(files, &stat_target(files, flags)?)?;
     caller.write(caller.args[4], &file::statx_bytes(fd.as_fd(), flags, mask)?)?;
-    Ok(Reply::DONE)
+    Ok(Reply::Looked)
 }
 
 pub(crate) fn statfs(files: &Files) -> Result<Reply> {
     let caller = files.caller;
     let file = files.resolve(&files.path(0)?, Rights::STAT)?;
     caller.write(caller.args[1], &file::statfs_bytes(file.as_fd())?)?;
-    Ok(Reply::DONE)
+    Ok(Reply::Looked)
 }
 
 /// Answers for the policy as well as for the file's permissions. Asking is no attempt, so a no is
@@ -74,7 +74,7 @@ pub(crate) fn access(files: &Files, target: Target, mode: u32) -> Result<Reply> 
     let mode = Access::from_bits_retain(mode);
     let file = files.find(&target, Rights::STAT)?;
     if mode == Access::READ_OK && files.is_masked(&file) {
-        return Ok(Reply::DONE);
+        return Ok(Reply::Looked);
     }
     let rights = if file.is_directory() {
         [Rights::CONTENTS, CHANGE_DIRECTORY, Rights::LOOKUP]
@@ -90,7 +90,7 @@ pub(crate) fn access(files: &Files, target: Target, mode: u32) -> Result<Reply> 
     if !mode.is_empty() {
         file.access(mode)?;
     }
-    Ok(Reply::DONE)
+    Ok(Reply::Looked)
 }
 
 pub(crate) fn readlink(files: &Files, mut target: Target, buffer: u64, size: i32) -> Result<Reply> {

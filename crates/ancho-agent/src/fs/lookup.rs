@@ -4,6 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use ancho_plan::mount_table::{is_empty, joined};
 use ancho_plan::{MountKind, Node, Root};
 use ancho_sys::Errno;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags};
@@ -11,7 +12,6 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxAttributes, Stat
 use super::rights::{self, SCAFFOLD, TEMPORARY};
 use super::{Files, Found, skeleton};
 use crate::Result;
-use crate::mount_table::{is_empty, joined};
 
 /// Where a walk stands.
 pub(super) struct Step {

@@ -25,6 +25,7 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, RwLock};
 
 use ancho_created::{Created, Temporaries};
+use ancho_plan::mount_table::MountTable;
 use ancho_policy::Editor;
 
 pub use self::descriptor::Inherited;
@@ -33,7 +34,7 @@ pub(crate) use self::entry::{CheckedEntry, Entry, EntryKind};
 pub(crate) use self::found::{Checked, Found, own_path, reopen};
 pub(crate) use self::proc_text::memory_file;
 pub(crate) use self::target::Target;
-use crate::{Audit, Caller, MountTable, Tree};
+use crate::{Audit, Caller, Tree};
 
 /// Keeps a directory entry of the type that was decided on. It is held for writing across a
 /// rename, link or unlink, and for reading while an entry is made.
@@ -51,29 +52,10 @@ pub(crate) struct FileSystem {
     pub(crate) is_in_view: bool,
     pub(crate) entries: EntryLock,
     pub(crate) temporaries: Temporaries,
-    inherited: Vec<Inherited>,
+    pub(crate) inherited: Vec<Inherited>,
     pub(crate) created: Created,
-    ptys: ptys::Ptys,
-    editor: Option<Arc<dyn Editor>>,
-}
-
-impl FileSystem {
-    pub(crate) fn new(
-        view: Option<OwnedFd>,
-        outer_view: Option<Arc<OwnedFd>>,
-        inherited: Vec<Inherited>,
-        entries: EntryLock,
-        editor: Option<Arc<dyn Editor>>,
-    ) -> FileSystem {
-        FileSystem {
-            is_in_view: view.is_some(),
-            view: view.map(Arc::new).or(outer_view),
-            inherited,
-            entries,
-            editor,
-            ..FileSystem::default()
-        }
-    }
+    pub(crate) ptys: ptys::Ptys,
+    pub(crate) editor: Option<Arc<dyn Editor>>,
 }
 
 /// The sandbox's files as one call sees them.

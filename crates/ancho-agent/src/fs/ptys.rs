@@ -17,7 +17,7 @@ use crate::{Identity, Result, lock};
 /// The terminal side of each pty that the sandbox has opened. A pty's number and inode number
 /// pass to another once it is closed, but the node that is held here is unlinked by then.
 #[derive(Debug, Default)]
-pub(super) struct Ptys(Mutex<Vec<OwnedFd>>);
+pub(crate) struct Ptys(Mutex<Vec<OwnedFd>>);
 
 /// The identity of `node`, unless it has been unlinked.
 fn identity_if_linked(node: &OwnedFd) -> Option<Identity> {

@@ -9,13 +9,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use ancho_plan::mount_table::joined;
 use ancho_plan::{MountKind, Node, Root};
 use ancho_sys::Errno;
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags};
 
 use super::{Checked, Files, own_path, reopen};
 use crate::Result;
-use crate::mount_table::joined;
 
 const DIRECTORY_MODE: Mode = Mode::from_raw_mode(0o755);
 

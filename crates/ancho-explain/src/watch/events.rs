@@ -74,7 +74,7 @@ struct Summary {
 
 impl Outcome {
     pub(super) fn of(attempt: &Attempt<'_>) -> Outcome {
-        let (tree, succeeded) = (attempt.tree(), attempt.succeeded());
+        let (tree, succeeded) = (attempt.tree(), attempt.error().is_none());
         let mut summary = Summary::of(&attempt.audit.events());
         let refused = if succeeded {
             // A listing of a directory that only leads to grants succeeds, and leaves names out.

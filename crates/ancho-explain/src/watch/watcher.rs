@@ -146,11 +146,11 @@ impl Watcher {
             };
         }
         if answer == Answer::Always {
-            attempt.adopt(lasting.tree().into());
+            attempt.adopt(lasting.tree());
             approved.replanner = lasting;
             approved.flags.insert(flag.clone());
         }
-        Some(passing.replanner.as_ref().map(|it| it.tree().into()))
+        Some(passing.replanner.as_ref().map(Replanner::tree))
     }
 }
 

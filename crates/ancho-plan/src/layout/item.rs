@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ancho_policy::Rights;
+use ancho_policy::{Authority, Rights};
 use rustix::fs::FileType;
 
 use crate::requests::{Origin, Source};
@@ -71,6 +71,16 @@ impl Item {
 
     pub(crate) fn is_on_host(&self) -> bool {
         matches!(self.source, Source::Host(_))
+    }
+
+    /// Whether `authority` gives `rights` here and on all that is beneath, short of other items.
+    pub(crate) fn holds_throughout(&self, authority: &Authority, rights: Rights) -> bool {
+        let place = authority.at(&self.path);
+        if self.is_directory() {
+            place.covers(&(Rights::LOOKUP | rights).into())
+        } else {
+            place.rights().contains(rights & Rights::FILE)
+        }
     }
 
     /// Whether the sandbox must get whichever file has this name, should it be replaced from

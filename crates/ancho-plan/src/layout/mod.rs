@@ -90,16 +90,6 @@ impl Layout {
         layout
     }
 
-    /// Whether `rights` hold on `item` and on all that is beneath it, short of other items.
-    pub(crate) fn holds_throughout(&self, item: &Item, rights: Rights) -> bool {
-        if item.is_directory() {
-            let place = self.authority.at(&item.path);
-            place.covers(&(Rights::LOOKUP | rights).into())
-        } else {
-            item.reach.contains(rights & Rights::FILE)
-        }
-    }
-
     /// The nearest item at or above `path`.
     pub(crate) fn holder_of(&self, path: &Path) -> Option<&Item> {
         self.items.iter().rfind(|it| path.starts_with(&it.path))

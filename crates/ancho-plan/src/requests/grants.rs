@@ -19,7 +19,8 @@ pub fn resolve_maps(policy: &Policy, resolver: &mut Resolver) -> Result<Vec<Map>
     named.sort_by_cached_key(|map| resolver.directory().join(&map.inside).iter().count());
     let mut maps: Vec<Map> = Vec::new();
     for map in named {
-        let outside = match resolver.follow_existing(&map.outside) {
+        let found = resolver.follow_through(&[], &map.outside);
+        let outside = match found.and_then(Resolved::existing) {
             Ok(found) => found.path,
             Err(errno) => return Err(not_there("map", &map.outside, errno, resolver)),
         };

@@ -15,7 +15,7 @@ use crate::text::shown;
 use crate::{Error, Resolver};
 
 impl Request {
-    fn is_writable(&self) -> bool {
+    pub(crate) fn is_writable(&self) -> bool {
         let reach: Rights = self.privileges.iter().map(Privileges::reach).collect();
         !Rights::READ_ONLY.contains(reach)
     }

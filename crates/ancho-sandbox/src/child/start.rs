@@ -32,12 +32,6 @@ struct Means {
 }
 
 impl Child {
-    pub(crate) fn start(command: Command) -> Result<Child, Error> {
-        let mut child = Child::hold(command, SignalSet::default())?;
-        child.release();
-        Ok(child)
-    }
-
     /// Does all but execute the program, which waits for [`Child::release`].
     pub(crate) fn hold(mut command: Command, blocked: SignalSet) -> Result<Child, Error> {
         let policy = &command.policy;
@@ -179,7 +173,7 @@ fn attempt(
 fn start_agent(mut keeper: Keeper, setup: Setup) -> Result<(Keeper, Arc<Agent>, Pid), Failure> {
     // Only now, since the program needs a capability to give up those that root could regain.
     ancho_sys::privilege::drop_capabilities().map_err(Stage::Confine.failed())?;
-    let confined = keeper.confined()?;
+    let confined = keeper.confined(setup.table.traps().contains(Traps::TRACED))?;
     let is_beneath_listener = confined.is_beneath_listener;
     let program = Family::children(keeper.pid().as_raw_pid()).pop();
     let program = program.and_then(Pid::from_raw).ok_or(Errno::SRCH)?;

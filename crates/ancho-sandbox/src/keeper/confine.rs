@@ -14,6 +14,7 @@ use ancho_errors::{Failure, Stage};
 use ancho_limits::Meter;
 use ancho_sys::confined::own_call;
 use ancho_sys::landlock::Ruleset;
+use ancho_sys::raw::input;
 use ancho_sys::seccomp::{Filter, Threads};
 use ancho_sys::signal::{self, Signal, SignalSet};
 use ancho_sys::{Errno, Sysno, privilege, process};
@@ -100,7 +101,7 @@ pub(super) fn hear(gate: &OwnedFd) -> Option<Word> {
 
 fn say(pass: u64, own_end: RawFd, word: Word) {
     if let Ok(word) = postcard::to_slice(&word, &mut [0; LONGEST_WORD]) {
-        let args = [own_end as usize, address(word), word.len(), 0];
+        let args = [own_end as usize, input(word), word.len(), 0];
         // SAFETY: the kernel reads `word`, for its length.
         let _ = unsafe { own_call(pass, Sysno::write, args) };
     }
@@ -153,19 +154,14 @@ unsafe fn execute(
         return Err(Errno::CANCELED.into());
     }
     if let Some(directory) = &orders.mapped_directory {
-        let args = [address(directory.as_c_str()), 0, 0, 0];
+        let args = [input(directory.as_c_str()), 0, 0, 0];
         call(Stage::Directory, Sysno::chdir, args)?;
     }
-    let mask = address(&orders.blocked_signals);
+    let mask = input(&orders.blocked_signals);
     let args = [libc::SIG_SETMASK as usize, mask, 0, size_of::<u64>()];
     call(Stage::Process, Sysno::rt_sigprocmask, args)?;
-    let [arguments, environment] = strings.each_ref().map(|it| address(it.as_slice()));
-    let args = [
-        address(orders.program.as_c_str()),
-        arguments,
-        environment,
-        0,
-    ];
+    let [arguments, environment] = strings.each_ref().map(|it| input(it.as_slice()));
+    let args = [input(orders.program.as_c_str()), arguments, environment, 0];
     call(Stage::Execute, Sysno::execve, args)?;
     Err(Stage::Execute.failed()(Errno::NOEXEC))
 }
@@ -188,12 +184,8 @@ fn restrict(start: &Start<'_>) -> Result<(), Failure> {
     Ok(())
 }
 
-fn address<T: ?Sized>(value: &T) -> usize {
-    std::ptr::from_ref(value).cast::<u8>().expose_provenance()
-}
-
 /// The addresses of `strings` and then a null, as `execve` wants them.
 fn pointers(strings: &[CString]) -> Vec<usize> {
-    let addresses = strings.iter().map(|string| address(string.as_c_str()));
+    let addresses = strings.iter().map(|string| input(string.as_c_str()));
     addresses.chain([0]).collect()
 }

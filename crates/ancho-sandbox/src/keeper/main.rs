@@ -14,7 +14,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::build_view::{self, Guarded};
 use super::confine::{self, Start};
-use super::orders::{Held, Orders, Outcome};
+use super::orders::{Orders, Outcome};
 use super::reap::{self, Watch};
 use super::wire;
 
@@ -81,10 +81,6 @@ fn keep(channel: &Channel, launcher: OwnedFd, ids: Option<(u32, u32)>) -> Result
     // group must pass the keeper by.
     rustix::process::setsid()?;
     let watch = Watch::new(program.pid, orders.timeout, meter, guarded)?;
-    let held = Held {
-        is_beneath_listener: program.is_beneath_listener,
-        has_sender: orders.is_traced,
-    };
     let mut handed = vec![program.pidfd, program.gate, program.listener];
     if orders.is_traced {
         let (kind, flags) = (SocketType::DGRAM, SocketFlags::NONBLOCK);
@@ -97,7 +93,8 @@ fn keep(channel: &Channel, launcher: OwnedFd, ids: Option<(u32, u32)>) -> Result
     }
     handed.extend(root);
     let borrowed: Vec<_> = handed.iter().map(AsFd::as_fd).collect();
-    wire::send(channel, &Ok::<_, Failure>(held), &borrowed)?;
+    let answer = Ok::<_, Failure>(program.is_beneath_listener);
+    wire::send(channel, &answer, &borrowed)?;
     drop(handed);
 
     watch.run(

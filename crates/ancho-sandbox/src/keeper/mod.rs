@@ -34,7 +34,6 @@ use rustix::process::Pid;
 pub use self::cleanup::remove_tree;
 pub(crate) use self::helper::allow_helpers;
 use self::helper::{Helper, Job};
-use self::orders::Held;
 pub(crate) use self::orders::{Orders, Outcome};
 pub(crate) use self::reap::{children, sweep};
 
@@ -101,16 +100,16 @@ impl Keeper {
     }
 
     /// Waits until the program's process is confined. It then waits for [`Keeper::release`], with
-    /// every signal blocked.
-    pub(crate) fn confined(&mut self) -> Result<Confined, Failure> {
-        let (held, fds) = wire::receive::<Result<Held, Failure>>(&self.helper.channel)?;
-        let held = held?;
-        let mut fds = fds.into_iter();
+    /// every signal blocked. The keeper's answer has the program's pidfd, the socket on which it
+    /// waits, the listener, the agent's sender if the program `is_traced`, and the root of a view.
+    pub(crate) fn confined(&mut self, is_traced: bool) -> Result<Confined, Failure> {
+        let (answer, fds) = wire::receive::<Result<bool, Failure>>(&self.helper.channel)?;
+        let (is_beneath_listener, mut fds) = (answer?, fds.into_iter());
         self.program = fds.next().zip(fds.next());
         Ok(Confined {
             listener: fds.next().ok_or(Errno::BADMSG)?.into(),
-            is_beneath_listener: held.is_beneath_listener,
-            sender: if held.has_sender { fds.next() } else { None },
+            is_beneath_listener,
+            sender: if is_traced { fds.next() } else { None },
             root: fds.next(),
         })
     }

@@ -44,14 +44,6 @@ pub(crate) struct Orders {
     pub(crate) bounds: Option<Bounds>,
 }
 
-/// The keeper's first answer. Its descriptors are the program's pidfd, the socket on which the
-/// program waits, the listener, the agent's sender if it has one, and the root if there is a view.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Held {
-    pub(super) is_beneath_listener: bool,
-    pub(super) has_sender: bool,
-}
-
 /// The keeper's second and last answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Outcome {

@@ -4,42 +4,21 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use ancho_plan::{Mount, MountKind, Node, Root};
-use ancho_policy::Authority;
-
-/// The files that a sandbox has, and its rights on them.
-#[derive(Debug, Default)]
-pub struct Tree {
-    /// The rights at each path.
-    pub authority: Authority,
-    /// What is at each path.
-    pub mounts: MountTable,
-}
+use crate::{Mount, MountKind, Node, Root};
 
 /// What is at each path of a sandbox. The root is a scaffold unless something is put there.
 ///
 /// It holds only paths, so a file that is replaced from outside is found anew by its name.
 #[derive(Clone, Debug, Default)]
 pub struct MountTable {
-    nodes: BTreeMap<OsString, Node>,
-    /// The host directory in which the agent makes a real directory for each scaffold.
-    pub(crate) skeleton: Option<PathBuf>,
-}
-
-impl From<ancho_plan::Tree> for Tree {
-    fn from(planned: ancho_plan::Tree) -> Tree {
-        let nodes = planned.nodes.into_iter();
-        let mounts = MountTable {
-            nodes: nodes.map(|(path, node)| (path.into(), node)).collect(),
-            skeleton: planned.skeleton,
-        };
-        let authority = planned.authority;
-        Tree { authority, mounts }
-    }
+    pub(crate) nodes: BTreeMap<OsString, Node>,
+    /// The host directory in which the agent makes a real directory for each scaffold, if they
+    /// are not a view's.
+    pub skeleton: Option<PathBuf>,
 }
 
 /// Joins without the trailing slash that an empty `rest` would leave.
-pub(crate) fn joined(start: &Path, rest: &Path) -> PathBuf {
+pub fn joined(start: &Path, rest: &Path) -> PathBuf {
     if is_empty(rest) {
         start.to_owned()
     } else {
@@ -47,14 +26,15 @@ pub(crate) fn joined(start: &Path, rest: &Path) -> PathBuf {
     }
 }
 
-pub(crate) fn is_empty(path: &Path) -> bool {
+/// Whether nothing is left of a path.
+pub fn is_empty(path: &Path) -> bool {
     path.as_os_str().is_empty()
 }
 
 impl MountTable {
     /// The deepest node at or above `path`, and the rest of the path beneath it. `path` is absolute
     /// and has no empty name, `.` or `..`.
-    pub(crate) fn locate<'p>(&self, path: &'p Path) -> (&Node, &'p Path) {
+    pub fn locate<'p>(&self, path: &'p Path) -> (&Node, &'p Path) {
         for above in path.ancestors() {
             if let Some(node) = self.nodes.get(above.as_os_str()) {
                 return (node, path.strip_prefix(above).unwrap_or(path));
@@ -64,13 +44,13 @@ impl MountTable {
     }
 
     /// The node at exactly `path`.
-    pub(crate) fn node_at(&self, path: &Path) -> Option<&Node> {
+    pub fn node_at(&self, path: &Path) -> Option<&Node> {
         let (node, rest) = self.locate(path);
         is_empty(rest).then_some(node)
     }
 
     /// The mount that holds `path`, and the rest of the path beneath it.
-    pub(crate) fn mount_of<'p>(&self, path: &'p Path) -> Option<(&Mount, &'p Path)> {
+    pub fn mount_of<'p>(&self, path: &'p Path) -> Option<(&Mount, &'p Path)> {
         match self.locate(path) {
             (Node::Mount(mount), rest) => Some((mount, rest)),
             _ => None,
@@ -78,31 +58,32 @@ impl MountTable {
     }
 
     /// The rest of `path` beneath a mount of this kind.
-    pub(crate) fn within<'p>(&self, kind: MountKind, path: &'p Path) -> Option<&'p Path> {
+    pub fn within<'p>(&self, kind: MountKind, path: &'p Path) -> Option<&'p Path> {
         let (mount, rest) = self.mount_of(path)?;
         (mount.kind == kind).then_some(rest)
     }
 
     /// The real path of what is at `path`, in its mount's root.
-    pub(crate) fn source_of(&self, path: &Path) -> Option<PathBuf> {
+    pub fn source_of(&self, path: &Path) -> Option<PathBuf> {
         let (mount, rest) = self.mount_of(path)?;
         Some(joined(&mount.source, rest))
     }
 
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = (&Path, &Node)> {
+    /// Every node, parents first.
+    pub fn nodes(&self) -> impl Iterator<Item = (&Path, &Node)> {
         let nodes = self.nodes.iter();
         nodes.map(|(path, node)| (Path::new(path), node))
     }
 
     /// The nodes directly beneath `directory`.
-    pub(crate) fn children(&self, directory: &Path) -> impl Iterator<Item = (&OsStr, &Node)> {
+    pub fn children(&self, directory: &Path) -> impl Iterator<Item = (&OsStr, &Node)> {
         self.nodes()
             .filter(move |(path, _)| path.parent() == Some(directory))
             .filter_map(|(path, node)| Some((path.file_name()?, node)))
     }
 
     /// Every path at which the real path `source` is shown.
-    pub(crate) fn names_of(&self, source: &Path) -> Vec<PathBuf> {
+    pub fn names_of(&self, source: &Path) -> Vec<PathBuf> {
         let mut names = vec![source.to_owned()];
         for (inside, node) in self.nodes() {
             if let Node::Mount(mount) = node
