@@ -52,6 +52,6 @@ pub use kept::{Home, Kept, Kind, Stored};
 pub use layers::{LoadOptions, Loaded, load, load_with};
 pub use paths::holds_home;
 pub use profile::Profile;
-pub use reviews::reviews_folder;
+pub use reviews::{hide_reviews, review_paths, reviews_folder};
 pub use schema::schema;
 pub use values::parse_duration;

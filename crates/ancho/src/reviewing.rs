@@ -21,7 +21,7 @@ pub struct Reviewing {
     /// Hold every change back, list the changes, and drop them
     #[arg(long, conflicts_with_all = ["review", "resume"])]
     dry_run: bool,
-    /// Add to the kept review ID, or to the newest that was started in this folder
+    /// Add to the kept review ID, or to the newest that was started in this directory
     #[arg(long = "continue", value_name = "ID", num_args = 0..=1, require_equals = true,
         default_missing_value = NEWEST)]
     resume: Option<String>,
@@ -75,9 +75,10 @@ impl Reviewing {
             Some(id) => reviews::find(Some(id).filter(|id| *id != NEWEST))?.resume(words)?,
             None => reviews::store()?.begin(words, self.dry_run)?,
         };
-        if let Err(error) = held.cover(policy, &kept.stored) {
+        let covered = held.cover(policy, &kept.stored).map_err(Failure::from);
+        if let Err(failure) = covered.and_then(|()| Ok(kept.make_held_home(policy)?)) {
             let _ = held.finish();
-            return Err(error.into());
+            return Err(failure);
         }
         let is_dry = self.dry_run;
         Ok(Some(Session { held, is_dry }))

@@ -78,6 +78,52 @@ pub struct Kept {
     /// Whether the cache has only now been made.
     pub is_new_cache: bool,
     locks: Vec<Arc<File>>,
+    /// What the folder of `--home DIR` is still to get, in a run whose changes are held back.
+    held_home: Option<HomeContents>,
+}
+
+impl Kept {
+    /// Makes and fills the folder of `--home DIR` once its changes are being held back, so that this
+    /// is held back too. `policy` says where the held files are.
+    pub fn make_held_home(&self, policy: &Policy) -> Result<(), LoadError> {
+        let (Some(home), Some(contents)) = (&self.home, &self.held_home) else {
+            return Ok(());
+        };
+        let held = ancho_plan::maps::on_host(&policy.copies, home);
+        make_home(&held).map_err(|cause| unusable_home(home, &cause))?;
+        contents.place(&held);
+        Ok(())
+    }
+}
+
+/// What ancho puts in a home.
+#[derive(Clone, Debug)]
+struct HomeContents {
+    /// The name and target of each link.
+    links: Vec<(PathBuf, PathBuf)>,
+    /// The name and text of each file.
+    files: Vec<(PathBuf, String)>,
+}
+
+impl HomeContents {
+    /// Errors are ignored: the home has that name already, or is the sandbox's to mend.
+    fn place(&self, home: &Path) {
+        for (name, target) in &self.links {
+            let _ = seed::link(home, name, target);
+        }
+        for (name, text) in &self.files {
+            let _ = seed::write(home, name, text);
+        }
+    }
+}
+
+fn make_home(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+fn unusable_home(path: &Path, cause: &dyn std::fmt::Display) -> LoadError {
+    let path = path.display();
+    LoadError::new(format_args!("cannot use {path} as a home: {cause}"))
 }
 
 /// What a policy's files ask of the home and the cache.
@@ -99,12 +145,8 @@ impl Draft {
         let Some(Home::Folder(path)) = &self.options.home else {
             return Ok(());
         };
-        let cannot = |cause: &dyn std::fmt::Display| {
-            LoadError::new(format_args!(
-                "cannot use {} as a home: {cause}",
-                path.display()
-            ))
-        };
+        let cannot = |cause: &dyn std::fmt::Display| unusable_home(path, cause);
+        let is_held = self.is_held_back() && !self.options.is_dry;
         let policy = &mut self.loaded.policy;
         let resolved = Resolved::new(path);
         let folder = &resolved.path;
@@ -116,12 +158,14 @@ impl Draft {
             return Err(cannot(&"a sandbox could have made a link on the way to it")
                 .with_help(format_args!("if you mean {}, name it so", folder.display())));
         }
-        if !self.options.is_dry {
-            let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        if is_held && !folder.parent().is_some_and(Path::is_dir) {
+            return Err(cannot(&"the folder above it does not exist")
+                .with_help("make that first: a run whose changes are held back does not"));
+        } else if !is_held && !self.options.is_dry {
             let help = "name a folder that you can make or write";
-            made.map_err(|cause| cannot(&cause).with_help(help))?;
+            make_home(folder).map_err(|cause| cannot(&cause).with_help(help))?;
         }
-        if folder.exists() {
+        if is_held || folder.exists() {
             policy.grants.push(Grant::write(folder));
         }
         self.loaded.kept.home = Some(resolved.path);
@@ -145,14 +189,19 @@ impl Draft {
             },
             Some(Home::Folder(_)) | None => {}
         }
+        let is_held = self.is_held_back() && matches!(self.options.home, Some(Home::Folder(_)));
         let policy = &mut self.loaded.policy;
         if let Some(home) = &self.loaded.kept.home {
             suggest(policy, "HOME", Some(home.into()));
             if !self.options.is_dry {
-                link_dotfiles(policy, home);
-                for (name, text) in &self.wanted.home_files {
-                    // The home has that name already, or is the sandbox's to mend.
-                    let _ = seed::write(home, name, text);
+                let contents = HomeContents {
+                    links: dotfile_links(policy, home),
+                    files: std::mem::take(&mut self.wanted.home_files),
+                };
+                if is_held {
+                    self.loaded.kept.held_home = Some(contents);
+                } else {
+                    contents.place(home);
                 }
             }
         }
@@ -163,11 +212,15 @@ impl Draft {
     /// What marks the folders of `project`. Runs whose changes are held back have their own, or one
     /// that is discarded could leave code there for a run whose changes are real.
     fn key(&self, project: &Project) -> String {
-        let files = &self.loaded;
-        if self.options.is_reviewed || files.review || files.dry_run || files.resume.is_some() {
+        if self.is_held_back() {
             return project.key() + "-review";
         }
         project.key()
+    }
+
+    fn is_held_back(&self) -> bool {
+        let files = &self.loaded;
+        self.options.is_reviewed || files.review || files.dry_run || files.resume.is_some()
     }
 
     fn uses_cache(&self) -> bool {
@@ -241,11 +294,12 @@ fn with_cache(value: &OsStr, cache: &Path) -> OsString {
     OsString::from_vec(parts.join(cache.as_os_str().as_bytes()))
 }
 
-/// Gives each dotfile of the user's that the policy names, such as `~/.vimrc`, the same name in
-/// `home`, where programs will look for it. The link grants nothing, and replaces nothing.
-fn link_dotfiles(policy: &Policy, home: &Path) {
+/// Links that give each dotfile of the user's that the policy names, such as `~/.vimrc`, the same
+/// name in `home`, where programs will look for it. A link grants nothing, and replaces nothing.
+fn dotfile_links(policy: &Policy, home: &Path) -> Vec<(PathBuf, PathBuf)> {
+    let mut links = Vec::new();
     let Some(own_home) = folders::home() else {
-        return;
+        return links;
     };
     let granted = policy.grants.iter().filter(|grant| !grant.additive);
     let mapped = policy.maps.iter().map(|map| &map.inside);
@@ -257,9 +311,10 @@ fn link_dotfiles(policy: &Policy, home: &Path) {
             && ![home, &here].iter().any(|it| it.starts_with(path))
             && !folders::is_kept(path)
         {
-            let _ = seed::link(home, name, path);
+            links.push((name.to_owned(), path.clone()));
         }
     }
+    links
 }
 
 /// Keeps a wide grant, such as `-w ~/.cache`, from changing what other sandboxes get.

@@ -103,6 +103,7 @@ fn run(call: &mut Call) -> Result<Value> {
         sandbox.grant(&extra)?;
     }
     keywords::configure(call, &mut sandbox.policy)?;
+    crate::object::hide_reviews(&mut sandbox.policy);
     let description = if options.explain {
         sandbox.describe(&path)
     } else {

@@ -20,6 +20,7 @@ pub struct Entry {
 
 impl Entry {
     fn open_with(&self, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
+        self.refuse_store()?;
         let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         new_descriptor(|| fs::openat(&self.directory, &*self.name, flags, mode))
     }
@@ -35,18 +36,21 @@ impl Entry {
     }
 
     pub fn create_directory(&self, mode: Mode) -> Result<Object> {
+        self.refuse_store()?;
         fs::mkdirat(&self.directory, &*self.name, mode)?;
         let created = self.open_with(OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?;
         Ok(Object::Directory(Descriptor::new(created)))
     }
 
     pub fn link(&self, file: &Descriptor) -> Result<()> {
+        self.refuse_store()?;
         let (to, follow) = (&self.directory, AtFlags::SYMLINK_FOLLOW);
         file.by_name(|link| Ok(fs::linkat(fs::CWD, link, to, &*self.name, follow)?))
     }
 
     /// Binds a Unix socket here, and gives the file that this makes.
     pub fn bind(&self, socket: &File) -> Result<Object> {
+        self.refuse_store()?;
         let path = [proc_link(&self.directory).as_bytes(), b"/", &self.name].concat();
         net::bind(socket, &SocketAddrUnix::new(path)?)?;
         let made = self.open()?;
@@ -58,6 +62,7 @@ impl Entry {
     }
 
     pub fn make_symlink(&self, text: &[u8]) -> Result<()> {
+        self.refuse_way_to_store()?;
         Ok(fs::symlinkat(text, &self.directory, &*self.name)?)
     }
 
@@ -82,6 +87,7 @@ impl Entry {
     }
 
     pub fn unlink_symlink(&self) -> Result<()> {
+        self.refuse_way_to_store()?;
         let link = self.open_with(OFlags::PATH, Mode::empty())?;
         if !FileType::from_raw_mode(fs::fstat(&link)?.st_mode).is_symlink() {
             return Err(Errno::INVAL.into());
@@ -90,6 +96,8 @@ impl Entry {
     }
 
     pub fn rename(&self, object: &Descriptor, to: &Entry) -> Result<()> {
+        self.refuse_way_to_store()?;
+        to.refuse_way_to_store()?;
         self.if_unchanged(object, |name| {
             fs::renameat(&self.directory, name, &to.directory, &*to.name)
         })

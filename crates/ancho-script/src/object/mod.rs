@@ -3,6 +3,7 @@
 mod descriptor;
 mod directory;
 mod pipe;
+mod reviews;
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ use crate::syntax::Kind;
 pub use descriptor::{Descriptor, duplicate, new_descriptor, real_pipe};
 pub use directory::Entry;
 pub use pipe::PipeEnd;
+pub use reviews::hide_reviews;
 
 pub enum Object {
     File(Descriptor),

@@ -163,6 +163,62 @@ fn no_sandbox_can_use_the_store(t: &Scene) {
 }
 
 #[apply(each_layer)]
+fn a_sandbox_that_started_before_any_review_cannot_read_one(t: &Scene) {
+    let read = format!("cat {STORE}/*/0/w/notes");
+    let script = format!("echo ready; until [ -e $H/go ]; do sleep 0.01; done; {read}");
+    let mut early = t.run_sh("-r $H", &script).spawn();
+    assert_eq!(early.read_line(), "ready");
+    review(t, "echo private >notes");
+    assert_eq!(t.sh(&read).succeeds(), "private\n");
+    t.put("$H/go", "");
+    assert_eq!(early.wait().stdout, "");
+}
+
+#[apply(each_layer)]
+fn making_and_filling_a_home_folder_is_held_back(t: &Scene) {
+    t.put("$H/.vimrc", "mine\n");
+    t.put("$O/p.toml", "home-file = 'rc=text'");
+    t.mkdir("old");
+    let script = "cat ~/.vimrc ~/rc; touch ~/made";
+    for home in ["./new", "./old", "./new -w .", "./old -w ."] {
+        let flags = format!("--dry-run -p $O/p.toml -r $H/.vimrc --home {home}");
+        assert_eq!(review_with(t, &flags, script).stdout, "mine\ntext");
+    }
+    t.run("--dry-run --home ./a/b -- true").exits(125);
+    assert!(!t.exists("a"));
+    review_with(t, "--review -p $O/p.toml --home ./new", "touch ~/made");
+    review_with(t, "--continue -p $O/p.toml --home ./new", "cat ~/made");
+    apply(t);
+    assert_eq!(t.list("new"), ["made", "rc"]);
+}
+
+#[apply(each_layer)]
+fn no_script_can_use_the_store(t: &Scene) {
+    review(t, "echo private >notes");
+    let id = t.list(STORE).remove(0);
+    let held = format!("{STORE}/{id}/0/w/notes");
+    assert_eq!(t.read(&held), "private\n");
+    t.put("$H/notes", "open\n");
+    let cap = r#"#lang shill/cap
+        require shill/filesys shill/native;
+        provide pry : {home : dir?, tools : native-wallet/c, out : file?} -> any;
+        pry = fun (home, tools, out) {
+          cat = pkg-native("cat", tools);
+          ignore(cat(["$H/notes", "HELD"], extra = [home], stdout = out));
+          state = lookup-path(home, ".local/state");
+          ancho = lookup(state, "ancho");
+          map(error-code, [lookup(ancho, "reviews"), create-dir(ancho, "reviews"),
+            rename(state, ancho, "ancho", state, "moved")]);
+        };"#;
+    t.put("$O/pry.cap", t.expand(&cap.replace("HELD", &held)));
+    let ambient = r#"require "pry.cap"; pry(open-dir("~"), system-wallet(), stdout);"#;
+    t.put("$O/pry.amb", format!("#lang shill/ambient\n{ambient}"));
+    let script = t.ancho(&format!("script --engine {} $O/pry.amb", t.variant.engine));
+    let refusals = r#"["EACCES", "EACCES", "EACCES"]"#;
+    assert_eq!(script.exits(0).stdout, format!("open\n{refusals}\n"));
+}
+
+#[apply(each_layer)]
 fn a_grant_that_holds_the_store_is_held_back(t: &Scene) {
     t.put("$H/.profile", "");
     review_with(
