@@ -36,6 +36,14 @@ const VARIABLES: [&str; 14] = [
     "REQUESTS_CA_BUNDLE",
 ];
 
+/// Variables that are replaced only if they name a file. Without one, the tool goes by those above
+/// or by a project's own setting, which a variable would override.
+const OVERRIDES: [&str; 3] = [
+    "BUNDLE_SSL_CA_CERT",
+    "CONDA_SSL_VERIFY",
+    "npm_config_cafile",
+];
+
 /// The system's bundle, on one distribution or another.
 const BUNDLES: [&str; 5] = [
     "/etc/ssl/certs/ca-certificates.crt",
@@ -72,7 +80,14 @@ impl Link {
         let java = java_stores(environment, requests, resolver);
         let java = files(java, requests, resolver);
         let mut bundles = files(BUNDLES.map(Into::into).into(), requests, resolver);
-        let named = VARIABLES.iter().filter_map(|name| environment.get(name));
+        let mut names = VARIABLES.to_vec();
+        for name in OVERRIDES {
+            let path = Vec::from_iter(environment.get(name).map(PathBuf::from));
+            if !files(path, requests, resolver).is_empty() {
+                names.push(name);
+            }
+        }
+        let named = names.iter().filter_map(|name| environment.get(name));
         let named = files(named.map(Into::into).collect(), requests, resolver);
         let on_host = |path: &PathBuf| on_host(&requests.maps, path);
         let stores = Stores {
@@ -86,10 +101,12 @@ impl Link {
         if bundles.is_empty() {
             bundles.push(BUNDLES[0].into());
         }
-        let variables = VARIABLES.map(|name| (name.into(), bundles[0].clone().into()));
+        let variables = names
+            .iter()
+            .map(|name| (name.into(), bundles[0].clone().into()));
         set(
             environment,
-            self.trust_variables.get_or_init(|| variables.into()),
+            self.trust_variables.get_or_init(|| variables.collect()),
         );
         set(environment, &placeholders);
         let bundles = bundles.into_iter().map(|path| (path, &trust.bundle));

@@ -83,6 +83,16 @@ fn each_variable_names_a_bundle_that_has_the_real_roots_too(t: &Scene) {
 }
 
 #[apply(both_engines)]
+fn a_ca_file_that_npm_is_given_gets_the_runs_ca_too(t: &Scene) {
+    let site = Site::start(t);
+    let script = r#"curl -sS --cacert "$npm_config_cafile" --capath /none https://api.test:$S/
+        echo $CONDA_SSL_VERIFY ${BUNDLE_SSL_CA_CERT-unset}"#;
+    let own = "-r $O/root.pem --env npm_config_cafile=$O/root.pem --env CONDA_SSL_VERIFY=false";
+    let printed = site.sh(&format!("{FLAGS} {own}"), script).succeeds();
+    assert_eq!(printed, "page\nfalse unset\n");
+}
+
+#[apply(both_engines)]
 fn the_certificate_passes_strict_checks_on_a_clock_that_is_days_off(t: &Scene) {
     let site = Site::start(t);
     let script = "for days in -3 3; do openssl s_client -connect api.test:$S -x509_strict -verify_hostname api.test \
