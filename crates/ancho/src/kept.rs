@@ -39,7 +39,7 @@ struct Remove {
     /// Every cache
     #[arg(long, group = "which")]
     caches: bool,
-    /// All that belongs to projects whose folders are gone
+    /// All that belongs to projects whose directories are gone
     #[arg(long, group = "which")]
     gone: bool,
     /// Every home and cache

@@ -72,7 +72,7 @@ enum Action {
     Check(Box<check::Check>),
     /// List the homes and caches that are kept between runs, or remove some
     Kept(kept::Kept),
-    /// Show how a process is confined, its grants, and its descriptors' rights
+    /// Show how a process is confined, its grants, and its file descriptors' rights
     Inspect(inspect::Inspect),
     /// Show what this host can enforce, and which engine auto picks
     Doctor(doctor::Doctor),

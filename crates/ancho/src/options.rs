@@ -43,10 +43,10 @@ pub struct Options {
     pub home: home::HomeOptions,
     #[command(flatten)]
     network: network::NetworkOptions,
-    /// Pass or set a variable
+    /// Pass or set an environment variable
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
-    /// Pass a descriptor
+    /// Pass file descriptor N to the program
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
     keep_fd: Vec<i32>,
     /// End the run after this long, such as 10s or 1m30s
@@ -86,11 +86,11 @@ pub struct Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum EngineChoice {
-    /// A view where the host allows it, and otherwise the agent
+    /// view where the host allows user namespaces, and otherwise agent
     Auto,
-    /// User, mount and PID namespaces that hold only the grants
+    /// User, mount, PID and network namespaces that hold only the grants
     View,
-    /// An agent makes every call that names a path
+    /// No namespaces: ancho makes every system call that names a path on the program's behalf
     Agent,
     /// Weaker: names and metadata outside the grants can be looked up, and /tmp, /dev/shm and
     /// /proc are not private

@@ -18,7 +18,7 @@ const VERSION: u32 = 1;
 
 #[derive(Args)]
 pub struct Which {
-    /// The review. By default, the newest that was started in this folder
+    /// The review. By default, the newest that was started in this directory
     #[arg(value_name = "ID")]
     id: Option<String>,
 }

@@ -11,16 +11,16 @@ pub struct RuleOptions {
     /// Give a plug-in a say on system calls; ANCHO_RULES lists more, with colons between them
     #[arg(long, value_name = "PLUGIN[=ARG]")]
     rule: Vec<OsString>,
-    /// How trapped calls reach the agent
+    /// How intercepted system calls reach ancho
     #[arg(long, value_name = "HOW")]
     intercept: Option<InterceptChoice>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum InterceptChoice {
-    /// A seccomp listener where one can be had, and otherwise ptrace
+    /// seccomp notification where it is available, and otherwise ptrace
     Auto,
-    /// A seccomp listener
+    /// seccomp notification
     Notify,
     /// ptrace, which is slower and leaves no room for a debugger
     Ptrace,

@@ -24,7 +24,8 @@ pub struct Run {
     command: Vec<OsString>,
 }
 
-/// The options that `ancho run`, `ancho start` and `ancho serve` share.
+// The options that `ancho run`, `ancho start` and `ancho serve` share. clap would show a
+// documentation comment here in place of each command's own description.
 #[derive(Args)]
 pub struct Settings {
     #[command(flatten)]

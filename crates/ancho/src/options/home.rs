@@ -15,13 +15,13 @@ pub struct HomeOptions {
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
     /// Give the program a private, writable home that is kept between runs: one of this name, or
-    /// this folder if there is a slash
+    /// this directory if there is a slash
     #[arg(long, value_name = "NAME|DIR")]
     home: Option<OsString>,
     /// Give the profiles empty caches that are thrown away, in place of the project's
     #[arg(long)]
     no_cache: bool,
-    /// Keep --mask and the profiles' masks off files and folders of this name, which may be a glob
+    /// Keep --mask and the profiles' masks off files and directories of this name, which may be a glob
     #[arg(long, value_name = "NAME")]
     unmask: Vec<String>,
     /// Whether the policy is only looked at, so that nothing may be made for it.

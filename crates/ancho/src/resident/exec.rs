@@ -40,7 +40,7 @@ pub struct Exec {
     /// Start in DIR, as the sandbox names it, and not where the sandbox started
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
-    /// Pass or set a variable for this command
+    /// Pass or set an environment variable for this command
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
     /// Kill this command, and all that it has started, after this long
