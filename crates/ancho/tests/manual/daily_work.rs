@@ -6,11 +6,11 @@ use crate::{c_project, shell};
 
 page! { "docs/daily-work.md":
     "A day's work, and coding agents" => first_shell,
+    "Coding agents" => coding_agents,
     "Registries and remotes" => registries,
     "Secrets in the project" => secrets,
     "Homes" => homes,
     "Listing and removing them" => listing,
-    "Coding agents" => coding_agents,
 }
 
 fn first_shell(t: &Scene, [command]: [&str; 1]) {

@@ -1,6 +1,6 @@
 use ancho_testkit::Scene;
 
-use crate::page::page;
+use crate::page::{page, steps};
 use crate::{project, shell};
 
 page! { "docs/running.md":
@@ -28,24 +28,36 @@ fn one_file(t: &Scene, [command]: [&str; 1]) {
     assert_eq!(t.read("notes.txt"), "buy tea\n");
 }
 
-fn deny(t: &Scene, [command]: [&str; 1]) {
-    project(t, "all:\n\t@-cat deep/.env own.key deep/other.key\n");
-    for name in ["deep/.env", "own.key", "deep/other.key"] {
+/// Runs each command, and compares both of its streams with the page.
+fn follow<const N: usize>(t: &Scene, session: &str) {
+    for (command, shown) in steps::<N>(session) {
+        let output = shell(t, &format!("exec 2>&1; {command}")).output();
+        assert_eq!(output.stdout.trim_end(), shown);
+    }
+}
+
+fn deny(t: &Scene, [session]: [&str; 1]) {
+    let names = ["app/.env", "own.key", "app/other.key"];
+    for name in names {
         t.put(name, format!("{name}\n"));
     }
-    assert_eq!(t.command("make").succeeds().lines().count(), 3);
-    assert_eq!(shell(t, command).succeeds(), "deep/other.key\n");
+    follow::<1>(t, session);
+    let all = format!("cat {}", names.join(" "));
+    assert_eq!(t.command(&all).succeeds().lines().count(), 3);
+    let [(command, _)] = steps(session);
+    let confined = shell(t, &command.replace("cat app/.env", &all)).fails();
+    assert_eq!(confined.stdout, "app/other.key\n");
 }
 
-fn mask(t: &Scene, [command]: [&str; 1]) {
+fn mask(t: &Scene, [session]: [&str; 1]) {
     t.put(".env.local", "KEY=secret\n");
-    assert_eq!(shell(t, command).succeeds(), "0 .env.local\n");
+    follow::<1>(t, session);
 }
 
-fn map(t: &Scene, [commands]: [&str; 1]) {
-    t.put("datasets/small/rows", "");
+fn map(t: &Scene, [session]: [&str; 1]) {
+    t.put("datasets/small/rows.csv", "");
     t.mkdir("results");
-    assert_eq!(shell(t, commands).succeeds(), "rows\n");
+    follow::<2>(t, session);
     assert!(t.exists("results/done"));
 }
 
@@ -55,12 +67,11 @@ fn grant(t: &Scene, [command]: [&str; 1]) {
     assert_eq!(t.read("out/new"), "done\n");
 }
 
-fn fast_path(t: &Scene, [commands]: [&str; 1]) {
-    let report = r#"{"calls":["lookups","reads","writes"],"obstacle":null,"programs":1}"#;
-    assert_eq!(shell(t, commands).succeeds().trim(), report);
+fn fast_path(t: &Scene, [session]: [&str; 1]) {
+    follow::<2>(t, session);
 }
 
-fn nesting(t: &Scene, [command]: [&str; 1]) {
+fn nesting(t: &Scene, [session]: [&str; 1]) {
     t.put("src/main.c", "");
-    assert_eq!(shell(t, command).succeeds(), "main.c\n");
+    follow::<1>(t, session);
 }
