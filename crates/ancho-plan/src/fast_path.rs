@@ -1,7 +1,7 @@
 //! When the filter may let `openat2` through for paths beneath a directory that the program holds.
 //!
 //! The kernel then shows the names and metadata beneath each such directory, and Landlock alone
-//! judges the open. `docs/security.md` has the argument of which these tests are one part.
+//! judges the open. `docs/architecture.md` has the argument of which these tests are one part.
 
 use std::path::Path;
 
