@@ -31,6 +31,8 @@ pub(crate) struct Outer {
     pub(crate) denials: Vec<Pattern>,
     /// The other names under which those hold.
     pub(crate) aliases: Vec<Map>,
+    /// The paths beneath which its editor judges changes by their names.
+    pub(crate) edited: Vec<PathBuf>,
     /// Its scratch directory, in which its agent, and so a nested one, can make another.
     pub(crate) scratch: Option<PathBuf>,
 }
@@ -170,6 +172,14 @@ impl<'a> Intersection<'a> {
                     Error::refused("cannot use --map inside a sandbox that has --deny")
                         .with_help("give the map to the outer ancho"),
                 );
+            }
+            let overlaps = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
+            let mut edited = self.outer.edited.iter();
+            if edited.any(|it| overlaps(it, outside) || start.starts_with(it)) {
+                return Err(Error::refused(
+                    "cannot use --map on a folder that an outer sandbox with -p git can write",
+                )
+                .with_help("give the map to the outer ancho"));
             }
             let (inside, outside) = (start.to_owned(), outside.to_owned());
             requests.aliases.push(Map { inside, outside });

@@ -123,7 +123,9 @@ impl Nest {
         nested: Option<&Nested>,
         launcher: impl Fn(NestedRun, &Client<'_>) -> Result<Ending, Error> + Send + Sync + 'static,
     ) -> (Nest, Arc<dyn Supervisor>) {
+        let paths = plan.items.iter().map(|item| &item.path);
         let outer = Outer {
+            edited: paths.filter(|it| policy.is_edited(it)).cloned().collect(),
             items: std::mem::take(&mut plan.items),
             has_view: plan.engine == Engine::View,
             denials: requests.denials.clone(),
@@ -136,6 +138,7 @@ impl Nest {
         passed_on.rules = policy.rules.clone();
         passed_on.limits = policy.limits.clone();
         passed_on.intercept = policy.intercept;
+        passed_on.editor = policy.editor.as_ref().map(|it| it.for_nested());
         let clients = Arc::<Clients>::default();
         let server = Arc::new(Server {
             outer,

@@ -165,6 +165,7 @@ impl Plan {
             let is_plain = |item: &Item| {
                 item.holds_throughout(&self.tree.authority, Rights::READ_WRITE)
                     && !self.tree.authority.at(&item.path).may_hold_denied()
+                    && !run.policy.is_edited(&item.path)
             };
             let mut beneath = self
                 .items

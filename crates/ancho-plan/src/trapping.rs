@@ -38,7 +38,8 @@ pub(crate) fn causes(
         .map(|(traps, cause)| (traps, cause.to_owned()))
         .to_vec();
     for item in &layout.items {
-        let traps = of_rights(layout, item) | of_bypass(engine, item);
+        let edited = when(run.policy.is_edited(&item.path), CHANGES - Traps::METADATA);
+        let traps = of_rights(layout, item) | of_bypass(engine, item) | edited;
         if !traps.is_empty() {
             causes.push((traps, shown(&item.path)));
         }

@@ -14,7 +14,7 @@ mod rights;
 
 pub use ancho_values::*;
 pub use authority::{Authority, Place};
-pub use editor::Editor;
+pub use editor::{Change, Editor};
 pub use network::{Matches, Network, NetworkAccess, SocketFactory, is_public};
 pub use pattern::{LONGEST_PATH, Pattern, PatternError};
 pub use policy::{Engine, Grant, Intercept, Map, Policy};

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::os::fd::RawFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::{Editor, Limits, Network, Pattern, Privileges, Rights};
@@ -52,6 +52,14 @@ pub struct Policy {
     pub editor: Option<Arc<dyn Editor>>,
     /// Whether the program may start sandboxes of its own with `ancho run`.
     pub nest: bool,
+}
+
+impl Policy {
+    /// Whether an editor must see each change at or beneath the resolved `path`.
+    #[doc(hidden)]
+    pub fn is_edited(&self, path: &Path) -> bool {
+        self.editor.as_ref().is_some_and(|it| it.watches(path))
+    }
 }
 
 /// Privileges on one path and, as they derive, on what is beneath it.

@@ -92,7 +92,7 @@ impl Settings {
         }
         let outcome = prepare(command, facts).and_then(|it| report::run(it, &watchers, file));
         watchers.finish(outcome.as_ref().ok());
-        for notice in loaded.repositories.notices() {
+        for notice in loaded.repositories.finish() {
             say("warning", &notice.message, Some(&notice.help));
         }
         for command in loaded.repositories.new_commands() {

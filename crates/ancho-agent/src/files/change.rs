@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use ancho_policy::Rights;
+use ancho_policy::{Change, Rights};
 use ancho_sys::Errno;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, RenameFlags};
 
@@ -50,6 +50,7 @@ pub(crate) fn symlink(files: &Files, text: Target, target: Target) -> Result<Rep
     let entry = entry.not_a_directory()?;
     files.make(&entry, Rights::ADD_SYMLINK, |new| {
         entry.require_fit(FileType::Symlink)?;
+        files.require_unguarded(&entry.path, Change::Symlink(&text.path))?;
         rustix::fs::symlinkat(OsStr::from_bytes(&text.path), new.directory, new.name)
     })?;
     Ok(Reply::DONE)
@@ -103,6 +104,7 @@ pub(crate) fn link(files: &Files, from: Target, to: Target, flags: u32) -> Resul
     // The file must already have every right that its new name would give it.
     let wanted = Rights::LINK | to.place.rights() & Rights::FILE;
     let file = file.require_else(wanted, Errno::XDEV)?;
+    files.require_unguarded(&to.path, Change::Link(&file.path, file.stat.st_mode))?;
     let follow = AtFlags::SYMLINK_FOLLOW;
     rustix::fs::linkat(CWD, own_path(&file), new.directory, new.name, follow)?;
     Ok(Reply::DONE)

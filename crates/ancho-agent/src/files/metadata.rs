@@ -2,7 +2,7 @@
 
 use std::os::fd::AsFd;
 
-use ancho_policy::Rights;
+use ancho_policy::{Change, Rights};
 use ancho_sys::Errno;
 use ancho_sys::file::InodeFlags;
 use rustix::fs::{
@@ -17,6 +17,7 @@ use crate::reply::Reply;
 pub(crate) fn truncate(files: &Files) -> Result<Reply> {
     let length = i64::try_from(files.caller.args[1]).map_err(|_| Errno::INVAL)?;
     let file = files.find(&files.path(0)?, Rights::OVERWRITE)?;
+    files.require_unguarded(&file.path, Change::Truncate)?;
     let file = match file.kind() {
         FileType::RegularFile => reopen(file.require(Rights::OVERWRITE)?, OFlags::WRONLY)?,
         FileType::Directory => return Err(Errno::ISDIR),

@@ -197,6 +197,9 @@ fn open_existing(files: &Files, file: Found<'_>, opening: Opening) -> Result<Rep
         return Ok(opening.reply(memory_file("")?));
     }
     let file = file.require(rights)?;
+    if let Some(draft) = files.draft(&file.path, flags)? {
+        return Ok(opening.reply(draft));
+    }
     if flags.contains(OFlags::TRUNC) && file.stat.st_size > 0 {
         require_free_descriptor(files.caller)?;
     }
@@ -304,7 +307,7 @@ fn create(files: &Files, entry: &Entry<'_>, opening: Opening) -> Result<OwnedFd>
     if let Some(temporary) = files.create_temporary(entry, flags, mode)? {
         return Ok(temporary);
     }
-    files.make(entry, Rights::CREATE_FILE, |new| {
+    let file = files.make(entry, Rights::CREATE_FILE, |new| {
         if !flags.contains(OFlags::EXCL) && entry.existing().is_ok() {
             return Err(Errno::EXIST);
         }
@@ -316,7 +319,8 @@ fn create(files: &Files, entry: &Entry<'_>, opening: Opening) -> Result<OwnedFd>
         let mark = files.mark(&entry.path, flags);
         let flags = flags & PASSED | OFlags::CREATE | OFlags::EXCL | mark;
         files.open_new(new.directory, new.name, flags, mode)
-    })
+    })?;
+    Ok(files.draft(&entry.path, flags)?.unwrap_or(file))
 }
 
 /// Replaces the last name of `target` with its text, if it is a link. Says whether it was.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLockWriteGuard};
 
 use ancho_plan::{MountKind, Node};
-use ancho_policy::{Place, Rights};
+use ancho_policy::{Change, Place, Rights};
 use ancho_sys::Errno;
 use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags};
 
@@ -312,20 +312,8 @@ impl Files<'_> {
         if !from.place.gains_nothing_at(&to.place, kind.is_dir()) {
             return Err(from.refuse(Rights::RENAME, Errno::XDEV));
         }
+        self.require_unguarded(&to.path, Change::Rename(&from.path, kind.as_raw_mode()))?;
         Ok([from.checked(), to.checked()])
-    }
-
-    /// Hands a rename onto a read-only file to the policy's editor. `None` if that does not take it.
-    pub(crate) fn edit(&self, from: &Entry<'_>, to: &Entry<'_>) -> Option<Result<()>> {
-        if to.place.rights().contains(Rights::WRITE) || from.is_denied() || to.is_denied() {
-            return None;
-        }
-        let editor = self.system.editor.as_ref()?;
-        let saved = editor.replace(to.directory.as_fd(), &from.path, &to.path)?;
-        Some(saved.map_err(|error| match Errno::from_io_error(&error) {
-            Some(Errno::ACCESS) => to.refuse(Rights::WRITE, Errno::ACCESS),
-            other => other.unwrap_or(Errno::IO),
-        }))
     }
 
     /// Removes `entry`, which is of this type, if the sandbox may.

@@ -6,6 +6,7 @@
 
 mod denied_programs;
 mod descriptor;
+mod editor;
 mod entry;
 mod found;
 mod lookup;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use ancho_created::is_temporary;
 use ancho_plan::MountKind;
-use ancho_policy::Rights;
+use ancho_policy::{Change, Rights};
 use ancho_sys::Errno;
 use rustix::fs::{Mode, OFlags};
 
@@ -53,6 +53,7 @@ impl Files<'_> {
         }
         self.audit
             .require(&slot.path, slot.place.rights(), Rights::FILE)?;
+        self.require_unguarded(&slot.path, Change::Rename(&from.path, libc::S_IFREG))?;
         let temporaries = &self.system.temporaries;
         temporaries.save(&from.path, &slot.directory, &slot.name, may_replace)
     }

@@ -1,14 +1,15 @@
 //! Protects what git would run outside the sandbox, in the repositories that a policy can write.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use ancho_policy::{Grant, Policy};
 
-use super::editor::DRAFT;
 use super::index::Submodules;
 use super::repository::{HOOKS, Repository, hooks_in};
+use super::save::DRAFT;
 use super::settings::{Settings, with_home};
+use super::worktrees::Scripts;
 use crate::paths::real;
 use crate::protect::protect;
 use crate::reach::{Reach, allow_change};
@@ -30,14 +31,16 @@ pub(super) struct Guard<'a> {
     policy: &'a mut Policy,
     pub(super) reach: &'a Reach,
     /// Each checkout that has been dealt with, and its `$GIT_DIR`.
-    visited: BTreeSet<(PathBuf, PathBuf)>,
+    pub(super) visited: BTreeSet<(PathBuf, PathBuf)>,
+    /// The hooks and scripts in the working tree, for each `$GIT_COMMON_DIR` that has any.
+    pub(super) scripts: BTreeMap<PathBuf, Scripts>,
     pub(super) submodules: Submodules,
     /// The checkout in which the sandbox starts. It may have only a subfolder of that.
     pub(super) here: Option<PathBuf>,
     /// The configuration files whose harmless settings may be changed. That of a submodule comes
     /// with the checkout around it.
     pub(super) editable: BTreeMap<PathBuf, Option<PathBuf>>,
-    /// The protected paths that go when a worktree or a submodule is removed.
+    /// The protected paths that go when a worktree is removed.
     pub(super) removable: BTreeSet<PathBuf>,
     /// The resolved paths that are protected. What lies beneath one needs nothing more.
     pub(super) protected: BTreeSet<PathBuf>,
@@ -49,6 +52,7 @@ impl<'a> Guard<'a> {
             policy,
             reach,
             visited: BTreeSet::new(),
+            scripts: BTreeMap::new(),
             submodules: Submodules::default(),
             here: None,
             editable: BTreeMap::new(),
@@ -87,8 +91,12 @@ impl<'a> Guard<'a> {
         let entry = repository.checkout.join(".git");
         if entry == repository.git_dir {
             self.grant_by_name(&entry);
-        } else if entry.symlink_metadata().is_ok() {
+        } else if entry.symlink_metadata().is_ok() && !self.is_movable(repository) {
             self.protect(&entry);
+        }
+        // If the sandbox spoils `.git`, git takes a checkout that has a `HEAD` for the repository.
+        if repository.checkout != repository.git_dir && !entry.is_file() {
+            self.protect(&repository.checkout.join("HEAD"));
         }
         for name in SETTINGS {
             self.protect(&repository.git_dir.join(name));
@@ -148,12 +156,13 @@ impl<'a> Guard<'a> {
             // To the sandbox its checkout seems to have gone, so git would also prune it.
             return self.protect(git_dir);
         }
-        self.protect(&git_dir.join("gitdir"));
         self.open(worktree);
-        let names = ["commondir", "config.worktree", "gitdir"];
-        if self.let_remove(worktree) {
+        if self.is_movable(worktree) {
+            let names = ["commondir", "config.worktree"];
             self.removable.extend(names.map(|name| git_dir.join(name)));
             self.removable.insert(git_dir.clone());
+        } else {
+            self.protect(&git_dir.join("gitdir"));
         }
     }
 
@@ -162,28 +171,21 @@ impl<'a> Guard<'a> {
             return self.protect(&module.git_dir);
         }
         self.open(module);
-        self.let_remove(module);
         let top = Some(superproject.checkout.clone());
         self.editable.insert(module.git_dir.join("config"), top);
     }
 
-    /// Lets the checkout of `repository` be removed, if its folder's parent is writable. Its `.git`
-    /// can then not be made again.
-    fn let_remove(&mut self, repository: &Repository) -> bool {
+    /// Whether the checkout of a worktree or a submodule may be moved and removed. Its `.git` file is
+    /// then judged as a new one is.
+    fn is_movable(&self, repository: &Repository) -> bool {
         let checkout = &repository.checkout;
-        let is_writable = |folder| allow_change(self.reach.rights(folder));
         let entry = checkout.join(".git");
-        if !checkout.parent().is_some_and(is_writable)
-            || entry.is_dir()
-            || self.reach.named.contains(checkout)
-        {
-            return false;
-        }
-        // The checkout is whatever the repository names, so it must name the repository too.
-        if Repository::at(checkout).is_some_and(|it| it.git_dir == repository.git_dir) {
-            self.removable.extend([entry, checkout.clone()]);
-        }
-        true
+        let is_writable = |folder| allow_change(self.reach.rights(folder));
+        checkout.parent().is_some_and(is_writable)
+            && !entry.is_dir()
+            && !entry.is_symlink()
+            && !self.reach.named.contains(checkout)
+            && self.here.as_ref() != Some(checkout)
     }
 
     /// Repeats, in grants that name `folder`, the privileges that it gets from above.
@@ -220,7 +222,7 @@ impl<'a> Guard<'a> {
                     _ => file.is_file(),
                 };
                 if is_script {
-                    self.protect(&file);
+                    self.protect_script(&file, repository);
                 }
             }
         }
@@ -230,21 +232,44 @@ impl<'a> Guard<'a> {
         if repository.checkout.starts_with(real(folder)) {
             // The folder is the working tree itself.
             for hook in HOOKS {
-                self.protect(&folder.join(hook));
+                self.protect_script(&folder.join(hook), repository);
             }
             return;
         }
         // husky's hooks are in `.husky/_`, and each runs the script of its name in `.husky`.
         match folder.parent() {
             Some(scripts) if folder.ends_with("_") && scripts != repository.checkout => {
-                self.protect(scripts);
+                self.protect_script(scripts, repository);
             }
-            _ => self.protect(folder),
+            _ => self.protect_script(folder, repository),
         }
         for hook in hooks_in(folder) {
             if hook.is_symlink() {
                 self.protect(&hook);
             }
+        }
+    }
+
+    /// Protects the file or folder `path`, and notes it if each worktree has its own.
+    fn protect_script(&mut self, path: &Path, repository: &Repository) {
+        self.protect(path);
+        let Ok(own) = path.strip_prefix(&repository.checkout) else {
+            return;
+        };
+        if !own.starts_with(".git")
+            && !own.starts_with("..")
+            && !path.starts_with(&repository.common_dir)
+        {
+            let scripts = self.scripts.entry(repository.common_dir.clone());
+            let scripts = scripts.or_insert_with(|| Scripts {
+                checkout: repository.checkout.clone(),
+                paths: Vec::new(),
+            });
+            scripts.paths.push(
+                own.components()
+                    .filter(|it| *it != Component::CurDir)
+                    .collect(),
+            );
         }
     }
 

@@ -42,6 +42,14 @@ const CHOICES: &[(&str, &[&str])] = &[
     ("core.repositoryFormatVersion", &["0", "1"]),
     ("submodule.*.update", &["checkout", "merge", "none", "rebase"]),
 ];
+/// `git init` and `git clone` set these. They run nothing, but change how a repository is read.
+#[rustfmt::skip]
+const INITIAL: &[&str] = &[
+    "core.bare", "core.fileMode", "core.ignoreCase", "core.precomposeUnicode",
+    "core.sharedRepository", "core.symlinks", "extensions.objectFormat", "extensions.refStorage",
+    "extensions.relativeWorktrees", "receive.denyCurrentBranch", "receive.denyNonFastForwards",
+    "remote.*.mirror", "remote.*.partialCloneFilter",
+];
 /// These hold a URL, or the name of a remote in its place.
 #[rustfmt::skip]
 pub(super) const URLS: &[&str] = &[
@@ -61,6 +69,11 @@ pub(super) fn is_harmless(name: &str, value: &OsStr) -> bool {
         return value.split_whitespace().all(|word| words.contains(&word));
     }
     is_among(name, PLAIN) || is_among(name, URLS) && is_plain_url(&value)
+}
+
+/// Whether a sandbox may also change the setting `name` in a repository that it makes.
+pub(super) fn is_set_by_init(name: &str) -> bool {
+    is_plain_name(name) && is_among(name, INITIAL)
 }
 
 /// The path that `url` names, unless it names a host.

@@ -5,6 +5,8 @@
 mod around;
 mod copies;
 mod document;
+mod drafts;
+mod editable;
 mod editor;
 mod files;
 mod guard;
@@ -12,13 +14,18 @@ mod harmless;
 mod ignored;
 pub(crate) mod index;
 mod inherit;
+mod layout;
 mod nested;
+mod notice;
 mod planted;
+mod pointers;
 mod repository;
+mod save;
 mod settings;
 mod stamp;
 pub(crate) mod syntax;
 mod tokens;
+mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -27,13 +34,17 @@ use std::sync::{Arc, Mutex};
 
 use ancho_policy::{Map, Pattern, Policy, Rights};
 
-pub use self::editor::Notice;
-use self::editor::{DRAFT, Editable, GitEditor};
+use self::drafts::Drafts;
+use self::editable::Editable;
+use self::editor::GitEditor;
 use self::guard::Guard;
 pub(crate) use self::inherit::parameters;
+use self::layout::Layout;
 use self::nested::Search;
+pub use self::notice::Notice;
 pub use self::planted::{GitCommand, Repositories};
 use self::repository::Repository;
+use self::save::DRAFT;
 use self::settings::{Scope, Settings};
 use crate::LoadError;
 use crate::paths::real;
@@ -72,8 +83,12 @@ pub(crate) fn open(
     for file in settings::user_files() {
         guard.protect(&file);
     }
-    let included = Settings::read(None).all;
-    for file in included.iter().filter_map(|setting| setting.included()) {
+    let users_settings = Settings::read(None);
+    for file in users_settings
+        .all
+        .iter()
+        .filter_map(|setting| setting.included())
+    {
         guard.protect(&file);
     }
     if let Some(here) = here
@@ -89,6 +104,7 @@ pub(crate) fn open(
     }
     let (mut repositories, mut found) = open_all(&mut guard, tops);
     found.extend(here.clone());
+    editor.drafts = Arc::new(Drafts::new(layout(&guard), &users_settings));
 
     for path in guard.removable.iter().filter(|path| !guard.covers(path)) {
         if !reach.named.contains(path) && allow_change(reach.rights(path)) {
@@ -107,6 +123,31 @@ pub(crate) fn open(
     repositories.editor = Some(editor.clone());
     policy.editor = Some(editor);
     Ok(repositories)
+}
+
+/// The writable folders, and the repositories that `guard` has found, by the sandbox's paths.
+fn layout(guard: &Guard<'_>) -> Layout {
+    let reach = guard.reach;
+    let mut layout = Layout::default();
+    for path in &reach.writable {
+        if path.is_dir() {
+            layout.trees.extend(reach.names(path));
+        }
+        layout.named.extend(reach.names(path));
+    }
+    for (checkout, git_dir) in &guard.visited {
+        let common_dir = Repository::new(checkout, git_dir.clone()).common_dir;
+        layout.checkouts.extend(reach.names(checkout));
+        layout.git_dirs.extend(reach.names(git_dir));
+        layout.git_dirs.extend(reach.names(&common_dir));
+    }
+    for (common_dir, scripts) in &guard.scripts {
+        let names = reach.names(common_dir).into_iter();
+        layout
+            .scripts
+            .extend(names.map(|name| (name, scripts.clone())));
+    }
+    layout
 }
 
 /// The configuration files of the `pending` repositories, their worktrees and their submodules.
@@ -162,6 +203,7 @@ fn add_file(
                 superproject: superproject.clone(),
                 remotes: remotes.clone(),
                 copy,
+                is_new: false,
             };
             editor.files.insert(inside, editable);
         }
@@ -227,6 +269,16 @@ fn open_all(guard: &mut Guard<'_>, tops: BTreeSet<PathBuf>) -> (Repositories, Ve
     // check out. Changes to it are reported.
     for repository in found.iter().filter(|it| it.checkout != it.git_dir) {
         guard.open(repository);
+    }
+    // A push runs the hooks of a remote that is a folder.
+    let mut remotes = Vec::from_iter(found.iter().flat_map(Repository::local_remotes));
+    remotes.extend(tops.iter().filter_map(|top| Repository::bare(top)));
+    for remote in remotes {
+        let mut opened = guard.visited.iter();
+        let is_new = opened.all(|(_, git_dir)| !git_dir.starts_with(&remote.git_dir));
+        if is_new && allow_change(guard.reach.rights(&remote.git_dir)) {
+            guard.open(&remote);
+        }
     }
     (
         Repositories::new(tops, searches, guard, found.clone()),

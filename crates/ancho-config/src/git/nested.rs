@@ -72,10 +72,7 @@ impl Search {
         let mut found = Vec::new();
         for folder in &self.candidates {
             found.extend(Repository::at(folder));
-            let has = |name| folder.join(name).symlink_metadata().is_ok();
-            if has("HEAD") && (has("commondir") || has("objects") && has("refs")) {
-                found.push(Repository::new(folder, folder.clone()));
-            }
+            found.extend(Repository::bare(folder));
         }
         found
     }

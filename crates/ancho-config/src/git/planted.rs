@@ -1,7 +1,8 @@
 //! Tells, when a run has ended, what git will run that it would not have run before.
 //!
 //! Some files cannot be protected, since git itself must write them in the sandbox: the list of a
-//! rebase, and everything in a new repository.
+//! rebase, the index, and tracked files that look like a repository. Without the `git` profile, nor
+//! is anything in a new repository.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -9,13 +10,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::editor::{GitEditor, Notice};
+use super::editor::GitEditor;
 use super::guard::Guard;
-use super::harmless::{URLS, local_path};
+use super::harmless::URLS;
 use super::index::{self, Submodules};
 use super::nested::Search;
+use super::notice::Notice;
 use super::repository::{LARGEST_TEXT, Repository, hooks_in, read};
-use super::settings::{Scope, Settings, is_among, with_home};
+use super::settings::{Scope, Settings, is_among};
 use super::syntax;
 use crate::error::printable;
 use crate::paths::real;
@@ -96,9 +98,10 @@ impl Repositories {
         repositories
     }
 
-    /// The changes to git's settings that were refused, and those that deserve a look.
-    pub fn notices(&self) -> Vec<Notice> {
-        self.editor.iter().flat_map(|it| it.notices()).collect()
+    /// Saves what the sandbox wrote last, once it has ended. Returns the changes to git's settings
+    /// that were refused, and those that deserve a look.
+    pub fn finish(&self) -> Vec<Notice> {
+        self.editor.iter().flat_map(|it| it.finish()).collect()
     }
 
     /// What git will run in these repositories that it would not when the policy was loaded.
@@ -110,7 +113,13 @@ impl Repositories {
             .collect();
         found.extend(self.searches.iter().flat_map(Search::repeat));
         let now = self.commands(found);
-        now.difference(&self.before).cloned().collect()
+        let is_users_own = |command: &&GitCommand| {
+            let mut editor = self.editor.iter();
+            matches!(command.action, Action::Hook(..))
+                && editor.any(|it| it.drafts.is_from_template(&command.file))
+        };
+        let new = now.difference(&self.before);
+        new.filter(|it| !is_users_own(it)).cloned().collect()
     }
 
     /// What git would run in the `pending` repositories, and in those that it enters from them.
@@ -131,7 +140,7 @@ impl Repositories {
             let others = [
                 repository.worktrees(),
                 repository.modules(),
-                local_remotes(&repository, &self.urls(&repository, &settings)),
+                repository.remotes_at(&self.urls(&repository, &settings)),
             ];
             pending.extend(
                 others
@@ -210,23 +219,6 @@ fn of_settings(repository: &Repository, settings: &Settings<'_>) -> Vec<GitComma
         }
     }
     commands
-}
-
-/// The remotes that are folders. A push runs their hooks.
-fn local_remotes(repository: &Repository, urls: &[String]) -> Vec<Repository> {
-    let mut found = Vec::new();
-    for path in urls.iter().filter_map(|url| local_path(url)) {
-        for suffix in ["", ".git"] {
-            let mut path = path.components().as_path().as_os_str().to_owned();
-            path.push(suffix);
-            let folder = real(&repository.checkout.join(with_home(&path)));
-            found.extend(Repository::at(&folder));
-            if folder.join("HEAD").exists() {
-                found.push(Repository::new(&folder, folder.clone()));
-            }
-        }
-    }
-    found
 }
 
 fn line(file: &Path, text: String) -> GitCommand {
@@ -308,7 +300,7 @@ mod tests {
     use std::fs;
     use std::os::unix::fs::PermissionsExt;
 
-    use super::super::editor::Editable;
+    use super::super::editable::Editable;
     use super::*;
 
     #[test]
@@ -325,9 +317,8 @@ mod tests {
         put(".git/branches/b", "two#main\n");
         let config = Editable {
             path: top.join(".git/config"),
-            superproject: None,
             remotes: ["remote.origin".to_owned()].into(),
-            copy: None,
+            ..Editable::default()
         };
         let mut editor = GitEditor::default();
         editor.files.insert(config.path.clone(), config);

@@ -6,6 +6,8 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::harmless::local_path;
+use super::settings::{is_among, with_home};
 use super::syntax;
 use crate::paths::real;
 use crate::source::open_regular;
@@ -88,6 +90,13 @@ impl Repository {
         }
     }
 
+    /// The bare repository that the resolved `folder` is.
+    pub(super) fn bare(folder: &Path) -> Option<Repository> {
+        let has = |name| folder.join(name).symlink_metadata().is_ok();
+        let is_bare = has("HEAD") && (has("commondir") || has("objects") && has("refs"));
+        is_bare.then(|| Repository::new(folder, folder.to_owned()))
+    }
+
     /// The repository around the working directory, if its folders may be granted.
     pub(super) fn here() -> Option<Repository> {
         Repository::around(&std::env::current_dir().ok()?)
@@ -124,6 +133,34 @@ impl Repository {
             }
             let checkout = named_checkout(&folder).unwrap_or(folder.clone());
             found.push(Repository::new(&checkout, folder));
+        }
+        found
+    }
+
+    /// The remotes that are folders, of those that its own configuration names.
+    pub(super) fn local_remotes(&self) -> Vec<Repository> {
+        let settings = syntax::parse(&read(&self.common_dir.join("config")));
+        let urls = settings
+            .iter()
+            .filter(|(name, _)| is_among(name, &["remote.*.url", "remote.*.pushurl"]));
+        self.remotes_at(&Vec::from_iter(
+            urls.map(|(_, url)| url.to_string_lossy().into_owned()),
+        ))
+    }
+
+    /// The repositories that those of `urls` which are paths lead to.
+    pub(super) fn remotes_at(&self, urls: &[String]) -> Vec<Repository> {
+        let mut found = Vec::new();
+        for path in urls.iter().filter_map(|url| local_path(url)) {
+            for suffix in ["", ".git"] {
+                let mut path = path.components().as_path().as_os_str().to_owned();
+                path.push(suffix);
+                let folder = real(&self.checkout.join(with_home(&path)));
+                found.extend(Repository::at(&folder));
+                if folder.join("HEAD").exists() {
+                    found.push(Repository::new(&folder, folder.clone()));
+                }
+            }
         }
         found
     }

@@ -63,8 +63,10 @@ fn a_lock_file_that_git_did_not_write_changes_nothing(t: &Scene) {
     repository(t, "true");
     t.put("$O/private", "[user]\nname = Private\n");
     let before = t.read(".git/config");
+    t.sh("ln -s $O/private .git/config.lock").succeeds();
+    t.run("-p git -w . -- mv -fT .git/config.lock .git/config")
+        .fails();
     for make in [
-        "ln -s $O/private config.lock",
         "mkfifo config.lock",
         "{ cat config; printf '[remote \"x.uploadpack\\0\"]\\nurl = y\\n'; } >config.lock",
         "{ cat config; echo '[user]name=x\n[broken'; } >config.lock",
@@ -134,16 +136,13 @@ fn a_change_from_outside_during_the_run_is_kept(t: &Scene) {
 }
 
 #[apply(each_engine)]
-fn a_redirected_remote_and_its_hooks_are_reported(t: &Scene) {
-    repository(
-        t,
-        "git remote add origin https://example.org/r; echo /out >.gitignore",
-    );
-    let script = "git init -q --bare out/r.git; cp /bin/true out/r.git/hooks/pre-receive
-        git remote set-url --push origin out/r";
+fn a_redirected_push_is_reported(t: &Scene) {
+    repository(t, "git remote add origin https://example.org/r");
+    let script = "git remote set-url --push origin https://example.org/other
+        git remote add fork https://example.org/fork; git config remote.pushDefault fork";
     let output = t.run_sh(PROFILE, script).exits(0);
-    output.complains("set remote.origin.pushurl to out/r");
-    output.complains(&t.expand("the hook $W/out/r.git/hooks/pre-receive"));
+    output.complains("set remote.origin.pushurl to https://example.org/other");
+    output.complains("set remote.pushdefault to fork");
 }
 
 #[apply(each_engine)]
@@ -165,14 +164,17 @@ fn submodules_and_worktrees_take_no_hooks(t: &Scene) {
         run.current_dir(t.path(folder)).fails();
         assert_eq!(std::fs::read(t.path(path)).ok(), before, "{path}");
     }
-    for path in ["tree/.git", ".git/worktrees/tree/commondir"] {
-        t.run_sh(PROFILE, &format!("rm {path}; echo planted >{path}"))
-            .fails();
-        assert!(!t.exists(path));
-    }
+    let pointer = t.run_sh(PROFILE, "rm tree/.git; echo 'gitdir: planted' >tree/.git");
+    pointer
+        .output()
+        .complains(&t.expand("not allowed to write $W/tree/.git"));
+    let path = ".git/worktrees/tree/commondir";
+    t.run_sh(PROFILE, &format!("rm {path}; echo planted >{path}"))
+        .fails();
+    assert!(!t.exists("tree/.git") && !t.exists(path));
     let unused =
         "git init -q --bare .git/modules/next; cp /bin/true .git/modules/next/hooks/post-checkout";
     t.run_sh(PROFILE, unused)
-        .exits(0)
+        .fails()
         .complains("modules/next/hooks/post-checkout");
 }

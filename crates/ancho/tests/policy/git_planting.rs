@@ -94,10 +94,10 @@ fn a_submodules_repository_is_read_only(t: &Scene) {
         assert_cannot_plant(t, &BOTH, path);
     }
     assert_cannot_plant(t, &["-w ."], "absent/.git");
-    // With the profile git must be able to check it out, so what it would run is reported.
+    // With the profile git must be able to check it out.
     let plant = "git init -q absent && git -C absent config core.fsmonitor 'touch ran'";
-    let output = t.run_sh("-p git -w .", plant).exits(0);
-    output.complains(&t.expand("touch ran`, from $W/absent/.git/config"));
+    let output = t.run_sh("-p git -w .", plant).fails();
+    output.complains(&t.expand("change core.fsmonitor in $W/absent/.git/config"));
     t.run("-w . -- touch linked/new embedded/new").succeeds();
 }
 
@@ -170,13 +170,14 @@ fn what_a_new_repository_will_run_is_reported(t: &Scene) {
     t.sh("git status && rm ran && rm -rf .git").succeeds();
 
     repository(t, "true");
-    let nested = format!("mkdir -p deep/er; cd deep/er; {plant}");
-    let output = t.run_sh("-p git -w .", &nested).exits(0);
-    output.complains(&t.expand("$W/deep/er/.git/config"));
+    let bare = "git init -q --bare deep/er && git -C deep/er config core.pager 'touch ran'";
+    let output = t.run_sh("-p git -w .", bare).exits(0);
+    output.complains(&t.expand("$W/deep/er/config"));
     // A submodule is entered by `git status`, though it is ignored.
-    let hidden = "echo /out >.gitignore; git clone -q --no-local . out/sub && git add -f out/sub && \
+    let hidden = "echo /out >.gitignore; git clone -q --no-local . out/sub && \
         git -C out/sub config core.fsmonitor 'touch ran'";
-    let output = t.run_sh("-p git -w .", hidden).exits(0);
+    t.run_sh("-w .", hidden).succeeds();
+    let output = t.run("-p git -w . -- git add -f out/sub").exits(0);
     output.complains(&t.expand("$W/out/sub/.git/config"));
     assert!(!output.stderr.contains("deep/er"), "{}", output.stderr);
     t.sh("git status && test -e out/sub/ran").succeeds();
@@ -190,9 +191,9 @@ fn a_new_repository_is_found_in_a_tree_that_had_long_been_left_alone() {
     let age = "test $(($(date +%s) - $(stat -c %Z .git/index))) -gt 3";
     ancho_testkit::eventually("the tree is old", || t.sh(age).output().status.success());
     assert_eq!(t.run("-p git -w . -- git status").exits(0).stderr, "");
-    let plant = "cd deep/leaf; git init -q && git config core.fsmonitor 'touch ran'";
+    let plant = "cd deep/leaf; git init -q --bare && git config core.pager 'touch ran'";
     let output = t.run_sh("-p git -w .", plant).exits(0);
-    output.complains(&t.expand("$W/deep/leaf/.git/config"));
+    output.complains(&t.expand("$W/deep/leaf/config"));
 }
 
 #[apply(each_engine)]

@@ -52,7 +52,10 @@ fn submodules_are_added_updated_committed_in_and_removed(t: &Scene) {
     let add = "git submodule -q add $O/library lib/one; git submodule -q add $O/library two
         git commit -qm submodules";
     works(t, flags, "$W", add);
-    works(t, flags, "$W", "git mv top lib/top; git mv lib/top top");
+    let moves =
+        "git mv top lib/top; git mv lib/top top; git mv two lib/two; git -C lib/two status -s
+        git mv lib/two two";
+    works(t, flags, "$W", moves);
     let commit = "cd lib/one; git checkout -qb topic --track origin/main; echo new >top
         git commit -qam new; cd ../..; git commit -qam bump; git submodule -q update --init";
     works(t, flags, "$W", commit);
@@ -93,7 +96,8 @@ fn a_worktree_of_an_earlier_run_takes_commits_and_can_be_removed(t: &Scene) {
     works(t, PROFILE, "trees/one", &from_within);
     let ahead = t.sh("git rev-list --count one@{u}..one");
     assert_eq!(ahead.succeeds(), "2\n");
-    works(t, PROFILE, "$W", "git worktree remove trees/one");
+    let remove = "git worktree move trees/one trees/moved; git worktree remove trees/moved";
+    works(t, PROFILE, "$W", remove);
     assert_eq!(t.list("trees"), ["two"]);
     // The sandbox cannot see the third, and must not take it for gone.
     t.run("-p git -w . -- git worktree prune").output();

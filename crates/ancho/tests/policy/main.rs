@@ -6,6 +6,7 @@ mod files;
 mod generated;
 mod git;
 mod git_config;
+mod git_new;
 mod git_planting;
 mod git_settings;
 mod git_work;

@@ -1,0 +1,256 @@
+//! Guards the hooks and settings of the repositories that a sandbox makes.
+//!
+//! git writes those files with a plain `open`, and no trap sees what it writes. So the sandbox gets
+//! a draft, a file with no name. Once that is closed, ancho writes what is harmless in it to the
+//! real file, at the sandbox's next rename, or open for writing. git opens `/dev/null` so when it starts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use ancho_policy::Change;
+use rustix::fs::{AtFlags, FileType, FlockOperation, Mode, OFlags};
+use rustix::io::Errno;
+
+use super::editable::Editable;
+use super::layout::{Layout, Role};
+use super::notice::{Notices, lock};
+use super::pointers;
+use super::repository::{hooks_in, read};
+use super::save::{DRAFT, read_at, read_whole, write_at};
+use super::settings::{Scope, Settings};
+use super::worktrees::{Originals, is_fresh};
+
+/// How many drafts may be open at once. Each holds two of ancho's descriptors.
+const MOST_DRAFTS: usize = 64;
+/// How many paths may be pinned.
+const MOST_PINNED: usize = 1 << 16;
+
+#[derive(Debug, Default)]
+pub(super) struct Drafts {
+    pub(super) layout: Layout,
+    pub(super) notices: Notices,
+    /// The hooks that `git init` copies from the user's template, by their names.
+    template: BTreeMap<OsString, Vec<u8>>,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    open: Vec<Draft>,
+    /// The folders on the way to a repository that a new `.git` file names.
+    pinned: BTreeSet<PathBuf>,
+    originals: Originals,
+}
+
+#[derive(Debug)]
+struct Draft {
+    path: PathBuf,
+    name: OsString,
+    role: Role,
+    /// For a hook, the one text that it may have.
+    original: Option<Vec<u8>>,
+    directory: OwnedFd,
+    /// The real file. While it is held, no other gets its inode number.
+    real: OwnedFd,
+    /// The mode that both files had at first.
+    mode: u32,
+    file: File,
+}
+
+impl Draft {
+    fn is_finished(&self) -> bool {
+        // The agent may still hold the sandbox's descriptor when git is about to read its one line.
+        let has_whole_line = || {
+            let (mut last, size) = ([0], self.file.metadata().map_or(0, |it| it.len()));
+            self.file
+                .read_exact_at(&mut last, size.saturating_sub(1))
+                .is_ok()
+                && last == *b"\n"
+        };
+        rustix::fs::flock(&self.file, FlockOperation::NonBlockingLockShared).is_ok()
+            || matches!(self.role, Role::GitFile | Role::CommonDir) && has_whole_line()
+    }
+}
+
+impl Drafts {
+    pub(super) fn new(layout: Layout, settings: &Settings<'_>) -> Drafts {
+        let named = settings.all.iter();
+        let named = named.filter(|it| it.scope == Scope::User && it.is("init.templateDir"));
+        let mut folders = Vec::from_iter(named.map(|it| it.path()));
+        folders.extend(std::env::var_os("GIT_TEMPLATE_DIR").map(PathBuf::from));
+        // An earlier sandbox may have written a template that lies in a writable grant.
+        folders.retain(|it| it.is_absolute() && layout.tree_of(&crate::paths::real(it)).is_none());
+        let hooks = folders.iter().flat_map(|it| hooks_in(&it.join("hooks")));
+        let template = hooks.filter_map(|hook| Some((hook.file_name()?.to_owned(), read(&hook))));
+        Drafts {
+            template: template.collect(),
+            layout,
+            ..Drafts::default()
+        }
+    }
+
+    /// Whether the hook `file` is the user's own, as `git init` has copied it.
+    pub(super) fn is_from_template(&self, file: &Path) -> bool {
+        let original = file.file_name().and_then(|name| self.template.get(name));
+        original.is_some_and(|original| !file.is_symlink() && read(file) == *original)
+    }
+
+    pub(super) fn check(&self, path: &Path, change: Change<'_>) -> io::Result<()> {
+        let state = lock(&self.state);
+        // What was judged by its path stays there.
+        let is_held = |from: &Path| {
+            let mut git_files = state.open.iter().filter(|it| it.role == Role::GitFile);
+            state.originals.involve(from) || git_files.any(|it| it.path.starts_with(from))
+        };
+        let takes_held =
+            matches!(change, Change::Link(from, _) | Change::Rename(from, _) if is_held(from));
+        let checked = if takes_held || state.pinned.contains(path) || state.originals.involve(path)
+        {
+            Err(Errno::ACCESS)
+        } else {
+            self.layout.check(path, change)
+        };
+        if checked == Err(Errno::ACCESS) {
+            self.notices.refused(path);
+        }
+        Ok(checked?)
+    }
+
+    /// The draft for an open of `path` with `flags`, unless git does not trust that file.
+    pub(super) fn open(
+        &self,
+        path: &Path,
+        flags: OFlags,
+        parent: &dyn Fn() -> io::Result<OwnedFd>,
+    ) -> io::Result<Option<OwnedFd>> {
+        self.settle_closed();
+        let mut state = lock(&self.state);
+        let name = path.file_name().unwrap_or_default();
+        let (role, original) = match (self.layout.role(path), state.originals.of(path)) {
+            (Some(Role::Hook), _) => (Role::Hook, self.template.get(name).cloned()),
+            (Some(role), _) => (role, None),
+            (None, Some(file)) => (Role::Hook, file.is_file().then(|| read(&file))),
+            (None, None) => return Ok(None),
+        };
+        let directory = parent()?;
+        let as_path = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let held = rustix::fs::openat(&directory, name, as_path, Mode::empty())?;
+        let real = rustix::fs::fstat(&held)?;
+        let is_file = FileType::from_raw_mode(real.st_mode).is_file();
+        let is_never_saved = role == Role::Draft || role == Role::Hook && original.is_none();
+        if is_never_saved && real.st_size == 0 {
+            // This open has just made it.
+            rustix::fs::unlinkat(&directory, name, AtFlags::empty())?;
+        }
+        if is_never_saved || !is_file || real.st_size > 0 && !flags.contains(OFlags::TRUNC) {
+            self.notices.refused(path);
+            return Err(Errno::ACCESS.into());
+        }
+        if state.open.len() >= MOST_DRAFTS {
+            return Err(Errno::NFILE.into());
+        }
+        let (file, theirs) = unnamed_file(&directory, flags, Mode::from_raw_mode(real.st_mode))?;
+        state.open.push(Draft {
+            path: path.to_owned(),
+            name: name.to_owned(),
+            role,
+            original,
+            directory,
+            real: held,
+            mode: real.st_mode,
+            file,
+        });
+        Ok(Some(theirs))
+    }
+
+    /// Saves the drafts that the sandbox has closed. It must be unable to move a name meanwhile.
+    pub(super) fn settle_closed(&self) {
+        let state = &mut *lock(&self.state);
+        let finished = Vec::from_iter(state.open.extract_if(.., |draft| draft.is_finished()));
+        for draft in finished {
+            if let Err(cause) = self.settle(&draft, state) {
+                self.notices.unsaved(&draft.path, &cause);
+            }
+        }
+    }
+
+    fn settle(&self, draft: &Draft, state: &mut State) -> io::Result<()> {
+        let (directory, name, path) = (draft.directory.as_fd(), &draft.name, &draft.path);
+        let real = match rustix::fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(real) if real.st_ino == rustix::fs::fstat(&draft.real)?.st_ino => real,
+            // The sandbox has removed or replaced the file since.
+            Ok(_) | Err(Errno::NOENT) => return Ok(()),
+            Err(errno) => return Err(errno.into()),
+        };
+        let wanted = read_whole(&draft.file)?;
+        let text = match draft.role {
+            Role::Settings => {
+                let (old, _) = read_at(directory, name)?;
+                let file = Editable::new_repository(path);
+                Some(file.harmless_part(self, old, &wanted)?)
+            }
+            // Some tools make an empty `.git`, to keep git out of a folder.
+            _ if wanted.is_empty() => Some(wanted),
+            Role::GitFile => self.git_file(draft, &wanted, state),
+            Role::CommonDir if pointers::is_own_common_dir(&self.layout, path, &wanted) => {
+                Some(wanted)
+            }
+            Role::Hook if draft.original.as_ref() == Some(&wanted) => Some(wanted),
+            _ => None,
+        };
+        let Some(text) = text else {
+            self.notices.refused(path);
+            if real.st_size == 0 {
+                rustix::fs::unlinkat(directory, name, AtFlags::empty())?;
+            }
+            return Ok(());
+        };
+        // `fchmod` has changed the draft, and `chmod` the real file.
+        let modes = [draft.file.metadata()?.mode(), real.st_mode];
+        let mode = modes.into_iter().find(|it| *it != draft.mode);
+        let mode = Mode::from_raw_mode(mode.unwrap_or(real.st_mode) & 0o777);
+        write_at(directory, name, &text, mode)
+    }
+
+    /// What is saved for the `.git` file `draft`. From now on, what it leads to stays as judged.
+    fn git_file(&self, draft: &Draft, wanted: &[u8], state: &mut State) -> Option<Vec<u8>> {
+        let file = pointers::git_file(&self.layout, &draft.path, wanted)?;
+        if state.pinned.len() >= MOST_PINNED {
+            return None;
+        }
+        let way = file.pinned.iter().flat_map(|it| it.ancestors());
+        state.pinned.extend(way.map(Path::to_owned));
+        let common_dir = file.pinned.as_deref().and_then(|it| it.ancestors().nth(2));
+        if let Some(scripts) = common_dir.and_then(|it| self.layout.scripts.get(it)) {
+            if !is_fresh(draft.directory.as_fd()) {
+                return None;
+            }
+            state.originals.add(draft.path.parent()?, scripts);
+        }
+        Some(file.text)
+    }
+}
+
+/// A file with no name in `directory`: ancho's descriptor of it, and one that is open with `flags`.
+/// The second holds a lock, which the kernel drops when its last copy is closed.
+fn unnamed_file(directory: &OwnedFd, flags: OFlags, mode: Mode) -> io::Result<(File, OwnedFd)> {
+    let remove = || _ = rustix::fs::unlinkat(directory, DRAFT, AtFlags::empty());
+    let open = |flags| {
+        let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        rustix::fs::openat(directory, DRAFT, flags, Mode::RUSR | Mode::WUSR)
+    };
+    remove();
+    let ours = open(OFlags::RDONLY | OFlags::CREATE | OFlags::EXCL)?;
+    let theirs = open(flags & (OFlags::ACCMODE | OFlags::APPEND));
+    remove();
+    let theirs = theirs?;
+    rustix::fs::fchmod(&ours, mode)?;
+    rustix::fs::flock(&theirs, FlockOperation::NonBlockingLockExclusive)?;
+    Ok((ours.into(), theirs))
+}
