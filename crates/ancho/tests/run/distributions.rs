@@ -121,6 +121,21 @@ fn a_user_from_a_directory_service_has_a_name(t: &Scene) {
     check(t, setup, script, &expected);
 }
 
+/// A file system is busy while a descriptor of one of its files is open.
+#[apply(each_engine)]
+fn a_grant_is_held_open_during_the_run(t: &Scene) {
+    if !Host::allows_views() {
+        skip!("this host allows no user and mount namespaces");
+    }
+    let script = "mkdir $O/granted $O/other; mkfifo input
+        for folder in granted other; do mount -t tmpfs none $O/$folder; done
+        $RUN -r $O/granted -- sh -c 'echo started; cat' <input | {
+            exec 3>input; read -r _; umount $O/other; umount $O/granted || echo busy
+        }";
+    let shell = t.command("unshare -Urm sh -ec").arg(t.expand(script));
+    assert_eq!(shell.succeeds(), "busy\n");
+}
+
 #[test]
 fn a_host_that_refuses_ptrace_is_refused_before_the_start() {
     let t = scene!(Variant::AUTO.on(Host::NoPtrace));
