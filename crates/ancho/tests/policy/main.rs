@@ -17,3 +17,4 @@ mod private_files;
 mod profiles;
 mod refusals;
 mod settings;
+mod stored;
