@@ -121,7 +121,8 @@ fn a_user_from_a_directory_service_has_a_name(t: &Scene) {
     check(t, setup, script, &expected);
 }
 
-/// A file system is busy while a descriptor of one of its files is open.
+/// A file system is busy while a descriptor of one of its files is open. The grant is writable,
+/// since in a view a read-only one has no Landlock rule of its own.
 #[apply(each_engine)]
 fn a_grant_is_held_open_during_the_run(t: &Scene) {
     if !Host::allows_views() {
@@ -129,7 +130,7 @@ fn a_grant_is_held_open_during_the_run(t: &Scene) {
     }
     let script = "mkdir $O/granted $O/other; mkfifo input
         for folder in granted other; do mount -t tmpfs none $O/$folder; done
-        $RUN -r $O/granted -- sh -c 'echo started; cat' <input | {
+        $RUN -w $O/granted -- sh -c 'echo started; cat' <input | {
             exec 3>input; read -r _; umount $O/other; umount $O/granted || echo busy
         }";
     let shell = t.command("unshare -Urm sh -ec").arg(t.expand(script));
