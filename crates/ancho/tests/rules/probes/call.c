@@ -19,6 +19,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* An old call, or on a processor that lacks it, the call that has replaced it. */
+#ifdef __x86_64__
+#define OLD(old, new) (old)
+#else
+#define OLD(old, new) (new)
+#endif
+#define OPEN(...) OLD(syscall(SYS_open, __VA_ARGS__), syscall(SYS_openat, AT_FDCWD, __VA_ARGS__))
+
 static long reach(const char *verb, const char *where) {
     struct sockaddr_in in = {.sin_family = AF_INET, .sin_port = htons(atoi(where))};
     in.sin_addr.s_addr = htonl(strcmp(verb, "connect-any") ? INADDR_LOOPBACK : INADDR_ANY);
@@ -55,7 +63,7 @@ static long make(const char *verb, char *path);
 /* Makes a call in a child, whose death by a signal counts as ECHILD. */
 static long in_child(char *call) {
     int status;
-    pid_t child = syscall(SYS_fork);
+    pid_t child = OLD(syscall(SYS_fork), fork());
     if (child == 0) {
         char *verb = strsep(&call, ":");
         _exit(make(verb, call) < 0 ? errno : 0);
@@ -73,32 +81,32 @@ static long make(const char *verb, char *path) {
     struct open_how reading = {.flags = O_RDONLY}, creating = {.flags = O_WRONLY | O_CREAT, .mode = 0600};
     struct stat status;
     char buffer[256];
-    VERB("open", syscall(SYS_open, path, O_RDONLY));
+    VERB("open", OPEN(path, O_RDONLY));
     VERB("openat", syscall(SYS_openat, open(".", O_RDONLY), path, O_RDONLY));
     VERB("openat2", syscall(SYS_openat2, AT_FDCWD, path, &reading, sizeof reading));
     VERB("write", syscall(SYS_openat, AT_FDCWD, path, O_WRONLY));
-    VERB("update", syscall(SYS_open, path, O_RDWR));
-    VERB("empty", syscall(SYS_open, path, O_RDONLY | O_TRUNC));
-    VERB("creat", syscall(SYS_creat, path, 0600));
-    VERB("create", syscall(SYS_open, path, O_WRONLY | O_CREAT, 0600));
+    VERB("update", OPEN(path, O_RDWR));
+    VERB("empty", OPEN(path, O_RDONLY | O_TRUNC));
+    VERB("creat", OLD(syscall(SYS_creat, path, 0600), creat(path, 0600)));
+    VERB("create", OPEN(path, O_WRONLY | O_CREAT, 0600));
     VERB("createat", syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT, 0600));
     VERB("createat2", syscall(SYS_openat2, AT_FDCWD, path, &creating, sizeof creating));
-    VERB("unlink", syscall(SYS_unlink, path));
+    VERB("unlink", OLD(syscall(SYS_unlink, path), unlink(path)));
     VERB("unlinkat", syscall(SYS_unlinkat, AT_FDCWD, path, 0));
-    VERB("rmdir", syscall(SYS_rmdir, path));
+    VERB("rmdir", OLD(syscall(SYS_rmdir, path), rmdir(path)));
     VERB("rmdirat", syscall(SYS_unlinkat, AT_FDCWD, path, AT_REMOVEDIR));
-    VERB("mkdir", syscall(SYS_mkdir, path, 0700));
-    VERB("stat", syscall(SYS_stat, path, &status));
+    VERB("mkdir", OLD(syscall(SYS_mkdir, path, 0700), mkdir(path, 0700)));
+    VERB("stat", OLD(syscall(SYS_stat, path, &status), stat(path, &status)));
     VERB("statat", syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0));
     VERB("statx", syscall(SYS_statx, AT_FDCWD, path, 0, 0, buffer));
-    VERB("access", syscall(SYS_access, path, F_OK));
-    VERB("chmod", syscall(SYS_chmod, path, 0700));
+    VERB("access", OLD(syscall(SYS_access, path, F_OK), access(path, F_OK)));
+    VERB("chmod", OLD(syscall(SYS_chmod, path, 0700), chmod(path, 0700)));
     VERB("fchmod", syscall(SYS_fchmod, open(path, O_RDONLY), 0700));
     VERB("ftruncate", syscall(SYS_ftruncate, open(path, O_WRONLY), 0));
     VERB("fchdir", syscall(SYS_fchdir, open(path, O_RDONLY)));
-    VERB("rename-from", syscall(SYS_rename, path, "elsewhere"));
+    VERB("rename-from", OLD(syscall(SYS_rename, path, "elsewhere"), rename(path, "elsewhere")));
     VERB("rename-to", syscall(SYS_renameat, AT_FDCWD, "spare", AT_FDCWD, path));
-    VERB("link", syscall(SYS_link, path, "linked"));
+    VERB("link", OLD(syscall(SYS_link, path, "linked"), link(path, "linked")));
     VERB("umask", syscall(SYS_umask, strtoul(path, NULL, 0)));
     VERB("uname", syscall(SYS_uname, malloc(1024)));
     VERB("dup", syscall(SYS_dup3, 1, 50, 0));
@@ -106,8 +114,8 @@ static long make(const char *verb, char *path) {
     VERB("bind", bind_unix(path));
     VERB("child", in_child(path));
     VERB("trace-me", ptrace(PTRACE_TRACEME, 0, 0, 0));
-    VERB("own-listener", filter(SYS_open, SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER));
-    VERB("own-trace", filter(SYS_open, SECCOMP_RET_TRACE | 7, 0));
+    VERB("own-listener", filter(OLD(SYS_open, SYS_openat), SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER));
+    VERB("own-trace", filter(OLD(SYS_open, SYS_openat), SECCOMP_RET_TRACE | 7, 0));
     VERB("no-ppoll", filter(SYS_ppoll, SECCOMP_RET_ERRNO, 0));
     return reach(verb, path);
 }
