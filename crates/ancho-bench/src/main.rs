@@ -1,20 +1,24 @@
-//! `make bench`: measures ancho beside bare runs and bubblewrap.
+//! `make bench`: measures ancho beside bare runs, bubblewrap and sandlock.
 //!
-//! Run it from the top of the checkout, as `ancho-bench [--once] [NAME]...`. Each name selects the
-//! workloads that start with it, and `--once` takes one sample of each. With neither, it writes
-//! the performance page. `ANCHO_TEST_BINARY` names a binary other than `target/release/ancho`.
+//! Run it from the top of the checkout, as `ancho-bench [--once] [TABLE]...`, where `--once` takes
+//! one sample of each job. Only a whole run, with no argument, replaces the manual's page.
+//! `ANCHO_TEST_BINARY` names a binary other than `target/release/ancho`.
 
 mod estimate;
-mod groups;
+mod inputs;
 mod page;
 mod sandbox;
+mod table;
+mod tables;
+mod timer;
 mod workload;
 
+use std::env;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::{env, panic};
 
-use ancho_testkit::{Scene, Variant};
+use inputs::Inputs;
+use table::Table;
 
 const BINARY: &str = "target/release/ancho";
 
@@ -27,42 +31,34 @@ fn built(name: &str) -> PathBuf {
 
 fn main() -> ExitCode {
     let mut wanted: Vec<String> = env::args().skip(1).collect();
-    let writes_page = wanted.is_empty();
+    let path = if wanted.is_empty() {
+        "docs/performance.md"
+    } else {
+        "target/bench/performance.md"
+    };
     let once = wanted.iter().any(|word| word == "--once");
     wanted.retain(|word| word != "--once");
-    let workloads = groups::ALL.concat();
-    let names: Vec<&str> = workloads.iter().map(|(name, _)| *name).collect();
-    for prefix in &wanted {
-        if !names.iter().any(|name| name.starts_with(prefix)) {
-            eprintln!("error: no workload starts with {prefix}");
-            eprintln!("  help: choose from {}", names.join(" "));
-            return ExitCode::FAILURE;
-        }
-    }
-
-    let (mut sections, mut status) = (Vec::new(), ExitCode::SUCCESS);
-    for (name, prepare) in workloads {
-        if !wanted.is_empty() && !wanted.iter().any(|prefix| name.starts_with(prefix)) {
-            continue;
-        }
-        // A workload panics if a job fails, which must not cost the others their results.
-        let measure = || prepare(&Scene::with(Variant::AUTO, Some(BINARY))).measure(once);
-        match panic::catch_unwind(measure) {
-            Ok(results) => {
-                let section = page::section(name, &results);
-                println!("{section}");
-                sections.push(section);
-            }
-            Err(_) => {
-                eprintln!("error: the workload {name} failed");
-                sections.push(format!("## {name}\n\nThis workload failed.\n"));
-                status = ExitCode::FAILURE;
-            }
-        }
-    }
-    if writes_page && let Err(error) = page::write(&sections) {
-        eprintln!("error: cannot write the performance page: {error}");
+    let names = tables::ALL.map(|question| question.name);
+    if let Some(unknown) = wanted.iter().find(|word| !names.contains(&word.as_str())) {
+        eprintln!("error: there is no table {unknown}");
+        eprintln!("  help: choose from {}", names.join(" "));
         return ExitCode::FAILURE;
     }
-    status
+
+    let inputs = Inputs::default();
+    let tables: Vec<Table> = tables::ALL
+        .into_iter()
+        .filter(|question| wanted.is_empty() || wanted.iter().any(|name| name == question.name))
+        .map(|question| Table::measure(question, &inputs, once))
+        .collect();
+    if let Err(error) = page::write(path, &tables) {
+        eprintln!("error: cannot write {path}: {error}");
+        return ExitCode::FAILURE;
+    }
+    println!("Wrote {path}");
+    if tables.iter().any(|table| table.has_failed) {
+        eprintln!("error: some jobs failed, and the page says so");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }

@@ -1,57 +1,81 @@
-//! The tables that are printed, and the performance page that is made of them.
+//! The performance page, and the details that only the terminal gets.
 
-use std::process::Command;
+use std::path::Path;
 use std::{fs, io, thread};
 
 use crate::estimate::Estimate;
-use crate::sandbox::BUBBLEWRAP;
-use crate::workload::Results;
+use crate::sandbox;
+use crate::table::{Shows, Table};
+use crate::workload::{Results, Run};
 
-/// One workload's heading, description and table. Its first row is the baseline.
-pub fn section(name: &str, results: &Results) -> String {
-    let Results { description, rows } = results;
-    let bubblewrap = rows.iter().find(|row| row.label == BUBBLEWRAP);
-    let mut text = format!("## {name}\n\n{description}.\n\n");
-    text += "| Run | Median | Rounds | To bare | 95% within |";
-    text += match bubblewrap {
-        Some(_) => " To bubblewrap |\n|---|---|---|---|---|---|\n",
-        None => "\n|---|---|---|---|---|\n",
-    };
-    for row in rows {
-        let time = duration(Estimate::of(row.seconds.iter().copied()).median);
-        let (label, rounds, ratio) = (&row.label, row.seconds.len(), row.ratio_to(&rows[0]));
-        let interval = match ratio.interval {
-            Some([low, high]) if low < high => format!("{low:.2} to {high:.2}"),
-            _ => String::new(),
-        };
-        let median = ratio.median;
-        text += &format!("| {label} | {time} | {rounds} | {median:.2}× | {interval} |");
-        if let Some(bubblewrap) = bubblewrap {
-            text += &format!(" {:.2}× |", row.ratio_to(bubblewrap).median);
+/// A job's runs, each with its time, its ratio to the first, and that ratio's 95% interval.
+pub fn details(job: &Results) -> String {
+    let rounds = job.runs[0].seconds.len();
+    let mut text = format!("{} (rounds: {rounds})", job.description);
+    for run in &job.runs {
+        let Estimate { median, interval } = run.ratio_to(&job.runs[0]);
+        text += &format!("\n  {:<18} {:>8} {median:>7.2}×", run.label, time(run));
+        if let Some([low, high]) = interval.filter(|[low, high]| low < high) {
+            text += &format!("  {low:.2} to {high:.2}");
         }
-        text += "\n";
     }
     text
 }
 
-fn duration(seconds: f64) -> String {
-    let (value, unit) = match seconds {
-        ..1e-3 => (seconds * 1e6, "µs"),
-        ..1.0 => (seconds * 1e3, "ms"),
-        _ => (seconds, "s"),
-    };
-    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
-    format!("{value:.decimals$} {unit}")
-}
-
-/// Writes `docs/performance.md`.
-pub fn write(sections: &[String]) -> io::Result<()> {
+pub fn write(path: &str, tables: &[Table]) -> io::Result<()> {
+    let sections: Vec<String> = tables.iter().map(section).collect();
     let page = format!(
         include_str!("page.md"),
         machine = machine(),
         sections = sections.join("\n"),
     );
-    fs::write("docs/performance.md", page)
+    fs::create_dir_all(Path::new(path).parent().expect("a folder"))?;
+    fs::write(path, page)
+}
+
+fn section(table: &Table) -> String {
+    let columns = table.columns();
+    let mut text = format!("## {}\n\n", table.question.heading);
+    text += &format!("| Job | {} |\n", columns.join(" | "));
+    text += &format!("|---|{}\n", "--:|".repeat(columns.len()));
+    for job in &table.jobs {
+        let cell = |label: &&str| {
+            let position = job.runs.iter().position(|run| run.label == *label);
+            match (position, table.question.shows) {
+                (None, _) => String::new(),
+                (Some(index @ 0), _) | (Some(index), Shows::Times) => time(&job.runs[index]),
+                (Some(index), Shows::Ratios) => ratio(&job.runs[index], &job.runs[0]),
+            }
+        };
+        let cells: Vec<String> = columns.iter().map(cell).collect();
+        text += &format!("| {} | {} |\n", job.description, cells.join(" | "));
+    }
+    if !table.note.is_empty() {
+        text += &format!("\n{}\n", table.note);
+    }
+    if table.has_failed {
+        text += "\nSome jobs failed, and are missing from this table.\n";
+    }
+    text
+}
+
+fn ratio(run: &Run, bare: &Run) -> String {
+    format!("{}×", three_figures(run.ratio_to(bare).median))
+}
+
+fn time(run: &Run) -> String {
+    let seconds = Estimate::of(run.seconds.iter().copied()).median;
+    let (value, unit) = match seconds {
+        ..1e-4 => (seconds * 1e6, "µs"),
+        ..1.0 => (seconds * 1e3, "ms"),
+        _ => (seconds, "s"),
+    };
+    format!("{} {unit}", three_figures(value))
+}
+
+fn three_figures(value: f64) -> String {
+    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+    format!("{value:.decimals$}")
 }
 
 fn machine() -> String {
@@ -61,15 +85,12 @@ fn machine() -> String {
         let padding = ['\t', ' ', ':', '=', '"'];
         value.unwrap_or("unknown").trim_matches(padding).to_owned()
     };
-    let bubblewrap = match Command::new("bwrap").arg("--version").output() {
-        Ok(output) => String::from_utf8_lossy(&output.stdout).trim().to_owned(),
-        Err(_) => "no bubblewrap".to_owned(),
-    };
     format!(
-        "{} cores of {}, Linux {}, {}, with {bubblewrap}",
+        "{} cores of {}, Linux {}, {}, with {}",
         thread::available_parallelism().map_or(1, usize::from),
         field("/proc/cpuinfo", "model name"),
         field("/proc/sys/kernel/osrelease", ""),
         field("/etc/os-release", "PRETTY_NAME"),
+        sandbox::versions_of_peers(),
     )
 }

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use ancho_testkit::{Cmd, Scene};
+use ancho_testkit::Scene;
 
 use crate::estimate::Estimate;
 use crate::sandbox::Sandbox;
+use crate::timer::timed;
 
 const FEWEST_ROUNDS: usize = 3;
 const MOST_ROUNDS: usize = 200;
@@ -17,14 +18,14 @@ pub struct Sample {
 }
 
 /// The samples of one way of doing the job, one for each round.
-pub struct Row {
-    pub label: String,
+pub struct Run {
+    pub label: &'static str,
     pub seconds: Vec<f64>,
 }
 
-impl Row {
-    /// The ratio to another row, taken within each round.
-    pub fn ratio_to(&self, baseline: &Row) -> Estimate {
+impl Run {
+    /// The ratio to another run, taken within each round.
+    pub fn ratio_to(&self, baseline: &Run) -> Estimate {
         let rounds = self.seconds.iter().zip(&baseline.seconds);
         Estimate::of(rounds.map(|(ours, theirs)| ours / theirs))
     }
@@ -32,7 +33,7 @@ impl Row {
 
 pub struct Results {
     pub description: String,
-    pub rows: Vec<Row>,
+    pub runs: Vec<Run>,
 }
 
 pub struct Workload<'a> {
@@ -47,40 +48,38 @@ impl<'a> Workload<'a> {
         Workload {
             results: Results {
                 description: description.to_owned(),
-                rows: Vec::new(),
+                runs: Vec::new(),
             },
             duration: Duration::from_secs(seconds),
             samplers: Vec::new(),
         }
     }
 
-    /// Adds a row.
-    pub fn row(mut self, label: &str, sample: impl Fn() -> Sample + 'a) -> Self {
-        self.results.rows.push(Row {
-            label: label.to_owned(),
+    /// Adds a run.
+    pub fn run(mut self, label: &'static str, sample: impl Fn() -> Sample + 'a) -> Self {
+        self.results.runs.push(Run {
+            label,
             seconds: Vec::new(),
         });
         self.samplers.push(Box::new(sample));
         self
     }
 
-    /// Adds a row for each sandbox. `sample` gets the words to put before the job.
-    pub fn rows(mut self, all: Vec<Sandbox>, sample: impl Fn(&str) -> Sample + Clone + 'a) -> Self {
+    /// Adds a run for each sandbox. `sample` gets the words to put before the job.
+    pub fn runs(mut self, all: Vec<Sandbox>, sample: impl Fn(&str) -> Sample + Clone + 'a) -> Self {
         for (label, prefix) in all {
             let sample = sample.clone();
-            self = self.row(label, move || sample(&prefix));
+            self = self.run(label, move || sample(&prefix));
         }
         self
     }
 
-    /// Adds a row for each sandbox, which is the time that the command `job` takes in it.
+    /// Adds a run for each sandbox, which is the time that the command `job` takes in it.
     pub fn timing(self, t: &'a Scene, all: Vec<Sandbox>, job: &'a str) -> Self {
-        self.rows(all, move |prefix| {
-            timed(t.command(&format!("{prefix} {job}")))
-        })
+        self.runs(all, move |prefix| timed(t, 1, &format!("{prefix} {job}")))
     }
 
-    /// Samples every row in each round. Panics if a job fails, or if two outputs differ.
+    /// Samples every run in each round. Panics if a job fails, or if two outputs differ.
     pub fn measure(mut self, once: bool) -> Results {
         let (start, count) = (Instant::now(), self.samplers.len());
         let mut expected = None;
@@ -88,35 +87,15 @@ impl<'a> Workload<'a> {
             if round >= FEWEST_ROUNDS && start.elapsed() > self.duration {
                 break;
             }
-            // Each round starts one row further on.
+            // Each round starts one run further on.
             for index in (round..round + count).map(|turn| turn % count) {
-                let (row, sample) = (&mut self.results.rows[index], self.samplers[index]());
+                let (run, sample) = (&mut self.results.runs[index], self.samplers[index]());
                 let expected = expected.get_or_insert_with(|| sample.output.clone());
-                assert_eq!(&sample.output, expected, "other output: {}", row.label);
-                row.seconds.push(sample.seconds);
+                assert!(sample.output == *expected, "other output: {}", run.label);
+                run.seconds.push(sample.seconds);
             }
         }
         self.results
-    }
-}
-
-/// The time that a command takes from start to end.
-pub fn timed(command: Cmd) -> Sample {
-    let start = Instant::now();
-    let output = command.succeeds();
-    Sample {
-        seconds: start.elapsed().as_secs_f64(),
-        output,
-    }
-}
-
-/// The seconds that a command reports on the last line of its standard error.
-pub fn self_timed(command: Cmd) -> Sample {
-    let output = command.exits(0);
-    let last = output.stderr.lines().last().unwrap_or_default();
-    Sample {
-        seconds: last.parse().expect("a number of seconds"),
-        output: output.stdout,
     }
 }
 
@@ -135,18 +114,18 @@ mod tests {
     #[test]
     fn a_ratio_is_the_median_of_each_rounds_ratio() {
         let results = Workload::new("", 0)
-            .row("bare", in_turn([1.0, 2.0, 4.0], "same"))
-            .row("view", in_turn([3.0, 2.0, 12.0], "same"))
+            .run("bare", in_turn([1.0, 2.0, 4.0], "same"))
+            .run("view", in_turn([3.0, 2.0, 12.0], "same"))
             .measure(false);
-        assert_eq!(results.rows[1].ratio_to(&results.rows[0]).median, 3.0);
+        assert_eq!(results.runs[1].ratio_to(&results.runs[0]).median, 3.0);
     }
 
     #[test]
     #[should_panic(expected = "other output: view")]
     fn other_output_gets_no_figure() {
         Workload::new("", 0)
-            .row("bare", in_turn([1.0; 3], "right"))
-            .row("view", in_turn([1.0; 3], "wrong"))
+            .run("bare", in_turn([1.0; 3], "right"))
+            .run("view", in_turn([1.0; 3], "wrong"))
             .measure(true);
     }
 }

@@ -22,7 +22,7 @@ int main(int argc, char **argv) {
     for (int i = 0; i < count; i++) {
         double start = now();
         pid_t child;
-        if (posix_spawn(&child, argv[2], NULL, NULL, argv + 2, environ) || wait(&status) < 0 || status)
+        if (posix_spawnp(&child, argv[2], NULL, NULL, argv + 2, environ) || wait(&status) < 0 || status)
             return 1;
         times[i] = now() - start;
     }

@@ -2,11 +2,9 @@
 #define _GNU_SOURCE
 #include <casper/cap_fileargs.h>
 #include <libcapsicum.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/procdesc.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -25,17 +23,6 @@ static void await(pid_t child) {
 }
 
 static void do_read(void) { MUST(read(fd, &byte, 1) == 1); }
-static void do_write(void) { MUST(write(fd, &byte, 1) == 1); }
-static void do_fstat(void) { MUST(fstat(fd, &(struct stat){0}) == 0); }
-static void do_lseek(void) { MUST(lseek(fd, 0, SEEK_SET) == 0); }
-static void do_pread(void) { MUST(pread(fd, &byte, 1, 0) == 1); }
-static void do_poll(void) { MUST(poll(&(struct pollfd){fd, POLLIN}, 1, 0) == 1); }
-static void do_dup(void) { MUST(close(dup(fd)) == 0); }
-
-static void do_limit(void) {
-    int copy = dup(fd);
-    MUST(cap_rights_limit(copy, &rights) == 0 && close(copy) == 0);
-}
 
 static char **names;
 static fileargs_t *files;
@@ -63,13 +50,6 @@ static void do_fork(void) { await(fork() ?: (_exit(0), 0)); }
 static void do_enter(void) { await(fork() ?: (_exit(cap_enter()), 0)); }
 static void do_exec(void) { await(fork() ?: (_exit(execl(arguments[3], "idle", NULL)), 0)); }
 
-static void do_pdfork(void) {
-    int child, status;
-    if (pdfork(&child, 0) == 0)
-        _exit(0);
-    MUST(pdwait4(child, &status, 0, NULL) > 0 && status == 0 && close(child) == 0);
-}
-
 static void do_sandbox(void) {
     struct lc_sandbox *sandbox;
     MUST(lch_start(arguments[0], NULL, 0, NULL, &sandbox) == 0);
@@ -91,11 +71,8 @@ static const struct {
     void (*run)(void);
     uint64_t right;
 } jobs[] = {
-    {"read", do_read, CAP_READ}, {"write", do_write, CAP_WRITE}, {"fstat", do_fstat, CAP_FSTAT},
-    {"lseek", do_lseek, CAP_SEEK}, {"pread", do_pread, CAP_PREAD}, {"poll", do_poll, CAP_EVENT},
-    {"cat", do_cat, CAP_READ | CAP_FSTAT},
-    {"dup", do_dup}, {"limit", do_limit, CAP_READ}, {"fork", do_fork}, {"enter", do_enter},
-    {"exec", do_exec}, {"pdfork", do_pdfork}, {"sandbox", do_sandbox},
+    {"read", do_read, CAP_READ}, {"cat", do_cat, CAP_READ | CAP_FSTAT}, {"fork", do_fork},
+    {"enter", do_enter}, {"exec", do_exec}, {"sandbox", do_sandbox},
 };
 
 static double now(void) {
@@ -113,8 +90,7 @@ int main(int count, char **values) {
         MUST(++job < sizeof jobs / sizeof *jobs);
     long times = atol(values[2]);
     int confined = count > 3 && !strcmp(values[3], "confined");
-    int in_memory = jobs[job].run == do_fstat || jobs[job].run == do_lseek;
-    fd = in_memory ? shm_open(SHM_ANON, O_RDWR, 0) : open("/dev/zero", O_RDWR);
+    fd = open("/dev/zero", O_RDWR);
     cap_rights_init(&rights, jobs[job].right);
     if (jobs[job].run == do_cat)
         make_files(times + 1, confined);
