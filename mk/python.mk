@@ -6,4 +6,4 @@ soak: soak-python
 soak-python:
 	$(CARGO) build --locked -p ancho
 	scripts/python-tools
-	ANCHO_TEST_SOAK=1 target/python/bin/pytest -qs python/tests/test_life.py
+	ANCHO_TEST_SOAK=1 scripts/pytest -qs python/tests/test_life.py
