@@ -7,7 +7,7 @@ use ancho_testkit::{Scene, User, Variant};
 
 use crate::BINARY;
 
-/// Where `make bench` unpacks Debian's source packages.
+/// Where `make bench` puts Debian's source packages.
 const SOURCES: &str = "target/bench/sources";
 
 #[derive(Default)]
@@ -24,7 +24,9 @@ impl Inputs {
             assert!(sources.exists(), "{SOURCES} is missing: run make bench");
             let sources = sources.display();
             checkout(&format!(
-                "cp -r '{sources}'/bzip2-*/ bzip2 && cp -r '{sources}'/lua5.4-*/ lua"
+                "mkdir bzip2 lua &&
+                tar xf '{sources}'/bzip2_*.orig.tar.gz --strip-components=1 -C bzip2 &&
+                tar xf '{sources}'/lua5.4_*.orig.tar.gz --strip-components=1 -C lua"
             ))
         })
     }

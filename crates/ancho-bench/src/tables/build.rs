@@ -29,9 +29,8 @@ fn measure(table: &mut Table, inputs: &Inputs) {
     go(table);
 }
 
-/// Compiles Lua's files by make's own rule, since Debian's makefile needs libtool.
 pub fn lua<'a>(t: &'a Scene, description: &str, sandboxes: Vec<Sandbox>) -> Workload<'a> {
-    let job = "sh -c 'cd lua/src && make -s -j4 -f /dev/null $(echo *.c | sed s/[.]c/.o/g)'";
+    let job = "make -s -j4 -C lua/src all MYCFLAGS=-O0 CMCFLAGS=";
     make(t, description, 5 * sandboxes.len() as u64, sandboxes, job)
 }
 
