@@ -9,13 +9,15 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{FileType, SeekFrom};
 use rustix::io::{self, ioctl_fionread};
 use rustix::pipe::{self, PIPE_BUF, SpliceFlags};
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 use crate::wire;
 
 /// What a pipe holds by default.
 const CHUNK: usize = 64 << 10;
-/// How soon to look again at a pipe that cannot be waited for.
-const RETRY: Duration = Duration::from_micros(100);
+/// How soon to look again at a pipe that cannot be waited for: at first, and at the latest.
+const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 /// One direction of one stream. Dropping it closes its descriptors.
 pub trait Pump {
@@ -52,14 +54,17 @@ pub fn input(from: OwnedFd, to: OwnedFd) -> Result<Box<dyn Pump>, Errno> {
     if !source.is_fifo() && !source.is_file() {
         return Ok(Box::new(Copied::new(from, to, PIPE_BUF)));
     }
-    // A pipe with one buffer is writable only once the command has emptied it.
-    pipe::fcntl_setpipe_size(&to, 1)?;
-    let is_file = source.is_file();
+    // The kernel rounds this up to one buffer.
+    let page = pipe::fcntl_setpipe_size(&to, 1)?;
     Ok(Box::new(Peeked {
         from,
         to,
-        is_file,
+        is_file: source.is_file(),
         shown: 0,
+        page,
+        window: page,
+        buffer: Vec::new(),
+        pause: None,
     }))
 }
 
@@ -126,32 +131,80 @@ impl Pump for Copied {
 }
 
 /// Shows the command the next bytes of a pipe or a file, and takes only those that it has read.
+///
+/// More is shown once the command has read everything. `poll` reports only that a pipe is no longer
+/// full, so the pipe is made just large enough for what it holds.
 struct Peeked {
     from: OwnedFd,
     to: OwnedFd,
     is_file: bool,
     /// How many of the next bytes of `from` have been copied to `to`.
     shown: u64,
+    /// The size of one of a pipe's buffers, whose number is a power of two.
+    page: usize,
+    /// The most to show at once. It grows for as long as the command reads that much in one go.
+    window: usize,
+    buffer: Vec<u8>,
+    /// A timer and its length, while what is unread fills no size of pipe.
+    pause: Option<(OwnedFd, Duration)>,
 }
 
 impl Peeked {
-    /// Returns the file's offset afterwards.
-    fn take_what_was_read(&mut self) -> Result<u64, Errno> {
+    fn take_what_was_read(&mut self) -> Result<(), Errno> {
         let read = self.shown.saturating_sub(ioctl_fionread(&self.to)?);
         self.shown -= read;
         if self.is_file {
-            return rustix::fs::seek(&self.from, SeekFrom::Current(read as i64));
+            return rustix::fs::seek(&self.from, SeekFrom::Current(read as i64)).map(drop);
         }
         // Another reader may have been quicker.
         let length = read.min(ioctl_fionread(&self.from)?);
-        refill(&self.from, &mut Vec::new(), length as usize)?;
-        Ok(0)
+        refill(&self.from, &mut self.buffer, length as usize).map(drop)
+    }
+
+    /// Fills the pipe, which is empty.
+    fn show(&mut self) -> Result<usize, Errno> {
+        let available = if self.is_file {
+            self.buffer.resize(self.window, 0);
+            let offset = rustix::fs::tell(&self.from)?;
+            io::pread(&self.from, &mut *self.buffer, offset)?
+        } else {
+            self.window.min(ioctl_fionread(&self.from)? as usize)
+        };
+        let size = self.page << available.div_ceil(self.page).max(1).ilog2();
+        // A user who has too many pipes may not enlarge one, and then it takes less.
+        let _ = pipe::fcntl_setpipe_size(&self.to, size);
+        if self.is_file {
+            // `splice` would hand over pages of the file, which a later write would change.
+            io::write(&self.to, &self.buffer[..available])
+        } else {
+            pipe::tee(&self.from, &self.to, CHUNK, SpliceFlags::NONBLOCK)
+        }
+    }
+
+    /// Arranges to be called again when the command may have read more of what is in the pipe.
+    fn await_reading(&mut self) -> Result<(), Errno> {
+        // This fails if the bytes are spread over more buffers than they need.
+        let _ = pipe::fcntl_setpipe_size(&self.to, self.shown as usize);
+        let mut pipe = [PollFd::new(&self.to, PollFlags::OUT)];
+        wire::poll_until(&mut pipe, Some(Instant::now()))?;
+        let (events, earlier) = (pipe[0].revents(), self.pause.take());
+        if events.contains(PollFlags::ERR) {
+            return Err(Errno::PIPE);
+        }
+        if events.contains(PollFlags::OUT) {
+            let length = earlier.map_or(SHORTEST_PAUSE, |(_, it)| LONGEST_PAUSE.min(it * 2));
+            self.pause = Some((timer(length)?, length));
+        }
+        Ok(())
     }
 }
 
 impl Pump for Peeked {
     fn source(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.from.as_fd())
+        match &self.pause {
+            Some((timer, _)) => Some(timer.as_fd()),
+            None => Some(self.from.as_fd()),
+        }
     }
 
     fn sink(&self) -> Option<BorrowedFd<'_>> {
@@ -159,25 +212,32 @@ impl Pump for Peeked {
     }
 
     fn pump(&mut self) -> Result<usize, Errno> {
-        let offset = self.take_what_was_read()?;
-        let length = if self.is_file {
-            // `splice` would hand over pages of the file, which a later write would change.
-            let mut page = [0; PIPE_BUF];
-            let length = io::pread(&self.from, &mut page, offset + self.shown)?;
-            io::write(&self.to, &page[..length])?
-        } else if self.shown == 0 {
-            pipe::tee(&self.from, &self.to, CHUNK, SpliceFlags::NONBLOCK)?
-        } else {
-            // `tee` would repeat what is unread. The command has closed its pipe, or enlarged it.
-            let mut pipe = [PollFd::new(&self.to, PollFlags::empty())];
-            if wire::poll_until(&mut pipe, Some(Instant::now() + RETRY))? > 0 {
-                return Err(Errno::PIPE);
-            }
+        self.take_what_was_read()?;
+        if self.shown > 0 {
+            self.window = self.page.max(self.window / 2);
+            self.await_reading()?;
             return Err(Errno::AGAIN);
-        };
-        self.shown += length as u64;
+        }
+        self.pause = None;
+        let length = self.show()?;
+        self.shown = length as u64;
+        self.window = CHUNK.min(self.window * 2);
         Ok(length)
     }
+}
+
+/// A descriptor that becomes readable after `length`, which is less than a second.
+fn timer(length: Duration) -> Result<OwnedFd, Errno> {
+    let timer = time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+    let once = Itimerspec {
+        it_interval: Timespec::default(),
+        it_value: Timespec {
+            tv_sec: 0,
+            tv_nsec: length.subsec_nanos().into(),
+        },
+    };
+    time::timerfd_settime(&timer, TimerfdTimerFlags::empty(), &once)?;
+    Ok(timer)
 }
 
 impl Drop for Peeked {

@@ -36,6 +36,26 @@ fn input_that_is_not_read_is_left_for_the_next_reader() {
 }
 
 #[test]
+fn readers_of_any_appetite_get_each_byte_once() {
+    let t = &scene!();
+    let _sandbox = start(t, "");
+    t.sh("head -c 3000000 /dev/urandom >in").succeeds();
+    // The first reader of each pair makes the pipe grow, and the second leaves some of it unread.
+    let pairs = r#"for size in 1 4096 5000 12288 100000; do
+        $EXEC -- sh -c "$DD bs=65536 count=4; $DD bs=$size count=9" || exit
+    done; cat"#;
+    let pairs = pairs.replace("$DD", "dd iflag=fullblock status=none");
+    for readers in [
+        "(READERS) <in",
+        "cat in | (READERS)",
+        "dd if=in bs=777 status=none | (READERS)",
+    ] {
+        let readers = readers.replace("READERS", &pairs);
+        t.sh(&format!("{readers} | cmp - in")).succeeds();
+    }
+}
+
+#[test]
 fn short_writes_of_several_commands_are_not_mixed() {
     let t = &scene!();
     let _sandbox = start(t, "");
