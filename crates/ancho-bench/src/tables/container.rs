@@ -4,7 +4,7 @@ use ancho_testkit::Host;
 
 use super::{build, tools};
 use crate::inputs::{Inputs, count_files};
-use crate::sandbox::{BARE, Sandbox};
+use crate::sandbox::{self, BARE, Sandbox};
 use crate::table::{Question, Shows, Table};
 use crate::timer::timed;
 use crate::workload::Workload;
@@ -31,6 +31,21 @@ fn measure(table: &mut Table, inputs: &Inputs) {
     let copy = "sh -c 'cp -a include $O && rm -r $O/include'".to_owned();
     let lines = vec![(BARE, copy), ("agent", review)];
     table.add(Workload::new(&description, 4).timing(t, lines, ""));
+
+    let peers = [sandbox::bubblewrap(small), sandbox::sandlock("")];
+    let refused: Vec<&str> = peers
+        .into_iter()
+        .flatten()
+        .filter(|(_, prefix)| {
+            let start = small.command(&format!("{} {prefix} true", host()));
+            !start.output().status.success()
+        })
+        .map(|(label, _)| label)
+        .collect();
+    table.note = "The container is a seccomp filter like Docker's default.".to_owned();
+    if !refused.is_empty() {
+        table.note += &format!(" Under it, {} cannot start.", refused.join(" and "));
+    }
 }
 
 /// The words that put a command under the filter.

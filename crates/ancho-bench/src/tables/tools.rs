@@ -67,8 +67,8 @@ pub fn unpack<'a>(
 }
 
 fn find(table: &mut Table, t: &Scene) {
-    let job = "find . -name .git -prune -o -size +500k -print";
-    let description = format!("`find -size` of {} files", count_files(t, "."));
+    let job = "find include -size +100k";
+    let description = format!("`find -size` of {} files", count_files(t, "include"));
     table.add(Workload::new(&description, 6).timing(t, sandbox::all(t, ""), job));
 
     for (name, source) in [("NO_UNLINK", NO_UNLINK), ("OPEN_REGEX", OPEN_REGEX)] {
