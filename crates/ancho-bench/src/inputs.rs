@@ -74,12 +74,12 @@ fn checkout(copy: &str) -> Scene {
     .timeout(patience)
     .succeeds();
     t.put("NEWS", "");
-    // git reads a file again unless it is older than the index. `sync` keeps the writing of all
-    // this out of the first samples.
+    // git reads a file again unless it is older than the index. `tar` and `sync` keep the disk
+    // out of the first samples.
     let commit = "find . -exec touch -h -d yesterday {} + && git init -q &&
         git -c core.compression=0 -c core.bigFileThreshold=1 add . &&
         git -c gc.auto=0 -c user.name=Test -c user.email=test@example.org commit -qm First &&
-        echo changed >NEWS && sync -f .";
+        echo changed >NEWS && tar c . | wc -c && sync -f .";
     t.sh(commit).timeout(patience).succeeds();
     t
 }

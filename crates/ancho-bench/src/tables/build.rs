@@ -18,7 +18,7 @@ pub const QUESTION: Question = Question {
 fn measure(table: &mut Table, inputs: &Inputs) {
     let t = inputs.small();
     let (description, job) = ("bzip2, with `make` and `-O2`", "make -s -C bzip2 bzip2");
-    table.add(make(t, description, 45, sandbox::all(t, ""), job));
+    table.add(make(t, description, 35, sandbox::all(t, ""), job));
     table.add(lua(
         t,
         "Lua, with `make -j4` and `-O0`",

@@ -1,6 +1,6 @@
 //! The page's tables, one to a file.
 //!
-//! The seconds given to their jobs add up to five and a half minutes, and a whole run takes about eight.
+//! The seconds given to their jobs add up to five minutes, and a whole run takes about eight.
 
 mod build;
 mod container;
