@@ -31,7 +31,7 @@ def sandbox() -> Iterator[Callable[[], bytes]]:
 
 
 def run_in_sandlock() -> bytes:
-    import sandlock
+    import sandlock  # type: ignore[import-not-found]
 
     result = sandlock.Sandbox(fs_readable=words, fs_writable=["/dev/null", "/tmp", "."]).run(command)
     assert result.success, result
