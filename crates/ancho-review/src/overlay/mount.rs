@@ -150,8 +150,7 @@ impl Child {
             let errno = error.map_or(0, |it| it.raw_os_error().unwrap_or(libc::EIO));
             let _ = theirs.write_all(&errno.to_ne_bytes());
             let _ = theirs.read(&mut [0]);
-            // SAFETY: `_exit` takes no memory, and does not return.
-            unsafe { libc::_exit(0) }
+            ancho_sys::process::exit(0)
         };
         drop(theirs);
         let mut child = Child { pid, channel: ours };

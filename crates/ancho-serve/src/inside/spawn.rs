@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::ffi::{CString, OsStr, OsString, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
 use ancho_sys::signal::SignalSet;
 use ancho_sys::{Errno, process};
+use rustix::io::FdFlags;
 use rustix::process::{Pid, WaitOptions};
 use rustix::pty::{self, OpenptFlags};
+use rustix::stdio;
 use rustix::termios::{self, InputModes, OptionalActions, OutputModes, Winsize};
 
 use super::{errno_of, fork, last_errno, transfer};
@@ -59,8 +61,7 @@ pub(super) fn start(job: &Job, pipes: Vec<OwnedFd>) -> Result<(Pid, Option<Owned
 }
 
 fn standard(number: usize) -> BorrowedFd<'static> {
-    use rustix::stdio::{stderr, stdin, stdout};
-    [stdin(), stdout(), stderr()][number]
+    [stdio::stdin(), stdio::stdout(), stdio::stderr()][number]
 }
 
 /// A pty of the sandbox's own: its master, and its terminal.
@@ -100,17 +101,10 @@ impl Setup<'_> {
         if let Some(terminal) = self.terminal {
             rustix::process::ioctl_tiocsctty(terminal).map_err(failed)?;
         }
-        for (number, stream) in (0..).zip(self.streams) {
-            // SAFETY: no value owns a standard stream.
-            let result = unsafe {
-                match stream {
-                    Some(fd) => libc::dup2(fd.as_raw_fd(), number),
-                    None => libc::close(number),
-                }
-            };
-            if result < 0 {
-                return Err(failed(last_errno()));
-            }
+        for (number, stream) in self.streams.into_iter().enumerate() {
+            let replace = [stdio::dup2_stdin, stdio::dup2_stdout, stdio::dup2_stderr][number];
+            let close_at_exec = || rustix::io::fcntl_setfd(standard(number), FdFlags::CLOEXEC);
+            stream.map_or_else(close_at_exec, replace).map_err(failed)?;
         }
         if let Some(directory) = &self.directory {
             rustix::process::chdir(directory).map_err(|errno| (Step::Directory, errno))?;
