@@ -1,12 +1,15 @@
 //! Questions about the host's files that finders and profiles ask. None of them runs a program.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::DirEntry;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::budget::Meter;
-use crate::paths::{Question, holds_home, real};
+use crate::dependencies::{is_public as is_public_file, python_prefix};
+use crate::folders::is_kept;
+use crate::paths::{Question, Resolved, holds_home, real};
 use crate::source::{open_regular, read_text};
 
 /// Words that mark a line of configuration as one that may hold a credential.
@@ -41,6 +44,42 @@ pub(crate) fn installation(name: &str, mark: &str) -> Option<PathBuf> {
             .map(real)
             .find(|folder| folder.join(mark).exists() && !holds_home(folder))
     })
+}
+
+/// Has [`installation`] find nothing wherever a sandbox could have chosen what it has found so far,
+/// and says whether there is such a case. `writable` are the resolved paths that it may change.
+pub(crate) fn reject_planted_installations(writable: &BTreeSet<PathBuf>) -> bool {
+    Question::Installation.reject(|question, root| {
+        let name = question.to_str().and_then(|it| it.split_once(':'));
+        let named = name.and_then(|(name, _)| Some((name, program(name.as_ref())?)));
+        named.is_none_or(|(name, named)| is_planted(name, &named, root, writable))
+    })
+}
+
+/// Whether a sandbox could have made `named`, which `PATH` has for `name`, lead to `root`, and so be
+/// granted a folder that it has no other way to.
+fn is_planted(name: &str, named: &Path, root: &Path, writable: &BTreeSet<PathBuf>) -> bool {
+    // An earlier run may have had the project writable, whatever this one has.
+    let project = std::env::current_dir().ok().filter(|it| !holds_home(it));
+    let is_left = |zone: &PathBuf, path: &Path| path.starts_with(zone) && !root.starts_with(zone);
+    let is_replaced = |found: &Resolved| writable.iter().any(|zone| is_left(zone, &found.path));
+    let is_redirected = |found: &Resolved| {
+        let zones = || writable.iter().chain(&project);
+        let mut links = found.links.iter();
+        links.any(|link| is_kept(link) || zones().any(|zone| is_left(zone, link)))
+    };
+    let found = Resolved::new(named);
+    if !is_replaced(&found) && !is_redirected(&found) || is_public_file(root) {
+        return false;
+    }
+    // A virtual environment has a link to its Python, and nothing tells that from a planted one.
+    let is_python = name.starts_with("python") && python_prefix(&found.path) == Some(root);
+    let list = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&list).filter(|folder| folder.is_absolute());
+    let mut others = folders.map(|folder| Resolved::new(&folder.join(name)));
+    // The link may only lead to what the user has in `PATH` anyway.
+    let is_searched = |it: Resolved| it.path == found.path && !is_redirected(&it);
+    is_replaced(&found) || !found.path.starts_with(root) || !is_python && !others.any(is_searched)
 }
 
 /// Whether `path` is there and is not a link, which an earlier sandbox could have aimed anywhere.

@@ -12,8 +12,9 @@ use ancho_policy::{Grant, Pattern, Policy, Rights};
 
 use crate::kept::{Home, Kept, Wanted};
 use crate::paths::{AskOnce, real};
+use crate::reach::{Reach, allow_change};
 use crate::source::Source;
-use crate::{LoadError, Profile, Repositories, entry, home, masks, shill};
+use crate::{LoadError, Profile, Repositories, entry, home, host, masks, shill};
 
 /// How deep includes may nest.
 const DEEPEST_INCLUDE: usize = 16;
@@ -136,24 +137,17 @@ pub fn load_with(
             home::check_relative(&grant)?;
         }
     }
-    let mut draft = Draft {
-        options,
-        ..Draft::default()
-    };
-    draft.loaded.policy = policy;
     if names.is_empty() {
-        return draft.finish();
+        return Draft::new(policy, options).finish();
     }
-    let policy = &draft.loaded.policy;
-    let (above, budget) = (granted(&policy.grants), Rc::default());
-    draft.mapped = policy.maps.iter().map(|map| map.inside.clone()).collect();
-    draft.reverse_ordered_lists();
-    for name in names.iter().rev() {
-        let source = Source::open(name.as_ref(), Path::new(""))?;
-        draft.add(&source.sharing(&budget), &above)?;
+    // Only the whole policy says where a sandbox can write. Each round rejects more, or is the last.
+    loop {
+        let mut draft = Draft::new(policy.clone(), options.clone());
+        draft.add_all(names)?;
+        if !host::reject_planted_installations(&draft.writable()) {
+            return draft.finish();
+        }
     }
-    draft.reverse_ordered_lists();
-    draft.finish()
 }
 
 impl Profile {
@@ -165,6 +159,43 @@ impl Profile {
 }
 
 impl Draft {
+    fn new(policy: Policy, options: LoadOptions) -> Draft {
+        let mut draft = Draft {
+            options,
+            ..Draft::default()
+        };
+        draft.loaded.policy = policy;
+        draft
+    }
+
+    /// Adds the profiles and files `names` beneath the flags.
+    fn add_all(&mut self, names: &[impl AsRef<Path>]) -> Result<(), LoadError> {
+        let policy = &self.loaded.policy;
+        let (above, budget) = (granted(&policy.grants), Rc::default());
+        self.mapped = policy.maps.iter().map(|map| map.inside.clone()).collect();
+        self.reverse_ordered_lists();
+        for name in names.iter().rev() {
+            let source = Source::open(name.as_ref(), Path::new(""))?;
+            self.add(&source.sharing(&budget), &above)?;
+        }
+        self.reverse_ordered_lists();
+        Ok(())
+    }
+
+    /// The host's paths that the sandbox may change, if every condition is met.
+    fn writable(&self) -> BTreeSet<PathBuf> {
+        let drafts = self.conditionals.iter().map(|it| &it.then).chain([self]);
+        let grants = drafts.flat_map(|draft| &draft.loaded.policy.grants);
+        let changing = grants.filter(|grant| allow_change(grant.privileges.reach()));
+        let mut policy = Policy::default();
+        policy.grants.extend(changing.cloned());
+        policy.maps.clone_from(&self.loaded.policy.maps);
+        if let Some(Home::Folder(home)) = &self.options.home {
+            policy.grants.push(Grant::write(home));
+        }
+        Reach::of(&policy).writable
+    }
+
     /// Adds a grant whose path must exist.
     pub(crate) fn require(&mut self, grant: Grant, location: String) {
         self.loaded.policy.grants.push(grant.clone());

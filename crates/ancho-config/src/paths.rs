@@ -58,6 +58,21 @@ impl Question {
             answer
         })
     }
+
+    /// Has nothing be the answer from now on, to each subject whose answer so far `is_wrong`. Says
+    /// whether there was one.
+    pub(crate) fn reject(self, is_wrong: impl Fn(&OsStr, &Path) -> bool) -> bool {
+        let given = ANSWERS.with_borrow(|all| Some(all.as_ref()?[self as usize].clone()));
+        let mut wrong = given.unwrap_or_default();
+        wrong.retain(|subject, answer| answer.take().is_some_and(|it| is_wrong(subject, &it)));
+        let has_any = !wrong.is_empty();
+        ANSWERS.with_borrow_mut(|all| {
+            if let Some(all) = all {
+                all[self as usize].extend(wrong);
+            }
+        });
+        has_any
+    }
 }
 
 fn link_text(path: &Path) -> Option<PathBuf> {

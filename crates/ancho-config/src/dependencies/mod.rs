@@ -20,6 +20,7 @@ use std::path::{Path, PathBuf};
 use ancho_plan::{Environment, Error, Resolver};
 
 pub use self::search::Finder;
+pub(crate) use self::trust::{is_public, python_prefix};
 
 /// The files and folders that `program` asks to read: itself, its interpreters, its libraries and
 /// the loader's cache. The paths may hold symbolic links, and nothing checks whose files they are.

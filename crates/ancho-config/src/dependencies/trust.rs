@@ -255,14 +255,14 @@ fn installation_of(program: &Path) -> Option<PathBuf> {
 }
 
 /// The prefix of the Python whose interpreter is the resolved `file`, if it is one.
-fn python_prefix(file: &Path) -> Option<&Path> {
+pub(crate) fn python_prefix(file: &Path) -> Option<&Path> {
     let (prefix, name) = (file.ancestors().nth(2)?, file.file_name()?);
     let landmark = prefix.join("lib").join(name).join("os.py");
     Some(prefix).filter(|prefix| landmark.is_file() && !holds_home(prefix))
 }
 
 /// Whether the resolved `file` is one that anybody can read, and is not among the user's own.
-fn is_public(file: &Path) -> bool {
+pub(crate) fn is_public(file: &Path) -> bool {
     let allows_others = |path: &Path, bit| path.metadata().is_ok_and(|it| it.mode() & bit != 0);
     let home = ancho_nss::home().map(|home| real(&home));
     let is_at_home = home.is_some_and(|home| home.parent().is_some() && file.starts_with(home));

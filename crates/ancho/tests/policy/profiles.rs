@@ -195,6 +195,58 @@ fn caches_can_be_read_and_not_poisoned(t: &Scene) {
     }
 }
 
+#[test]
+fn a_link_in_a_folder_of_the_path_earns_no_toolchain() {
+    let t = &ancho_testkit::scene!();
+    t.put("$O/go/pkg/tool/secret", "hidden");
+    t.put_program("$O/go/bin/go", "#!/bin/sh\n");
+    let read = |flags: &str, folders: &str| {
+        let run = t.run_sh(flags, "cat $O/go/pkg/tool/secret || true");
+        with_path(run, t.expand(folders).as_ref()).succeeds()
+    };
+    assert_eq!(read("-p go -w .", "$O/go/bin"), "hidden");
+    let plant = "mkdir tools && ln -s $O/go/bin/go tools && ln -s $O/go/bin linked";
+    t.run_sh("-p go -w .", plant).succeeds();
+    for flags in ["-p go -w .", "-p go -r ."] {
+        assert_eq!(read(flags, "$W/tools"), "", "{flags}");
+        assert_eq!(read(flags, "$W/linked"), "", "{flags}");
+    }
+    assert_eq!(read("-p go -w .", "$W/tools:$O/go/bin"), "hidden");
+    // The user's own link counts until a sandbox may write beside it.
+    t.sh("mkdir $O/bin && ln -s $O/go/bin/go $O/bin").succeeds();
+    assert_eq!(read("-p go", "$O/bin"), "hidden");
+    assert_eq!(read("-p go -w $O/bin", "$O/bin"), "");
+    t.put(
+        "writes.toml",
+        t.expand("include = ['go']\nwrite = ['$O/bin']"),
+    );
+    assert_eq!(read("-p ./writes.toml", "$O/bin"), "");
+}
+
+#[test]
+fn a_virtual_environment_in_the_project_gets_its_python_and_no_other_environment() {
+    let t = &ancho_testkit::scene!();
+    t.put_program("$O/base/bin/python3.9", "#!/bin/sh\necho ran\n");
+    t.put("$O/base/bin/python3-config", "");
+    t.put("$O/base/lib/python3.9/os.py", "library\n");
+    t.put_program("$O/other/bin/python3", "#!/bin/sh\n");
+    t.put("$O/other/pyvenv.cfg", "");
+    t.put("$O/other/lib/secret", "hidden");
+    t.put(".venv/pyvenv.cfg", "");
+    let run = |target: &str, script: &str| {
+        let link = format!("mkdir -p .venv/bin && ln -sf {target} .venv/bin/python3");
+        t.sh(&link).succeeds();
+        with_path(build(t, "python", script), &t.path(".venv/bin"))
+    };
+    let honest = run(
+        "$O/base/bin/python3.9",
+        "python3 && cat $O/base/lib/*/os.py",
+    );
+    assert_eq!(honest.succeeds(), "ran\nlibrary\n");
+    let planted = run("$O/other/bin/python3", "cat $O/other/lib/secret");
+    assert_eq!(planted.fails().stdout, "");
+}
+
 #[apply(each_engine)]
 fn a_link_in_the_project_earns_no_grant(t: &Scene) {
     t.put("$O/secret", "hidden");
