@@ -168,10 +168,15 @@ pub(crate) fn of_rights(layout: &Layout, item: &Item) -> Traps {
     let has_noexec_mount = engine == Engine::View
         && item.enforced_by != EnforcedBy::Agent
         && item.placement == Placement::Made;
+    // The rule that lets a slot be executed is on its directory, and so covers its neighbours.
+    let may_run_neighbours = item.placement == Placement::Same
+        && (layout.parent_of(item))
+            .is_some_and(|it| it.holds_throughout(&layout.authority, Rights::EXEC));
+    let opens_directory = item.is_slot && !may_run_neighbours;
     let executes_too_much = item.is_on_host()
         && !item.is_system()
         && !has_noexec_mount
-        && (item.surplus().contains(Rights::EXEC) || is_mixed(Rights::EXEC) || item.is_slot);
+        && (item.surplus().contains(Rights::EXEC) || is_mixed(Rights::EXEC) || opens_directory);
     let is_moved = matches!(&item.source, Source::Host(source) if *source != item.path);
     let by_enforcer = match item.enforced_by {
         EnforcedBy::Agent => Traps::PATHS,
