@@ -135,12 +135,7 @@ impl Agent {
         }
         let operation = match trapped.treatment {
             Treatment::Allow => return Ok(None),
-            Treatment::Refuse(errno) => {
-                for hook in &setup.hooks {
-                    hook.note_refusal(caller, errno);
-                }
-                return Err(errno);
-            }
+            Treatment::Refuse(errno) => return Err(self.refuse(caller, errno)),
             Treatment::Skip => return Ok(Some(0)),
             Treatment::Delegate(operation) => operation,
         };
@@ -149,20 +144,46 @@ impl Agent {
             let files = Files::new(&audit, tree, &self.file_system);
             dispatch(operation, &files, setup, &self.ipc)
         });
-        if operation == Operation::File && self.is_left_to_kernel(caller, &reply) {
-            return Reply::Continue(Continue::OnlyWatched).deliver(caller, |_| Ok(()));
+        if self.is_left_to_kernel(caller, &reply) {
+            if operation == Operation::File {
+                return Reply::Continue(Continue::OnlyWatched).deliver(caller, |_| Ok(()));
+            } else if operation == Operation::Move && self.interceptor.tracer.traces(caller.thread)
+            {
+                // The agent binds a watched sandbox's sockets, and no name may move meanwhile.
+                let _guard = self.file_system.entries.0.write();
+                caller.hold()?.call(caller.number, caller.args)?;
+                return Ok(Some(0));
+            }
         }
-        match reply? {
+        let takes_descriptor = reply.as_ref().is_ok_and(Reply::takes_descriptor);
+        let result = reply.and_then(|reply| match reply {
             // The kernel would read the operand again, after the rules have seen it.
             Reply::Continue(_) if audit.is_ruled => Err(Errno::PERM),
             reply => reply.deliver(caller, |process| {
                 check_image(&Files::new(&audit, &tree, &self.file_system), process)
             }),
+        });
+        match result {
+            Err(Errno::PERM) if caller.is_debugged.get() => {
+                if takes_descriptor && caller.detour() {
+                    return Err(ancho_detour::AGAIN);
+                }
+                Err(self.refuse(caller, Errno::PERM))
+            }
+            result => result,
         }
     }
 
-    /// Whether a call on a file is trapped only to be watched, and the agent has done nothing that
-    /// lasts. The kernel then gives the result that it gives unwatched, such as `EROFS` for `EACCES`.
+    /// Tells the hooks that a call fails whatever is granted, and gives `errno` back.
+    fn refuse(&self, caller: &Caller, errno: Errno) -> Errno {
+        for hook in &self.setup.hooks {
+            hook.note_refusal(caller, errno);
+        }
+        errno
+    }
+
+    /// Whether a call is trapped only to be watched, and the agent has done nothing that lasts.
+    /// The kernel then gives the result that it gives unwatched, such as `EROFS` for `EACCES`.
     fn is_left_to_kernel(&self, caller: &Caller, reply: &Result<Reply>) -> bool {
         let Some(unwatched) = &self.setup.unwatched else {
             return false;

@@ -19,7 +19,7 @@ pub(crate) fn dispatch(
 ) -> Result<Reply> {
     let (caller, network) = (files.caller, &*setup.network);
     match operation {
-        Operation::File => file_call(files),
+        Operation::File | Operation::Move => file_call(files),
         Operation::OpenPtyPeer => open::open_pty_peer(files),
         Operation::SetInodeFlags => metadata::set_flags(files),
         Operation::SetStatusFlags => descriptor::set_status_flags(files),

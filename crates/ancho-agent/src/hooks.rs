@@ -39,7 +39,7 @@ pub trait Hooks: Debug + Send + Sync {
     /// Learns that `thread` was allowed or refused `access`.
     fn note_network(&self, _thread: i32, _access: &NetworkAccess, _is_allowed: bool) {}
 
-    /// Learns that the table has refused a call with `errno`.
+    /// Learns that a call is refused with `errno`, by the table or because it has a debugger.
     fn note_refusal(&self, _caller: &Caller, _errno: Errno) {}
 
     /// What `/dev/tty` opens in place of the terminal that controls the agent.

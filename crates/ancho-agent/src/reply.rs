@@ -41,6 +41,14 @@ pub(crate) enum Continue {
 impl Reply {
     pub(crate) const DONE: Reply = Reply::Value(0);
 
+    /// Whether the caller has only to make the call on a descriptor of the file that it named.
+    pub(crate) fn takes_descriptor(&self) -> bool {
+        match self {
+            Reply::Execute(Execution::Instead { prefix, .. }) => prefix.is_empty(),
+            reply => matches!(reply, Reply::Enter(_)),
+        }
+    }
+
     /// Carries the reply out. Returns the call's result, or `None` if that is up to the kernel.
     /// A process that has executed a program is killed unless `check_image` passes it.
     pub(crate) fn deliver(

@@ -53,8 +53,7 @@ impl Launch {
         let fast_path = emulation.loader(&plan, !command.audience.is_empty());
         let (ruleset, agent_ruleset, granted) = rulesets(&plan, kernel, &program.descriptors)?;
         let only_watches = !command.audience.observers.is_empty() && !command.audience.asks();
-        // The agent of a watched sandbox binds its sockets, and must see every rename for that.
-        let unwatched = only_watches.then(|| plan.traps_without(WATCHING) | Traps::SOCKETS);
+        let unwatched = only_watches.then(|| plan.traps_without(WATCHING));
         let kernel_opens = !unwatched.unwrap_or(traps).contains(Traps::OPEN);
         let handed = program.descriptors.hand_over(kernel_opens)?;
         let table = Table::with_rules(traps, rules.cases());

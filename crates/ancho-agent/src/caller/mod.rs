@@ -2,7 +2,7 @@
 
 mod blocking;
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -29,6 +29,8 @@ pub struct Caller {
     pub args: [u64; 6],
     /// The address of the instruction after the call.
     pub instruction: u64,
+    /// Whether the call has needed a ptrace stop, which another tracer has kept from the agent.
+    pub is_debugged: Cell<bool>,
     pub(crate) interceptor: Arc<Interceptor>,
     wait: RefCell<Wait>,
 }
@@ -40,6 +42,7 @@ impl Caller {
             number: call.trapped.call,
             args: call.args,
             instruction: call.instruction,
+            is_debugged: Cell::new(false),
             interceptor: call.interceptor,
             wait: RefCell::new(call.wait),
         }
@@ -217,12 +220,19 @@ impl Caller {
                 && filters(self.status()?) == filters(Status::own()?) + 1)
     }
 
+    /// Has a debugged caller make its `chdir` or `execve` again, on a descriptor that it opens.
+    pub(crate) fn detour(&self) -> bool {
+        let still_waits = || self.confirm().is_ok();
+        ancho_detour::install(self.thread, self.number, self.instruction, still_waits)
+    }
+
     /// Turns the wait for an answer into a ptrace stop. It fails if the caller has another tracer.
     pub(crate) fn hold(&self) -> Result<RefMut<'_, Held>> {
         let mut wait = self.wait.borrow_mut();
         if let Wait::Notified(id) = *wait {
-            let held = Held::after_call(&self.interceptor, id, self.thread)?;
-            *wait = Wait::Held(Box::new(held));
+            let held = Held::after_call(&self.interceptor, id, self.thread);
+            self.is_debugged.set(matches!(held, Err(Errno::PERM)));
+            *wait = Wait::Held(Box::new(held?));
         }
         let held = RefMut::filter_map(wait, |wait| match wait {
             Wait::Held(held) => Some(&mut **held),

@@ -42,7 +42,7 @@ use crate::{Audit, Caller, Tree};
 ///
 /// A nested sandbox shares its folders with the outer one, and so must share this lock too.
 #[derive(Clone, Debug, Default)]
-pub struct EntryLock(Arc<RwLock<()>>);
+pub struct EntryLock(pub(crate) Arc<RwLock<()>>);
 
 /// What the agent knows of a sandbox's files from one call to the next, besides its [`Tree`].
 #[derive(Debug, Default)]

@@ -5,7 +5,7 @@ use ancho_sys::seccomp::Condition;
 use ancho_sys::{Errno, NEWFSTATAT};
 use rustix::fs::OFlags;
 
-use super::Operation::File;
+use super::Operation::{File, Move};
 use super::{Row, Traps as T, allow, delegate, refuse};
 
 pub(super) const WRITING: u32 = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) as u32;
@@ -67,7 +67,7 @@ pub(super) const ROWS: &[Row] = &[
     delegate(&[inotify_add_watch], T::INSPECT, File),
 
     delegate(&[mkdirat, mknodat, symlinkat, unlinkat, truncate], T::CHANGE, File),
-    delegate(&[linkat, renameat, renameat2], MOVE, File),
+    delegate(&[linkat, renameat, renameat2], MOVE, Move),
     delegate(&[fchmod, fchmodat, fchmodat2, utimensat], T::METADATA, File),
     delegate(&[fchown, fchownat], ATTRIBUTES, File),
     delegate(&[setxattr, lsetxattr, fsetxattr, removexattr, lremovexattr, fremovexattr], ATTRIBUTES, File),

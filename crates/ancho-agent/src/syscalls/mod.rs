@@ -31,6 +31,8 @@ const ALWAYS: Traps = Traps::empty();
 pub enum Operation {
     /// Make this call on a file.
     File,
+    /// Make this rename or link.
+    Move,
     /// `TIOCGPTPEER`.
     OpenPtyPeer,
     /// `FS_IOC_SETFLAGS` or `FS_IOC_FSSETXATTR`.

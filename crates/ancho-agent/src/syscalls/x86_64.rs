@@ -4,7 +4,7 @@ use ancho_sys::Errno;
 use ancho_sys::Sysno::*;
 use ancho_sys::seccomp::Condition;
 
-use super::Operation::File;
+use super::Operation::{File, Move};
 use super::files::{
     ANY_OPEN, ATTRIBUTES, EXCLUSIVE, MOVE, READ_WRITE, UNFOLLOWED, WRITING, opens_with,
 };
@@ -22,7 +22,7 @@ pub(super) const ROWS: &[Row] = &[
     delegate(&[stat, lstat, access, readlink], T::LOOK, File),
     delegate(&[access], T::READABLE, File).only(&[Condition::is(1, libc::R_OK as u32)]),
     delegate(&[mkdir, mknod, symlink, unlink, rmdir], T::CHANGE, File),
-    delegate(&[link, rename], MOVE, File),
+    delegate(&[link, rename], MOVE, Move),
     delegate(&[chmod, utime, utimes, futimesat], T::METADATA, File),
     delegate(&[chown, lchown], ATTRIBUTES, File),
 

@@ -125,7 +125,11 @@ impl Audience {
 
     /// The agent's hooks for the sandbox of `plan`, which was made from `requests`.
     pub fn hooks(&self, requests: &Requests, plan: &Plan) -> Arc<dyn Hooks> {
-        Arc::new(Watcher::new(self.clone(), Replanner::new(requests, plan)))
+        Arc::new(Watcher::new(
+            self.clone(),
+            Replanner::new(requests, plan),
+            plan.traps(),
+        ))
     }
 }
 

@@ -32,6 +32,14 @@ pub enum Obstacle {
     Foreign,
     /// A profile leaves the file out on purpose.
     Hidden,
+    /// The agent would have to stop the process, which a debugger traces.
+    Debugged,
+    /// The agent would have to check the new program of a process that a debugger traces.
+    Unchecked,
+    /// The agent cannot get at the sockets of a process that a debugger traces.
+    Unfetched,
+    /// Calls reach the agent by ptrace, so nothing else may trace.
+    Traced,
 }
 
 impl fmt::Display for Obstacle {
@@ -45,6 +53,18 @@ impl fmt::Display for Obstacle {
             Obstacle::Unsupported => "the sandbox refuses this call whatever is granted",
             Obstacle::Foreign => "each of its system calls gets ENOSYS; use a 64-bit build",
             Obstacle::Hidden => "a profile hides it on purpose",
+            Obstacle::Debugged => {
+                "a debugger keeps ancho from stopping the process; start it in the folder that it needs, and keep what it runs in a granted folder, not in /tmp or a map"
+            }
+            Obstacle::Unchecked => {
+                "a debugger keeps ancho from checking the new program; leave out --ask, and beside each -w FILE grant its folder with -r"
+            }
+            Obstacle::Unfetched => {
+                "a debugger keeps ancho from stopping the process, and this host refuses pidfd_getfd; let the container make that call, or run without the debugger"
+            }
+            Obstacle::Traced => {
+                "calls reach ancho by ptrace, and a process has one tracer; leave out --intercept ptrace, or skip the search for leaks with --env ASAN_OPTIONS=detect_leaks=0"
+            }
         })
     }
 }

@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use ancho_agent::{Attempt, Caller, Hooks, Tree};
+use ancho_agent::{Attempt, Caller, Hooks, Traps, Tree};
 use ancho_policy::{Host, Map, NetworkAccess, Protocol, Target};
 use ancho_sys::Errno;
 
@@ -20,6 +20,7 @@ use ancho_plan::maps::on_host;
 pub(crate) struct Watcher {
     audience: Audience,
     maps: Vec<Map>,
+    traps: Traps,
     /// Held while a question is open.
     approved: Mutex<Approved>,
 }
@@ -57,11 +58,12 @@ struct Passing {
 }
 
 impl Watcher {
-    pub(crate) fn new(audience: Audience, replanner: Replanner) -> Watcher {
+    pub(crate) fn new(audience: Audience, replanner: Replanner, traps: Traps) -> Watcher {
         let (flags, passes) = Default::default();
         Watcher {
             audience,
             maps: replanner.maps().to_vec(),
+            traps,
             approved: Mutex::new(Approved {
                 replanner,
                 flags,
@@ -190,7 +192,7 @@ impl Hooks for Watcher {
     }
 
     fn note_refusal(&self, caller: &Caller, errno: Errno) {
-        if let Some(denial) = calls::of_call(caller, errno) {
+        if let Some(denial) = calls::of_call(caller, errno, self.traps) {
             self.tell_denied(&denial);
         }
     }

@@ -6,7 +6,7 @@ const STEPS: &str = "
 import errno, os, sys
 def show(act, *arguments):
     try: print(act.__name__, arguments, act(*arguments))
-    except OSError as error: print(act.__name__, arguments, 'fails' if act in (os.rename, os.link) else errno.errorcode[error.errno])
+    except OSError as error: print(act.__name__, arguments, errno.errorcode[error.errno])
 def owner(path): return os.stat(path).st_uid
 def create(path): open(path, 'w').close()
 for folder in '$W/..', '$W/kept', '$W/open', '$O', '/usr', '/dev':
@@ -18,6 +18,7 @@ for folder in '$W/..', '$W/kept', '$W/open', '$O', '/usr', '/dev':
         show(os.chmod, path, 0o644)
         show(os.symlink, 'x', path + '.link')
         show(os.rename, path + '.link', '$W/open/moved')
+        show(os.rename, path + '.none', path + '.other')
         show(os.link, path, '$W/open/linked')
         show(os.unlink, '$W/open/linked')
         show(create, path)

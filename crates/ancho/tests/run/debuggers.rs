@@ -73,6 +73,75 @@ fn a_debugged_program_changes_its_directory_in_a_watched_view() {
     assert_eq!(scene!().run_sh("--explain", script).succeeds(), "/usr\n");
 }
 
+fn needs_detours() {
+    if !cfg!(target_arch = "x86_64") {
+        skip!("only on x86-64 does a debugged process get a detour");
+    }
+}
+
+#[apply(with_a_listener)]
+fn a_debugged_process_enters_what_is_granted_and_nothing_else(t: &Scene) {
+    needs_detours();
+    t.put("sub/Makefile", "all:\n\t@cd /tmp && cd /usr && pwd -P\n");
+    let script = "strace -f -o /dev/null sh -c 'make -sC sub && cd sub && ls /proc/$$/fd; true'";
+    assert_eq!(t.run_sh("-w $W", script).succeeds(), "/usr\n0\n1\n2\n");
+    let elsewhere = "strace -o /dev/null sh -c 'cd $O && ls'";
+    t.put("$O/secret", "");
+    assert_eq!(t.sh(elsewhere).succeeds(), "secret\n");
+    assert_eq!(t.run_sh("-w $W", elsewhere).fails().stdout, "");
+}
+
+#[test]
+fn a_debugger_starts_a_program_in_the_agents_private_tmp() {
+    needs_detours();
+    let t = &scene!();
+    let source = "#include <stdio.h>\n#include <stdlib.h>
+        int main(int n, char **words) { printf(\"%s %s %s\\n\", words[0], words[1], getenv(\"A\")); }";
+    t.put_program(
+        "built",
+        std::fs::read(compile_with("words", source, &[])).unwrap(),
+    );
+    let run = |flags: &str, script: &str| {
+        let flags = format!("--engine agent -w $W --env A=b {flags}");
+        t.run_sh(&flags, &format!("cp built /tmp/a && {script}"))
+    };
+    let traced = "strace -o /dev/null /tmp/a one";
+    for flags in ["--no-fast-path", "--mask $W/**/.env*"] {
+        assert_eq!(run(flags, traced).succeeds(), "/tmp/a one b\n");
+    }
+    let debugged = run("", "gdb -nx -batch -ex 'run one' /tmp/a").succeeds();
+    assert!(debugged.contains("/tmp/a one b\n"), "{debugged}");
+    let script = "echo '#!/bin/sh' >/tmp/a; strace -o /dev/null /tmp/a";
+    let refused = run("--explain", script).fails();
+    refused.complains("keep what it runs in a granted folder");
+}
+
+#[apply(with_a_listener)]
+fn a_debugger_starts_a_program_beside_a_writable_file_if_its_folder_is_granted(t: &Scene) {
+    needs_strace_inside();
+    let script = "strace -o trace true";
+    let refused = t.run_sh("-w trace --explain", script).fails();
+    refused.complains("beside each -w FILE grant its folder with -r");
+    t.run_sh("-w trace -r $W", script).succeeds();
+    assert!(t.read("trace").contains("exited with 0"));
+}
+
+#[test]
+fn a_search_for_leaks_is_explained_where_ancho_intercepts_by_ptrace() {
+    if !cfg!(target_arch = "x86_64") {
+        skip!("only x86-64 can intercept by ptrace");
+    }
+    let t = &scene!();
+    let program = compile_with("clean", "int main(void) {}", &["-fsanitize=address"]);
+    let run = |flags: &str| {
+        t.run(&format!("--intercept ptrace {flags} --"))
+            .arg(&program)
+    };
+    let remedy = "--env ASAN_OPTIONS=detect_leaks=0";
+    run("--explain").fails().complains(remedy);
+    run(remedy).succeeds();
+}
+
 /// The child waits in a delegated call. It can change its directory only with the agent as tracer.
 const ATTACH: &str = "
 import ctypes, os
