@@ -11,7 +11,7 @@ use super::address::Address;
 use super::send::{Message, MessageHeader};
 use crate::files::open;
 use crate::fs::{FileSystem, Files};
-use crate::intercept::{Intercepted, Interceptor, Wait};
+use crate::intercept::{Interceptor, Wait};
 use crate::syscalls::{Ruled, Trapped, Treatment};
 use crate::{Audit, Caller, Family, Table, Traps, Tree};
 
@@ -56,7 +56,7 @@ pub fn fuzz(input: &[u8]) {
     let start = memory.as_ptr().addr() as u64;
     let size = u16::from_le_bytes([*low, *high]).into();
     let (interceptor, notification) = &*WAITING;
-    let caller = Caller::new(Intercepted {
+    let caller = Caller {
         interceptor: Arc::clone(interceptor),
         thread: notification.thread,
         trapped: Trapped {
@@ -67,8 +67,10 @@ pub fn fuzz(input: &[u8]) {
         // The null path stops `openat2` once it has decoded the rest.
         args: [0, 0, start, size, 0, 0],
         instruction: 0,
-        wait: Wait::Notified(notification.id),
-    });
+        number: Sysno::openat2,
+        is_debugged: false.into(),
+        wait: Wait::Notified(notification.id).into(),
+    };
     let (tree, system) = (Tree::default(), FileSystem::default());
     let audit = Audit::new(&caller, &[], false);
     let files = Files::new(&audit, &tree, &system);

@@ -2,7 +2,7 @@
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed};
 
 use ancho_ipc::Ipc;
 use ancho_plan::FastPath;
@@ -13,9 +13,9 @@ use ancho_sys::confined::Confined;
 use crate::dispatch::dispatch;
 use crate::files::exec::check_image;
 use crate::fs::{FileSystem, Files};
-use crate::intercept::{INTERRUPTED, Intercepted, Interceptor, Pages};
+use crate::intercept::{INTERRUPTED, Interceptor, Pages};
 use crate::reply::{Continue, Reply};
-use crate::syscalls::{Operation, Ruled, Trapped, Treatment};
+use crate::syscalls::{Operation, Ruled, Treatment};
 use crate::{Audit, Caller, EntryLock, Family, Hooks, Inherited, Network, Operand, Result};
 use crate::{Loader, Supervisor, Table, Tree};
 
@@ -96,10 +96,8 @@ impl Agent {
     /// Where ptrace is refused, a sandbox that has a listener and no fast path is served untraced.
     pub fn start(self: &Arc<Agent>, program: i32, is_beneath_listener: bool) -> Result<()> {
         let agent = Arc::clone(self);
-        let server = Arc::new(move |call: Intercepted| {
-            let trapped = call.trapped;
-            let caller = Caller::new(call);
-            let result = agent.serve(&caller, trapped);
+        let server = Arc::new(move |caller: Caller| {
+            let result = agent.serve(&caller);
             caller.finish(result);
         });
         self.interceptor.start(program, is_beneath_listener, server)
@@ -113,7 +111,7 @@ impl Agent {
 
     /// Whether a process of the sandbox has been sent `SIGXFSZ`.
     pub fn saw_file_size_signal(&self) -> bool {
-        self.interceptor.tracer.saw_file_size_signal()
+        self.interceptor.tracer.saw_file_size_signal.load(Relaxed)
     }
 
     /// Keeps each temporary file that was made beside a granted file, and neither renamed onto it
@@ -124,8 +122,8 @@ impl Agent {
     }
 
     /// Decides and makes one call. Returns its result, or `None` if that is up to the kernel.
-    fn serve(&self, caller: &Caller, trapped: Trapped) -> Result<Option<i64>> {
-        let setup = &self.setup;
+    fn serve(&self, caller: &Caller) -> Result<Option<i64>> {
+        let (setup, trapped) = (&self.setup, caller.trapped);
         if (setup.fast_path.as_ref()).is_some_and(|(_, loader)| loader.divert(caller)) {
             // The library takes the call's number where `syscall` does.
             return Ok(Some(caller.number.id().into()));
@@ -165,7 +163,9 @@ impl Agent {
         });
         match result {
             Err(Errno::PERM) if caller.is_debugged.get() => {
-                if takes_descriptor && caller.detour() {
+                let (thread, call, site) = (caller.thread, caller.number, caller.instruction);
+                let still_waits = || caller.confirm().is_ok();
+                if takes_descriptor && ancho_detour::install(thread, call, site, still_waits) {
                     return Err(ancho_detour::AGAIN);
                 }
                 Err(self.refuse(caller, Errno::PERM))

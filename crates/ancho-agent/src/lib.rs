@@ -38,12 +38,11 @@ pub mod syscalls;
 
 pub use agent::{Agent, Setup};
 pub use ancho_plan::{Traps, Tree};
-pub use caller::Caller;
 pub use family::{Family, Status};
 pub use fast_path::Loader;
 pub use fs::{EntryLock, Inherited};
 pub use hooks::{Attempt, Audit, Event, Hooks, Operand};
-pub use intercept::Contents;
+pub use intercept::{Caller, Contents};
 pub use nest::{NestConnection, Supervisor};
 #[cfg(fuzzing)]
 pub use net::fuzzing::fuzz;

@@ -101,12 +101,7 @@ impl Descriptors {
     ///
     /// Landlock lets `/proc/self/fd` open a pipe for reading, which would take what others write
     /// to it. Unless the agent makes every open, the program is given `own_pipes` instead.
-    pub(crate) fn hand_over(&self, own_pipes: bool) -> Result<Handed, Error> {
-        self.try_hand_over(own_pipes)
-            .map_err(|errno| Error::cannot("pass the program its descriptors", errno))
-    }
-
-    fn try_hand_over(&self, own_pipes: bool) -> Result<Handed, Errno> {
+    pub(crate) fn hand_over(&self, own_pipes: bool) -> Result<Handed, Errno> {
         let mut handed = Handed::default();
         for (fd, facts) in self.0.values() {
             let (identity, rights) = (Identity::from(&rustix::fs::fstat(fd)?), facts.rights);

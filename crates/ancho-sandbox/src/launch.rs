@@ -55,7 +55,8 @@ impl Launch {
         let only_watches = !command.audience.observers.is_empty() && !command.audience.asks();
         let unwatched = only_watches.then(|| plan.traps_without(WATCHING));
         let kernel_opens = !unwatched.unwrap_or(traps).contains(Traps::OPEN);
-        let handed = program.descriptors.hand_over(kernel_opens)?;
+        let handed = program.descriptors.hand_over(kernel_opens);
+        let handed = handed.map_err(|it| Error::cannot("pass the program its descriptors", it))?;
         let table = Table::with_rules(traps, rules.cases());
         let filter = table.filter();
         let arguments = command.arguments.iter().map(c_string);

@@ -4,8 +4,8 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use ancho_plan::Resolver;
 use ancho_plan::text::shown;
-use ancho_plan::{Plan, Resolver};
 use ancho_sys::Errno;
 use rustix::fs::Mode;
 use rustix::rand::GetRandomFlags;
@@ -33,14 +33,6 @@ impl Scratch {
         // A parent that does not resolve is an error only if the directory is needed.
         let found = resolver.resolve(parent);
         Ok(found.map_or(parent.to_owned(), |it| it.path).join(name))
-    }
-
-    /// Makes the directory of a plan that has one.
-    pub(crate) fn make(plan: &Plan) -> Result<Option<Scratch>, Error> {
-        let Some(path) = plan.scratch.clone() else {
-            return Ok(None);
-        };
-        Scratch::create(path, &plan.directories).map(Some)
     }
 
     /// Makes the directory `path`, and these `directories` within it.

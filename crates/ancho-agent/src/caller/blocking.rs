@@ -6,8 +6,7 @@ use std::os::fd::BorrowedFd;
 use ancho_sys::Errno;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::Caller;
-use crate::intercept::{INTERRUPTED, Wait, ignored_signals};
+use crate::intercept::{Caller, INTERRUPTED, Wait, ignored_signals};
 use crate::{Result, Status};
 
 const FIRST_PAUSE: Timespec = Timespec {

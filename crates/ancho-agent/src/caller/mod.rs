@@ -1,53 +1,24 @@
-//! The thread that has made a trapped call: its arguments, its memory and its descriptors.
+//! A [`Caller`]'s arguments, its memory and its descriptors.
 
 mod blocking;
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::RefMut;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::PathBuf;
-use std::sync::Arc;
 
+use ancho_sys::Errno;
 use ancho_sys::notify::Placement;
 use ancho_sys::remote_memory::{self, RemoteMemory};
 use ancho_sys::signal::{self, Signal};
-use ancho_sys::{Errno, Sysno};
 use rustix::fs::{Mode, OFlags};
 
-use crate::intercept::{Held, Intercepted, Interceptor, Wait, take_by_pidfd};
+use crate::intercept::{Caller, Held, Interceptor, Wait, take_by_pidfd};
 use crate::{Result, Status};
 
 /// More pointers than these exceed the kernel's limit on a program's arguments.
 const MOST_POINTERS: usize = 1 << 20;
 
-/// A thread that waits for the agent.
-pub struct Caller {
-    /// The thread, as the host numbers it.
-    pub thread: i32,
-    /// Which call it has made.
-    pub number: Sysno,
-    /// The argument registers.
-    pub args: [u64; 6],
-    /// The address of the instruction after the call.
-    pub instruction: u64,
-    /// Whether the call has needed a ptrace stop, which another tracer has kept from the agent.
-    pub is_debugged: Cell<bool>,
-    pub(crate) interceptor: Arc<Interceptor>,
-    wait: RefCell<Wait>,
-}
-
 impl Caller {
-    pub(crate) fn new(call: Intercepted) -> Caller {
-        Caller {
-            thread: call.thread,
-            number: call.trapped.call,
-            args: call.args,
-            instruction: call.instruction,
-            is_debugged: Cell::new(false),
-            interceptor: call.interceptor,
-            wait: RefCell::new(call.wait),
-        }
-    }
-
     /// Ends the call with `result`. `Ok(None)` leaves the call to the kernel.
     pub(crate) fn finish(self, result: Result<Option<i64>>) {
         let (interceptor, result) = (self.interceptor, result.transpose());
@@ -218,12 +189,6 @@ impl Caller {
             || !table.has_rules()
                 && tracer.traces(self.thread)
                 && filters(self.status()?) == filters(Status::own()?) + 1)
-    }
-
-    /// Has a debugged caller make its `chdir` or `execve` again, on a descriptor that it opens.
-    pub(crate) fn detour(&self) -> bool {
-        let still_waits = || self.confirm().is_ok();
-        ancho_detour::install(self.thread, self.number, self.instruction, still_waits)
     }
 
     /// Turns the wait for an answer into a ptrace stop. It fails if the caller has another tracer.

@@ -14,6 +14,7 @@ mod tracer;
 mod transfers;
 mod workers;
 
+use std::cell::{Cell, RefCell};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -45,14 +46,21 @@ pub(crate) struct Interceptor {
     pub(crate) workers: Workers,
 }
 
-/// A trapped call that has yet to be served.
-pub(crate) struct Intercepted {
+/// A thread that waits for the agent.
+pub struct Caller {
+    /// The thread, as the host numbers it.
+    pub thread: i32,
+    /// Which call it has made.
+    pub number: Sysno,
+    /// The argument registers.
+    pub args: [u64; 6],
+    /// The address of the instruction after the call.
+    pub instruction: u64,
+    /// Whether the call has needed a ptrace stop, which another tracer has kept from the agent.
+    pub is_debugged: Cell<bool>,
     pub(crate) interceptor: Arc<Interceptor>,
-    pub(crate) thread: i32,
     pub(crate) trapped: Trapped,
-    pub(crate) args: [u64; 6],
-    pub(crate) instruction: u64,
-    pub(crate) wait: Wait,
+    pub(crate) wait: RefCell<Wait>,
 }
 
 /// What keeps the caller waiting.

@@ -17,7 +17,7 @@ use ancho_sys::ptrace::{self, Options, Stop, Tracee};
 use super::inject::{Hold, is_courier};
 use super::pages::{Closed, Reservation};
 use super::restart::{LastCall, Retry};
-use super::{Held, Intercepted, Interceptor, Wait};
+use super::{Caller, Held, Interceptor, Wait};
 use crate::{Result, lock};
 
 /// Every traced thread, by its number.
@@ -45,14 +45,14 @@ pub(crate) struct Tracer {
     /// For each thread that may be attaching to another, the sandbox's own number for that other.
     pub(super) attaching: Mutex<BTreeMap<i32, i32>>,
     running: OnceLock<Running>,
-    saw_file_size_signal: AtomicBool,
+    pub(crate) saw_file_size_signal: AtomicBool,
     has_ended: AtomicBool,
 }
 
 struct Running {
     doorbell: Doorbell,
     requests: Sender<Request>,
-    calls: Mutex<Receiver<Intercepted>>,
+    calls: Mutex<Receiver<Caller>>,
     /// Whether calls are taken before any filter sees them. The kernel prefers a listener to a
     /// tracer, so one above ancho could otherwise let a trapped call through unseen.
     sees_every_call: bool,
@@ -78,11 +78,6 @@ impl Tracer {
     pub(crate) fn is_closed(&self, thread: i32) -> bool {
         !Tracee::numbered(thread).is_traced()
             || self.threads().get(&thread).is_some_and(Thread::is_closed)
-    }
-
-    /// Whether a process of the sandbox has been sent `SIGXFSZ`.
-    pub(crate) fn saw_file_size_signal(&self) -> bool {
-        self.saw_file_size_signal.load(Relaxed)
     }
 
     pub(super) fn sees_every_call(&self) -> bool {
@@ -130,7 +125,7 @@ impl Tracer {
     }
 
     /// Waits for a call that the filter has stopped for the tracer.
-    pub(super) fn next_call(&self) -> Result<Intercepted> {
+    pub(super) fn next_call(&self) -> Result<Caller> {
         let running = self.running.get().ok_or(Errno::SRCH)?;
         lock(&running.calls).recv().or(Err(Errno::SRCH))
     }
@@ -198,7 +193,7 @@ impl Interceptor {
         self: &Arc<Self>,
         doorbell: Tracee,
         requests: &Receiver<Request>,
-        calls: &Sender<Intercepted>,
+        calls: &Sender<Caller>,
     ) {
         while let Ok((tracee, stop)) = ptrace::wait() {
             let mut threads = self.tracer.threads();
@@ -227,7 +222,7 @@ impl Interceptor {
         threads: &mut Threads,
         tracee: Tracee,
         stop: Stop,
-        calls: &Sender<Intercepted>,
+        calls: &Sender<Caller>,
     ) -> Result<()> {
         let number = tracee.thread();
         match stop {
@@ -299,13 +294,15 @@ impl Interceptor {
             let (call, args) = registers.call();
             if let Some(trapped) = self.table.trapped(call as i32, &args) {
                 let held = Held::at_entry(self, threads, number, registers)?;
-                let stopped = Intercepted {
+                let stopped = Caller {
                     interceptor: Arc::clone(self),
                     thread: number,
+                    number: trapped.call,
                     trapped,
                     args,
                     instruction: registers.instruction(),
-                    wait: Wait::Held(Box::new(held)),
+                    is_debugged: false.into(),
+                    wait: Wait::Held(Box::new(held)).into(),
                 };
                 return calls.send(stopped).or(Err(Errno::SRCH));
             } else if stop == Stop::Seccomp {

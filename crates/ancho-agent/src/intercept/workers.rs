@@ -11,7 +11,7 @@ use ancho_sys::Errno;
 use ancho_sys::notify::Notification;
 use rustix::event::{PollFd, PollFlags};
 
-use super::{Intercepted, Interceptor, Wait};
+use super::{Caller, Interceptor, Wait};
 use crate::{Result, Status, lock};
 
 /// Each blocked call takes a thread. Past this many, the sandbox waits for its own calls.
@@ -19,7 +19,7 @@ const MOST_WORKERS: usize = 2048;
 const STACK_SIZE: usize = 256 * 1024;
 
 /// Serves one call from start to end.
-type Server = Arc<dyn Fn(Intercepted) + Send + Sync>;
+type Server = Arc<dyn Fn(Caller) + Send + Sync>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Workers {
@@ -108,7 +108,7 @@ impl Interceptor {
     }
 
     /// The call that `notification` is about, unless the agent has injected it.
-    fn call_of(self: &Arc<Interceptor>, notification: &Notification) -> Option<Intercepted> {
+    fn call_of(self: &Arc<Interceptor>, notification: &Notification) -> Option<Caller> {
         if self.tracer.pass_to_holder(notification) {
             return None;
         }
@@ -117,13 +117,15 @@ impl Interceptor {
             let _ = self.listener.answer(notification.id, Err(Errno::NOSYS));
             return None;
         };
-        Some(Intercepted {
+        Some(Caller {
             interceptor: Arc::clone(self),
             thread: notification.thread,
+            number: trapped.call,
             trapped,
             args: notification.args,
             instruction: notification.instruction,
-            wait: Wait::Notified(notification.id),
+            is_debugged: false.into(),
+            wait: Wait::Notified(notification.id).into(),
         })
     }
 

@@ -54,16 +54,7 @@ impl Child {
 
     /// The program, for whoever passes signals on to it.
     pub(crate) fn job(&self) -> Job<'_> {
-        Job {
-            pid: self.pid,
-            pidfd: self
-                .keeper
-                .program_pidfd()
-                .expect("the program is confined"),
-            ended: self.keeper.ended(),
-            stops: self.keeper.stops(),
-            deadline: self.deadline,
-        }
+        self.keeper.job(self.pid, self.deadline)
     }
 
     pub(crate) fn run_in_foreground(command: Command) -> Result<Report, Error> {

@@ -194,13 +194,17 @@ fn plan_with_scratch(
         let scratch = Scratch::name(parent, &mut program.resolver)?;
         program.plan(command, kernel, engine, &scratch)
     };
+    let make = |plan: &Plan| {
+        let create = |path| Scratch::create(path, &plan.directories);
+        plan.scratch.clone().map(create).transpose()
+    };
     let outer = command.nested.as_ref().and_then(|it| it.scratch.clone());
     let plan = plan_in(&outer.unwrap_or_else(std::env::temp_dir))?;
-    match Scratch::make(&plan) {
+    match make(&plan) {
         Ok(scratch) => Ok((plan, scratch)),
         Err(first) => {
             let plan = plan_in(Path::new("/dev/shm"))?;
-            let scratch = Scratch::make(&plan).map_err(|_| first)?;
+            let scratch = make(&plan).map_err(|_| first)?;
             Ok((plan, scratch))
         }
     }

@@ -18,8 +18,9 @@ mod orders;
 mod reap;
 mod wire;
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
+use std::time::Instant;
 
 use ancho_errors::{Failure, Stage};
 use ancho_sys::Errno;
@@ -127,19 +128,16 @@ impl Keeper {
         self.helper.pid
     }
 
-    /// Readable once the run has ended.
-    pub(crate) fn ended(&self) -> BorrowedFd<'_> {
-        self.helper.channel.as_fd()
-    }
-
-    /// A pipe that gets the number of each signal that stops the program.
-    pub(crate) fn stops(&self) -> BorrowedFd<'_> {
-        self.stops.0.as_fd()
-    }
-
-    /// The program's pidfd, once it is confined.
-    pub(crate) fn program_pidfd(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.program.as_ref()?.0.as_fd())
+    /// The confined program `pid`, for whoever passes signals on to it.
+    pub(crate) fn job(&self, pid: Pid, deadline: Option<Instant>) -> ancho_foreground::Job<'_> {
+        let (pidfd, _) = self.program.as_ref().expect("the program is confined");
+        ancho_foreground::Job {
+            pid,
+            pidfd: pidfd.as_fd(),
+            ended: self.helper.channel.as_fd(),
+            stops: self.stops.0.as_fd(),
+            deadline,
+        }
     }
 
     /// Has the keeper kill the whole sandbox at once.
