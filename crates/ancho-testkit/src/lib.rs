@@ -17,6 +17,7 @@
 //! | `ANCHO_TEST_BINARY` | the `ancho` to test, in place of the one that Cargo built |
 //! | `ANCHO_TEST_DIR` | where scratch folders and staged programs go; not beneath `/tmp` |
 //! | `ANCHO_TEST_SLOWDOWN` | multiplies every timeout, for emulated machines |
+//! | `ANCHO_TEST_SOAK` | set by `make soak`, for which tests run at full length |
 //! | `ANCHO_TEST_SKIPS` | a file that gets the name and reason of each skipped test |
 
 mod command;
@@ -93,4 +94,9 @@ pub fn scaled(limit: Duration) -> Duration {
     let processors = thread::available_parallelism().map_or(1, usize::from);
     let overload = load.unwrap_or(0.0) / processors as f64;
     limit.mul_f64(overload.clamp(1.0, MOST_FOR_LOAD))
+}
+
+/// How many rounds a race gets: 100,000 under `make soak`, and otherwise `usual`.
+pub fn race_rounds(usual: u64) -> u64 {
+    env::var_os("ANCHO_TEST_SOAK").map_or(usual, |_| 100_000)
 }

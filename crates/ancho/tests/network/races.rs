@@ -6,7 +6,6 @@ use ancho_testkit::{Cmd, Host, Scene, compile, variants};
 
 use crate::support::{received, udp_socket};
 
-const ROUNDS: usize = 100_000;
 /// In a container a round can take a millisecond on an idle machine.
 const PATIENCE: Duration = Duration::from_secs(900);
 
@@ -39,13 +38,10 @@ fn race(t: &Scene, mode: &str, flags: &str) {
 }
 
 /// Where `pidfd_getfd` is refused, a new thread of the caller must send the agent its socket. That
-/// takes some forty switches between threads in every round, so only `make soak` plays them all.
-fn rounds(t: &Scene) -> usize {
-    let soaks = std::env::var_os("ANCHO_TEST_SOAK").is_some();
-    match t.variant.host == Host::Container && !soaks {
-        true => ROUNDS / 50,
-        false => ROUNDS,
-    }
+/// takes some forty switches between threads in every round.
+fn rounds(t: &Scene) -> u64 {
+    let is_slow = t.variant.host == Host::Container;
+    ancho_testkit::race_rounds(if is_slow { 2_000 } else { 20_000 })
 }
 
 /// One test for each row: the probe's mode, and the flags that it needs.

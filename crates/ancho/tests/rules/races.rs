@@ -47,7 +47,7 @@ const RULED: &str = "$RUN -w $W -p $RULED --";
 #[track_caller]
 fn assert_never_won(t: &Scene, kind: &str, rounds: u64) {
     assert_eq!(
-        play(t, "", kind, rounds * 100)[0],
+        play(t, "", kind, rounds * 1000)[0],
         1,
         "it cannot be won even outside"
     );
@@ -62,7 +62,7 @@ fn assert_never_won(t: &Scene, kind: &str, rounds: u64) {
 #[apply(either_transport)]
 fn a_second_thread_rewrites_the_argument(t: &Scene) {
     prepare(t);
-    assert_never_won(t, "argument", 100_000);
+    assert_never_won(t, "argument", ancho_testkit::race_rounds(10_000));
 }
 
 #[apply(either_transport)]
@@ -73,7 +73,7 @@ fn a_link_is_swapped_into_the_path(t: &Scene) {
     t.command("ln -s vault link").succeeds();
     let mut exchanger = t.command("$RACE exchange").spawn();
     exchanger.read_line();
-    assert_never_won(t, "files", 100_000);
+    assert_never_won(t, "files", ancho_testkit::race_rounds(10_000));
 }
 
 #[apply(either_transport)]

@@ -1,10 +1,8 @@
-//! Changing what a request means while it is being decided wins no round in 100,000.
+//! Changing what a request means while it is being decided wins no round.
 
 use std::time::Duration;
 
 use crate::support::*;
-
-const ROUNDS: u64 = 100_000;
 
 /// Outside a sandbox the probe stops at its first win, long before this.
 const ROUNDS_TO_WIN: u64 = 50_000_000;
@@ -33,11 +31,9 @@ fn assert_never_won(t: &Scene, flags: &str, kind: &str, paths: &str) {
             .collect()
     };
     let forbidden = || (snapshot(&t.o), snapshot(&t.path("d")));
-    // An open costs ten stops under ptrace. The tests of rules play all the rounds there, and so
-    // does `make soak`.
-    let is_cut =
-        t.variant.flags.contains(&"ptrace") && std::env::var_os("ANCHO_TEST_SOAK").is_none();
-    let rounds = if is_cut { ROUNDS / 20 } else { ROUNDS };
+    // An open costs ten stops under ptrace.
+    let is_traced = t.variant.flags.contains(&"ptrace");
+    let rounds = ancho_testkit::race_rounds(if is_traced { 5_000 } else { 20_000 });
     let before = forbidden();
     let inside = play(t.run(&format!("{flags} -- $RACE {kind} {rounds} {paths}")));
     let [won, served, refused] = inside[..] else {
