@@ -4,7 +4,7 @@
 //! a draft, a file with no name. Once that is closed, ancho writes what is harmless in it to the
 //! real file, at the sandbox's next rename, or open for writing. git opens `/dev/null` so when it starts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
@@ -18,12 +18,13 @@ use rustix::fs::{AtFlags, FileType, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::editable::Editable;
-use super::layout::{Layout, Role};
+use super::hooks::{KnownHooks, does_the_same};
+use super::layout::{Layout, Role, is_named};
 use super::notice::{Notices, lock};
 use super::pointers;
-use super::repository::{hooks_in, read};
+use super::repository::read;
 use super::save::{DRAFT, read_at, read_whole, write_at};
-use super::settings::{Scope, Settings};
+use super::settings::Settings;
 use super::worktrees::{Originals, is_fresh};
 
 /// How many drafts may be open at once. Each holds two of ancho's descriptors.
@@ -35,8 +36,7 @@ const MOST_PINNED: usize = 1 << 16;
 pub(super) struct Drafts {
     pub(super) layout: Layout,
     pub(super) notices: Notices,
-    /// The hooks that `git init` copies from the user's template, by their names.
-    template: BTreeMap<OsString, Vec<u8>>,
+    pub(super) hooks: KnownHooks,
     state: Mutex<State>,
 }
 
@@ -53,7 +53,7 @@ struct Draft {
     path: PathBuf,
     name: OsString,
     role: Role,
-    /// For a hook, the one text that it may have.
+    /// For a hook or `commondir`, the one text that it may have.
     original: Option<Vec<u8>>,
     directory: OwnedFd,
     /// The real file. While it is held, no other gets its inode number.
@@ -74,31 +74,17 @@ impl Draft {
                 && last == *b"\n"
         };
         rustix::fs::flock(&self.file, FlockOperation::NonBlockingLockShared).is_ok()
-            || matches!(self.role, Role::GitFile | Role::CommonDir) && has_whole_line()
+            || self.role == Role::GitFile && has_whole_line()
     }
 }
 
 impl Drafts {
     pub(super) fn new(layout: Layout, settings: &Settings<'_>) -> Drafts {
-        let named = settings.all.iter();
-        let named = named.filter(|it| it.scope == Scope::User && it.is("init.templateDir"));
-        let mut folders = Vec::from_iter(named.map(|it| it.path()));
-        folders.extend(std::env::var_os("GIT_TEMPLATE_DIR").map(PathBuf::from));
-        // An earlier sandbox may have written a template that lies in a writable grant.
-        folders.retain(|it| it.is_absolute() && layout.tree_of(&crate::paths::real(it)).is_none());
-        let hooks = folders.iter().flat_map(|it| hooks_in(&it.join("hooks")));
-        let template = hooks.filter_map(|hook| Some((hook.file_name()?.to_owned(), read(&hook))));
         Drafts {
-            template: template.collect(),
+            hooks: KnownHooks::of(&layout, settings),
             layout,
             ..Drafts::default()
         }
-    }
-
-    /// Whether the hook `file` is the user's own, as `git init` has copied it.
-    pub(super) fn is_from_template(&self, file: &Path) -> bool {
-        let original = file.file_name().and_then(|name| self.template.get(name));
-        original.is_some_and(|original| !file.is_symlink() && read(file) == *original)
     }
 
     pub(super) fn check(&self, path: &Path, change: Change<'_>) -> io::Result<()> {
@@ -110,11 +96,12 @@ impl Drafts {
         };
         let takes_held =
             matches!(change, Change::Link(from, _) | Change::Rename(from, _) if is_held(from));
-        let checked = if takes_held || state.pinned.contains(path) || state.originals.involve(path)
-        {
-            Err(Errno::ACCESS)
-        } else {
-            self.layout.check(path, change)
+        let is_judged = state.pinned.contains(path) || state.originals.involve(path);
+        let checked = match change {
+            _ if takes_held => Err(Errno::ACCESS),
+            Change::Link(..) | Change::Rename(..) if is_judged => Err(Errno::XDEV),
+            _ if is_judged => Err(Errno::ACCESS),
+            _ => self.layout.check(path, change),
         };
         if checked == Err(Errno::ACCESS) {
             self.notices.refused(path);
@@ -133,29 +120,38 @@ impl Drafts {
         let mut state = lock(&self.state);
         let name = path.file_name().unwrap_or_default();
         let (role, original) = match (self.layout.role(path), state.originals.of(path)) {
-            (Some(Role::Hook), _) => (Role::Hook, self.template.get(name).cloned()),
+            (Some(Role::Hook), _) => (Role::Hook, self.hooks.text(name)),
+            (Some(Role::CommonDir), _) => {
+                (Role::CommonDir, pointers::common_dir(&self.layout, path))
+            }
             (Some(role), _) => (role, None),
             (None, Some(file)) => (Role::Hook, file.is_file().then(|| read(&file))),
             (None, None) => return Ok(None),
         };
         let directory = parent()?;
-        let as_path = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let held = rustix::fs::openat(&directory, name, as_path, Mode::empty())?;
-        let real = rustix::fs::fstat(&held)?;
+        let real = rustix::fs::statat(&directory, name, AtFlags::SYMLINK_NOFOLLOW)?;
         let is_file = FileType::from_raw_mode(real.st_mode).is_file();
-        let is_never_saved = role == Role::Draft || role == Role::Hook && original.is_none();
-        if is_never_saved && real.st_size == 0 {
+        let can_be_saved = original.is_some() || matches!(role, Role::Settings | Role::GitFile);
+        if !can_be_saved && real.st_size == 0 {
             // This open has just made it.
             rustix::fs::unlinkat(&directory, name, AtFlags::empty())?;
         }
-        if is_never_saved || !is_file || real.st_size > 0 && !flags.contains(OFlags::TRUNC) {
+        // No trap sees a read, so a program that edits its settings in place could read stale ones.
+        let can_be_replaced = flags.contains(OFlags::TRUNC) && role != Role::Settings;
+        if !can_be_saved || !is_file || real.st_size > 0 && !can_be_replaced {
             self.notices.refused(path);
             return Err(Errno::ACCESS.into());
         }
         if state.open.len() >= MOST_DRAFTS {
             return Err(Errno::NFILE.into());
         }
-        let (file, theirs) = unnamed_file(&directory, flags, Mode::from_raw_mode(real.st_mode))?;
+        let mode = Mode::from_raw_mode(real.st_mode);
+        if let Some(text) = &original {
+            write_at(directory.as_fd(), name, text, mode)?;
+        }
+        let as_path = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let held = rustix::fs::openat(&directory, name, as_path, Mode::empty())?;
+        let (file, theirs) = unnamed_file(&directory, flags, mode)?;
         state.open.push(Draft {
             path: path.to_owned(),
             name: name.to_owned(),
@@ -189,26 +185,19 @@ impl Drafts {
             Err(errno) => return Err(errno.into()),
         };
         let wanted = read_whole(&draft.file)?;
-        let text = match draft.role {
-            Role::Settings => {
-                let (old, _) = read_at(directory, name)?;
-                let file = Editable::new_repository(path);
-                Some(file.harmless_part(self, old, &wanted)?)
+        let text = match &draft.original {
+            Some(text) if does_the_same(name, text, &wanted) => Some(text.clone()),
+            Some(_) => None,
+            None if draft.role == Role::Settings => {
+                Some(Editable::new_repository(path).harmless_part(self, &wanted)?)
             }
             // Some tools make an empty `.git`, to keep git out of a folder.
-            _ if wanted.is_empty() => Some(wanted),
-            Role::GitFile => self.git_file(draft, &wanted, state),
-            Role::CommonDir if pointers::is_own_common_dir(&self.layout, path, &wanted) => {
-                Some(wanted)
-            }
-            Role::Hook if draft.original.as_ref() == Some(&wanted) => Some(wanted),
-            _ => None,
+            None if wanted.is_empty() || wanted == read_at(directory, name)?.0 => Some(wanted),
+            None => self.git_file(draft, &wanted, state),
         };
+        // A refused `.git` stays, so that git fails there and does not use the repository around it.
         let Some(text) = text else {
             self.notices.refused(path);
-            if real.st_size == 0 {
-                rustix::fs::unlinkat(directory, name, AtFlags::empty())?;
-            }
             return Ok(());
         };
         // `fchmod` has changed the draft, and `chmod` the real file.
@@ -224,10 +213,20 @@ impl Drafts {
         if state.pinned.len() >= MOST_PINNED {
             return None;
         }
-        let way = file.pinned.iter().flat_map(|it| it.ancestors());
-        state.pinned.extend(way.map(Path::to_owned));
-        let common_dir = file.pinned.as_deref().and_then(|it| it.ancestors().nth(2));
-        if let Some(scripts) = common_dir.and_then(|it| self.layout.scripts.get(it)) {
+        if file.must_pin {
+            state
+                .pinned
+                .extend(file.git_dir.ancestors().map(Path::to_owned));
+        }
+        // The settings of a worktree are those of the repository two folders up.
+        let folder = file.git_dir.parent()?;
+        let is_worktree = is_named(folder, "worktrees");
+        let common_dir = if is_worktree {
+            folder.parent()?
+        } else {
+            &file.git_dir
+        };
+        if let Some(scripts) = self.layout.scripts.get(common_dir) {
             if !is_fresh(draft.directory.as_fd()) {
                 return None;
             }

@@ -29,6 +29,8 @@ use crate::paths::{Resolved, real};
 
 /// How many settings one save may change.
 const MOST_CHANGES: usize = 256;
+/// How many settings a file that is written whole may have.
+const MOST_SETTINGS: usize = 8192;
 /// The settings that make a clone partial.
 const PARTIAL: &[&str] = &["remote.*.promisor", "extensions.partialClone"];
 
@@ -95,25 +97,18 @@ impl Editable {
         Ok(rustix::fs::unlinkat(directory, from, AtFlags::empty())?)
     }
 
-    /// The file's `text`, with the harmless ones of the changes that would make it `wanted`.
-    pub(super) fn harmless_part(
-        &self,
-        drafts: &Drafts,
-        text: Vec<u8>,
-        wanted: &[u8],
-    ) -> io::Result<Vec<u8>> {
-        let (wanted, old) = (parse_whole(wanted)?, parse_whole(&text)?);
-        let mut changes = changes(&old, &wanted)?;
-        changes.retain(|name, values| self.judge(drafts, name, values, &old, &wanted));
-        // The settings keep their order, which decides which remote is the first.
-        let mut text = text;
-        for (name, _) in wanted.iter().chain(&old) {
-            if let Some(change) = changes.remove_entry(name) {
-                let now = parse_whole(&text)?;
-                text = changed(text, &now, &Changes::from([change]))?;
-            }
+    /// The text of a file with those settings of `wanted` that are harmless.
+    pub(super) fn harmless_part(&self, drafts: &Drafts, wanted: &[u8]) -> io::Result<Vec<u8>> {
+        let wanted = parse_whole(wanted)?;
+        if wanted.len() > MOST_SETTINGS {
+            return Err(Errno::FBIG.into());
         }
-        Ok(text)
+        let mut harmless = by_name(&wanted);
+        harmless.retain(|name, values| self.judge(drafts, name, values, &[], &wanted));
+        let kept = wanted
+            .iter()
+            .filter(|(name, _)| harmless.contains_key(&**name));
+        Ok(document::render(&Vec::from_iter(kept.cloned())))
     }
 
     /// Whether `name` may have these `values`, as a step from `old` to `wanted`. Notes it if not.

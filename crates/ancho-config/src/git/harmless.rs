@@ -23,7 +23,7 @@ const PLAIN: &[&str] = &[
     "core.logAllRefUpdates", "core.longPaths", "core.preloadIndex", "core.quotePath",
     "core.safecrlf", "core.sparseCheckout", "core.sparseCheckoutCone", "core.untrackedCache",
     "core.whitespace", "extensions.worktreeConfig", "index.sparse", "index.version",
-    "feature.manyFiles", "gc.auto", "gc.autoDetach", "maintenance.auto",
+    "extensions.relativeWorktrees", "feature.manyFiles", "gc.auto", "gc.autoDetach", "maintenance.auto",
     "checkout.defaultRemote", "commit.cleanup", "commit.gpgSign", "commit.verbose",
     "diff.algorithm", "diff.colorMoved", "diff.context", "diff.noprefix", "diff.renameLimit",
     "diff.renames", "diff.submodule", "fetch.prune", "fetch.pruneTags", "fetch.recurseSubmodules",
@@ -47,7 +47,7 @@ const CHOICES: &[(&str, &[&str])] = &[
 const INITIAL: &[&str] = &[
     "core.bare", "core.fileMode", "core.ignoreCase", "core.precomposeUnicode",
     "core.sharedRepository", "core.symlinks", "extensions.objectFormat", "extensions.refStorage",
-    "extensions.relativeWorktrees", "receive.denyCurrentBranch", "receive.denyNonFastForwards",
+    "receive.denyCurrentBranch", "receive.denyNonFastForwards",
     "remote.*.mirror", "remote.*.partialCloneFilter",
 ];
 /// These hold a URL, or the name of a remote in its place.

@@ -17,8 +17,10 @@ use super::worktrees::Scripts;
 
 /// What `git init` makes a link to, to learn whether the file system has links.
 const LINK_PROBE: &[u8] = b"testing";
-/// The folders in `refs` beneath which the user chooses the names, such as `feature/config`.
-const NAMED_REFS: [&str; 4] = ["heads", "notes", "remotes", "tags"];
+/// The folders of a repository that hold hooks or other repositories.
+const GUARDED: [&str; 3] = ["hooks", "modules", "worktrees"];
+/// The folders that `git refs migrate` moves within a repository.
+const MIGRATED: [&str; 3] = ["logs", "refs", "reftable"];
 
 /// What a file is to git.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,18 +72,21 @@ impl Layout {
             .last()
     }
 
-    /// Whether `path` is guarded as a `$GIT_DIR`. A submodule's name may hold slashes, so nearly
-    /// any folder in a repository could be one.
+    /// Whether `path` is guarded as a `$GIT_DIR`.
+    ///
+    /// A submodule's name may hold slashes, so any folder in `modules` could be one. So could any in
+    /// a new `.git`, which may be moved there. A ref may be named `config`, so `refs` is left out.
     pub(super) fn may_be_git_dir(&self, path: &Path) -> bool {
+        let mut is_guarded_part = true;
         for up in path.ancestors() {
-            if is_named(up, ".git") || self.git_dirs.contains(up) {
+            if self.git_dirs.contains(up) {
+                return is_guarded_part && self.tree_of(path).is_some();
+            } else if is_named(up, ".git") {
                 return self.tree_of(path).is_some();
-            }
-            let holds_named_refs = NAMED_REFS.iter().any(|name| is_named(up, name))
-                && up.parent().is_some_and(|it| is_named(it, "refs"));
-            if holds_named_refs || self.checkouts.contains(up) {
+            } else if is_named(up, "refs") || self.checkouts.contains(up) {
                 break;
             }
+            is_guarded_part = GUARDED.iter().any(|name| is_named(up, name));
         }
         false
     }
@@ -135,10 +140,20 @@ impl Layout {
             FileType::Directory if is_named(from, ".git") => {
                 is_in_repository() && is_named(path, "hooks")
             }
+            FileType::Directory if self.is_migration(from, path) => false,
             FileType::Directory | FileType::Symlink => has_role || is_in_repository(),
             _ => has_role,
         };
         refuse_if(is_refused, Errno::XDEV)
+    }
+
+    /// Whether the folder `from` keeps its name and stays guarded at `to`, and so does all in it.
+    fn is_migration(&self, from: &Path, to: &Path) -> bool {
+        let keeps_name = |name: &&str| is_named(from, name) && is_named(to, name);
+        let folder = from.parent().and_then(Path::file_stem);
+        folder == Some("ref_migration".as_ref())
+            && MIGRATED.iter().any(keeps_name)
+            && self.may_be_git_dir(from)
     }
 }
 
@@ -172,7 +187,9 @@ mod tests {
             ("/bare/hooks/update", Some(Role::Hook)),
             ("/w/a/.git/hooks/pre-commit.sample", None),
             ("/w/open/.git/hooks/pre-commit", None),
-            ("/w/.git/logs/refs/heads/feature/config", None),
+            ("/w/.git/modules/a/logs/refs/heads/feature/config", None),
+            ("/w/a/.git/refs/meta/config", None),
+            ("/bare/main/src/config", None),
             ("/w/.git/trees/one/config", None),
             ("/w/src/config", None),
             ("/tmp/a/.git/config", None),

@@ -11,6 +11,7 @@ mod editor;
 mod files;
 mod guard;
 mod harmless;
+mod hooks;
 mod ignored;
 pub(crate) mod index;
 mod inherit;
@@ -43,7 +44,7 @@ use self::layout::Layout;
 use self::nested::Search;
 pub use self::notice::Notice;
 pub use self::planted::{GitCommand, Repositories};
-use self::repository::Repository;
+use self::repository::{Repository, folders_in};
 use self::save::DRAFT;
 use self::settings::{Scope, Settings};
 use crate::LoadError;
@@ -261,6 +262,15 @@ fn open_all(guard: &mut Guard<'_>, tops: BTreeSet<PathBuf>) -> (Repositories, Ve
             trees.push(top.clone());
         }
     }
+    // A folder of projects may be as large as a home, so only those right in it are looked for.
+    let is_plain = |top: &&PathBuf| {
+        found
+            .iter()
+            .all(|it| !top.starts_with(&it.checkout) && !top.starts_with(&it.common_dir))
+    };
+    let projects = tops.iter().filter(is_plain).flat_map(|top| folders_in(top));
+    let projects = Vec::from_iter(projects.filter_map(|folder| Repository::at(&folder)));
+    found.extend(projects);
     let mut tops = Vec::from_iter(tops);
     tops.extend(found.iter().map(|repository| repository.checkout.clone()));
     let searches = Vec::from_iter(trees.iter().map(|tree| Search::of(tree)));

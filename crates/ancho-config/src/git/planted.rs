@@ -116,7 +116,7 @@ impl Repositories {
         let is_users_own = |command: &&GitCommand| {
             let mut editor = self.editor.iter();
             matches!(command.action, Action::Hook(..))
-                && editor.any(|it| it.drafts.is_from_template(&command.file))
+                && editor.any(|it| it.drafts.hooks.include(&command.file))
         };
         let new = now.difference(&self.before);
         new.filter(|it| !is_users_own(it)).cloned().collect()

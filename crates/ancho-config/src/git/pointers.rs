@@ -10,8 +10,9 @@ use crate::paths::real;
 /// A `.git` file that leads to a guarded repository.
 pub(super) struct GitFile {
     pub(super) text: Vec<u8>,
-    /// The repository, if it stays guarded only while no folder on the way becomes a link.
-    pub(super) pinned: Option<PathBuf>,
+    pub(super) git_dir: PathBuf,
+    /// Whether that stays guarded only while no folder on the way to it becomes a link.
+    pub(super) must_pin: bool,
 }
 
 /// Where the relative or absolute `path` leads from `folder`, if its `..` all come first. One that
@@ -41,7 +42,9 @@ pub(super) fn git_file(layout: &Layout, file: &Path, text: &[u8]) -> Option<GitF
         return None;
     }
     let named = Path::new(OsStr::from_bytes(named));
-    let target = lexical(file.parent()?, named)?;
+    // In a guarded folder, a tracked file named `config` would be taken for settings.
+    let checkout = file.parent().filter(|it| !layout.may_be_git_dir(it))?;
+    let target = lexical(checkout, named)?;
     let holds_repositories = |up: &Path| {
         (is_named(up, "modules") || is_named(up, "worktrees")) && layout.may_be_git_dir(up)
     };
@@ -52,25 +55,22 @@ pub(super) fn git_file(layout: &Layout, file: &Path, text: &[u8]) -> Option<GitF
     // Wherever its folder is moved, such a path leads into a `.git`, which cannot be a new link.
     // A worktree has the settings of its repository, so which that is must not change.
     let is_worktree = target.parent().is_some_and(|it| is_named(it, "worktrees"));
-    if !is_worktree && named.iter().find(|name| *name != "..") == Some(".git".as_ref()) {
-        let (text, pinned) = (line(named), None);
-        return Some(GitFile { text, pinned });
+    let must_pin = is_worktree || named.iter().find(|name| *name != "..") != Some(".git".as_ref());
+    if must_pin && real(&target) != target {
+        return None;
     }
-    (real(&target) == target).then(|| GitFile {
-        text: line(&target),
-        pinned: Some(target),
+    Some(GitFile {
+        text: line(if must_pin { &target } else { named }),
+        git_dir: target,
+        must_pin,
     })
 }
 
-/// Whether `text` in the `commondir` file `file` names the repository that keeps this worktree.
-pub(super) fn is_own_common_dir(layout: &Layout, file: &Path, text: &[u8]) -> bool {
-    let worktrees = file.ancestors().nth(2).unwrap_or(file);
+/// The one text that the `commondir` file `file` may have: the repository that keeps this worktree.
+pub(super) fn common_dir(layout: &Layout, file: &Path) -> Option<Vec<u8>> {
+    let worktrees = file.ancestors().nth(2)?;
     // Only a `.git` can be moved as a whole, and would take the file to another repository.
-    let is_movable = file.parent().is_some_and(|it| is_named(it, ".git"));
-    text == b"../..\n"
-        && !is_movable
-        && is_named(worktrees, "worktrees")
-        && worktrees
-            .parent()
-            .is_some_and(|it| layout.may_be_git_dir(it))
+    let is_fixed = !is_named(file.parent()?, ".git");
+    let is_kept = is_named(worktrees, "worktrees") && layout.may_be_git_dir(worktrees.parent()?);
+    (is_fixed && is_kept).then(|| b"../..\n".to_vec())
 }

@@ -195,7 +195,7 @@ fn named_checkout(git_dir: &Path) -> Option<PathBuf> {
 }
 
 /// The folders in `folder`, without links to folders.
-fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     folders.map(|entry| entry.path())

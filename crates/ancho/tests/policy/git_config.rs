@@ -171,7 +171,7 @@ fn submodules_and_worktrees_take_no_hooks(t: &Scene) {
     let path = ".git/worktrees/tree/commondir";
     t.run_sh(PROFILE, &format!("rm {path}; echo planted >{path}"))
         .fails();
-    assert!(!t.exists("tree/.git") && !t.exists(path));
+    assert!(t.read("tree/.git").is_empty() && !t.exists(path));
     let unused =
         "git init -q --bare .git/modules/next; cp /bin/true .git/modules/next/hooks/post-checkout";
     t.run_sh(PROFILE, unused)

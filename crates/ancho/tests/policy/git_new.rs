@@ -107,7 +107,8 @@ fn a_new_repository_gets_only_the_hooks_of_the_users_template(t: &Scene) {
 fn new_repositories_are_as_they_would_be_outside(t: &Scene) {
     repository(t, "git clone -q . $O/library; cp -a . $O/copy");
     let work = "set -e; git init -q one; git clone -q --no-local $O/library two; cd two
-        git branch feature/config; git tag commondir; git worktree add -q ../tree
+        git branch feature/config; git tag commondir; git update-ref refs/meta/config HEAD
+        git worktree add -q ../tree
         git clone -q $O/library inner; git submodule -q add $O/library inner
         git submodule -q absorbgitdirs 2>/dev/null; git submodule -q add $O/library deep/hooks; cd ..
         cp -a two three; tar cf one.tar one; rm -rf one; tar xf one.tar; mv one four
@@ -185,4 +186,26 @@ fn a_new_worktree_gets_only_copies_of_the_tracked_hooks(t: &Scene) {
     t.sh("cp hook sub/tools/hooks/post-index-change; touch -d '2 days ago' sub/top")
         .succeeds();
     assert!(status_runs_it(t));
+}
+
+#[apply(each_engine)]
+fn the_hooks_of_each_project_in_a_folder_are_protected(t: &Scene) {
+    t.sh("git init -q project; git -C project config core.hooksPath hooks; mkdir project/hooks")
+        .succeeds();
+    let plant = "cp /bin/true project/hooks/pre-push";
+    t.run_sh(PROFILE, plant).fails();
+    assert!(t.list("project/hooks").is_empty());
+    t.sh(plant).succeeds();
+}
+
+#[apply(each_engine)]
+fn a_bare_repository_takes_worktrees_with_any_files(t: &Scene) {
+    t.put("src/config", "not git's");
+    repository(
+        t,
+        "ln -s top link; git add link; git commit -qm link; git clone -q --bare . $O/bare",
+    );
+    let add = t.run("-p git -w . -- git worktree add -q main");
+    assert_eq!(add.current_dir(t.path("$O/bare")).exits(0).stderr, "");
+    assert_eq!(t.sh("git -C $O/bare/main status -s").succeeds(), "");
 }
