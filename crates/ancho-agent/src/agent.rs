@@ -147,6 +147,7 @@ impl Agent {
                 return Reply::Continue(Continue::OnlyWatched).deliver(caller, |_| Ok(()));
             } else if operation == Operation::Move && self.interceptor.tracer.traces(caller.thread)
             {
+                // As for `OnlyWatched`, the kernel alone decides this call when nobody watches.
                 // The agent binds a watched sandbox's sockets, and no name may move meanwhile.
                 let _guard = self.file_system.entries.0.write();
                 caller.hold()?.call(caller.number, caller.args)?;

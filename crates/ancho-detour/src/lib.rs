@@ -15,6 +15,7 @@ mod room;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
 
 use ancho_sys::{Errno, Sysno};
 
@@ -39,6 +40,9 @@ pub fn install(thread: i32, call: Sysno, site: u64, still_waits: impl FnOnce() -
 
 /// The kernel lets `memory` write a private mapping of code, as it lets a debugger set a breakpoint.
 fn patch(thread: i32, memory: &File, detour: Detour, site: u64) -> Option<()> {
+    // Another worker must not read what is half written.
+    static PATCHING: Mutex<()> = Mutex::new(());
+    let _guard = PATCHING.lock();
     let mut found: Function = [0; _];
     let start = site.checked_sub(BEFORE as u64)?;
     memory.read_exact_at(&mut found, start).ok()?;

@@ -3,14 +3,13 @@
 //! The process chooses every byte that is read here. At worst it has its own code overwritten.
 
 use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::FileExt;
 
 use elf::abi::{PF_X, PT_LOAD};
 use elf::endian::LittleEndian;
 use elf::file::{Class, FileHeader};
 use elf::segment::SegmentTable;
-use procfs_core::FromRead;
-use procfs_core::process::MemoryMaps;
 
 const PAGE: u64 = 4096;
 
@@ -42,11 +41,21 @@ fn after_code(memory: &File, start: u64, size: u64) -> Option<u64> {
 
 /// Where the process has the first page of the file that it has mapped at `site`.
 fn start_of_file(thread: i32, site: u64) -> Option<u64> {
-    let maps = MemoryMaps::from_file(format!("/proc/{thread}/maps")).ok()?;
-    let mut below = maps.0.iter().rev().skip_while(|it| it.address.0 > site);
-    let file = below.clone().next().map(|it| (it.dev, it.inode))?;
-    let first = below.find(|it| (it.dev, it.inode) == file && it.offset == 0)?;
-    Some(first.address.0)
+    // The list can take hundreds of megabytes, and its paths need not be text.
+    let maps = BufReader::new(File::open(format!("/proc/{thread}/maps")).ok()?);
+    let mut start = None;
+    for line in maps.split(b'\n') {
+        let line = line.ok()?;
+        let line = String::from_utf8_lossy(&line);
+        let address = u64::from_str_radix(line.split_once('-')?.0, 16).ok()?;
+        if address > site {
+            break;
+        }
+        if line.split(' ').nth(2)? == "00000000" {
+            start = Some(address);
+        }
+    }
+    start
 }
 
 /// `AT_BASE`, which is zero in a static program.

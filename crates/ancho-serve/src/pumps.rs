@@ -157,8 +157,12 @@ impl Peeked {
             return rustix::fs::seek(&self.from, SeekFrom::Current(read as i64)).map(drop);
         }
         // Another reader may have been quicker.
-        let length = read.min(ioctl_fionread(&self.from)?);
-        refill(&self.from, &mut self.buffer, length as usize).map(drop)
+        let mut left = read.min(ioctl_fionread(&self.from)?) as usize;
+        // A pipe in packet mode gives one packet to each read.
+        while left > 0 && ioctl_fionread(&self.from)? > 0 {
+            left -= refill(&self.from, &mut self.buffer, left)?;
+        }
+        Ok(())
     }
 
     /// Fills the pipe, which is empty.
