@@ -7,6 +7,6 @@ SOAK_RUNS ?= 10000
 .PHONY: soak
 soak:
 	ANCHO_TEST_SOAK=$(SOAK_RUNS) $(CARGO) test --locked -p ancho --test trust
-	ANCHO_TEST_SOAK=$(SOAK_RUNS) $(CARGO) test --locked -p ancho --test run --test network --test rules races::
+	ANCHO_TEST_SOAK=$(SOAK_RUNS) $(CARGO) test --locked -p ancho --test run --test network --test rules --test script -- races:: a_second_thread
 	ANCHO_TEST_SEEDS=500 $(CARGO) test --locked -p ancho --test review property::
 	ANCHO_TEST_NO_FAST_PATH=1 $(CARGO) test --locked -p ancho --test run --test trust --test explain

@@ -71,7 +71,7 @@ fn signals_sent_to_ancho_reach_the_program(t: &Scene) {
         Signal::TERM,
     ] {
         let script = format!(
-            "trap 'echo caught; exit 7' {}; echo ready; sleep 60 & wait",
+            "sleep 60 & trap 'kill -9 $!; echo caught; exit 7' {}; echo ready; wait",
             signal.as_raw()
         );
         let mut run = t.run_sh("", &script).spawn();

@@ -137,10 +137,16 @@ fn bash_has_pipes_and_process_substitution(t: &Scene) {
 
 #[apply(each_engine_and_lean)]
 fn dash_pipelines_neither_hang_nor_see_interruptions(t: &Scene) {
-    let script = "for i in $(seq 500); do echo a | cut -c1 | cat; done";
+    // A signal cannot withdraw a call that waits in a ptrace stop, and those are slow.
+    let rounds = if t.variant.flags.contains(&"ptrace") {
+        50
+    } else {
+        500
+    };
+    let script = format!("for i in $(seq {rounds}); do echo a | cut -c1 | cat; done");
     let output = t.run("-- dash -c").arg(script).exits(0);
     assert_eq!(
         (output.stdout, output.stderr),
-        ("a\n".repeat(500), String::new())
+        ("a\n".repeat(rounds), String::new())
     );
 }

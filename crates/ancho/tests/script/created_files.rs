@@ -95,7 +95,7 @@ fn a_second_thread_cannot_turn_the_path_to_an_old_file(t: &Scene) {
         let words = line.split_whitespace();
         words.map(|count| count.parse().unwrap()).collect()
     };
-    let inside = counts(in_sandbox(t, &play(40_000)));
+    let inside = counts(in_sandbox(t, &play(ancho_testkit::race_rounds(10_000))));
     assert!(matches!(inside[..], [0, (1..), (1..)]), "{inside:?}");
     let outside = t.sh(&format!("cd work; {}", play(50_000_000)));
     assert_eq!(counts(outside.succeeds())[0], 1);
