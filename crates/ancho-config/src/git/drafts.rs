@@ -12,6 +12,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ancho_policy::Change;
 use rustix::fs::{AtFlags, FileType, FlockOperation, Mode, OFlags};
@@ -37,6 +38,8 @@ pub(super) struct Drafts {
     pub(super) layout: Layout,
     pub(super) notices: Notices,
     pub(super) hooks: KnownHooks,
+    /// Whether the sandbox has written, moved or linked a file that is in no `.git`.
+    has_changed_trees: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -87,7 +90,22 @@ impl Drafts {
         }
     }
 
+    pub(super) fn has_changed_trees(&self) -> bool {
+        self.has_changed_trees.load(Relaxed)
+    }
+
+    fn note_change(&self, path: &Path) {
+        let mut folders = path.ancestors().skip(1);
+        if !self.has_changed_trees()
+            && self.layout.tree_of(path).is_some()
+            && !folders.any(|it| it.ends_with(".git"))
+        {
+            self.has_changed_trees.store(true, Relaxed);
+        }
+    }
+
     pub(super) fn check(&self, path: &Path, change: Change<'_>) -> io::Result<()> {
+        self.note_change(path);
         let state = lock(&self.state);
         // What was judged by its path stays there.
         let is_held = |from: &Path| {
@@ -116,6 +134,7 @@ impl Drafts {
         flags: OFlags,
         parent: &dyn Fn() -> io::Result<OwnedFd>,
     ) -> io::Result<Option<OwnedFd>> {
+        self.note_change(path);
         self.settle_closed();
         let mut state = lock(&self.state);
         let name = path.file_name().unwrap_or_default();

@@ -111,7 +111,17 @@ impl Repositories {
             .iter()
             .filter_map(|top| Repository::at(top))
             .collect();
-        found.extend(self.searches.iter().flat_map(Search::repeat));
+        // A new repository that could run something takes a new file, and the editor sees each.
+        let is_untouched = self
+            .editor
+            .as_ref()
+            .is_some_and(|it| !it.drafts.has_changed_trees());
+        let search = if is_untouched {
+            Search::repositories
+        } else {
+            Search::repeat
+        };
+        found.extend(self.searches.iter().flat_map(search));
         let now = self.commands(found);
         let is_users_own = |command: &&GitCommand| {
             let mut editor = self.editor.iter();
