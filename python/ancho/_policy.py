@@ -39,7 +39,7 @@ def plain(keyword: str, value: Value) -> Any:
         try:
             return os.fsencode(value).decode()
         except UnicodeError:
-            raise PolicyError(f"{value!r} is not UTF-8", "rename it, or grant its folder", keyword) from None
+            raise PolicyError(f"{value!r} is not UTF-8", "rename it, or grant its directory", keyword) from None
     if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, Mapping):

@@ -89,7 +89,7 @@ class Sandbox(BaseSandbox):
             return content_of(call.result(), text)
 
     def write_file(self, path: PathLike, data: str | bytes, *, append: bool = False, parents: bool = False) -> None:
-        """Writes a file with the sandbox's own rights. `parents` makes the folders that lead to it."""
+        """Writes a file with the sandbox's own rights. `parents` makes the directories that lead to it."""
         for writing in self._writings(path, data, append, parents):
             with writing as call:
                 call.result()

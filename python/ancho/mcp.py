@@ -82,7 +82,7 @@ def server_of(keeper: Keeper) -> MCPServer:
     async def run_command(
         command: Annotated[str, Field(description="A line for /bin/sh")],
         timeout: Annotated[float, Field(description="Seconds until it is killed", gt=0)] = 60,
-        cwd: Annotated[str | None, Field(description="The folder to start in")] = None,
+        cwd: Annotated[str | None, Field(description="The directory to start in")] = None,
         input: Annotated[str | None, Field(description="Its standard input")] = None,
     ) -> CommandResult:
         """Run a shell command in the sandbox. To leave a server running, end it with `>/tmp/log 2>&1 &`."""
@@ -105,7 +105,7 @@ def server_of(keeper: Keeper) -> MCPServer:
 
     @server.tool()
     async def write_file(path: str, content: str) -> str:
-        """Create or replace a file in the sandbox, with the folders that lead to it."""
+        """Create or replace a file in the sandbox, with the directories that lead to it."""
         async with keeper.use() as box:
             await box.write_file(path, content, parents=True)
         return f"wrote {len(content.encode())} bytes to {path}"

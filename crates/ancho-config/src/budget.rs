@@ -56,11 +56,11 @@ impl Default for Budget {
     fn default() -> Budget {
         Budget {
             values: Meter::new(1 << 16,
-                "the policy has more than 65,536 values", "grant folders rather than each file in them"),
+                "the policy has more than 65,536 values", "grant directories rather than each file in them"),
             text: Meter::new(16 << 20,
                 "the policy's values come to more than 16 MiB", "use long variables less often"),
             names: Meter::new(1 << 18,
-                "the policy's paths have more than 262,144 names", "grant folders higher up"),
+                "the policy's paths have more than 262,144 names", "grant directories higher up"),
             wildcards: Meter::new(64 << 10,
                 "the policy has more than 64 KiB of wildcards", "write fewer and wider patterns"),
             expressions: Meter::new(64 << 20,

@@ -220,7 +220,7 @@ impl Entry<'_> {
         };
         if path.as_os_str().is_empty() {
             let error = LoadError::new("the path is empty");
-            return Err(error.with_help("write . for the file's folder"));
+            return Err(error.with_help("write . for the file's directory"));
         }
         Ok(Some(NamedPath {
             path: self.source.admit_path(self.folder(), &path)?,

@@ -148,7 +148,7 @@ impl<'a> Expander<'a> {
     fn in_cache(self, name: &str) -> Result<Expanded, LoadError> {
         if !self.is_variable {
             return Err(LoadError::new("only a variable can name the cache")
-                .with_help("write env = [\"NAME=${cache:FOLDER}\"], which grants it too"));
+                .with_help("write env = [\"NAME=${cache:DIR}\"], which grants it too"));
         }
         let marked = format!("{}/{}", CACHE_MARK as char, inner_path(name)?.display());
         Ok(Expanded::Text(marked.into()))

@@ -30,13 +30,13 @@ pub(crate) fn check_relative(grant: &Grant) -> Result<(), LoadError> {
     let (what, name) = if folder == Path::new("/") {
         ("the whole file system", "/")
     } else if ancho_nss::home().is_some_and(|home| real(&home) == folder) {
-        ("your whole home folder", "~")
+        ("your whole home directory", "~")
     } else {
-        ("a folder that holds your home folder", whole.as_str())
+        ("a directory that holds your home directory", whole.as_str())
     };
     let flag = if allow_change(rights) { "-w" } else { "-r" };
     let message = format!("cannot grant {whole} by a relative path: it is {what}");
     Err(LoadError::new(message).with_help(format_args!(
-        "start in the project's folder, or if you mean all of it, name it in full: {flag} {name}"
+        "start in the project's directory, or if you mean all of it, name it in full: {flag} {name}"
     )))
 }

@@ -26,8 +26,9 @@ pub(crate) fn check(name: &str) -> Result<(), LoadError> {
         return Ok(());
     };
     Err(
-        LoadError::new(format_args!("cannot unmask `{name}`: {cause}"))
-            .with_help("write the name of a file or a folder, such as .env.test, tests or '*.pem'"),
+        LoadError::new(format_args!("cannot unmask `{name}`: {cause}")).with_help(
+            "write the name of a file or a directory, such as .env.test, tests or '*.pem'",
+        ),
     )
 }
 

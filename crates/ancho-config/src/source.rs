@@ -124,7 +124,7 @@ impl Source {
         let whole = start.join(path);
         if whole.as_os_str().len() > LONGEST_PATH {
             let message = format!("the path is longer than {LONGEST_PATH} bytes");
-            return Err(LoadError::new(message).with_help("grant a folder above it"));
+            return Err(LoadError::new(message).with_help("grant a directory above it"));
         }
         self.budget.names.spend(path.iter().count())?;
         Ok(whole)
@@ -168,7 +168,7 @@ fn unreadable(name: &Path, path: &Path, error: &io::Error) -> LoadError {
     let (cause, help) = match kind {
         io::ErrorKind::FileTooLarge => (
             "it is larger than 1 MiB".to_owned(),
-            "grant folders rather than each file in them".to_owned(),
+            "grant directories rather than each file in them".to_owned(),
         ),
         io::ErrorKind::InvalidData => (
             "it is not UTF-8 text".to_owned(),

@@ -73,7 +73,7 @@ fn words(failure: Failure, asked: Option<Engine>, program: &OsStr) -> Error {
     let errno = Errno::from_raw_os_error(failure.errno);
     match (failure.stage, errno) {
         (Stage::Process, Errno::PIPE) => Error::refused("the run was ended: the process that kept it was killed"),
-        (Stage::Guard, _) => Error::cannot("keep a protected folder read-only after it was replaced, so the run was ended", errno),
+        (Stage::Guard, _) => Error::cannot("keep a protected directory read-only after it was replaced, so the run was ended", errno),
         (Stage::Process | Stage::View, _) if asked == Some(Engine::View) => Error::cannot("build the view engine's namespaces", errno)
             .with_help("this host restricts user namespaces or mounts; leave out --engine, and the agent engine keeps the same promise"),
         (Stage::Process | Stage::View, _) => Error::cannot("start the program's process", errno),

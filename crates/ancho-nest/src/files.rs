@@ -177,7 +177,7 @@ impl<'a> Intersection<'a> {
             let mut edited = self.outer.edited.iter();
             if edited.any(|it| overlaps(it, outside) || start.starts_with(it)) {
                 return Err(Error::refused(
-                    "cannot use --map on a folder that an outer sandbox with -p git can write",
+                    "cannot use --map on a directory that an outer sandbox with -p git can write",
                 )
                 .with_help("give the map to the outer ancho"));
             }

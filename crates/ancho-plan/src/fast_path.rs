@@ -70,8 +70,8 @@ impl Plan {
             (!self.in_real_directories().all(|it| it.holds_throughout(&self.tree.authority, SEEN)),
                 "a grant withholds +lookup, +stat or +read-symlink"),
             (self.items.iter().any(|it| self.hides_what_is_real(it)),
-                "a granted folder holds a map, a file that is writable alone, or /proc, /dev or /tmp"),
-            (self.shows_a_directory_twice(), "a map gives a granted folder a second name"),
+                "a granted directory holds a map, a file that is writable alone, or /proc, /dev or /tmp"),
+            (self.shows_a_directory_twice(), "a map gives a granted directory a second name"),
         ];
         obstacles.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason)
     }
@@ -130,7 +130,7 @@ impl Plan {
         directory: &Path,
         program: &Path,
     ) -> Result<(), &'static str> {
-        const HIDDEN: &str = "the program starts in a folder that is not granted";
+        const HIDDEN: &str = "the program starts in a directory that is not granted";
         let holder = self
             .items
             .iter()

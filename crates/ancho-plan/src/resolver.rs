@@ -80,7 +80,7 @@ impl Resolver {
         match std::env::current_dir() {
             Ok(directory) => Ok(Resolver::new(Disk, directory)),
             Err(cause) => Err(Error::cannot("find the working directory", cause)
-                .with_help("change to a folder that exists")),
+                .with_help("change to a directory that exists")),
         }
     }
 

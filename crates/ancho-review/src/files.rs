@@ -112,7 +112,7 @@ pub(crate) fn require_shallow(path: &Path) -> Result<()> {
         return Ok(());
     }
     let start = plain(PathBuf::from_iter(path.iter().take(12)));
-    let message = format!("cannot review {start}/...: it is over {DEEPEST} folders deep");
+    let message = format!("cannot review {start}/...: it is over {DEEPEST} directories deep");
     Err(Error::refused(message))
 }
 

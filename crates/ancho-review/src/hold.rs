@@ -136,7 +136,7 @@ impl Held {
             Err(error) => {
                 // Half of a copy is no layer.
                 self.review.record.roots.truncate(kept);
-                let help = "grant less, or set XDG_STATE_HOME to a folder with room for a copy";
+                let help = "grant less, or set XDG_STATE_HOME to a directory with room for a copy";
                 return Err(error.with_help(help));
             }
         };

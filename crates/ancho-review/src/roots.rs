@@ -57,8 +57,9 @@ impl Granted {
             } else if privileges.any(|it| !Rights::READ_ONLY.contains(it.reach())) {
                 if path.parent().is_none() || path.starts_with("/sys") {
                     let message = format!("cannot hold back the changes to {}", plain(path));
-                    return Err(Error::refused(message)
-                        .with_help("grant it with -r, and with -w the folders that may change"));
+                    return Err(Error::refused(message).with_help(
+                        "grant it with -r, and with -w the directories that may change",
+                    ));
                 }
                 granted.writable.push(path.clone());
             }

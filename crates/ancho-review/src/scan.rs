@@ -104,7 +104,7 @@ impl Review {
             let held = held.cannot("read the changes to", &root.path)?;
             let real = match files::pin(&self.host, split(&root.path).0) {
                 Err(error) if is_any(&error, &[Errno::NOENT]) => None,
-                real => Some(real.cannot("open the folder that holds", &root.path)?),
+                real => Some(real.cannot("open the directory that holds", &root.path)?),
             };
             scanner.layer = root.layer;
             let around = Around {

@@ -70,7 +70,7 @@ impl Store {
                 created = create();
             }
         }
-        let help = "set XDG_STATE_HOME to a folder that you can write";
+        let help = "set XDG_STATE_HOME to a directory that you can write";
         (created.cannot("keep changes in", &self.path)).map_err(|error| error.with_help(help))
     }
 

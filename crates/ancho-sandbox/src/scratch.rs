@@ -28,7 +28,7 @@ impl Scratch {
     pub(crate) fn name(parent: &Path, resolver: &mut Resolver) -> Result<PathBuf, Error> {
         let mut random = [0; 8];
         rustix::rand::getrandom(&mut random, GetRandomFlags::empty())
-            .map_err(|errno| Error::cannot("name a private folder", errno))?;
+            .map_err(|errno| Error::cannot("name a private directory", errno))?;
         let name = format!("ancho-{:012x}", u64::from_ne_bytes(random) >> 16);
         // A parent that does not resolve is an error only if the directory is needed.
         let found = resolver.resolve(parent);
@@ -39,8 +39,8 @@ impl Scratch {
     pub(crate) fn create(path: PathBuf, directories: &[(PathBuf, u32)]) -> Result<Scratch, Error> {
         let parent = shown(path.parent().unwrap_or(&path));
         let cannot = |errno| {
-            Error::cannot(format_args!("make a private folder in {parent}"), errno)
-                .with_help("set TMPDIR to a folder that you can write")
+            Error::cannot(format_args!("make a private directory in {parent}"), errno)
+                .with_help("set TMPDIR to a directory that you can write")
         };
         let janitor =
             Janitor::start(&path).map_err(|errno| Error::cannot("start a process", errno))?;

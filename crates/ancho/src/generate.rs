@@ -49,6 +49,7 @@ enum Product {
     /// Write a man page for each command
     Man {
         /// Where to put the pages
+        #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
     /// Print every command and flag as Markdown
@@ -80,7 +81,7 @@ fn write_pages(command: Command, folder: &Path) -> Result<(), Failure> {
     let written = made.and_then(|()| clap_mangen::generate_to(command, folder));
     let (what, help) = (
         format!("man pages to {folder:?}"),
-        "name a folder that you can write",
+        "name a directory that you can write",
     );
     written.map_err(|cause| Failure::unwritable(&what, &cause, help))
 }

@@ -167,7 +167,7 @@ fn as_json(all: &[Stored]) -> String {
         json!({
             "kind": kind(stored),
             "name": stored.name,
-            "folder": stored.folder.to_string_lossy(),
+            "directory": stored.folder.to_string_lossy(),
             "project": stored.project.as_deref().map(Path::to_string_lossy),
             "gone": stored.is_orphan,
             "bytes": disk_usage(&stored.folder),

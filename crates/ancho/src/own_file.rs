@@ -53,7 +53,7 @@ pub fn create_read_only(path: &Path, policy: &mut Policy) -> io::Result<File> {
 
 /// That the `kind` of file at `path` cannot be written.
 pub fn failure(kind: &str, path: &Path, cause: &io::Error) -> Failure {
-    let help = "name a file of its own, in a folder that you can write";
+    let help = "name a file of its own, in a directory that you can write";
     Failure::unwritable(&format!("the {kind} {}", plain(path)), cause, help)
 }
 

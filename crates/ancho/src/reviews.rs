@@ -52,8 +52,8 @@ pub struct Apply {
 
 pub fn store() -> Result<Store, Failure> {
     let path = ancho_config::reviews_folder().ok_or_else(|| {
-        Failure::new("cannot find the folder of reviews: there is no home folder")
-            .with_help("set XDG_STATE_HOME to the whole path of a folder that you can write")
+        Failure::new("cannot find the directory of reviews: there is no home directory")
+            .with_help("set XDG_STATE_HOME to the whole path of a directory that you can write")
     })?;
     Ok(Store::at(path))
 }

@@ -124,7 +124,11 @@ impl Settings {
         for path in &report.unsaved {
             let message =
                 format!("a file outside the grants was not saved, and is kept as {path:?}");
-            say("error", &message, Some("grant it, or its folder, with -w"));
+            say(
+                "error",
+                &message,
+                Some("grant it, or its directory, with -w"),
+            );
         }
         Ok(report)
     }

@@ -58,7 +58,7 @@ impl<'a> Finder<'a> {
         let program = self.search(name, directory).ok_or_else(|| {
             let message = format!("cannot run {}: command not found", shown(name));
             Error::new(ErrorKind::NotFound, message)
-                .with_help("check the name and PATH; write ./NAME for a program in this folder")
+                .with_help("check the name and PATH; write ./NAME for a program in this directory")
         })?;
         let path = directory.join(&program);
         let host = self.executable(&path, 0)?;
@@ -245,7 +245,7 @@ fn remedy(program: &Path, errno: Errno) -> &'static str {
             "the script's lines end in CRLF; save it with Unix line endings"
         }
         Errno::ACCESS => {
-            "it must be a regular file with execute permission (chmod +x), in a folder that you can enter"
+            "it must be a regular file with execute permission (chmod +x), in a directory that you can enter"
         }
         _ => "check the path",
     }

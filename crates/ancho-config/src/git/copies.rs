@@ -27,7 +27,7 @@ impl Copies {
             LoadError::new(format_args!(
                 "cannot write a copy of git's settings: {cause}"
             ))
-            .with_help("set TMPDIR to a folder that you can write")
+            .with_help("set TMPDIR to a directory that you can write")
         })
     }
 

@@ -124,7 +124,7 @@ impl Editable {
         let help = if !self.allows(layout, name, values, old, wanted) {
             "it is not known to be harmless; if you want it, set it outside the sandbox"
         } else if (values.iter()).any(|it| self.leads_to_hooks(layout, name, it, old, wanted)) {
-            "the sandbox could put hooks in that folder, which your next push would run; give the repository a -w of its own"
+            "the sandbox could put hooks in that directory, which your next push would run; give the repository a -w of its own"
         } else {
             return true;
         };

@@ -93,7 +93,7 @@ pub(crate) fn inner_path(name: &str) -> Result<PathBuf, LoadError> {
     let path = PathBuf::from(name);
     let is_plain = |part| matches!(part, Component::Normal(_));
     if name.is_empty() || !path.components().all(is_plain) {
-        let message = format!("`{name}` does not name something within a kept folder");
+        let message = format!("`{name}` does not name something within a kept directory");
         return Err(LoadError::new(message).with_help("write a relative path, without `..`"));
     }
     Ok(path)

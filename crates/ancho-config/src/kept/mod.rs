@@ -62,7 +62,7 @@ impl Home {
 
 fn not_a_name(name: &str) -> LoadError {
     LoadError::new(format_args!("`{name}` cannot name a home"))
-        .with_help("write up to 100 letters, digits, `-`, `_` and `.`, or ./NAME for a folder")
+        .with_help("write up to 100 letters, digits, `-`, `_` and `.`, or ./NAME for a directory")
 }
 
 /// The folders that a policy keeps between runs. None can be removed while this exists.
@@ -151,7 +151,7 @@ impl Draft {
         let resolved = Resolved::new(path);
         let folder = &resolved.path;
         if holds_home(folder) {
-            return Err(cannot(&"it holds your own home folder")
+            return Err(cannot(&"it holds your own home directory")
                 .with_help("write a name such as `work`, or grant your home with -w ~"));
         }
         if Reach::of(policy).can_redirect(&resolved) {
@@ -159,10 +159,10 @@ impl Draft {
                 .with_help(format_args!("if you mean {}, name it so", folder.display())));
         }
         if is_held && !folder.parent().is_some_and(Path::is_dir) {
-            return Err(cannot(&"the folder above it does not exist")
+            return Err(cannot(&"the directory above it does not exist")
                 .with_help("make that first: a run whose changes are held back does not"));
         } else if !is_held && !self.options.is_dry {
-            let help = "name a folder that you can make or write";
+            let help = "name a directory that you can make or write";
             make_home(folder).map_err(|cause| cannot(&cause).with_help(help))?;
         }
         if is_held || folder.exists() {

@@ -145,7 +145,7 @@ fn make_private(folder: &Path) -> io::Result<()> {
         .next()
         .is_some_and(|it| it.uid() != user && it.uid() != 0)
     {
-        return Err(io::Error::other("it would be in another user's folder"));
+        return Err(io::Error::other("it would be in another user's directory"));
     }
     DirBuilder::new()
         .recursive(true)

@@ -144,7 +144,7 @@ impl fmt::Display for Act {
 fn verb(rights: Rights) -> &'static str {
     let verbs = [
         (Rights::CREATE_FILE | Rights::ADD_SYMLINK, "create"),
-        (Rights::CREATE_DIR, "make the folder"),
+        (Rights::CREATE_DIR, "make the directory"),
         (Rights::ADD_LINK | Rights::RENAME_TO, "move or link to"),
         (MOVING, "move"),
         (Rights::LINK, "move or link"),

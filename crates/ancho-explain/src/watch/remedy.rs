@@ -54,10 +54,10 @@ impl fmt::Display for Obstacle {
             Obstacle::Foreign => "each of its system calls gets ENOSYS; use a 64-bit build",
             Obstacle::Hidden => "a profile hides it on purpose",
             Obstacle::Debugged => {
-                "a debugger keeps ancho from stopping the process; start it in the folder that it needs, and keep what it runs in a granted folder, not in /tmp or a map"
+                "a debugger keeps ancho from stopping the process; start it in the directory that it needs, and keep what it runs in a granted directory, not in /tmp or a map"
             }
             Obstacle::Unchecked => {
-                "a debugger keeps ancho from checking the new program; leave out --ask, and beside each -w FILE grant its folder with -r"
+                "a debugger keeps ancho from checking the new program; leave out --ask, and beside each -w FILE grant its directory with -r"
             }
             Obstacle::Unfetched => {
                 "a debugger keeps ancho from stopping the process, and this host refuses pidfd_getfd; let the container make that call, or run without the debugger"

@@ -26,7 +26,7 @@ const SECRETS: &[(&str, &[&str])] = &[
 pub fn secret_at(path: &Path) -> Option<&'static str> {
     let home = ancho_nss::home().and_then(|home| home.canonicalize().ok());
     if home.as_ref().is_some_and(|home| home.starts_with(path)) {
-        return Some("your whole home folder");
+        return Some("your whole home directory");
     }
     let home = home.unwrap_or_else(|| PathBuf::from("/"));
     let touches = |secret: &&str| {

@@ -112,7 +112,9 @@ impl Requests {
         let found = self.find_granted(&grant, resolver)?;
         let Some(socket) = found.filter(|found| found.kind == Some(FileType::Socket)) else {
             let message = format!("cannot grant unix:{}: it is not a socket", shown(path));
-            return Err(Error::refused(message).with_help("name the socket itself, not its folder"));
+            return Err(
+                Error::refused(message).with_help("name the socket itself, not its directory")
+            );
         };
         self.sockets.push(socket.path);
         self.add_grant(&grant, resolver)

@@ -35,7 +35,7 @@ impl PolicyText {
         };
         let pipe = fill().map_err(|cause| {
             Error::cannot("read the policy", cause)
-                .with_help("grant folders rather than each file in them")
+                .with_help("grant directories rather than each file in them")
         })?;
         Ok(PolicyText { pipe, keys })
     }

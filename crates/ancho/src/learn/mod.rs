@@ -175,7 +175,7 @@ fn save(output: &Path, content: &str) -> io::Result<()> {
 }
 
 fn unwritable(output: &Path, cause: io::Error) -> Failure {
-    let help = "give -o a file in a folder that you can write";
+    let help = "give -o a file in a directory that you can write";
     Failure::unwritable(&text::plain(output), &cause, help)
 }
 

@@ -83,7 +83,7 @@ impl Entry {
 }
 
 fn table(entries: &[Entry]) -> String {
-    let heading = ["NAME", "PID", "ENGINE", "UP", "FOLDER"].map(str::to_owned);
+    let heading = ["NAME", "PID", "ENGINE", "UP", "DIRECTORY"].map(str::to_owned);
     let rows: Vec<_> = [heading]
         .into_iter()
         .chain(entries.iter().map(Entry::row))

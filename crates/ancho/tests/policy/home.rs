@@ -14,7 +14,7 @@ fn a_relative_flag_does_not_grant_the_home_folder(t: &Scene) {
         ("$H", "-r .", "-r ~"),
         ("$H/project", "-w ..", "-w ~"),
         ("$H/project", "-w $H/project/..", "-w ~"),
-        ("$H", "-w ..", "holds your home folder"),
+        ("$H", "-w ..", "holds your home directory"),
         ("/", "-w .", "-w /"),
     ] {
         let run = t.run(&format!("{flags} -- touch $H/made"));

@@ -113,7 +113,7 @@ fn a_debugger_starts_a_program_in_the_agents_private_tmp() {
     assert!(debugged.contains("/tmp/a one b\n"), "{debugged}");
     let script = "echo '#!/bin/sh' >/tmp/a; strace -o /dev/null /tmp/a";
     let refused = run("--explain", script).fails();
-    refused.complains("keep what it runs in a granted folder");
+    refused.complains("keep what it runs in a granted directory");
 }
 
 #[apply(with_a_listener)]
@@ -121,7 +121,7 @@ fn a_debugger_starts_a_program_beside_a_writable_file_if_its_folder_is_granted(t
     needs_strace_inside();
     let script = "strace -o trace true";
     let refused = t.run_sh("-w trace --explain", script).fails();
-    refused.complains("beside each -w FILE grant its folder with -r");
+    refused.complains("beside each -w FILE grant its directory with -r");
     t.run_sh("-w trace -r $W", script).succeeds();
     assert!(t.read("trace").contains("exited with 0"));
 }
