@@ -173,6 +173,9 @@ def test_an_interrupt_kills_the_command_and_spares_the_sandbox():
                 print("went on")
     """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, start_new_session=True) as python:
-        eventually(Path("started").exists)
-        os.killpg(python.pid, signal.SIGINT)
-        assert python.stdout.read() == b"went on\n"
+        try:
+            eventually(Path("started").exists)
+            os.killpg(python.pid, signal.SIGINT)
+            assert python.stdout.read() == b"went on\n"
+        finally:
+            python.kill()
