@@ -154,15 +154,32 @@ fn layout(guard: &Guard<'_>) -> Layout {
 /// The configuration files of the `pending` repositories, their worktrees and their submodules.
 fn configuration_files(mut pending: Vec<Repository>) -> BTreeSet<PathBuf> {
     let mut files = BTreeSet::new();
+    let mut included = BTreeSet::new();
     while let Some(repository) = pending.pop() {
         if files.insert(repository.git_dir.join("config.worktree")) {
             pending.extend(repository.modules());
+            included.extend(untracked_includes(&repository));
         }
         if files.insert(repository.common_dir.join("config")) {
             let common_dir = &repository.common_dir;
             pending.push(Repository::new(common_dir, common_dir.clone()));
             pending.extend(repository.worktrees());
         }
+    }
+    &files | &included
+}
+
+/// The files that the settings of `repository` include. A tracked one is left out: its text is in
+/// the history too, and git would take a copy in its place for a change, and commit it.
+fn untracked_includes(repository: &Repository) -> Vec<PathBuf> {
+    let settings = Settings::read(Some(repository));
+    let own = (settings.all.iter()).filter(|it| it.scope == Scope::Repository);
+    let mut files = Vec::from_iter(own.filter_map(|it| Some(real(&it.included()?))));
+    if !files.is_empty() {
+        let tracked = index::select(repository, &settings, |entry| {
+            Some(repository.checkout.join(entry.path)).filter(|file| files.contains(file))
+        });
+        files.retain(|file| !tracked.contains(file));
     }
     files
 }

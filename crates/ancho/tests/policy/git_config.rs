@@ -115,6 +115,32 @@ fn credentials_are_hidden_and_survive_changes(t: &Scene) {
 }
 
 #[apply(each_engine)]
+fn credentials_in_included_files_are_hidden(t: &Scene) {
+    repository(
+        t,
+        "git config -f .git/near remote.near.url https://me:hunter2@example.org/near
+        git config -f .git/near include.path ../local; echo local >.git/info/exclude
+        git config -f local remote.far.url https://hunter2@example.org/far
+        git config -f shared remote.all.url 'https://example.org/all?page=1'
+        git add shared; git commit -qm Shared
+        git config include.path near; git config --add include.path ../shared",
+    );
+    let look = "git remote -v; cat .git/near local; git status --short";
+    assert_eq!(t.sh(look).succeeds().matches("hunter2").count(), 6);
+    for flags in ["-p git -r .", PROFILE] {
+        let seen = t.run_sh(flags, look).succeeds();
+        for url in ["near", "far", "all?page=1"] {
+            let line = format!("https://example.org/{url} (fetch)");
+            assert!(seen.contains(&line), "{seen}");
+        }
+        assert!(!seen.contains("hunter2") && !seen.contains(" M "), "{seen}");
+    }
+    t.run_sh(PROFILE, "echo '[core] pager = x' >>local").fails();
+    t.run_sh(PROFILE, "git config user.name Sam").succeeds();
+    assert_eq!(t.sh(look).succeeds().matches("hunter2").count(), 6);
+}
+
+#[apply(each_engine)]
 fn a_change_from_outside_during_the_run_is_kept(t: &Scene) {
     for setup in [
         "true",
