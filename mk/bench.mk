@@ -1,4 +1,4 @@
-# `make bench` measures everything in about eight minutes, and writes docs/performance.md.
+# `make bench` measures everything in about seven minutes, and writes docs/performance.md.
 # `make bench ONLY='start build'` measures those tables, and writes target/bench/performance.md.
 # sandlock gets a column if its command is in PATH, and in Python's table if python3 can import it.
 .PHONY: bench
