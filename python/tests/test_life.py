@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from support import IS_SOAK, eventually, family, is_alive, status
@@ -81,7 +82,15 @@ def kilobytes(pids):
     return sum(int(status(pid, "RssAnon") or 0) for pid in pids)
 
 
+@pytest.fixture
+def plain_malloc(monkeypatch):
+    """Each thread's cache and arena fill with freed memory for many thousands of commands, which looks like a leak."""
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1")
+
+
+@pytest.mark.usefixtures("plain_malloc")
 def test_many_commands_leak_nothing(box, scene):
+    assert b"tcache_count=0" in Path(f"/proc/{box.pid}/environ").read_bytes()
     (scene / "o/secret").touch()
 
     def work(commands):
