@@ -54,11 +54,15 @@ pub(super) fn take(step: &Step, ruleset: &Ruleset) -> Result<(), Errno> {
         Step::File(path) => fs::mknodat(CWD, path, FileType::RegularFile, Mode::from(0o644), 0),
         Step::Link { path, text } => fs::symlink(text, path),
         Step::Bind { source, target } => mount::mount_bind_recursive(source, target),
+        // A file that an editor replaces once it is open gives `ENOENT`, and is opened again.
         Step::Attach {
             source,
             target,
             attributes,
-        } => attach(copy(source, *attributes)?, open(target)?),
+        } => (0..32)
+            .map(|_| attach(copy(source, *attributes)?, open(target)?))
+            .find(|attached| *attached != Err(Errno::NOENT))
+            .unwrap_or(Err(Errno::NOENT)),
         Step::Create {
             kind,
             options,

@@ -93,23 +93,37 @@ fn save(t: &Scene, version: usize) {
     }
 }
 
+/// Runs `command`, and saves the files again and again until it ends.
+fn among_saves(t: &Scene, command: Cmd) -> Output {
+    save(t, 1);
+    let running = command.spawn();
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| running.wait());
+        for version in (2..).take_while(|_| !waiter.is_finished()) {
+            save(t, version);
+            // This only leaves the program some of the processor.
+            thread::sleep(Duration::from_millis(1));
+        }
+        waiter.join().unwrap()
+    })
+}
+
+#[apply(each_engine)]
+fn a_save_does_not_fail_a_start(t: &Scene) {
+    let run = "$RUN -w $W -r $W/protected -r $O/named -- cat $W/protected $O/named";
+    let script = format!("for run in $(seq 100); do {run} || exit; done");
+    let output = among_saves(t, t.sh(&script));
+    assert!(output.status.success(), "{output}");
+    assert_eq!(output.stdout.lines().count(), 200);
+}
+
 #[apply(each_engine)]
 fn saves_from_outside_are_seen_and_lift_no_protection(t: &Scene) {
     let policies = [PLAIN, DELEGATED].map(|flags| format!("{flags} -r $W/protected -r $O/named"));
     let policies = policies.each_ref().map(String::as_str);
     assert_same_as_bare(t, &policies, |launcher, first_seed| {
-        save(t, 1);
         let mode = format!("saves {}", SAVED.join(" "));
-        let running = calls(t, launcher, first_seed, &mode).spawn();
-        let output = thread::scope(|scope| {
-            let waiter = scope.spawn(|| running.wait());
-            for version in (2..).take_while(|_| !waiter.is_finished()) {
-                save(t, version);
-                // This only leaves the program some of the processor.
-                thread::sleep(Duration::from_millis(1));
-            }
-            waiter.join().unwrap()
-        });
+        let output = among_saves(t, calls(t, launcher, first_seed, &mode));
         assert!(output.status.success(), "{output}");
         let opened_for_writing: usize = output.stderr.trim().parse().unwrap();
         assert_eq!(opened_for_writing > 0, launcher.is_empty(), "{launcher}");
