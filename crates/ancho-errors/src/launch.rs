@@ -74,8 +74,8 @@ fn words(failure: Failure, asked: Option<Engine>, program: &OsStr) -> Error {
     match (failure.stage, errno) {
         (Stage::Process, Errno::PIPE) => Error::refused("the run was ended: the process that kept it was killed"),
         (Stage::Guard, _) => Error::cannot("keep a protected directory read-only after it was replaced, so the run was ended", errno),
-        (Stage::View, Errno::NOENT) if asked == Some(Engine::View) => Error::cannot("mount a granted path in the view", errno)
-            .with_help("it was removed as ancho started, or it is a bind mount of a deleted file; run again, or leave out --engine"),
+        (Stage::View, Errno::NOENT) if asked == Some(Engine::View) => Error::cannot("build the view", errno)
+            .with_help("a path that it needs was removed as ancho started, or is a bind mount of a deleted file; run again, or leave out --engine"),
         (Stage::Process | Stage::View, _) if asked == Some(Engine::View) => Error::cannot("build the view engine's namespaces", errno)
             .with_help("this host restricts user namespaces or mounts; leave out --engine, and the agent engine keeps the same promise"),
         (Stage::Process | Stage::View, _) => Error::cannot("start the program's process", errno),

@@ -32,10 +32,8 @@ pub(super) fn map_ids(user: u32, group: u32) -> Result<(), Errno> {
 /// Takes one step. Rules for the view's own file systems go in the program's `ruleset`.
 pub(super) fn take(step: &Step, ruleset: &Ruleset) -> Result<(), Errno> {
     let allow = |target: &CStr, access: u64| {
-        ruleset.allow_beneath(
-            open(target)?.as_fd(),
-            FileAccess::from_bits_truncate(access),
-        )
+        let access = FileAccess::from_bits_truncate(access);
+        ruleset.allow_beneath(open(target)?.as_fd(), access)
     };
     let copy = |source: &CStr, attributes: u32| {
         copy_tree(open(source)?, MountAttrFlags::from_bits_retain(attributes))
@@ -53,16 +51,12 @@ pub(super) fn take(step: &Step, ruleset: &Ruleset) -> Result<(), Errno> {
         Step::Directory(path) => fs::mkdir(path, Mode::from(0o755)),
         Step::File(path) => fs::mknodat(CWD, path, FileType::RegularFile, Mode::from(0o644), 0),
         Step::Link { path, text } => fs::symlink(text, path),
-        Step::Bind { source, target } => mount::mount_bind_recursive(source, target),
-        // A file that an editor replaces once it is open gives `ENOENT`, and is opened again.
+        Step::Bind { source, target } => retry(|| mount::mount_bind_recursive(source, target)),
         Step::Attach {
             source,
             target,
             attributes,
-        } => (0..32)
-            .map(|_| attach(copy(source, *attributes)?, open(target)?))
-            .find(|attached| *attached != Err(Errno::NOENT))
-            .unwrap_or(Err(Errno::NOENT)),
+        } => retry(|| attach(copy(source, *attributes)?, open(target)?)),
         Step::Create {
             kind,
             options,
@@ -153,6 +147,12 @@ impl Guarded {
             restored => restored,
         }
     }
+}
+
+/// Repeats a mount that gives `ENOENT`, as it does if a rename replaces its file after the lookup.
+fn retry(mount: impl Fn() -> Result<(), Errno>) -> Result<(), Errno> {
+    let outcome = (0..32).map(|_| mount()).find(|it| *it != Err(Errno::NOENT));
+    outcome.unwrap_or(Err(Errno::NOENT))
 }
 
 fn write(path: &CStr, content: &[u8]) -> Result<(), Errno> {
