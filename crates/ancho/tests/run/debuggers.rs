@@ -102,8 +102,8 @@ fn a_debugger_starts_a_program_in_the_agents_private_tmp() {
         std::fs::read(compile_with("words", source, &[])).unwrap(),
     );
     let run = |flags: &str, script: &str| {
-        let flags = format!("--engine agent -w $W --env A=b {flags}");
-        t.run_sh(&flags, &format!("cp built /tmp/a && {script}"))
+        let shell = format!("run --engine agent -w $W --env A=b {flags} -- sh -c");
+        t.ancho(&shell).arg(format!("cp built /tmp/a && {script}"))
     };
     let traced = "strace -o /dev/null /tmp/a one";
     for flags in ["--no-fast-path", "--mask $W/**/.env*"] {
